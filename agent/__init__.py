@@ -1,0 +1,1 @@
+"""The agent: its loop, models, tools and context."""

@@ -1,0 +1,1 @@
+"""What lives in HERMES_HOME, and whose it is."""
