@@ -1,0 +1,251 @@
+"""What the gateway asks of a platform, and what it offers in return."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from profiles.content import Button, File, Purpose
+from profiles.errors import HermesError
+from profiles.identity import Address
+
+REPEAT_MARK = "\n\n(possible repeat)"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Capabilities:
+    """A platform's limits. The gateway reads these and never asks which platform it has."""
+
+    hint: str  # one sentence for the model on what reads well here
+    sends_per_second: float
+    chat_sends_per_second: float
+    group_sends_per_second: float
+    max_upload_bytes: int
+    max_download_bytes: int
+    stall_seconds: float  # this long without a sign of life, and the connection is rebuilt
+    typing_seconds: float = 5  # how long one typing signal shows
+    split_paste_length: int | None = None  # a text this long may be a piece of a longer paste
+    max_answer_length: int | None = 16_000  # a longer one is sent as a file
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    id: str
+    name: str
+    is_bot: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    author: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attachment:
+    ref: str  # whatever `download` needs to fetch it, even days later
+    name: str  # as the sender gave it: not safe as a path
+    media_type: str = ""
+    size: int = 0
+    voice: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    """Something said. A button press or a native command arrives as its `/command` text."""
+
+    key: str  # unique on the platform, and the same each time the event is redelivered
+    id: str  # what a reply refers to; empty when there is nothing to refer to
+    address: Address
+    sender: Sender
+    text: str  # without the bot's own mention, and with other mentions as readable names
+    at: float
+    private: bool  # a one-to-one chat
+    addressed: bool = False  # mentions the bot, replies to it, or is a command or press for it
+    in_thread: bool = False  # a thread that the bot can join, which a forum topic is not
+    chat_title: str = ""
+    quote: Quote | None = None
+    attachments: tuple[Attachment, ...] = ()
+    album: str = ""  # shared by messages that were sent as one
+    steers: bool = True  # false when the sender waits for an answer to this very message
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reaction:
+    chat: str
+    message_id: str
+    sender: Sender
+    thumb: Literal[-1, 0, 1]  # 0 takes an earlier thumb back
+
+
+Inbound = Message | Reaction
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One platform message's worth of text. It is stored as JSON until it is delivered."""
+
+    text: str  # plain, for when the platform refuses `rich`
+    rich: Mapping[str, Any] = field(default_factory=dict)  # in the platform's own format
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outgoing:
+    key: str  # the same on every attempt
+    address: Address
+    part: Part  # its text is empty when there is a file
+    purpose: Purpose = "notice"
+    private: bool = True
+    reply_to: str = ""  # the message that this answers; worth showing only in a group
+    buttons: tuple[Button, ...] = ()
+    file: File | None = None
+    possible_repeat: bool = False  # then the adapter appends REPEAT_MARK
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledged:
+    message_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class RetryLater:
+    """Certainly not sent, and worth another try."""
+
+    reason: str
+    after: float | None = None  # the wait that the platform demands for this chat
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    """Certainly not sent, and never will be: plain text has been tried too."""
+
+    reason: str
+    chat_gone: bool = False  # nothing else will reach this chat either
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """It may have landed."""
+
+    reason: str
+
+
+SendOutcome = Acknowledged | RetryLater | Rejected | Unknown
+
+
+class Misconfigured(HermesError):
+    """A bad token or a missing permission: trying again cannot help, so the adapter stops."""
+
+
+class Degraded(HermesError):
+    """Worth trying again, but the owner has to act, as with a second poller."""
+
+
+class Unavailable(HermesError):
+    """The platform cannot be reached just now."""
+
+
+class Host(Protocol):
+    """The gateway, as one adapter sees it."""
+
+    @property
+    def commands(self) -> Mapping[str, str]:
+        """Each command's name, without its slash, and its one-line summary."""
+
+    async def receive(
+        self, events: Sequence[Inbound], marks: Mapping[str, str] | None = None
+    ) -> None:
+        """Commit the events and marks together. Acknowledge to the platform only afterwards.
+
+        Hand over every message but the bot's own: the gateway decides which to answer, and
+        drops those that it has seen before.
+        """
+
+    async def marks(self) -> Mapping[str, str]:
+        """The adapter's own durable notes, such as how far each channel has been read."""
+
+    async def people(self) -> Sequence[str]:
+        """The ids of everyone who may talk to the bot here."""
+
+    def alive(self) -> None:
+        """A poll or heartbeat has just completed."""
+
+    async def warn(self, problem: str) -> None:
+        """Tell the owner, once, of a fault that stops one feature. Name the remedy."""
+
+
+class Platform(ABC):
+    name: str
+    capabilities: Capabilities
+
+    @abstractmethod
+    async def listen(self, host: Host) -> None:
+        """Connect and hand events over until cancelled.
+
+        Raise rather than retry: the gateway calls this again after a pause, unless the error
+        is Misconfigured.
+        """
+
+    @abstractmethod
+    def render(self, markdown: str) -> list[Part]:
+        """Cut the text into parts that are each valid alone, with room left for REPEAT_MARK."""
+
+    @abstractmethod
+    async def send(self, outgoing: Outgoing) -> SendOutcome:
+        """Make one attempt, within a deadline, whether or not `listen` is connected."""
+
+    @abstractmethod
+    async def is_up(self) -> bool:
+        """Whether a cheap call succeeds."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Let go of all connections."""
+
+
+# Abilities that only some platforms have. An adapter gains one by defining its methods.
+
+
+@runtime_checkable
+class FindsSends(Protocol):
+    async def find(self, outgoing: Outgoing, since: float, after: str) -> Acknowledged | None:
+        """Look in history for a send that was first tried at `since`; None if it is not there.
+
+        `after` is the id of the last message known to be delivered to that address, or empty.
+        Raises Unavailable when history cannot be read just now, and Misconfigured when the bot
+        may not read it.
+        """
+
+
+@runtime_checkable
+class ShowsTyping(Protocol):
+    async def typing(self, address: Address) -> RetryLater | None:
+        """Show that the bot is busy. Failures other than a demanded wait are ignored."""
+
+
+@runtime_checkable
+class Edits(Protocol):
+    """Enough to stream a preview and take it away again."""
+
+    async def post_preview(self, address: Address, part: Part) -> SendOutcome:
+        """Like `send`, but without notifying anyone."""
+
+    async def edit(self, address: Address, message_id: str, part: Part) -> SendOutcome: ...
+
+    async def delete(self, address: Address, message_id: str) -> SendOutcome:
+        """A message that is already gone counts as Acknowledged."""
+
+
+@runtime_checkable
+class Downloads(Protocol):
+    async def download(self, attachment: Attachment) -> bytes:
+        """Raises Unavailable if worth another try, else a HermesError to show to the sender."""
+
+
+@runtime_checkable
+class ReadsThreads(Protocol):
+    async def earlier(self, message: Message, limit: int) -> Sequence[Quote]:
+        """The thread's opening message and the latest ones before `message`, oldest first.
+
+        Raises HermesError when they cannot be read.
+        """

@@ -1,0 +1,69 @@
+"""The messages of a conversation, in a form that belongs to no provider."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    text: str
+    at: float | None = None  # None for a note from the gateway itself
+    author: str = ""  # set where several people talk
+    images: tuple[Image, ...] = ()
+    untrusted: bool = False  # holds a file, a quotation or someone else's text
+    role: Literal["user"] = "user"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # JSON as the model wrote it, so possibly broken
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """A model's private thinking. It goes back to the model that made it and nowhere else."""
+
+    source: str
+    data: Any
+
+
+@dataclass(frozen=True, slots=True)
+class AssistantMessage:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: Reasoning | None = None
+    role: Literal["assistant"] = "assistant"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    name: str
+    text: str
+    failed: bool = False
+    untrusted: bool = False
+    seconds: float = 0
+    role: Literal["tool"] = "tool"
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+_STORED: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="role")])
+
+
+def dump_message(message: Message) -> str:
+    return _STORED.dump_json(message).decode()
+
+
+def load_message(stored: str) -> Message:
+    return _STORED.validate_json(stored)

@@ -1,0 +1,72 @@
+"""The interface of a model. Retry, fallback, metering and context all wrap it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+from agent.messages import AssistantMessage, Message
+from profiles.errors import HermesError
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    system: str = ""
+    messages: Sequence[Message]  # providers send a UserMessage's `text` and `images` alone
+    tools: Sequence[ToolSchema] = ()
+    may_call_tools: bool = True  # false asks for text and still keeps the cached prefix
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0  # the cached ones included
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    message: AssistantMessage
+    usage: Usage
+    model: str  # the one that answered, which may be a fallback
+
+
+class Failure(StrEnum):
+    AUTH = "auth"
+    QUOTA = "quota"
+    RATE = "rate"
+    OVERLOAD = "overload"  # also unreachable, or too slow
+    OVERFLOW = "overflow"
+    BAD_REQUEST = "bad request"
+    EMPTY = "empty"
+    CUT_OFF = "cut off"
+
+
+class ModelError(HermesError):
+    """Its message is one sentence that can be shown in the chat."""
+
+    def __init__(self, kind: Failure, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+# Called with all of the reply's text so far, so that a retry can simply start over.
+OnText = Callable[[str], None]
+
+
+def ignore_text(_: str) -> None:
+    pass
+
+
+class Model(Protocol):
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        """Return a whole reply or raise ModelError: never a cut-off tool call."""

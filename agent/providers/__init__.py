@@ -1,0 +1,1 @@
+"""Model providers, one file for each API mode."""

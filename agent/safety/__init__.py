@@ -1,0 +1,1 @@
+"""What keeps a tool call within its bounds, whatever the model was told."""

@@ -1,0 +1,92 @@
+"""What a tool is: a schema for the model, a handler, and a declaration of what a call does."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from agent.model import ToolSchema
+from profiles.identity import Identity, Role
+from profiles.profile import Profile
+
+A = TypeVar("A", bound="Arguments")
+
+
+class Arguments(BaseModel):
+    """The base of a tool's arguments. They are validated before the handler sees them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Effect(StrEnum):
+    READ = "read"  # may run in parallel, and again after a crash
+    WRITE = "write"  # the same call twice leaves the same state
+    IRREVERSIBLE = "irreversible"
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What one call would do. The guard decides on this alone."""
+
+    effect: Effect
+    operation: str = ""  # its kind, as the boundaries name it: "write", "web", "message", ...
+    command: str = ""  # shell text, which the guard parses
+    lasting: bool = False  # shapes later prompts, or reaches another chat
+    unconfined: bool = False  # runs outside the sandbox, and nobody has turned that off
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    text: str
+    failed: bool = False
+    untrusted: bool = False  # written by someone other than the asker, as a web page is
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    identity: Identity
+    profile: Profile
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool(Generic[A]):
+    """A handler reports a failure by raising HermesError, whose text goes to the model."""
+
+    name: str
+    description: str
+    arguments: type[A]
+    handler: Callable[[A, ToolContext], Awaitable[str | Output]]
+    action: Action | Callable[[A, ToolContext], Action]
+    role: Role = Role.MEMBER
+    rare: bool = False  # left out of requests, and found on demand
+
+    def schema(self) -> ToolSchema:
+        parameters = self.arguments.model_json_schema()
+        return ToolSchema(self.name, self.description, _lean(parameters, parameters.get("$defs")))
+
+    def action_of(self, arguments: A, context: ToolContext) -> Action:
+        return self.action if isinstance(self.action, Action) else self.action(arguments, context)
+
+
+def _lean(schema: Mapping[str, Any], definitions: Any) -> dict[str, Any]:
+    """Drop what costs bytes in every request and tells a model nothing."""
+    schema = dict(schema)
+    if reference := schema.pop("$ref", None):
+        return _lean(definitions[reference.rpartition("/")[2]] | schema, definitions)
+    choices = [choice for choice in schema.pop("anyOf", ()) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        return _lean(choices[0] | schema, definitions)
+    if choices:
+        schema["anyOf"] = [_lean(choice, definitions) for choice in choices]
+    for noise in ("title", "$defs", "additionalProperties"):
+        schema.pop(noise, None)
+    if not schema.get("default"):
+        schema.pop("default", None)
+    if "items" in schema:
+        schema["items"] = _lean(schema["items"], definitions)
+    if "properties" in schema:
+        fields = schema["properties"].items()
+        schema["properties"] = {name: _lean(field, definitions) for name, field in fields}
+    return schema

@@ -1,0 +1,90 @@
+"""The layout of HERMES_HOME, and the lock that lets one process run it."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from profiles.errors import HermesError
+from profiles.files import make_folder
+
+
+class HomeInUse(HermesError):
+    pass
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        named = os.environ.get("HERMES_HOME", "").strip() or "~/.hermes-gateway"
+        return cls(Path(named).expanduser().resolve())
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.yaml"
+
+    @property
+    def env_file(self) -> Path:
+        return self.root / ".env"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "gateway.db"
+
+    @property
+    def socket(self) -> Path:
+        return self.root / "gateway.sock"
+
+    @property
+    def skills(self) -> Path:
+        return self.root / "skills"
+
+    @property
+    def profiles(self) -> Path:
+        return self.root / "profiles"
+
+    def refuse_foreign(self) -> None:
+        """Stop at a home of hermes-agent's, which reads the same variable."""
+        signs = ("state.db", "auth.json", "memories", "sessions")
+        if not self.database.exists() and any((self.root / sign).exists() for sign in signs):
+            raise HermesError(
+                f"{self.root} is a home of hermes-agent's, and is never written to. "
+                "Set HERMES_HOME to another folder."
+            )
+
+    def create(self) -> None:
+        """Call this before writing anything in the home."""
+        self.refuse_foreign()
+        try:
+            make_folder(self.root).chmod(0o700)
+        except OSError as error:
+            raise HermesError(
+                f"Cannot use {self.root} as the home: {error.strerror}. "
+                "Set HERMES_HOME to a folder that you own."
+            ) from error
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Hold the home. The kernel lets go when the process dies, so no lock is ever stale."""
+        self.create()
+        descriptor = os.open(self.root / "gateway.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                holder = os.read(descriptor, 32).decode()
+                raise HomeInUse(
+                    f"A gateway or terminal chat (process {holder}) already runs {self.root}. "
+                    "Stop it first, or set HERMES_HOME to another folder."
+                ) from None
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, str(os.getpid()).encode())
+            yield
+        finally:
+            os.close(descriptor)

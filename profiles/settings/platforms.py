@@ -1,0 +1,73 @@
+"""Settings of the chat platforms. Their variables are named <PLATFORM>_<KEY>."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, SecretStr, model_validator
+
+from profiles.settings.fields import BaseUrl, CommaList, Section
+
+
+def _check_number(user: str) -> str:
+    if not (user.isascii() and user.isdigit()):
+        raise ValueError("use the person's numeric id, not their name")
+    return user
+
+
+def _check_slack_id(user: str) -> str:
+    if not (user.startswith(("U", "W")) and user.isalnum() and user.isupper()):
+        raise ValueError("use the member id from the person's Slack profile, such as U012AB3CD")
+    return user
+
+
+USER_ID_CHECKS = {"telegram": _check_number, "discord": _check_number, "slack": _check_slack_id}
+NumericId = Annotated[str, AfterValidator(_check_number)]
+SlackId = Annotated[str, AfterValidator(_check_slack_id)]
+
+
+class ChannelSettings(Section):
+    answer_all: bool = False
+    """Answer every message here, not only mentions and replies."""
+    prompt: str = ""
+    """Instructions added to the prompt here."""
+    profile: str | None = None
+    """The profile that answers here, in place of the chat's own."""
+
+
+class PlatformSettings(Section):
+    bot_token: SecretStr | None = None
+    """The bot's token. Setting it turns the platform on."""
+    base_url: BaseUrl | None = None
+    """The root of a self-hosted or proxied server."""
+    allowed_users: CommaList[str] = ()
+    """The ids of the members."""
+    allowed_groups: CommaList[str] = ()
+    """The only groups and channels to answer in. Empty means any."""
+    allowed_bots: CommaList[str] = ()
+    """The ids of other bots to answer, as members."""
+    home_channel: str | None = None
+    """The default place for reports, as `chat` or `chat:thread`."""
+    channels: dict[str, ChannelSettings] = {}
+    """Settings of single channels, by `chat` or `chat:thread`."""
+
+
+class TelegramSettings(PlatformSettings):
+    allowed_users: CommaList[NumericId] = ()
+    """The numeric ids of the members."""
+
+
+class DiscordSettings(PlatformSettings):
+    allowed_users: CommaList[NumericId] = ()
+    """The numeric ids of the members."""
+
+
+class SlackSettings(PlatformSettings):
+    app_token: SecretStr | None = None
+    """The `xapp-` token for Socket Mode."""
+    allowed_users: CommaList[SlackId] = ()
+    """The member ids of the members."""
+
+    @model_validator(mode="after")
+    def _both_tokens(self) -> Self:
+        if (self.bot_token is None) != (self.app_token is None):
+            raise ValueError("Slack needs both SLACK_BOT_TOKEN and SLACK_APP_TOKEN")
+        return self

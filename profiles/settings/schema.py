@@ -1,0 +1,55 @@
+"""Every setting, as one validated value."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, PositiveInt
+
+from profiles.settings.boundaries import Boundaries
+from profiles.settings.fields import CommaList, Section
+from profiles.settings.media import TranscriptionSettings
+from profiles.settings.models import ModelSettings
+from profiles.settings.platforms import (
+    USER_ID_CHECKS,
+    DiscordSettings,
+    PlatformSettings,
+    SlackSettings,
+    TelegramSettings,
+)
+from profiles.settings.sandbox import SandboxSettings, WebSettings
+
+
+def _check_account(account: str) -> str:
+    platform, _, user = (piece.strip() for piece in account.partition(":"))
+    if (check := USER_ID_CHECKS.get(platform.lower())) is None:
+        raise ValueError(f"write platform:id, with one of {', '.join(USER_ID_CHECKS)}")
+    return f"{platform.lower()}:{check(user)}"
+
+
+class Limits(Section):
+    conversations: PositiveInt = 128
+    """Conversations that are answered at once."""
+    iterations: PositiveInt = 90
+    """Model calls in one turn, its children included."""
+    messages_per_minute: PositiveInt = 60
+    """Turns that one person may start in a minute; more wait."""
+
+
+class Settings(Section):
+    model: ModelSettings = ModelSettings()
+    fallback_providers: tuple[ModelSettings, ...] = ()
+    """Models to try, in order, when the first one fails."""
+    owners: CommaList[Annotated[str, AfterValidator(_check_account)]] = ()
+    """The owner's accounts, such as `telegram:1001,slack:U1001`."""
+    telegram: TelegramSettings = TelegramSettings()
+    discord: DiscordSettings = DiscordSettings()
+    slack: SlackSettings = SlackSettings()
+    limits: Limits = Limits()
+    boundaries: Boundaries = Boundaries()
+    sandbox: SandboxSettings = SandboxSettings()
+    web: WebSettings = WebSettings()
+    transcription: TranscriptionSettings = TranscriptionSettings()
+
+    @property
+    def platforms(self) -> dict[str, PlatformSettings]:
+        """Each chat platform's section, whether it is on or not."""
+        return {name: value for name, value in self if isinstance(value, PlatformSettings)}

@@ -1,0 +1,1 @@
+"""The database, and the queues in it that any layer may add to."""

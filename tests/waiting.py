@@ -1,0 +1,16 @@
+"""Waiting for something to happen, without guessing how long it takes."""
+
+import asyncio
+import inspect
+import time
+
+
+async def until(condition, seconds=45):
+    """Return the first true value of `condition()`, which may be async."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition)}"
+        await asyncio.sleep(0.01)
