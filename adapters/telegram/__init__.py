@@ -1,0 +1,1 @@
+"""Telegram, through the Bot API with long polling."""
