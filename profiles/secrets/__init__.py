@@ -1,0 +1,1 @@
+"""Where secrets come from, and keeping them out of everything else."""

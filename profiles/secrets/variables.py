@@ -1,0 +1,92 @@
+"""Looking a variable up in every source, and filling in `${...}` references."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from profiles.errors import HermesError
+from profiles.secrets.env_file import EnvFile
+from profiles.secrets.sources import (
+    Command,
+    Credentials,
+    Environment,
+    Files,
+    Found,
+    Keyring,
+    SecretSource,
+)
+
+_DOCKER_SECRETS = Path("/run/secrets")
+_REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
+_VARIABLE = re.compile(r"(\w+)(?::-(.*))?")
+
+
+class Variables:
+    def __init__(self, environment: Mapping[str, str], env_file: EnvFile, home: Path) -> None:
+        self._env_file = env_file
+        self._files = Files(home)
+        self._sources: list[SecretSource] = [Environment(environment), env_file]
+        if systemd := environment.get("CREDENTIALS_DIRECTORY"):
+            self._sources.append(Credentials(Path(systemd)))
+        self._sources.append(Credentials(_DOCKER_SECRETS))
+        self._schemes: dict[str, SecretSource] = {
+            "file": self._files,
+            "keyring": Keyring(),
+            "command": Command(),
+        }
+        self._fetched: dict[str, str] = {}  # so that a vault is asked once
+
+    def place(self, name: str) -> str | None:
+        """Where the variable is set, found without following its references."""
+        names = (name, f"{name}_FILE")
+        found = (source.get(each) for source in self._sources for each in names)
+        return next((each.place for each in found if each), None)
+
+    def get(self, name: str, within: tuple[str, ...] = ()) -> str | None:
+        """The value of NAME, or the contents of the file NAME_FILE, from the first source."""
+        if name in within:
+            raise HermesError(f"${{{name}}} refers to itself")
+        for source in self._sources:
+            if found := source.get(name):
+                return self._value(source, name, found, within)
+            if found := source.get(f"{name}_FILE"):
+                path = self._value(source, f"{name}_FILE", found, (*within, name))
+                if contents := self._files.get(path):
+                    return contents.value
+                raise HermesError(f"the file that {name}_FILE names is missing or empty")
+        return None
+
+    def expand(self, text: str, within: tuple[str, ...] = ()) -> str:
+        return _REFERENCE.sub(lambda reference: self._follow(reference, within), text)
+
+    def _value(self, source: SecretSource, name: str, found: Found, within: tuple[str, ...]) -> str:
+        if source is self._env_file and name not in self._env_file.literal:
+            return self.expand(found.value, (*within, name))
+        return found.value
+
+    def _follow(self, reference: re.Match[str], within: tuple[str, ...]) -> str:
+        if reference[0] == "$${":
+            return "${"
+        inside = (reference[1] or "").strip()
+        if variable := _VARIABLE.fullmatch(inside):
+            value = self.get(variable[1], within) or variable[2]
+            if value is None:
+                raise HermesError(f"${{{inside}}} is not set; set it in the environment or .env")
+            return value
+        scheme, _, name = inside.partition(":")
+        if scheme not in self._schemes:
+            raise HermesError(
+                "write a reference as ${NAME}, ${file:PATH}, ${keyring:SERVICE/USER} or "
+                "${command:COMMAND}, and a plain ${ as $${"
+            )
+        if inside not in self._fetched:
+            if (found := self._schemes[scheme].get(name.strip())) is None:
+                what = "the command's output" if scheme == "command" else f"${{{inside}}}"
+                raise HermesError(f"{what} is missing or empty")
+            self._fetched[inside] = found.value
+        return self._fetched[inside]
+
+
+def referenced(text: str) -> set[str]:
+    """The names of the variables that `text` refers to."""
+    return set(re.findall(r"\$\{\s*(\w+)", text))

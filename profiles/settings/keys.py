@@ -1,0 +1,118 @@
+"""Walking the schema: which keys exist, what each holds, and what its variable is called."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, SecretStr
+
+from profiles.settings.fields import Variable
+from profiles.settings.platforms import PlatformSettings
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A field's type, without its validators and its `| None`."""
+
+    type: Any
+
+    @classmethod
+    def of(cls, annotation: Any) -> "Shape":
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if origin is Annotated:
+            return cls.of(arguments[0])
+        if origin in (Union, UnionType):
+            options = [option for option in arguments if option is not NoneType]
+            if len(options) == 1:
+                return cls.of(options[0])
+        return cls(annotation)
+
+    @property
+    def is_section(self) -> bool:
+        return isinstance(self.type, type) and issubclass(self.type, BaseModel)
+
+    @property
+    def is_dict(self) -> bool:
+        return get_origin(self.type) in (dict, Mapping)
+
+    @property
+    def is_list(self) -> bool:
+        return get_origin(self.type) in (tuple, list, set, frozenset)
+
+    @property
+    def is_secret(self) -> bool:
+        return self.type is SecretStr
+
+    @property
+    def holds_secrets(self) -> bool:
+        if self.is_section:
+            return any(shape.holds_secrets for shape in self.fields.values())
+        return self.item.holds_secrets if self.is_dict or self.is_list else self.is_secret
+
+    @property
+    def fields(self) -> dict[str, "Shape"]:
+        fields = self.type.model_fields if self.is_section else {}
+        return {name: Shape.of(field.annotation) for name, field in fields.items()}
+
+    @property
+    def item(self) -> "Shape":
+        """What a dict or a list holds."""
+        if self.is_dict or self.is_list:
+            return Shape.of(get_args(self.type)[1 if self.is_dict else 0])
+        return self if self.type is Any else Shape(str)
+
+    def at(self, path: KeyPath) -> "Shape":
+        shape = self
+        for step in path:
+            shape = shape.fields[str(step)] if shape.is_section else shape.item
+        return shape
+
+
+@dataclass(frozen=True)
+class Key:
+    """A setting that has a variable. A dict or a list is one key, whatever it holds."""
+
+    path: tuple[str, ...]
+    variable: str
+    shape: Shape
+    section: type[BaseModel]
+
+
+def keys_of(model: type[BaseModel]) -> dict[str, Key]:
+    """Every key, by its variable."""
+    keys: dict[str, Key] = {}
+
+    def walk(section: type[BaseModel], path: tuple[str, ...], prefix: str) -> None:
+        for name, field in section.model_fields.items():
+            shape, variable = Shape.of(field.annotation), f"{prefix}_{name.upper()}"
+            if shape.is_section:
+                is_platform = issubclass(shape.type, PlatformSettings)
+                walk(shape.type, (*path, name), name.upper() if is_platform else variable)
+                continue
+            for marker in field.metadata:
+                # Where a section is used twice, its short names belong to the first use.
+                if isinstance(marker, Variable) and marker.name not in keys:
+                    variable = marker.name
+            keys[variable] = Key((*path, name), variable, shape, section)
+
+    walk(model, (), "HERMES")
+    return keys
+
+
+def dotted(path: KeyPath) -> str:
+    return ".".join(map(str, path))
+
+
+def prefixes(path: KeyPath) -> Iterator[KeyPath]:
+    """The path itself, then each of its parents."""
+    return (path[:length] for length in range(len(path), -1, -1))
+
+
+def nearest(name: str, valid: Iterable[str], likeness: float = 0) -> str | None:
+    by_lower_case = {each.lower(): each for each in valid}
+    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[matches[0]] if matches else None

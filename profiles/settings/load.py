@@ -1,0 +1,73 @@
+"""Loading the settings: the environment over `.env` over `config.yaml`."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
+
+from profiles.files import read_text
+from profiles.home import Home
+from profiles.secrets.env_file import EnvFile
+from profiles.secrets.variables import Variables, referenced
+from profiles.settings.environment import misspelt_in_environment, read_variables, unknown_in_file
+from profiles.settings.keys import Shape, keys_of
+from profiles.settings.layer import InvalidSettings, Layer, S, validate
+from profiles.settings.schema import Settings
+
+
+def load_settings(home: Home) -> Settings:
+    """Read and check every source. This blocks, for as long as a `${command:...}` takes."""
+    config, env = read_text(home.config) or "", read_text(home.env_file) or ""
+    return settings_from(home, config, env, os.environ)
+
+
+def load_section(path: Path, model: type[S]) -> S:
+    """Read a YAML file on its own. `${...}` is only text there, and a missing file is empty."""
+    return section_from(path, read_text(path) or "", model)
+
+
+def settings_from(home: Home, config: str, env: str, environment: Mapping[str, str]) -> Settings:
+    """The settings that these texts of `config.yaml` and `.env` would give."""
+    keys = keys_of(Settings)
+    env_file = EnvFile(home.env_file, env)
+    variables = Variables(environment, env_file, home.root)
+    used = referenced(config + env)
+
+    named = read_variables(keys, variables)
+    named.problems += env_file.problems
+    named.problems += unknown_in_file(env_file, keys, used)
+    named.problems += misspelt_in_environment(environment, keys, used)
+    layers = [named, _read_yaml(home.config, config, Shape(Settings), variables.expand)]
+    return validate(Settings, _merge(layers), layers)
+
+
+def section_from(path: Path, text: str, model: type[S]) -> S:
+    layer = _read_yaml(path, text, Shape(model))
+    return validate(model, layer.values, [layer])
+
+
+def _read_yaml(path: Path, text: str, shape: Shape, expand: Callable[[str], str] = str) -> Layer:
+    layer = Layer()
+    if text:
+        from profiles.settings.yaml_file import Reader
+
+        reader = Reader(layer, lambda line: f"{path}, line {line}", expand)
+        try:
+            layer.values = reader.read(text, shape) or {}
+        except InvalidSettings as error:
+            layer.problems += error.problems
+    return layer
+
+
+def _merge(layers: list[Layer]) -> dict[str, Any]:
+    # The stock environment, dotenv and YAML sources forget lines, so layers take their place.
+    class Merged(BaseSettings, extra="allow"):
+        @classmethod
+        def settings_customise_sources(
+            cls, *_: object, **__: object
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return tuple(InitSettingsSource(cls, layer.values) for layer in layers)
+
+    return dict(Merged())
