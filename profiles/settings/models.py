@@ -1,16 +1,62 @@
 """Settings of the models."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import SecretStr
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr
 
 from profiles.settings.fields import BaseUrl, Section, Variable
+from profiles.settings.presets import PRESETS, ApiMode, Preset, provider_at
+
+
+def _check_provider(provider: str) -> str:
+    if provider.lower() not in PRESETS:
+        raise ValueError(f"use one of {', '.join(PRESETS)}, or set base_url instead")
+    return provider.lower()
 
 
 class ModelSettings(Section):
     name: Annotated[str | None, Variable("HERMES_MODEL")] = None
     """The model's name at its provider."""
+    provider: Annotated[str, AfterValidator(_check_provider)] | None = None
+    """One of openai, anthropic, openrouter, nous, gemini, deepseek, ollama, llama.cpp, local."""
     base_url: Annotated[BaseUrl | None, Variable("HERMES_BASE_URL")] = None
-    """The API's address, such as `https://api.openai.com/v1`."""
+    """The API's address, such as `https://api.openai.com/v1`. The default is the provider's."""
     api_key: Annotated[SecretStr | None, Variable("HERMES_API_KEY")] = None
     """The provider's key. A local server needs none."""
+    api_mode: ApiMode | None = None
+    """The API to speak. The default is the provider's, or else chat_completions."""
+    context_length: Annotated[int, Field(ge=1024)] | None = None
+    """The tokens that fit in the model's window. The default is what the server reports."""
+    tool_calls: Literal["native", "text"] = "native"
+    """`text` is for a model that writes its calls in `<tool_call>` tags."""
+    timeout: PositiveFloat = 300
+    """The seconds that the model may stay silent."""
+    input_price: NonNegativeFloat | None = None
+    """The price of a million input tokens, for budgets in money."""
+    output_price: NonNegativeFloat | None = None
+    """The price of a million output tokens."""
+    cached_price: NonNegativeFloat | None = None
+    """The price of a million cached input tokens. The default is input_price."""
+
+    @property
+    def known_provider(self) -> str | None:
+        """The provider that is named, or else the one that base_url belongs to."""
+        return self.provider or provider_at(self.base_url or "")
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS.get(self.known_provider or "", Preset())
+
+    @property
+    def key_variable(self) -> str | None:
+        """The provider's usual variable, which fills api_key when that is not set."""
+        return self.preset.key_variable
+
+
+class AuxiliaryModels(Section):
+    summary: ModelSettings | None = None
+    """The model that summarises long conversations."""
+    judge: ModelSettings | None = None
+    """The model that judges risky commands."""
+    review: ModelSettings | None = None
+    """The model that reviews finished work."""

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, PositiveInt
 from profiles.settings.boundaries import Boundaries
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.media import TranscriptionSettings
-from profiles.settings.models import ModelSettings
+from profiles.settings.models import AuxiliaryModels, ModelSettings
 from profiles.settings.platforms import (
     USER_ID_CHECKS,
     DiscordSettings,
@@ -38,6 +38,9 @@ class Settings(Section):
     model: ModelSettings = ModelSettings()
     fallback_providers: tuple[ModelSettings, ...] = ()
     """Models to try, in order, when the first one fails."""
+    models: tuple[ModelSettings, ...] = ()
+    """Further models that /model can switch to."""
+    auxiliary: AuxiliaryModels = AuxiliaryModels()
     owners: CommaList[Annotated[str, AfterValidator(_check_account)]] = ()
     """The owner's accounts, such as `telegram:1001,slack:U1001`."""
     telegram: TelegramSettings = TelegramSettings()

@@ -1,0 +1,135 @@
+"""Reads the chunks of a chat completion, with the quirks of the servers that send them."""
+
+import json
+from typing import Any
+
+from agent.model import OnText, Usage
+from agent.providers.connection import Json
+from agent.providers.replies import Draft, DraftCall, parse_object
+
+
+class ChatStream:
+    def __init__(self, on_text: OnText) -> None:
+        self._on_text = on_text
+        self._draft = Draft()
+        self._content = ""
+        self._reasoning: dict[str, Any] = {}
+        self._call_at: dict[int | None, int] = {}  # the server's index, and our position
+        self._extras: dict[int, Json] = {}
+
+    def add(self, chunk: Json) -> None:
+        draft = self._draft
+        if usage := chunk.get("usage"):
+            draft.usage = _usage(usage)
+        for choice in chunk.get("choices") or ():
+            self._add_delta(choice.get("delta") or {})
+            if reason := choice.get("finish_reason"):
+                draft.finished = reason not in ("error", "insufficient_system_resource")
+                draft.truncated |= reason == "length"
+                draft.filtered |= reason == "content_filter"
+
+    def end(self) -> Draft:
+        draft = self._draft
+        thought, draft.text = split_thought(self._content)
+        if thought.strip():
+            self._reasoning["think"] = thought
+        if self._extras:
+            self._reasoning["extra_content"] = [
+                self._extras.get(position) for position in range(len(draft.calls))
+            ]
+        draft.reasoning = self._reasoning
+        return draft
+
+    def _add_delta(self, delta: Json) -> None:
+        if text := _text_of(delta.get("content") or delta.get("refusal") or ""):
+            self._content += text
+            if not "<think>".startswith(self._content.lstrip()):
+                self._draft.text = split_thought(self._content)[1].lstrip()
+                self._draft.show(self._on_text)
+        if thought := delta.get("reasoning_content"):
+            so_far = self._reasoning.get("reasoning_content", "")
+            self._reasoning["reasoning_content"] = so_far + thought
+        for detail in delta.get("reasoning_details") or ():
+            _add_detail(self._reasoning.setdefault("reasoning_details", []), detail)
+        for position, call in enumerate(delta.get("tool_calls") or ()):
+            self._add_call(call, listed_later=position > 0)
+
+    def _add_call(self, delta: Json, *, listed_later: bool) -> None:
+        calls, index = self._draft.calls, delta.get("index")
+        function = delta.get("function") or {}
+        arguments = function.get("arguments") or ""
+        piece = DraftCall(
+            str(delta.get("id") or ""),
+            function.get("name") or "",
+            arguments if isinstance(arguments, str) else json.dumps(arguments),
+        )
+        position = self._call_at.get(index)
+        if index is None and piece.id:
+            same = [at for at, call in enumerate(calls) if call.id == piece.id]
+            position = same[-1] if same else position
+        elif index is None and calls and not listed_later:
+            position = len(calls) - 1
+        if position is None or _starts_another(calls[position], piece):
+            position = len(calls)
+            calls.append(DraftCall())
+        self._call_at[index] = position
+        _extend(calls[position], piece)
+        if extra := delta.get("extra_content"):
+            self._extras[position] = extra
+
+
+def split_thought(content: str) -> tuple[str, str]:
+    """A leading `<think>` block, and the rest. Some chat templates write the opening tag."""
+    start = content.lstrip()
+    if start.startswith("<think>"):
+        thought, _, text = start.removeprefix("<think>").partition("</think>")
+        return thought, text
+    thought, closed, text = content.partition("\n</think>\n")
+    return (thought, text) if closed and "<think>" not in thought else ("", content)
+
+
+def _starts_another(call: DraftCall, piece: DraftCall) -> bool:
+    """Some servers give every call the same index, or the same id, or neither."""
+    if not piece.name or not call.name:
+        return False
+    complete = parse_object(call.arguments) is not None
+    if piece.id and call.id and piece.id != call.id:
+        return complete or (piece.name != call.name and not call.arguments)
+    differs = bool(piece.arguments.strip()) and piece.arguments != call.arguments
+    return complete and (piece.name != call.name or (differs and call.arguments != "{}"))
+
+
+def _extend(call: DraftCall, piece: DraftCall) -> None:
+    call.id = call.id or piece.id
+    call.name = piece.name if piece.name.startswith(call.name) else call.name + piece.name
+    # A server may send `{}` as a placeholder, or the whole object again after its fragments.
+    if piece.arguments.startswith("{") and parse_object(call.arguments) is not None:
+        call.arguments = call.arguments if piece.arguments == "{}" else piece.arguments
+    else:
+        call.arguments += piece.arguments
+
+
+def _add_detail(details: list[Json], piece: Json) -> None:
+    """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+    last = details[-1] if details else {}
+    key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+    if key and all(last.get(name) == piece.get(name) for name in ("type", "index")):
+        text = (last.get(key) or "") + (piece.get(key) or "")
+        last |= {name: value for name, value in piece.items() if value} | {key: text}
+    else:
+        details.append(piece)
+
+
+def _text_of(content: str | list[Json]) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content if part.get("type") == "text")
+
+
+def _usage(usage: Json) -> Usage:
+    details = usage.get("prompt_tokens_details") or {}
+    return Usage(
+        int(usage.get("prompt_tokens") or 0),
+        int(usage.get("completion_tokens") or 0),
+        int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
+    )

@@ -1,0 +1,90 @@
+"""One model's HTTP connection, through its provider's SDK, which is imported on first use."""
+
+import asyncio
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from agent.model import Failure
+from agent.providers.failures import failure, refusal
+from profiles.settings.models import ModelSettings
+
+Json = dict[str, Any]
+
+CONNECT_SECONDS = 10
+
+
+class Connection:
+    """The two SDKs share their low-level interface, whose plain dicts cost half the CPU."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self._building = asyncio.Lock()
+        self._client: Any = None
+
+    async def open(self) -> None:
+        async with self._building:
+            if self._client is None:
+                await asyncio.to_thread(self._build)
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+
+    async def stream(self, path: str, body: Json, on_event: Callable[[Json], None]) -> None:
+        await self.open()
+        sdk, settings = self._sdk, self.settings
+        try:
+            # Counted between events, not bytes: a stuck server may still send keep-alive comments.
+            async with asyncio.timeout(settings.timeout) as silence:
+                events = await self._client.post(
+                    path,
+                    body=body | {"stream": True},
+                    options={"headers": self._headers},
+                    cast_to=object,
+                    stream=True,
+                    stream_cls=sdk.AsyncStream[object],
+                )
+                async with events:
+                    if "html" in events.response.headers.get("content-type", ""):
+                        raise failure(Failure.BAD_REQUEST, settings, "base_url is a web page")
+                    async for event in events:
+                        silence.reschedule(asyncio.get_running_loop().time() + settings.timeout)
+                        on_event(event)
+        except TimeoutError:
+            detail = f"it was silent for {settings.timeout:g} s"
+            raise failure(Failure.OVERLOAD, settings, detail) from None
+        except (sdk.APIConnectionError, self._transport_error, OSError):
+            detail = "the connection failed: check base_url, and that the server is up"
+            raise failure(Failure.OVERLOAD, settings, detail) from None
+        except sdk.APIStatusError as error:
+            status = None if error.status_code == 200 else error.status_code
+            wait = error.response.headers.get("retry-after", "")
+            seconds = float(wait) if wait.replace(".", "", 1).isdecimal() else None
+            raise refusal(settings, status, error.body, seconds) from None
+        except sdk.APIError as error:
+            raise refusal(settings, None, error.body) from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise failure(Failure.CUT_OFF, settings, "its stream could not be read") from error
+
+    def _build(self) -> None:
+        import httpx2
+
+        settings = self.settings
+        key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._sdk = sdk = importlib.import_module("openai")
+        self._transport_error = httpx2.RequestError
+        client = sdk.AsyncOpenAI(
+            base_url=settings.base_url,
+            api_key=key or "none",
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        )
+        # The SDKs take further headers from the environment, which were meant for other programs.
+        self._headers = dict.fromkeys(client.default_headers, sdk.omit) | {
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            "User-Agent": client.user_agent,
+            "Authorization": f"Bearer {key or 'none'}",
+        }
+        self._client = client

@@ -1,0 +1,113 @@
+"""Turns a provider's refusal into a typed failure, told in one sentence with its remedy."""
+
+import re
+from collections.abc import Mapping
+
+from agent.model import Failure, ModelError
+from profiles.settings.models import ModelSettings
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
+    r"|input token count.*exceeds|reduce the length|request_too_large",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance|credits|funds)|credit balance", re.I)
+_BAD_KEY = re.compile(r"(invalid|incorrect|valid)[ _]api[ _]key|api[ _]key.*(valid|expired)", re.I)
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_BAD_IMAGE = re.compile(
+    r"exceed|too (large|big|small|many)|dimension|format|corrupt|decod|could not process|valid im",
+    re.IGNORECASE,
+)
+# Errors inside a stream carry a word where a status would be.
+_STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+_SENTENCES = {
+    Failure.AUTH: "The provider of {name} refused the API key{detail}; check the model's api_key.",
+    Failure.QUOTA: "The account for {name} is out of credit{detail}; add some, or change model.",
+    Failure.RATE: "The provider of {name} is limiting requests{detail}; try again in a while.",
+    Failure.OVERLOAD: "The model {name} is not available{detail}; try again in a while.",
+    Failure.OVERFLOW: "The conversation is too long for {name}{detail}; use /compress or /new.",
+    Failure.BAD_REQUEST: (
+        "The provider of {name} refused the request{detail}; check the model's settings, "
+        "or start afresh with /new."
+    ),
+    Failure.EMPTY: "The model {name} gave an empty reply{detail}; ask again in other words.",
+    Failure.CUT_OFF: "The reply of {name} was cut off{detail}; ask again, or for less at a time.",
+}
+
+
+class ImagesRefused(ModelError):
+    def __init__(self, message: str, *, all_images: bool) -> None:
+        super().__init__(Failure.BAD_REQUEST, message)
+        self.all_images = all_images  # false when the fault is with one image, not the model
+
+
+def failure(
+    kind: Failure, settings: ModelSettings, detail: str = "", retry_after: float | None = None
+) -> ModelError:
+    if settings.api_key and (key := settings.api_key.get_secret_value()):
+        detail = detail.replace(key, "[key]")
+    detail = " ".join(detail.encode(errors="replace").decode().replace("\0", "").split())
+    detail = detail[:240].rstrip(". ")
+    sentence = _SENTENCES[kind].format(name=settings.name, detail=detail and f" ({detail})")
+    return ModelError(kind, sentence, retry_after=retry_after)
+
+
+def refusal(
+    settings: ModelSettings, status: int | None, body: object, retry_after: float | None = None
+) -> ModelError:
+    """The failure that an error's body stands for. Inside a stream there is no `status`."""
+    error = _error_in(body)
+    status = status or _status_in(error)
+    message = str(error.get("message") or "")
+    said = f"{error.get('code')} {error.get('type')} {message} {error.get('metadata')}"
+    kind = _kind(status, said)
+    if kind is Failure.AUTH and status != 403:
+        return failure(kind, settings)  # such messages quote a part of the key
+    if kind is Failure.BAD_REQUEST and status == 404:
+        message = f"check its name and base_url: {message or 'HTTP 404'}"
+    result = failure(kind, settings, message or f"HTTP {status}", retry_after)
+    if kind in (Failure.BAD_REQUEST, Failure.OVERLOAD) and _ABOUT_IMAGES.search(message):
+        return ImagesRefused(str(result), all_images=not _BAD_IMAGE.search(message))
+    return result
+
+
+def _error_in(body: object) -> Mapping[str, object]:
+    match body:
+        case [first, *_]:
+            return _error_in(first)
+        case {"error": inner} if inner:
+            return _error_in(inner)
+        case {"detail": detail}:
+            return {"message": detail}
+        case dict():
+            return body
+        case str() if not body.lstrip().startswith("<"):  # a proxy's HTML page says nothing
+            return {"message": body}
+    return {}
+
+
+def _status_in(error: Mapping[str, object]) -> int:
+    code = error.get("code")
+    if isinstance(code, int):
+        return code
+    return _STATUSES.get(str(code)) or _STATUSES.get(str(error.get("type")), 500)
+
+
+def _kind(status: int, said: str) -> Failure:
+    if status == 402 or _NO_CREDIT.search(said):
+        return Failure.QUOTA
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
+        return Failure.AUTH
+    if status == 429:
+        return Failure.RATE
+    if _OVERFLOW.search(said) or (status == 413 and not _ABOUT_IMAGES.search(said)):
+        return Failure.OVERFLOW
+    if status >= 500 or status in (408, 409):
+        return Failure.OVERLOAD
+    return Failure.BAD_REQUEST

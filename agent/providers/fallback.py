@@ -1,0 +1,54 @@
+"""Moves down a chain of models, and lets one that has failed rest for a while."""
+
+import logging
+from collections.abc import Sequence
+
+from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
+from profiles.clock import Clock
+
+log = logging.getLogger(__name__)
+
+# The other failures belong to one request, and say nothing about the model.
+COOLDOWNS = {Failure.AUTH: 600, Failure.QUOTA: 600, Failure.RATE: 60, Failure.OVERLOAD: 30}
+LONGEST_COOLDOWN = 3600
+
+
+class Cooling:
+    """One model, which remembers its last failure for every chain that it is in."""
+
+    def __init__(self, model: Model, clock: Clock) -> None:
+        self._model = model
+        self._clock = clock
+        self._ready_at = 0.0
+
+    def seconds_left(self) -> float:
+        return max(0, self._ready_at - self._clock.now())
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        try:
+            reply = await self._model.complete(request, on_text)
+        except ModelError as error:
+            if error.kind in COOLDOWNS:
+                seconds = min(error.retry_after or COOLDOWNS[error.kind], LONGEST_COOLDOWN)
+                self._ready_at = self._clock.now() + seconds
+            raise
+        self._ready_at = 0
+        return reply
+
+
+class Chain:
+    def __init__(self, models: Sequence[Cooling]) -> None:
+        self._models = list(dict.fromkeys(models))
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        """A cooling model goes to the back, not out: trying it is better than no answer."""
+        errors: dict[Cooling, ModelError] = {}
+        for model in sorted(self._models, key=Cooling.seconds_left):
+            try:
+                return await model.complete(request, on_text)
+            except ModelError as error:
+                if error.kind is Failure.OVERFLOW:
+                    raise
+                log.warning("%s", error)
+                errors[model] = error
+        raise errors[self._models[0]]

@@ -1,0 +1,64 @@
+"""Makes a history acceptable to any provider, whichever models wrote it.
+
+Each message depends only on those before it, so a longer history keeps the cached prefix.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import assert_never
+
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from agent.providers.replies import parse_object
+
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def portable(messages: Iterable[Message], source: str) -> Iterator[Message]:
+    """The messages with valid calls, no empty text, and only the reasoning of `source`."""
+    taken: set[str] = set()
+    ids: dict[str, str] = {}
+    for message in messages:
+        match message:
+            case UserMessage():
+                yield message if message.text.strip() else replace(message, text="(no text)")
+            case AssistantMessage(text, calls, reasoning):
+                sent = tuple(_portable_call(call, taken) for call in calls)
+                ids = {old.id: new.id for old, new in zip(calls, sent, strict=True)}
+                if text.strip() or calls:
+                    own = reasoning if reasoning and reasoning.source == source else None
+                    yield AssistantMessage(text.strip(), sent, own)
+            case ToolResult(call_id, name, text, failed):
+                text = text if text.strip() else "(no output)"
+                yield ToolResult(ids.get(call_id, call_id), name, text, failed)
+            case _:
+                assert_never(message)
+
+
+def alternating(messages: Iterable[Message]) -> list[Message]:
+    """The messages with the user first, and with what one side said in a row joined."""
+    joined: list[Message] = []
+    for message in messages:
+        match joined[-1] if joined else None, message:
+            case None, AssistantMessage():
+                joined += [UserMessage("(The conversation begins.)"), message]
+            case UserMessage() as last, UserMessage(text=text, images=images):
+                joined[-1] = UserMessage(f"{last.text}\n\n{text}", images=last.images + images)
+            case AssistantMessage(calls=()) as last, AssistantMessage() as following:
+                joined[-1] = replace(following, text=f"{last.text}\n\n{following.text}".strip())
+            case _:
+                joined.append(message)
+    return joined
+
+
+def _portable_call(call: ToolCall, taken: set[str]) -> ToolCall:
+    call_id, number = call.id, len(taken)
+    while call_id in taken or not _PORTABLE_ID.fullmatch(call_id):
+        call_id, number = f"call_{number}", number + 1
+    taken.add(call_id)
+    arguments = call.arguments
+    if parse_object(arguments) is None:
+        arguments = json.dumps({"invalid_json": arguments}, ensure_ascii=False)
+    return ToolCall(call_id, _NOT_IN_NAMES.sub("_", call.name)[:64], arguments)

@@ -1,0 +1,116 @@
+"""What every API mode does to a streamed answer before it counts as a reply."""
+
+import json
+import re
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent.messages import AssistantMessage, Reasoning, ToolCall, ToolResult
+from agent.model import Failure, OnText, Reply, Request, Usage
+from agent.providers.failures import failure
+from profiles.settings.models import ModelSettings
+
+LENGTH_NOTE = "\n\n[The reply was cut off at the model's length limit.]"
+
+_UNSAFE_ESCAPE = re.compile(r"\\u(0000|d[89a-f])", re.IGNORECASE)
+
+
+def clean(value: Any) -> Any:
+    """The same JSON value without NULs and lone surrogates, which no database or chat takes."""
+    match value:
+        case str():
+            text = value.replace("\0", "")
+            if text.isascii():
+                return text
+            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        case list():
+            return [clean(item) for item in value]
+        case dict():
+            return {clean(key): clean(item) for key, item in value.items()}
+    return value
+
+
+def parse_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that `text` is, if it is one that every provider would accept."""
+
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
+    try:
+        value = json.loads(text, parse_constant=refuse)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def source_of(settings: ModelSettings) -> str:
+    """Names the one model that a piece of reasoning may go back to."""
+    server = (settings.base_url or "").rpartition("@")[2]  # without a password
+    return f"{settings.api_mode} {server} {settings.name}"
+
+
+def new_call_id() -> str:
+    return f"call_{uuid.uuid4().hex[:24]}"
+
+
+@dataclass(slots=True)
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass(slots=True)
+class Draft:
+    """A reply while it arrives."""
+
+    text: str = ""
+    calls: list[DraftCall] = field(default_factory=list)
+    reasoning: Any = None
+    usage: Usage = field(default_factory=Usage)
+    finished: bool = False
+    truncated: bool = False  # by the length limit
+    filtered: bool = False  # by the provider's content policy
+
+    def show(self, on_text: OnText) -> None:
+        if self.text.strip():
+            on_text(clean(self.text))
+
+    def reply(self, settings: ModelSettings, request: Request) -> Reply:
+        text = clean(self.text).strip()
+        if not self.finished:
+            raise failure(Failure.CUT_OFF, settings, "the stream ended early")
+        if self.filtered and (self.calls or not text):
+            raise failure(Failure.BAD_REQUEST, settings, "its content filter stopped the reply")
+        if self.truncated and (self.calls or not text):
+            raise failure(Failure.CUT_OFF, settings, "it reached the length limit")
+        calls = self._whole_calls(request)
+        if not text and not calls:
+            raise failure(Failure.EMPTY, settings)
+        if self.truncated:
+            text += LENGTH_NOTE
+        kept = Reasoning(source_of(settings), clean(self.reasoning)) if self.reasoning else None
+        return Reply(AssistantMessage(text, calls, kept), self.usage, settings.name or "")
+
+    def _whole_calls(self, request: Request) -> tuple[ToolCall, ...]:
+        taken = {each.call_id for each in request.messages if isinstance(each, ToolResult)}
+        calls = []
+        for call in self.calls:
+            given = clean(call.id)
+            call_id = given if given and given not in taken else new_call_id()
+            taken.add(call_id)
+            name = clean(call.name).strip() or "unnamed"
+            calls.append(ToolCall(call_id, name, clean_arguments(call.arguments)))
+        return tuple(calls)
+
+
+def clean_arguments(written: str) -> str:
+    """The arguments as written, but once if the server sent them several times over."""
+    arguments: str = clean(written).strip() or "{}"
+    once = arguments[: (arguments * 2).find(arguments, 1)]
+    if once != arguments and parse_object(once) is not None:
+        arguments = once
+    if _UNSAFE_ESCAPE.search(arguments) and (parsed := parse_object(arguments)) is not None:
+        return json.dumps(clean(parsed), ensure_ascii=False)
+    return arguments

@@ -1,0 +1,130 @@
+"""From the settings to models that can be asked."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from agent.model import Model, OnText, Reply, Request, Usage, ignore_text
+from agent.providers.chat import ChatCompletions
+from agent.providers.connection import Connection
+from agent.providers.fallback import Chain, Cooling
+from agent.providers.images import ImageFallback
+from agent.providers.retry import Retrying
+from profiles.clock import Clock
+from profiles.errors import HermesError
+from profiles.settings.models import ModelSettings
+from profiles.settings.schema import Settings
+
+Task = Literal["summary", "judge", "review"]
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    settings: ModelSettings
+    backend: Connection
+    model: Cooling
+
+
+class Models:
+    """Every configured model. Asked itself, it is the main model with its fallbacks."""
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._clock = clock
+        self._entries: dict[ModelSettings, _Entry] = {}
+        main = settings.model
+        self._chain = [self._add(each, main) for each in (main, *settings.fallback_providers)]
+        self._choices = self._chain + [self._add(each, main) for each in settings.models]
+        self._tasks = {task: self._add(each, main) for task, each in settings.auxiliary if each}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The models that a conversation may choose, the main one first."""
+        return tuple(dict.fromkeys(entry.settings.name or "" for entry in self._choices))
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        return await self.named(None).complete(request, on_text)
+
+    def named(self, name: str | None) -> Model:
+        """That model, and behind it the main one and its fallbacks."""
+        return self._chain_from(self._find(name))
+
+    def for_task(self, task: Task) -> Model | None:
+        return self._chain_from(self._tasks[task]) if task in self._tasks else None
+
+    async def context_length(self, name: str | None = None) -> int:
+        settings = self._find(name).settings
+        return settings.context_length or settings.preset.context_length
+
+    def cost(self, model_name: str, usage: Usage) -> float:
+        """The price of a call, in the currency of the settings. Without prices it is 0."""
+        for each in self._entries:
+            if each.name == model_name and (each.input_price or each.output_price):
+                fresh = each.input_price or 0
+                cached = fresh if each.cached_price is None else each.cached_price
+                return (
+                    (usage.input_tokens - usage.cached_tokens) * fresh
+                    + usage.cached_tokens * cached
+                    + usage.output_tokens * (each.output_price or 0)
+                ) / 1e6
+        return 0
+
+    async def warm(self) -> None:
+        """Get the main model ready in a thread, so that the first message does not wait."""
+        await self._chain[0].backend.open()
+
+    async def close(self) -> None:
+        async with AsyncExitStack() as stack:
+            for entry in self._entries.values():
+                stack.push_async_callback(entry.backend.close)
+
+    def _find(self, name: str | None) -> _Entry:
+        for entry in self._choices:
+            if name in (None, entry.settings.name):
+                return entry
+        raise HermesError(f"There is no model {name}; choose one of {', '.join(self.names)}.")
+
+    def _chain_from(self, first: _Entry) -> Model:
+        return Chain([entry.model for entry in (first, *self._chain)])
+
+    def _add(self, given: ModelSettings, main: ModelSettings) -> _Entry:
+        settings = resolve(given, main)
+        if settings not in self._entries:
+            backend = Connection(settings)
+            model = Retrying(ImageFallback(ChatCompletions(backend)), self._clock)
+            self._entries[settings] = _Entry(settings, backend, Cooling(model, self._clock))
+        return self._entries[settings]
+
+
+@asynccontextmanager
+async def open_model(settings: Settings, clock: Clock) -> AsyncIterator[Models]:
+    """Check the models' settings. Nothing is imported or dialled until a model is used."""
+    models = Models(settings, clock)
+    try:
+        yield models
+    finally:
+        await models.close()
+
+
+def resolve(given: ModelSettings, main: ModelSettings) -> ModelSettings:
+    """The settings with their provider, address and API mode filled in."""
+    if not given.name:
+        raise HermesError("A model has no name: set HERMES_MODEL, or `name` in config.yaml.")
+    if not (given.provider or given.base_url):
+        inherited = {
+            key: getattr(given, key) or getattr(main, key)
+            for key in ("provider", "base_url", "api_key", "api_mode")
+        }
+        given = given.model_copy(update=inherited)
+    if not (given.provider or given.base_url):
+        raise HermesError(
+            f"The model {given.name} has no address: set HERMES_BASE_URL, "
+            "or `provider` or `base_url` in config.yaml."
+        )
+    return given.model_copy(
+        update={
+            "provider": given.known_provider,
+            "base_url": given.base_url or given.preset.base_url,
+            "api_mode": given.api_mode or given.preset.api_mode,
+        }
+    )
