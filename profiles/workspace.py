@@ -1,0 +1,241 @@
+"""The guarded open: the one way to the files that a profile's tools may touch."""
+
+import contextlib
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from profiles.errors import HermesError
+from profiles.files import make_folder
+from profiles.profile import Profile
+from profiles.reach import OutOfReach, Reach
+
+INSTRUCTIONS = "AGENTS.md"  # feeds the prompt
+RECEIVED = "received"  # holds what people sent
+
+_MAX_STEPS = 256  # names in one path, those of its links included
+
+
+class NoSuchFile(HermesError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: Path
+    is_folder: bool
+    size: int
+
+
+class Workspace:
+    """A profile's workspace, its skills (read only) and the folders allowed to it.
+
+    Relative paths and `~` start in the workspace. Every method blocks, and fails with HermesError.
+    """
+
+    def __init__(self, profile: Profile, max_bytes: int | None = None) -> None:
+        self._profile = profile
+        self._max_bytes = max_bytes
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self._profile)
+
+    def resolve(self, path: str) -> Path:
+        """The real path that `path` names now. It need not exist. Open it only through here."""
+        with _explained(path):
+            names = list(Path(path).parts)
+            if names[:1] == ["~"]:
+                del names[0]
+            real = self._reach.workspace
+            for _ in range(_MAX_STEPS):
+                if not names:
+                    if self._reach.root_of(real) is None:
+                        raise OutOfReach
+                    return real
+                name = names.pop(0)
+                real = real.parent if name == ".." else real / name.replace("//", "/")
+                real = self._reach.aliases.get(real, real)
+                if (target := self._reach.link_at(real)) is not None:
+                    real, names = real.parent, [*Path(target).parts, *names]
+            raise OSError(errno.ELOOP, "it is too deep, or its links form a loop")
+
+    def name_of(self, real: Path) -> str:
+        """The short way to write a real path."""
+        if not real.is_relative_to(self._reach.workspace):
+            return str(real)
+        relative = real.relative_to(self._reach.workspace)
+        return f"./{relative}" if relative.parts[:1] == ("~",) else str(relative)
+
+    def is_within(self, path: str, place: str) -> bool:
+        """Whether `path` is `place` or lies under it, however either is spelled or linked."""
+        try:
+            inner, outer = (Path(str(self.resolve(each)).casefold()) for each in (path, place))
+        except HermesError:
+            return False
+        return inner.is_relative_to(outer)
+
+    @contextlib.contextmanager
+    def open(self, path: str) -> Iterator[BinaryIO]:
+        """Open an ordinary file for reading."""
+        real = self.resolve(path)
+        with _explained(path):
+            with self._parent(real) as folder:
+                # Looked at first, since merely opening a device can have effects.
+                _require_file(os.stat(real.name, dir_fd=folder, follow_symlinks=False))
+                flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+                descriptor = os.open(real.name, flags, dir_fd=folder)
+            try:
+                _require_file(os.fstat(descriptor))
+                with os.fdopen(descriptor, "rb", closefd=False) as file:
+                    yield file
+            finally:
+                os.close(descriptor)
+
+    def read_bytes(self, path: str, limit: int) -> bytes:
+        """The whole file. Raises NoSuchFile if it is missing."""
+        with self.open(path) as file:
+            if os.fstat(file.fileno()).st_size <= limit:
+                data = file.read(limit + 1)
+                if len(data) <= limit:
+                    return data
+        raise HermesError(f"{path} is larger than the limit of {_amount(limit)}. Split it up.")
+
+    def write_bytes(self, path: str, data: bytes) -> None:
+        """Replace the file whole or not at all, making its folders if need be."""
+        real = self.resolve(path)
+        if self._reach.is_read_only(real):
+            raise HermesError(f"{path} is among the skills, which are read only to file tools.")
+        own = real.is_relative_to(self._reach.workspace)
+        with _explained(path):
+            if own:
+                make_folder(self._reach.workspace)
+            old = self._stat(real)
+            if old:
+                _require_file(old)
+            if own:
+                self._require_room(len(data) - (old.st_size if old else 0))
+            with self._parent(real, create=0o700 if own else 0o777) as folder:
+                _replace(folder, real.name, data, old, private=own)
+
+    def walk(self, path: str = ".", skip: Collection[str] = ()) -> Iterator[Entry]:
+        """The file at `path`, or the ordinary files and the folders under it, by name.
+
+        Links are not followed, folders named in `skip` are not entered, and what vanishes or
+        cannot be listed on the way is left out.
+        """
+        real = self.resolve(path)
+        with _explained(path):
+            found = self._stat(real)
+            if found is None:
+                if real == self._reach.workspace:
+                    return
+                raise FileNotFoundError
+            if not stat.S_ISDIR(found.st_mode):
+                _require_file(found)
+                yield Entry(real, False, found.st_size)
+                return
+        waiting = [real]
+        while waiting:
+            inner = []
+            for entry in self._list(waiting.pop()):
+                yield entry
+                if entry.is_folder and entry.path.name not in skip:
+                    inner.append(entry.path)
+            waiting += reversed(inner)
+
+    def size(self) -> int:
+        """The bytes that the workspace's files hold."""
+        return sum(entry.size for entry in self.walk())
+
+    def _list(self, real: Path) -> Iterator[Entry]:
+        with contextlib.suppress(OSError, OutOfReach), self._reach.folder(real) as folder:
+            for name in sorted(os.listdir(folder)):  # noqa: PTH208 - Path takes no descriptor
+                with contextlib.suppress(FileNotFoundError):
+                    found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                    if stat.S_ISREG(found.st_mode):
+                        yield Entry(real / name, False, found.st_size)
+                    elif stat.S_ISDIR(found.st_mode) and self._reach.root_of(real / name):
+                        yield Entry(real / name, True, 0)
+
+    def _parent(self, real: Path, create: int = 0) -> contextlib.AbstractContextManager[int]:
+        if self._reach.root_of(real) == real:
+            raise IsADirectoryError
+        return self._reach.folder(real.parent, create)
+
+    def _stat(self, real: Path) -> os.stat_result | None:
+        try:
+            if self._reach.root_of(real) == real:
+                return real.lstat()
+            with self._parent(real) as folder:
+                return os.stat(real.name, dir_fd=folder, follow_symlinks=False)
+        except FileNotFoundError:
+            return None
+
+    def _require_room(self, growth: int) -> None:
+        if self._max_bytes is not None and growth > 0 and self.size() + growth > self._max_bytes:
+            raise HermesError(
+                f"The workspace would grow past its limit of {_amount(self._max_bytes)}. "
+                "Delete some of its files, or ask the owner to raise the limit."
+            )
+
+
+def _replace(
+    folder: int, name: str, data: bytes, old: os.stat_result | None, *, private: bool
+) -> None:
+    draft = f".draft-{secrets.token_hex(8)}"
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    descriptor = os.open(draft, flags, 0o600 if private or old else 0o666, dir_fd=folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            if old:
+                with contextlib.suppress(OSError):  # only root may give a file away
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.fchmod(descriptor, old.st_mode & 0o777)
+            os.fsync(descriptor)
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
+    os.fsync(folder)
+
+
+def _require_file(found: os.stat_result) -> None:
+    if stat.S_ISDIR(found.st_mode):
+        raise IsADirectoryError
+    if not stat.S_ISREG(found.st_mode):
+        raise OSError(errno.EINVAL, "it is not an ordinary file")
+
+
+def _amount(size: int) -> str:
+    return f"{size / 2**20:,.0f} MB" if size >= 2**20 else f"{size:,} bytes"
+
+
+@contextlib.contextmanager
+def _explained(path: str) -> Iterator[None]:
+    """Errors name the path as it was asked for, never where it led."""
+    if "\0" in path:
+        raise HermesError("A path cannot hold a NUL character. Check the path.")
+    try:
+        yield
+    except OutOfReach:
+        raise HermesError(
+            f"{path} is outside the workspace and the allowed folders. "
+            "Use a path in the workspace, or ask the owner to allow the folder."
+        ) from None
+    except FileNotFoundError:
+        raise NoSuchFile(f"{path} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise HermesError(f"{path} is a folder. Name a file in it.") from None
+    except OSError as error:
+        raise HermesError(f"Cannot use {path}: {error.strerror}.") from error
+    except UnicodeEncodeError:
+        raise HermesError(f"{path!a} is not a valid file name. Choose another.") from None
