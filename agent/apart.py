@@ -1,0 +1,63 @@
+"""Running work that may never end in a process of its own, since a thread cannot be stopped."""
+
+import asyncio
+import contextlib
+import json
+import pickle
+import resource
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from profiles.errors import HermesError
+
+T = TypeVar("T")
+
+_MAX_MEMORY = 2**30
+_START = "import sys; sys.path[:] = sys.argv[1:]; from agent.apart import _serve; _serve()"
+
+
+async def run_apart(work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T], bool]:
+    """What `work` yields within `seconds`, and whether it finished. Its HermesError is raised.
+
+    `work` must be picklable, and yield a bounded amount of what JSON can carry.
+    """
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-c", _START, *sys.path),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=asyncio.subprocess.DEVNULL,
+    )
+
+    def stop() -> None:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+
+    deadline = asyncio.get_running_loop().call_later(seconds, stop)
+    try:
+        output, _ = await process.communicate(pickle.dumps((work, seconds)))
+    finally:
+        deadline.cancel()
+        stop()
+        await process.wait()
+    replies = [json.loads(line) for line in output.split(b"\n")[:-1]]
+    if replies and "error" in replies[-1]:
+        raise HermesError(replies[-1]["error"])
+    return [reply["item"] for reply in replies], process.returncode == 0
+
+
+def _serve() -> None:
+    def reply(**fields: Any) -> None:
+        print(json.dumps(fields), flush=True)
+
+    work, seconds = pickle.load(sys.stdin.buffer)
+    # The limit on CPU time ends the process even if the gateway was killed meanwhile.
+    for limit, most in ((resource.RLIMIT_CPU, int(seconds) + 2), (resource.RLIMIT_AS, _MAX_MEMORY)):
+        with contextlib.suppress(ValueError, OSError):  # macOS does not cap memory
+            resource.setrlimit(limit, (most, most))
+    try:
+        for item in work():
+            reply(item=item)
+    except HermesError as error:
+        reply(error=str(error))

@@ -1,0 +1,1 @@
+"""Making files, photos and voice notes into something that a model can read."""
