@@ -1,0 +1,96 @@
+"""Calls to the Bot API, in plain dicts, each within a deadline.
+
+The library's typed methods are passed over: they fail a whole batch of updates, or a send that
+Telegram has accepted, over one field that they cannot parse.
+"""
+
+import asyncio
+import contextlib
+import logging
+import warnings
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from telegram import Bot
+from telegram.error import TelegramError, TimedOut
+from telegram.request import HTTPXRequest
+
+from adapters.telegram.errors import NoFreeConnection
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    """Connections kept for one kind of call, so that uploads and typing never hold up an answer.
+
+    Calls queue for their lane and not in httpx's pool, whose work grows with its load squared.
+    """
+
+    connections: int
+    seconds: float  # to get a connection, and as long again for the call
+
+
+POLLS = Lane(1, 35)
+CONTROL = Lane(4, 10)
+MESSAGES = Lane(16, 30)
+TYPING = Lane(8, 5)
+FILES = Lane(4, 300)
+
+
+class Api:
+    """Every failure is a TelegramError. Its text may hold the token: pass it through `redact`."""
+
+    def __init__(self, token: str, root: str) -> None:
+        _quieten_libraries()
+        self._token = token
+        self._free: dict[Lane, asyncio.Semaphore] = {}
+        # One client for polls and sends alike, since each would load the CA bundle anew.
+        self._request = HTTPXRequest(
+            read_timeout=None, write_timeout=None, media_write_timeout=None
+        )
+        self._bot = Bot(
+            token,
+            base_url=f"{root}/bot",
+            base_file_url=f"{root}/file/bot",
+            request=self._request,
+            get_updates_request=self._request,
+        )
+
+    async def call(
+        self, method: str, arguments: Mapping[str, Any] | None = None, lane: Lane = CONTROL
+    ) -> Any:
+        async with self._connection(lane):
+            try:
+                return await self._bot.do_api_request(method, dict(arguments or {}))
+            except (KeyError, TypeError, AttributeError):  # JSON, but not the Bot API's
+                raise TelegramError("Invalid server response") from None
+
+    async def fetch(self, file_path: str) -> bytes:
+        async with self._connection(FILES):
+            return await self._request.retrieve(f"{self._bot.base_file_url}/{quote(file_path)}")
+
+    def redact(self, text: str) -> str:
+        return text.replace(self._token.rpartition(":")[2] or self._token, "[token]")
+
+    async def close(self) -> None:
+        await self._request.shutdown()
+
+    @contextlib.asynccontextmanager
+    async def _connection(self, lane: Lane) -> AsyncIterator[None]:
+        free = self._free.setdefault(lane, asyncio.Semaphore(lane.connections))
+        late: TelegramError = NoFreeConnection()
+        try:
+            async with asyncio.timeout(lane.seconds) as deadline, free:
+                late = TimedOut()
+                deadline.reschedule(asyncio.get_running_loop().time() + lane.seconds)
+                yield
+        except TimeoutError:
+            raise late from None
+
+
+def _quieten_libraries() -> None:
+    # Both log URLs or error pages, and the token is part of every URL.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    logging.getLogger("telegram").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", message=r"Please use 'Bot\.|.*attribute `retry_after`")

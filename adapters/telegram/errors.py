@@ -1,0 +1,88 @@
+"""What each failure of the Bot API means for the gateway."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+import httpx
+from telegram.error import (
+    BadRequest,
+    ChatMigrated,
+    Conflict,
+    Forbidden,
+    InvalidToken,
+    RetryAfter,
+    TelegramError,
+)
+
+from adapters.base import Degraded, Misconfigured, Rejected, RetryLater, Unavailable, Unknown
+from profiles.errors import HermesError
+
+Redact = Callable[[str], str]
+
+BAD_TOKEN = (
+    "Telegram does not accept the bot token. Ask @BotFather for it with /token, "
+    "set TELEGRAM_BOT_TOKEN to it, and restart."
+)
+_SECOND_POLLER = (
+    "Another program is polling Telegram with this bot's token, or has set a webhook, and takes "
+    "its messages. Stop the second poller, or get a new token from @BotFather with /revoke."
+)
+_CHAT_GONE = ("chat not found", "peer_id_invalid", "chat_write_forbidden", "was deactivated")
+_BEFORE_SENDING = (
+    httpx.ConnectError,
+    httpx.ConnectTimeout,
+    httpx.PoolTimeout,
+    httpx.ProxyError,
+    httpx.InvalidURL,
+)
+
+
+class NoFreeConnection(TelegramError):
+    def __init__(self) -> None:
+        super().__init__("Every connection to Telegram is busy")
+
+
+def says(error: TelegramError, *phrases: str) -> bool:
+    """Telegram tells its refusals apart by their wording alone."""
+    return any(phrase in error.message.lower() for phrase in phrases)
+
+
+def send_failure(error: TelegramError, redact: Redact) -> RetryLater | Rejected | Unknown:
+    reason = _reason(error, redact)
+    match error:
+        case RetryAfter(retry_after=wait):
+            return RetryLater(reason, wait.total_seconds() if isinstance(wait, timedelta) else wait)
+        case InvalidToken():
+            return RetryLater(BAD_TOKEN)  # the outbox is kept for when the token is mended
+        case Forbidden():
+            return Rejected(reason, chat_gone=True)
+        case BadRequest() | ChatMigrated():
+            return Rejected(reason, chat_gone=says(error, *_CHAT_GONE))
+        case NoFreeConnection() | Conflict():
+            return RetryLater(reason)
+    if isinstance(error.__cause__, _BEFORE_SENDING) or says(error, "too many requests"):
+        return RetryLater(reason)
+    if says(error, "too large"):
+        return Rejected(reason)
+    return Unknown(reason)
+
+
+def listen_failure(error: TelegramError, redact: Redact) -> HermesError:
+    match error:
+        case InvalidToken():
+            return Misconfigured(BAD_TOKEN)
+        case Conflict():
+            return Degraded(_SECOND_POLLER)
+    return Unavailable(f"Telegram cannot be reached: {_reason(error, redact)}")
+
+
+def download_failure(error: TelegramError, redact: Redact) -> HermesError:
+    if says(error, "too big"):
+        return HermesError("Telegram lets bots fetch files of up to 20 MB. Send a smaller one.")
+    if isinstance(error, BadRequest | Forbidden | InvalidToken) and not says(error, "temporarily"):
+        return HermesError("Telegram would not hand over that file. Send it again.")
+    return Unavailable(f"Telegram cannot be reached: {_reason(error, redact)}")
+
+
+def _reason(error: TelegramError, redact: Redact) -> str:
+    return redact(error.message)[:200]  # it can quote a proxy's whole error page

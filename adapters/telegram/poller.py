@@ -1,0 +1,99 @@
+"""Long polling: an update is confirmed to Telegram only once the gateway has stored it."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import re
+from collections.abc import Sequence
+
+from telegram.error import Conflict, TelegramError
+
+from adapters.base import Host, Inbound
+from adapters.telegram.api import MESSAGES, POLLS, Api
+from adapters.telegram.content import Json, Me
+from adapters.telegram.decode import UPDATE_KINDS, decode
+from adapters.telegram.errors import listen_failure
+from profiles.clock import Clock
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = int(POLLS.seconds) - 10  # leaves the answer time to arrive
+_MENU_NAME = re.compile(r"[a-z0-9_]{1,32}")
+
+
+class Poller:
+    def __init__(self, api: Api, clock: Clock) -> None:
+        self._api = api
+        self._clock = clock
+        self._contested = False
+
+    async def run(self, host: Host) -> None:
+        try:
+            async with asyncio.TaskGroup() as chores:
+                await self._poll(host, chores)
+        except ExceptionGroup as group:
+            error = group.exceptions[0]
+            if isinstance(error, TelegramError):
+                self._contested = isinstance(error, Conflict)
+                error = listen_failure(error, self._api.redact)
+            raise error from None
+
+    async def _poll(self, host: Host, chores: asyncio.TaskGroup) -> None:
+        me = await self._identify()
+        await self._api.call("deleteWebhook", {"drop_pending_updates": False})
+        chores.create_task(self._publish_menu(host, me))
+        # The first poll returns at once, so that health is known early. But the newest poll
+        # always wins, so after a conflict only one that is left to finish proves anything.
+        wait = _POLL_SECONDS if self._contested else 0
+        offset = None
+        while True:
+            arguments = {"offset": offset, "timeout": wait, "allowed_updates": UPDATE_KINDS}
+            updates = await self._api.call("getUpdates", arguments, POLLS)
+            if events := self._decode(updates, me, host):
+                await host.receive(events)
+            host.alive()
+            for update in updates:
+                match update:
+                    case {"callback_query": {"id": press_id}}:
+                        chores.create_task(self._stop_spinner(press_id))
+            # An offset is used once: after a quiet week, Telegram's ids can start lower.
+            offset = updates[-1]["update_id"] + 1 if updates else None
+            wait, self._contested = _POLL_SECONDS, False
+
+    async def _identify(self) -> Me:
+        match await self._api.call("getMe"):
+            case {"id": int(number), "username": str(username)}:
+                return Me(number, username)
+        raise TelegramError("Invalid server response")
+
+    def _decode(self, updates: Sequence[Json], me: Me, host: Host) -> list[Inbound]:
+        events = []
+        for update in updates:
+            try:
+                if event := decode(update, me, host.commands, self._clock.now()):
+                    events.append(event)
+            except (LookupError, TypeError, ValueError, AttributeError) as error:
+                log.warning("Skipped unreadable Telegram update %s: %r", update["update_id"], error)
+        return events
+
+    async def _stop_spinner(self, press_id: str) -> None:
+        with contextlib.suppress(TelegramError):  # an old press can no longer be answered
+            answer = {"callback_query_id": press_id}
+            await self._api.call("answerCallbackQuery", answer, MESSAGES)
+
+    async def _publish_menu(self, host: Host, me: Me) -> None:
+        menu = [
+            {"command": name, "description": summary[:256] or name}
+            for name, summary in host.commands.items()
+            if _MENU_NAME.fullmatch(name)
+        ][:100]
+        mark = json.dumps([me.id, menu])
+        if (await host.marks()).get("menu") == mark:
+            return
+        try:
+            await self._api.call("setMyCommands", {"commands": menu})
+        except TelegramError as error:
+            log.warning("Telegram's command menu is not set: %s", self._api.redact(error.message))
+        else:
+            await host.receive([], {"menu": mark})
