@@ -1,0 +1,120 @@
+"""The gateway's side of one command: starts its warden, reads its output, serves its proxy."""
+
+import asyncio
+import codecs
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.safety.egress import Egress
+from agent.safety.sandbox.proxy import Proxy, readable
+from agent.safety.sandbox.warden.plan import Plan
+from profiles.clock import Clock
+
+MAX_OUTPUT = 20_000
+KILLED = 137
+_CLEANUP_SECONDS = 10
+_START_WARDEN = "import sys; sys.path.append(sys.argv[1]); from warden.main import main; main()"
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    output: str  # standard output and error, interleaved
+    exit_code: int  # 128 + N after signal N, as a shell says it
+    timed_out: bool
+    used_network: bool  # also true with no sandbox, where nobody can tell
+
+
+class Capture:
+    """Keeps the two ends of a stream, and never holds more."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._head = self._tail = ""
+        self._length = 0
+
+    def add(self, data: bytes) -> None:
+        # PostgreSQL and some providers refuse a NUL in text.
+        text = self._decoder.decode(data, final=not data).replace("\0", "\ufffd")
+        room = MAX_OUTPUT // 2 - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[-MAX_OUTPUT // 2 :]
+        self._length += len(text)
+
+    def text(self) -> str:
+        self.add(b"")
+        missing = self._length - len(self._head) - len(self._tail)
+        gap = f"\n[{missing:,} characters left out]\n" if missing else ""
+        return self._head + gap + self._tail
+
+
+async def execute(
+    plan: Plan, egress: Egress, clock: Clock, timeout: float, stop: asyncio.Event
+) -> Finished:
+    """Run the plan until it ends, `timeout` passes or `stop` is set."""
+    capture, proxy = Capture(), Proxy(egress)
+    # The warden ends the command when this line closes, as it also does if the gateway dies.
+    line, far_end = socket.socketpair()
+    line.setblocking(False)
+    with line, far_end, _pipe_to(capture) as output:
+        warden = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _START_WARDEN, Path(__file__).parent),
+            stdin=far_end.fileno(),
+            stdout=output,
+            stderr=output,
+            env={},
+            start_new_session=True,
+        )
+        far_end.close()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                attending = tasks.create_task(_attend(line, plan, proxy))
+                waiting = tasks.create_task(warden.wait())
+                waiting.add_done_callback(lambda _: stop.set())
+                timed_out = not await clock.wait(stop, timeout)
+                attending.cancel()
+                waiting.cancel()
+        finally:
+            line.close()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(warden.wait(), _CLEANUP_SECONDS)
+    code = KILLED if warden.returncode is None or warden.returncode < 0 else warden.returncode
+    return Finished(capture.text(), code, timed_out, proxy.used or plan.kind == "none")
+
+
+async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:
+    """Send the plan. The warden answers with a socket that listens where the shell can reach."""
+    try:
+        await asyncio.get_running_loop().sock_sendall(line, plan.encode())
+        await readable(line)
+        _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
+    except ConnectionError:
+        return  # the warden could not start, and its output says why
+    for descriptor in descriptors:
+        with socket.socket(fileno=descriptor) as listener:
+            await proxy.serve(listener)
+
+
+@contextlib.contextmanager
+def _pipe_to(capture: Capture) -> Iterator[int]:
+    """A pipe whose end is never waited for, since a stray process might hold it open."""
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+
+    def read(size: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            capture.add(os.read(reading, size))
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(reading, read, 2**16)
+    try:
+        yield writing
+        read(2**20)  # the most that a pipe holds
+    finally:
+        loop.remove_reader(reading)
+        os.close(reading)
+        os.close(writing)

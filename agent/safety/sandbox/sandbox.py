@@ -1,0 +1,171 @@
+"""Decides how a command is confined, and has a warden run it."""
+
+import asyncio
+import logging
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+from agent.safety.egress import Egress
+from agent.safety.sandbox.process import Finished as Finished
+from agent.safety.sandbox.process import execute
+from agent.safety.sandbox.view import view_of
+from agent.safety.sandbox.warden.plan import Plan
+from profiles.clock import Clock
+from profiles.environment import harmless_variables
+from profiles.errors import HermesError
+from profiles.files import make_folder
+from profiles.home import Home
+from profiles.identity import Role
+from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.settings.sandbox import SandboxSettings
+
+log = logging.getLogger(__name__)
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_PROBE_SECONDS = 30
+_MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # the kernel's limit
+
+
+class Kind(StrEnum):
+    BUBBLEWRAP = "bubblewrap"
+    LANDLOCK = "landlock"
+    NONE = "none"
+
+
+class Sandbox:
+    def __init__(self, settings: SandboxSettings, egress: Egress, clock: Clock) -> None:
+        self._settings = settings
+        self._egress = egress
+        self._clock = clock
+        self._kind: Kind | None = None
+        self._probing = asyncio.Lock()
+        self._stops: set[asyncio.Event] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for stop in self._stops:
+            stop.set()
+
+    async def kind(self) -> Kind:
+        """What confines commands on this machine. The first call finds out, by running one."""
+        async with self._probing:
+            if self._kind is None:
+                self._kind = await self._probe()
+            return self._kind
+
+    def unconfined(self, profile: Profile, role: Role) -> bool:
+        """Whether a command might run with no sandbox, though nobody has turned it off.
+
+        Until `kind` has been awaited, an owner's might.
+        """
+        missing = self._kind in (None, Kind.NONE)
+        return missing and role is Role.OWNER and not self._is_off(profile, role)
+
+    async def run(
+        self,
+        profile: Profile,
+        command: str,
+        *,
+        timeout: float,
+        role: Role,
+        arguments: Sequence[str] = (),
+        read_only: bool = False,
+    ) -> Finished:
+        """Run shell text, with `arguments` as $1, $2 and so on.
+
+        With `read_only` it has no network, and writes only to its temporary folder.
+        """
+        for text in (command, *arguments):
+            _check_passable(text)
+        kind = await self._kind_for(profile, role, read_only)
+        timeout = min(timeout, self._settings.max_seconds)
+        return await self._run(kind, profile, [command, "bash", *arguments], read_only, timeout)
+
+    def _is_off(self, profile: Profile, role: Role) -> bool:
+        own = role is Role.OWNER and profile.name == OWNERS_PROFILE
+        return own and self._settings.off_for_owner
+
+    async def _kind_for(self, profile: Profile, role: Role, read_only: bool) -> Kind:
+        off = self._is_off(profile, role)
+        kind = Kind.NONE if off and not read_only else await self.kind()
+        # Nobody is asked about a read-only command, so it must really be read-only.
+        if kind is Kind.NONE and not off and (read_only or role is not Role.OWNER):
+            raise HermesError(
+                "There is no shell here, because this machine has no sandbox. "
+                "The owner can install bubblewrap, or run the gateway in Docker."
+            )
+        return kind
+
+    async def _probe(self) -> Kind:
+        failures = []
+        for kind in (Kind.BUBBLEWRAP, Kind.LANDLOCK):
+            if sys.platform == "linux" and self._settings.kind in ("auto", kind):
+                with tempfile.TemporaryDirectory(prefix="hermes-probe-") as folder:
+                    profile = Profile("probe", Home(Path(folder)))
+                    trial = await self._run(kind, profile, [":"], False, _PROBE_SECONDS)
+                if trial.timed_out:  # says nothing about the machine, so it is not remembered
+                    raise HermesError("The sandbox did not start in time. Try again.")
+                if trial.exit_code == 0:
+                    return kind
+                failures.append(f"{kind}: {trial.output.strip()}")
+        log.warning("No sandbox, so members have no shell (%s)", "; ".join(failures) or "not Linux")
+        return Kind.NONE
+
+    async def _run(
+        self, kind: Kind, profile: Profile, words: list[str], read_only: bool, timeout: float
+    ) -> Finished:
+        stop = asyncio.Event()
+        self._stops.add(stop)
+        try:
+            plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only)
+            return await execute(plan, self._egress, self._clock, timeout, stop)
+        except OSError as error:
+            raise HermesError(
+                f"Cannot start a shell: {error.strerror}. Check the machine's disk and memory."
+            ) from error
+        finally:
+            self._stops.remove(stop)
+
+    def _plan(self, kind: Kind, profile: Profile, words: list[str], read_only: bool) -> Plan:
+        workspace = make_folder(profile.workspace).resolve()
+        environment = {"PATH": _SYSTEM_PATH, "LANG": "C.UTF-8"} | harmless_variables()
+        bubblewrap = shutil.which("bwrap", path=environment["PATH"])
+        if kind is not Kind.NONE:
+            # The host's PATH and locale name files that the sandbox does not show.
+            environment |= {"PATH": f"{_SYSTEM_PATH}:{workspace}/.local/bin", "LANG": "C.UTF-8"}
+            environment.pop("LC_ALL", None)
+        readable, writable = view_of(profile, read_only)
+        return Plan(
+            kind=kind.value,
+            bubblewrap=bubblewrap or "",
+            argv=[shutil.which("bash", path=_SYSTEM_PATH) or "/bin/sh", "-c", "--", *words],
+            environment=environment | {"HOME": str(workspace), "TERM": "dumb"},
+            home=str(profile.home.root.resolve()),
+            workspace=str(workspace),
+            scratch=str(make_folder(profile.root / "tmp").resolve() / secrets.token_hex(4)),
+            readable=readable,
+            writable=writable,
+            network=not read_only,
+            max_memory=self._settings.max_memory_mb * 2**20,
+            max_processes=self._settings.max_processes,
+            max_disk=self._settings.max_workspace_mb * 2**20,
+        )
+
+
+def _check_passable(text: str) -> None:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise HermesError("The command is not valid Unicode. Use an escape instead.") from None
+    if "\0" in text:
+        raise HermesError("A command cannot hold a NUL character. Use an escape instead.")
+    if size > _MAX_ARGUMENT_BYTES:
+        raise HermesError("The command is over 128 KB. Write it to a file, and run that.")

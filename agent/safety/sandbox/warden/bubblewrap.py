@@ -1,0 +1,75 @@
+"""Confining a command in namespaces of its own."""
+
+# ruff: noqa: PTH120, PTH123
+import contextlib
+import fcntl
+import os
+import resource
+
+from . import kernel, seccomp
+from .plan import Plan, is_within
+from .shell import Shell, open_proxy
+
+_PROXY_PORT = 3128
+_NS_GET_USERNS = 0xB701
+
+
+class BubblewrapShell(Shell):
+    def __init__(self, plan: Plan) -> None:
+        if not plan.bubblewrap:
+            raise OSError(0, "bubblewrap is not installed")
+        super().__init__(plan)
+        self.environment["TMPDIR"] = "/tmp"
+        if plan.network:
+            self.use_proxy(_PROXY_PORT)
+        self._info, self._tell = os.pipe()
+        self._hold, self._release = os.pipe()
+
+    def start(self) -> None:
+        super().start()
+        os.close(self._tell)
+        with open(self._info) as info:
+            said = info.read().partition('"child-pid":')[2]
+        if said:  # else bubblewrap has failed, and printed why
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+                self._prepare(int(said.replace(",", " ").split()[0]))
+        os.close(self._release)
+
+    def _prepare(self, first_process: int) -> None:
+        # Set from here, the limit counts this sandbox's processes and not all of the user's.
+        with contextlib.suppress(PermissionError):  # the limit is lower already
+            resource.prlimit(first_process, resource.RLIMIT_NPROC, (self.plan.max_processes,) * 2)
+        if self.plan.network:
+            network = os.open(f"/proc/{first_process}/ns/net", os.O_RDONLY)
+            if os.getuid() != 0:  # only in its owner's namespace may others enter a network
+                kernel.call("setns", fcntl.ioctl(network, _NS_GET_USERNS), 0)
+            kernel.call("setns", network, 0)
+            open_proxy("", _PROXY_PORT)  # that network has only a loopback, perhaps not yet up
+
+    def confine(self) -> list[str]:
+        rules = os.memfd_create("seccomp")
+        os.pwrite(rules, seccomp.program(seccomp.ALWAYS), 0)
+        argv = [self.plan.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        passed = {"--info-fd": self._tell, "--block-fd": self._hold, "--seccomp": rules}
+        for option, descriptor in passed.items():
+            os.set_inheritable(descriptor, True)
+            argv += [option, str(descriptor)]
+        return [*argv, *_mounts(self.plan), "--chdir", self.plan.workspace, "--", *self.plan.argv]
+
+
+def _mounts(plan: Plan) -> list[str]:
+    binds = dict.fromkeys(plan.readable, "--ro-bind") | dict.fromkeys(plan.writable, "--bind")
+    # A mount point cannot be renamed, so the home cannot be moved out from under its cover.
+    above = plan.home
+    while (above := os.path.dirname(above)) != "/":
+        if any(is_within(above, path) for path in plan.writable):
+            binds[above] = "--bind"
+    mounts = {"/tmp": ["--bind", plan.scratch]}
+    mounts |= {path: [option, path] for path, option in binds.items()}
+    mounts |= {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": ["--bind", plan.scratch]}
+    mounts[plan.home] = ["--tmpfs"]
+    argv = [word for path in sorted(mounts, key=len) for word in (*mounts[path], path)]
+    # These live in memory, where no cap would count what is written.
+    for path in {plan.home, "/dev", "/"} - binds.keys():
+        argv += ["--remount-ro", path]
+    return argv

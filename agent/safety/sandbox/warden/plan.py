@@ -1,0 +1,32 @@
+"""What the gateway tells a warden."""
+
+import marshal
+import sys
+from types import SimpleNamespace
+
+
+class Plan(SimpleNamespace):
+    kind: str
+    bubblewrap: str  # the program's path, if it is installed
+    argv: list[str]
+    environment: dict[str, str]
+    home: str  # hidden, but for the paths below that lie inside it
+    workspace: str
+    scratch: str  # the command's temporary folder, which the warden makes and removes
+    readable: list[str]
+    writable: list[str]
+    network: bool
+    max_memory: int  # bytes
+    max_processes: int
+    max_disk: int  # bytes
+
+    def encode(self) -> bytes:
+        return marshal.dumps(vars(self))
+
+    @classmethod
+    def receive(cls) -> "Plan":
+        return cls(**marshal.load(sys.stdin.buffer))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")

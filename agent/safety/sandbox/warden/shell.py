@@ -1,0 +1,57 @@
+"""Starting a command with no sandbox. Each kind of sandbox adds its own steps to these."""
+
+import os
+import signal
+import socket
+import sys
+
+from .plan import Plan
+
+CANNOT_START = 126
+
+
+class Shell:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.pid = 0
+        self.environment = plan.environment | {"TMPDIR": plan.scratch}
+        self.requests: list[int] = []  # descriptors on which the command asks for `answer`
+
+    def start(self) -> None:
+        """Fork the command, as the leader of a new session."""
+        self.pid = os.fork()
+        if self.pid:
+            return
+        try:
+            os.setsid()
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.chdir(self.plan.workspace)
+            for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(ignored_by_python, signal.SIG_DFL)
+            argv = self.confine()
+            os.execve(argv[0], argv, self.environment)
+        except OSError as error:
+            print(f"Cannot start the shell: {error.strerror}.", file=sys.stderr, flush=True)
+        finally:
+            os._exit(CANNOT_START)
+
+    def confine(self) -> list[str]:
+        """Runs in the new process, and returns the program that it becomes."""
+        return self.plan.argv
+
+    def answer(self) -> None:
+        """Deal with what arrived on `requests`."""
+
+    def use_proxy(self, port: int) -> None:
+        for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+            self.environment[name] = f"http://127.0.0.1:{port}"
+        self.environment["NODE_USE_ENV_PROXY"] = "1"
+
+
+def open_proxy(host: str, port: int) -> int:
+    """Listen, hand the socket to the gateway, and return its port."""
+    with socket.socket() as listener, socket.socket(fileno=os.dup(0)) as gateway:
+        listener.bind((host, port))
+        listener.listen()
+        socket.send_fds(gateway, [b"."], [listener.fileno()])
+        return int(listener.getsockname()[1])

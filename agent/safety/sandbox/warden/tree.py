@@ -1,0 +1,78 @@
+"""The processes that descend from the warden."""
+
+# ruff: noqa: PTH123, PTH208
+import contextlib
+import os
+import signal
+import sys
+import time
+
+from . import kernel
+
+_FIELDS = ("PPid", "Threads", "RssAnon", "RssShmem")
+
+
+class Tree:
+    def __init__(self) -> None:
+        self._strangers: set[int] = set()
+        self._exit_codes: dict[int, int] = {}
+        if sys.platform == "linux":
+            # Orphans become the warden's children, so none leaves the tree.
+            kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+
+    def processes(self) -> dict[int, dict[str, int]]:
+        """Each descendant's status. Only Linux tells."""
+        if sys.platform != "linux":
+            return {}
+        alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        self._strangers &= alive
+        statuses = {pid: status for pid in alive - self._strangers if (status := _status(pid))}
+        children: dict[int, list[int]] = {}
+        for pid, status in statuses.items():
+            children.setdefault(status["PPid"], []).append(pid)
+        ours = _descendants([os.getpid()], children)
+        # One whose parent died during the reading is neither, and is read again next time.
+        self._strangers.update(_descendants([0, *self._strangers], children))
+        return {pid: statuses[pid] for pid in ours}
+
+    def exit_code(self, pid: int) -> int | None:
+        self._reap(pid)
+        return self._exit_codes.get(pid)
+
+    def kill(self, leader: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+        while self._reap(leader):
+            self._strangers.clear()
+            for pid in self.processes():
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.001)
+
+    def _reap(self, wanted: int) -> bool:
+        """Collect the children that have ended, and say whether any is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == wanted:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self._exit_codes[wanted] = code if code >= 0 else 128 - code
+        except ChildProcessError:
+            return False
+        return True
+
+
+def _descendants(roots: list[int], children: dict[int, list[int]]) -> list[int]:
+    family = list(roots)
+    for pid in family:
+        family += children.pop(pid, ())
+    return family[len(roots) :]
+
+
+def _status(pid: int) -> dict[str, int] | None:
+    try:
+        with open(f"/proc/{pid}/status", "rb", buffering=0) as file:
+            text = file.read()
+    except OSError:
+        return None
+    found = {name: text.partition(f"\n{name}:".encode())[2].split(None, 1) for name in _FIELDS}
+    return {name: int(words[0]) if words else 0 for name, words in found.items()}

@@ -1,0 +1,58 @@
+"""The `terminal` tool: one shell command in the profile's sandbox."""
+
+import re
+
+from pydantic import Field
+
+from agent.safety.sandbox import Finished, Sandbox
+from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
+
+_RECEIVED_FILES = re.compile(r"\breceived\b")
+
+
+class TerminalArguments(Arguments):
+    command: str
+    timeout: float = Field(120, gt=0, description="Seconds")
+
+
+def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
+    async def terminal(arguments: TerminalArguments, context: ToolContext) -> Output:
+        finished = await sandbox.run(
+            context.profile,
+            arguments.command,
+            timeout=arguments.timeout,
+            role=context.identity.role,
+        )
+        return Output(
+            _report(finished),
+            failed=finished.timed_out or finished.exit_code != 0,
+            untrusted=finished.used_network or bool(_RECEIVED_FILES.search(arguments.command)),
+        )
+
+    def action(arguments: TerminalArguments, context: ToolContext) -> Action:
+        return Action(
+            Effect.IRREVERSIBLE,
+            operation="shell",
+            command=arguments.command,
+            unconfined=sandbox.unconfined(context.profile, context.identity.role),
+        )
+
+    return Tool(
+        name="terminal",
+        description=(
+            "Run a bash command in the workspace. Only its files last between calls: "
+            "not cd, variables, $TMPDIR or background processes."
+        ),
+        arguments=TerminalArguments,
+        handler=terminal,
+        action=action,
+    )
+
+
+def _report(finished: Finished) -> str:
+    text = finished.output.rstrip()
+    if finished.timed_out:
+        return f"{text}\n[Timed out, and was stopped.]".lstrip("\n")
+    if finished.exit_code:
+        return f"{text}\n[Exit code {finished.exit_code}]".lstrip("\n")
+    return text or "[No output]"
