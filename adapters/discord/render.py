@@ -11,6 +11,10 @@ from adapters.markup.split import split
 from adapters.markup.writer import ZERO_WIDTH_SPACE, Writer, code_span
 
 _LIMIT = 2000 - units(REPEAT_MARK)
+# In a link's label Discord shows escapes as they are, and refuses addresses and emoji.
+_UNFIT_LABEL = re.compile(
+    r"[\\*`~\[\]\n]|\|\||(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|://|[\u2600-\u2bff\U0001f000-\U0001faff]"
+)
 
 
 def render(markdown: str) -> list[Part]:
@@ -18,11 +22,14 @@ def render(markdown: str) -> list[Part]:
 
 
 def _supported(block: Block) -> Block:
-    if any(span.url.startswith("mailto:") for span in block.spans):
-        block = replace(block, spans=spell_out_links(block.spans, "mailto:"))
+    block = replace(block, spans=spell_out_links(block.spans, keep=_can_be_masked))
     if block.kind == "heading" and block.level > 3:
         return replace(block, kind="text", spans=bold(block.spans))
     return replace(block, kind="text") if block.kind == "rule" else block
+
+
+def _can_be_masked(label: str, url: str) -> bool:
+    return url.lower().startswith("http") and (label == url or not _UNFIT_LABEL.search(label))
 
 
 def _draw(blocks: Sequence[Block]) -> Part | None:

@@ -1,6 +1,6 @@
 """The flat model that Markdown is parsed into and that every platform draws from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -25,7 +25,10 @@ class Span(NamedTuple):
 
     @property
     def url(self) -> str:
-        return next((mark.url for mark in self.marks if mark.url), "")
+        for mark in self.marks:
+            if mark.url:
+                return mark.url
+        return ""
 
 
 Spans = tuple[Span, ...]
@@ -89,11 +92,14 @@ def bold(spans: Spans) -> Spans:
     return merged(Span(text, (BOLD, *(m for m in marks if m != BOLD))) for text, marks in spans)
 
 
-def spell_out_links(spans: Spans, scheme: str = "") -> Spans:
-    """Turn links, or those of one scheme, into their label followed by their address."""
+def spell_out_links(spans: Spans, keep: Callable[[str, str], bool] | None = None) -> Spans:
+    """Turn each link into its label followed by its address, unless `keep(label, url)`."""
+    if not any(mark.url for span in spans for mark in span.marks):
+        return spans
     spelled: list[Span] = []
-    for url, run in groupby(spans, key=lambda span: span.url):
-        if not url or not url.startswith(scheme):
+    for url, group in groupby(spans, key=lambda span: span.url):
+        run = list(group)
+        if not url or (keep and keep(text_of(run), url)):
             spelled += run
             continue
         label = [Span(text, tuple(m for m in marks if not m.url)) for text, marks in run]

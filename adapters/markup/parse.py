@@ -67,7 +67,7 @@ class _Reader:
         token = node.token
         match token.type:
             case "paragraph_open":
-                if spans := _spans(node.children[0].token):
+                if text_of(spans := _spans(node.children[0].token)).strip():
                     yield Block(spans)
             case "heading_open":
                 spans = _one_line(_spans(node.children[0].token))

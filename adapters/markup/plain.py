@@ -15,6 +15,8 @@ def laid_out(block: Block, quotes: int) -> Spans:
         return block.header + block.spans
     margin = "> " * quotes + " " * block.indent
     marker = "• " if block.marker in ("- ", "* ") else block.marker
+    if not margin and not marker:
+        return block.spans
     newline = "\n" + margin + " " * len(marker)
     spans = [Span(text.replace("\n", newline), marks) for text, marks in block.spans]
     return (Span(margin + marker), *spans)

@@ -1,6 +1,5 @@
 """Cutting blocks into messages. A cut is made before drawing, so it cannot break the markup."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby
 from unicodedata import category
@@ -46,11 +45,17 @@ def _runs(blocks: list[Block], fits: Fits) -> Iterator[list[Block]]:
 
 
 def _most(limit: int, fits: Callable[[int], bool]) -> int:
-    """The largest count that fits. Doubling first keeps the work in proportion to the result."""
-    low, high = 0, 1
+    """The largest count that fits, to within a hundredth. Each try draws a whole message."""
+    low, high = 0, 1  # doubling keeps the work in proportion to the result
     while high <= limit and fits(high):
         low, high = high, high * 2
-    return low + bisect_left(range(low + 1, min(high, limit + 1)), True, key=lambda n: not fits(n))
+    if high > limit > low and fits(limit):
+        return limit
+    high = min(high, limit + 1)
+    while high - low > 1 + low // 100:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return low
 
 
 def _cut(run: list[Block], block: Block, fits: Fits) -> tuple[Block, Block] | None:

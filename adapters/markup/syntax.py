@@ -102,7 +102,8 @@ class ChatMarkdown(MarkdownIt):
         self.inline.ruler.before("escape", "literal", _literal)
 
     def validateLink(self, url: str) -> bool:  # noqa: N802
-        return len(url) <= _MAX_URL and bool(_LINKABLE.match(url))
+        escaped_length = len(url) + 4 * sum(map(url.count, "&()"))
+        return escaped_length <= _MAX_URL and bool(_LINKABLE.match(url))
 
     def normalizeLinkText(self, link: str) -> str:  # noqa: N802
         return link

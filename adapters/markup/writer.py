@@ -10,13 +10,11 @@ from adapters.markup.blocks import Block, Mark, Span, text_of
 ZERO_WIDTH_SPACE = "\u200b"
 
 _DELIMITERS = {"bold": "**", "italic": "*", "strikethrough": "~~"}
-# A bare address is left alone, since a backslash in it would become part of the link.
-_SPECIAL = re.compile(
-    r"(?P<url>https?://[\w./?#%&=+:@,;~-]*[A-Za-z0-9/])"
-    r"|[\\*`~]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|\](?=[(:])"
-)
+_ADDRESS = re.compile(r"(https?://(?:[\w./?#%&=+:@,;~-]|\([\w.,%-]*\))+(?<![.,;:?~]))")
+_SPECIAL = re.compile(r"[\\*`~]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|\](?=[(:])")
 _OPENS_BLOCK = re.compile(
-    r"^( *(?:\d{1,9}(?=[.)](?: |$))|(?=>|#+(?: |$)|-#|[-+](?: |$)|[-=|:][-=|: ]*$)))", re.MULTILINE
+    r"^( *(?:\d{1,9}(?=[.)](?:\s|$))|(?=>|#+(?:\s|$)|-#|[-+](?:\s|$)|[-=|:][-=|: ]*$)))",
+    re.MULTILINE,
 )
 
 
@@ -78,10 +76,14 @@ class Writer(ABC):
         return "".join(written)
 
     def _text(self, spans: list[Span], block: Block) -> str:
-        text = _SPECIAL.sub(lambda match: match["url"] or "\\" + match[0], text_of(spans))
         if spans[0].url:
-            text = re.sub(r"\[|\](?![(:])", r"\\\g<0>", text)
-        return self.escape(text, block)
+            label = _SPECIAL.sub(r"\\\g<0>", text_of(spans))
+            return self.escape(re.sub(r"\[|\](?![(:])", r"\\\g<0>", label), block)
+        pieces = _ADDRESS.split(text_of(spans))
+        pieces[::2] = [self.escape(_SPECIAL.sub(r"\\\g<0>", text), block) for text in pieces[::2]]
+        # A backslash in a bare address would become part of the link, so brackets protect it.
+        pieces[1::2] = [f"<{url}>" if _SPECIAL.search(url) else url for url in pieces[1::2]]
+        return "".join(pieces)
 
     def _marked(self, mark: Mark, spans: list[Span], block: Block, depth: int) -> str:
         text = text_of(spans)

@@ -12,7 +12,7 @@ from adapters.markup.split import split
 from adapters.markup.tables import as_markdown
 from adapters.markup.writer import ZERO_WIDTH_SPACE, Writer, backticks_around, code_span
 
-_TEXT_LIMIT = 3999 - units(REPEAT_MARK)  # chat.update takes no more
+_TEXT_LIMIT = 3999 - units(REPEAT_MARK)  # chat.update takes no more, and it counts bytes
 _MARKDOWN_LIMIT = 11_000
 _MAX_BLOCKS = 45  # of 50, once Slack has expanded the Markdown; buttons need some too
 
@@ -30,7 +30,7 @@ def _draw(blocks: Sequence[Block]) -> Part | None:
     if _expanded(blocks) > _MAX_BLOCKS or sum(block.kind == "table" for block in blocks) > 1:
         return None  # a message may hold only one table
     text = html.escape(plain_text(blocks), quote=False)
-    if units(text) > _TEXT_LIMIT:
+    if len(text.encode()) > _TEXT_LIMIT:
         return None
     markdown = _SlackWriter().write(blocks)
     return Part(text, {"markdown": markdown}) if units(markdown) <= _MARKDOWN_LIMIT else None

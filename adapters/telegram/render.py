@@ -17,8 +17,7 @@ _MAX_URL_BYTES = 5000  # it refuses about 9.5 kB of entities, and each has its o
 
 # An address such as https://example.com/@name is matched so that it can be left alone.
 _MENTION = re.compile(
-    r"https?://(?:[a-z0-9-]+\.)+[a-z]{2,}/[\w./@%-]*|(?P<name>(?<![A-Za-z0-9])@(?:\w+|\Z))",
-    re.ASCII,
+    r"https?://(?:[a-z0-9-]+\.)+[a-z]{2,}/[\w./@%-]*|(?P<name>(?<!\w)@(?:[A-Za-z0-9_]+|\Z))"
 )
 
 
