@@ -13,15 +13,25 @@ from profiles.errors import HermesError
 
 T = TypeVar("T")
 
+_MAX_PROCESSES = 4
 _MAX_MEMORY = 2**30
 _START = "import sys; sys.path[:] = sys.argv[1:]; from agent.apart import _serve; _serve()"
 
 
-async def run_apart(work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T], bool]:
-    """What `work` yields within `seconds`, and whether it finished. Its HermesError is raised.
+class Apart:
+    def __init__(self) -> None:
+        self._slots = asyncio.Semaphore(_MAX_PROCESSES)
 
-    `work` must be picklable, and yield a bounded amount of what JSON can carry.
-    """
+    async def run(self, work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T], bool]:
+        """What `work` yields within `seconds`, and whether it finished. Its HermesError is raised.
+
+        `work` must be picklable, and yield a bounded amount of what JSON can carry.
+        """
+        async with self._slots:
+            return await _run(work, seconds)
+
+
+async def _run(work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T], bool]:
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-c", _START, *sys.path),

@@ -19,8 +19,11 @@ class Reach:
 
     def __init__(self, profile: Profile) -> None:
         self.workspace = _real(profile.workspace)
-        self._home = _real(profile.home.root)
-        self._private = (self._home, _real(profile.home.profiles), _real(profile.root))
+        home = profile.home
+        self._home = _real(home.root)
+        # Parts of the home may be links into someone's dotfiles; /proc holds our environment.
+        linkable = (home.profiles, profile.root, home.config, home.env_file, home.database)
+        self._private = [self._home, *map(_real, linkable), Path("/proc")]
         self._read_only = [_real(folder) for folder in profile.skill_folders]
         named = [path.expanduser().absolute() for path in profile.allowed_paths]
         # A folder under another is reached through that one, where a shell can make it a link.
@@ -35,7 +38,7 @@ class Reach:
         """The folder through which `path` is reached, if any."""
         if own := _holder([self.workspace, *self._read_only], path):
             return own
-        return None if _holder(list(self._private), path) else _holder(self._allowed, path)
+        return None if _holder(self._private, path) else _holder(self._allowed, path)
 
     def is_read_only(self, path: Path) -> bool:
         return self.root_of(path) in self._read_only

@@ -1,15 +1,18 @@
 """The file tools: read_file, write_file, patch and search_files."""
 
 import asyncio
+import io
 import re
-import threading
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
 from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from agent.apart import run_apart
+from agent.apart import Apart
 from agent.media.text import encoding_of, errors_for
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.tools.reading import Window, not_text, read
@@ -18,8 +21,8 @@ from profiles.errors import HermesError
 from profiles.workspace import INSTRUCTIONS, RECEIVED, Workspace
 
 SEARCH_SECONDS = 10.0
-_MAX_PATCHED_BYTES = 10 * 2**20
-_NEWLINE = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+_MAX_PATCHED_BYTES = 5 * 2**20
+_NEWLINE = re.compile(r"\r\n?|\n")
 
 
 class ReadFile(Arguments):
@@ -50,27 +53,28 @@ class SearchFiles(Arguments):
 
 
 def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
-    patching = threading.Lock()  # two patches of one file must not undo each other
+    # One change at a time in a profile, so that none undoes another or slips past the limit.
+    changing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+    apart = Apart()
 
     async def write_file(arguments: WriteFile, context: ToolContext) -> str:
         workspace = Workspace(context.profile, max_workspace_bytes)
         data = arguments.content.encode(errors="replace")
-        await asyncio.to_thread(workspace.write_bytes, arguments.path, data)
+        async with changing[context.profile.name]:
+            await asyncio.to_thread(workspace.write_bytes, arguments.path, data)
         return f"Wrote {len(data):,} bytes to {arguments.path}."
 
     async def patch(arguments: Patch, context: ToolContext) -> str:
-        def run() -> str:
-            with patching:
-                return _patch(Workspace(context.profile, max_workspace_bytes), arguments)
-
-        return await asyncio.to_thread(run)
+        workspace = Workspace(context.profile, max_workspace_bytes)
+        async with changing[context.profile.name]:
+            return await asyncio.to_thread(_patch, workspace, arguments)
 
     return [
         Tool(
             name="read_file",
             description="Read a text or PDF file. Relative paths start in your workspace.",
             arguments=ReadFile,
-            handler=_read_file,
+            handler=partial(_read_file, apart),
             action=Action(Effect.READ),
         ),
         Tool(
@@ -91,7 +95,7 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
             name="search_files",
             description="Find lines by regex, or with target=files, names by glob (* lists all).",
             arguments=SearchFiles,
-            handler=_search_files,
+            handler=partial(_search_files, apart),
             action=Action(Effect.READ),
         ),
     ]
@@ -102,20 +106,20 @@ def _writing(arguments: WriteFile | Patch, context: ToolContext) -> Action:
     return Action(Effect.WRITE, "write", lasting=lasting)
 
 
-async def _read_file(arguments: ReadFile, context: ToolContext) -> Output:
+async def _read_file(apart: Apart, arguments: ReadFile, context: ToolContext) -> Output:
     offset, limit, column = arguments.offset or 1, arguments.limit or None, arguments.column or 1
     if min(offset, limit or 1, column) < 1:
         raise HermesError("offset, limit and column count from 1, and cannot be negative.")
     workspace = Workspace(context.profile)
     untrusted = await asyncio.to_thread(workspace.is_within, arguments.path, RECEIVED)
-    text = await read(workspace, arguments.path, Window(offset, limit, column))
+    text = await read(workspace, arguments.path, Window(offset, limit, column), apart)
     return Output(text, untrusted=untrusted)
 
 
-async def _search_files(arguments: SearchFiles, context: ToolContext) -> Output:
+async def _search_files(apart: Apart, arguments: SearchFiles, context: ToolContext) -> Output:
     names, glob = arguments.target == "files", arguments.file_glob or ""
     work = partial(search, context.profile, arguments.pattern, arguments.path, names, glob)
-    found, finished = await run_apart(work, SEARCH_SECONDS)
+    found, finished = await apart.run(work, SEARCH_SECONDS)
     lines = [line for line, _ in found]
     if not finished:
         lines.append("[The search was cut short. Simplify the pattern, or narrow the path.]")
@@ -149,10 +153,9 @@ def _patch(workspace: Workspace, patch: Patch) -> str:
 
 
 def _replace(text: str, patch: Patch) -> tuple[str, int]:
-    """Any line ending matches any other, and new lines end as the one that they replace does."""
-    old = re.compile(_NEWLINE.join(map(re.escape, re.split(_NEWLINE, patch.old_string))))
-    count = old.subn("", text)[1]
-    if not count:
+    """Any line ending matches any other, and new lines end as the ones that they replace do."""
+    plain, old, new = map(_plain, (text, patch.old_string, patch.new_string))
+    if not (count := plain.count(old)):
         raise HermesError(
             f"old_string is not in {patch.path}. Read the file, and copy the text exactly."
         )
@@ -161,14 +164,20 @@ def _replace(text: str, patch: Patch) -> tuple[str, int]:
             f"old_string is in {patch.path} {count} times. "
             "Add the text around the one you mean, or set replace_all."
         )
-    if count * (len(patch.new_string) - len(patch.old_string)) > _MAX_PATCHED_BYTES:
+    if count * (len(new) - len(old)) > _MAX_PATCHED_BYTES:
         raise HermesError(f"That would make {patch.path} too large. Replace less.")
-    new_lines = re.split(_NEWLINE, patch.new_string)
-    newline = re.compile(_NEWLINE)
-    first = newline.search(text)
+    # Where `plain` lost a character, to find its positions in `text`.
+    shortened = array("q", (crlf.start() - n for n, crlf in enumerate(re.finditer("\r\n", text))))
+    first_ending = _NEWLINE.search(text)
+    result, copied, found = io.StringIO(newline=""), 0, -len(old)
+    for _ in range(count):
+        found = plain.index(old, found + len(old))
+        start, end = (at + bisect_left(shortened, at) for at in (found, found + len(old)))
+        ending = _NEWLINE.search(text, start, end) or first_ending
+        result.write(text[copied:start] + new.replace("\n", ending[0] if ending else "\n"))
+        copied = end
+    return result.getvalue() + text[copied:], count
 
-    def replacement(match: re.Match[str]) -> str:
-        ending = newline.search(match[0]) or first
-        return (ending[0] if ending else "\n").join(new_lines)
 
-    return old.sub(replacement, text), count
+def _plain(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TextIO
 
-from agent.apart import run_apart
+from agent.apart import Apart
 from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
 from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
@@ -29,12 +29,12 @@ class Window:
     column: int  # where to start in the first one, which may be too long for one answer
 
 
-async def read(workspace: Workspace, path: str, window: Window) -> str:
+async def read(workspace: Workspace, path: str, window: Window, apart: Apart) -> str:
     if (text := await asyncio.to_thread(_read_text, workspace, path, window)) is not None:
         return text
     data = await asyncio.to_thread(workspace.read_bytes, path, _MAX_PDF_BYTES)
     work = partial(page_texts, data, window.offset, window.column + MAX_CHARACTERS)
-    pages, finished = await run_apart(work, _PDF_SECONDS)
+    pages, finished = await apart.run(work, _PDF_SECONDS)
     if not finished:
         pages.append("[This page takes too long to read. Try a later offset.]")
     if not pages:

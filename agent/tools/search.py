@@ -13,6 +13,7 @@ from profiles.profile import Profile
 from profiles.workspace import RECEIVED, Workspace
 
 MAX_RESULTS = 100
+_MAX_CHARACTERS = 20_000
 _EXCERPT = 160
 _SKIPPED = (".git", ".hg", ".venv", "__pycache__", "node_modules")
 
@@ -26,7 +27,7 @@ def search(profile: Profile, pattern: str, path: str, names: bool, glob: str) ->
     regex = None if names else _compile(pattern)
     if names and not set(pattern) & set("*?[{"):
         pattern = f"*{pattern}*"
-    left = MAX_RESULTS
+    results = characters = 0
     for entry in workspace.walk(path, _SKIPPED):
         if entry.is_folder:
             continue
@@ -36,10 +37,11 @@ def search(profile: Profile, pattern: str, path: str, names: bool, glob: str) ->
             continue
         lines = _lines(workspace, entry.path, regex) if regex else [f" ({entry.size:,} bytes)"]
         for line in lines:
-            if not left:
-                yield f"[Only the first {MAX_RESULTS} are shown. Narrow the search.]", False
+            characters += len(name + line)
+            if results == MAX_RESULTS or characters > _MAX_CHARACTERS:
+                yield f"[Only the first {results} are shown. Narrow the search.]", False
                 return
-            left -= 1
+            results += 1
             yield presentable(name + line), workspace.is_within(name, RECEIVED)
 
 

@@ -93,6 +93,14 @@ def test_an_allowed_folder_inside_another_cannot_be_turned_into_a_way_out(profil
     assert "outside" in refusal(workspace.read_bytes, f"{tmp_path}/open/inner/key", 9)
 
 
+def test_secrets_linked_into_an_allowed_folder_stay_closed(profile, tmp_path):
+    profile.home.env_file.rename(tmp_path / "dotfile")
+    profile.home.env_file.symlink_to(tmp_path / "dotfile")
+    workspace = Workspace(Profile("ann", profile.home, (tmp_path,)))
+    assert "outside" in refusal(workspace.read_bytes, f"{tmp_path}/dotfile", 9)
+    assert "outside" in refusal(workspace.write_bytes, f"{tmp_path}/dotfile", b"x")
+
+
 def test_skills_are_read_only(profile):
     for folder in profile.skill_folders:
         write_text(folder / "s/SKILL.md", "skill")

@@ -1,9 +1,12 @@
+import asyncio
 import dataclasses
 import json
 import random
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agent.tool import Action, Effect
 from agent.tools import files
@@ -13,7 +16,10 @@ from profiles.errors import HermesError
 from tests.agent.contexts import call, tool_context
 from tests.agent.media.samples import OGG, pdf, picture
 
-TOOLS = {tool.name: tool for tool in files.file_tools(2**20)}
+
+@pytest.fixture
+def tools():
+    return {tool.name: tool for tool in files.file_tools(2**20)}
 
 
 @pytest.fixture
@@ -33,12 +39,12 @@ def put(context):
 
 
 @pytest.fixture
-def use(context):
-    return lambda name, **arguments: call(TOOLS[name], context, **arguments)
+def use(tools, context):
+    return lambda name, **arguments: call(tools[name], context, **arguments)
 
 
-def test_the_schemas_are_small():
-    schemas = json.dumps([dataclasses.asdict(tool.schema()) for tool in TOOLS.values()])
+def test_the_schemas_are_small(tools):
+    schemas = json.dumps([dataclasses.asdict(tool.schema()) for tool in tools.values()])
     assert len(schemas) < 1500
     assert '"mode"' not in schemas
 
@@ -67,6 +73,24 @@ async def test_text_is_read_and_patched_as_it_was_saved(use, put, encoding, word
     assert (await use("read_file", path="a")).text.startswith(f"{words}\none\ntwo\n")
     await use("patch", path="a", old_string="one\ntwo", new_string="1\n\\2\n3", mode="replace")
     assert file.read_bytes() == f"{words}\n1\n\\2\n3\n".replace("\n", ending).encode(encoding)
+
+
+@given(
+    st.text("ab\n"), st.text("ab\n", min_size=1, max_size=3), st.sampled_from(["\n", "\r\n", "\r"])
+)
+def test_a_patch_is_a_plain_replacement_under_any_line_ending(text, old, ending):
+    text = f"\n{text}{old}"
+    patch = files.Patch(path="a", old_string=old, new_string="x\ny", replace_all=True)
+    expected = text.replace(old, "x\ny").replace("\n", ending), text.count(old)
+    assert files._replace(text.replace("\n", ending), patch) == expected
+
+
+async def test_patches_made_at_once_all_hold(use, put):
+    file = put("a", "abcdef")
+    await asyncio.gather(
+        *(use("patch", path="a", old_string=old, new_string=old.upper()) for old in "abcdef")
+    )
+    assert file.read_text() == "ABCDEF"
 
 
 async def test_a_patch_leaves_mixed_endings_and_stray_bytes_alone(use, put):
@@ -152,12 +176,12 @@ async def test_an_unreadable_pdf_says_why(use, put, data, said):
         await use("read_file", path="a.pdf")
 
 
-def test_writing_the_instructions_is_lasting_however_they_are_named(context):
+def test_writing_the_instructions_is_lasting_however_they_are_named(tools, context):
     workspace = context.profile.workspace
     (workspace / "alias").symlink_to("AGENTS.md")
 
     def action(path):
-        tool = TOOLS["write_file"]
+        tool = tools["write_file"]
         return tool.action_of(tool.arguments(path=path, content=""), context)
 
     for path in ("AGENTS.md", "~/x/../agents.md", "alias", f"{workspace}/AGENTS.md"):
