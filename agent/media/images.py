@@ -1,0 +1,53 @@
+"""Shrinking a picture to what every vision model takes, since it is sent again with each turn."""
+
+import base64
+import io
+from typing import TYPE_CHECKING
+
+from agent.messages import Image
+from profiles.errors import HermesError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
+MAX_SIDE = 1568
+MAX_BYTES = 500_000
+BROKEN = "That image is damaged, or in a format I cannot read. Send it as a photo, JPEG or PNG."
+
+_MAX_PIXELS = 40_000_000
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+_HUGE = "That image has too many pixels. Send a smaller copy."
+
+
+def shrink(data: bytes) -> Image:
+    """An upright JPEG with no metadata. It blocks."""
+    picture = _open(data)
+    while True:
+        picture.save(file := io.BytesIO(), "JPEG", quality=85)
+        if file.tell() <= MAX_BYTES:
+            return Image("image/jpeg", base64.b64encode(file.getvalue()).decode())
+        picture.thumbnail((side := max(picture.size) * 0.85, side))
+
+
+def _open(data: bytes) -> "Picture":
+    from PIL import Image as Pillow
+    from PIL import ImageOps
+
+    picture: Picture
+    try:
+        picture = Pillow.open(io.BytesIO(data), formats=_FORMATS)
+        picture.draft(None, (MAX_SIDE, MAX_SIDE))  # a JPEG can be decoded at a smaller size
+        if picture.width * picture.height > _MAX_PIXELS:
+            raise Pillow.DecompressionBombError
+        if picture.mode.startswith("I"):  # 16 bits a pixel, which a conversion would clip
+            picture = picture.convert("I").point(lambda value: value / 256)
+        picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+        picture.thumbnail((MAX_SIDE, MAX_SIDE))
+        picture = ImageOps.exif_transpose(picture)
+    except Pillow.DecompressionBombError:
+        raise HermesError(_HUGE) from None
+    except Exception as error:  # the boundary of decoders that fail in many ways on bad input
+        raise HermesError(BROKEN) from error
+    page = Pillow.new("RGB", picture.size, "white")
+    page.paste(picture, mask=picture if picture.mode == "RGBA" else None)
+    return page

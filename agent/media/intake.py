@@ -1,0 +1,98 @@
+"""Takes in a file that someone sent: saves it, and says what the model is to be told."""
+
+import asyncio
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from agent.media.images import BROKEN, shrink
+from agent.media.kinds import format_of
+from agent.media.text import SAMPLE_BYTES, encoding_of
+from agent.media.transcription import Transcriber
+from agent.messages import Image
+from profiles.errors import HermesError
+from profiles.profile import Profile
+from profiles.settings.media import TranscriptionSettings
+from profiles.workspace import RECEIVED, NoSuchFile, Workspace
+
+_MAX_TRANSCRIPT = 20_000
+_PHOTO_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    text: str
+    image: Image | None = None
+    untrusted: bool = True
+
+
+class Intake:
+    def __init__(self, transcription: TranscriptionSettings, max_workspace_bytes: int) -> None:
+        self._transcriber = Transcriber(transcription)
+        self._max_workspace_bytes = max_workspace_bytes
+        self._shrinking = asyncio.Semaphore(2)  # a decoded picture can take hundreds of MB
+
+    async def take(
+        self, profile: Profile, *, name: str, media_type: str, data: bytes, voice: bool, key: str
+    ) -> Taken:
+        """Raises HermesError, worded for the sender. The same `key` and data give the same path."""
+        found = format_of(data)
+        kind, suffix = (found.kind, found.suffix) if found else (None, "")
+
+        async def save(name: str, suffix: str, data: bytes) -> str:
+            workspace = Workspace(profile, self._max_workspace_bytes)
+            return await asyncio.to_thread(_save, workspace, name, suffix, data, key)
+
+        async def shortened(transcript: str) -> str:
+            if len(transcript) <= _MAX_TRANSCRIPT:
+                return transcript
+            path = await save("transcript", ".txt", transcript.encode())
+            return f"{transcript[:_MAX_TRANSCRIPT]}\n[Cut short. The whole of it is in {path}.]"
+
+        if voice:
+            words = await shortened(await self._transcriber.transcribe(data, suffix or ".ogg"))
+            return Taken(f"[Voice note, transcribed]\n{words}", untrusted=False)
+        if kind == "image":
+            async with self._shrinking:
+                image = await asyncio.to_thread(shrink, data)
+            return Taken(f"[Image, saved as {await save(name, suffix, data)}]", image)
+        # MP4 and WebM hold sound alone as often as film, and only the sender's app says which.
+        if kind == "audio" or (kind == "video" and media_type.startswith("audio/")):
+            path = await save(name, suffix, data)
+            try:
+                words = await shortened(await self._transcriber.transcribe(data, suffix))
+            except HermesError as error:
+                raise HermesError(f"{error} The file is saved as {path}.") from error
+            return Taken(f"[Audio, saved as {path} and transcribed]\n{words}")
+        encoding = await asyncio.to_thread(encoding_of, data[:SAMPLE_BYTES])
+        readable = kind == "pdf" or encoding is not None
+        if not readable and not kind and media_type in _PHOTO_TYPES:
+            raise HermesError(BROKEN)
+        advice = "Use read_file to read it." if readable else "read_file cannot read this kind."
+        path = await save(name, suffix, data)
+        return Taken(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
+
+    async def close(self) -> None:
+        await self._transcriber.close()
+
+
+def _save(workspace: Workspace, name: str, suffix: str, data: bytes, key: str) -> str:
+    mark = hashlib.sha256(key.encode(errors="replace") + data).hexdigest()[:8]
+    stem, own_suffix = _safe_name(name)
+    path = f"{RECEIVED}/{stem}-{mark}{own_suffix or suffix}"
+    try:
+        with workspace.open(path):
+            pass  # saved before a crash, and perhaps edited since
+    except NoSuchFile:
+        workspace.write_bytes(path, data)
+    return path
+
+
+def _safe_name(name: str) -> tuple[str, str]:
+    """A stem and a suffix that mean nothing to a shell, a path or a prompt."""
+    name = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
+    suffix = found[0] if (found := re.search(r"(\.tar)?\.[A-Za-z0-9]{1,10}\Z", name)) else ""
+    kept = (c if unicodedata.category(c)[0] in "LMN" or c in "-." else " " for c in name)
+    stem = "_".join("".join(kept).removesuffix(suffix).split())
+    return stem.encode()[:100].decode(errors="ignore").strip("-._") or "file", suffix

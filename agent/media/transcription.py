@@ -1,0 +1,154 @@
+"""Speech to text, by an OpenAI-compatible endpoint or on this machine."""
+
+import asyncio
+import importlib
+import io
+import logging
+import threading
+from typing import Any
+
+from profiles.errors import HermesError
+from profiles.settings.media import TranscriptionSettings
+
+log = logging.getLogger(__name__)
+
+_MAX_LOCAL_MINUTES = 30  # faster-whisper holds the whole decoded recording in memory
+_UNREADABLE = "it is damaged, or in a format that cannot be read"
+
+
+class Transcriber:
+    def __init__(self, settings: TranscriptionSettings) -> None:
+        self._settings = settings
+        self._endpoint = _Endpoint(settings)
+        self._whisper = _Whisper(settings)
+
+    async def transcribe(self, data: bytes, suffix: str) -> str:
+        if not (self._settings.local or self._settings.base_url):
+            raise _failure("transcription is not set up", "set transcription.base_url")
+        engine = self._whisper if self._settings.local else self._endpoint
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                text = await engine.transcribe(data, suffix)
+        except TimeoutError:
+            raise _failure("it took too long", "raise transcription.timeout") from None
+        if not text.strip():
+            raise _failure("I heard no words in it")
+        return text.strip().encode(errors="replace").decode()
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+
+class _Endpoint:
+    def __init__(self, settings: TranscriptionSettings) -> None:
+        self._settings = settings
+        self._key = (settings.api_key and settings.api_key.get_secret_value()) or "none"
+        self._building = asyncio.Lock()
+        self._client: Any = None
+
+    async def transcribe(self, data: bytes, suffix: str) -> str:
+        async with self._building:
+            self._client = self._client or await asyncio.to_thread(self._build)
+        import openai
+
+        # The SDK takes further headers from the environment, which were meant for other programs.
+        foreign = set(self._client.default_headers) - {"Accept", "Content-Type", "User-Agent"}
+        headers = dict.fromkeys(foreign, openai.omit) | {"Authorization": f"Bearer {self._key}"}
+        try:
+            reply = await self._client.audio.transcriptions.create(
+                file=(f"recording{suffix}", data),  # servers judge the format by this name
+                model=self._settings.model or "whisper-1",
+                language=self._settings.language or openai.omit,
+                extra_headers=headers,
+            )
+        except openai.APIStatusError as error:
+            raise _refusal(error.status_code) from None  # its text may quote the key
+        except (openai.APIError, ValueError):
+            reply = None
+        if not isinstance(text := getattr(reply, "text", None), str):
+            raise _failure("no transcription service answered", "check transcription.base_url")
+        return text
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+
+    def _build(self) -> Any:
+        import openai
+
+        client = openai.AsyncOpenAI(base_url=self._settings.base_url, api_key=self._key)
+        _ = client.audio.transcriptions  # the first use imports it, which is slow
+        return client
+
+
+class _Whisper:
+    def __init__(self, settings: TranscriptionSettings) -> None:
+        self._settings = settings
+        self._queue = asyncio.Lock()  # so that waiting recordings hold no thread
+        self._running = threading.Lock()  # an abandoned one may still be at work
+        self._model: Any = None
+
+    async def transcribe(self, data: bytes, suffix: str) -> str:
+        abandoned = threading.Event()
+        try:
+            async with self._queue:
+                return await asyncio.to_thread(self._run, data, abandoned)
+        finally:
+            abandoned.set()
+
+    def _run(self, data: bytes, abandoned: threading.Event) -> str:
+        if not self._running.acquire(timeout=self._settings.timeout):
+            raise TimeoutError
+        try:
+            self._model = self._model or self._load()
+            _check_length(data)
+            segments, _ = self._model.transcribe(
+                io.BytesIO(data), language=self._settings.language, vad_filter=True
+            )
+            text = ""
+            while not abandoned.is_set() and (segment := next(segments, None)):
+                text += segment.text
+            return text
+        except HermesError:
+            raise
+        except Exception as error:  # the boundary of decoders that fail in many ways on bad input
+            log.warning("faster-whisper failed on a recording: %r", error)
+            raise _failure(_UNREADABLE) from error
+        finally:
+            self._running.release()
+
+    def _load(self) -> Any:
+        try:
+            from faster_whisper import WhisperModel
+
+            return WhisperModel(self._settings.model or "base", device="cpu", compute_type="int8")
+        except ImportError:
+            remedy = "install hermes-gateway[voice]"
+            raise _failure("faster-whisper is not installed", remedy) from None
+        except Exception as error:  # the boundary of a download and a native loader
+            log.warning("faster-whisper could not load its model: %r", error)
+            raise _failure("the model did not load", "check transcription.model") from error
+
+
+def _check_length(data: bytes) -> None:
+    seconds = 0
+    with importlib.import_module("av").open(io.BytesIO(data), metadata_errors="ignore") as file:
+        for frame in file.decode(audio=0):
+            if (seconds := seconds + frame.samples / frame.sample_rate) > _MAX_LOCAL_MINUTES * 60:
+                raise _failure(f"it is longer than {_MAX_LOCAL_MINUTES} minutes")
+
+
+def _refusal(status: int) -> HermesError:
+    if status in (401, 403):
+        return _failure("the service refused the key", "check transcription.api_key")
+    if status == 413:
+        return _failure("it is too large for the service")
+    if status == 429 or status >= 500:
+        return _failure(f"the service is busy, down or out of credit (HTTP {status})")
+    remedy = "check transcription.model and transcription.base_url"
+    return _failure(f"the service refused it (HTTP {status})", remedy)
+
+
+def _failure(cause: str, owners_remedy: str = "") -> HermesError:
+    remedy = f"ask the owner to {owners_remedy}" if owners_remedy else "send another recording"
+    return HermesError(f"I could not transcribe that: {cause}. Type your message, or {remedy}.")
