@@ -1,0 +1,160 @@
+"""Hands each channel's messages to the gateway in order: the missed ones, then the live ones.
+
+A channel's mark is the `ts` up to which all of it has been committed, replies included. After it
+come the threads in which the bot last took part. Channels without a mark are read from FLOOR.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+
+from adapters.base import Host, Unavailable
+from adapters.slack import decode
+from adapters.slack.api import Bot, Json
+from adapters.slack.decode import moment
+from adapters.slack.directory import Directory
+from adapters.slack.errors import CHAT_GONE, MissingScope, Refused
+from adapters.slack.history import History
+from profiles.clock import Clock
+
+FLOOR = "floor"
+THREADS_KEPT = 25
+BATCH = 100
+RETRY_SECONDS = 2
+TURN_SECONDS = 1
+
+
+@dataclass
+class Channel:
+    id: str
+    mark: str
+    threads: list[str]  # the most recently used last
+    waiting: dict[str, Json] = field(default_factory=dict)  # by ts
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    backfilled: bool = False
+    has_gap: bool = False  # then the mark stays put, for a later connection to fill it
+
+
+class Intake:
+    """One connection's worth: the next starts again from the committed marks."""
+
+    def __init__(
+        self,
+        host: Host,
+        marks: Mapping[str, str],
+        bot: Bot,
+        history: History,
+        directory: Directory,
+        clock: Clock,
+    ) -> None:
+        self._host = host
+        self._marks = dict(marks)
+        self._floor = marks[FLOOR]
+        self._bot = bot
+        self._history = history
+        self._directory = directory
+        self._clock = clock
+        self._channels: dict[str, Channel] = {}
+
+    async def catch_up(self) -> None:
+        """Backfill every channel, the most recently used first."""
+        marked = [self._channel(name) for name in self._marks if name != FLOOR]
+        # A channel that is missing from the list below will be younger than all of these.
+        floor = max([self._floor, *(channel.mark for channel in marked)], key=moment)
+        names, complete = await self._list_channels()
+        if not complete:
+            names |= {channel.id for channel in marked}
+        behind = sorted(map(self._channel, names), key=lambda c: moment(c.mark), reverse=True)
+        while behind := [channel for channel in behind if not await self._flush(channel)]:
+            await self._clock.sleep(RETRY_SECONDS)
+        if complete and floor != self._floor:
+            await self._host.receive([], {FLOOR: floor})
+
+    async def take(self, raw: Json) -> None:
+        """Return once a live message is committed. Its channel's backfill jumps the queue."""
+        if not decode.is_spoken(raw) or (self._bot.wrote(raw) and not decode.thread_of(raw)):
+            return
+        channel = self._channel(raw["channel"])
+        channel.waiting.setdefault(raw["ts"], raw)
+        while not await self._flush(channel):
+            await self._clock.sleep(RETRY_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def in_turn(self, name: str) -> AsyncIterator[None]:
+        """Keep a command in order with messages, unless they are slow: history does not hold it."""
+        async with contextlib.AsyncExitStack() as held:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(TURN_SECONDS):
+                    await held.enter_async_context(self._channel(name).lock)
+            yield
+
+    def _channel(self, name: str) -> Channel:
+        if name not in self._channels:
+            mark, *threads = self._marks.get(name, self._floor).split()
+            self._channels[name] = Channel(name, mark, threads)
+        return self._channels[name]
+
+    async def _list_channels(self) -> tuple[set[str], bool]:
+        while True:
+            with contextlib.suppress(Unavailable):
+                return await self._history.channels(self._host)
+            await self._clock.sleep(RETRY_SECONDS)
+
+    async def _flush(self, channel: Channel) -> bool:
+        """Commit all that the channel has for us. False if its history is out of reach for now."""
+        async with channel.lock:
+            if not channel.backfilled:
+                try:
+                    await self._backfill(channel)
+                except Unavailable:
+                    return False
+            while channel.waiting or channel.id not in self._marks:
+                await self._commit(channel)
+            return True
+
+    async def _backfill(self, channel: Channel) -> None:
+        try:
+            missed = await self._history.since(channel.id, channel.mark, channel.threads, self._bot)
+            channel.waiting = {raw["ts"]: raw for raw in missed} | channel.waiting
+        except Refused as error:
+            channel.has_gap = True
+            if isinstance(error, MissingScope):
+                await self._host.warn(str(error))
+            elif error.code not in CHAT_GONE:
+                await self._host.warn(
+                    f"Slack does not show the history of {channel.id} ({error.code}), so messages "
+                    "missed there go unanswered. Check the app's access to that channel."
+                )
+        channel.backfilled = True
+
+    async def _commit(self, channel: Channel) -> None:
+        """Messages leave `waiting` only once committed, so none can be passed over."""
+        batch = _oldest(channel)
+        heard = [raw for raw in batch if not self._bot.wrote(raw)]
+        wanted = {key for raw in heard for key in (channel.id, *decode.named_ids(raw))}
+        names = await self._directory.names(wanted)
+        if _oldest(channel)[: len(batch)] != batch:
+            return  # an earlier message has come in meanwhile, and goes first
+        events = []
+        for raw in batch:
+            event = decode.message(channel.id, raw, self._bot, names, self._host.commands)
+            if event:
+                events.append(event)
+            takes_part = self._bot.wrote(raw) or (event and (event.addressed or event.private))
+            if takes_part and (thread := decode.thread_of(raw)):
+                others = [other for other in channel.threads if other != thread]
+                channel.threads = [*others, thread][-THREADS_KEPT:]
+        mark = channel.mark
+        if batch and not channel.has_gap:
+            mark = max(mark, batch[-1]["ts"], key=moment)
+        note = " ".join([mark, *channel.threads])
+        await self._host.receive(events, {channel.id: note})
+        channel.mark, self._marks[channel.id] = mark, note
+        for raw in batch:
+            del channel.waiting[raw["ts"]]
+
+
+def _oldest(channel: Channel) -> list[Json]:
+    # Slack writes every ts with the same number of digits, so they sort as text.
+    return [channel.waiting[ts] for ts in sorted(channel.waiting)[:BATCH]]

@@ -1,0 +1,217 @@
+"""Slack as the gateway sees it."""
+
+import contextlib
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+
+from adapters.base import (
+    REPEAT_MARK,
+    Acknowledged,
+    Attachment,
+    Capabilities,
+    Host,
+    Message,
+    Misconfigured,
+    Outgoing,
+    Part,
+    Platform,
+    Quote,
+    RetryLater,
+    SendOutcome,
+)
+from adapters.slack import decode, errors, files, outbound
+from adapters.slack.api import Api, Json
+from adapters.slack.directory import Directory
+from adapters.slack.errors import NotDone, Refused
+from adapters.slack.receiver import Receiver
+from adapters.slack.render import render
+from profiles.clock import Clock
+from profiles.content import File
+from profiles.errors import HermesError
+from profiles.identity import Address
+from profiles.settings.platforms import SlackSettings
+
+FIND_SECONDS = 86_400  # how far before a send to look, since our clock is not Slack's
+FIND_FILE_SECONDS = 60  # less for a file, which an older namesake could be taken for
+
+
+class Slack(Platform):
+    name = "slack"
+    capabilities = Capabilities(
+        hint="You are on Slack, which shows Markdown, including tables and code blocks.",
+        sends_per_second=20,
+        chat_sends_per_second=1,
+        group_sends_per_second=1,
+        max_upload_bytes=files.MAX_UPLOAD_BYTES,
+        max_download_bytes=files.MAX_DOWNLOAD_BYTES,
+        stall_seconds=45,
+        typing_seconds=60,
+    )
+
+    def __init__(self, settings: SlackSettings, clock: Clock) -> None:
+        self._api = Api(settings)
+        self._directory = Directory(self._api, clock)
+        self._receiver = Receiver(self._api, self._directory, clock)
+
+    async def listen(self, host: Host) -> None:
+        await self._receiver.run(host)
+
+    def render(self, markdown: str) -> list[Part]:
+        return render(markdown)
+
+    async def send(self, outgoing: Outgoing) -> SendOutcome:
+        if outgoing.file:
+            return await _attempt(self._share(outgoing, outgoing.file))
+        forms = outbound.forms(outgoing.part, outgoing.buttons, outgoing.possible_repeat)
+        return await _attempt(self._post(outgoing.address, forms, outbound.metadata(outgoing.key)))
+
+    async def post_preview(self, address: Address, part: Part) -> SendOutcome:
+        return await _attempt(self._post(address, outbound.forms(part), None))
+
+    async def edit(self, address: Address, message_id: str, part: Part) -> SendOutcome:
+        forms = outbound.update_forms(part)
+        return await _attempt(self._write("chat.update", address.chat, forms, ts=message_id))
+
+    async def delete(self, address: Address, message_id: str) -> SendOutcome:
+        try:
+            await self._write("chat.delete", address.chat, [{}], ts=message_id)
+        except HermesError as error:
+            if not (isinstance(error, Refused) and error.code == "message_not_found"):
+                return errors.outcome(error)
+        return Acknowledged(message_id)
+
+    async def typing(self, address: Address) -> RetryLater | None:
+        """Slack shows a bot's status only in a thread."""
+        if not address.thread:
+            return None
+        try:
+            await self._api.call(
+                "assistant.threads.setStatus",
+                channel_id=address.chat,
+                thread_ts=address.thread,
+                status="is working…",
+            )
+        except HermesError as error:
+            if isinstance(error, NotDone) and error.after:
+                return RetryLater(str(error), error.after)
+        return None
+
+    async def find(self, outgoing: Outgoing, since: float, after: str) -> Acknowledged | None:
+        oldest = f"{max(since - (FIND_FILE_SECONDS if outgoing.file else FIND_SECONDS), 0):.6f}"
+        if after[:1].isdecimal():  # else it is a file's id
+            oldest = max(oldest, after, key=decode.moment)
+        try:
+            bot = await self._api.bot()
+            own = [raw async for raw in self._after(outgoing.address, oldest) if bot.wrote(raw)]
+        except Refused as error:
+            if error.code in errors.CHAT_GONE:
+                return None
+            raise Misconfigured(str(error)) from None
+        for raw in sorted(own, key=lambda raw: decode.moment(raw["ts"]), reverse=True):
+            if outgoing.file and any(file["id"] == after for file in raw.get("files", ())):
+                break
+            if found := outbound.sent_id(raw, outgoing):
+                return Acknowledged(found)
+        return None
+
+    async def earlier(self, message: Message, limit: int) -> Sequence[Quote]:
+        chat, thread = message.address.chat, message.address.thread
+        if not thread or limit < 1:
+            return []
+        end = message.id or f"{message.at:.6f}"
+        opening: list[Json] = []
+        latest: deque[Json] = deque(maxlen=limit - 1)
+        async for raw in self._api.pages(
+            "conversations.replies", "messages", channel=chat, ts=thread, latest=end
+        ):
+            if raw["ts"] == thread:
+                opening = [raw]  # every page begins with it
+            elif decode.is_spoken(raw) and decode.moment(raw["ts"]) < decode.moment(end):
+                latest.append(raw)
+        said = [*opening, *latest]
+        names = await self._directory.names({key for raw in said for key in decode.named_ids(raw)})
+        return [decode.quote(raw, names) for raw in said]
+
+    async def download(self, attachment: Attachment) -> bytes:
+        return await files.download(self._api, attachment)
+
+    async def is_up(self) -> bool:
+        try:
+            await self._api.sign_in()
+        except HermesError:
+            return False
+        return True
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _post(self, address: Address, forms: list[Json], metadata: Json | None) -> str:
+        # To unfurl a link Slack fetches it, and the model may have been talked into writing it.
+        fields = {"metadata": metadata, "unfurl_links": False, "unfurl_media": False}
+        if address.thread:
+            with _unless_thread_gone():
+                return await self._write(
+                    "chat.postMessage", address.chat, forms, thread_ts=address.thread, **fields
+                )
+        return await self._write("chat.postMessage", address.chat, forms, **fields)
+
+    async def _write(self, method: str, chat: str, forms: list[Json], **fields: object) -> str:
+        """Try each form until Slack accepts one, and return the message's `ts`."""
+        channel = await self._api.channel(chat)
+        for form in forms[:-1]:
+            try:
+                return str((await self._api.call(method, channel=channel, **form, **fields))["ts"])
+            except Refused as error:
+                if error.code in errors.CHAT_GONE | errors.THREAD_GONE:
+                    raise
+        return str((await self._api.call(method, channel=channel, **forms[-1], **fields))["ts"])
+
+    async def _share(self, outgoing: Outgoing, file: File) -> str:
+        """Return the file's id: Slack makes the message later, and does not tell its `ts`."""
+        channel = await self._api.channel(outgoing.address.chat)
+
+        async def upload(thread: str | None) -> str:
+            file_id = await files.stage(self._api, file)
+            await self._api.call(
+                "files.completeUploadExternal",
+                files=[{"id": file_id, "title": file.name}],
+                channel_id=channel,
+                thread_ts=thread,
+                initial_comment=REPEAT_MARK.strip() if outgoing.possible_repeat else None,
+            )
+            return file_id
+
+        if outgoing.address.thread:
+            with _unless_thread_gone():
+                return await upload(outgoing.address.thread)
+        return await upload(None)
+
+    async def _after(self, address: Address, oldest: str) -> AsyncIterator[Json]:
+        """Messages in the thread, and in its channel, where a send goes if the thread is gone."""
+        channel = await self._api.channel(address.chat)
+        query = {"channel": channel, "oldest": oldest, "include_all_metadata": True}
+        if address.thread:
+            with _unless_thread_gone():
+                async for raw in self._api.pages(
+                    "conversations.replies", "messages", ts=address.thread, **query
+                ):
+                    if raw["ts"] != address.thread:
+                        yield raw
+        async for raw in self._api.pages("conversations.history", "messages", **query):
+            yield raw
+
+
+async def _attempt(send: Awaitable[str]) -> SendOutcome:
+    try:
+        return Acknowledged(await send)
+    except HermesError as error:
+        return errors.outcome(error)
+
+
+@contextlib.contextmanager
+def _unless_thread_gone() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.code not in errors.THREAD_GONE:
+            raise

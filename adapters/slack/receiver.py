@@ -1,0 +1,68 @@
+"""Stays connected through Slack's routine reconnects, and catches up after each."""
+
+import asyncio
+import math
+
+from adapters.base import Host
+from adapters.slack.api import Api, Bot
+from adapters.slack.connection import Connection, connect
+from adapters.slack.directory import Directory
+from adapters.slack.errors import SCOPES, MissingScope
+from adapters.slack.history import History
+from adapters.slack.intake import FLOOR, Intake
+from adapters.slack.listeners import Listeners
+from profiles.clock import Clock
+
+LINGER_SECONDS = 120  # by then Slack no longer counts a socket of ours that has died
+RECONNECT_SECONDS = 1
+SECOND_SOCKET = (
+    "Another program is connected with this Slack app and takes a share of its messages. "
+    "Stop it, or give each an app and a SLACK_APP_TOKEN of its own."
+)
+
+
+class _Finished(Exception):
+    """Ends a connection's tasks."""
+
+
+class Receiver:
+    def __init__(self, api: Api, directory: Directory, clock: Clock) -> None:
+        self._api = api
+        self._directory = directory
+        self._clock = clock
+        self._history = History(api, clock)
+
+    async def run(self, host: Host) -> None:
+        # At the very first start, and at a recount, no other socket can be one of ours.
+        sure = FLOOR not in await host.marks()
+        if sure:
+            await host.receive([], {FLOOR: f"{self._clock.now():.6f}"})
+        bot = await self._api.sign_in()
+        if bot.scopes is not None:
+            for scope in sorted(SCOPES.keys() - bot.scopes):
+                await host.warn(str(MissingScope(scope)))
+        while True:
+            async with connect(self._api, host, self._clock) as connection:
+                crowded = await connection.hello() > 1
+                if crowded and sure:
+                    await host.warn(SECOND_SOCKET)
+                # Only a new connection's greeting tells whether the other socket is still there.
+                seconds = LINGER_SECONDS if crowded and not sure else math.inf
+                recount_at = self._clock.now() + seconds
+                await self._serve(connection, host, bot, seconds)
+            sure = self._clock.now() >= recount_at
+            await self._clock.sleep(RECONNECT_SECONDS)
+
+    async def _serve(self, connection: Connection, host: Host, bot: Bot, seconds: float) -> None:
+        marks = await host.marks()
+        intake = Intake(host, marks, bot, self._history, self._directory, self._clock)
+        listeners = Listeners(host, bot, self._api, intake, self._directory, self._clock)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(intake.catch_up())
+                tasks.create_task(connection.read(listeners, tasks))
+                await connection.keep_alive(seconds)
+                raise _Finished
+        except ExceptionGroup as group:
+            if failures := group.split(_Finished)[1]:
+                raise failures.exceptions[0] from None
