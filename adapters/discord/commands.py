@@ -1,0 +1,49 @@
+"""Registers the gateway's commands with Discord."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+
+from adapters.base import Host, Unavailable
+from adapters.discord.decode import Json
+from adapters.discord.errors import Refused
+from adapters.discord.ledger import pause_after
+from adapters.discord.marks import Marks
+from adapters.discord.rest import Rest
+from profiles.clock import Clock
+
+MOST_COMMANDS = 100
+DESCRIPTION_LENGTH = 100
+RETRY_SECONDS = 60
+_NAME = re.compile(r"[a-z0-9_-]{1,32}")
+
+
+def _definitions(commands: Mapping[str, str]) -> list[Json]:
+    """A command that Discord cannot list can still be typed."""
+    option = {"type": 3, "name": "text", "description": "Arguments, if any", "required": False}
+    return [
+        {"name": name, "description": summary[:DESCRIPTION_LENGTH] or name, "options": [option]}
+        for name, summary in commands.items()
+        if _NAME.fullmatch(name)
+    ][:MOST_COMMANDS]
+
+
+async def register(rest: Rest, host: Host, clock: Clock, marks: Marks) -> None:
+    """Only a change is sent, since Discord allows 200 new commands a day."""
+    definitions = _definitions(host.commands)
+    digest = hashlib.sha256(json.dumps(definitions).encode()).hexdigest()
+    while marks.get("commands") != digest:
+        try:
+            application = await rest.call("GET", "/applications/@me")
+            await rest.call("PUT", "/applications/{id}/commands", definitions, id=application["id"])
+        except Unavailable as error:
+            await clock.sleep(max(RETRY_SECONDS, pause_after(error)))
+        except Refused as error:
+            await host.warn(
+                f"The bot's slash commands could not be registered. {error}. Invite it again with "
+                "the applications.commands scope; until then, type commands as !name."
+            )
+            return
+        else:
+            await marks.commit([], {"commands": digest})

@@ -1,0 +1,190 @@
+"""Discord's payloads as the gateway's events. Nothing here does I/O."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from adapters.base import Attachment, Message, Quote, Reaction, Sender
+from profiles.identity import Address
+
+Json = dict[str, Any]
+
+EPOCH_MS = 1_420_070_400_000
+SPOKEN = (0, 19)  # a plain message and a reply; the other types are the system's notices
+PRIVATE_CHANNEL = 1
+THREADS = (10, 11, 12)
+COMMAND, PRESS = 2, 3
+VOICE_FLAG = 1 << 13
+THUMBS: dict[str, Literal[-1, 1]] = {"👍": 1, "👎": -1}
+
+_MENTION = re.compile(r"<(@!?|@&|#)(\d+)>")
+_EMOJI = re.compile(r"<a?(:\w+:)\d+>")
+_TYPED_COMMAND = re.compile(r"[/!]([\w-]+)(?=\s|$)")
+
+
+def id_at(seconds: float) -> int:
+    """Ids begin with their time, so this one sorts before whatever was made later."""
+    return max(0, int(seconds * 1000) - EPOCH_MS) << 22
+
+
+def time_of(snowflake: str | int) -> float:
+    return ((int(snowflake) >> 22) + EPOCH_MS) / 1000
+
+
+def channel_of(address: Address) -> str:
+    """To Discord a thread is a channel."""
+    return address.thread or address.chat
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    address: Address
+    private: bool = False
+    title: str = ""
+
+
+def dm(channel: str) -> Place:
+    return Place(Address("discord", channel), private=True)
+
+
+def place(channel: Json) -> Place:
+    if channel["type"] == PRIVATE_CHANNEL:
+        return dm(channel["id"])
+    ids = [channel["parent_id"], channel["id"]] if channel["type"] in THREADS else [channel["id"]]
+    return Place(Address("discord", *ids), title=channel.get("name") or "")
+
+
+def sender(user: Json, member: Json | None = None) -> Sender:
+    name = (member or {}).get("nick") or user.get("global_name") or user.get("username")
+    return Sender(user["id"], name or user["id"], bool(user.get("bot")))
+
+
+def files(data: Json) -> list[Json]:
+    """A message's own attachments and those of the message that it forwards."""
+    return [file for part in (data, *_forwarded(data)) for file in part.get("attachments", ())]
+
+
+def _forwarded(data: Json) -> list[Json]:
+    return [snapshot["message"] for snapshot in data.get("message_snapshots") or ()]
+
+
+@dataclass
+class Decoder:
+    bot_id: str
+    commands: Collection[str] = ()
+    own_roles: set[str] = field(default_factory=set)  # the client offers these beside the bot
+    names: dict[str, str] = field(default_factory=dict)  # of roles and channels, by id
+
+    def learn_role(self, role: Json) -> None:
+        self.names[role["id"]] = role["name"]
+        if (role.get("tags") or {}).get("bot_id") == self.bot_id:
+            self.own_roles.add(role["id"])
+
+    def message(self, data: Json, where: Place) -> Message | None:
+        """None for the bot's own messages and the system's."""
+        if data["author"]["id"] == self.bot_id or data.get("type", 0) not in SPOKEN:
+            return None
+        text = self._text(data, without={self.bot_id, *self.own_roles})
+        typed = _TYPED_COMMAND.match(text)
+        command = typed is not None and typed[1].lower() in self.commands
+        if typed and command:
+            text = f"/{typed[1].lower()}{text[typed.end() :]}"
+        return Message(
+            key=data["id"],
+            id=data["id"],
+            address=where.address,
+            sender=sender(data["author"], data.get("member")),
+            text=text,
+            at=time_of(data["id"]),
+            private=where.private,
+            addressed=command or self._calls_bot(data),
+            in_thread=bool(where.address.thread),
+            chat_title=where.title,
+            quote=self._quoted(data),
+            attachments=tuple(_attachment(data, file) for file in files(data)),
+        )
+
+    def interaction(self, data: Json, where: Place) -> Message | None:
+        """A native command or a button press."""
+        if data["type"] == COMMAND:
+            values = [str(option["value"]) for option in data["data"].get("options", ())]
+            text = " ".join([f"/{data['data']['name']}", *values])
+        elif data["type"] == PRESS:
+            text = data["data"]["custom_id"]
+        else:
+            return None
+        member = data.get("member")
+        return Message(
+            key=f"interaction:{data['id']}",
+            id="",
+            address=where.address,
+            sender=sender(member["user"] if member else data["user"], member),
+            text=text.strip(),
+            at=time_of(data["id"]),
+            private=where.private,
+            addressed=True,
+            in_thread=bool(where.address.thread),
+            chat_title=where.title,
+        )
+
+    def is_thumb(self, data: Json) -> bool:
+        # A skin tone follows the thumb as a second character.
+        return data["user_id"] != self.bot_id and (data["emoji"]["name"] or "")[:1] in THUMBS
+
+    def reaction(self, data: Json, where: Place, *, added: bool) -> Reaction:
+        member = data.get("member") or {}
+        return Reaction(
+            chat=where.address.chat,
+            message_id=data["message_id"],
+            sender=sender(member.get("user") or {"id": data["user_id"]}, member),
+            thumb=THUMBS[data["emoji"]["name"][0]] if added else 0,
+        )
+
+    def quote(self, data: Json) -> Quote:
+        return Quote(sender(data["author"], data.get("member")).name, self._whole_text(data))
+
+    def _calls_bot(self, data: Json) -> bool:
+        replied_to = (data.get("referenced_message") or {}).get("author")
+        people = [*data.get("mentions", ()), *([replied_to] if replied_to else [])]
+        by_role = self.own_roles.intersection(data.get("mention_roles", ()))
+        return bool(by_role) or any(person["id"] == self.bot_id for person in people)
+
+    def _quoted(self, data: Json) -> Quote | None:
+        if forwarded := _forwarded(data):  # Discord does not say who wrote it
+            return Quote("a forwarded message", "\n".join(map(self._whole_text, forwarded)))
+        replied_to = data.get("referenced_message")
+        return self.quote(replied_to) if replied_to else None
+
+    def _whole_text(self, data: Json) -> str:
+        """With embeds, in which other bots say most things, and the names of files."""
+        lines = [self._text(data), *map(self._whole_text, _forwarded(data))]
+        for embed in data.get("embeds", ()):
+            lines += [embed.get("title", ""), embed.get("description", "")]
+        lines += [f"[file: {file['filename']}]" for file in data.get("attachments", ())]
+        return "\n".join(filter(None, lines))
+
+    def _text(self, data: Json, without: Collection[str] = ()) -> str:
+        people = {
+            user["id"]: sender(user, user.get("member")).name for user in data.get("mentions", ())
+        }
+
+        def readable(mention: re.Match[str]) -> str:
+            if mention[2] in without:
+                return ""
+            name = people.get(mention[2]) or self.names.get(mention[2])
+            return mention[1][0] + name if name else mention[0]
+
+        text = _MENTION.sub(readable, _EMOJI.sub(r"\1", data.get("content") or ""))
+        stickers = [f"[sticker: {sticker['name']}]" for sticker in data.get("sticker_items", ())]
+        return " ".join([text, *stickers]).strip()
+
+
+def _attachment(data: Json, file: Json) -> Attachment:
+    return Attachment(
+        ref=f"{data['channel_id']}/{data['id']}/{file['id']}",  # the link itself expires
+        name=file["filename"],
+        media_type=(file.get("content_type") or "").partition(";")[0],
+        size=file.get("size", 0),
+        voice="waveform" in file or bool(data.get("flags", 0) & VOICE_FLAG),
+    )

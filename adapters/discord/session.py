@@ -1,0 +1,114 @@
+"""Routes the events of one login. Everything that it starts ends with it."""
+
+import asyncio
+import logging
+from functools import partial
+
+from adapters.base import Host
+from adapters.discord import commands, decode, encode
+from adapters.discord.catchup import CatchUp
+from adapters.discord.decode import Decoder, Json, Place
+from adapters.discord.errors import Refused
+from adapters.discord.ledger import Ledger, persist
+from adapters.discord.marks import Marks
+from adapters.discord.rest import Rest
+from profiles.clock import Clock
+from profiles.errors import HermesError
+
+log = logging.getLogger(__name__)
+
+ORDER_SECONDS = 1  # of the 3 that Discord allows for acknowledging an interaction
+REPLY, NO_REPLY = 4, 6  # kinds of acknowledgement
+ECHO_LENGTH = 200
+
+
+class Session:
+    def __init__(
+        self, rest: Rest, host: Host, clock: Clock, marks: Marks, tasks: asyncio.TaskGroup, bot: str
+    ) -> None:
+        self._rest = rest
+        self._host = host
+        self._clock = clock
+        self._marks = marks
+        self._tasks = tasks
+        self._decoder = Decoder(bot, host.commands)
+        self._ledger = Ledger(rest, host, clock, marks, self._decoder)
+        self._catch_up = CatchUp(rest, clock, marks, self._ledger)
+        self._places: dict[str, Place] = {}
+
+    def on_event(self, name: str, data: Json) -> None:
+        """Never waits, so that one slow channel delays neither the others nor the heartbeat."""
+        start = self._tasks.create_task
+        match name:
+            case "READY":
+                self._ledger.unswept.update(guild["id"] for guild in data["guilds"])
+                start(self._catch_up_on_dms())
+                start(commands.register(self._rest, self._host, self._clock, self._marks))
+            case "GUILD_CREATE" if not data.get("unavailable"):
+                self._learn_server(data)
+                start(self._catch_up.server(data))
+            case "GUILD_DELETE" if data.get("unavailable"):
+                self._ledger.unswept.add(data["id"])
+            case "GUILD_DELETE":
+                self._ledger.unswept.discard(data["id"])
+            case "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE":
+                self._decoder.learn_role(data["role"])
+            case "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE":
+                self._learn_channel(data)
+            case "MESSAGE_CREATE" if data["author"]["id"] != self._decoder.bot_id:
+                start(self._ledger.live(data, partial(self._locate, data)))
+            case "INTERACTION_CREATE":
+                start(self._interact(data))
+            case "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE" if self._decoder.is_thumb(data):
+                start(self._react(data, added=name.endswith("ADD")))
+
+    async def _catch_up_on_dms(self) -> None:
+        await self._catch_up.dms(await self._host.people())
+
+    def _learn_server(self, guild: Json) -> None:
+        self._ledger.unswept.add(guild["id"])
+        for role in guild.get("roles", ()):
+            self._decoder.learn_role(role)
+        joined = guild.get("joined_at")
+        for channel in (*guild.get("channels", ()), *guild.get("threads", ())):
+            self._learn_channel(channel)
+            self._ledger.doubt(channel["id"], joined)  # a server also arrives after its own outage
+
+    def _learn_channel(self, channel: Json) -> Place:
+        place = self._places[channel["id"]] = decode.place(channel)
+        self._decoder.names[channel["id"]] = place.title
+        return place
+
+    async def _locate(self, event: Json) -> Place | None:
+        channel = event["channel_id"]
+        if not event.get("guild_id"):
+            return decode.dm(channel)
+        if channel in self._places:
+            return self._places[channel]
+        fetch = partial(self._rest.call, "GET", "/channels/{channel_id}", channel_id=channel)
+        try:
+            return self._learn_channel(await persist(self._clock, fetch))
+        except Refused:  # deleted or hidden since, so no answer could reach it
+            return None
+
+    async def _interact(self, data: Json) -> None:
+        where = decode.place(data["channel"]) if "channel" in data else await self._locate(data)
+        if not where or not (message := self._decoder.interaction(data, where)):
+            return
+        await self._ledger.let_pass(decode.channel_of(where.address), ORDER_SECONDS)
+        await self._host.receive([message])
+        answer: Json = {"type": NO_REPLY}
+        if data["type"] == decode.COMMAND:  # which must show something, if only to its sender
+            echo = encode.text(message.text[:ECHO_LENGTH], encode.EPHEMERAL)
+            answer = {"type": REPLY, "data": echo}
+        path = "/interactions/{webhook_id}/{webhook_token}/callback"
+        try:
+            await self._rest.call(
+                "POST", path, answer, webhook_id=data["id"], webhook_token=data["token"]
+            )
+        except HermesError as error:  # the answer comes all the same, as an ordinary message
+            log.warning("Could not acknowledge a Discord interaction: %s", error)
+
+    async def _react(self, data: Json, *, added: bool) -> None:
+        if where := await self._locate(data):
+            await self._host.receive([self._decoder.reaction(data, where, added=added)])
