@@ -31,36 +31,44 @@ def split(blocks: Sequence[Block], draw: Draw, limit: int) -> list[Part]:
 
 
 def _runs(blocks: list[Block], fits: Fits) -> Iterator[list[Block]]:
+    count = length = 1  # one message tends to hold about as much as the one before
     while blocks:
-        count = _most(len(blocks), lambda count: fits(blocks[:count]))
+        count = _most(len(blocks), lambda count: fits(blocks[:count]), guess=max(count, 1))
         run = blocks[:count]
         del blocks[:count]
         # A block that has to be cut anyway may as well begin in this message.
-        if blocks and not (run and fits(blocks[:1])) and (pieces := _cut(run, blocks[0], fits)):
+        must_cut = blocks and not (run and fits(blocks[:1]))
+        if must_cut and (pieces := _cut(run, blocks[0], fits, guess=length)):
             run.append(pieces[0])
+            length = len(pieces[0].text)
             blocks[:1] = [pieces[1]] if pieces[1].text else []
         elif blocks and len(run) > 1 and run[-1].kind == "heading":
             blocks.insert(0, run.pop())
         yield run
 
 
-def _most(limit: int, fits: Callable[[int], bool]) -> int:
-    """The largest count that fits, to within a hundredth. Each try draws a whole message."""
-    low, high = 0, 1  # doubling keeps the work in proportion to the result
-    while high <= limit and fits(high):
-        low, high = high, high * 2
-    if high > limit > low and fits(limit):
-        return limit
-    high = min(high, limit + 1)
-    while high - low > 1 + low // 100:
-        middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
+def _most(limit: int, fits: Callable[[int], bool], guess: int) -> int:
+    """The largest count that fits, to within a hundredth.
+
+    Each try draws a whole message, so the search widens from a guess before it bisects.
+    """
+    low, high = 0, limit + 1
+    count, step = guess, 1 + guess // 100
+    while high - low > 1 + low // 100 or low < limit < high:
+        count = min(count, limit)
+        if not low < count < high:
+            count = (low + high) // 2
+        if fits(count):
+            low, count = count, count + step
+        else:
+            high, count = count, count - step
+        step *= 4
     return low
 
 
-def _cut(run: list[Block], block: Block, fits: Fits) -> tuple[Block, Block] | None:
+def _cut(run: list[Block], block: Block, fits: Fits, guess: int) -> tuple[Block, Block] | None:
     """The piece of a block that can follow `run`, and the rest. None if it had better wait."""
-    room = _most(len(block.text), lambda end: fits([*run, block.before(end)]))
+    room = _most(len(block.text), lambda end: fits([*run, block.before(end)]), guess)
     for end, start in _breaks(block, room, at_any_cost=not run):
         # Checked again, since a shorter text can need more escaping.
         if fits([*run, head := block.before(end)]):
