@@ -23,9 +23,10 @@ class EnvFile:
             elif name and value and value.strip():
                 if first := self.entries.get(name):
                     self.problems.append(f"{place}: this name is already set at {first.place}")
-                if value.startswith(("“", "‘", "”", "„")):
+                written = binding.original.string.partition("=")[2].lstrip()
+                if written.startswith(("“", "‘", "”", "„")):
                     self.problems.append(f'{place}: use straight quotes (") round the value')
-                if binding.original.string.partition("=")[2].lstrip().startswith("'"):
+                if written.startswith("'"):
                     self.literal.add(name)
                 self.entries[name] = Found(value.strip(), place)
 

@@ -38,6 +38,11 @@ class Redactor:
         return text[: min((_start_of_tail(text, form) for form in self._forms), default=len(text))]
 
 
+def without_passwords(text: str) -> str:
+    """Mask the password of every URL, however short it is."""
+    return _URL_PASSWORD.sub(lambda url: url[0].replace(f":{url[1]}@", f":{REDACTED}@"), text)
+
+
 def _start_of_tail(text: str, secret: str) -> int:
     start = text.find(secret[0], max(0, len(text) - len(secret)))
     while start >= 0 and not secret.startswith(text[start:]):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
 
+from profiles.errors import HermesError
 from profiles.settings.fields import Variable
 from profiles.settings.platforms import PlatformSettings
 
@@ -48,12 +49,6 @@ class Shape:
         return self.type is SecretStr
 
     @property
-    def holds_secrets(self) -> bool:
-        if self.is_section:
-            return any(shape.holds_secrets for shape in self.fields.values())
-        return self.item.holds_secrets if self.is_dict or self.is_list else self.is_secret
-
-    @property
     def fields(self) -> dict[str, "Shape"]:
         fields = self.type.model_fields if self.is_section else {}
         return {name: Shape.of(field.annotation) for name, field in fields.items()}
@@ -79,7 +74,6 @@ class Key:
     path: tuple[str, ...]
     variable: str
     shape: Shape
-    section: type[BaseModel]
 
 
 def keys_of(model: type[BaseModel]) -> dict[str, Key]:
@@ -97,10 +91,35 @@ def keys_of(model: type[BaseModel]) -> dict[str, Key]:
                 # Where a section is used twice, its short names belong to the first use.
                 if isinstance(marker, Variable) and marker.name not in keys:
                     variable = marker.name
-            keys[variable] = Key((*path, name), variable, shape, section)
+            keys[variable] = Key((*path, name), variable, shape)
 
     walk(model, (), "HERMES")
     return keys
+
+
+def find_key(model: type[BaseModel], name: str) -> KeyPath:
+    """The path that a dotted name or a variable stands for."""
+    keys = keys_of(model)
+    if name in keys:
+        return keys[name].path
+    if name.isupper():
+        raise HermesError(f"{name} is not a setting. Did you mean {nearest(name, keys)}?")
+    shape, pieces = Shape(model), name.split(".")
+    path: KeyPath = ()
+    while pieces:
+        step: str | int = pieces.pop(0)
+        if shape.is_dict or shape.type is Any:
+            # A dict's own keys may hold dots, as the id of a Slack thread does.
+            while pieces and pieces[0].isdigit():
+                step = f"{step}.{pieces.pop(0)}"
+        elif shape.is_list and str(step).isdecimal():
+            step = int(step)
+        elif step not in shape.fields:
+            valid = [dotted((*path, each)) for each in shape.fields]
+            valid += [dotted(key.path) for key in keys.values()]
+            raise HermesError(f"{name} is not a setting. Did you mean {nearest(name, valid)}?")
+        shape, path = shape.at((step,)), (*path, step)
+    return path
 
 
 def dotted(path: KeyPath) -> str:

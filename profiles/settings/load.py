@@ -5,15 +5,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import SecretStr
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
 
+from profiles.errors import HermesError
 from profiles.files import read_text
 from profiles.home import Home
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.variables import Variables, referenced
 from profiles.settings.environment import misspelt_in_environment, read_variables, unknown_in_file
+from profiles.settings.fields import Section
 from profiles.settings.keys import Shape, keys_of
 from profiles.settings.layer import InvalidSettings, Layer, S, validate
+from profiles.settings.models import ModelSettings
+from profiles.settings.presets import PRESETS
 from profiles.settings.schema import Settings
 
 
@@ -33,14 +38,15 @@ def settings_from(home: Home, config: str, env: str, environment: Mapping[str, s
     keys = keys_of(Settings)
     env_file = EnvFile(home.env_file, env)
     variables = Variables(environment, env_file, home.root)
-    used = referenced(config + env)
+    used = referenced(config + env) | {each.key_variable or "" for each in PRESETS.values()}
 
     named = read_variables(keys, variables)
     named.problems += env_file.problems
     named.problems += unknown_in_file(env_file, keys, used)
     named.problems += misspelt_in_environment(environment, keys, used)
     layers = [named, _read_yaml(home.config, config, Shape(Settings), variables.expand)]
-    return validate(Settings, _merge(layers), layers)
+    settings: Settings = _with_provider_keys(validate(Settings, _merge(layers), layers), variables)
+    return settings
 
 
 def section_from(path: Path, text: str, model: type[S]) -> S:
@@ -59,6 +65,25 @@ def _read_yaml(path: Path, text: str, shape: Shape, expand: Callable[[str], str]
         except InvalidSettings as error:
             layer.problems += error.problems
     return layer
+
+
+def _with_provider_keys(value: Any, variables: Variables) -> Any:
+    """Give each model that has no key the one in its provider's usual variable."""
+    match value:
+        case ModelSettings(api_key=None, key_variable=str(name)):
+            try:
+                key = variables.get(name)
+            except HermesError as error:
+                raise InvalidSettings([f"{variables.place(name)} ({name}): {error}"]) from None
+            return value.model_copy(update={"api_key": SecretStr(key)}) if key else value
+        case Section():
+            written = {name: getattr(value, name) for name in value.model_fields_set}
+            return value.model_copy(update=_with_provider_keys(written, variables))
+        case dict():
+            return {name: _with_provider_keys(each, variables) for name, each in value.items()}
+        case tuple():
+            return tuple(_with_provider_keys(each, variables) for each in value)
+    return value
 
 
 def _merge(layers: list[Layer]) -> dict[str, Any]:

@@ -176,3 +176,16 @@ def test_a_section_of_its_own_expands_nothing(tmp_path):
     path.write_text("\nmode: smrt")
     with pytest.raises(HermesError, match=r"line 2: mode: .* Did you mean smart"):
         load_section(path, Own)
+
+
+def test_a_model_without_a_key_takes_its_providers(home):
+    config = """
+model: {name: a, provider: openrouter}
+fallback_providers:
+- {name: b, provider: openrouter, api_key: its-own}
+- {name: c, provider: openrouter}
+- {name: d, base_url: "http://localhost:1"}
+"""
+    settings = load(home, config, f"OPENROUTER_API_KEY={SECRET}")
+    keys = [model.api_key for model in (settings.model, *settings.fallback_providers)]
+    assert [key and key.get_secret_value() for key in keys] == [SECRET, "its-own", SECRET, None]
