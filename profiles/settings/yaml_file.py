@@ -16,9 +16,13 @@ from profiles.errors import HermesError
 from profiles.settings.keys import KeyPath, Shape, dotted, keys_of, nearest
 from profiles.settings.layer import InvalidSettings, Layer, from_text
 
+_INDENT_AND_KEY = re.compile(r"(?m)^[ \xa0-]*(?:[\w.]+\xa0*:[ \xa0]*)?")
+
 
 def compose(text: str, place: Callable[[int], str]) -> Node | None:
     """The document's nodes, or None if it is empty. `place` names a line."""
+    # Text copied from a web page is indented with no-break spaces. Positions do not move.
+    text = _INDENT_AND_KEY.sub(lambda start: start[0].replace("\xa0", " "), text)
     yaml = YAML(typ="safe", pure=True)
     try:
         documents: list[Node] = [each for each in yaml.compose_all(text) if each.value != ""]
@@ -36,8 +40,11 @@ def _syntax_problem(error: YAMLError, text: str, place: Callable[[int], str]) ->
     if opening and re.search("quoted|flow|simple key", getattr(error, "context", None) or ""):
         mark = opening
     line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
-    if re.match(r" *\t", text.split("\n")[min(line, text.count("\n"))]):
+    written = text.split("\n")[min(line, text.count("\n"))]
+    if re.match(r" *\t", written):
         return f"{place(line + 1)}: indent with spaces, not tabs"
+    if written.startswith("```"):
+        return f"{place(line + 1)}: remove the ``` lines"
     return (
         f"{place(line + 1)}: this is not valid YAML. Check the indentation and the quotes, "
         "and quote a value that holds `: ` or starts with one of * & @ % { ["

@@ -80,6 +80,10 @@ boundaries:
     assert settings.boundaries.allowed_file_paths == (Path.home() / "notes", Path("/srv"))
 
 
+def test_no_break_spaces_from_a_web_page_indent(home):
+    assert load(home, "model:\n\xa0\xa0name:\xa0a\xa0b\n  timeout: 5").model.name == "a\xa0b"
+
+
 def test_references(home, monkeypatch):
     monkeypatch.setenv("PORT", "81")
     settings = load(
@@ -111,6 +115,7 @@ def test_references(home, monkeypatch):
         ("model:\n\tname: a", "line 2: indent with spaces"),
         ("model: “a”", "line 1: model: use straight quotes"),
         ("model: a\n---\nowners: b", "line 3: a second document"),
+        ("```yaml\nmodel: a\n```", "line 1: remove the ``` lines"),
         ("- model", "line 1: write `key: value`"),
         ("model: a\n\0", "line 2: this is not valid YAML"),
         ("owners: &a [*a]", "an alias contains itself"),
