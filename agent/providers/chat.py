@@ -6,7 +6,7 @@ from agent.messages import AssistantMessage, Message, ToolResult, UserMessage
 from agent.model import OnText, Reply, Request, ignore_text
 from agent.providers.chat_stream import ChatStream
 from agent.providers.connection import Connection, Json
-from agent.providers.history import alternating, portable
+from agent.providers.history import alternating, data_url, portable
 from agent.providers.replies import source_of
 from profiles.settings.models import ModelSettings
 
@@ -67,8 +67,7 @@ def _message(message: Message, provider: str | None) -> Json:
         case UserMessage(text=text, images=()):
             return {"role": "user", "content": text}
         case UserMessage(text=text, images=images):
-            urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
-            parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            parts = [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in images]
             return {"role": "user", "content": [{"type": "text", "text": text}, *parts]}
         case AssistantMessage():
             return _assistant(message, provider)
@@ -83,7 +82,7 @@ def _assistant(message: AssistantMessage, provider: str | None) -> Json:
     thought = f"<think>{kept['think']}</think>\n\n" if "think" in kept else ""
     sent: Json = {"role": "assistant", "content": thought + message.text or None}
     if provider == "deepseek":
-        sent["reasoning_content"] = ""  # required even on the turns of another model
+        sent["reasoning_content"] = " "  # required, even on the turns of another model
     sent |= {key: kept[key] for key in ("reasoning_content", "reasoning_details") if key in kept}
     extras = kept.get("extra_content") or ([_FOREIGN_SIGNATURE] if provider == "gemini" else [])
     if message.calls:

@@ -12,6 +12,7 @@ from profiles.settings.models import ModelSettings
 Json = dict[str, Any]
 
 CONNECT_SECONDS = 10
+LOOKUP_SECONDS = 3
 
 
 class Connection:
@@ -67,24 +68,45 @@ class Connection:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise failure(Failure.CUT_OFF, settings, "its stream could not be read") from error
 
+    async def get(self, path: str) -> object:
+        """The JSON there, or None if there is none. ConnectionError if the server is not up."""
+        await self.open()
+        sdk = self._sdk
+        try:
+            async with asyncio.timeout(LOOKUP_SECONDS):
+                return await self._client.get(
+                    path, options={"headers": self._headers}, cast_to=object
+                )
+        except (sdk.APIConnectionError, sdk.InternalServerError, OSError) as error:
+            raise ConnectionError from error
+        except (sdk.APIError, ValueError):
+            return None
+
     def _build(self) -> None:
         import httpx2
 
         settings = self.settings
-        key = settings.api_key.get_secret_value() if settings.api_key else ""
-        self._sdk = sdk = importlib.import_module("openai")
+        key = settings.api_key.get_secret_value() if settings.api_key else "none"
+        options = {
+            "base_url": settings.base_url,
+            "api_key": key,
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        }
         self._transport_error = httpx2.RequestError
-        client = sdk.AsyncOpenAI(
-            base_url=settings.base_url,
-            api_key=key or "none",
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-        )
-        # The SDKs take further headers from the environment, which were meant for other programs.
-        self._headers = dict.fromkeys(client.default_headers, sdk.omit) | {
+        if settings.api_mode == "anthropic_messages":
+            self._sdk = sdk = importlib.import_module("anthropic")
+            client = sdk.AsyncAnthropic(**options, open_telemetry=False)
+            own = {"X-Api-Key": key, "anthropic-version": "2023-06-01"}
+        else:
+            self._sdk = sdk = importlib.import_module("openai")
+            client = sdk.AsyncOpenAI(**options)
+            own = {"Authorization": f"Bearer {key}"}
+        own |= {
             "Accept": "application/json",
             "Content-Type": "application/json",
             "User-Agent": client.user_agent,
-            "Authorization": f"Bearer {key or 'none'}",
         }
+        # The SDKs take further headers from the environment, which were meant for other programs.
+        self._headers = {name: sdk.omit for name in client.default_headers if name not in own} | own
         self._client = client

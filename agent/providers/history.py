@@ -7,10 +7,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import assert_never
+from typing import Any, assert_never
 
-from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
-from agent.providers.replies import parse_object
+from agent.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, UserMessage
+from agent.providers.replies import clean, parse_object
+
+# Where text and calls stood among the reasoning of a reply.
+TEXT, CALL = "text", "call"
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
@@ -22,8 +25,8 @@ def portable(messages: Iterable[Message], source: str) -> Iterator[Message]:
     ids: dict[str, str] = {}
     for message in messages:
         match message:
-            case UserMessage():
-                yield message if message.text.strip() else replace(message, text="(no text)")
+            case UserMessage(text=text, images=images):
+                yield UserMessage(_or_else(text, "(no text)"), images=images)
             case AssistantMessage(text, calls, reasoning):
                 sent = tuple(_portable_call(call, taken) for call in calls)
                 ids = {old.id: new.id for old, new in zip(calls, sent, strict=True)}
@@ -31,7 +34,7 @@ def portable(messages: Iterable[Message], source: str) -> Iterator[Message]:
                     own = reasoning if reasoning and reasoning.source == source else None
                     yield AssistantMessage(text.strip(), sent, own)
             case ToolResult(call_id, name, text, failed):
-                text = text if text.strip() else "(no output)"
+                text = _or_else(text, "(no output)")
                 yield ToolResult(ids.get(call_id, call_id), name, text, failed)
             case _:
                 assert_never(message)
@@ -51,6 +54,30 @@ def alternating(messages: Iterable[Message]) -> list[Message]:
             case _:
                 joined.append(message)
     return joined
+
+
+def in_written_order(
+    layout: Iterable[Any], text: list[dict[str, Any]], calls: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """A reply's parts with its reasoning where it stood, since providers check the order."""
+    parts: list[dict[str, Any]] = []
+    for slot in layout:
+        if slot == TEXT:
+            parts, text = parts + text, []
+        elif slot == CALL:
+            parts, calls = parts + calls[:1], calls[1:]
+        else:
+            parts.append(slot)
+    return parts + text + calls
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"
+
+
+def _or_else(text: str, placeholder: str) -> str:
+    text = clean(text)
+    return text if text.strip() else placeholder
 
 
 def _portable_call(call: ToolCall, taken: set[str]) -> ToolCall:

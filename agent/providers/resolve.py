@@ -1,16 +1,23 @@
 """From the settings to models that can be asked."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 from agent.model import Model, OnText, Reply, Request, Usage, ignore_text
+from agent.providers.anthropic_messages import AnthropicMessages
 from agent.providers.chat import ChatCompletions
 from agent.providers.connection import Connection
+from agent.providers.endpoints import filled_in
 from agent.providers.fallback import Chain, Cooling
 from agent.providers.images import ImageFallback
+from agent.providers.local import LocalModel
+from agent.providers.reasoning import ReasoningFallback
+from agent.providers.responses import Responses
 from agent.providers.retry import Retrying
+from agent.providers.text_calls import NativeCalls, TextCalls
+from agent.providers.window import ReportedWindow, TruncationWatch
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.settings.models import ModelSettings
@@ -18,12 +25,34 @@ from profiles.settings.schema import Settings
 
 Task = Literal["summary", "judge", "review"]
 
+_MODES: dict[str | None, Callable[[Connection], Model]] = {
+    "chat_completions": ChatCompletions,
+    "responses": Responses,
+    "anthropic_messages": AnthropicMessages,
+}
+
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
     settings: ModelSettings
-    backend: Connection
+    backend: Connection | LocalModel
+    window: ReportedWindow | None
     model: Cooling
+
+
+def _assemble(settings: ModelSettings, clock: Clock) -> _Entry:
+    backend: Connection | LocalModel
+    model: Model
+    if settings.provider == "local":
+        backend = model = LocalModel(settings)
+        window = None
+    else:
+        backend = Connection(settings)
+        window = ReportedWindow(backend, clock)
+        model = TruncationWatch(_MODES[settings.api_mode](backend), settings)
+    calls = TextCalls if settings.tool_calls == "text" else NativeCalls
+    model = ImageFallback(ReasoningFallback(calls(model, settings)))
+    return _Entry(settings, backend, window, Cooling(Retrying(model, clock), clock))
 
 
 class Models:
@@ -53,8 +82,12 @@ class Models:
         return self._chain_from(self._tasks[task]) if task in self._tasks else None
 
     async def context_length(self, name: str | None = None) -> int:
-        settings = self._find(name).settings
-        return settings.context_length or settings.preset.context_length
+        """The setting, or else what the server reports, or else the provider's usual length."""
+        entry = self._find(name)
+        length = entry.settings.context_length
+        if length is None and entry.window:
+            length = await entry.window.length()
+        return length or entry.settings.preset.context_length
 
     def cost(self, model_name: str, usage: Usage) -> float:
         """The price of a call, in the currency of the settings. Without prices it is 0."""
@@ -88,11 +121,9 @@ class Models:
         return Chain([entry.model for entry in (first, *self._chain)])
 
     def _add(self, given: ModelSettings, main: ModelSettings) -> _Entry:
-        settings = resolve(given, main)
+        settings = filled_in(given, main)
         if settings not in self._entries:
-            backend = Connection(settings)
-            model = Retrying(ImageFallback(ChatCompletions(backend)), self._clock)
-            self._entries[settings] = _Entry(settings, backend, Cooling(model, self._clock))
+            self._entries[settings] = _assemble(settings, self._clock)
         return self._entries[settings]
 
 
@@ -104,27 +135,3 @@ async def open_model(settings: Settings, clock: Clock) -> AsyncIterator[Models]:
         yield models
     finally:
         await models.close()
-
-
-def resolve(given: ModelSettings, main: ModelSettings) -> ModelSettings:
-    """The settings with their provider, address and API mode filled in."""
-    if not given.name:
-        raise HermesError("A model has no name: set HERMES_MODEL, or `name` in config.yaml.")
-    if not (given.provider or given.base_url):
-        inherited = {
-            key: getattr(given, key) or getattr(main, key)
-            for key in ("provider", "base_url", "api_key", "api_mode")
-        }
-        given = given.model_copy(update=inherited)
-    if not (given.provider or given.base_url):
-        raise HermesError(
-            f"The model {given.name} has no address: set HERMES_BASE_URL, "
-            "or `provider` or `base_url` in config.yaml."
-        )
-    return given.model_copy(
-        update={
-            "provider": given.known_provider,
-            "base_url": given.base_url or given.preset.base_url,
-            "api_mode": given.api_mode or given.preset.api_mode,
-        }
-    )

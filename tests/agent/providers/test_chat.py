@@ -1,29 +1,159 @@
-from agent.model import Failure
-from tests.agent.providers.asking import ask, failure_of
-from tests.standins.model import Call
+"""The quirks of servers that speak chat completions."""
+
+import itertools
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.messages import AssistantMessage, ToolCall, ToolResult, dump_message
+from agent.model import ignore_text
+from agent.providers.chat_stream import ChatStream
+from tests.agent.providers.asking import after, ask
+from tests.standins.model import Events, chunk
+
+A, B = '{"path": "a"}', '{"path": "b"}'
+ONE, TWO = [("read", A)], [("read", A), ("read", B)]
 
 
-async def test_text_streams_and_usage_is_reported(models):
+def piece(name=None, arguments=None, **more):
+    return {"function": {"name": name, "arguments": arguments}, **more}
+
+
+def calling(*pieces):
+    return Events([*(chunk(tool_calls=[each]) for each in pieces), chunk("tool_calls")])
+
+
+QUIRKS = {
+    "name in every delta": ([piece("read", A[:5], index=0), piece("read", A[5:], index=0)], ONE),
+    "name in fragments": ([piece("re", index=0), piece("ad", A, index=0)], ONE),
+    "whole call twice": ([piece("read", A, index=0, id="x")] * 2, ONE),
+    "arguments twice in one delta": ([piece("read", A + A, index=0)], ONE),
+    "arguments again at the end": ([piece("read", A[:5]), piece("", A[5:]), piece("", A)], ONE),
+    "placeholder first": ([piece("read", "{}", index=0), piece(None, A, index=0)], ONE),
+    "arguments as an object": ([piece("read", {"path": "a"}, index=0)], ONE),
+    "new id in every delta": ([piece("read", A[:5], id="x"), piece("read", A[5:], id="y")], ONE),
+    "no arguments": ([piece("read", index=0)], [("read", "{}")]),
+    "no indexes": ([piece("read", A, id="x"), piece("read", id="y"), piece(None, B)], TWO),
+    "no indexes or ids": ([piece("read", A), piece("read", B)], TWO),
+    "one index": ([piece("read", A, index=0, id="x"), piece("read", B, index=0, id="y")], TWO),
+    "one id": ([piece("read", A, index=0, id="x"), piece("read", B, index=1, id="x")], TWO),
+    "interleaved": (
+        [piece("read", index=0), piece("read", B, index=1), piece(None, A, index=0)],
+        TWO,
+    ),
+}
+
+
+async def test_odd_deltas_give_the_calls_that_were_meant(server, models):
+    for quirk, (pieces, meant) in QUIRKS.items():
+        server.answers(calling(*pieces))
+        calls = (await models.complete(ask())).message.calls
+        assert [(call.name, call.arguments) for call in calls] == meant, quirk
+        assert len({call.id for call in calls if call.id}) == len(meant), quirk
+
+
+WORDS = st.sampled_from(["", "a", "{}", '{"a": 1}', "}{"])
+
+
+@given(st.dictionaries(WORDS, WORDS | st.dictionaries(WORDS, st.none())), st.data())
+def test_arguments_survive_any_fragmenting(arguments, data):
+    written = json.dumps(arguments)
+    cuts = [0, *sorted(data.draw(st.sets(st.integers(0, len(written))))), None]
+    stream = ChatStream(ignore_text)
+    for start, end in itertools.pairwise(cuts):
+        stream.add(chunk(tool_calls=[piece("read", written[start:end], index=0)]))
+    assert [call.arguments for call in stream.end().calls] == [written]
+
+
+async def test_an_id_from_an_earlier_turn_is_not_used_again(server, models):
+    server.answers(calling(piece("read_file", A, id="call_0")))
+    first = await models.complete(ask())
+    assert (await models.complete(after(first))).message.calls[0].id != "call_0"
+
+
+async def test_lone_surrogates_and_nuls_do_not_survive(server, models):
+    call = piece("read_file", r'{"path": "\ud800\u0000a \ud83d\ude00"}')
+    deltas = [
+        chunk(content="a\0\ud83d"),
+        chunk(content="\ude00 \udc00", reasoning_content="\ud800"),
+    ]
+    server.answers(Events(deltas + calling(call).events))
     seen = []
-    reply = await models.complete(ask("hello there"), seen.append)
-    assert reply.message.text == seen[-1] == "You said: hello there"
-    assert len(seen) > 1
-    assert reply.usage.input_tokens > reply.usage.output_tokens > 0
-    assert reply.model == "stand-in"
+    message = (await models.complete(ask(), seen.append)).message
+    assert message.text == "a😀 \ufffd"
+    assert json.loads(message.calls[0].arguments) == {"path": "\ufffda 😀"}
+    assert b"\0" not in "".join([*seen, dump_message(message)]).encode()
 
 
-async def test_calls_are_put_together_from_fragments(server, models):
-    server.answers(["Looking.", Call("read_file", path="a.txt"), Call("read_file", path="b.txt")])
-    message = (await models.complete(ask())).message
-    assert message.text == "Looking."
-    assert [c.arguments for c in message.calls] == ['{"path": "a.txt"}', '{"path": "b.txt"}']
+SIGNATURE = {"google": {"thought_signature": "private"}}
+DETAIL = {"type": "reasoning.text", "index": 0}
 
 
-async def test_the_environment_neither_redirects_nor_lends_a_key(server, connect, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/elsewhere")
-    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
-        monkeypatch.setenv(f"OPENAI_{name}", "ambient")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: Bearer ambient\nX-Key: ambient")
-    assert (await (await connect(server.settings())).complete(ask())).message.text
-    assert (await failure_of(await connect(server.settings(api_key=None)))).kind is Failure.AUTH
-    assert "ambient" not in str(server.headers)
+@pytest.mark.parametrize(
+    ("deltas", "sent_back"),
+    [
+        (
+            [chunk(reasoning_content="pri"), chunk(reasoning_content="vate")],
+            {"reasoning_content": "private"},
+        ),
+        (
+            [
+                chunk(reasoning="pri", reasoning_details=[DETAIL | {"text": "pri"}]),
+                chunk(reasoning_details=[DETAIL | {"text": "vate", "signature": "s"}]),
+            ],
+            {"reasoning_details": [DETAIL | {"text": "private", "signature": "s"}]},
+        ),
+        (
+            [chunk(content=letter) for letter in "\n<think>private</think>\n\n"],
+            {"content": "<think>private</think>\n\nLooking."},
+        ),
+        ([chunk(tool_calls=[{"index": 0, "extra_content": SIGNATURE}])], {}),
+    ],
+)
+async def test_reasoning_goes_back_only_to_its_maker(server, connect, deltas, sent_back):
+    models = await connect(server.settings(), models=[{"name": "other"}])
+    server.message_fields += " reasoning_content reasoning_details"
+    call = calling(piece("read_file", A, index=0))
+    server.answers(Events([*deltas, chunk(content="Looking."), *call.events]), "Done.")
+    seen = []
+    reply = await models.complete(ask(), seen.append)
+    assert {reply.message.text, *seen} == {"Looking."}
+    await models.complete(after(reply))
+    await models.named("other").complete(after(reply))
+    own, other = (request["messages"][2] for request in server.requests[1:])
+    assert sent_back.items() <= own.items()
+    assert "private" in json.dumps(own)
+    assert "private" not in json.dumps(other)
+
+
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [
+        ("The template opened this.\n</think>\n\nHello.", "Hello."),
+        ("Models write <think>this</think> first.", "Models write <think>this</think> first."),
+    ],
+)
+async def test_only_leading_thought_is_taken_from_the_text(server, models, written, text):
+    server.answers(written)
+    assert (await models.complete(ask())).message.text == text
+
+
+async def test_providers_that_need_reasoning_take_another_models_calls(server, connect):
+    server.message_fields += " reasoning_content"
+    history = [AssistantMessage("", (ToolCall("a", "read_file", A),)), ToolResult("a", "", "x")]
+    for provider in ("deepseek", "gemini"):
+        await (await connect(server.settings(provider=provider))).complete(ask(*history))
+    deepseek, gemini = (request["messages"] for request in server.requests)
+    assert deepseek[1]["role"] == gemini[1]["role"] == "user"
+    assert deepseek[2]["reasoning_content"]
+    assert gemini[2]["tool_calls"][0]["extra_content"]["google"]["thought_signature"]
+
+
+async def test_only_claude_gets_cache_markers_through_openrouter(server, connect):
+    main = server.settings(provider="openrouter", name="anthropic/claude-sonnet-4.6")
+    models = await connect(main, models=[{"name": "qwen/qwen3"}])
+    for name in models.names:
+        await models.named(name).complete(ask())
+    assert [json.dumps(request).count("cache_control") for request in server.requests] == [2, 0]

@@ -1,0 +1,93 @@
+"""How many tokens a model takes: what its server reports, and a warning if it takes fewer."""
+
+import asyncio
+import logging
+
+from agent.messages import AssistantMessage
+from agent.model import Model, OnText, Reply, Request, ignore_text
+from agent.providers.connection import Connection
+from profiles.clock import Clock
+from profiles.settings.models import ModelSettings
+
+log = logging.getLogger(__name__)
+
+ASK_AGAIN_SECONDS = 60
+_LENGTH_FIELDS = ("context_length", "max_model_len", "context_window", "max_input_tokens")
+_MOST_CHARACTERS_IN_A_TOKEN = 7  # prose has about four
+_SMALLEST_WINDOW = 2048
+
+
+class ReportedWindow:
+    """Asks the server once. Only one that could not be reached is asked again, later."""
+
+    def __init__(self, connection: Connection, clock: Clock) -> None:
+        self._connection = connection
+        self._clock = clock
+        self._asking = asyncio.Lock()
+        self._ask_at = 0.0
+        self._length: int | None = None
+
+    async def length(self) -> int | None:
+        async with self._asking:
+            if self._clock.now() >= self._ask_at:
+                try:
+                    self._length = await self._ask()
+                    self._ask_at = float("inf")
+                except ConnectionError:
+                    self._ask_at = self._clock.now() + ASK_AGAIN_SECONDS
+        return self._length
+
+    async def _ask(self) -> int | None:
+        settings = self._connection.settings
+        match await self._connection.get("/models"):
+            case {"data": [*listed]}:
+                models = [model for model in listed if isinstance(model, dict)]
+            case _:
+                return None
+        lengths = [
+            model.get(field)
+            for model in models
+            if model.get("id") == settings.name
+            for field in _LENGTH_FIELDS
+        ]
+        if any(model.get("owned_by") == "llamacpp" for model in models):
+            root = (settings.base_url or "").removesuffix("/v1")
+            match await self._connection.get(f"{root}/props"):
+                case {"default_generation_settings": {"n_ctx": length}}:
+                    lengths.insert(0, length)
+        return next((each for each in lengths if isinstance(each, int) and each > 0), None)
+
+
+class TruncationWatch:
+    """Ollama drops the start of a prompt that is too long, and only its token count shows it."""
+
+    def __init__(self, model: Model, settings: ModelSettings) -> None:
+        self._model = model
+        self._settings = settings
+        self._warned = False
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        reply = await self._model.complete(request, on_text)
+        read = reply.usage.input_tokens
+        if read and not self._warned:
+            characters = _characters(request)
+            if characters > max(read * _MOST_CHARACTERS_IN_A_TOKEN, _SMALLEST_WINDOW * 4):
+                self._warned = True
+                log.warning(
+                    "The server of %s read %d tokens of about %d, so it may be dropping part of "
+                    "each prompt. With Ollama, raise OLLAMA_CONTEXT_LENGTH on the server, and set "
+                    "the model's context_length to match.",
+                    self._settings.name,
+                    read,
+                    characters // 4,
+                )
+        return reply
+
+
+def _characters(request: Request) -> int:
+    texts = [request.system, *(f"{tool.description}{tool.parameters}" for tool in request.tools)]
+    for message in request.messages:
+        texts.append(message.text)
+        if isinstance(message, AssistantMessage):
+            texts += [call.arguments for call in message.calls]
+    return sum(len(text) - text.count(" ") for text in texts)  # indentation costs few tokens
