@@ -13,6 +13,7 @@ from aiohttp import WSMsgType
 
 from adapters.base import Degraded, Host, Unavailable
 from adapters.slack.api import Api, Json, network_errors
+from adapters.slack.errors import NotDone
 from adapters.slack.listeners import Listeners
 from profiles.clock import Clock
 
@@ -83,7 +84,12 @@ class Connection:
 
 @contextlib.asynccontextmanager
 async def connect(api: Api, host: Host, clock: Clock) -> AsyncIterator[Connection]:
-    url = await api.socket_url()
+    try:
+        url = await api.socket_url()
+    except NotDone as error:
+        if error.after:
+            await clock.sleep(error.after)  # the gateway's own pause is too short for a rate limit
+        raise
     with network_errors():
         socket = await api.session.ws_connect(
             url, autoping=False, proxy=api.client.proxy, timeout=aiohttp.ClientWSTimeout(ws_close=1)

@@ -1,6 +1,7 @@
 """Reading what was said while no socket was open."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Sequence
+from decimal import Decimal
 
 from adapters.base import Host
 from adapters.slack.api import Api, Bot, Json, next_cursor
@@ -35,8 +36,20 @@ class History:
                 await host.warn(f"Slack does not list the bot's conversations ({error.code}).")
         return found, False
 
-    async def since(self, channel: str, mark: str, threads: Iterable[str], bot: Bot) -> list[Json]:
-        """Every message after `mark`, in no order. History omits replies, so threads are extra."""
+    async def since(self, channel: str, mark: str, threads: Sequence[str], bot: Bot) -> list[Json]:
+        """The messages after `mark`, in no order, with none left out before the newest."""
+        found, complete_until = await self._scan(channel, mark, threads, bot)
+        newest = max((moment(raw["ts"]) for raw in found), default=complete_until)
+        if newest > complete_until:
+            # That reply may be younger than the reading of the channel, and hide what lay between.
+            again, _ = await self._scan(channel, mark, threads, bot)
+            return [raw for raw in again if moment(raw["ts"]) <= newest]
+        return found
+
+    async def _scan(
+        self, channel: str, mark: str, threads: Sequence[str], bot: Bot
+    ) -> tuple[list[Json], Decimal]:
+        """Read the channel, then its threads, whose replies history omits."""
         start, older = moment(mark), 0
         found, unread = [], set(threads)
         async for raw in self._read("conversations.history", "messages", channel=channel):
@@ -50,9 +63,12 @@ class History:
             older += moment(raw["ts"]) <= start
             if older == LOOK_BACK:
                 break
+        # The first message read shows a time that the channel had reached before the reading.
+        first = found[0] if found else {"ts": mark}
+        complete_until = moment(first.get("latest_reply") or first["ts"])
         for thread in unread:
             found += await self._replies(channel, thread, str(start))
-        return [raw for raw in found if moment(raw["ts"]) > start]
+        return [raw for raw in found if moment(raw["ts"]) > start], complete_until
 
     async def _list(self, kinds: str) -> set[str]:
         listed = self._read("users.conversations", "channels", types=kinds, exclude_archived=True)

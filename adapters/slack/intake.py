@@ -22,6 +22,7 @@ FLOOR = "floor"
 THREADS_KEPT = 25
 BATCH = 100
 RETRY_SECONDS = 2
+COMPLAIN_SECONDS = 300
 TURN_SECONDS = 1
 
 
@@ -33,6 +34,7 @@ class Channel:
     waiting: dict[str, Json] = field(default_factory=dict)  # by ts
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     backfilled: bool = False
+    failing_since: float | None = None
     has_gap: bool = False  # then the mark stays put, for a later connection to fill it
 
 
@@ -107,11 +109,22 @@ class Intake:
             if not channel.backfilled:
                 try:
                     await self._backfill(channel)
-                except Unavailable:
+                except Unavailable as error:
+                    await self._note_failure(channel, error)
                     return False
             while channel.waiting or channel.id not in self._marks:
                 await self._commit(channel)
             return True
+
+    async def _note_failure(self, channel: Channel, error: Unavailable) -> None:
+        now = self._clock.now()
+        channel.failing_since = channel.failing_since or now
+        if now - channel.failing_since > COMPLAIN_SECONDS:
+            channel.failing_since = now
+            await self._host.warn(
+                f"Messages in {channel.id} are waiting until its history can be read. {error} "
+                "If that lasts, check the network and Slack's status page."
+            )
 
     async def _backfill(self, channel: Channel) -> None:
         try:

@@ -238,7 +238,22 @@ async def test_a_thread_in_use_is_caught_up_however_far_back(server, host, onlin
     server.calls.clear()
     async with online():
         await until(lambda: "missed" in host.texts)
-    assert server.calls.count(("conversations.history", "C1")) == 1
+    assert server.calls.count(("conversations.history", "C1")) == 2  # of 25 pages, twice one
+
+
+async def test_a_reply_read_late_hides_nothing_from_a_silent_socket(server, host, online):
+    async with online():
+        parent = await server.say(1, "seen")
+    await server.say(1, "missed", thread=parent)
+    server.held["conversations.replies"] = release = asyncio.Event()
+    server.subscribed.clear()
+    async with online():
+        await until(lambda: ("conversations.replies", "D1") in server.calls)
+        await server.say(1, "between")
+        await server.say(1, "late", thread=parent)
+        release.set()
+        await until(lambda: "late" in host.texts)
+    assert host.texts == ["seen", "missed", "between", "late"]
 
 
 async def test_what_was_said_before_the_bot_was_invited_is_left(server, host, online):
@@ -313,7 +328,7 @@ async def test_an_unreadable_channel_stops_no_other_and_keeps_its_gap(server, ho
         if error == "access_denied":
             await server.say(1, "live", chat="C2")
             await until(lambda: "live" in host.texts)
-            assert "C2" in host.warnings[0]
+        assert "C2" in (await until(lambda: host.warnings))[0]
     server.errors.clear()
     async with online():
         await until(lambda: "C2" in host.texts)
@@ -354,6 +369,13 @@ async def test_an_outage_is_unavailable(server, slack, host):
     assert not await slack.is_up()
     server.down = False
     assert await slack.is_up()
+
+
+async def test_a_rate_limit_on_connecting_is_sat_out(server, slack, host, clock):
+    server.limited["apps.connections.open"] = 30
+    with pytest.raises(Unavailable):
+        await slack.listen(host)
+    assert clock.slept == [30]
 
 
 async def test_only_a_greeting_or_a_pong_is_a_sign_of_life(server, host, online, clock):
@@ -517,6 +539,7 @@ async def test_a_preview_is_edited_and_deleted(server, slack):
     assert isinstance(await slack.edit(DM, preview, Part("three")), Rejected)
 
 
+@pytest.mark.filterwarnings("ignore:assistant.threads.setStatus is deprecated")
 async def test_typing_shows_only_in_a_thread(server, slack):
     thread = replace(DM, thread=await server.say(1, "question"))
     assert await slack.typing(DM) is None and server.calls == []
