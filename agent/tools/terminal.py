@@ -6,8 +6,9 @@ from pydantic import Field
 
 from agent.safety.sandbox import Finished, Sandbox
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
+from profiles.workspace import RECEIVED
 
-_RECEIVED_FILES = re.compile(r"\breceived\b")
+_RECEIVED_FILES = re.compile(rf"\b{RECEIVED}\b")
 
 
 class TerminalArguments(Arguments):
@@ -41,7 +42,7 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
         name="terminal",
         description=(
             "Run a bash command in the workspace. Only its files last between calls: "
-            "not cd, variables, $TMPDIR or background processes."
+            "not cd, variables, /tmp or background processes."
         ),
         arguments=TerminalArguments,
         handler=terminal,

@@ -133,6 +133,7 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         while data := await reader.read(2**16):
             writer.write(data)
             await writer.drain()
+    with contextlib.suppress(OSError):
         writer.write_eof()
 
 

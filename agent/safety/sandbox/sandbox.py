@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
@@ -142,21 +143,18 @@ class Sandbox:
             # The host's PATH and locale name files that the sandbox does not show.
             environment |= {"PATH": f"{_SYSTEM_PATH}:{workspace}/.local/bin", "LANG": "C.UTF-8"}
             environment.pop("LC_ALL", None)
-        readable, writable = view_of(profile, read_only)
         return Plan(
             kind=kind.value,
             bubblewrap=bubblewrap or "",
             argv=[shutil.which("bash", path=_SYSTEM_PATH) or "/bin/sh", "-c", "--", *words],
             environment=environment | {"HOME": str(workspace), "TERM": "dumb"},
-            home=str(profile.home.root.resolve()),
             workspace=str(workspace),
             scratch=str(make_folder(profile.root / "tmp").resolve() / secrets.token_hex(4)),
-            readable=readable,
-            writable=writable,
             network=not read_only,
             max_memory=self._settings.max_memory_mb * 2**20,
             max_processes=self._settings.max_processes,
             max_disk=self._settings.max_workspace_mb * 2**20,
+            **asdict(view_of(profile, read_only)),
         )
 
 

@@ -1,9 +1,11 @@
-"""Which paths a profile's shell sees, whatever confines it."""
+"""Which paths a profile's shell sees, whatever confines it. They are those of the file tools."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from profiles.profile import Profile
+from profiles.reach import Reach
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Named one by one, because /etc also holds keys, and root could read them.
@@ -17,22 +19,28 @@ _IN_ETC = (
 )
 
 
-def view_of(profile: Profile, read_only: bool) -> tuple[list[str], list[str]]:
-    """The paths to read, and those to write as well. The warden hides the home within any."""
-    system = [
-        *map(Path, _PROGRAMS),
-        *(path for name in _IN_ETC for path in Path("/etc").glob(name)),
-    ]
-    skills = [folder.resolve() for folder in profile.skill_folders]
-    own = [*_allowed(profile), profile.workspace.resolve()]
-    readable, writable = (system + skills + own, []) if read_only else (system + skills, own)
-    return [str(path) for path in readable if path.exists()], [str(path) for path in writable]
+@dataclass(frozen=True, slots=True)
+class View:
+    readable: list[str]
+    writable: list[str]
+    hidden: list[str]
+    links: dict[str, str]
 
 
-def _allowed(profile: Profile) -> list[Path]:
-    home = profile.home.root.resolve()
-    named = [path.expanduser() for path in profile.allowed_paths]
-    # The shell could swap a path that lies within another for a link to anywhere.
-    outermost = [path for path in named if not any(other in path.parents for other in named)]
-    real = [Path(os.path.realpath(path)) for path in outermost]
-    return [path for path in real if os.access(path, os.F_OK) and not path.is_relative_to(home)]
+def view_of(profile: Profile, read_only: bool) -> View:
+    reach = Reach(profile)
+    roots = {name: real for name, real in reach.aliases.items() if reach.root_of(real)}
+    present = [real for real in roots.values() if os.access(real, os.F_OK)]
+    writable = [] if read_only else [real for real in present if not reach.is_read_only(real)]
+    private = {path.resolve() for path in (profile.home.root, profile.home.profiles, profile.root)}
+    return View(
+        readable=_system() + [str(real) for real in present if real not in writable],
+        writable=[str(real) for real in writable],
+        hidden=[str(path) for path in private if private.isdisjoint(path.parents)],
+        links={str(name): str(real) for name, real in roots.items() if name != real},
+    )
+
+
+def _system() -> list[str]:
+    paths = [*map(Path, _PROGRAMS), *(path for name in _IN_ETC for path in Path("/etc").glob(name))]
+    return [str(path) for path in paths if path.exists()]

@@ -44,7 +44,7 @@ class BubblewrapShell(Shell):
             if os.getuid() != 0:  # only in its owner's namespace may others enter a network
                 kernel.call("setns", fcntl.ioctl(network, _NS_GET_USERNS), 0)
             kernel.call("setns", network, 0)
-            open_proxy("", _PROXY_PORT)  # that network has only a loopback, perhaps not yet up
+            open_proxy(_PROXY_PORT)
 
     def confine(self) -> list[str]:
         rules = os.memfd_create("seccomp")
@@ -59,17 +59,21 @@ class BubblewrapShell(Shell):
 
 def _mounts(plan: Plan) -> list[str]:
     binds = dict.fromkeys(plan.readable, "--ro-bind") | dict.fromkeys(plan.writable, "--bind")
-    # A mount point cannot be renamed, so the home cannot be moved out from under its cover.
-    above = plan.home
-    while (above := os.path.dirname(above)) != "/":
-        if any(is_within(above, path) for path in plan.writable):
-            binds[above] = "--bind"
+    for above in plan.hidden:
+        # A mount point cannot be renamed, so the home cannot be moved out from under its cover.
+        while (above := os.path.dirname(above)) != "/":
+            if any(is_within(above, path) for path in plan.writable):
+                binds[above] = "--bind"
     mounts = {"/tmp": ["--bind", plan.scratch]}
     mounts |= {path: [option, path] for path, option in binds.items()}
     mounts |= {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": ["--bind", plan.scratch]}
-    mounts[plan.home] = ["--tmpfs"]
+    mounts |= {path: ["--tmpfs"] for path in plan.hidden}
+    for name, real in plan.links.items():
+        holder = max((path for path in mounts if is_within(name, path)), key=len, default="")
+        if holder not in binds and holder != name:  # else the host's own link is in view
+            mounts[name] = ["--symlink", real]
     argv = [word for path in sorted(mounts, key=len) for word in (*mounts[path], path)]
     # These live in memory, where no cap would count what is written.
-    for path in {plan.home, "/dev", "/"} - binds.keys():
+    for path in {*plan.hidden, "/dev", "/"} - binds.keys():
         argv += ["--remount-ro", path]
     return argv

@@ -26,6 +26,8 @@ def main() -> None:
     try:
         os.mkdir(plan.scratch, 0o700)
         code = _run(plan)
+    except ConnectionError:  # called off while it was being set up
+        code = _KILLED
     except OSError as error:
         _say(f"Cannot start the shell: {error.strerror}.")
         code = CANNOT_START
@@ -38,7 +40,7 @@ def _run(plan: Plan) -> int:
     signals, tree, shell = _signal_pipe(), Tree(), _shell_for(plan)
     caps = None if plan.kind == "none" else Caps(plan)
     if caps:
-        caps.impose()
+        shell.limits = caps.limits()
         if caps.full:
             _say(
                 f"[The workspace is over {plan.max_disk >> 20} MB (sandbox.max_workspace_mb), or "
@@ -62,9 +64,9 @@ def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> int:
         if any(descriptor in ready for descriptor in shell.requests):
             shell.answer()
         if caps and time.monotonic() >= next_sample:
-            if cap := caps.exceeded(tree):
+            if reason := caps.exceeded(tree):
                 tree.kill(shell.pid)
-                _say(f"\n[Stopped for using more than {cap}.]")
+                _say(f"\n[Stopped, because {reason}.]")
                 return _KILLED
             next_sample = time.monotonic() + _SAMPLE_SECONDS
     return code
@@ -75,9 +77,11 @@ def _shell_for(plan: Plan) -> Shell:
         from .bubblewrap import BubblewrapShell
 
         return BubblewrapShell(plan)
-    if plan.kind == "none":
-        return Shell(plan)
-    raise OSError(0, f"{plan.kind} is not available")
+    if plan.kind == "landlock":
+        from .landlock import LandlockShell
+
+        return LandlockShell(plan)
+    return Shell(plan)
 
 
 def _signal_pipe() -> int:

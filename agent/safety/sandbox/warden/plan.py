@@ -10,11 +10,12 @@ class Plan(SimpleNamespace):
     bubblewrap: str  # the program's path, if it is installed
     argv: list[str]
     environment: dict[str, str]
-    home: str  # hidden, but for the paths below that lie inside it
     workspace: str
     scratch: str  # the command's temporary folder, which the warden makes and removes
     readable: list[str]
     writable: list[str]
+    hidden: list[str]  # the home, but for those of the paths above that lie inside it
+    links: dict[str, str]  # other names for those paths
     network: bool
     max_memory: int  # bytes
     max_processes: int

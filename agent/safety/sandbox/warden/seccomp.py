@@ -21,6 +21,8 @@ ALWAYS: list[Rule] = [
     # In a user namespace of its own, a command could mount memory that no cap counts.
     ("unshare", DENY, (0, _CLONE_NEWUSER, _CLONE_NEWUSER)),
     ("clone", DENY, (0, _CLONE_NEWUSER, _CLONE_NEWUSER)),
+    # This would fill a disk between two measurements. Programs write the bytes instead.
+    ("fallocate", FAIL | errno.EOPNOTSUPP),
     # Filters cannot see what these two are asked to do.
     *((call, ABSENT) for call in ("clone3", "io_uring_setup")),
     # The kernel's keyrings and log are shared with the gateway.
@@ -34,19 +36,25 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "add_key": (248, 217),
     "bpf": (321, 280),
     "chmod": (90, None),
+    "chown": (92, None),
     "clone": (56, 220),
     "clone3": (435, 435),
+    "fallocate": (285, 47),
     "fanotify_init": (300, 262),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
     "fchmodat2": (452, 452),
+    "fchown": (93, 55),
+    "fchownat": (260, 54),
     "file_setattr": (469, 469),
     "fremovexattr": (199, 16),
     "fsetxattr": (190, 7),
+    "futimesat": (261, None),
     "inotify_add_watch": (254, 27),
     "io_uring_setup": (425, 425),
     "ioprio_set": (251, 30),
     "keyctl": (250, 219),
+    "lchown": (94, None),
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
@@ -84,6 +92,9 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "syslog": (103, 116),
     "unshare": (272, 97),
     "userfaultfd": (323, 282),
+    "utime": (132, None),
+    "utimensat": (280, 88),
+    "utimes": (235, None),
 }
 
 _LOAD, _AND, _IF_EQUAL, _IF_ABOVE, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x06

@@ -1,6 +1,8 @@
 """Starting a command with no sandbox. Each kind of sandbox adds its own steps to these."""
 
+import contextlib
 import os
+import resource
 import signal
 import socket
 import sys
@@ -14,6 +16,7 @@ class Shell:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.pid = 0
+        self.limits: dict[int, int] = {}
         self.environment = plan.environment | {"TMPDIR": plan.scratch}
         self.requests: list[int] = []  # descriptors on which the command asks for `answer`
 
@@ -29,6 +32,9 @@ class Shell:
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored_by_python, signal.SIG_DFL)
             argv = self.confine()
+            for kind, value in self.limits.items():
+                with contextlib.suppress(ValueError):  # it is lower already
+                    resource.setrlimit(kind, (value, value))
             os.execve(argv[0], argv, self.environment)
         except OSError as error:
             print(f"Cannot start the shell: {error.strerror}.", file=sys.stderr, flush=True)
@@ -48,10 +54,17 @@ class Shell:
         self.environment["NODE_USE_ENV_PROXY"] = "1"
 
 
-def open_proxy(host: str, port: int) -> int:
+def loopback_socket() -> socket.socket:
+    """A TCP socket tied to this machine. Only a privileged process could untie it."""
+    made = socket.socket()
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+    return made
+
+
+def open_proxy(port: int) -> int:
     """Listen, hand the socket to the gateway, and return its port."""
-    with socket.socket() as listener, socket.socket(fileno=os.dup(0)) as gateway:
-        listener.bind((host, port))
+    with loopback_socket() as listener, socket.socket(fileno=os.dup(0)) as gateway:
+        listener.bind(("", port))  # every local address, so that nothing else has this port
         listener.listen()
         socket.send_fds(gateway, [b"."], [listener.fileno()])
         return int(listener.getsockname()[1])

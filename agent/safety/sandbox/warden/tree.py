@@ -40,13 +40,14 @@ class Tree:
         return self._exit_codes.get(pid)
 
     def kill(self, leader: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL)
+        """End the leader's group at one stroke, then whatever has left the group."""
+        _kill(-leader)
+        if leader not in self._exit_codes:  # it may not lead a group yet
+            _kill(leader)
         while self._reap(leader):
             self._strangers.clear()
-            for pid in self.processes():
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
+            if {_kill(pid) for pid in self.processes()} == {False}:
+                return  # with no sandbox, `sudo` can put a process beyond reach
             time.sleep(0.001)
 
     def _reap(self, wanted: int) -> bool:
@@ -59,6 +60,15 @@ class Tree:
         except ChildProcessError:
             return False
         return True
+
+
+def _kill(pid: int) -> bool:
+    try:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    except PermissionError:
+        return False
+    return True
 
 
 def _descendants(roots: list[int], children: dict[int, list[int]]) -> list[int]:
