@@ -19,6 +19,9 @@ Step = Callable[[], Awaitable[None]]
 
 WITH_MESSAGES = (0, 2, 5, 13, *decode.THREADS)  # text, voice, announcement and stage channels
 WITH_THREADS = (0, 5, 15, 16)  # text, announcement, forum and media channels
+TEXT = 0  # the only kind with private threads
+PUBLIC_ARCHIVE = "/channels/{channel_id}/threads/archived/public"
+PRIVATE_ARCHIVE = "/channels/{channel_id}/users/@me/threads/archived/private"
 OPENS_AT_ONCE = 5  # DMs opened without a pause; Discord takes many more for spam
 OPEN_SECONDS = 1
 OPENING_TOO_FAST = 40003
@@ -34,9 +37,10 @@ class CatchUp:
         self._opened = 0
 
     async def dms(self, people: Iterable[str]) -> None:
-        known = sorted(self._marks.dms(), key=self._ledger.read_up_to, reverse=True)
-        await self._work(deque(partial(self._ledger.backfill, decode.dm(dm)) for dm in known))
-        await self._work(deque(partial(self._open_dm, person) for person in people))
+        known = sorted(self._marks.dms(), key=self._marks.read, reverse=True)  # the liveliest first
+        steps: deque[Step] = deque(partial(self._ledger.backfill, decode.dm(dm)) for dm in known)
+        steps.extend(partial(self._open_dm, person) for person in people)
+        await self._work(steps)
         self._ledger.unswept.discard("dms")
 
     async def server(self, guild: Json) -> None:
@@ -49,9 +53,9 @@ class CatchUp:
         for channel in channels:
             had_threads = self._marks.get(f"threads:{channel['id']}")
             if channel["type"] in WITH_THREADS and (had_threads or self._worth_reading(channel)):
-                steps.append(partial(self._public_archive, channel["id"], steps))
-            if channel["type"] == 0 and had_threads:
-                steps.append(partial(self._private_archive, channel["id"], steps))
+                steps.append(partial(self._archive, channel["id"], PUBLIC_ARCHIVE, steps))
+            if channel["type"] == TEXT and had_threads:
+                steps.append(partial(self._archive, channel["id"], PRIVATE_ARCHIVE, steps))
         await self._work(steps)
         self._ledger.unswept.discard(guild["id"])
 
@@ -67,7 +71,7 @@ class CatchUp:
                 await self._clock.sleep(pause_after(error))
 
     def _worth_reading(self, channel: Json) -> bool:
-        return bool(self._marks.get(f"read:{channel['id']}")) or self._has_news(channel)
+        return bool(self._marks.read(channel["id"])) or self._has_news(channel)
 
     def _has_news(self, channel: Json) -> bool:
         return int(channel.get("last_message_id") or 0) > self._ledger.read_up_to(channel["id"])
@@ -89,29 +93,18 @@ class CatchUp:
             await self._marks.commit([], {f"dm:{person}": dm["id"]})
         await self._ledger.backfill(decode.dm(self._marks.get(f"dm:{person}")))
 
-    async def _public_archive(self, parent: str, steps: deque[Step]) -> None:
+    async def _archive(self, parent: str, path: str, steps: deque[Step]) -> None:
         """A thread may have been written in and archived again during a long absence."""
-        path = "/channels/{channel_id}/threads/archived/public"
         query: dict[str, str | int] = {"limit": PAGE}
         while True:
             listing = await self._rest.call("GET", path, query=query, channel_id=parent)
-            threads = listing["threads"]  # the latest archived first
+            threads = listing["threads"]
             steps.extend(partial(self._read, each) for each in threads if self._has_news(each))
             if not (threads and listing.get("has_more")):
                 return
-            query["before"] = oldest = threads[-1]["thread_metadata"]["archive_timestamp"]
-            if datetime.fromisoformat(oldest).timestamp() < decode.time_of(
-                self._marks.get("floor")
-            ):
+            if path == PRIVATE_ARCHIVE:  # ordered by id, so any page may have news
+                query["before"] = threads[-1]["id"]
+                continue
+            query["before"] = archived = threads[-1]["thread_metadata"]["archive_timestamp"]
+            if decode.id_at(datetime.fromisoformat(archived).timestamp()) < self._marks.floor():
                 return
-
-    async def _private_archive(self, parent: str, steps: deque[Step]) -> None:
-        path = "/channels/{channel_id}/users/@me/threads/archived/private"
-        query: dict[str, str | int] = {"limit": PAGE}
-        while True:
-            listing = await self._rest.call("GET", path, query=query, channel_id=parent)
-            threads = listing["threads"]  # the latest created first
-            steps.extend(partial(self._read, each) for each in threads if self._has_news(each))
-            if not (threads and listing.get("has_more")):
-                return
-            query["before"] = threads[-1]["id"]

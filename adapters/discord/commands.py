@@ -22,8 +22,10 @@ _NAME = re.compile(r"[a-z0-9_-]{1,32}")
 def _definitions(commands: Mapping[str, str]) -> list[Json]:
     """A command that Discord cannot list can still be typed."""
     option = {"type": 3, "name": "text", "description": "Arguments, if any", "required": False}
+    # Offered only in servers and the bot's own DMs, as it could not answer anywhere else.
+    shared = {"options": [option], "contexts": [0, 1], "integration_types": [0]}
     return [
-        {"name": name, "description": summary[:DESCRIPTION_LENGTH] or name, "options": [option]}
+        {"name": name, "description": summary[:DESCRIPTION_LENGTH] or name, **shared}
         for name, summary in commands.items()
         if _NAME.fullmatch(name)
     ][:MOST_COMMANDS]

@@ -53,7 +53,7 @@ class Ledger:
         self.unswept = {"dms"}  # the floor stays put until the DMs and every server are searched
 
     def read_up_to(self, channel: str) -> int:
-        mark = int(self._marks.get(f"read:{channel}") or self._marks.get("floor"))
+        mark = self._marks.read(channel) or self._marks.floor()
         return max(mark, self._joined.get(channel, 0))
 
     def doubt(self, channel: str, joined_at: str | None) -> None:
@@ -100,7 +100,7 @@ class Ledger:
                 await self._commit([self._uncommitted.get(int(m["id"]), m) for m in page], where)
                 self._backfilled.update(int(message["id"]) for message in page)
         except Refused as error:
-            if error.status == 403 and not where.private and self._marks.get(f"read:{channel}"):
+            if error.status == 403 and not where.private and self._marks.read(channel):
                 await self._host.warn(
                     f"The bot cannot catch up on Discord channel {where.title} ({channel}). "
                     "Give it View Channel and Read Message History there."
@@ -110,7 +110,7 @@ class Ledger:
     async def _commit(self, page: Sequence[Json], where: Place) -> None:
         channel = decode.channel_of(where.address)
         messages = [message for data in page if (message := self._decode(data, where))]
-        last = max(int(page[-1]["id"]), int(self._marks.get(f"read:{channel}") or 0))
+        last = max(int(page[-1]["id"]), self._marks.read(channel))
         marks = {f"read:{channel}": str(last)}
         if where.private and messages:
             marks[f"dm:{messages[0].sender.id}"] = channel
@@ -118,7 +118,7 @@ class Ledger:
             marks[f"threads:{where.address.chat}"] = "yes"
         if self._uncommitted and not self.unswept:
             floor = decode.id_at(decode.time_of(min(self._uncommitted)) - DISORDER_SECONDS)
-            marks["floor"] = str(max(floor, int(self._marks.get("floor"))))
+            marks["floor"] = str(max(floor, self._marks.floor()))
         await self._marks.commit(messages, marks)
 
     def _decode(self, data: Json, where: Place) -> Message | None:

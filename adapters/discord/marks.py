@@ -30,6 +30,12 @@ class Marks:
     def get(self, name: str) -> str:
         return self._values.get(name, "")
 
+    def read(self, channel: str) -> int:
+        return int(self.get(f"read:{channel}") or 0)
+
+    def floor(self) -> int:
+        return int(self.get("floor") or 0)
+
     def dms(self) -> list[str]:
         return [value for name, value in self._values.items() if name.startswith("dm:")]
 

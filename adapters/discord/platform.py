@@ -67,7 +67,7 @@ class Discord(Platform):
         bot_id = await self._rest.bot_id()
         marks = Marks(host, bot_id)
         await marks.load()
-        if not marks.get("floor"):  # what was said before the first start is not for the bot
+        if not marks.floor():  # what was said before the first start is not for the bot
             await marks.commit([], {"floor": str(decode.id_at(started))})
         try:
             async with asyncio.TaskGroup() as tasks:

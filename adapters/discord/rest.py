@@ -9,7 +9,7 @@ from typing import Any
 
 import aiohttp
 import discord
-from discord.http import HTTPClient, Route
+from discord.http import HTTPClient, Ratelimit, Route
 
 from adapters.base import Unavailable
 from adapters.discord.decode import Json
@@ -46,6 +46,13 @@ class _Client(HTTPClient):
         super().__init__(asyncio.get_running_loop(), http_trace=trace)
         self.max_ratelimit_timeout = LONGEST_PAUSE  # the constructor allows no less than 30
         self._api = f"{base_url}/api/v10" if base_url else Route.BASE
+
+    def get_ratelimit(self, key: str) -> Ratelimit:
+        bucket = super().get_ratelimit(key)
+        if not bucket.outgoing and bucket.expires is None:
+            # A call that is cancelled as it ends leaves its bucket empty.
+            bucket.remaining = bucket.limit
+        return bucket
 
     async def request(self, route: Route, **options: Any) -> Any:
         route.url = self._api + route.url.removeprefix(Route.BASE)

@@ -94,6 +94,8 @@ async def test_catch_up_finds_channels_and_old_new_and_archived_threads(server, 
     await server.say(1, "never used", chat=server.group(2), mention=True)
     server.archive(used)
     server.archive(private)
+    for number in range(220):  # which push those two off their archives' first pages
+        server.archive(await server.open_thread(group, "", private=number % 2))
     host.events.clear()
     async with running(server, host):
         await until(lambda: len(host.events) >= 5)

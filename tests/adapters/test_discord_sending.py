@@ -238,3 +238,13 @@ async def test_earlier_gives_the_opening_and_the_latest(server, discord):
     opening, *rest = [Quote("User2", "opening"), *(Quote("User3", text) for text in "abc")]
     assert await discord.earlier(message, 2) == [opening, *rest[1:]]
     assert await discord.earlier(message, 500) == [opening, *rest]
+
+
+async def test_a_call_cancelled_at_any_point_leaves_its_route_usable(discord):
+    for steps in range(40):
+        assert await discord.is_up()
+        call = asyncio.create_task(discord.is_up())
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        call.cancel()
+        await asyncio.wait([call])

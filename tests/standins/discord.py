@@ -396,7 +396,7 @@ class DiscordServer(ChatServer):
             case [_, "messages", message_id]:
                 return await self._on_message(request, channel, message_id)
             case ["GET", *_, "threads", "archived", kind]:
-                return self._archived(channel, 11 if kind == "public" else 12)
+                return self._archived(channel, 11 if kind == "public" else 12, request.query)
         raise Refusal(404, 0, "404: Not Found")
 
     def _check_access(self, channel):
@@ -413,9 +413,16 @@ class DiscordServer(ChatServer):
         threads = [channel for channel in self.channels.values() if "parent_id" in channel]
         return [thread for thread in threads if thread["thread_metadata"]["archived"] == archived]
 
-    def _archived(self, channel, kind):
+    def _archived(self, channel, kind, query):
+        def rank(thread):
+            return thread["thread_metadata"]["archive_timestamp"] if kind == 11 else thread["id"]
+
         threads = [t for t in self._threads(True) if (t["parent_id"], t["type"]) == (channel, kind)]
-        return {"threads": threads[::-1], "has_more": False}
+        threads = [t for t in threads if "before" not in query or rank(t) < query["before"]]
+        threads.sort(key=rank, reverse=True)
+        limit = int(query.get("limit", 50))
+        _require(2 <= limit <= 100)
+        return {"threads": threads[:limit], "has_more": len(threads) > limit}
 
     def _page(self, channel, query):
         limit = int(query.get("limit", 50))
