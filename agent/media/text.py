@@ -30,7 +30,7 @@ def encoding_of(data: bytes) -> str | None:
 
 def is_binary(text: str) -> bool:
     """A tenth of compressed data is control characters; text has next to none."""
-    return _CONTROLS.subn("", text)[1] * 50 > len(text)
+    return _CONTROLS.subn("", text)[1] > max(2, len(text) // 50)
 
 
 def errors_for(encoding: str) -> str:

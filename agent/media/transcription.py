@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import io
+import itertools
 import logging
 import threading
 from typing import Any
@@ -13,6 +14,7 @@ from profiles.settings.media import TranscriptionSettings
 log = logging.getLogger(__name__)
 
 _MAX_LOCAL_MINUTES = 30  # faster-whisper holds the whole decoded recording in memory
+_RATE = 16_000  # the samples in a second that Whisper expects
 _UNREADABLE = "it is damaged, or in a format that cannot be read"
 
 
@@ -101,9 +103,8 @@ class _Whisper:
             raise TimeoutError
         try:
             self._model = self._model or self._load()
-            _check_length(data)
             segments, _ = self._model.transcribe(
-                io.BytesIO(data), language=self._settings.language, vad_filter=True
+                _samples(data), language=self._settings.language, vad_filter=True
             )
             text = ""
             while not abandoned.is_set() and (segment := next(segments, None)):
@@ -130,12 +131,19 @@ class _Whisper:
             raise _failure("the model did not load", "check transcription.model") from error
 
 
-def _check_length(data: bytes) -> None:
-    seconds = 0
-    with importlib.import_module("av").open(io.BytesIO(data), metadata_errors="ignore") as file:
-        for frame in file.decode(audio=0):
-            if (seconds := seconds + frame.samples / frame.sample_rate) > _MAX_LOCAL_MINUTES * 60:
+def _samples(data: bytes) -> Any:
+    """faster-whisper's own decoder has no limit, and passes an option that PyAV 19 dropped."""
+    av, numpy = map(importlib.import_module, ("av", "numpy"))  # they come with faster-whisper
+    resampler = av.AudioResampler(format="flt", layout="mono", rate=_RATE)
+    blocks, count = [], 0
+    with av.open(io.BytesIO(data)) as file:
+        for frame in itertools.chain(file.decode(audio=0), [None]):  # None flushes the resampler
+            for block in resampler.resample(frame):
+                blocks.append(block.to_ndarray()[0])
+                count += block.samples
+            if count > _MAX_LOCAL_MINUTES * 60 * _RATE:
                 raise _failure(f"it is longer than {_MAX_LOCAL_MINUTES} minutes")
+    return numpy.concatenate(blocks)
 
 
 def _refusal(status: int) -> HermesError:

@@ -142,6 +142,11 @@ async def test_following_the_hints_reads_a_large_file_exactly(use, put, text):
     assert seen == text
 
 
+async def test_a_stray_control_character_does_not_make_a_file_binary(use, put):
+    put("a", "name\nAnn\0\n")
+    assert (await use("read_file", path="a")).text == "name\nAnn\0\n"
+
+
 async def test_offset_and_limit(use, put):
     put("a", "1\n2\n3\n")
     put("empty", "")
