@@ -91,7 +91,9 @@ async def test_a_confined_call_is_declared_so(sandbox, home):
     assert action(sandbox, tool_context(home)) == Action(Effect.IRREVERSIBLE, "shell", "ls")
 
 
-async def test_landlock_takes_over_from_a_missing_bubblewrap(without_bubblewrap):
+async def test_landlock_takes_over_where_bubblewrap_cannot_start(without_bubblewrap, tmp_path):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho No permissions to create a namespace; exit 1")
+    (tmp_path / "bwrap").chmod(0o700)
     await require("landlock")
     assert await without_bubblewrap().kind() is Kind.LANDLOCK
 

@@ -12,6 +12,8 @@ from .shell import Shell, open_proxy
 
 _PROXY_PORT = 3128
 _NS_GET_USERNS = 0xB701
+_CLONE_NEWNS = 0x20000
+_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 1 << 5, 1 << 12, 1 << 14, 1 << 19
 
 
 class BubblewrapShell(Shell):
@@ -47,6 +49,8 @@ class BubblewrapShell(Shell):
             open_proxy(_PROXY_PORT)
 
     def confine(self) -> list[str]:
+        if os.getuid() == 0:
+            _protect_devices()
         rules = os.memfd_create("seccomp")
         os.pwrite(rules, seccomp.program(seccomp.ALWAYS), 0)
         argv = [self.plan.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
@@ -55,6 +59,14 @@ class BubblewrapShell(Shell):
             os.set_inheritable(descriptor, True)
             argv += [option, str(descriptor)]
         return [*argv, *_mounts(self.plan), "--chdir", self.plan.workspace, "--", *self.plan.argv]
+
+
+def _protect_devices() -> None:
+    """bubblewrap lends the host's own /dev/null and the like, whose modes root could change."""
+    with contextlib.suppress(OSError):  # a container's root may not, and has devices of its own
+        kernel.call("unshare", _CLONE_NEWNS)
+        kernel.call("mount", None, b"/", None, _MS_REC | _MS_SLAVE, None)
+        kernel.call("mount", None, b"/dev", None, _MS_REMOUNT | _MS_BIND | _MS_RDONLY, None)
 
 
 def _mounts(plan: Plan) -> list[str]:
@@ -73,7 +85,7 @@ def _mounts(plan: Plan) -> list[str]:
         if holder not in binds and holder != name:  # else the host's own link is in view
             mounts[name] = ["--symlink", real]
     argv = [word for path in sorted(mounts, key=len) for word in (*mounts[path], path)]
-    # These live in memory, where no cap would count what is written.
-    for path in {*plan.hidden, "/dev", "/"} - binds.keys():
+    # These live in memory, where no cap would count what is written, or in the host's kernel.
+    for path in {*plan.hidden, "/dev", "/proc", "/"} - binds.keys():
         argv += ["--remount-ro", path]
     return argv

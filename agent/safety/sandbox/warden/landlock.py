@@ -72,7 +72,7 @@ _RULES: list[Rule] = [
     ("setpriority", ALLOW, (0, WHOLE, os.PRIO_PROCESS), (1, WHOLE, 0)),
     *_each(f"{_SCHEDULING} setpriority ioprio_set", DENY),
     # These names are shared by every process on the machine.
-    *_each("shmget shmat shmctl semget semop semtimedop semctl", DENY),
+    *_each("shmat shmctl semget semop semtimedop semctl", DENY),
     *_each("msgget msgsnd msgrcv msgctl mq_open mq_unlink", DENY),
     ("seccomp", DENY, (1, _NEW_LISTENER, _NEW_LISTENER)),  # nobody takes the warden's place
 ]

@@ -21,6 +21,8 @@ ALWAYS: list[Rule] = [
     # In a user namespace of its own, a command could mount memory that no cap counts.
     ("unshare", DENY, (0, _CLONE_NEWUSER, _CLONE_NEWUSER)),
     ("clone", DENY, (0, _CLONE_NEWUSER, _CLONE_NEWUSER)),
+    # Nor would any count these, while no process has them mapped.
+    *((call, ABSENT) for call in ("memfd_create", "shmget")),
     # This would fill a disk between two measurements. Programs write the bytes instead.
     ("fallocate", FAIL | errno.EOPNOTSUPP),
     # Filters cannot see what these two are asked to do.
@@ -58,6 +60,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
+    "memfd_create": (319, 279),
     "mq_open": (240, 180),
     "mq_unlink": (241, 181),
     "msgctl": (71, 187),

@@ -1,5 +1,6 @@
 """Starting a command with no sandbox. Each kind of sandbox adds its own steps to these."""
 
+# ruff: noqa: PTH123
 import contextlib
 import os
 import resource
@@ -31,6 +32,8 @@ class Shell:
             os.chdir(self.plan.workspace)
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored_by_python, signal.SIG_DFL)
+            with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
+                score.write(b"1000")  # short of memory, Linux ends the command and not the gateway
             argv = self.confine()
             for kind, value in self.limits.items():
                 with contextlib.suppress(ValueError):  # it is lower already

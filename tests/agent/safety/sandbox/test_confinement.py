@@ -1,10 +1,11 @@
 import asyncio
 import os
 import socket
+from pathlib import Path
 
 from profiles.files import make_folder, write_text
 from profiles.home import Home
-from tests.agent.safety.sandbox.shells import Shell, sleepers
+from tests.agent.safety.sandbox.shells import Shell, require, sleepers
 from tests.waiting import until
 
 CANARY = "canary-7f3a"
@@ -142,3 +143,12 @@ async def test_no_descriptor_or_privilege_is_inherited(shell):
         "unshare -U true",
     ]
     assert await shell.succeeding(attempts) == []
+
+
+async def test_bubblewrap_mounts_nothing_writable_but_the_profiles_own(home):
+    shell = Shell(await require("bubblewrap"), home)
+    mounts = [line.split() for line in (await shell("cat /proc/mounts")).output.splitlines()]
+    writable = {path for _, path, _, options, *_ in mounts if options.startswith("rw")}
+    if os.getuid() != 0:  # then the devices belong to someone else
+        writable = {path for path in writable if not Path(path).is_char_device()}
+    assert writable == {str(shell.workspace), "/tmp", "/dev/shm", "/dev/pts"}
