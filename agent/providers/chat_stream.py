@@ -128,8 +128,10 @@ def _text_of(content: str | list[Json]) -> str:
 
 def _usage(usage: Json) -> Usage:
     details = usage.get("prompt_tokens_details") or {}
+    prompt = int(usage.get("prompt_tokens") or 0)
     return Usage(
-        int(usage.get("prompt_tokens") or 0),
-        int(usage.get("completion_tokens") or 0),
+        prompt,
+        # Gemini counts its thinking only in the total.
+        max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - prompt),
         int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
     )

@@ -3,7 +3,6 @@
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from agent.providers.local import DEFAULT_MODEL
 from profiles.errors import HermesError
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import ApiMode
@@ -18,7 +17,6 @@ def filled_in(given: ModelSettings, main: ModelSettings | None = None) -> ModelS
         _require_extra("local", "llama_cpp")
         return given.model_copy(
             update={
-                "name": given.name or DEFAULT_MODEL,
                 "tool_calls": "text",
                 "context_length": given.context_length or given.preset.context_length,
             }

@@ -12,10 +12,12 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient[ _](quota|balance|credits|funds)|credit balance", re.I)
+_MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
 _BAD_KEY = re.compile(r"(invalid|incorrect|valid)[ _]api[ _]key|api[ _]key.*(valid|expired)", re.I)
-_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(r"image|\bvision|multi-?modal", re.IGNORECASE)
+_NO_VISION = re.compile(r"support|unknown variant|multi-?modal|image input", re.IGNORECASE)
 _BAD_IMAGE = re.compile(
-    r"exceed|too (large|big|small|many)|dimension|format|corrupt|decod|could not process|valid im",
+    r"exceed|too (large|big|small|many)|dimension|format|corrupt|decod|could not process|d image",
     re.IGNORECASE,
 )
 # Errors inside a stream carry a word where a status would be.
@@ -69,11 +71,14 @@ def refusal(
     kind = _kind(status, said)
     if kind is Failure.AUTH and status != 403:
         return failure(kind, settings)  # such messages quote a part of the key
-    if kind is Failure.BAD_REQUEST and status == 404:
-        message = f"check its name and base_url: {message or 'HTTP 404'}"
-    result = failure(kind, settings, message or f"HTTP {status}", retry_after)
-    if kind in (Failure.BAD_REQUEST, Failure.OVERLOAD) and _ABOUT_IMAGES.search(message):
-        return ImagesRefused(str(result), all_images=not _BAD_IMAGE.search(message))
+    detail = message or f"HTTP {status}"
+    if status == 404:
+        detail = f"its name or base_url may be wrong: {detail}"
+    result = failure(kind, settings, detail, retry_after)
+    if _ABOUT_IMAGES.search(message):
+        blind = bool(_NO_VISION.search(message)) and not _BAD_IMAGE.search(message)
+        if kind is Failure.BAD_REQUEST or (blind and status == 500):  # as llama.cpp answers
+            return ImagesRefused(str(result), all_images=blind)
     return result
 
 
@@ -102,6 +107,8 @@ def _status_in(error: Mapping[str, object]) -> int:
 def _kind(status: int, said: str) -> Failure:
     if status == 402 or _NO_CREDIT.search(said):
         return Failure.QUOTA
+    if status == 403 and _MODERATED.search(said):
+        return Failure.BAD_REQUEST  # one person's words must not bench the model for everyone
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
         return Failure.AUTH
     if status == 429:

@@ -49,6 +49,7 @@ class Chain:
             except ModelError as error:
                 if error.kind is Failure.OVERFLOW:
                     raise
-                log.warning("%s", error)
                 errors[model] = error
+                if len(self._models) > 1:  # or else the caller tells of it
+                    log.warning("%s", error)
         raise errors[self._models[0]]

@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Apache-2.0, 2.5 GB, trained on the <tool_call> convention, and it answers without thinking first.
-DEFAULT_MODEL = "unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
 DOWNLOAD_SECONDS = 6 * 3600
 
 # In a process of its own, because a download in a thread could not be interrupted.

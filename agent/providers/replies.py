@@ -50,6 +50,15 @@ def source_of(settings: ModelSettings) -> str:
     return f"{settings.api_mode} {server} {settings.name}"
 
 
+def characters_in(request: Request) -> int:
+    texts = [request.system, *(f"{tool.description}{tool.parameters}" for tool in request.tools)]
+    for message in request.messages:
+        texts.append(message.text)
+        if isinstance(message, AssistantMessage):
+            texts += [call.arguments for call in message.calls]
+    return sum(len(text) - text.count(" ") for text in texts)  # indentation costs few tokens
+
+
 def new_call_id() -> str:
     return f"call_{uuid.uuid4().hex[:24]}"
 
@@ -91,7 +100,11 @@ class Draft:
         if self.truncated:
             text += LENGTH_NOTE
         kept = Reasoning(source_of(settings), clean(self.reasoning)) if self.reasoning else None
-        return Reply(AssistantMessage(text, calls, kept), self.usage, settings.name or "")
+        usage = self.usage
+        if not usage.input_tokens:  # a server that counts nothing must not slip past the budgets
+            written = len(text) + sum(len(call.arguments) for call in calls)
+            usage = Usage(characters_in(request) // 3, written // 4 + 1)
+        return Reply(AssistantMessage(text, calls, kept), usage, settings.name or "")
 
     def _whole_calls(self, request: Request) -> tuple[ToolCall, ...]:
         taken = {each.call_id for each in request.messages if isinstance(each, ToolResult)}

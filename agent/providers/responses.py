@@ -59,9 +59,11 @@ def _items(message: Message) -> list[Json]:
         case AssistantMessage(text, calls, reasoning):
             kept = reasoning.data if reasoning else {}
             phase = {"phase": kept["phase"]} if "phase" in kept else {}
+            content = [{"type": "output_text", "text": text}]
+            said = {"type": "message", "role": "assistant", "content": content} | phase
             return in_written_order(
                 kept.get("layout", ()),
-                [{"role": "assistant", "content": text} | phase] if text else [],
+                [said] if text else [],
                 [
                     {
                         "type": "function_call",

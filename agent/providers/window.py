@@ -3,9 +3,9 @@
 import asyncio
 import logging
 
-from agent.messages import AssistantMessage
 from agent.model import Model, OnText, Reply, Request, ignore_text
 from agent.providers.connection import Connection
+from agent.providers.replies import characters_in
 from profiles.clock import Clock
 from profiles.settings.models import ModelSettings
 
@@ -70,7 +70,7 @@ class TruncationWatch:
         reply = await self._model.complete(request, on_text)
         read = reply.usage.input_tokens
         if read and not self._warned:
-            characters = _characters(request)
+            characters = characters_in(request)
             if characters > max(read * _MOST_CHARACTERS_IN_A_TOKEN, _SMALLEST_WINDOW * 4):
                 self._warned = True
                 log.warning(
@@ -82,12 +82,3 @@ class TruncationWatch:
                     characters // 4,
                 )
         return reply
-
-
-def _characters(request: Request) -> int:
-    texts = [request.system, *(f"{tool.description}{tool.parameters}" for tool in request.tools)]
-    for message in request.messages:
-        texts.append(message.text)
-        if isinstance(message, AssistantMessage):
-            texts += [call.arguments for call in message.calls]
-    return sum(len(text) - text.count(" ") for text in texts)  # indentation costs few tokens

@@ -1,11 +1,18 @@
 """Settings of the models."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    SecretStr,
+    model_validator,
+)
 
 from profiles.settings.fields import BaseUrl, Section, Variable
-from profiles.settings.presets import PRESETS, ApiMode, Preset, provider_at
+from profiles.settings.presets import LOCAL_MODEL, PRESETS, ApiMode, Preset, provider_at
 
 
 def _check_provider(provider: str) -> str:
@@ -37,6 +44,13 @@ class ModelSettings(Section):
     """The price of a million output tokens."""
     cached_price: NonNegativeFloat | None = None
     """The price of a million cached input tokens. The default is input_price."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_local_model(cls, given: Any) -> Any:
+        if isinstance(given, dict) and str(given.get("provider")).strip().lower() == "local":
+            return given | {"name": given.get("name") or LOCAL_MODEL}
+        return given
 
     @property
     def known_provider(self) -> str | None:

@@ -6,6 +6,9 @@ from urllib.parse import urlsplit
 
 ApiMode = Literal["chat_completions", "responses", "anthropic_messages"]
 
+# Apache-2.0, 2.5 GB, trained on the <tool_call> convention, and it answers without thinking first.
+LOCAL_MODEL = "unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
+
 
 @dataclass(frozen=True, slots=True)
 class Preset:

@@ -10,7 +10,7 @@ from tests.standins.model import (
 )
 
 FIELDS = {
-    "message": "role content phase",
+    "message": "type role content phase",
     "reasoning": "type summary encrypted_content",
     "function_call": "type call_id name arguments",
     "function_call_output": "type call_id output",
@@ -38,7 +38,9 @@ class ResponsesServer(ModelServer):
             kind = item.get("type", "message")
             require_fields(item, FIELDS[kind])
             if kind == "message":
-                require(item["content"], "A message is empty")
+                first, prefix = item["content"][0], "out" if item["role"] == "assistant" else "in"
+                require(first["type"] == f"{prefix}put_text", "Cannot determine type of item")
+                require(first["text"], "A message is empty")
             elif kind == "reasoning":
                 require(item["encrypted_content"] == self.seal, "Bad encrypted content")
             elif kind == "function_call":

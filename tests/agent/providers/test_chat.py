@@ -87,6 +87,16 @@ async def test_lone_surrogates_and_nuls_do_not_survive(server, models):
     assert b"\0" not in "".join([*seen, dump_message(message)]).encode()
 
 
+async def test_tokens_that_a_server_leaves_out_are_still_counted(server, models):
+    answer = chunk("stop", content="word " * 40)
+    counts = {"prompt_tokens": 50, "completion_tokens": 40, "total_tokens": 900}
+    server.answers(Events([answer | {"usage": counts}]), Events([answer]))
+    assert (await models.complete(ask())).usage.output_tokens == 850
+    estimate = (await models.complete(ask("word " * 1000))).usage
+    assert 1000 < estimate.input_tokens < 1500
+    assert 40 <= estimate.output_tokens < 60
+
+
 SIGNATURE = {"google": {"thought_signature": "private"}}
 DETAIL = {"type": "reasoning.text", "index": 0}
 

@@ -29,6 +29,9 @@ from tests.waiting import until
         (400, {"message": "prompt is too long: 210000 tokens > 200000"}, Failure.OVERFLOW),
         (500, {"message": "the request exceeds the available context size"}, Failure.OVERFLOW),
         (None, {"code": "context_length_exceeded"}, Failure.OVERFLOW),
+        (503, {"message": "llama-vision is loading"}, Failure.OVERLOAD),
+        (403, {"message": "Your input was flagged by moderation"}, Failure.BAD_REQUEST),
+        (500, {"message": "image input is not supported"}, Failure.BAD_REQUEST),
         (413, None, Failure.OVERFLOW),
         (404, {"detail": "Not Found"}, Failure.BAD_REQUEST),
         (400, {"message": "Bad header:\nBearer sk-secret"}, Failure.BAD_REQUEST),
@@ -153,8 +156,11 @@ async def test_a_model_without_vision_gets_notes_from_then_on(server, models):
     assert [json.dumps(request).count(NOTE) for request in server.requests] == [0, 2, 1]
 
 
-async def test_one_oversize_image_neither_poisons_the_chat_nor_blinds_the_model(server, models):
-    server.script = refusing("HUGE", "image exceeds 5 MB maximum")
+@pytest.mark.parametrize(
+    "message", ["image exceeds 5 MB maximum", "You uploaded an unsupported image", "Bad image"]
+)
+async def test_one_bad_image_neither_poisons_a_chat_nor_blinds_the_model(server, models, message):
+    server.script = refusing("HUGE", message)
     await models.complete(ask(picture("AAAA"), picture("HUGE")))
     await models.complete(ask(picture("AAAA"), picture("HUGE"), picture("BBBB"), "hi"))
     assert [json.dumps(request).count("base64") for request in server.requests] == [2, 1, 2]

@@ -75,6 +75,12 @@ async def test_settings_that_cannot_work_stop_the_start(connect, monkeypatch, gi
     assert remedy in str(caught.value)
 
 
+def test_only_the_local_provider_has_a_default_model():
+    assert ModelSettings(provider="local").name.endswith(".gguf")
+    assert ModelSettings(provider="local", name="mine").name == "mine"
+    assert ModelSettings(provider="ollama").name is None
+
+
 def test_an_unknown_provider_lists_the_known_ones():
     with pytest.raises(ValidationError, match="openrouter"):
         ModelSettings(provider="open-router")
