@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import ssl
 from collections.abc import Callable
 from typing import Any
 
@@ -87,19 +88,23 @@ class Connection:
 
         settings = self.settings
         key = settings.api_key.get_secret_value() if settings.api_key else "none"
+        anthropic = settings.api_mode == "anthropic_messages"
+        self._sdk = sdk = importlib.import_module("anthropic" if anthropic else "openai")
+        # Reading the certificates is nearly all that a client costs, and plain HTTP needs none.
+        plain = (settings.base_url or "").startswith("http://")
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
         options = {
+            "http_client": sdk.DefaultAsyncHttpxClient(verify=trust),
             "base_url": settings.base_url,
             "api_key": key,
             "max_retries": 0,
             "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
         }
         self._transport_error = httpx2.RequestError
-        if settings.api_mode == "anthropic_messages":
-            self._sdk = sdk = importlib.import_module("anthropic")
+        if anthropic:
             client = sdk.AsyncAnthropic(**options, open_telemetry=False)
             own = {"X-Api-Key": key, "anthropic-version": "2023-06-01"}
         else:
-            self._sdk = sdk = importlib.import_module("openai")
             client = sdk.AsyncOpenAI(**options)
             own = {"Authorization": f"Bearer {key}"}
         own |= {
