@@ -39,7 +39,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    person: int
+    person: str  # the name of their private profile
     name: str
     role: Role  # the rights of this turn: at most a member's in a group
     profile: str

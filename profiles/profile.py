@@ -1,9 +1,12 @@
 """The handle through which one profile's data, and no other's, is reached."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from profiles.home import Home
+from profiles.settings.profile import ProfileSettings
 
 OWNERS_PROFILE = "default"
 
@@ -14,10 +17,19 @@ class Profile:
     home: Home
     # Folders outside the workspace that the operator has opened to this profile.
     allowed_paths: tuple[Path, ...] = ()
+    settings: ProfileSettings = field(default_factory=ProfileSettings)
 
     @property
     def root(self) -> Path:
         return self.home.profiles / self.name
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.yaml"
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.settings.timezone) if self.settings.timezone else UTC
 
     @property
     def workspace(self) -> Path:

@@ -1,4 +1,4 @@
-"""Settings of the shell's sandbox and of the web tools."""
+"""Settings of the shell's sandbox."""
 
 from typing import Literal
 
@@ -20,7 +20,3 @@ class SandboxSettings(Section):
     """Processes and threads of one command."""
     max_workspace_mb: PositiveInt = 1024
     """The size of one profile's workspace."""
-
-
-class WebSettings(Section):
-    pass

@@ -4,8 +4,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PositiveInt
 
+from profiles.settings.approvals import ApprovalSettings
 from profiles.settings.boundaries import Boundaries
+from profiles.settings.budgets import Budgets
 from profiles.settings.fields import CommaList, Section
+from profiles.settings.grants import Grants
 from profiles.settings.media import TranscriptionSettings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
 from profiles.settings.platforms import (
@@ -15,7 +18,8 @@ from profiles.settings.platforms import (
     SlackSettings,
     TelegramSettings,
 )
-from profiles.settings.sandbox import SandboxSettings, WebSettings
+from profiles.settings.sandbox import SandboxSettings
+from profiles.settings.web import WebSettings
 
 
 def _check_account(account: str) -> str:
@@ -48,6 +52,9 @@ class Settings(Section):
     slack: SlackSettings = SlackSettings()
     limits: Limits = Limits()
     boundaries: Boundaries = Boundaries()
+    grants: Grants = Grants()
+    approvals: ApprovalSettings = ApprovalSettings()
+    budgets: Budgets = Budgets()
     sandbox: SandboxSettings = SandboxSettings()
     web: WebSettings = WebSettings()
     transcription: TranscriptionSettings = TranscriptionSettings()

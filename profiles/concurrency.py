@@ -1,0 +1,47 @@
+"""Ways to run tasks so that each has an owner, and no error comes wrapped in a group."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Start = Callable[[Coroutine[Any, Any, None]], None]
+
+
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Raise a TaskGroup's first error as itself, so that ordinary `except` clauses see it."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__
+
+
+async def unless(interruption: Coroutine[Any, Any, Any], work: Coroutine[Any, Any, T]) -> T | None:
+    """The work's result, or None if the interruption ends first and so cancels it."""
+    with ungrouped():
+        async with asyncio.TaskGroup() as tasks:
+            working, interrupting = tasks.create_task(work), tasks.create_task(interruption)
+            working.add_done_callback(lambda _: interrupting.cancel())
+            interrupting.add_done_callback(lambda _: working.cancel())
+    return None if working.cancelled() else working.result()
+
+
+@asynccontextmanager
+async def background() -> AsyncIterator[Start]:
+    """Yield a way to start tasks that end with the block. One that fails ends the block."""
+    running: set[asyncio.Task[None]] = set()
+
+    def start(work: Coroutine[Any, Any, None]) -> None:
+        running.add(task := tasks.create_task(work))
+        task.add_done_callback(running.discard)
+
+    with ungrouped():
+        async with asyncio.TaskGroup() as tasks:
+            yield start
+            for task in running:
+                task.cancel()

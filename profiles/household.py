@@ -1,0 +1,29 @@
+"""An open home: its settings, its database and the people in it."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from profiles.clock import Clock
+from profiles.home import Home
+from profiles.people import People
+from profiles.profiles import Profiles
+from profiles.secrets.redaction import Redactor
+from profiles.settings.schema import Settings
+from profiles.store.database import Database
+from profiles.store.outbox import Outbox
+from profiles.store.schema import open_database
+
+
+class Household:
+    def __init__(self, home: Home, settings: Settings, clock: Clock, db: Database) -> None:
+        self.home, self.settings, self.clock, self.db = home, settings, clock, db
+        self.redact = Redactor.for_settings(settings)
+        self.outbox = Outbox(clock, self.redact)
+        self.people = People(db, settings)
+        self.profiles = Profiles(home, settings.boundaries)
+
+
+@contextlib.asynccontextmanager
+async def open_household(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[Household]:
+    async with open_database(home) as db:
+        yield Household(home, settings, clock, db)

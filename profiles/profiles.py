@@ -1,0 +1,38 @@
+"""Handing out profiles, each made on first use."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+from profiles.errors import HermesError
+from profiles.files import make_folder
+from profiles.home import Home
+from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.settings.boundaries import Boundaries
+from profiles.settings.load import load_section
+from profiles.settings.profile import ProfileSettings
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise HermesError(
+            f"{name!r} cannot name a profile. Use up to 64 lower-case letters, digits, - and _."
+        )
+    return name
+
+
+class Profiles:
+    def __init__(self, home: Home, boundaries: Boundaries) -> None:
+        self._home, self._boundaries = home, boundaries
+
+    async def open(self, name: str) -> Profile:
+        """The profile with its settings as they are on disk now."""
+        return await asyncio.to_thread(self._open, check_name(name))
+
+    def _open(self, name: str) -> Profile:
+        paths = self._boundaries.profile_file_paths.get(name, ())
+        if name == OWNERS_PROFILE:
+            paths += self._boundaries.allowed_file_paths
+        profile = Profile(name, self._home, paths)
+        make_folder(profile.workspace)
+        return replace(profile, settings=load_section(profile.config, ProfileSettings))

@@ -1,0 +1,7 @@
+"""Settings of approvals."""
+
+from profiles.settings.fields import Section
+
+
+class ApprovalSettings(Section):
+    pass

@@ -1,0 +1,144 @@
+"""The home's one database. Statements number their parameters `$1`, `$2`, ..."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import re
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import aiosqlite
+
+from profiles.errors import HermesError
+from profiles.store.signals import Signals
+
+BUSY_SECONDS = 10
+
+
+class StoreError(HermesError):
+    """The database cannot be used just now. Nothing was committed."""
+
+
+class Row(Protocol):
+    def __getitem__(self, column: str | int, /) -> Any: ...
+
+    def keys(self) -> list[str]: ...
+
+
+@functools.lru_cache(maxsize=512)
+def _for_sqlite(statement: str) -> str:
+    # SQLite would bind `$2, $1` in order of appearance.
+    return re.sub(r"\$(\d+)", r"?\1", statement)
+
+
+class Queries:
+    """What both the database and a transaction can answer."""
+
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self._connection = connection
+
+    async def all(self, statement: str, *values: object) -> list[Row]:
+        try:
+            return list(await self._connection.execute_fetchall(_for_sqlite(statement), values))
+        except sqlite3.OperationalError as error:
+            raise StoreError(
+                f"The database failed: {error}. Check the home's disk space and permissions."
+            ) from error
+
+    async def one(self, statement: str, *values: object) -> Row | None:
+        return next(iter(await self.all(statement, *values)), None)
+
+    async def value(self, statement: str, *values: object) -> Any:
+        row = await self.one(statement, *values)
+        return None if row is None else row[0]
+
+
+class Transaction(Queries):
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        super().__init__(connection)
+        self.topics: set[str] = set()
+
+    async def execute(self, statement: str, *values: object) -> None:
+        await self.all(statement, *values)
+
+    def signal(self, topic: str) -> None:
+        """Wake the topic's listeners, once this has committed."""
+        self.topics.add(topic)
+
+
+class Database(Queries):
+    """Reads see what has been committed, and never wait for a writer."""
+
+    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
+        super().__init__(reader)
+        self._writer = writer
+        self._writing = asyncio.Lock()  # tasks that share a connection share its transaction
+        self.signals = Signals()
+        self.on_signal: Callable[[str], None] = self.signals.send
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """Every other writer waits meanwhile, so wait for nothing else inside, nor nest two."""
+        tx = Transaction(self._writer)
+        async with self._writing:
+            try:
+                await tx.execute("BEGIN IMMEDIATE")
+                yield tx
+                await tx.execute("COMMIT")
+            except BaseException:
+                await self._writer.rollback()
+                raise
+            finally:
+                # A cancelled COMMIT may still have gone through, and a spare wake-up is harmless.
+                for topic in tx.topics:
+                    self.on_signal(topic)
+
+    async def execute(self, statement: str, *values: object) -> list[Row]:
+        """Commit one statement."""
+        async with self._writing:
+            return await Queries(self._writer).all(statement, *values)
+
+
+@contextlib.asynccontextmanager
+async def connect(path: Path) -> AsyncIterator[Database]:
+    # Only ever create the file: closing a descriptor of a live database drops SQLite's locks.
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    async with _connection(path) as writer, _connection(path) as reader:
+        await reader.execute_fetchall("PRAGMA query_only = ON")
+        yield Database(reader, writer)
+
+
+@contextlib.asynccontextmanager
+async def _connection(path: Path) -> AsyncIterator[aiosqlite.Connection]:
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            connection = await stack.enter_async_context(
+                aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+            )
+            connection.row_factory = sqlite3.Row
+            await _use_wal(connection)
+            await connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+            )
+        except sqlite3.DatabaseError as error:
+            raise StoreError(
+                f"Cannot open {path}: {error}. Check its permissions, or restore it from a backup."
+            ) from error
+        yield connection
+
+
+async def _use_wal(connection: aiosqlite.Connection) -> None:
+    # When two processes create the database at once, this statement ignores the busy timeout.
+    for _ in range(BUSY_SECONDS * 20):
+        try:
+            await connection.execute_fetchall("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            await asyncio.sleep(0.05)
+    await connection.execute_fetchall("PRAGMA journal_mode = WAL")

@@ -1,0 +1,81 @@
+"""Adding to the outbox, the one way out. Any layer may do it; the courier does the rest."""
+
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from profiles.clock import Clock
+from profiles.content import Button, File, Purpose
+from profiles.identity import Address
+from profiles.profile import OWNERS_PROFILE
+from profiles.store.database import Transaction
+
+PERSON = "person"  # the platform of a message that waits to be given a person's private chat
+DAY = 86_400
+
+
+def outbox_topic(platform: str) -> str:
+    return f"outbox:{platform}"
+
+
+def privately(person: str) -> Address:
+    """The person's private chat, on whichever of their platforms works."""
+    return Address(PERSON, person)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Letter:
+    text: str = ""  # Markdown
+    buttons: Sequence[Button] = ()
+    files: Sequence[File] = ()
+    purpose: Purpose = "notice"
+    reply_to: str = ""
+    profile: str = ""  # whose data it holds
+    run: str = ""  # what produced it
+
+
+class Outbox:
+    def __init__(self, clock: Clock, redact: Callable[[str], str]) -> None:
+        self._clock = clock
+        self._redact = redact
+
+    async def add(self, tx: Transaction, address: Address, letter: Letter, key: str = "") -> None:
+        """Queue a letter. One with the `key` of an earlier letter is dropped."""
+        key = key or uuid.uuid4().hex
+        if letter.text.strip():
+            await self._insert(tx, address, letter, key, None)
+        for number, file in enumerate(letter.files):
+            if row := await self._insert(tx, address, letter, f"{key}/file{number}", file.name):
+                await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, file.data)
+        tx.signal(outbox_topic(address.platform))
+
+    async def tell_owner(self, tx: Transaction, subject: str, text: str) -> None:
+        """At most one notice a day on each subject, however often the process restarts."""
+        key = f"notice:{subject}:{self._clock.now() // DAY:.0f}"
+        await self.add(tx, privately(OWNERS_PROFILE), Letter(text=text), key)
+
+    async def withdraw_notices(self, tx: Transaction, subject_prefix: str) -> None:
+        """Forget notices that found no way to the owner while they were true."""
+        prefix = f"notice:{subject_prefix}"
+        await tx.execute(
+            """DELETE FROM outbox WHERE platform = $1 AND state IN ('pending', 'sending')
+               AND substr(key, 1, $2) = $3""",
+            *(PERSON, len(prefix), prefix),
+        )
+
+    async def _insert(
+        self, tx: Transaction, address: Address, letter: Letter, key: str, file_name: str | None
+    ) -> int | None:
+        text = "" if file_name else self._redact(letter.text.encode(errors="replace").decode())
+        buttons = [] if file_name else [(button.label, button.command) for button in letter.buttons]
+        row: int | None = await tx.value(
+            """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
+                                   file_name, profile, run, queued_at)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+               ON CONFLICT (key) DO NOTHING RETURNING id""",
+            *(key, address.platform, address.chat, address.thread, letter.purpose, text),
+            *(letter.reply_to, json.dumps(buttons), file_name, letter.profile, letter.run),
+            self._clock.now(),
+        )
+        return row
