@@ -7,7 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from agent.messages import ToolCall
 from agent.model import ToolSchema
+from agent.turn import Turn
 from profiles.identity import Identity, Role
 from profiles.profile import Profile
 
@@ -17,7 +19,9 @@ A = TypeVar("A", bound="Arguments")
 class Arguments(BaseModel):
     """The base of a tool's arguments. They are validated before the handler sees them."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 class Effect(StrEnum):
@@ -46,8 +50,15 @@ class Output:
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
-    identity: Identity
-    profile: Profile
+    turn: Turn
+
+    @property
+    def identity(self) -> Identity:
+        return self.turn.identity
+
+    @property
+    def profile(self) -> Profile:
+        return self.turn.profile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +79,26 @@ class Tool(Generic[A]):
 
     def action_of(self, arguments: A, context: ToolContext) -> Action:
         return self.action if isinstance(self.action, Action) else self.action(arguments, context)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A call whose tool is granted and whose arguments are valid."""
+
+    call: ToolCall
+    tool: Tool[Any]
+    arguments: Arguments
+    action: Action
+    context: ToolContext
+
+
+# Policies such as the guard wrap one of these in another.
+Execute = Callable[[Invocation], Awaitable[Output]]
+
+
+async def call_handler(invocation: Invocation) -> Output:
+    output = await invocation.tool.handler(invocation.arguments, invocation.context)
+    return Output(output) if isinstance(output, str) else output
 
 
 def _lean(schema: Mapping[str, Any], definitions: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Calling a tool's handler without an agent."""
 
 from agent.tool import Output, ToolContext
+from agent.turn import IterationBudget, Turn
 from profiles.files import make_folder
 from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
@@ -9,7 +10,15 @@ from profiles.profile import Profile
 def tool_context(home, name="default", role=Role.OWNER, allowed_paths=()):
     profile = Profile(name, home, tuple(allowed_paths))
     make_folder(profile.workspace)
-    return ToolContext(Identity(1, "Tester", role, name, Address("test", name)), profile)
+    turn = Turn(
+        key="test:1",
+        kind="chat",
+        identity=Identity(name, "Tester", role, name, Address("test", name)),
+        profile=profile,
+        started_at=0,
+        iterations=IterationBudget(90),
+    )
+    return ToolContext(turn)
 
 
 async def call(tool, context, **arguments):

@@ -1,0 +1,70 @@
+"""The agent: runs a turn to its end, however that comes, and writes down what happened."""
+
+import logging
+
+from agent.context.window import Context
+from agent.journal import Journal
+from agent.learning.records import write_record
+from agent.loop import converse
+from agent.messages import AssistantMessage
+from agent.model import Failure, ModelError
+from agent.recall.history import History
+from agent.toolbox import Toolbox, close_open_calls
+from agent.turn import Answer, Ending, Turn
+from profiles.clock import Clock
+from profiles.concurrency import unless
+from profiles.errors import HermesError
+from profiles.store.database import Database, StoreError, Transaction
+
+STOPPED = Answer("Stopped.", Ending.STOPPED)
+BROKEN = Answer("Something went wrong on my side. The gateway's log has the cause.", Ending.FAILED)
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(
+        self, db: Database, clock: Clock, context: Context, toolbox: Toolbox, journal: Journal
+    ) -> None:
+        self._db, self._clock = db, clock
+        self._context, self._toolbox = context, toolbox
+        self.journal = journal
+
+    async def run(self, turn: Turn) -> Answer:
+        """Answer `turn.messages`. Only a failing database raises, and then the turn can resume."""
+        if turn.stop.is_set():
+            return STOPPED
+        return await unless(turn.stop.wait(), self._answer(turn)) or STOPPED
+
+    async def conclude(self, tx: Transaction, turn: Turn, answer: Answer) -> None:
+        """Write the history and the record, in the transaction that also queues the answer."""
+        close_open_calls(turn)
+        if turn.messages and not isinstance(turn.messages[-1], AssistantMessage):
+            text = f"[No answer: {answer.text}]" if answer.failed else answer.text
+            turn.messages.append(AssistantMessage(text))
+        now = self._clock.now()
+        if turn.session is not None:
+            # Sent again with every later request, it would get them all refused.
+            refused = answer.ending is Ending.REFUSED and not turn.exchanges()
+            history = History(self._db, turn.profile)
+            await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
+        await write_record(tx, turn, answer, now)
+        await self.journal.discard(tx, turn.key)
+
+    async def _answer(self, turn: Turn) -> Answer:
+        try:
+            return await converse(turn, await self._context.open(turn), self._toolbox)
+        except StoreError:
+            raise
+        except Exception as error:  # noqa: BLE001 - a turn always ends in an answer
+            return explain_failure(turn.key, error)
+
+
+def explain_failure(run: str, error: Exception) -> Answer:
+    if not isinstance(error, HermesError):
+        log.error("%s failed", run, exc_info=error)
+        return BROKEN
+    log.warning("%s: %s", run, error)
+    hopeless = (Failure.BAD_REQUEST, Failure.OVERFLOW)
+    refused = isinstance(error, ModelError) and error.kind in hopeless
+    return Answer(str(error), Ending.REFUSED if refused else Ending.FAILED)

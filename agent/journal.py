@@ -1,0 +1,66 @@
+"""A running turn's messages, kept so that it resumes after a crash without repeating an effect."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from agent.messages import AssistantMessage, Message, dump_message, load_message
+from agent.tool import Effect, Execute, Invocation, Output
+from agent.turn import Turn
+from profiles.store.database import Database, Transaction
+
+
+class Journal:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def restore(self, turn: Turn) -> None:
+        """Give a new Turn whatever an earlier process had saved under its key."""
+        rows = await self._db.all(
+            "SELECT body, started_call FROM journal WHERE run = $1 ORDER BY position", turn.key
+        )
+        turn.messages = [load_message(row["body"]) for row in rows]
+        turn.journaled = len(rows)
+        if open_calls := {call.id for call in turn.open_calls()}:
+            started = rows[_latest_reply(turn)]["started_call"]
+            turn.running_call = started if started in open_calls else None
+
+    @contextlib.asynccontextmanager
+    async def saving(self, turn: Turn, more: Message | None = None) -> AsyncIterator[Transaction]:
+        """A transaction that also saves the turn's new messages, and adds one if it commits."""
+        messages = [*turn.messages, *filter(None, [more])]
+        async with self._db.transaction() as tx:
+            for position in range(turn.journaled, len(messages)):
+                await tx.execute(
+                    """INSERT INTO journal (run, position, profile, body) VALUES ($1, $2, $3, $4)
+                       ON CONFLICT DO NOTHING""",
+                    *(turn.key, position, turn.profile.name, dump_message(messages[position])),
+                )
+            yield tx
+            # Not after the commit: a stop that cancels the wait for it does not undo it.
+            turn.messages[:], turn.journaled = messages, len(messages)
+
+    async def save(self, turn: Turn) -> None:
+        async with self.saving(turn):
+            pass
+
+    async def discard(self, tx: Transaction, run: str) -> None:
+        await tx.execute("DELETE FROM journal WHERE run = $1", run)
+
+    def noting_effects(self, execute: Execute) -> Execute:
+        """Commit that a call with effects has begun, and only then let it run."""
+
+        async def noted(invocation: Invocation) -> Output:
+            turn = invocation.context.turn
+            if invocation.action.effect is not Effect.READ:
+                await self._db.execute(
+                    "UPDATE journal SET started_call = $1 WHERE run = $2 AND position = $3",
+                    *(invocation.call.id, turn.key, _latest_reply(turn)),
+                )
+                turn.running_call = invocation.call.id
+            return await execute(invocation)
+
+        return noted
+
+
+def _latest_reply(turn: Turn) -> int:
+    return max(i for i, said in enumerate(turn.messages) if isinstance(said, AssistantMessage))

@@ -1,0 +1,113 @@
+"""One profile's sessions and their messages. Messages are added or hidden, never changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent.messages import Message, UserMessage, dump_message, load_message
+from profiles.identity import Address
+from profiles.profile import Profile
+from profiles.store.database import Database, Transaction
+
+TITLE_LENGTH = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: int
+    title: str
+    updated_at: float
+
+
+class History:
+    def __init__(self, db: Database, profile: Profile) -> None:
+        self._db, self._profile = db, profile.name
+
+    async def current(self, address: Address) -> int | None:
+        session: int | None = await self._db.value(
+            "SELECT session FROM conversations WHERE profile = $1 AND address = $2",
+            *(self._profile, str(address)),
+        )
+        return session
+
+    async def begin(self, tx: Transaction, address: Address, now: float) -> int:
+        """Start a session, and put the conversation in it."""
+        session: int = await tx.value(
+            """INSERT INTO sessions (profile, address, started_at, updated_at)
+               VALUES ($1, $2, $3, $3) RETURNING id""",
+            *(self._profile, str(address), now),
+        )
+        await self.enter(tx, address, session)
+        return session
+
+    async def enter(self, tx: Transaction, address: Address, session: int) -> None:
+        await tx.execute(
+            """INSERT INTO conversations (profile, address, session) VALUES ($1, $2, $3)
+               ON CONFLICT (profile, address) DO UPDATE SET session = $3""",
+            *(self._profile, str(address), session),
+        )
+
+    async def sessions(self, limit: int) -> list[Session]:
+        """The sessions in which something was said, the latest first."""
+        rows = await self._db.all(
+            """SELECT id, title, updated_at FROM sessions WHERE profile = $1 AND title <> ''
+               ORDER BY updated_at DESC, id DESC LIMIT $2""",
+            *(self._profile, limit),
+        )
+        return [Session(row["id"], row["title"], row["updated_at"]) for row in rows]
+
+    async def messages(self, session: int) -> list[Message]:
+        rows = await self._db.all(
+            """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND hidden IS NULL
+               ORDER BY id""",
+            *(self._profile, session),
+        )
+        return [load_message(row["body"]) for row in rows]
+
+    async def append(
+        self,
+        tx: Transaction,
+        session: int,
+        run: str,
+        messages: Sequence[Message],
+        now: float,
+        *,
+        refused: bool = False,
+    ) -> None:
+        for message in messages:
+            await tx.execute(
+                """INSERT INTO messages (profile, session, run, body, hidden, at)
+                   VALUES ($1, $2, $3, $4, $5, $6)""",
+                *(self._profile, session, run, dump_message(message)),
+                *("refused" if refused else None, now),
+            )
+        await tx.execute(
+            """UPDATE sessions SET updated_at = $3, title = COALESCE(NULLIF(title, ''), $4)
+               WHERE profile = $1 AND id = $2""",
+            *(self._profile, session, now, _title(messages)),
+        )
+
+    async def last_turn(self, session: int) -> tuple[str, list[UserMessage]] | None:
+        """The latest run that has not been undone, and what people said in it."""
+        rows = await self._db.all(
+            """SELECT run, body FROM messages WHERE profile = $1 AND session = $2 AND run = (
+                   SELECT run FROM messages
+                   WHERE profile = $1 AND session = $2 AND COALESCE(hidden, '') <> 'undone'
+                   ORDER BY id DESC LIMIT 1
+               ) ORDER BY id""",
+            *(self._profile, session),
+        )
+        messages = (load_message(row["body"]) for row in rows)
+        said = [m for m in messages if isinstance(m, UserMessage) and m.at is not None]
+        return (rows[0]["run"], said) if rows else None
+
+    async def undo(self, tx: Transaction, session: int, run: str) -> None:
+        await tx.execute(
+            """UPDATE messages SET hidden = 'undone'
+               WHERE profile = $1 AND session = $2 AND run = $3""",
+            *(self._profile, session, run),
+        )
+
+
+def _title(messages: Sequence[Message]) -> str:
+    said = (m.text for m in messages if isinstance(m, UserMessage) and m.at is not None)
+    return " ".join(next(said, "").split())[:TITLE_LENGTH] or "(untitled)"

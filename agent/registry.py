@@ -1,0 +1,93 @@
+"""The tools that exist, and turning a model's call into a checked invocation."""
+
+import difflib
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from agent.messages import ToolCall
+from agent.model import ToolSchema
+from agent.tool import Invocation, Tool, ToolContext
+from agent.turn import Turn
+from profiles.errors import HermesError
+
+# Many models can only name a tool that the request lists, so rare ones are called through this.
+USE_TOOL = ToolSchema(
+    "use_tool",
+    "Call a tool that find_tools returned.",
+    {
+        "type": "object",
+        "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+        "required": ["name", "arguments"],
+    },
+)
+
+
+class ToolRegistry:
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool[Any]] = {}
+        self._schemas: dict[str, ToolSchema] = {}
+
+    def add(self, *tools: Tool[Any]) -> None:
+        for tool in tools:
+            if tool.name in self._tools:
+                raise HermesError(f"Two tools are named {tool.name}. Rename one of them.")
+            self._tools[tool.name] = tool
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._tools)
+
+    def granted(self, turn: Turn) -> dict[str, Tool[Any]]:
+        return {
+            name: tool
+            for name, tool in self._tools.items()
+            if turn.identity.role.covers(tool.role)
+            and (turn.only_tools is None or name in turn.only_tools)
+            and name not in turn.without_tools
+        }
+
+    def schema(self, name: str) -> ToolSchema:
+        if name not in self._schemas:
+            self._schemas[name] = self._tools[name].schema()
+        return self._schemas[name]
+
+    def offered(self, turn: Turn) -> list[ToolSchema]:
+        """What a request lists: the common tools, or all of a turn that names its tools."""
+        granted = self.granted(turn)
+        listed = [name for name, tool in granted.items() if not tool.rare or turn.only_tools]
+        return [*map(self.schema, listed), *([USE_TOOL] if len(listed) < len(granted) else [])]
+
+    def prepare(self, call: ToolCall, turn: Turn) -> Invocation:
+        """Raises HermesError, in words for the model, if the call cannot be made."""
+        name, values = call.name, _parse(call.arguments)
+        if name == USE_TOOL.name:
+            name, values = str(values.get("name")), _parse(values.get("arguments", {}))
+        granted = self.granted(turn)
+        if (tool := granted.get(name)) is None:
+            nearest = difflib.get_close_matches(name, granted, n=1)
+            hint = f" Did you mean {nearest[0]}?" if nearest else ""
+            raise HermesError(f"There is no tool named {name} here.{hint}")
+        try:
+            # Models often send null for an argument that they mean to leave out.
+            given = {key: value for key, value in values.items() if value is not None}
+            arguments = tool.arguments.model_validate(given)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            expected = json.dumps(self.schema(name).parameters)
+            raise HermesError(f"Bad arguments ({'; '.join(faults)}). Expected {expected}") from None
+        context = ToolContext(turn)
+        call = ToolCall(call.id, name, json.dumps(given, ensure_ascii=False))
+        return Invocation(call, tool, arguments, tool.action_of(arguments, context), context)
+
+
+def _parse(arguments: Any) -> dict[str, Any]:
+    try:
+        values = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        json.dumps(values, ensure_ascii=False).encode()  # an escape can hide a lone surrogate
+    except (ValueError, RecursionError) as error:
+        raise HermesError(f"The arguments are not valid JSON ({error}). Nothing ran.") from None
+    if not isinstance(values, dict):
+        raise HermesError("The arguments must be a JSON object. Nothing ran.")
+    return values

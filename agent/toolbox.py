@@ -1,0 +1,99 @@
+"""Running a reply's tool calls: reads side by side, anything with effects alone and in order."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable
+
+from agent.events import ToolFinished, ToolStarted
+from agent.journal import Journal
+from agent.messages import ToolCall, ToolResult
+from agent.registry import ToolRegistry
+from agent.tool import Effect, Execute, Invocation, Output, call_handler
+from agent.turn import Turn
+from profiles.clock import Clock
+from profiles.errors import HermesError
+
+MAX_PARALLEL_READS = 8
+UNKNOWN_OUTCOME = (
+    "This call was interrupted, and its outcome is unknown: it may have run in whole or in part. "
+    "Check its effects, or ask, before you repeat it."
+)
+NOT_RUN = "This call was not run, because the turn ended."
+
+log = logging.getLogger(__name__)
+
+
+class Toolbox:
+    """The one gate for tools."""
+
+    def __init__(
+        self, registry: ToolRegistry, journal: Journal, clock: Clock, redact: Callable[[str], str]
+    ) -> None:
+        self.registry = registry
+        self._journal, self._clock, self._redact = journal, clock, redact
+        self._execute = journal.noting_effects(call_handler)
+
+    def wrap(self, policy: Callable[[Execute], Execute]) -> None:
+        """Put a policy in front of every call, and of the policies added before it."""
+        self._execute = policy(self._execute)
+
+    async def run_open_calls(self, turn: Turn) -> None:
+        _settle_interrupted_call(turn)
+        if turn.open_calls():
+            await self._journal.save(turn)
+        while calls := turn.open_calls():
+            # Prepared afresh each round: what a call would do can depend on the one before.
+            prepared = (self._prepare(call, turn) for call in calls[:MAX_PARALLEL_READS])
+            first = next(prepared)
+            batch = [first, *(itertools.takewhile(_reads, prepared) if _reads(first) else ())]
+            async with asyncio.TaskGroup() as tasks:
+                running = [tasks.create_task(self._run(item, turn)) for item in batch]
+            turn.messages += [task.result() for task in running]
+            turn.running_call = None
+            await self._journal.save(turn)
+
+    def _prepare(self, call: ToolCall, turn: Turn) -> Invocation | ToolResult:
+        try:
+            return self.registry.prepare(call, turn)
+        except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
+            return ToolResult(call.id, call.name, self._redact(_explain(call, error)), failed=True)
+
+    async def _run(self, invocation: Invocation | ToolResult, turn: Turn) -> ToolResult:
+        if isinstance(invocation, ToolResult):
+            return invocation
+        call, began = invocation.call, self._clock.now()
+        turn.emit(ToolStarted(call))
+        try:
+            output = await self._execute(invocation)
+        except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
+            output = Output(_explain(call, error), failed=True)
+        text = self._redact(output.text.encode(errors="replace").decode()) or "(no output)"
+        seconds = round(self._clock.now() - began, 3)
+        result = ToolResult(call.id, call.name, text, output.failed, output.untrusted, seconds)
+        turn.emit(ToolFinished(result))
+        return result
+
+
+def close_open_calls(turn: Turn) -> None:
+    """Give every call a result, so that the history of a turn that was cut off stays valid."""
+    _settle_interrupted_call(turn)
+    turn.messages += [ToolResult(c.id, c.name, NOT_RUN, failed=True) for c in turn.open_calls()]
+
+
+def _settle_interrupted_call(turn: Turn) -> None:
+    for call in turn.open_calls():
+        if call.id == turn.running_call:
+            turn.messages.append(ToolResult(call.id, call.name, UNKNOWN_OUTCOME, failed=True))
+    turn.running_call = None
+
+
+def _reads(item: Invocation | ToolResult) -> bool:
+    return isinstance(item, ToolResult) or item.action.effect is Effect.READ
+
+
+def _explain(call: ToolCall, error: Exception) -> str:
+    if isinstance(error, HermesError):
+        return f"Error: {error}"
+    log.error("The tool %s failed", call.name, exc_info=error)
+    return f"Error: {call.name} failed unexpectedly ({type(error).__name__}: {error})."

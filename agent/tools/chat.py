@@ -1,0 +1,65 @@
+"""Tools that speak in the chat: asking a question, and sending a file."""
+
+import asyncio
+from pathlib import PurePath
+
+from pydantic import Field
+
+from agent.tool import Action, Arguments, Effect, Tool, ToolContext
+from agent.turn import Answer
+from profiles.content import Button, File
+from profiles.household import Household
+from profiles.store.outbox import Letter
+from profiles.workspace import Workspace
+
+MAX_BUTTON_BYTES = 64
+MAX_FILE_BYTES = 50 * 2**20
+
+
+class Clarify(Arguments):
+    question: str = Field(min_length=1)
+    choices: list[str] = Field(default=[], max_length=5)
+
+
+class SendFile(Arguments):
+    path: str
+
+
+async def _clarify(arguments: Clarify, context: ToolContext) -> str:
+    # Ending the turn here leaves nothing to wait on, so the question outlasts any restart.
+    numbered = [f"{n}. {' '.join(choice.split())}" for n, choice in enumerate(arguments.choices, 1)]
+    fitting = (line.encode()[:MAX_BUTTON_BYTES].decode(errors="ignore") for line in numbered)
+    text = "\n\n".join(filter(None, (arguments.question, "\n".join(numbered))))
+    buttons = tuple(Button(line, line) for line in fitting)
+    context.turn.conclusion = Answer(text, buttons=buttons)
+    return "Asked. The next message is the answer."
+
+
+CLARIFY = Tool(
+    name="clarify",
+    description="Ask the person a question that you need answered, with choices as buttons. "
+    "Ends your turn.",
+    arguments=Clarify,
+    handler=_clarify,
+    action=Action(Effect.READ),
+)
+
+
+def send_file_tool(household: Household, upload_limits: dict[str, int]) -> Tool[SendFile]:
+    async def send_file(arguments: SendFile, context: ToolContext) -> str:
+        turn, address = context.turn, context.identity.address
+        limit = min(upload_limits.get(address.platform, MAX_FILE_BYTES), MAX_FILE_BYTES)
+        data = await asyncio.to_thread(Workspace(turn.profile).read_bytes, arguments.path, limit)
+        file = File(PurePath(arguments.path).name, data)
+        async with household.db.transaction() as tx:
+            letter = Letter(files=[file], profile=turn.profile.name, run=turn.key)
+            await household.outbox.add(tx, address, letter)
+        return f"{file.name} is on its way to the chat."
+
+    return Tool(
+        name="send_file",
+        description="Send a file or picture from the workspace to this chat.",
+        arguments=SendFile,
+        handler=send_file,
+        action=Action(Effect.IRREVERSIBLE, "send"),
+    )

@@ -1,0 +1,42 @@
+"""Finding the rare tools, which are left out of requests to keep every call cheap."""
+
+import json
+import re
+from dataclasses import asdict
+
+from agent.registry import ToolRegistry
+from agent.tool import Action, Arguments, Effect, Tool, ToolContext
+
+MAX_FOUND = 3
+MAX_NAMED = 100
+
+
+class FindTools(Arguments):
+    query: str = ""
+
+
+def find_tools_tool(registry: ToolRegistry) -> Tool[FindTools]:
+    async def find_tools(arguments: FindTools, context: ToolContext) -> str:
+        rare = {name: tool for name, tool in registry.granted(context.turn).items() if tool.rare}
+        words = _stems(arguments.query)
+        scores = {
+            name: 3 * len(words & _stems(name)) + len(words & _stems(tool.description))
+            for name, tool in rare.items()
+        }
+        found = sorted(filter(scores.__getitem__, rare), key=lambda name: -scores[name])[:MAX_FOUND]
+        lines = [json.dumps(asdict(registry.schema(name)), ensure_ascii=False) for name in found]
+        if others := [name for name in rare if name not in found][:MAX_NAMED]:
+            lines.append(f"Other tools, which you can find by name: {', '.join(others)}")
+        return "\n".join(lines) or "There are no further tools."
+
+    return Tool(
+        name="find_tools",
+        description="Find more tools by keyword, for anything that the listed ones cannot do.",
+        arguments=FindTools,
+        handler=find_tools,
+        action=Action(Effect.READ),
+    )
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in re.findall(r"[^\W_]{3,}", text.lower())}

@@ -1,0 +1,117 @@
+"""One run of the agent: who asked, what has been said, and how it ended."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from agent.events import Event
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from profiles.content import Button
+from profiles.identity import Identity
+from profiles.profile import Profile
+
+
+class Ending(StrEnum):
+    ANSWERED = "answered"
+    CUT_SHORT = "cut short"  # out of iterations, or stuck
+    STOPPED = "stopped"
+    FAILED = "failed"
+    REFUSED = "refused"  # the provider would not take the request, and would not next time
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    ending: Ending = Ending.ANSWERED
+    buttons: tuple[Button, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.ending in (Ending.FAILED, Ending.REFUSED)
+
+
+@dataclass
+class IterationBudget:
+    """The model calls left to a turn and its children together."""
+
+    left: int
+
+    def take(self) -> bool:
+        self.left -= 1
+        return self.left >= 0
+
+
+@dataclass
+class Spending:
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+async def _nobody_steers() -> bool:
+    return False
+
+
+@dataclass(kw_only=True)
+class Turn:
+    key: str  # names the run, and is the same when it resumes after a crash
+    kind: Literal["chat", "job", "task"]
+    identity: Identity
+    profile: Profile
+    started_at: float
+    iterations: IterationBudget
+    session: int | None = None  # None starts from nothing and leaves no history
+    instructions: str = ""  # what the surface adds to the prompt
+    model: str | None = None  # in place of the profile's
+    only_tools: frozenset[str] | None = None
+    without_tools: frozenset[str] = frozenset()
+
+    emit: Callable[[Event], None] = lambda _: None
+    # Adds to `messages` what the asker has said meanwhile, and says whether there was any.
+    steer: Callable[[], Awaitable[bool]] = _nobody_steers
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
+
+    messages: list[Message] = field(default_factory=list)  # this turn's own
+    journaled: int = 0  # how many of them would survive a crash
+    running_call: str | None = None  # the call with effects that has begun and has no result
+    untrusted_history: bool = False
+    spending: Spending = field(default_factory=Spending)
+    conclusion: Answer | None = None  # set by a tool that ends the turn
+
+    @property
+    def untrusted(self) -> bool:
+        """Whether the model can see text that the asker did not write."""
+        return self.untrusted_history or any(map(is_untrusted, self.messages))
+
+    @property
+    def request(self) -> str:
+        """What the asker said."""
+        said = (message for message in self.messages if isinstance(message, UserMessage))
+        return "\n".join(message.text for message in said if message.at is not None)
+
+    def open_calls(self) -> list[ToolCall]:
+        """The latest reply's calls that have no result yet."""
+        answered = set()
+        for message in reversed(self.messages):
+            if isinstance(message, AssistantMessage):
+                return [call for call in message.calls if call.id not in answered]
+            if isinstance(message, ToolResult):
+                answered.add(message.call_id)
+        return []
+
+    def exchanges(self) -> list[tuple[ToolCall, ToolResult]]:
+        """Each finished call with its result, in order."""
+        calls: dict[str, ToolCall] = {}
+        pairs = []
+        for message in self.messages:
+            if isinstance(message, AssistantMessage):
+                calls = {call.id: call for call in message.calls}
+            elif isinstance(message, ToolResult):
+                pairs.append((calls[message.call_id], message))
+        return pairs
+
+
+def is_untrusted(message: Message) -> bool:
+    return not isinstance(message, AssistantMessage) and message.untrusted
