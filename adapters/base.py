@@ -24,6 +24,7 @@ class Capabilities:
     max_download_bytes: int
     stall_seconds: float  # this long without a sign of life, and the connection is rebuilt
     typing_seconds: float = 5  # how long one typing signal shows
+    preview_after_seconds: float = 2  # a quicker turn is one send
     split_paste_length: int | None = None  # a text this long may be a piece of a longer paste
     max_answer_length: int | None = 16_000  # a longer one is sent as a file
 
@@ -215,6 +216,12 @@ class FindsSends(Protocol):
         Raises Unavailable when history cannot be read just now, and Misconfigured when the bot
         may not read it.
         """
+
+
+@runtime_checkable
+class OpensChats(Protocol):
+    async def direct_chat(self, user: str) -> str:
+        """The id of the private chat with someone who has not written yet. Raises HermesError."""
 
 
 @runtime_checkable

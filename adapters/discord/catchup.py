@@ -85,12 +85,12 @@ class CatchUp:
             if self._opened > OPENS_AT_ONCE:
                 await self._clock.sleep(OPEN_SECONDS)
             try:
-                dm = await self._rest.call("POST", "/users/@me/channels", {"recipient_id": person})
+                dm = await self._rest.open_dm(person)
             except Refused as error:
                 if error.code == OPENING_TOO_FAST:
                     raise NotSent(str(error), TOO_FAST_SECONDS) from None
                 raise
-            await self._marks.commit([], {f"dm:{person}": dm["id"]})
+            await self._marks.commit([], {f"dm:{person}": dm})
         await self._ledger.backfill(decode.dm(self._marks.get(f"dm:{person}")))
 
     async def _archive(self, parent: str, path: str, steps: deque[Step]) -> None:

@@ -29,6 +29,7 @@ from adapters.discord.render import render
 from adapters.discord.rest import PAGE, Rest
 from adapters.discord.session import Session
 from profiles.clock import Clock
+from profiles.concurrency import ungrouped
 from profiles.content import File
 from profiles.errors import HermesError
 from profiles.identity import Address
@@ -69,13 +70,10 @@ class Discord(Platform):
         await marks.load()
         if not marks.floor():  # what was said before the first start is not for the bot
             await marks.commit([], {"floor": str(decode.id_at(started))})
-        try:
+        with ungrouped():
             async with asyncio.TaskGroup() as tasks:
                 session = Session(self._rest, host, self._clock, marks, tasks, bot_id)
                 await Connection(self._rest, self._clock, session.on_event, host.alive).run(logins)
-        except ExceptionGroup as failures:
-            first = failures.exceptions[0]
-            raise first from first.__cause__
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)
@@ -157,6 +155,9 @@ class Discord(Platform):
                     break
         decoder = Decoder(await self._rest.bot_id())
         return [decoder.quote(data) for data in found if data.get("type", 0) in decode.SPOKEN]
+
+    async def direct_chat(self, user: str) -> str:
+        return await self._rest.open_dm(user)
 
     async def is_up(self) -> bool:
         try:

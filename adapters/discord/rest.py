@@ -119,6 +119,9 @@ class Rest:
         async with attempt(TRANSFER_SECONDS if file else CALL_SECONDS):
             return await client.request(Route(method, path, metadata=None, **ids), **options)
 
+    async def open_dm(self, user: str) -> str:
+        return str((await self.call("POST", "/users/@me/channels", {"recipient_id": user}))["id"])
+
     async def message(self, channel: str, message_id: str) -> Json:
         path = "/channels/{channel_id}/messages/{id}"
         found: Json = await self.call("GET", path, channel_id=channel, id=message_id)

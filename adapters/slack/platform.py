@@ -135,6 +135,9 @@ class Slack(Platform):
     async def download(self, attachment: Attachment) -> bytes:
         return await files.download(self._api, attachment)
 
+    async def direct_chat(self, user: str) -> str:
+        return await self._api.channel(user)
+
     async def is_up(self) -> bool:
         try:
             await self._api.sign_in()

@@ -92,6 +92,9 @@ class Telegram(Platform):
         except TelegramError as error:
             raise download_failure(error, self._api.redact) from None
 
+    async def direct_chat(self, user: str) -> str:
+        return user
+
     async def is_up(self) -> bool:
         try:
             await self._api.call("getMe")

@@ -1,0 +1,1 @@
+"""The terminal: an adapter in the gateway, and the client that attaches to it."""

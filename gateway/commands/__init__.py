@@ -1,0 +1,1 @@
+"""Commands, written once for every surface."""

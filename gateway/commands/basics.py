@@ -1,0 +1,73 @@
+"""/start, /help, /stop, /status, /whoami and /sethome."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from agent.gate import ModelGate
+from gateway import health, inbox
+from gateway.commands.registry import Command, CommandCall, Commands, Response
+from gateway.inbox import Lane
+from gateway.link import Link
+from profiles.household import Household
+from profiles.identity import Role
+from profiles.store.database import Transaction
+from profiles.targets import set_home_channel
+
+
+@dataclass(frozen=True)
+class Basics:
+    household: Household
+    registry: Commands
+    gate: ModelGate
+    links: Mapping[str, Link]
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("start", "Say hello", self._start),
+            Command("help", "List the commands", self._help),
+            Command("stop", "Stop the running turn", self._stop, urgent=True),
+            Command("status", "Show what the bot is doing", self._status, urgent=True),
+            Command("whoami", "Show your account, role and profile", self._whoami),
+            Command("sethome", "Make this chat the default place for your reports", self._sethome),
+        ]
+
+    async def _start(self, call: CommandCall) -> str:
+        return f"Hello, {call.turn.identity.name}. Ask me anything, or see /help."
+
+    async def _help(self, call: CommandCall) -> str:
+        granted = self.registry.granted(call.turn.identity)
+        return "\n".join(f"/{command.name}: {command.summary}" for command in granted)
+
+    async def _stop(self, call: CommandCall) -> Response:
+        async def write(tx: Transaction) -> str:
+            return "Stopping…" if await inbox.stop(tx, call.entry) else "Nothing is running."
+
+        return Response(write=write)
+
+    async def _status(self, call: CommandCall) -> str:
+        turn = call.turn
+        busy = await inbox.first(self.household.db, Lane(str(turn.identity.address), urgent=False))
+        lines = [
+            "Working on a message." if busy else "Idle.",
+            f"model: {self.gate.model_name(turn) or self.gate.models.names[0]}",
+            f"profile: {turn.profile.name}",
+        ]
+        if turn.identity.role is Role.OWNER:
+            lines.append(health.describe(await health.report(self.household, self.links)))
+        return "\n".join(lines)
+
+    async def _whoami(self, call: CommandCall) -> str:
+        who = call.turn.identity
+        account = f"{who.address.platform}:{call.entry.message.sender.id}"
+        return (
+            f"{who.name} (`{account}`)\nrole here: {who.role}\n"
+            f"profile: `{who.profile}`\nthis chat: `{who.address}`"
+        )
+
+    async def _sethome(self, call: CommandCall) -> Response:
+        who = call.turn.identity
+        return Response(
+            f"This chat (`{who.address}`) is now your home channel.",
+            write=functools.partial(set_home_channel, person=who.person, address=who.address),
+        )

@@ -1,0 +1,120 @@
+"""The one registry of commands, which also feeds each platform's menu."""
+
+import difflib
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from agent.messages import UserMessage
+from agent.turn import Turn
+from gateway.inbox import Entry
+from profiles.content import Button, File
+from profiles.errors import HermesError
+from profiles.identity import Identity, Role
+from profiles.store.database import Transaction
+
+_COMMAND = re.compile(r"\s*/([A-Za-z0-9][\w-]*)(?:\s+(.*))?", re.DOTALL | re.ASCII)
+
+
+@dataclass(frozen=True)
+class CommandCall:
+    turn: Turn  # has the identity, profile and session, and no messages yet
+    entry: Entry
+
+    @property
+    def name(self) -> str:
+        return _split(self.entry.message.text)[0]
+
+    @property
+    def arguments(self) -> str:
+        return _split(self.entry.message.text)[1]
+
+    def say(self, text: str) -> UserMessage:
+        """A message to the agent, as if the caller had typed it."""
+        who = self.turn.identity
+        author = "" if who.private else who.name
+        return UserMessage(text, self.entry.message.at, author, untrusted=not who.private)
+
+
+@dataclass(frozen=True)
+class Response:
+    text: str = ""
+    _: KW_ONLY
+    buttons: Sequence[Button] = ()
+    files: Sequence[File] = ()
+    failed: bool = False
+    # Commits together with the reply, so a crash cannot make it happen twice. If it returns a
+    # text, that is the reply.
+    write: Callable[[Transaction], Awaitable[str | None]] | None = None
+    ask: Sequence[UserMessage] = ()  # starts a turn of the agent with these
+
+
+# Raising HermesError replies with its text.
+Handler = Callable[[CommandCall], Awaitable[str | Response]]
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    summary: str
+    handler: Handler
+    _: KW_ONLY
+    role: Role = Role.MEMBER
+    private_only: bool = False
+    urgent: bool = False  # does not wait for the conversation's running turn
+
+    def is_granted(self, identity: Identity) -> bool:
+        return identity.role.covers(self.role) and (identity.private or not self.private_only)
+
+
+class Commands:
+    def __init__(self) -> None:
+        self._commands: dict[str, Command] = {}
+        # Each is offered a name that is not registered, and returns None to pass.
+        self.fallbacks: list[Callable[[CommandCall], Awaitable[Response | None]]] = []
+
+    def add(self, *commands: Command) -> None:
+        for command in commands:
+            if command.name in self._commands:
+                raise HermesError(f"Two commands are named /{command.name}. Rename one of them.")
+            self._commands[command.name] = command
+
+    @property
+    def summaries(self) -> dict[str, str]:
+        return {name: command.summary for name, command in self._commands.items()}
+
+    def granted(self, identity: Identity) -> list[Command]:
+        return [command for command in self._commands.values() if command.is_granted(identity)]
+
+    def looks_like_one(self, text: str) -> bool:
+        return bool(_split(text)[0])
+
+    def named_in(self, text: str) -> Command | None:
+        return self._commands.get(_split(text)[0])
+
+    async def run(self, call: CommandCall) -> Response | None:
+        """None if the message is no command, and so is for the agent."""
+        if not call.name:
+            return None
+        if (command := self._commands.get(call.name)) is None:
+            return await self._unregistered(call)
+        if not command.is_granted(call.turn.identity):
+            who = "for owners" if command.role is Role.OWNER else "personal"
+            return Response(f"/{call.name} is {who}, and works in a private chat.", failed=True)
+        response = await command.handler(call)
+        return Response(response) if isinstance(response, str) else response
+
+    async def _unregistered(self, call: CommandCall) -> Response | None:
+        for fallback in self.fallbacks:
+            if response := await fallback(call):
+                return response
+        nearest = difflib.get_close_matches(call.name, self._commands, n=1, cutoff=0.75)
+        if call.arguments and not nearest:
+            return None  # such as "/tmp is full"
+        hint = f"Did you mean /{nearest[0]}?" if nearest else "See /help."
+        return Response(f"There is no command /{call.name}. {hint}", failed=True)
+
+
+def _split(text: str) -> tuple[str, str]:
+    found = _COMMAND.fullmatch(text)
+    return (found[1].lower(), (found[2] or "").strip()) if found else ("", "")

@@ -1,0 +1,83 @@
+"""/new, /retry, /undo, /sessions and /resume."""
+
+import functools
+from dataclasses import dataclass
+from datetime import datetime
+
+from agent.recall.history import History
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles.content import Button
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.store.database import Transaction
+
+LISTED = 10
+SEARCHED = 1000
+
+
+@dataclass(frozen=True)
+class Sessions:
+    household: Household
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("new", "Start a fresh conversation", self._new),
+            Command("retry", "Answer the last message again", self._retry),
+            Command("undo", "Take back the last message and its answer", self._undo),
+            Command("sessions", "List earlier conversations", self._sessions),
+            Command("resume", "Go back to a conversation, by number or title", self._resume),
+        ]
+
+    def _history(self, call: CommandCall) -> History:
+        return History(self.household.db, call.turn.profile)
+
+    async def _new(self, call: CommandCall) -> Response:
+        async def write(tx: Transaction) -> None:
+            await self._history(call).begin(tx, call.turn.identity.address, call.turn.started_at)
+
+        return Response("Started a fresh conversation. /sessions has the others.", write=write)
+
+    async def _retry(self, call: CommandCall) -> Response:
+        history, session = self._history(call), call.turn.session
+        last = None if session is None else await history.last_turn(session)
+        if session is None or last is None or not last[1]:
+            raise HermesError("There is no message to answer again.")
+        return Response(
+            ask=last[1], write=functools.partial(history.undo, session=session, run=last[0])
+        )
+
+    async def _undo(self, call: CommandCall) -> Response:
+        history, session = self._history(call), call.turn.session
+        if session is None or (last := await history.last_turn(session)) is None:
+            raise HermesError("There is nothing to take back.")
+        return Response(
+            "I have forgotten the last exchange. Whatever its tools did stays done.",
+            write=functools.partial(history.undo, session=session, run=last[0]),
+        )
+
+    async def _sessions(self, call: CommandCall) -> Response:
+        turn, lines = call.turn, []
+        sessions = await self._history(call).sessions(LISTED)
+        for session in sessions:
+            when = datetime.fromtimestamp(session.updated_at, turn.profile.zone)
+            here = " (this one)" * (session.id == turn.session)
+            lines.append(f"#{session.id} · {when:%Y-%m-%d %H:%M} · {session.title}{here}")
+        others = [session for session in sessions if session.id != turn.session][:5]
+        buttons = [Button(f"Resume #{session.id}", f"/resume {session.id}") for session in others]
+        return Response("\n".join(lines) or "There are no conversations yet.", buttons=buttons)
+
+    async def _resume(self, call: CommandCall) -> Response:
+        history, wanted = self._history(call), call.arguments.removeprefix("#").casefold()
+        if not wanted:
+            return await self._sessions(call)
+        sessions = await history.sessions(SEARCHED)
+        matches = [session for session in sessions if str(session.id) == wanted]
+        if not wanted.isdigit():
+            matches = [session for session in sessions if wanted in session.title.casefold()]
+        if not matches:
+            raise HermesError("There is no such conversation. See /sessions.")
+        address, session = call.turn.identity.address, matches[0]
+        return Response(
+            f"Resumed: {session.title}",
+            write=functools.partial(history.enter, address=address, session=session.id),
+        )

@@ -1,0 +1,142 @@
+"""Delivering one platform's obligations: in order within a chat, no chat waiting for another."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from typing import assert_never
+
+from adapters.base import (
+    Acknowledged,
+    Edits,
+    FindsSends,
+    Misconfigured,
+    Part,
+    Platform,
+    Rejected,
+    RetryLater,
+    SendOutcome,
+    Unavailable,
+    Unknown,
+)
+from gateway import ledger
+from gateway.ledger import Obligation
+from gateway.pacing import backoff
+from gateway.traffic import Traffic
+from profiles.content import File
+from profiles.household import Household
+from profiles.store.outbox import outbox_topic
+from profiles.store.queue import Dispatcher
+
+# The wait after a doubt doubles each time, which lets the doubtful request land first, and keeps
+# a platform that answers probes but fails sends from being sent copy after copy.
+MAX_DOUBTS = 12
+MAX_DOUBT_SECONDS = 600
+OPENING_LENGTH = 1200
+RENDER_IN_THREAD_ABOVE = 2000
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(self, household: Household, platform: Platform, traffic: Traffic) -> None:
+        self._household, self._platform, self._traffic = household, platform, traffic
+        self._db, self._clock = household.db, household.clock
+        self.dispatcher = Dispatcher(
+            self._db, self._clock, outbox_topic(platform.name), self._chats, self._deliver_to
+        )
+
+    async def _chats(self) -> list[str]:
+        return await ledger.chats_owed(self._db, self._platform.name)
+
+    async def _deliver_to(self, chat: str) -> None:
+        pauses = backoff()
+        while obligation := await ledger.next_owed(self._db, self._platform.name, chat):
+            if obligation.in_flight:
+                await self._record(obligation, Unknown("interrupted while sending"))
+            elif not obligation.is_cut:
+                await self._cut(obligation)
+            elif outcome := await self._attempt(obligation):
+                await self._record(obligation, outcome)
+                if isinstance(outcome, RetryLater) and not outcome.after:
+                    await self._traffic.pause(next(pauses))
+                    await self._traffic.wait_until_up()
+
+    async def _cut(self, whole: Obligation) -> None:
+        text, file = whole.outgoing.part.text, None
+        limit = self._platform.capabilities.max_answer_length
+        if limit and len(text) > limit:
+            file = File("answer.md", text.encode())
+            opening = text.lstrip()[:OPENING_LENGTH]
+            text = (opening.rpartition("\n")[0] or opening) + "\n\n… (the whole text is attached)"
+        parts = await render(self._platform, text)
+        await ledger.cut(self._db, whole, parts, file)
+
+    async def _attempt(self, obligation: Obligation) -> SendOutcome | None:
+        """None if it was dropped while it waited."""
+        outgoing, traffic = obligation.outgoing, self._traffic
+        await traffic.wait_out_hold(outgoing.address.chat)
+        if obligation.doubts:
+            await self._clock.sleep(min(2**obligation.doubts, MAX_DOUBT_SECONDS))
+            await traffic.wait_until_up()
+        if obligation.doubts and not obligation.retracts:
+            try:
+                if found := await self._look_for(obligation):
+                    return found
+            except Unavailable as error:
+                return RetryLater(str(error))
+            except Misconfigured:
+                outgoing = replace(outgoing, possible_repeat=True)
+        if not obligation.retracts:
+            await traffic.wait_for_turn(outgoing)
+        await traffic.wait_out_hold(outgoing.address.chat)
+        if not await ledger.begin(self._db, obligation, self._clock.now()):
+            return None
+        try:
+            if obligation.retracts and isinstance(self._platform, Edits):
+                return await self._platform.delete(outgoing.address, obligation.retracts)
+            return await self._platform.send(outgoing)
+        except Exception as error:  # an adapter's fault says nothing of whether it was sent
+            log.exception("Sending to %s failed", outgoing.address)
+            return Unknown(type(error).__name__)
+
+    async def _look_for(self, obligation: Obligation) -> Acknowledged | None:
+        if not isinstance(self._platform, FindsSends):
+            raise Misconfigured("The platform has no history to look in.")
+        after = await ledger.last_acknowledgement(self._db, obligation.outgoing.address)
+        return await self._platform.find(obligation.outgoing, obligation.first_tried_at, after)
+
+    async def _record(self, obligation: Obligation, outcome: SendOutcome) -> None:
+        if isinstance(outcome, Acknowledged):
+            return await ledger.deliver(self._db, obligation, outcome.message_id)
+        if isinstance(outcome, Rejected) and obligation.retracts:
+            return await ledger.deliver(self._db, obligation, obligation.retracts)  # nothing owed
+        address, why = obligation.outgoing.address, self._household.redact(outcome.reason)
+        if isinstance(outcome, Unknown) and obligation.doubts + 1 >= MAX_DOUBTS:
+            why = f"no send was confirmed in {MAX_DOUBTS} tries ({why})"
+            outcome = Rejected(why)
+        log.info("Outbox row %s to %s: %s: %s", obligation.id, address, type(outcome).__name__, why)
+        async with self._db.transaction() as tx:
+            match outcome:
+                case RetryLater(after=after):
+                    await ledger.put_back(tx, obligation, why, doubt=False)
+                    if after:
+                        await self._traffic.hold(tx, address.chat, after)
+                case Unknown():
+                    await ledger.put_back(tx, obligation, why, doubt=True)
+                case Rejected(chat_gone=chat_gone):
+                    await ledger.bury(tx, obligation, why, whole_chat=chat_gone)
+                    await self._household.outbox.tell_owner(
+                        tx,
+                        f"dead:{address.platform}:{address.chat}",
+                        f"A message to {address} could not be delivered: {why.rstrip('.')}. "
+                        "It is kept: see `hermes outbox`, and then `hermes outbox retry`.",
+                    )
+                case _:
+                    assert_never(outcome)
+        return None
+
+
+async def render(platform: Platform, text: str) -> list[Part]:
+    long = len(text) > RENDER_IN_THREAD_ABOVE
+    parts = await asyncio.to_thread(platform.render, text) if long else platform.render(text)
+    return parts or [Part("…")]  # Markdown can be all markup and no text

@@ -1,0 +1,129 @@
+"""The inbox: messages that are committed and not yet answered."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from adapters.base import Message
+from profiles.identity import Address
+from profiles.store.database import Database, Queries, Row, Transaction
+
+INBOX_TOPIC = "inbox"
+
+_STORED = TypeAdapter(Message)
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    address: str
+    urgent: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: int
+    message: Message
+    received_at: float
+    attempts: int  # earlier ones, each of which ended in a crash
+
+    @property
+    def run(self) -> str:
+        return f"inbox:{self.id}"
+
+    @property
+    def stop_topic(self) -> str:
+        return _stop_topic(self.id)
+
+
+def _stop_topic(entry: int) -> str:
+    return f"stop:{entry}"
+
+
+def _entry(row: Row) -> Entry:
+    message = _STORED.validate_json(row["message"])
+    return Entry(row["id"], message, row["received_at"], row["attempts"])
+
+
+async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> bool:
+    """Store a message, unless it has been seen before."""
+    address = message.address
+    added = await tx.one(
+        """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at)
+           VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING id""",
+        *(address.platform, message.key, str(address), urgent, message.sender.id),
+        *(_STORED.dump_json(message).decode(), now),
+    )
+    tx.signal(INBOX_TOPIC)
+    return added is not None
+
+
+async def lanes(db: Queries, platforms: Collection[str]) -> list[Lane]:
+    rows = await db.all("SELECT DISTINCT address, urgent FROM inbox WHERE state = 'open'")
+    found = (Lane(row["address"], bool(row["urgent"])) for row in rows)
+    return [lane for lane in found if Address.parse(lane.address).platform in platforms]
+
+
+async def first(db: Queries, lane: Lane) -> Entry | None:
+    row = await db.one(
+        """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND urgent = $2
+           ORDER BY id LIMIT 1""",
+        *(lane.address, lane.urgent),
+    )
+    return _entry(row) if row else None
+
+
+async def from_same_sender(db: Queries, message: Message, after: int = 0) -> list[Entry]:
+    """The sender's open messages in that conversation, in order."""
+    rows = await db.all(
+        """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND NOT urgent
+           AND user_id = $2 AND id > $3 ORDER BY id LIMIT 100""",
+        *(str(message.address), message.sender.id, after),
+    )
+    return [_entry(row) for row in rows]
+
+
+async def begin(db: Database, entry: Entry) -> bool:
+    """Count an attempt, and say whether the message has been told to stop."""
+    rows = await db.execute(
+        "UPDATE inbox SET attempts = attempts + 1 WHERE id = $1 RETURNING stopped", entry.id
+    )
+    return any(row["stopped"] for row in rows)
+
+
+async def forgive(db: Database, entry: Entry) -> None:
+    """Take back an attempt that was cut off by something other than a crash."""
+    await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", entry.id, entry.attempts)
+
+
+async def finish(tx: Transaction, entry: Entry) -> None:
+    await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
+
+
+async def set_aside(tx: Transaction, entry: Entry) -> None:
+    await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", entry.id)
+
+
+async def stop(tx: Transaction, command: Entry) -> bool:
+    """Stop the turn that was running when `command` came, and its sender's waiting messages."""
+    rows = await tx.all(
+        """UPDATE inbox SET stopped = TRUE
+           WHERE state = 'open' AND address = $1 AND NOT urgent AND id < $2 AND (
+               user_id = $3 OR id = (
+                   SELECT MIN(id) FROM inbox WHERE state = 'open' AND address = $1 AND NOT urgent
+               )
+           ) RETURNING id""",
+        *(str(command.message.address), command.id, command.message.sender.id),
+    )
+    for row in rows:
+        tx.signal(_stop_topic(row["id"]))
+    return bool(rows)
+
+
+async def is_stopping(db: Queries, entry: Entry) -> bool:
+    return bool(await db.value("SELECT stopped FROM inbox WHERE id = $1", entry.id))
+
+
+async def backlog(db: Queries) -> dict[str, int]:
+    rows = await db.all("SELECT state, COUNT(*) FROM inbox WHERE state <> 'done' GROUP BY state")
+    return {"open": 0, "set aside": 0} | {row[0]: row[1] for row in rows}

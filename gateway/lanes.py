@@ -1,0 +1,75 @@
+"""Answering the inbox: in order within a conversation, conversations side by side."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection
+
+from gateway import inbox
+from gateway.inbox import Entry, Lane
+from gateway.pacing import Buckets
+from gateway.responder import Responder
+from profiles.household import Household
+from profiles.store.outbox import Letter
+from profiles.store.queue import Dispatcher
+
+SUSPECT_AFTER_CRASHES = 2
+
+
+class Lanes:
+    def __init__(
+        self, household: Household, responder: Responder, platforms: Collection[str]
+    ) -> None:
+        self._household, self._responder, self._platforms = household, responder, platforms
+        self._slots = asyncio.Semaphore(household.settings.limits.conversations)
+        # Suspects run one at a time, so that the next crash is blamed on the right message.
+        self._suspect = asyncio.Lock()
+        self._rates = Buckets(household.clock)
+        self._draining = False
+        self._dispatcher = Dispatcher(
+            household.db, household.clock, inbox.INBOX_TOPIC, self._waiting, self._work
+        )
+
+    async def run(self) -> None:
+        await self._dispatcher.run()
+
+    async def drain(self, seconds: float) -> None:
+        """Let running turns finish, and leave the other messages for the next start."""
+        self._draining = True
+        await self._dispatcher.settle(seconds)
+
+    def _is_open(self, lane: Lane) -> bool:
+        return lane.urgent or not self._draining  # a running turn may wait for /approve or /stop
+
+    async def _waiting(self) -> list[Lane]:
+        return [*filter(self._is_open, await inbox.lanes(self._household.db, self._platforms))]
+
+    async def _work(self, lane: Lane) -> None:
+        while self._is_open(lane) and (entry := await inbox.first(self._household.db, lane)):
+            async with contextlib.AsyncExitStack() as held:
+                if not lane.urgent:
+                    await self._pace(entry)
+                    if entry.attempts == SUSPECT_AFTER_CRASHES:
+                        await held.enter_async_context(self._suspect)
+                    await held.enter_async_context(self._slots)
+                if self._is_open(lane):
+                    await self._responder.respond(entry)
+
+    async def _pace(self, entry: Entry) -> None:
+        household, message = self._household, entry.message
+        person = await household.people.find(message.address.platform, message.sender.id)
+        limit = household.settings.limits.messages_per_minute
+        if person is None or not (wait := self._rates.reserve(person.id, limit / 60, limit)):
+            return
+        slow_down = f"That is more than {limit} messages a minute. I will answer each in turn."
+        hour = household.clock.now() // 3600
+        async with household.db.transaction() as tx:
+            await household.outbox.add(
+                tx, message.address, Letter(text=slow_down), f"rate:{person.id}:{hour}"
+            )
+            await household.outbox.tell_owner(
+                tx,
+                f"rate:{person.id}",
+                f"{message.sender.name} ({person.id}) has reached the limit of {limit} messages "
+                "a minute. The setting is limits.messages_per_minute.",
+            )
+        await household.clock.sleep(wait)

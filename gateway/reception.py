@@ -1,0 +1,108 @@
+"""Deciding which of a platform's events are for the bot, and committing those."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from adapters.base import Inbound, Message, Platform, Reaction
+from agent.learning.records import note_reaction
+from gateway import inbox
+from gateway.commands.registry import Commands
+from gateway.pieces import continues
+from profiles.household import Household
+from profiles.identity import Address
+from profiles.store import chats
+from profiles.store.database import Transaction
+
+MAX_BOT_HOPS = 5  # messages from bots in one conversation, with no person's in between
+
+
+class Reception:
+    def __init__(self, household: Household, commands: Commands, platform: Platform) -> None:
+        self._household, self._commands, self._platform = household, commands, platform
+        self._bot_hops: Counter[Address] = Counter()
+
+    async def receive(self, events: Sequence[Inbound], marks: Mapping[str, str]) -> None:
+        if not events and not marks:
+            return
+        # Only one picture of an album has the caption that mentions the bot.
+        albums = {e.album for e in events if isinstance(e, Message) and e.addressed} - {""}
+        async with self._household.db.transaction() as tx:
+            for event in events:
+                if isinstance(event, Reaction):
+                    await self._react(tx, event)
+                else:
+                    addressed = event.addressed or event.album in albums
+                    await self._take(tx, replace(event, addressed=addressed))
+            for name, value in marks.items():
+                await tx.execute(
+                    """INSERT INTO marks (platform, name, value) VALUES ($1, $2, $3)
+                       ON CONFLICT (platform, name) DO UPDATE SET value = $3""",
+                    *(self._platform.name, name, value),
+                )
+
+    async def _react(self, tx: Transaction, reaction: Reaction) -> None:
+        name = self._platform.name
+        if person := await self._household.people.find(name, reaction.sender.id):
+            chat = Address(name, reaction.chat)
+            await note_reaction(tx, chat, reaction.message_id, person.id, reaction.thumb)
+
+    async def _take(self, tx: Transaction, message: Message) -> None:
+        sender, address = message.sender, message.address
+        if not await self._household.people.find(address.platform, sender.id):
+            # A stranger may get a word in private, and is never heard in a group.
+            if message.private and not sender.is_bot:
+                await self._store(tx, message)
+            return
+        if not sender.is_bot:
+            self._count_person(message)
+        if not await self._is_for_the_bot(tx, message) or not await self._store(tx, message):
+            return
+        if sender.is_bot:
+            self._bot_hops[address] += 1
+        if message.in_thread:
+            await chats.join_thread(tx, address)
+        await chats.note_sighting(
+            tx,
+            address,
+            user=sender.id,
+            name=sender.name,
+            private=message.private,
+            title=message.chat_title,
+            at=message.at,
+        )
+
+    def _count_person(self, message: Message) -> None:
+        command = self._commands.named_in(message.text)
+        if command and command.name == "stop" and message.address in self._bot_hops:
+            self._bot_hops[message.address] = MAX_BOT_HOPS
+        else:
+            self._bot_hops.pop(message.address, None)
+
+    async def _is_for_the_bot(self, tx: Transaction, message: Message) -> bool:
+        address, household = message.address, self._household
+        if message.sender.is_bot and self._bot_hops[address] >= MAX_BOT_HOPS:
+            return False
+        if message.private:
+            return True
+        groups = household.settings.platforms[address.platform].allowed_groups
+        if groups and address.chat not in groups:
+            return False
+        if message.addressed or household.people.channel(address).answer_all:
+            return True
+        if message.in_thread and await chats.has_joined(tx, address):
+            return True
+        earlier = await inbox.from_same_sender(tx, message)
+        return any(continues(e.message, message, self._platform.capabilities) for e in earlier[-1:])
+
+    async def _store(self, tx: Transaction, message: Message) -> bool:
+        quote = message.quote and replace(message.quote, text=self._clean(message.quote.text))
+        sender = replace(message.sender, name=" ".join(self._clean(message.sender.name).split()))
+        message = replace(message, text=self._clean(message.text), quote=quote, sender=sender)
+        command = self._commands.named_in(message.text)
+        urgent = command is not None and command.urgent
+        return await inbox.add(tx, message, urgent, self._household.clock.now())
+
+    def _clean(self, text: str) -> str:
+        # A lone surrogate cannot be stored, and would hold up the platform's whole queue.
+        return self._household.redact(text.encode(errors="replace").decode().replace("\0", ""))

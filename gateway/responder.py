@@ -1,0 +1,219 @@
+"""Answering one inbox entry, with a command or with a turn of the agent."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from agent.core import STOPPED, Agent, explain_failure
+from agent.recall.history import History
+from agent.turn import Answer, Ending, IterationBudget, Turn
+from gateway import inbox, pieces
+from gateway.access import Doorkeeper
+from gateway.commands.registry import CommandCall, Commands, Response
+from gateway.composer import Composer
+from gateway.inbox import Entry
+from gateway.link import Link
+from gateway.progress import showing_progress
+from profiles.household import Household
+from profiles.people import Person
+from profiles.store.database import StoreError, Transaction
+from profiles.store.outbox import Letter
+
+MAX_CRASHES = 3
+SET_ASIDE = Answer(
+    f"I was interrupted {MAX_CRASHES} times while working on this message, so I have set it aside. "
+    "Some of it may have been done. Send it again if you want me to try once more.",
+    Ending.REFUSED,
+)
+
+
+@dataclass
+class _Exchange:
+    """An entry while it is being answered."""
+
+    entry: Entry
+    link: Link
+    turn: Turn
+    latest: Entry = field(init=False)  # the last of the entries that the turn has taken in
+
+    def __post_init__(self) -> None:
+        self.latest = self.entry
+
+
+@dataclass(frozen=True)
+class Responder:
+    household: Household
+    agent: Agent
+    commands: Commands
+    composer: Composer
+    doorkeeper: Doorkeeper
+    links: Mapping[str, Link]
+
+    async def respond(self, entry: Entry) -> None:
+        db, message = self.household.db, entry.message
+        person = await self.household.people.find(message.address.platform, message.sender.id)
+        if person is None:
+            async with db.transaction() as tx:
+                await self.doorkeeper.answer(tx, message)
+                await self.agent.journal.discard(tx, entry.run)  # if revoked in mid-turn
+                await inbox.finish(tx, entry)
+            return
+        try:
+            await self._attempt(entry, person)
+        except (asyncio.CancelledError, StoreError):
+            with contextlib.suppress(StoreError):
+                await inbox.forgive(db, entry)
+            raise
+        except Exception as error:  # noqa: BLE001 - a message always gets an answer
+            await self._reply(entry, Response(explain_failure(entry.run, error).text, failed=True))
+
+    async def _attempt(self, entry: Entry, person: Person) -> None:
+        link = self.links[entry.message.address.platform]
+        turn = await self._turn_for(entry, person, link)
+        exchange = _Exchange(entry, link, turn)
+        if entry.attempts >= MAX_CRASHES:
+            return await self._set_aside(exchange)
+        with self.household.db.signals.listen(entry.stop_topic, turn.stop):
+            if await inbox.begin(self.household.db, entry):
+                turn.stop.set()
+            async with showing_progress(self.household, link, turn):
+                if turn.messages or await self._open(exchange):
+                    await self._converse(exchange)
+        return None
+
+    async def _turn_for(self, entry: Entry, person: Person, link: Link) -> Turn:
+        household, message = self.household, entry.message
+        address = message.address
+        identity = household.people.identify(person, message.sender.name, address, message.private)
+        profile = await household.profiles.open(identity.profile)
+        instructions = (
+            link.platform.capabilities.hint,
+            "" if message.private else "This is a group chat: each message names its speaker.",
+            household.people.channel(address).prompt,
+        )
+        turn = Turn(
+            key=entry.run,
+            kind="chat",
+            identity=identity,
+            profile=profile,
+            started_at=household.clock.now(),
+            iterations=IterationBudget(household.settings.limits.iterations),
+            session=await History(household.db, profile).current(address),
+            instructions="\n".join(filter(None, instructions)),
+        )
+        await self.agent.journal.restore(turn)
+        return turn
+
+    async def _open(self, exchange: _Exchange) -> bool:
+        """Give the turn its first messages, or else answer without one and return False."""
+        entry, turn = exchange.entry, exchange.turn
+        response = await self.commands.run(CommandCall(turn, entry))
+        if response is None:
+            composed = await self.composer.compose(
+                exchange.link.platform, entry.message, turn, with_thread=turn.session is None
+            )
+            said = [composed.said] if composed.said else []
+            response = Response(composed.problems, ask=said, failed=not said)
+        if not response.ask:
+            await self._reply(entry, response, turn.profile.name)
+            return False
+        turn.messages += response.ask
+        if turn.session is None or response.write or response.text:
+            async with self.agent.journal.saving(turn) as tx:
+                if turn.session is None:
+                    history = History(self.household.db, turn.profile)
+                    turn.session = await history.begin(tx, turn.identity.address, turn.started_at)
+                if response.write:
+                    await response.write(tx)
+                await self._notify(tx, turn, response.text)
+        return True
+
+    async def _converse(self, exchange: _Exchange) -> None:
+        entry, turn, clock = exchange.entry, exchange.turn, self.household.clock
+        turn.steer = functools.partial(self._take_in_more, exchange)
+        while pieces.may_continue(exchange.latest.message, exchange.link.platform.capabilities):
+            settled = exchange.latest.received_at + pieces.SETTLE_SECONDS
+            await clock.wait(turn.stop, settled - clock.now())
+            if not await turn.steer():
+                break
+        answer = await self.agent.run(turn)
+        if answer is STOPPED:
+            await turn.steer()
+        async with self.household.db.transaction() as tx:
+            await self.agent.conclude(tx, turn, answer)
+            await self._post(tx, exchange, answer)
+            await inbox.finish(tx, entry)
+
+    async def _take_in_more(self, exchange: _Exchange) -> bool:
+        """Move the asker's further messages from the inbox into the running turn."""
+        turn, platform = exchange.turn, exchange.link.platform
+        before = len(turn.messages)
+        for later in await inbox.from_same_sender(
+            self.household.db, exchange.entry.message, after=exchange.entry.id
+        ):
+            if not await self._belongs(exchange, later):
+                break
+            composed = await self.composer.compose(platform, later.message, turn)
+            async with self.agent.journal.saving(turn, composed.said) as tx:
+                await self._notify(tx, turn, composed.problems)
+                await inbox.finish(tx, later)
+            exchange.latest = later
+        return len(turn.messages) > before
+
+    async def _belongs(self, exchange: _Exchange, later: Entry) -> bool:
+        message, turn = later.message, exchange.turn
+        if not message.steers or self.commands.looks_like_one(message.text):
+            return False
+        if turn.stop.is_set():
+            return await inbox.is_stopping(self.household.db, later)
+        # What was waiting before the turn began is a question of its own.
+        return later.received_at > turn.started_at or pieces.continues(
+            exchange.latest.message, message, exchange.link.platform.capabilities
+        )
+
+    async def _set_aside(self, exchange: _Exchange) -> None:
+        entry, turn = exchange.entry, exchange.turn
+        async with self.household.db.transaction() as tx:
+            await self.agent.conclude(tx, turn, SET_ASIDE)
+            await self._post(tx, exchange, SET_ASIDE)
+            await inbox.set_aside(tx, entry)
+            await self.household.outbox.tell_owner(
+                tx,
+                "set aside",
+                f"The gateway died {MAX_CRASHES} times while answering a message in "
+                f"{entry.message.address}, which is now set aside as {entry.run}. "
+                "Check its log and the machine's memory.",
+            )
+
+    async def _post(self, tx: Transaction, exchange: _Exchange, answer: Answer) -> None:
+        message, turn = exchange.entry.message, exchange.turn
+        letter = Letter(
+            text=answer.text,
+            buttons=answer.buttons,
+            purpose="failure" if answer.failed else "answer",
+            reply_to=message.id,
+            profile=turn.profile.name,
+            run=turn.key,
+        )
+        await self.household.outbox.add(tx, message.address, letter)
+
+    async def _notify(self, tx: Transaction, turn: Turn, text: str) -> None:
+        letter = Letter(text=text, profile=turn.profile.name)
+        await self.household.outbox.add(tx, turn.identity.address, letter)
+
+    async def _reply(self, entry: Entry, response: Response, profile: str = "") -> None:
+        async with self.household.db.transaction() as tx:
+            said = await response.write(tx) if response.write else None
+            letter = Letter(
+                text=response.text if said is None else said,
+                buttons=response.buttons,
+                files=response.files,
+                purpose="failure" if response.failed else "answer",
+                reply_to=entry.message.id,
+                profile=profile,
+            )
+            await self.household.outbox.add(tx, entry.message.address, letter)
+            await self.agent.journal.discard(tx, entry.run)
+            await inbox.finish(tx, entry)

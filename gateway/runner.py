@@ -1,0 +1,53 @@
+"""The gateway: every platform, the lanes and the couriers, started and stopped together."""
+
+import asyncio
+from collections.abc import Sequence
+
+from adapters.base import Platform
+from agent.core import Agent
+from agent.media.intake import Intake
+from gateway.access import Doorkeeper
+from gateway.commands.registry import Commands
+from gateway.composer import Composer
+from gateway.herald import Herald
+from gateway.lanes import Lanes
+from gateway.link import Link
+from gateway.responder import Responder
+from profiles.errors import HermesError
+from profiles.household import Household
+
+
+class GatewayRunner:
+    def __init__(
+        self,
+        household: Household,
+        agent: Agent,
+        commands: Commands,
+        intake: Intake,
+        platforms: Sequence[Platform],
+    ) -> None:
+        self._household = household
+        self.links = {each.name: Link(household, commands, each) for each in platforms}
+        self.doorkeeper = Doorkeeper(household)
+        composer = Composer(household, intake)
+        responder = Responder(household, agent, commands, composer, self.doorkeeper, self.links)
+        self._lanes = Lanes(household, responder, self.links)
+        self._herald = Herald(household, self.links)
+
+    async def run(self) -> None:
+        """Run until cancelled, or until no chat platform is left that can work."""
+        for link in self.links.values():
+            await link.recover()
+        async with asyncio.TaskGroup() as tasks:
+            running = {name: tasks.create_task(link.run()) for name, link in self.links.items()}
+            tasks.create_task(self._lanes.run())
+            tasks.create_task(self._herald.dispatcher.run())
+            if remote := running.keys() & self._household.settings.platforms.keys():
+                await asyncio.wait([running[name] for name in remote])
+                raise HermesError("\n".join(self.links[name].problem for name in sorted(remote)))
+
+    async def drain(self, *, turns: float, deliveries: float) -> None:
+        """Give running turns, and then what is owed, that many seconds each."""
+        await self._lanes.drain(turns)
+        couriers = (link.courier.dispatcher for link in self.links.values())
+        await asyncio.gather(*(courier.settle(deliveries) for courier in couriers))

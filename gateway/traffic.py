@@ -1,0 +1,73 @@
+"""When a platform may be called: its rates, the waits that it has demanded, and its outages."""
+
+import asyncio
+
+from adapters.base import Outgoing, Platform
+from gateway.pacing import Buckets, backoff
+from profiles.household import Household
+from profiles.store.database import Transaction
+
+_ALL_CHATS = ""
+
+
+def alive_topic(platform: str) -> str:
+    return f"alive:{platform}"
+
+
+class Traffic:
+    def __init__(self, household: Household, platform: Platform) -> None:
+        self._db, self._clock, self._platform = household.db, household.clock, platform
+        self._buckets = Buckets(household.clock)
+        self._holds: dict[str, float] = {}
+        self._probing = asyncio.Lock()
+        self._answered_probes = 0
+
+    async def load_holds(self) -> None:
+        rows = await self._db.all(
+            "SELECT chat, until FROM holds WHERE platform = $1 AND until > $2",
+            *(self._platform.name, self._clock.now()),
+        )
+        self._holds = {row["chat"]: row["until"] for row in rows}
+
+    async def hold(self, tx: Transaction, chat: str, seconds: float) -> None:
+        self._holds[chat] = until = self._clock.now() + seconds
+        await tx.execute(
+            """INSERT INTO holds (platform, chat, until) VALUES ($1, $2, $3)
+               ON CONFLICT (platform, chat) DO UPDATE SET until = $3""",
+            *(self._platform.name, chat, until),
+        )
+
+    def held_for(self, chat: str) -> float:
+        return max(0, self._holds.get(chat, 0) - self._clock.now())
+
+    async def wait_out_hold(self, chat: str) -> None:
+        while seconds := self.held_for(chat):
+            await self._clock.sleep(seconds)
+
+    def chat_rate(self, private: bool) -> float:
+        limits = self._platform.capabilities
+        return limits.chat_sends_per_second if private else limits.group_sends_per_second
+
+    async def wait_for_turn(self, outgoing: Outgoing) -> None:
+        await self._buckets.take(outgoing.address.chat, self.chat_rate(outgoing.private))
+        await self._buckets.take(_ALL_CHATS, self._platform.capabilities.sends_per_second)
+
+    def take_spare(self, chat: str) -> bool:
+        """Whether a call that is no obligation can be made without delaying one."""
+        rate = self._platform.capabilities.sends_per_second
+        return not self.held_for(chat) and self._buckets.take_spare(_ALL_CHATS, rate)
+
+    async def pause(self, seconds: float) -> None:
+        """Sleep, unless the platform shows a sign of life sooner."""
+        with self._db.signals.listen(alive_topic(self._platform.name)) as alive:
+            await self._clock.wait(alive, seconds)
+
+    async def wait_until_up(self) -> None:
+        """However many chats wait, one probes for them all."""
+        before, pauses = self._answered_probes, backoff()
+        async with self._probing:
+            while self._answered_probes == before:
+                if await self._platform.is_up():
+                    self._answered_probes += 1
+                else:
+                    await self.pause(next(pauses))
