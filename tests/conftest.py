@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from profiles.home import Home
+from tests.bot import Bot
+from tests.standins.model import ModelServer
+from tests.standins.telegram import TelegramServer
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -26,3 +29,28 @@ def home(tmp_path):
     home = Home(tmp_path / "home")
     home.create()
     return home
+
+
+@pytest.fixture
+async def model():
+    async with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def telegram():
+    async with TelegramServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def idle_bot(home, model, telegram):
+    """On Telegram, and not started yet: `await idle_bot.start(**settings)`."""
+    bot = Bot(home, model, telegram)
+    yield bot
+    await bot.stop()
+
+
+@pytest.fixture
+async def bot(idle_bot):
+    return await idle_bot.start()

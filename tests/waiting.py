@@ -12,5 +12,5 @@ async def until(condition, seconds=45):
         value = condition()
         if value := await value if inspect.isawaitable(value) else value:
             return value
-        assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition)}"
+        assert time.monotonic() < deadline, "the condition never came true"
         await asyncio.sleep(0.01)

@@ -1,5 +1,7 @@
 """The `hermes` command."""
 
+import io
+import os
 import sys
 
 from cyclopts import App
@@ -8,15 +10,56 @@ from profiles.errors import HermesError
 
 # Named rather than imported, so that a command loads only what it uses.
 _COMMANDS = {
+    "chat": ("hermes.cli.chat:chat", "Chat in the terminal."),
+    "gateway": ("hermes.cli.gateway:app", "Run the gateway, or see how it is doing."),
     "config": ("hermes.cli.config:app", "Read, change and check the settings."),
+    "send": ("hermes.cli.outbox:send", "Queue a message to a chat."),
+    "outbox": ("hermes.cli.outbox:app", "List, retry and drop undelivered messages."),
+    "people": ("hermes.cli.people:app", "Approve, list and revoke people."),
+    "profile": ("hermes.cli.profile:app", "List, copy, export and delete profiles."),
+    "audit": ("hermes.cli.audit:audit", "Show what the guard allowed and refused."),
+    "usage": ("hermes.cli.usage:usage", "Show who spent what."),
+    "sessions": ("hermes.cli.sessions:app", "List, search and export conversations."),
+    "skills": ("hermes.cli.skills:app", "List, install and remove skills."),
+    "cron": ("hermes.cli.cron:app", "Schedule jobs, and see their runs."),
 }
 
 
-def main() -> None:
-    app = App(name="hermes", help="A self-hosted AI agent for Telegram, Discord and Slack.")
+async def _main_job() -> None:
+    """A self-hosted AI agent for Telegram, Discord and Slack.
+
+    With no command it runs the gateway if a platform's token is set, and else chats here.
+    """
+    from hermes.cli.chat import converse
+    from hermes.cli.first_run import ensure_model
+    from hermes.cli.gateway import serve
+    from profiles.home import Home
+
+    home = Home.from_environment()
+    settings = await ensure_model(home)
+    if any(section.bot_token for section in settings.platforms.values()):
+        await serve(home, settings)
+    else:
+        await converse(home, settings)
+
+
+def build_app() -> App:
+    app = App(name="hermes", default_command=_main_job)
     for name, (target, summary) in _COMMANDS.items():
         app.command(target, name=name, help=summary)
+    return app
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        build_app()()
     except HermesError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python's last flush must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

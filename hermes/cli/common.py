@@ -1,0 +1,58 @@
+"""What the subcommands share: opening the home beside a gateway, and printing."""
+
+import contextlib
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from profiles import wire
+from profiles.clock import Clock
+from profiles.home import Home
+from profiles.household import Household, open_household
+from profiles.settings.load import load_settings
+
+AsJson = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON.")]
+ProfileName = Annotated[str, Parameter(name="--profile", help="The profile to act on.")]
+
+
+@contextlib.asynccontextmanager
+async def opened_home() -> AsyncIterator[Household]:
+    """Whatever is signalled inside reaches the running gateway, if there is one."""
+    home, topics = Home.from_environment(), set[str]()
+    async with open_household(home, load_settings(home), Clock()) as household:
+        household.db.on_signal = topics.add
+        try:
+            yield household
+        finally:
+            if topics:
+                with contextlib.suppress(wire.NotRunning):
+                    await wire.ask(home, "signal", topics=sorted(topics))
+
+
+def print_rows(
+    rows: Sequence[Mapping[str, Any]], as_json: bool, columns: Sequence[str], empty: str
+) -> None:
+    """JSON has every field; the table has `columns`, with those named `*_at` as local times."""
+    if as_json:
+        print(json.dumps(rows, indent=2, ensure_ascii=False))
+        return
+    if not rows:
+        print(empty)
+        return
+    table = [
+        [column.removesuffix("_at").replace("_", " ").upper() for column in columns],
+        *([_cell(column, row[column]) for column in columns] for row in rows),
+    ]
+    widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
+    for cells in table:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())
+
+
+def _cell(column: str, value: object) -> str:
+    if column.endswith("_at") and isinstance(value, int | float):
+        return f"{datetime.fromtimestamp(value).astimezone():%Y-%m-%d %H:%M:%S}"
+    text = "-" if value in (None, "") else " ".join(str(value).split())
+    return "".join(filter(str.isprintable, text))  # people's text must not drive the terminal

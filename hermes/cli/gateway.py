@@ -1,0 +1,56 @@
+"""`hermes gateway`."""
+
+import asyncio
+import json
+import logging
+import signal
+
+from cyclopts import App
+
+from hermes.cli.common import AsJson
+from hermes.cli.first_run import ensure_model
+from hermes.logs import log_to_stderr
+from profiles import wire
+from profiles.errors import HermesError
+from profiles.home import Home
+from profiles.secrets.redaction import Redactor
+from profiles.settings.schema import Settings
+
+app = App()
+log = logging.getLogger(__name__)
+
+
+@app.command
+async def run() -> None:
+    """Run the gateway in the foreground. SIGTERM or Ctrl-C lets running turns finish first."""
+    home = Home.from_environment()
+    await serve(home, await ensure_model(home))
+
+
+async def serve(home: Home, settings: Settings) -> None:
+    from hermes.app import run_gateway
+
+    log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+    shutdown, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def drain() -> None:
+        log.info("Finishing the running turns. A second signal stops at once, and loses nothing.")
+        shutdown.set()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, drain)
+    await run_gateway(home, settings, shutdown)
+
+
+@app.command
+async def status(*, as_json: AsJson = False) -> None:
+    """Show each platform's health and the backlog. Fails unless all are connected."""
+    from gateway.health import describe
+
+    report = await wire.ask(Home.from_environment(), "status")
+    print(json.dumps(report, indent=2) if as_json else describe(report))
+    if ill := [name for name, each in report["platforms"].items() if each["state"] != "connected"]:
+        raise HermesError(f"Not connected: {', '.join(ill)}.")

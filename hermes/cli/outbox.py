@@ -1,0 +1,84 @@
+"""`hermes outbox` and `hermes send`."""
+
+import sys
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from gateway import ledger
+from hermes.cli.common import AsJson, opened_home, print_rows
+from profiles.errors import HermesError
+from profiles.identity import Address
+from profiles.profile import OWNERS_PROFILE
+from profiles.store.outbox import Letter
+from profiles.targets import resolve_target
+
+app = App()
+Everything = Annotated[bool, Parameter(name="--all", negative=())]
+
+
+@app.default
+@app.command(name="list")
+async def show(*, delivered: bool = False, limit: int = 100, as_json: AsJson = False) -> None:
+    """List what has not been delivered.
+
+    Parameters
+    ----------
+    delivered
+        List delivered messages too, with the platform's acknowledgement.
+    limit
+        List at most this many of the latest.
+    """
+    async with opened_home() as household:
+        rows = await ledger.listing(household.db, delivered=delivered, limit=limit)
+    for row in rows:
+        row["target"] = str(Address(row.pop("platform"), row.pop("chat"), row.pop("thread")))
+    columns = ["id", "state", "target", "queued_at", *["acknowledgement"] * delivered, "error"]
+    print_rows(rows, as_json, columns, "Everything has been delivered.")
+
+
+@app.command
+async def retry(row: int | None = None, /, *, everything: Everything = False) -> None:
+    """Queue a dead message again, by its id, or all of them with --all."""
+    _require_one_of(row, everything)
+    async with opened_home() as household, household.db.transaction() as tx:
+        count = await ledger.retry(tx, row)
+    if row is not None and not count:
+        raise HermesError(f"No dead message has the id {row}. See `hermes outbox`.")
+    print(f"Queued {count} again.")
+
+
+@app.command
+async def drop(row: int | None = None, /, *, everything: Everything = False) -> None:
+    """Delete a pending or dead message, by its id, or all the dead ones with --all."""
+    _require_one_of(row, everything)
+    async with opened_home() as household, household.db.transaction() as tx:
+        count = await ledger.drop(tx, row)
+    if row is not None and not count:
+        raise HermesError(f"No pending or dead message has the id {row}. See `hermes outbox`.")
+    print(f"Dropped {count}.")
+
+
+def _require_one_of(row: int | None, everything: bool) -> None:
+    if (row is not None) == everything:
+        raise HermesError("Give either a message's id or --all. See `hermes outbox`.")
+
+
+async def send(target: str, text: Annotated[str, Parameter(allow_leading_hyphen=True)], /) -> None:
+    """Queue a message. It is delivered at once if the gateway runs, and else when it starts.
+
+    Parameters
+    ----------
+    target
+        platform:chat, platform:chat:thread, or a platform's name for its home channel.
+    text
+        Markdown, or - to read it from standard input.
+    """
+    text = sys.stdin.read() if text == "-" else text
+    if not text.strip():
+        raise HermesError("The message is empty. Give some text to send.")
+    async with opened_home() as household:
+        address = await resolve_target(household, OWNERS_PROFILE, target)
+        async with household.db.transaction() as tx:
+            await household.outbox.add(tx, address, Letter(text=text))
+    print(f"Queued for {address}.")

@@ -1,0 +1,43 @@
+"""The parts that every feature is plugged into."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+from adapters.base import Platform
+from agent.context.window import Context
+from agent.core import Agent
+from agent.gate import ModelGate
+from agent.journal import Journal
+from agent.media.intake import Intake
+from agent.providers.resolve import Models
+from agent.registry import ToolRegistry
+from agent.safety.egress import Egress
+from agent.safety.sandbox import Sandbox
+from agent.toolbox import Toolbox
+from gateway.commands.registry import Commands
+from gateway.runner import GatewayRunner
+from profiles.household import Household
+from profiles.wire import Handler
+
+
+class Core:
+    def __init__(self, household: Household, models: Models, platforms: Sequence[Platform]) -> None:
+        settings, db, clock = household.settings, household.db, household.clock
+        self.household = household
+        self.max_workspace_bytes = settings.sandbox.max_workspace_mb * 2**20
+        self.egress = Egress(settings.boundaries)
+        self.sandbox = Sandbox(settings.sandbox, self.egress, clock)
+        self.intake = Intake(settings.transcription, self.max_workspace_bytes)
+        self.tools = ToolRegistry()
+        self.commands = Commands()
+        self.gate = ModelGate(household, models)
+        self.context = Context(household, self.gate)
+        journal = Journal(db)
+        self.toolbox = Toolbox(self.tools, journal, clock, household.redact)
+        self.agent = Agent(db, clock, self.context, self.toolbox, journal)
+        self.runner = GatewayRunner(household, self.agent, self.commands, self.intake, platforms)
+        self.socket_handlers: dict[str, Handler] = {}
+        # Run beside a gateway, but not beside a terminal chat that has opened the home itself.
+        self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.resources = AsyncExitStack()

@@ -1,0 +1,140 @@
+"""The whole product in this process, talking to stand-ins through the real libraries."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+from dataclasses import replace
+
+from hermes.app import chat_platforms, running
+from profiles.household import open_household
+from profiles.settings.schema import Settings
+from tests.clocks import MovableClock
+from tests.standins.model import Call, tool_results
+from tests.waiting import until
+
+OWNER, ALICE, BOB, STRANGER = 1, 2, 3, 9
+
+
+def settings_for(model, *servers, **sections):
+    """Person 1 is the owner and 2 to 5 are members. `sections` are merged in."""
+    values = {
+        "model": model.settings(),
+        "owners": [f"{server.name}:{server.user(OWNER)}" for server in servers],
+    }
+    for server in servers:
+        members = [server.user(number) for number in range(2, 6)]
+        values[server.name] = server.settings() | {"allowed_users": members}
+    for name, section in sections.items():
+        values[name] = values.get(name, {}) | section if isinstance(section, dict) else section
+    return values
+
+
+def write_settings(home, model, *servers, **sections):
+    """Put the same in config.yaml, for commands and real processes."""
+    home.config.write_text(json.dumps(settings_for(model, *servers, **sections), indent=2))
+
+
+class Bot:
+    """`await bot.start()`, then talk to it. Messages go through the first of `servers`."""
+
+    def __init__(self, home, model, *servers):
+        self.home, self.model, self.servers, self.chat = home, model, servers, servers[0]
+        self.clock = MovableClock()
+        self._stack = contextlib.AsyncExitStack()
+
+    async def start(self, *, paced=False, connected=True, **sections):
+        """Unless `paced`, the platforms' rates are lifted, so that tests need not wait."""
+        settings = Settings.model_validate(settings_for(self.model, *self.servers, **sections))
+        write_settings(self.home, self.model, *self.servers, **sections)
+        platforms = chat_platforms(settings, self.clock)
+        for platform in () if paced else platforms:
+            rates = ("sends_per_second", "chat_sends_per_second", "group_sends_per_second")
+            platform.capabilities = replace(platform.capabilities, **dict.fromkeys(rates, 1000))
+        self.core = await self._stack.enter_async_context(
+            _in_own_task(running(self.home, settings, self.clock, platforms))
+        )
+        self.household, self.db = self.core.household, self.core.household.db
+        if connected:
+            links = self.core.runner.links.values()
+            await until(lambda: all(link.health == "connected" for link in links))
+        return self
+
+    async def stop(self):
+        """Cut off whatever runs, without draining."""
+        await self._stack.aclose()
+
+    async def restart(self, **sections):
+        await self.stop()
+        await self.start(**sections)
+
+    async def settled(self):
+        """Wait until every message has been answered, and every answer delivered."""
+        await until(
+            lambda: self.db.value(
+                """SELECT NOT EXISTS (SELECT 1 FROM inbox WHERE state = 'open')
+                   AND NOT EXISTS (SELECT 1 FROM previews)
+                   AND NOT EXISTS (SELECT 1 FROM outbox WHERE state IN ('pending', 'sending')
+                                   AND platform NOT IN ('person', 'terminal'))"""
+            )
+        )
+
+    async def tell(self, user, text, *, server=None, **how):
+        """Say something that is for the bot, and wait until it is in the inbox."""
+        before = await self.db.value("SELECT COUNT(*) FROM inbox")
+        message_id = await (server or self.chat).say(user, text, **how)
+        await until(lambda: self.db.value("SELECT COUNT(*) > $1 FROM inbox", before))
+        return message_id
+
+    async def ask(self, user, text, *, server=None, **how):
+        """Say something, and return the texts that it brought to that chat, joined."""
+        server = server or self.chat
+        before, chat = set(server.shown), how.get("chat") or server.dm(user)
+        await self.tell(user, text, server=server, **how)
+        await self.settled()
+        new = (m for m in server.shown.values() if m.id not in before and m.chat == chat)
+        return "\n".join(message.text for message in new)
+
+    async def use(self, user, tool, /, *, where=None, **arguments):
+        """Have the model make one call in the person's turn; return what the tool gave it."""
+        self.model.answers(Call(tool, **arguments), "Done.")
+        await self.ask(user, f"Please use {tool}", **(where or {}))
+        return tool_results(self.model.requests[-1])[-1]
+
+    async def hurry(self, condition, step=1):
+        """Move the clock on until `condition()` holds."""
+
+        async def check():
+            self.clock.advance(step)
+            return await _value(condition)
+
+        return await until(check)
+
+
+async def _value(condition):
+    value = condition()
+    return await value if inspect.isawaitable(value) else value
+
+
+@contextlib.asynccontextmanager
+async def _in_own_task(manager):
+    """A task group must be left by the task that entered it, which a fixture cannot promise."""
+    entered, leave = asyncio.get_running_loop().create_future(), asyncio.Event()
+
+    async def hold():
+        async with manager as value:
+            entered.set_result(value)
+            await leave.wait()
+
+    task = asyncio.create_task(hold())
+    await asyncio.wait([entered, task], return_when=asyncio.FIRST_COMPLETED)
+    try:
+        yield entered.result() if entered.done() else task.result()
+    finally:
+        leave.set()
+        await task
+
+
+def household_in(home, clock=None, **sections):
+    """An open home with no gateway, for `async with`."""
+    return open_household(home, Settings.model_validate(sections), clock or MovableClock())

@@ -1,0 +1,80 @@
+"""Running the `hermes` command: in a thread of this process, or as a real one."""
+
+import asyncio
+import contextlib
+import io
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from hermes.cli import build_app
+from profiles.errors import HermesError
+
+HERMES = str(Path(sys.executable).with_name("hermes"))
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+
+async def hermes(*words):
+    """On the test's home. Much cheaper than a process; it reads the home's own settings files."""
+    out, err = io.StringIO(), io.StringIO()
+
+    def run():
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                build_app()(list(map(str, words)))
+            except HermesError as error:
+                print(error, file=err)
+                return 1
+            except SystemExit as leaving:
+                return leaving.code or 0
+        return 0
+
+    return Ran(await asyncio.to_thread(run), out.getvalue(), err.getvalue())
+
+
+async def hermes_process(*words, stdin="", command=HERMES, **options):
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        command, *words, stdin=pipe, stdout=pipe, stderr=pipe, **options
+    )
+    out, err = await process.communicate(stdin.encode())
+    return Ran(process.returncode, out.decode(), err.decode())
+
+
+class GatewayProcess:
+    """A real `hermes gateway run`, on the settings in the home's files."""
+
+    def __init__(self, home):
+        self.log = home.root.parent / "gateway.log"
+        self.process = None
+
+    async def start(self, *words):
+        with self.log.open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                HERMES,
+                *(words or ("gateway", "run")),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    async def kill(self, number=signal.SIGKILL):
+        if self.process is None:
+            return None
+        with contextlib.suppress(ProcessLookupError):
+            self.process.send_signal(number)
+        return await self.process.wait()
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self.kill()
