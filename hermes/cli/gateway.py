@@ -16,7 +16,7 @@ from profiles.home import Home
 from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
 
-app = App()
+app = App(name="gateway")
 log = logging.getLogger(__name__)
 
 

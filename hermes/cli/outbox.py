@@ -13,7 +13,7 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.store.outbox import Letter
 from profiles.targets import resolve_target
 
-app = App()
+app = App(name="outbox")
 Everything = Annotated[bool, Parameter(name="--all", negative=())]
 
 
