@@ -9,6 +9,7 @@ from typing import Literal
 from agent.events import Event
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from profiles.content import Button
+from profiles.errors import HermesError
 from profiles.identity import Identity
 from profiles.profile import Profile
 
@@ -48,6 +49,23 @@ class Spending:
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cost: float = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """The most that may be spent. None sets no limit of that kind."""
+
+    tokens: int | None = None
+    cost: float | None = None
+
+
+class BudgetReached(HermesError):
+    """No further model call is allowed. The message says which budget, and when it resets."""
 
 
 async def _nobody_steers() -> bool:
@@ -65,6 +83,7 @@ class Turn:
     session: int | None = None  # None starts from nothing and leaves no history
     instructions: str = ""  # what the surface adds to the prompt
     model: str | None = None  # in place of the profile's
+    allowance: Allowance | None = None  # for `spending`, in place of the budget for its kind
     only_tools: frozenset[str] | None = None
     without_tools: frozenset[str] = frozenset()
 
@@ -77,7 +96,7 @@ class Turn:
     journaled: int = 0  # how many of them would survive a crash
     running_call: str | None = None  # the call with effects that has begun and has no result
     untrusted_history: bool = False
-    spending: Spending = field(default_factory=Spending)
+    spending: Spending = field(default_factory=Spending)  # a child shares its parent's
     conclusion: Answer | None = None  # set by a tool that ends the turn
 
     @property

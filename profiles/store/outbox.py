@@ -40,15 +40,17 @@ class Outbox:
         self._clock = clock
         self._redact = redact
 
-    async def add(self, tx: Transaction, address: Address, letter: Letter, key: str = "") -> None:
-        """Queue a letter. One with the `key` of an earlier letter is dropped."""
-        key = key or uuid.uuid4().hex
+    async def add(self, tx: Transaction, address: Address, letter: Letter, key: str = "") -> bool:
+        """Queue a letter, and say whether it is new: one with an earlier one's `key` is dropped."""
+        key, added = key or uuid.uuid4().hex, False
         if letter.text.strip():
-            await self._insert(tx, address, letter, key, None)
+            added = await self._insert(tx, address, letter, key, None) is not None
         for number, file in enumerate(letter.files):
             if row := await self._insert(tx, address, letter, f"{key}/file{number}", file.name):
                 await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, file.data)
+                added = True
         tx.signal(outbox_topic(address.platform))
+        return added
 
     async def tell_owner(self, tx: Transaction, subject: str, text: str) -> None:
         """At most one notice a day on each subject, however often the process restarts."""

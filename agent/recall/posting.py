@@ -1,0 +1,54 @@
+"""Sending to a chat from outside its turns, so that the conversation there knows of it."""
+
+import uuid
+
+from agent.messages import UserMessage
+from agent.recall.history import History
+from profiles.household import Household
+from profiles.identity import Address
+from profiles.profile import Profile
+from profiles.store.database import Transaction
+from profiles.store.outbox import Letter
+
+NOTE_RUN = "note:"  # begins the run of a note, which is nobody's turn
+MAX_NOTE_CHARACTERS = 16_000
+
+
+async def post(
+    household: Household,
+    tx: Transaction,
+    address: Address,
+    letter: Letter,
+    *,
+    source: str,
+    key: str = "",
+    untrusted: bool = False,
+) -> bool:
+    """Queue a letter and note it in that chat's history, unless one with this `key` went before.
+
+    `source` names the sender to the model, such as "the job Morning news". The note is untrusted
+    if `untrusted` says so, or if `letter.profile` is not the profile that answers in that chat.
+    """
+    key = key or uuid.uuid4().hex
+    if not await household.outbox.add(tx, address, letter, key):
+        return False
+    if name := await household.people.profile_at(address):
+        history, now = History(household.db, Profile(name, household.home)), household.clock.now()
+        # Asked of the transaction, in which an earlier letter may have begun the session.
+        session = await tx.value(
+            "SELECT session FROM conversations WHERE profile = $1 AND address = $2",
+            *(name, str(address)),
+        ) or await history.begin(tx, address, now)
+        text = _note(household, letter, source)
+        note = UserMessage(text, untrusted=untrusted or letter.profile != name)
+        await history.append(tx, session, NOTE_RUN + key, [note], now)
+    return True
+
+
+def _note(household: Household, letter: Letter, source: str) -> str:
+    files = "".join(f"\n[File: {file.name}]" for file in letter.files)
+    text = f"[Sent to this chat by {source}. It is not a request.]\n{letter.text}{files}"
+    text = household.redact(text.encode(errors="replace").decode())
+    if len(text) > MAX_NOTE_CHARACTERS:
+        return f"{text[:MAX_NOTE_CHARACTERS]}\n[The chat has the rest.]"
+    return text
