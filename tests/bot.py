@@ -16,7 +16,7 @@ from tests.waiting import until
 OWNER, ALICE, BOB, STRANGER = 1, 2, 3, 9
 
 
-def settings_for(model, *servers, **sections):
+def settings_for(model, /, *servers, **sections):
     """Person 1 is the owner and 2 to 5 are members. `sections` are merged in."""
     values = {
         "model": model.settings(),
@@ -30,7 +30,7 @@ def settings_for(model, *servers, **sections):
     return values
 
 
-def write_settings(home, model, *servers, **sections):
+def write_settings(home, model, /, *servers, **sections):
     """Put the same in config.yaml, for commands and real processes."""
     home.config.write_text(json.dumps(settings_for(model, *servers, **sections), indent=2))
 

@@ -55,11 +55,11 @@ class GatewayProcess:
         self.log = home.root.parent / "gateway.log"
         self.process = None
 
-    async def start(self, *words):
+    async def start(self, words=("gateway", "run")):
         with self.log.open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
                 HERMES,
-                *(words or ("gateway", "run")),
+                *words,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
