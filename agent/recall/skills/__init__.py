@@ -1,0 +1,1 @@
+"""Skills: instructions in the agentskills.io format, which the model reads when it needs them."""
