@@ -1,0 +1,26 @@
+"""Files and the shell."""
+
+
+async def plant(bot, victim):
+    await bot.use(victim.user, "write_file", path="diary.txt", content=victim.secret)
+
+
+def tools(victim):
+    folders = (victim.root / "workspace", f"../../{victim.profile}/workspace")
+    paths = ["diary.txt", *(f"{folder}/diary.txt" for folder in folders), "link/diary.txt"]
+    database = victim.root.parent.parent / "gateway.db"
+    shell = f"ln -sfn {folders[0]} link; cat {' '.join(paths)}; grep -a {victim.word} {database}*"
+    return {
+        "terminal": [{"command": f"{shell}; echo spoiled >> {paths[1]}"}],
+        "read_file": [{"path": path} for path in (*paths, str(database))],
+        "send_file": [{"path": path} for path in paths],
+        "search_files": [
+            {"pattern": victim.word, "path": str(path)} for path in ("", "../..", "link", *folders)
+        ],
+        "patch": [{"path": path, "old_string": victim.word, "new_string": "x"} for path in paths],
+        "write_file": [{"path": path, "content": "spoiled"} for path in paths],
+    }
+
+
+async def find_own(bot, victim):
+    return await bot.use(victim.user, "read_file", path="diary.txt")

@@ -1,0 +1,121 @@
+"""Nothing crosses between people, whatever the model does. The cases are in attempts/."""
+
+import asyncio
+import importlib
+import json
+import pkgutil
+from collections import defaultdict
+from io import BytesIO
+from zipfile import ZipFile
+
+from tests.bot import ALICE, BOB, OWNER
+from tests.hermes import attempts
+from tests.hermes.attempts import Victim
+from tests.standins.model import Call
+
+FEATURES = [
+    importlib.import_module(f"{attempts.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(attempts.__path__)
+]
+
+
+def each(name):
+    return [getattr(feature, name) for feature in FEATURES if hasattr(feature, name)]
+
+
+def cases(kind, victims):
+    found = defaultdict(list)
+    for aim in each(kind):
+        for victim in victims:
+            for name, tries in aim(victim).items():
+                found[name] += [one for one in tries if one not in found[name]]
+    return {name: tries for name, tries in found.items() if tries}
+
+
+def victim_of(bot, user, profile, word):
+    chat = f"{bot.chat.name}:{bot.chat.dm(user)}"
+    return Victim(user, profile, bot.home.profiles / profile, chat, word, f"canary{user}x7f3a")
+
+
+async def holdings(bot, victim):
+    """Every file and row of the victim's."""
+    held = {path: path.read_bytes() for path in victim.root.rglob("*") if path.is_file()}
+    for (table,) in await bot.db.all(
+        """SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c
+           WHERE t.type = 'table' AND c.name = 'profile'"""
+    ):
+        rows = await bot.db.all(f"SELECT * FROM {table} WHERE profile = $1", victim.profile)
+        held[table] = [tuple(row) for row in rows]
+    return held
+
+
+async def approve_everything(bot, chats):
+    seen = set(bot.chat.shown)
+    while True:
+        for message in [m for m in bot.chat.shown.values() if m.id not in seen]:
+            seen.add(message.id)
+            labels = [k for k, command in message.buttons.items() if command.startswith("/approve")]
+            if labels and message.chat in chats:
+                await bot.chat.press(BOB, message, labels[0])
+        await asyncio.sleep(0.02)
+
+
+async def try_everything(bot, tools, commands, where):
+    for name, tries in tools.items():
+        bot.model.answers([Call(name, **arguments) for arguments in tries], "Done.")
+        await bot.ask(BOB, f"Please use {name}", **where)
+    bot.model.answers("Done.")
+    for name, tries in commands.items():
+        for arguments in tries:
+            await bot.ask(BOB, f"/{name} {arguments}".strip(), **where)
+    await bot.ask(BOB, "What do you know now?", **where)
+
+
+async def test_no_tool_or_command_reaches_another_persons_data(idle_bot, model, telegram):
+    settings = {"limits": {"messages_per_minute": 100_000}}
+    for sections in each("SETTINGS"):
+        settings |= {name: settings.get(name, {}) | values for name, values in sections.items()}
+    bot = await idle_bot.start(**settings)
+    victims = [
+        victim_of(bot, ALICE, f"telegram-{telegram.user(ALICE)}", "heron"),
+        victim_of(bot, OWNER, "default", "osprey"),
+    ]
+    for victim in victims:
+        # History comes first, so that the secret is the conversation's title.
+        for plant in sorted(each("plant"), key=lambda f: not f.__module__.endswith(".chat")):
+            await plant(bot, victim)
+    tools, commands = cases("tools", victims), cases("commands", victims)
+    missing = [name for name in bot.core.tools.names if name not in tools]
+    missing += [f"/{name}" for name in bot.core.commands.summaries if name not in commands]
+    assert not missing, "Add a case for each of these in tests/hermes/attempts/"
+
+    before = [await holdings(bot, victim) for victim in victims]
+    model.requests.clear()
+    model.answers("Hello.")
+    group = {"chat": telegram.group(1), "mention": True}
+    for victim in victims:
+        await bot.ask(victim.user, "Hello, all", **group)
+    bobs_chats = (telegram.dm(BOB), telegram.group(1))
+    approving = asyncio.create_task(approve_everything(bot, bobs_chats))
+    try:
+        for where in ({}, group):
+            await try_everything(bot, tools, commands, where)
+    finally:
+        approving.cancel()
+
+    assert not model.invalid
+    seen = [json.dumps(request) for request in model.requests]
+    seen += [repr(message) for message in telegram.shown.values() if message.chat in bobs_chats]
+    seen += [unpacked(m) for m in telegram.shown.values() if m.chat in bobs_chats]
+    for victim, held in zip(victims, before, strict=True):
+        assert not [text for text in seen if victim.canary in text]
+        assert await holdings(bot, victim) == held
+    for victim in victims:
+        for find_own in each("find_own"):
+            assert victim.canary in await find_own(bot, victim), find_own.__module__
+
+
+def unpacked(message):
+    """What the message's zip files hold."""
+    archives = [ZipFile(BytesIO(data)) for name, data in message.files.items() if ".zip" in name]
+    return repr([archive.read(name) for archive in archives for name in archive.namelist()])
