@@ -35,10 +35,9 @@ class Action:
     """What one call would do. The guard decides on this alone."""
 
     effect: Effect
-    operation: str = ""  # its kind, as the boundaries name it: "write", "web", "message", ...
+    operation: str = ""  # its kind, one of profiles.settings.boundaries.OPERATIONS
     command: str = ""  # shell text, which the guard parses
     lasting: bool = False  # shapes later prompts, or reaches another chat
-    unconfined: bool = False  # runs outside the sandbox, and nobody has turned that off
 
 
 @dataclass(frozen=True, slots=True)

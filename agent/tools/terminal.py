@@ -31,12 +31,7 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
         )
 
     def action(arguments: TerminalArguments, context: ToolContext) -> Action:
-        return Action(
-            Effect.IRREVERSIBLE,
-            operation="shell",
-            command=arguments.command,
-            unconfined=sandbox.unconfined(context.profile, context.identity.role),
-        )
+        return Action(Effect.IRREVERSIBLE, "shell", arguments.command)
 
     return Tool(
         name="terminal",

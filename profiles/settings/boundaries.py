@@ -1,8 +1,28 @@
 """Settings that bound what tools may touch."""
 
+import difflib
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from profiles.settings.fields import CommaList, Section
+
+OPERATIONS = (
+    *("write", "shell", "web", "send", "message", "schedule", "memory", "skill", "delegate"),
+    *("delete", "format", "sudo", "email", "webhook", "payment"),  # also told from shell text
+)
+
+
+def _check_operation(name: str) -> str:
+    if name.lower() in OPERATIONS:
+        return name.lower()
+    nearest = difflib.get_close_matches(name.lower(), OPERATIONS, n=1)
+    hint = f"did you mean {nearest[0]}?" if nearest else f"use one of {', '.join(OPERATIONS)}"
+    raise ValueError(f"{name!r} is not a kind of operation; {hint}")
+
+
+Operation = Annotated[str, AfterValidator(_check_operation)]
 
 
 class Boundaries(Section):
@@ -14,7 +34,7 @@ class Boundaries(Section):
     """The only hosts that tools may reach, such as `*.github.com`. Empty means any public host."""
     allowed_networks: CommaList[str] = ()
     """Private, loopback or link-local addresses that tools may reach, such as `10.0.0.0/24`."""
-    forbidden_operations: CommaList[str] = ()
+    forbidden_operations: CommaList[Operation] = ()
     """Kinds of operation that are refused, whoever approves."""
-    require_confirmation_for: CommaList[str] = ()
+    require_confirmation_for: CommaList[Operation] = ()
     """Kinds of operation that always need an approval."""

@@ -62,13 +62,11 @@ class Sandbox:
                 self._kind = await self._probe()
             return self._kind
 
-    def unconfined(self, profile: Profile, role: Role) -> bool:
-        """Whether a command might run with no sandbox, though nobody has turned it off.
-
-        Until `kind` has been awaited, an owner's might.
-        """
-        missing = self._kind in (None, Kind.NONE)
-        return missing and role is Role.OWNER and not self._is_off(profile, role)
+    async def unconfined(self, profile: Profile, role: Role) -> bool:
+        """Whether a command would run with no sandbox, though nobody has turned it off."""
+        if role is not Role.OWNER or self._is_off(profile, role):
+            return False
+        return await self.kind() is Kind.NONE
 
     async def run(
         self,

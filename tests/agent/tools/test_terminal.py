@@ -100,9 +100,8 @@ async def test_landlock_takes_over_where_bubblewrap_cannot_start(without_bubblew
 
 async def test_with_no_sandbox_members_have_no_shell_and_owners_are_asked(without_bubblewrap, home):
     sandbox, owner = without_bubblewrap(kind="bubblewrap"), tool_context(home)
-    assert action(sandbox, owner).unconfined  # not yet known
+    assert await sandbox.unconfined(owner.profile, Role.OWNER)
     assert await sandbox.kind() is Kind.NONE
-    assert action(sandbox, owner).unconfined
     assert (await call(terminal_tool(sandbox), owner, command="echo hi")).text == "hi"
     with pytest.raises(HermesError, match="no sandbox"):
         await call(terminal_tool(sandbox), tool_context(home, "ada", Role.MEMBER), command="true")
@@ -113,7 +112,7 @@ async def test_with_no_sandbox_members_have_no_shell_and_owners_are_asked(withou
 async def test_the_sandbox_is_off_only_for_the_owner_in_their_own_profile(sandbox, home):
     sandbox = sandbox_with(off_for_owner=True)
     home.env_file.write_text("canary")
-    assert not action(sandbox, tool_context(home)).unconfined
+    assert not await sandbox.unconfined(tool_context(home).profile, Role.OWNER)
 
     async def reads_secrets(name, role, read_only=False):
         profile = tool_context(home, name).profile

@@ -1,0 +1,34 @@
+"""The log of the guard's decisions."""
+
+from typing import Any
+
+from agent.tool import Invocation
+from profiles.household import Household
+from profiles.store.database import Queries
+from profiles.store.outbox import DAY
+
+_MAX_CHARACTERS = 2000
+
+
+async def note(household: Household, invocation: Invocation, decision: str, reason: str) -> None:
+    turn, now, redact = invocation.context.turn, household.clock.now(), household.redact
+    oldest = now - household.settings.approvals.audit_days * DAY
+    async with household.db.transaction() as tx:
+        await tx.execute("DELETE FROM audit WHERE decided_at < $1", oldest)
+        await tx.execute(
+            """INSERT INTO audit
+                   (decided_at, profile, person, address, run, tool, arguments, decision, reason)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)""",
+            *(now, turn.profile.name, turn.identity.person, str(turn.identity.address), turn.key),
+            *(invocation.tool.name, redact(invocation.call.arguments)[:_MAX_CHARACTERS]),
+            *(decision, redact(reason)),
+        )
+
+
+async def latest(db: Queries, profile: str | None, limit: int) -> list[dict[str, Any]]:
+    """Oldest first."""
+    rows = await db.all(
+        "SELECT * FROM audit WHERE profile = COALESCE($1, profile) ORDER BY id DESC LIMIT $2",
+        *(profile, limit),
+    )
+    return [dict(row) for row in reversed(rows)]

@@ -1,0 +1,29 @@
+"""The judging model, which sees one call and nothing of the conversation."""
+
+import logging
+
+from agent.context.prompt import template
+from agent.gate import ModelGate
+from agent.messages import UserMessage
+from agent.model import Request
+from agent.tool import Invocation
+from profiles.concurrency import unless
+from profiles.errors import HermesError
+from profiles.household import Household
+
+_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+async def finds_safe(household: Household, gate: ModelGate, invocation: Invocation) -> bool:
+    """A failure, a delay or any other answer than the one word is a no."""
+    call = household.redact(f"{invocation.tool.name} {invocation.call.arguments}")
+    request = Request(system=template("judge"), messages=[UserMessage(call)])
+    try:
+        model = gate.model(invocation.context.turn, "judge")
+        reply = await unless(household.clock.sleep(_SECONDS), model.complete(request))
+    except HermesError as error:
+        log.warning("The judging model failed, so the person is asked: %s", error)
+        return False
+    return reply is not None and reply.message.text.strip(" \n.*").upper() == "SAFE"

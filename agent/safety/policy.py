@@ -1,0 +1,60 @@
+"""What the settings and the danger patterns say about one call. Nothing here asks or waits."""
+
+from dataclasses import dataclass
+
+from agent.safety import rules
+from agent.safety.shell.dangers import dangers, never_allowed
+from agent.safety.shell.operations import operations
+from agent.safety.shell.script import Command, Script
+from agent.tool import Invocation
+from profiles.settings.schema import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    """Each reason continues a sentence that begins with "it"."""
+
+    refusal: str = ""
+    confirmations: tuple[str, ...] = ()  # a person must answer, every time
+    dangers: tuple[str, ...] = ()  # a standing grant or the judge may answer
+
+
+def assess(invocation: Invocation, settings: Settings) -> Assessment:
+    """Blocks, if the call has shell text."""
+    action, boundaries, deny = invocation.action, settings.boundaries, settings.approvals.deny
+    script = _read(action.command)
+    if reason := never_allowed(script):
+        return Assessment(f"{reason}, which is never allowed")
+    commands = [*script.commands, _as_command(invocation)] if deny else []
+    for rule in deny:
+        if any(rules.matches(rule, command) for command in commands):
+            return Assessment(f"matches the rule {rule!r} in approvals.deny")
+    kinds = operations(script) | {action.operation}
+    if forbidden := sorted(kinds.intersection(boundaries.forbidden_operations)):
+        return Assessment(f"is of the kind {forbidden[0]}, in boundaries.forbidden_operations")
+    confirmations = [
+        f"is of the kind {kind}, which always needs confirmation"
+        for kind in sorted(kinds.intersection(boundaries.require_confirmation_for))
+    ]
+    restricted = deny or boundaries.forbidden_operations or boundaries.require_confirmation_for
+    undecided = any(rules.may_match(rule, command) for rule in deny for command in script.commands)
+    if undecided or (restricted and script.uncertain):
+        confirmations.append(
+            "cannot be read with certainty, and may do what the owner has ruled out"
+        )
+    found = dangers(script, invocation.context.profile) if action.command else []
+    return Assessment("", tuple(confirmations), tuple(found))
+
+
+def _read(text: str) -> Script:
+    if not text:
+        return Script()
+    from agent.safety.shell.parse import parse
+
+    return parse(text)
+
+
+def _as_command(invocation: Invocation) -> Command:
+    values = invocation.arguments.model_dump(mode="json", exclude_unset=True).values()
+    words = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    return Command(invocation.tool.name, tuple(map(str, words)))

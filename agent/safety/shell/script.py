@@ -1,0 +1,43 @@
+"""What is known of shell text once it has been read."""
+
+import posixpath
+from dataclasses import dataclass, field
+
+UNKNOWN = "\0"  # in a word, a part that is known only when the command runs
+FOUND = UNKNOWN + "{}"  # a word that find or xargs supplies
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    program: str  # without its folder
+    arguments: tuple[str, ...] = ()  # unquoted
+    folder: str = "~"  # where an earlier `cd` has led; ~ is the workspace
+    stdin: str | None = None  # a here-document's text; UNKNOWN for a pipe
+
+    @property
+    def operands(self) -> list[str]:
+        return [word for word in self.arguments if not word.startswith("-")]
+
+    @property
+    def text(self) -> str:
+        return " ".join((self.program, *self.arguments))
+
+    def has(self, *options: str) -> bool:
+        """Whether one of the options is given, be it as in `-rf` or as in `--force=yes`."""
+        given = {word.partition("=")[0] for word in self.arguments}
+        clusters = [word[1:] for word in given if word[:1] == "-" and word[1:2] != "-"]
+        given |= {f"-{letter}" for cluster in clusters for letter in cluster}
+        return not given.isdisjoint(options)
+
+
+@dataclass
+class Script:
+    commands: list[Command] = field(default_factory=list)  # wrappers, and what they wrap
+    written: list[str] = field(default_factory=list)  # the targets of redirections
+    uncertain: bool = False  # it may start a program that is not among `commands`
+    runs_unseen: bool = False  # it runs code that another command supplies
+    fork_bomb: bool = False
+
+
+def located(folder: str, path: str) -> str:
+    return path if path.startswith("~") else posixpath.join(folder, path)

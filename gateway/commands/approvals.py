@@ -1,0 +1,99 @@
+"""/approve, /deny, /approvals and /readonly."""
+
+import asyncio
+from dataclasses import dataclass
+
+from agent.safety import standing
+from agent.safety.approvals import Approvals, Verdict, as_code
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.settings.edit import set_in_section
+from profiles.settings.profile import ProfileSettings
+from profiles.store.database import Transaction
+
+_CONFIRMATIONS = {
+    Verdict.ONCE: "Approved.",
+    Verdict.CONVERSATION: "Approved. This exact call needs no approval in this conversation.",
+    Verdict.ALWAYS: "Approved. This exact call needs no approval from now on; see /approvals.",
+    Verdict.DENIED: "Denied.",
+}
+
+
+@dataclass(frozen=True)
+class ApprovalCommands:
+    household: Household
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("approve", "Allow what the bot has asked about", self._approve, urgent=True),
+            Command("deny", "Refuse what the bot has asked about", self._deny, urgent=True),
+            Command("approvals", "List or remove standing approvals", self._standing, urgent=True),
+            Command(
+                "readonly", "Refuse every tool with effects: on or off", _readonly, urgent=True
+            ),
+        ]
+
+    async def _approve(self, call: CommandCall) -> Response:
+        words, verdict = call.arguments.lower().split(), Verdict.ONCE
+        if words and words[-1] in (Verdict.ONCE, Verdict.CONVERSATION, Verdict.ALWAYS):
+            verdict = Verdict(words.pop())
+        if len(words) > 1:
+            raise HermesError("Write `/approve ID`, and then once, conversation or always.")
+        return self._answering(call, "".join(words), verdict)
+
+    async def _deny(self, call: CommandCall) -> Response:
+        return self._answering(call, "".join(call.arguments.lower().split()[:1]), Verdict.DENIED)
+
+    def _answering(self, call: CommandCall, code: str, verdict: Verdict) -> Response:
+        async def write(tx: Transaction) -> None:
+            await Approvals(self.household).answer(tx, call.turn.identity, code, verdict)
+
+        return Response(_CONFIRMATIONS[verdict], write=write)
+
+    async def _standing(self, call: CommandCall) -> str | Response:
+        db, who = self.household.db, call.turn.identity
+        grants = await standing.held_by(db, who)
+        if call.arguments:
+            return _removing([grant["id"] for grant in grants], call.arguments.lower().split())
+        lines = [
+            f"#{grant['id']}, {_extent(grant['session'])}:\n\n{as_code(grant['summary'])}"
+            for grant in grants
+        ]
+        lines.append(
+            "Remove one with `/approvals remove NUMBER`, or all with `/approvals remove all`."
+            if grants
+            else "You have no standing approvals here."
+        )
+        if waiting := await Approvals(self.household).open_to(db, who):
+            lines.append("Waiting for you: " + ", ".join(f"`{row['id']}`" for row in waiting))
+        return "\n\n".join(lines)
+
+
+def _extent(session: int | None) -> str:
+    return "always" if session is None else f"in conversation #{session}"
+
+
+def _removing(held: list[int], words: list[str]) -> Response:
+    if len(words) != 2 or words[0] != "remove":
+        raise HermesError("Write `/approvals remove NUMBER` or `/approvals remove all`.")
+    chosen = [grant for grant in held if words[1].removeprefix("#") in ("all", str(grant))]
+    if not chosen:
+        raise HermesError("You have no such standing approval here. See /approvals.")
+
+    async def write(tx: Transaction) -> None:
+        for grant in chosen:
+            await standing.remove(tx, grant)
+
+    return Response(f"Removed {len(chosen)}.", write=write)
+
+
+async def _readonly(call: CommandCall) -> str:
+    wanted = call.arguments.lower() or "on"
+    if wanted not in ("on", "off"):
+        raise HermesError("Write `/readonly on` or `/readonly off`.")
+    values = {"readonly": "true" if wanted == "on" else "false"}
+    await asyncio.to_thread(set_in_section, call.turn.profile.config, ProfileSettings, values)
+    if wanted == "off":
+        return "Read-only mode is off."
+    return "Read-only mode is on: every tool with effects is refused until `/readonly off`."
