@@ -89,9 +89,11 @@ class Guard:
 
     async def _ask(self, invocation: Invocation, reasons: list[str], *, grantable: bool) -> None:
         turn, question = invocation.context.turn, _question(invocation, reasons, grantable)
-        await self._note(invocation, "asked", "; ".join(reasons))
+        approvals = Approvals(self.household)
+        if not await approvals.was_asked(question.key):
+            await self._note(invocation, "asked", "; ".join(reasons))
         turn.emit(Waiting())
-        verdict = await Approvals(self.household).ask(question)
+        verdict = await approvals.ask(question)
         if not verdict.approved:
             await self._note(invocation, verdict.value, "")
             what = "The person denied" if verdict is Verdict.DENIED else "Nobody approved"

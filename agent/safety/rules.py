@@ -18,7 +18,7 @@ def may_match(rule: str, command: Command) -> bool:
 
 
 def _names(rule: str, command: Command) -> bool:
-    return fnmatchcase(command.program, rule.split()[0].rpartition("/")[2])
+    return fnmatchcase(command.program.lower(), rule.split()[0].rpartition("/")[2].lower())
 
 
 def _is_given(word: str, command: Command) -> bool:

@@ -58,6 +58,8 @@ def dangers(script: Script, profile: Profile) -> list[str]:
     found = [reason for command in script.commands for reason in _dangers(command)]
     for command in script.commands:
         found += _damage(command, script, places)
+    if script.too_deep:
+        found.append("is nested too deeply to be read")
     if script.runs_unseen and any(c.program in DOWNLOADERS | _DECODERS for c in script.commands):
         found.append("runs code that it downloads or decodes")
     if any(
@@ -71,7 +73,7 @@ def _dangers(command: Command) -> Iterator[str]:
     program = command.program
     if program in SUPERUSERS:
         yield "asks for another user's rights"
-    if program == "git" and "push" in command.operands[:2] and _forces(command):
+    if program == "git" and "push" in command.verbs and _forces(command):
         yield "overwrites or deletes history on a remote"
     text = f"{command.text} {command.stdin or ''}"
     if program in DATABASES - {"sqlite3"} and _DROPS.search(text):
@@ -90,7 +92,7 @@ def _forces(push: Command) -> bool:
 
 def _has_verb(command: Command, programs: str, verbs: str) -> bool:
     return command.program in programs.split() and any(
-        word in verbs.split() for word in command.operands[:2]
+        word in verbs.split() for word in command.verbs
     )
 
 

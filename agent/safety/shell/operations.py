@@ -60,8 +60,8 @@ def _deletes(command: Command) -> bool:
     program, arguments = command.program, command.arguments
     if program in _MANAGERS:
         verbs = {"rm", "rmi", "rb", "clean", "delete", "purge", "prune"}
-        harmless = command.has("--cached", "--dry-run") or "commit" in arguments
-        return not harmless and not verbs.isdisjoint(command.operands[:3])
+        harmless = command.has("--cached", "--dry-run")
+        return not harmless and not verbs.isdisjoint(command.verbs)
     if program == "rsync":
         return any(word.startswith(("--del", "--remove-source")) for word in arguments)
     if program in DOWNLOADERS:
@@ -73,7 +73,7 @@ def _posts(command: Command) -> bool:
     if command.program not in DOWNLOADERS:
         return False
     bodies = ("--data", "--json", "--form", "--upload-file", "--post-", "--body-")
-    short = command.program == "curl" and command.has("-d", "-F", "-T")
+    short = command.program == "curl" and bool(re.search(r" -[sSfLkiv]*[dFT]", command.text))
     sends = short or any(word.startswith(bodies) for word in command.arguments)
     return _method(command) in ("POST", "PUT", "PATCH") or (sends and not command.has("-G"))
 

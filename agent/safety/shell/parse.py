@@ -21,7 +21,7 @@ def parse(text: str) -> Script:
     try:
         reader.read(text, 0)
     except RecursionError:
-        reader.script.uncertain = True
+        reader.script.uncertain = reader.script.too_deep = True
     return reader.script
 
 
@@ -30,6 +30,7 @@ class _Reader:
         self.script = Script()
         self._parser = Parser(Language(tree_sitter_bash.language()))
         self._folder = "~"
+        self._stdin: str | None = None
 
     def read(self, text: str, depth: int) -> None:
         source = text.replace(UNKNOWN, "${_}").encode(errors="replace")
@@ -48,7 +49,7 @@ class _Reader:
                 redirects = [child for child in children if child.type.endswith("_redirect")]
             case "command":
                 redirects = [*node.children_by_field_name("redirect"), *redirects]
-                self._run(_words(node, redirects), _stdin(node, redirects), depth)
+                self._run(_words(node, redirects), _stdin(redirects, self._stdin), depth)
             case "file_redirect" if ">" in _text(node):
                 targets = node.children_by_field_name("destination")[:1]
                 self.script.written += [located(folder, _word(target)) for target in targets]
@@ -59,8 +60,12 @@ class _Reader:
             case "function_definition":
                 name = re.escape(_text(children[0]))
                 self.script.fork_bomb |= bool(re.search(rf"{name}\s*\|\s*{name}\s*&", _text(node)))
+        stdin = self._stdin
         for child in children:
+            if node.type == "pipeline" and child.start_byte > node.start_byte:
+                self._stdin = UNKNOWN
             self._visit(child, depth, redirects if child == heir else ())
+        self._stdin = stdin
         if node.type in _SUBSHELLS:
             self._folder = folder
 
@@ -73,23 +78,28 @@ class _Reader:
     def _run(self, words: Sequence[str], stdin: str | None, depth: int) -> None:
         if not words:
             return
-        program = posixpath.basename(words[0])
+        if depth > _MAX_NESTING:
+            raise RecursionError
+        program = posixpath.basename(words[0]).lower()  # some disks ignore case
         command = Command(program, tuple(words[1:]), self._folder, stdin)
         self.script.commands.append(command)
-        if depth > _MAX_NESTING or UNKNOWN in words[0] or re.search(r"[*?]|\[.+]", program):
+        if UNKNOWN in words[0] or re.search(r"[*?]|\[.+]", program):
             self.script.uncertain = True
             return
         if program in ("cd", "pushd"):
             self._folder = located(self._folder, next(iter(command.operands), "~"))
         if INTERPRETER.fullmatch(program) and stdin == UNKNOWN and not command.operands:
             self.script.uncertain = self.script.runs_unseen = True
-        folder = self._folder
+        outer = self._folder, self._stdin
+        self._stdin = UNKNOWN if stdin == UNKNOWN else None
         for inner in wrapped(command):
             if isinstance(inner, str):
+                if inner == stdin:
+                    self._stdin = None  # the shell has read it as its script
                 self.read(inner, depth + 1)
             else:
                 self._run(inner, stdin, depth + 1)
-        self._folder = folder
+        self._folder, self._stdin = outer
 
 
 def _words(command: Node, redirects: Sequence[Node]) -> list[str]:
@@ -110,7 +120,7 @@ def _words(command: Node, redirects: Sequence[Node]) -> list[str]:
     return words
 
 
-def _stdin(command: Node, redirects: Sequence[Node]) -> str | None:
+def _stdin(redirects: Sequence[Node], inherited: str | None) -> str | None:
     for redirect in redirects:
         if redirect.type == "heredoc_redirect":
             return _body(redirect)
@@ -118,12 +128,7 @@ def _stdin(command: Node, redirects: Sequence[Node]) -> str | None:
             return "".join(map(_word, redirect.named_children))
         if _text(redirect).startswith("<") and "<(" in _text(redirect):
             return UNKNOWN
-    node = command
-    while parent := node.parent:
-        if parent.type == "pipeline" and node.prev_sibling:
-            return UNKNOWN
-        node = parent
-    return None
+    return inherited
 
 
 def _word(node: Node) -> str:
@@ -139,8 +144,8 @@ def _word(node: Node) -> str:
             return _double_quoted(node)
         case "command_name" | "concatenation" | "translated_string":
             word = "".join(map(_word, node.named_children))
-            braces = any(_text(child) == "{" for child in node.children) and "," in word
-            return word + UNKNOWN * braces
+            braces = any(_text(child) == "{" for child in node.children)
+            return word + UNKNOWN * (braces and ("," in word or ".." in word))
         case "simple_expansion" | "expansion":
             return _PLACES.get(text.strip("${}"), UNKNOWN)
     return UNKNOWN if node.is_named else text

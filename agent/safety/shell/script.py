@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 UNKNOWN = "\0"  # in a word, a part that is known only when the command runs
 FOUND = UNKNOWN + "{}"  # a word that find or xargs supplies
+_VALUED = ("-C", "-c", "-n", "--namespace", "--context", "--profile", "--git-dir", "--work-tree")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,13 @@ class Command:
     @property
     def operands(self) -> list[str]:
         return [word for word in self.arguments if not word.startswith("-")]
+
+    @property
+    def verbs(self) -> list[str]:
+        """The words that may name a subcommand, as `push` does in `git -C repo push`."""
+        pairs = zip(("", *self.arguments), self.arguments, strict=False)
+        words = [word for before, word in pairs if before not in _VALUED and word[:1] != "-"]
+        return words[: 1 if self.program == "git" else 3]
 
     @property
     def text(self) -> str:
@@ -36,6 +44,7 @@ class Script:
     written: list[str] = field(default_factory=list)  # the targets of redirections
     uncertain: bool = False  # it may start a program that is not among `commands`
     runs_unseen: bool = False  # it runs code that another command supplies
+    too_deep: bool = False  # reading it was given up
     fork_bomb: bool = False
 
 
