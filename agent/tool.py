@@ -45,6 +45,7 @@ class Output:
     text: str
     failed: bool = False
     untrusted: bool = False  # written by someone other than the asker, as a web page is
+    note: str = ""  # of a read only: follows the reply's last result, as a user message
 
 
 @dataclass(frozen=True, slots=True)

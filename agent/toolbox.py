@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from agent.events import ToolFinished, ToolStarted
 from agent.journal import Journal
-from agent.messages import ToolCall, ToolResult
+from agent.messages import ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
 from agent.tool import Effect, Execute, Invocation, Output, call_handler
 from agent.turn import Turn
@@ -42,14 +42,19 @@ class Toolbox:
         _settle_interrupted_call(turn)
         if turn.open_calls():
             await self._journal.save(turn)
-        while calls := turn.open_calls():
+        # A result with a note waits for the last batch, so that the two are saved together.
+        held: list[tuple[ToolResult, str]] = []
+        while calls := [c for c in turn.open_calls() if all(c.id != r.call_id for r, _ in held)]:
             # Prepared afresh each round: what a call would do can depend on the one before.
             prepared = (self._prepare(call, turn) for call in calls[:MAX_PARALLEL_READS])
             first = next(prepared)
             batch = [first, *(itertools.takewhile(_reads, prepared) if _reads(first) else ())]
             async with asyncio.TaskGroup() as tasks:
                 running = [tasks.create_task(self._run(item, turn)) for item in batch]
-            turn.messages += [task.result() for task in running]
+            done = [*held, *(task.result() for task in running)]
+            held = [(result, note) for result, note in done if note and len(batch) < len(calls)]
+            turn.messages += [result for result, note in done if not (held and note)]
+            turn.messages += [UserMessage(note) for _, note in done if note and not held]
             turn.running_call = None
             await self._journal.save(turn)
 
@@ -59,9 +64,9 @@ class Toolbox:
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
             return ToolResult(call.id, call.name, self._redact(_explain(call, error)), failed=True)
 
-    async def _run(self, invocation: Invocation | ToolResult, turn: Turn) -> ToolResult:
+    async def _run(self, invocation: Invocation | ToolResult, turn: Turn) -> tuple[ToolResult, str]:
         if isinstance(invocation, ToolResult):
-            return invocation
+            return invocation, ""
         call, began = invocation.call, self._clock.now()
         turn.emit(ToolStarted(call))
         try:
@@ -72,7 +77,7 @@ class Toolbox:
         seconds = round(self._clock.now() - began, 3)
         result = ToolResult(call.id, call.name, text, output.failed, output.untrusted, seconds)
         turn.emit(ToolFinished(result))
-        return result
+        return result, self._redact(output.note)
 
 
 def close_open_calls(turn: Turn) -> None:

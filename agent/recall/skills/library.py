@@ -19,7 +19,10 @@ from profiles.profile import Profile
 SHIPPED = Path(__file__).with_name("shipped")
 MAX_DEPTH = 4
 NOT_SKILLS = ("node_modules", "venv", "__pycache__")
-_FILLER = frozenset({"the", "and", "for", "with", "from", "that", "this", "use", "when", "skill"})
+_FILLER = frozenset(
+    {"an", "and", "for", "from", "in", "is", "it", "of", "on", "or", "that", "the", "this", "to"}
+    | {"skill", "use", "when", "with"}
+)
 
 Scope = Literal["private", "shared", "shipped"]
 
