@@ -55,6 +55,12 @@ class Spending:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def add(self, more: "Spending") -> None:
+        self.model_calls += more.model_calls
+        self.input_tokens += more.input_tokens
+        self.output_tokens += more.output_tokens
+        self.cost += more.cost
+
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
