@@ -1,0 +1,99 @@
+"""`send_message`: writing to another chat in the asker's name."""
+
+import re
+from functools import partial
+
+from agent.recall.posting import post
+from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.identity import Address, Identity, Role
+from profiles.store.chats import has_joined
+from profiles.store.outbox import Letter
+from profiles.targets import resolve_target
+
+MAX_LISTED = 100
+# The same for a chat that exists and one that does not.
+OUT_OF_REACH = (
+    "This person can message only chats where the bot has seen them. "
+    "Call send_message with no target to list those."
+)
+
+
+class SendMessage(Arguments):
+    target: str = ""
+    message: str = ""
+
+
+def send_message_tool(household: Household) -> Tool[SendMessage]:
+    return Tool(
+        name="send_message",
+        description="Send a message to another chat, in the person's name. target is "
+        "platform:chat[:thread], or a platform for its home channel. No target lists the chats.",
+        arguments=SendMessage,
+        handler=partial(_send_message, household),
+        action=_action,
+        rare=True,
+    )
+
+
+def _action(arguments: SendMessage, context: ToolContext) -> Action:
+    if not (target := arguments.target.strip()):
+        return Action(Effect.READ)
+    return Action(Effect.IRREVERSIBLE, "message", lasting=target != str(context.identity.address))
+
+
+async def _send_message(
+    household: Household, arguments: SendMessage, context: ToolContext
+) -> str | Output:
+    turn, who = context.turn, context.identity
+    if not (target := arguments.target.strip()):
+        return await _listing(household, who)
+    if not arguments.message.strip():
+        raise HermesError("The message is empty. Give some text to send.")
+    address = await resolve_target(household, who.person, target)
+    if not await _may_reach(household, who, address):
+        raise HermesError(OUT_OF_REACH)
+    sender = _sender(who)
+    text = f"Message from {sender}:\n\n{arguments.message}"
+    letter = Letter(text=text, profile=turn.profile.name, run=turn.key)
+    async with household.db.transaction() as tx:
+        if address == who.address and turn.session is not None:
+            await household.outbox.add(tx, address, letter)  # this call is in that history already
+        else:
+            await post(household, tx, address, letter, source=sender, untrusted=True)
+    return "The message is on its way."
+
+
+async def _may_reach(household: Household, who: Identity, address: Address) -> bool:
+    if not await household.people.may_reach(who, address):
+        return False
+    if who.role is Role.OWNER or address == who.address or not address.thread:
+        return True
+    # On Discord a thread's id is an address by itself, so it must be known to lie in that chat.
+    return await has_joined(household.db, address)
+
+
+def _sender(who: Identity) -> str:
+    """People choose their own names, so a name can hold neither markup nor the owner's label."""
+    name = " ".join(re.sub(r"[][(){}<>*_`~|\\@:#]", " ", who.name).split())[:64] or who.person
+    return f"{name} (owner)" if who.role is Role.OWNER else name
+
+
+async def _listing(household: Household, who: Identity) -> Output:
+    """Chats' titles are other people's text."""
+    here = f"{who.address} (this chat)"
+    if not who.private:
+        return Output(here)
+    rows = await household.db.all(
+        """SELECT c.platform, c.chat, COALESCE(a.name, c.title) AS title FROM chats c
+           LEFT JOIN accounts a ON a.platform = c.platform AND a.direct_chat = c.chat
+           ORDER BY c.platform, title"""
+    )
+    others = []
+    for row in rows:
+        address = Address(row["platform"], row["chat"])
+        if address != who.address and await household.people.may_reach(who, address):
+            others.append(f"{address} {' '.join(row['title'].split())[:80]}")
+    more = [f"[And {len(others) - MAX_LISTED} more.]"] * (len(others) > MAX_LISTED)
+    return Output("\n".join([here, *others[:MAX_LISTED], *more]), untrusted=bool(others))

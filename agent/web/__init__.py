@@ -1,0 +1,1 @@
+"""Downloading, reading and searching the web."""
