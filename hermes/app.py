@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import gc
 import importlib
 import pkgutil
-from collections.abc import AsyncIterator, Sequence
+import sys
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
 
 from adapters.base import Platform
 from adapters.terminal.platform import Terminal
-from agent.providers.resolve import open_model
+from agent.providers.resolve import Models, open_model
 from hermes import features
 from hermes.core import Core
 from profiles import wire
 from profiles.clock import Clock
 from profiles.concurrency import background
+from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.household import open_household
 from profiles.settings.schema import Settings
@@ -23,7 +27,9 @@ def chat_platforms(settings: Settings, clock: Clock) -> list[Platform]:
     """The platforms whose tokens are set. The others' SDKs are never imported."""
     platforms: list[Platform] = []
     if settings.telegram.bot_token:
-        from adapters.telegram.platform import Telegram
+        # Its library would load these if installed, for features that a bot has no use for.
+        with _seeming_absent("cryptography", "httpx._main"):
+            from adapters.telegram.platform import Telegram
 
         platforms.append(Telegram(settings.telegram, clock))
     if settings.discord.bot_token:
@@ -35,6 +41,17 @@ def chat_platforms(settings: Settings, clock: Clock) -> list[Platform]:
 
         platforms.append(Slack(settings.slack, clock))
     return platforms
+
+
+@contextlib.contextmanager
+def _seeming_absent(*modules: str) -> Iterator[None]:
+    hidden: dict[str, Any] = {name: None for name in modules if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextlib.asynccontextmanager
@@ -60,11 +77,20 @@ async def running(
 
         start = await stack.enter_async_context(background())
         start(core.runner.run())
-        start(models.warm())
+        start(_warm(models))
         for service in core.services if services else ():
             start(service())
         await stack.enter_async_context(wire.serve(home, core.socket_handlers, start))
         yield core
+
+
+async def _warm(models: Models) -> None:
+    with contextlib.suppress(HermesError):  # the first turn meets it again, and reports it
+        await models.warm()
+    if not gc.isenabled():
+        # The command turns it off while the imports run: nearly all that they make is kept.
+        gc.freeze()
+        gc.enable()
 
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:

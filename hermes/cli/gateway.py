@@ -1,6 +1,7 @@
 """`hermes gateway`."""
 
 import asyncio
+import gc
 import json
 import logging
 import signal
@@ -28,6 +29,7 @@ async def run() -> None:
 
 
 async def serve(home: Home, settings: Settings) -> None:
+    gc.disable()
     from hermes.app import run_gateway
 
     log_to_stderr(Redactor.for_settings(settings), logging.INFO)

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from profiles.errors import HermesError
 from profiles.store.signals import Signals
 
 BUSY_SECONDS = 10
+MAX_UNSENT = 100
 
 
 class StoreError(HermesError):
@@ -34,6 +35,30 @@ def _for_sqlite(statement: str) -> str:
     return re.sub(r"\$(\d+)", r"?\1", statement)
 
 
+Statement = tuple[str, Sequence[object]]
+
+
+async def _run(connection: aiosqlite.Connection, statements: Sequence[Statement]) -> list[Row]:
+    """Run the statements in one trip to the connection's thread, and return the last one's rows.
+
+    The trips cost far more than the statements, and aiosqlite has no public way to share one.
+    """
+    private: Any = connection
+
+    def run() -> list[Row]:
+        rows: list[Row] = []
+        for statement, values in statements:
+            rows = private._conn.execute(_for_sqlite(statement), values).fetchall()
+        return rows
+
+    try:
+        return list(await private._execute(run))
+    except sqlite3.OperationalError as error:
+        raise StoreError(
+            f"The database failed: {error}. Check the home's disk space and permissions."
+        ) from error
+
+
 class Queries:
     """What both the database and a transaction can answer."""
 
@@ -41,12 +66,7 @@ class Queries:
         self._connection = connection
 
     async def all(self, statement: str, *values: object) -> list[Row]:
-        try:
-            return list(await self._connection.execute_fetchall(_for_sqlite(statement), values))
-        except sqlite3.OperationalError as error:
-            raise StoreError(
-                f"The database failed: {error}. Check the home's disk space and permissions."
-            ) from error
+        return await _run(self._connection, [(statement, values)])
 
     async def one(self, statement: str, *values: object) -> Row | None:
         return next(iter(await self.all(statement, *values)), None)
@@ -60,9 +80,18 @@ class Transaction(Queries):
     def __init__(self, connection: aiosqlite.Connection) -> None:
         super().__init__(connection)
         self.topics: set[str] = set()
+        self._unsent: list[Statement] = [("BEGIN IMMEDIATE", ())]
+
+    async def all(self, statement: str, *values: object) -> list[Row]:
+        statements, self._unsent = [*self._unsent, (statement, values)], []
+        return await _run(self._connection, statements)
 
     async def execute(self, statement: str, *values: object) -> None:
-        await self.all(statement, *values)
+        """It goes with the next query, or the commit, and so may fail only then."""
+        if len(self._unsent) < MAX_UNSENT:
+            self._unsent.append((statement, values))
+        else:
+            await self.all(statement, *values)
 
     def signal(self, topic: str) -> None:
         """Wake the topic's listeners, once this has committed."""
@@ -85,9 +114,8 @@ class Database(Queries):
         tx = Transaction(self._writer)
         async with self._writing:
             try:
-                await tx.execute("BEGIN IMMEDIATE")
                 yield tx
-                await tx.execute("COMMIT")
+                await tx.all("COMMIT")
             except BaseException:
                 await self._writer.rollback()
                 raise
@@ -99,7 +127,7 @@ class Database(Queries):
     async def execute(self, statement: str, *values: object) -> list[Row]:
         """Commit one statement."""
         async with self._writing:
-            return await Queries(self._writer).all(statement, *values)
+            return await _run(self._writer, [(statement, values)])
 
 
 @contextlib.asynccontextmanager
