@@ -1,11 +1,34 @@
-"""The system prompt."""
+"""The system prompt: its five layers, their shares of a window, and notes on what has changed."""
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
+from agent.context.tokens import head, tokens
 from agent.turn import Turn
+from profiles.errors import HermesError
+from profiles.files import decode, read_text
+from profiles.profile import Profile
+from profiles.workspace import INSTRUCTIONS, NoSuchFile, Workspace
+
+SOUL = "SOUL.md"
+MAX_FILE_TOKENS = 5000
+MAX_FILE_BYTES = 2**20
+WINDOW_SHARE = 0.2
+LEFT_OUT = "\n[The rest is left out, for lack of room.]"
+TITLES = {
+    "identity": "identity",
+    "rules": "operating rules",
+    "memory": "memory",
+    "skills": "list of skills",
+    "workspace": f"workspace's {INSTRUCTIONS}",
+}
+
+Layer = Callable[[Turn], Awaitable[str]]
+Layers = Mapping[Literal["memory", "skills"], Layer]
+Texts = Mapping[str, str]  # each layer's, in the prompt's order
 
 
 @functools.cache
@@ -13,11 +36,78 @@ def template(name: str) -> str:
     return (Path(__file__).with_name("prompts") / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-Layer = Callable[[Turn], Awaitable[str]]
-Layers = Mapping[Literal["memory", "skills"], Layer]
+async def read_layers(turn: Turn, layers: Layers) -> Texts:
+    identity, workspace = await asyncio.to_thread(_read_files, turn.profile)
+    return {
+        "identity": identity,
+        "rules": f"{template('rules')}\n\n{turn.instructions}".strip(),
+        "memory": await layers["memory"](turn) if "memory" in layers else "",
+        "skills": await layers["skills"](turn) if "skills" in layers else "",
+        "workspace": workspace,
+    }
 
 
-async def system_prompt(turn: Turn, layers: Layers) -> str:
-    texts = [template("identity"), template("rules"), turn.instructions]
-    texts += [await layers[name](turn) for name in sorted(layers)]
-    return "\n\n".join(filter(None, texts))
+def fitted(texts: Texts, window: int) -> Texts:
+    """The rules stay whole. The others share what is left, and only the longest are cut."""
+    left = int(window * WINDOW_SHARE) - tokens(texts["rules"])
+    names = sorted((name for name in texts if name != "rules"), key=lambda n: tokens(texts[n]))
+    fitting = dict(texts)
+    for done, name in enumerate(names):
+        fitting[name] = _shortened(texts[name], max(left // (len(names) - done), 60))
+        left -= tokens(fitting[name])
+    return fitting
+
+
+def system_prompt(texts: Texts, window: int) -> str:
+    return "\n\n".join(filter(None, fitted(texts, window).values()))
+
+
+def describe_changes(old: Texts, new: Texts, window: int) -> str:
+    """A note that brings a model from one to the other, or nothing if they say the same."""
+    changes = [
+        f"[Your {TITLES[name]} has changed.]\n{change}"
+        for name in new
+        if (change := _difference(old.get(name, ""), new[name]))
+    ]
+    share = int(window * WINDOW_SHARE / 2) // max(len(changes), 1)
+    return "\n\n".join(_shortened(change, share) for change in changes)
+
+
+def _difference(old: str, new: str) -> str:
+    if old == new:
+        return ""
+    before, after = (dict.fromkeys(filter(str.strip, text.splitlines())) for text in (old, new))
+    if not before.keys() & after.keys():
+        return f"It now reads:\n{new}" if after else "It is now empty."
+    parts = {
+        "Added:": [line for line in after if line not in before],
+        "No longer holds:": [line for line in before if line not in after],
+    }
+    return "\n".join("\n".join([title, *lines]) for title, lines in parts.items() if lines)
+
+
+def _shortened(text: str, limit: int) -> str:
+    if tokens(text) <= limit:
+        return text
+    start = head(text, limit - tokens(LEFT_OUT))
+    lines = start.rpartition("\n")[0]
+    return (lines if len(lines) > len(start) / 2 else start) + LEFT_OUT
+
+
+def _read_files(profile: Profile) -> tuple[str, str]:
+    souls = ((read_text(folder / SOUL) or "").strip() for folder in (profile.root, profile.home.root))
+    identity = next(filter(None, souls), template("identity"))
+    return _shortened(identity, MAX_FILE_TOKENS), _shortened(_workspace(profile), MAX_FILE_TOKENS)
+
+
+def _workspace(profile: Profile) -> str:
+    # A fault is told to the model and does not fail the turn, which may be the only way to mend it.
+    try:
+        text = decode(Workspace(profile).read_bytes(INSTRUCTIONS, MAX_FILE_BYTES)).strip()
+    except NoSuchFile:
+        return ""
+    except UnicodeDecodeError:
+        return f"Tell the person that {INSTRUCTIONS} is not text, and must be saved as UTF-8."
+    except HermesError as error:
+        return f"Tell the person that {INSTRUCTIONS} could not be read: {error}"
+    return "\n".join([f"From the workspace's {INSTRUCTIONS}:", *text.splitlines()]) if text else ""

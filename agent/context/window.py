@@ -1,22 +1,30 @@
 """Putting a turn's messages behind the prompt and the session's history."""
 
+import functools
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, tzinfo
 from typing import Literal
 
-from agent.context.prompt import Layer, system_prompt
+from agent.context.checkpoints import Checkpoint, Checkpoints
+from agent.context.compression import Compressing, reply_room
+from agent.context.plan import Plan, latest_plan, read_plan
+from agent.context.prompt import Layer, Texts, describe_changes, fitted, read_layers
+from agent.context.summary import Summary, summarise
+from agent.context.tokens import tokens, tokens_in, tokens_of_tools
+from agent.context.view import View
+from agent.events import Planned
 from agent.gate import ModelGate
 from agent.messages import Message, UserMessage
-from agent.model import Model, OnText, Reply, Request, ignore_text
+from agent.model import Model, Request, ToolSchema
 from agent.recall.history import History
 from agent.turn import Turn, is_untrusted
+from profiles.errors import HermesError
 from profiles.household import Household
 
 
 class Context:
     def __init__(self, household: Household, gate: ModelGate) -> None:
-        self._db, self._gate = household.db, gate
+        self._db, self._gate, self._redact = household.db, gate, household.redact
+        self._summariser = household.settings.auxiliary.summary
         self.layers: dict[Literal["memory", "skills"], Layer] = {}
         # Each may add a note for this turn alone, such as memories that bear on the request.
         self.notes: list[Layer] = []
@@ -25,33 +33,97 @@ class Context:
 
     async def open(self, turn: Turn) -> Model:
         """A model that is given only the turn's own messages, and sees all that it needs."""
-        history = History(self._db, turn.profile)
-        earlier = [] if turn.session is None else await history.messages(turn.session)
-        turn.untrusted_history |= any(map(is_untrusted, earlier))
-        for note in () if turn.journaled else self.notes:
-            if text := await note(turn):
-                turn.messages.insert(0, UserMessage(text))
-        system = await system_prompt(turn, self.layers)
-        return _Window(self._gate.model(turn), system, earlier, turn.profile.zone)
+        layers = await self._read_layers(turn)
+        model = await self._load(turn, layers)
+        view = model.view
+        if not view.checkpoint.id:
+            view.checkpoint = await model.checkpoints.add(view.checkpoint)
+        # A turn that resumes after a reply has had its notes.
+        if all(isinstance(message, UserMessage) for message in turn.messages):
+            await self._note_changes(turn, model, layers)
+            for note in self.notes:
+                _add_note(turn, UserMessage(self._redact(await note(turn))))
+        steps = tuple(read_plan(view.plan(turn.messages)).values())
+        unfinished = any(step.status in ("pending", "in_progress") for step in steps)
+        if unfinished or latest_plan(turn.messages):
+            turn.emit(Planned(steps))
+        return model
+
+    async def plan(self, turn: Turn) -> Plan:
+        plan = latest_plan(turn.messages) or (await self._view(turn, {})).plan(())
+        return read_plan(plan)
+
+    async def compress(self, turn: Turn, tools: Sequence[ToolSchema]) -> bool:
+        """Summarise the whole session now. False if there is nothing new to summarise."""
+        model = await self._load(turn, await self._read_layers(turn))
+        if count := len(model.view.earlier):
+            await model.summarise_history(Request(messages=(), tools=tools), count)
+        return count > 0
+
+    async def usage(self, turn: Turn, tools: Sequence[ToolSchema]) -> tuple[int, dict[str, int]]:
+        """The window's size, and the tokens that each part of the next request would take."""
+        model = await self._load(turn, await self._read_layers(turn))
+        view, window = model.view, model.window
+        layers = fitted(view.checkpoint.layers, window)
+        parts = {name: tokens(text) for name, text in layers.items() if text} | {
+            "tools": tokens_of_tools(tools),
+            "summary": tokens_in(view.summary()),
+            "messages": tokens_in(view.history(model.cap(Request(messages=(), tools=tools)))),
+        }
+        scaled = {name: round(size * view.checkpoint.scale) for name, size in parts.items()}
+        return window, scaled | {"kept for the reply": reply_room(window)}
+
+    async def _load(self, turn: Turn, layers: Texts) -> Compressing:
+        name, models = self._gate.model_name(turn), self._gate.models
+        if name and name not in models.names:
+            raise HermesError(f"The model {name} is no longer set up. Choose another with /model.")
+        window, view = await models.context_length(name), await self._view(turn, layers)
+        earlier = (each.message for each in view.earlier)
+        turn.untrusted_history |= view.checkpoint.untrusted or any(map(is_untrusted, earlier))
+        return Compressing(
+            inner=self._gate.model(turn),
+            window=window,
+            view=view,
+            checkpoints=Checkpoints(self._db, turn),
+            summarise=functools.partial(self._summarise, turn, window),
+            keep=functools.partial(self._keep, turn),
+            read_layers=functools.partial(self._read_layers, turn),
+        )
+
+    async def _view(self, turn: Turn, layers: Texts) -> View:
+        if turn.session is None:
+            return View(Checkpoint(layers), (), turn.profile.zone)
+        checkpoint = await Checkpoints(self._db, turn).latest() or Checkpoint(layers)
+        earlier = await History(self._db, turn.profile).after(turn.session, checkpoint.cut)
+        return View(checkpoint, earlier, turn.profile.zone)
+
+    async def _read_layers(self, turn: Turn) -> Texts:
+        # Redacted here, since they are stored, and their changes travel as messages.
+        layers = await read_layers(turn, self.layers)
+        return {name: self._redact(text) for name, text in layers.items()}
+
+    async def _note_changes(self, turn: Turn, model: Compressing, layers: Texts) -> None:
+        checkpoint = model.view.checkpoint
+        if turn.session is None:
+            return
+        told = await model.checkpoints.told(checkpoint)
+        if text := describe_changes(told, layers, model.window):
+            await model.checkpoints.telling(checkpoint, UserMessage(text), layers)
+            _add_note(turn, UserMessage(text))
+
+    async def _summarise(
+        self, turn: Turn, window: int, so_far: str, messages: Sequence[Message], limit: int
+    ) -> Summary:
+        if own := self._summariser:
+            window = own.context_length or min(window, own.preset.context_length)
+        return await summarise(self._gate.model(turn, "summary"), window, so_far, messages, limit)
+
+    async def _keep(self, turn: Turn, facts: Sequence[str]) -> None:
+        for keeper in self.keepers if facts else ():
+            await keeper(turn, facts)
 
 
-@dataclass(frozen=True)
-class _Window:
-    inner: Model
-    system: str
-    earlier: Sequence[Message]
-    zone: tzinfo
-
-    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
-        messages = [_stamped(message, self.zone) for message in (*self.earlier, *request.messages)]
-        request = replace(request, system=self.system, messages=messages)
-        return await self.inner.complete(request, on_text)
-
-
-def _stamped(message: Message, zone: tzinfo) -> Message:
-    """The time goes with each message, not in the prompt, so that the prefix never changes."""
-    if not isinstance(message, UserMessage) or message.at is None:
-        return message
-    stamp = f"[{datetime.fromtimestamp(message.at, zone):%a %Y-%m-%d %H:%M %Z}]"
-    speaker = f" {message.author}:" if message.author else ""
-    return replace(message, text=f"{stamp}{speaker} {message.text}")
+def _add_note(turn: Turn, note: UserMessage) -> None:
+    """Before the request, unless that is journaled: the journal's positions never move."""
+    if note.text and note not in turn.messages:
+        turn.messages.insert(turn.journaled, note)

@@ -1,6 +1,6 @@
 """One profile's sessions and their messages. Messages are added or hidden, never changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from agent.messages import Message, UserMessage, dump_message, load_message
@@ -16,6 +16,13 @@ class Session:
     id: int
     title: str
     updated_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    id: int
+    run: str
+    message: Message
 
 
 class History:
@@ -56,12 +63,15 @@ class History:
         return [Session(row["id"], row["title"], row["updated_at"]) for row in rows]
 
     async def messages(self, session: int) -> list[Message]:
+        return [stored.message for stored in await self.after(session, 0)]
+
+    async def after(self, session: int, message_id: int) -> list[Stored]:
         rows = await self._db.all(
-            """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND hidden IS NULL
-               ORDER BY id""",
-            *(self._profile, session),
+            """SELECT id, run, body FROM messages
+               WHERE profile = $1 AND session = $2 AND id > $3 AND hidden IS NULL ORDER BY id""",
+            *(self._profile, session, message_id),
         )
-        return [load_message(row["body"]) for row in rows]
+        return [Stored(row["id"], row["run"], load_message(row["body"])) for row in rows]
 
     async def append(
         self,
@@ -87,20 +97,29 @@ class History:
         )
 
     async def last_turn(self, session: int) -> tuple[str, list[UserMessage]] | None:
-        """The latest run that has not been undone, and what people said in it."""
+        """The latest run in which people spoke and that has not been undone, and what they said."""
+        # Quotes within a text are escaped, so these patterns match only a message's own fields.
         rows = await self._db.all(
             """SELECT run, body FROM messages WHERE profile = $1 AND session = $2 AND run = (
                    SELECT run FROM messages
                    WHERE profile = $1 AND session = $2 AND COALESCE(hidden, '') <> 'undone'
+                   AND body LIKE '%"role":"user"}' AND body NOT LIKE '%"at":null%'
                    ORDER BY id DESC LIMIT 1
                ) ORDER BY id""",
             *(self._profile, session),
         )
-        messages = (load_message(row["body"]) for row in rows)
-        said = [m for m in messages if isinstance(m, UserMessage) and m.at is not None]
+        said = _said(load_message(row["body"]) for row in rows)
         return (rows[0]["run"], said) if rows else None
 
     async def undo(self, tx: Transaction, session: int, run: str) -> None:
+        # A summary that covers the run goes with it, which brings back the other originals.
+        await tx.execute(
+            """DELETE FROM checkpoints WHERE profile = $1 AND session = $2 AND cut >= (
+                   SELECT MIN(id) FROM messages
+                   WHERE profile = $1 AND session = $2 AND run = $3 AND hidden IS NULL
+               )""",
+            *(self._profile, session, run),
+        )
         await tx.execute(
             """UPDATE messages SET hidden = 'undone'
                WHERE profile = $1 AND session = $2 AND run = $3""",
@@ -108,6 +127,12 @@ class History:
         )
 
 
+def _said(messages: Iterable[Message]) -> list[UserMessage]:
+    return [m for m in messages if isinstance(m, UserMessage) and m.at is not None]
+
+
 def _title(messages: Sequence[Message]) -> str:
-    said = (m.text for m in messages if isinstance(m, UserMessage) and m.at is not None)
-    return " ".join(next(said, "").split())[:TITLE_LENGTH] or "(untitled)"
+    """Empty until a person speaks, so that a report does not take the place of a title."""
+    if not (said := _said(messages)):
+        return ""
+    return " ".join(said[0].text.split())[:TITLE_LENGTH] or "(untitled)"

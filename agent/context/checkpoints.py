@@ -1,0 +1,85 @@
+"""What keeps a session's requests the same from turn to turn: its prompt and its cut points."""
+
+import json
+from dataclasses import dataclass, replace
+
+from agent.context.prompt import Texts
+from agent.messages import UserMessage, dump_message
+from agent.turn import Turn
+from profiles.store.database import Database
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    layers: Texts
+    id: int = 0  # until it is stored
+    cut: int = 0
+    summary: str = ""
+    plan: str = ""
+    untrusted: bool = False
+    pruned: int = 0
+    scale: float = 1
+
+
+class Checkpoints:
+    """Those of a turn's session. A turn without one has none, and stores none."""
+
+    def __init__(self, db: Database, turn: Turn) -> None:
+        self._db, self._turn = db, turn
+        self._session = (turn.profile.name, turn.session)
+
+    async def latest(self) -> Checkpoint | None:
+        row = await self._db.one(
+            """SELECT layers, id, cut, summary, plan, untrusted, pruned, scale FROM checkpoints
+               WHERE profile = $1 AND session = $2 ORDER BY id DESC LIMIT 1""",
+            *self._session,
+        )
+        if row is None:
+            return None
+        return Checkpoint(
+            *(json.loads(row["layers"]), row["id"], row["cut"], row["summary"], row["plan"]),
+            *(bool(row["untrusted"]), row["pruned"], row["scale"]),
+        )
+
+    async def add(self, new: Checkpoint) -> Checkpoint:
+        if self._turn.session is None:
+            return new
+        rows = await self._db.execute(
+            """INSERT INTO checkpoints
+                   (profile, session, layers, cut, summary, plan, untrusted, pruned, scale)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id""",
+            *(*self._session, json.dumps(new.layers), new.cut, new.summary, new.plan),
+            *(new.untrusted, new.pruned, new.scale),
+        )
+        return replace(new, id=rows[0]["id"])
+
+    async def adjust(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Store its `pruned` and `scale`."""
+        if checkpoint.id:
+            await self._db.execute(
+                "UPDATE checkpoints SET pruned = $2, scale = $3 WHERE id = $1",
+                *(checkpoint.id, checkpoint.pruned, checkpoint.scale),
+            )
+        return checkpoint
+
+    async def told(self, checkpoint: Checkpoint) -> Texts:
+        """The layers as the model knows them, from the snapshot and the notes that it can see."""
+        layers = await self._db.value(
+            """SELECT layers FROM prompt_changes AS changes WHERE checkpoint = $3 AND (
+                   EXISTS (SELECT 1 FROM journal
+                           WHERE run = $5 AND run = changes.run AND body = changes.note)
+                   OR EXISTS (SELECT 1 FROM messages
+                              WHERE profile = $1 AND session = $2 AND id > $4 AND hidden IS NULL
+                              AND run = changes.run AND body = changes.note)
+               ) ORDER BY id DESC LIMIT 1""",
+            *(*self._session, checkpoint.id, checkpoint.cut, self._turn.key),
+        )
+        return checkpoint.layers if layers is None else dict(json.loads(layers))
+
+    async def telling(self, checkpoint: Checkpoint, note: UserMessage, layers: Texts) -> None:
+        await self._db.execute(
+            """INSERT INTO prompt_changes (profile, checkpoint, run, note, layers)
+               VALUES ($1, $2, $3, $4, $5)""",
+            *(self._turn.profile.name, checkpoint.id, self._turn.key),
+            *(dump_message(note), json.dumps(layers)),
+        )

@@ -1,0 +1,189 @@
+"""A model that keeps every request within its window: by pruning, and then by summarising."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from agent.context.checkpoints import Checkpoints
+from agent.context.plan import latest_plan
+from agent.context.prompt import Texts, system_prompt
+from agent.context.pruning import grouped
+from agent.context.summary import Summary
+from agent.context.tokens import tokens, tokens_in, tokens_of_tools
+from agent.context.view import View
+from agent.messages import Message, UserMessage
+from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
+from agent.turn import is_untrusted
+from profiles.errors import HermesError
+
+# Shares of the room that the prompt and the tools leave.
+ONE_REPLY = 0.6  # the most for one reply's results
+RECENT = 0.25  # stays as it is
+ENOUGH = 0.7  # pruning that leaves more would soon be needed again, and each time costs the cache
+SUMMARY = 0.2
+
+MAX_SUMMARY_TOKENS = 3000
+MAX_REPLY_TOKENS = 16_384
+SMALLEST_CAP = 100
+MAX_OVERFLOWS = 3
+MAX_SCALE = 3
+TOO_LARGE = (
+    "This does not fit in the model's window of about {window:,} tokens, even with the earlier "
+    "conversation compressed. Send less at a time, or choose a larger model with /model."
+)
+NO_SUMMARY = (
+    "The conversation no longer fits in the model's window, and summarising it failed: {error} "
+    "Nothing is lost. Try again, choose a larger model with /model, or start afresh with /new."
+)
+
+log = logging.getLogger(__name__)
+
+
+def reply_room(window: int) -> int:
+    return min(window // 6, MAX_REPLY_TOKENS)
+
+
+@dataclass(kw_only=True)
+class Compressing:
+    """Is given only the turn's own messages, and puts the prompt and the history before them."""
+
+    inner: Model
+    window: int
+    view: View
+    checkpoints: Checkpoints
+    summarise: Callable[[str, Sequence[Message], int], Awaitable[Summary]]
+    keep: Callable[[Sequence[str]], Awaitable[None]]
+    read_layers: Callable[[], Awaitable[Texts]]
+    _ceiling: int | None = field(default=None, init=False)  # learnt from the provider's refusals
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        overflows = 0
+        while True:
+            whole, size = self._assemble(request)
+            if size > self._limit:
+                whole, size = await self._compress(request)
+            try:
+                reply = await self.inner.complete(whole, on_text)
+            except ModelError as error:
+                overflows += 1
+                if error.kind is not Failure.OVERFLOW or overflows > MAX_OVERFLOWS:
+                    raise
+                least = self._least(request)
+                self._ceiling = least + (size - least) // 2
+                if size <= least:
+                    raise
+            else:
+                await self._calibrate(reply.usage.input_tokens / size)
+                return reply
+
+    async def summarise_history(self, request: Request, count: int) -> None:
+        """Put a summary in place of the first `count` earlier messages, and of their runs."""
+        view, old = self.view, self.view.checkpoint
+        while count < len(view.earlier) and view.earlier[count].run == view.earlier[count - 1].run:
+            count += 1
+        messages = [each.message for each in view.earlier[:count]]
+        summary = await self._summary(request, old.summary, messages)
+        await self.keep(summary.facts)
+        new = replace(
+            old,
+            layers=await self.read_layers(),
+            cut=view.earlier[count - 1].id if count else old.cut,
+            summary=summary.text,
+            plan=latest_plan(messages, old.plan),
+            untrusted=old.untrusted or any(map(is_untrusted, messages)),
+        )
+        view.checkpoint, view.earlier = await self.checkpoints.add(new), view.earlier[count:]
+
+    def cap(self, request: Request) -> int:
+        return max(int(self._room(request) * ONE_REPLY), SMALLEST_CAP)
+
+    async def _compress(self, request: Request) -> tuple[Request, int]:
+        view = self.view
+        if self._least(request) > self._limit:
+            raise self._too_large()
+        earlier, live = self._old_messages(request)
+        view.live_pruned = max(view.live_pruned, live)
+        if earlier and (last := view.earlier[earlier - 1].id) > view.checkpoint.pruned:
+            view.checkpoint = await self.checkpoints.adjust(replace(view.checkpoint, pruned=last))
+        try:
+            # A summary that was written for a larger window may itself need one.
+            long_summary = tokens(view.checkpoint.summary) > 2 * self._summary_limit(request)
+            if (earlier or long_summary) and self._is_crowded(request):
+                await self.summarise_history(request, earlier)
+            work = request.messages[view.live_cut : live]
+            if not all(isinstance(m, UserMessage) for m in work) and self._is_crowded(request):
+                summary = await self._summary(request, view.live_summary, work)
+                view.live_summary, view.live_cut = summary.text, live
+        except ModelError as error:
+            log.warning("Summarising failed: %s", error)
+            if self._assemble(request)[1] > self._limit:
+                raise HermesError(NO_SUMMARY.format(error=error)) from error
+        return self._squeeze(request)
+
+    def _old_messages(self, request: Request) -> tuple[int, int]:
+        """How many of the earlier messages, and of the turn's own, are not recent."""
+        earlier = [each.message for each in self.view.earlier]
+        *groups, last = grouped([*earlier, *request.messages])
+        left = self._room(request) * RECENT - tokens_in(last)
+        while groups and (left := left - tokens_in(groups[-1])) >= 0:
+            groups.pop()
+        old = sum(map(len, groups))
+        return min(old, len(earlier)), max(old - len(earlier), 0)
+
+    def _squeeze(self, request: Request) -> tuple[Request, int]:
+        """The last resort: show less of the latest results."""
+        cap = self.cap(request)
+        while True:
+            whole, size = self._assemble(request, cap)
+            if size <= self._limit:
+                return whole, size
+            if cap <= SMALLEST_CAP:
+                break
+            cap = cap * 2 // 3
+        if self._ceiling is None:
+            raise self._too_large()
+        return whole, size  # the ceiling is a guess, so the provider has the last word
+
+    async def _summary(self, request: Request, so_far: str, old: Sequence[Message]) -> Summary:
+        return await self.summarise(so_far, self.view.stamped(old), self._summary_limit(request))
+
+    async def _calibrate(self, ratio: float) -> None:
+        # Never below the estimate: a server that silently drops part of a prompt reports too few.
+        scale, checkpoint = min(max(ratio, 1), MAX_SCALE), self.view.checkpoint
+        if ratio and abs(scale / checkpoint.scale - 1) > 0.05:
+            self.view.checkpoint = await self.checkpoints.adjust(replace(checkpoint, scale=scale))
+
+    def _assemble(self, request: Request, cap: int | None = None) -> tuple[Request, int]:
+        messages = self.view.messages(request.messages, cap or self.cap(request))
+        whole = replace(request, system=self._system, messages=messages)
+        return whole, self._fixed(request) + tokens_in(messages)
+
+    def _is_crowded(self, request: Request) -> bool:
+        return self._assemble(request)[1] - self._fixed(request) > self._room(request) * ENOUGH
+
+    def _summary_limit(self, request: Request) -> int:
+        return min(max(int(self._room(request) * SUMMARY), 150), MAX_SUMMARY_TOKENS)
+
+    def _least(self, request: Request) -> int:
+        """The size of what is never compressed."""
+        said = (message for message in request.messages if isinstance(message, UserMessage))
+        return self._fixed(request) + tokens_in(self.view.stamped(said))
+
+    def _room(self, request: Request) -> int:
+        return self._limit - self._fixed(request)
+
+    def _fixed(self, request: Request) -> int:
+        return tokens(self._system) + tokens_of_tools(request.tools)
+
+    @property
+    def _system(self) -> str:
+        return system_prompt(self.view.checkpoint.layers, self.window)
+
+    @property
+    def _limit(self) -> int:
+        """The most for a request, in estimated tokens."""
+        limit = int((self.window - reply_room(self.window)) / self.view.checkpoint.scale)
+        return min(limit, self._ceiling or limit)
+
+    def _too_large(self) -> ModelError:
+        return ModelError(Failure.OVERFLOW, TOO_LARGE.format(window=self.window))

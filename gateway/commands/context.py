@@ -1,0 +1,82 @@
+"""/context, /compress and /model."""
+
+import asyncio
+from dataclasses import dataclass
+
+from agent.context.window import Context
+from agent.gate import ModelGate
+from agent.model import ModelError
+from agent.registry import ToolRegistry
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles.concurrency import unless
+from profiles.content import Button
+from profiles.errors import HermesError
+from profiles.settings.edit import set_in_section
+from profiles.settings.profile import ProfileSettings
+
+MAX_BUTTONS = 10
+MAX_BUTTON_BYTES = 64
+
+
+@dataclass(frozen=True)
+class ContextCommands:
+    context: Context
+    gate: ModelGate
+    tools: ToolRegistry
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("context", "Show what fills the model's window", self._context),
+            Command("compress", "Summarise the conversation so far, to make room", self._compress),
+            Command("model", "List the models, or switch to one", self._model),
+        ]
+
+    async def _context(self, call: CommandCall) -> str:
+        window, parts = await self.context.usage(call.turn, self.tools.offered(call.turn))
+        used = sum(parts.values())
+        lines = [f"- {name}: {size:,}" for name, size in parts.items() if size]
+        return "\n".join([f"About {used:,} of {window:,} tokens ({used / window:.0%}):", *lines])
+
+    async def _compress(self, call: CommandCall) -> str:
+        turn = call.turn
+        try:
+            done = await unless(turn.stop.wait(), self.context.compress(turn, self.tools.offered(turn)))
+        except ModelError as error:
+            raise HermesError(f"Summarising failed, and nothing was changed. {error}") from error
+        if done is None:
+            return "Stopped."
+        if not done:
+            return "There is nothing to compress."
+        return f"Summarised. The originals stay searchable.\n\n{await self._context(call)}"
+
+    async def _model(self, call: CommandCall) -> Response:
+        if not call.arguments:
+            return self._list(call)
+        name = self._find(call.arguments)
+        config = call.turn.profile.config
+        await asyncio.to_thread(set_in_section, config, ProfileSettings, {"model": name})
+        return Response(f"Now using `{name}`.")
+
+    def _list(self, call: CommandCall) -> Response:
+        names = self.gate.models.names
+        current = self.gate.model_name(call.turn) or names[0]
+        lines, buttons = [], []
+        for number, name in enumerate(names, 1):
+            lines.append(f"{number}. `{name}`{' (in use)' * (name == current)}")
+            if name != current:
+                fits = len(f"/model {name}".encode()) <= MAX_BUTTON_BYTES
+                buttons.append(Button(name[-60:], f"/model {name if fits else number}"))
+        if current not in names:
+            lines.append(f"\n`{current}` is no longer set up. Choose one of these.")
+        return Response("\n".join(lines), buttons=buttons[:MAX_BUTTONS])
+
+    def _find(self, wanted: str) -> str:
+        """By its name, its number in the list, or a part of its name that no other has."""
+        names = self.gate.models.names
+        known = {str(n): name for n, name in enumerate(names, 1)} | {name: name for name in names}
+        if wanted in known:
+            return known[wanted]
+        matches = [name for name in names if wanted.casefold() in name.casefold()]
+        if len(matches) != 1:
+            raise HermesError(f"Name one of these models: {', '.join(matches or names)}.")
+        return matches[0]
