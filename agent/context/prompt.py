@@ -95,7 +95,9 @@ def _shortened(text: str, limit: int) -> str:
 
 
 def _read_files(profile: Profile) -> tuple[str, str]:
-    souls = ((read_text(folder / SOUL) or "").strip() for folder in (profile.root, profile.home.root))
+    souls = (
+        (read_text(folder / SOUL) or "").strip() for folder in (profile.root, profile.home.root)
+    )
     identity = next(filter(None, souls), template("identity"))
     return _shortened(identity, MAX_FILE_TOKENS), _shortened(_workspace(profile), MAX_FILE_TOKENS)
 

@@ -40,7 +40,9 @@ class ContextCommands:
     async def _compress(self, call: CommandCall) -> str:
         turn = call.turn
         try:
-            done = await unless(turn.stop.wait(), self.context.compress(turn, self.tools.offered(turn)))
+            done = await unless(
+                turn.stop.wait(), self.context.compress(turn, self.tools.offered(turn))
+            )
         except ModelError as error:
             raise HermesError(f"Summarising failed, and nothing was changed. {error}") from error
         if done is None:

@@ -1,0 +1,99 @@
+"""Driving the agent without a chat, and telling a summariser's requests from a turn's."""
+
+import itertools
+import json
+
+from agent.context.window import Context
+from agent.core import Agent
+from agent.gate import ModelGate
+from agent.messages import UserMessage
+from agent.recall.history import History
+from agent.tool import Action, Arguments, Effect, Output, Tool
+from agent.turn import IterationBudget, Turn
+from profiles.identity import Address, Identity, Role
+from tests.standins.model import text_of
+
+WHO = Identity("default", "Tester", Role.OWNER, "default", Address("terminal", "test"))
+
+
+def is_summary(request):
+    return text_of(request["messages"][0]).startswith("You condense")
+
+
+def summarising(script, summary="They talked."):
+    return lambda request: summary if is_summary(request) else script(request)
+
+
+def text_in(request):
+    return json.dumps(request["messages"], ensure_ascii=False)
+
+
+def extends(later, earlier):
+    return later["messages"][: len(earlier["messages"])] == earlier["messages"]
+
+
+def prose(words):
+    return "some words here " * (words // 3)
+
+
+class Fetch(Arguments):
+    words: int = 0
+    body: str = ""
+    foreign: bool = False
+
+
+async def _fetch(arguments, _):
+    return Output(f"start {prose(arguments.words)} end", untrusted=arguments.foreign)
+
+
+FETCH = Tool(
+    name="fetch", description="Fetch.", arguments=Fetch, handler=_fetch, action=Action(Effect.READ)
+)
+
+
+class Talk:
+    """One session on a started bot, with only `fetch` and `todo`, whatever else is installed."""
+
+    def __init__(self, bot):
+        self.bot, self.db, self._numbers = bot, bot.db, itertools.count()
+        core = bot.core
+        core.tools.add(FETCH)
+        self.context = Context(bot.household, ModelGate(bot.household, core.gate.models))
+        self.agent = Agent(bot.db, bot.clock, self.context, core.toolbox, core.agent.journal)
+
+    async def begin(self):
+        self.profile = await self.bot.household.profiles.open("default")
+        self.history = History(self.db, self.profile)
+        async with self.db.transaction() as tx:
+            self.session = await self.history.begin(tx, WHO.address, 0)
+        return self
+
+    def turn(self, *said, **fields):
+        defaults = {
+            "key": f"talk:{next(self._numbers)}",
+            "session": self.session,
+            "only_tools": frozenset({"fetch", "todo"}),
+            "messages": [UserMessage(m, 0) if isinstance(m, str) else m for m in said],
+        }
+        return Turn(
+            kind="chat",
+            identity=WHO,
+            profile=self.profile,
+            started_at=0,
+            iterations=IterationBudget(90),
+            **defaults | fields,
+        )
+
+    async def run(self, turn):
+        answer = await self.agent.run(turn)
+        async with self.db.transaction() as tx:
+            await self.agent.conclude(tx, turn, answer)
+        return answer
+
+    async def say(self, *said, **fields):
+        return await self.run(self.turn(*said, **fields))
+
+    async def store(self, *runs):
+        async with self.db.transaction() as tx:
+            for messages in runs:
+                await self.history.append(tx, self.session, self.turn().key, messages, 0)
