@@ -83,14 +83,16 @@ class Compressing:
             count += 1
         messages = [each.message for each in view.earlier[:count]]
         summary = await self._summary(request, old.summary, messages)
-        await self.keep(summary.facts)
+        untrusted = old.untrusted or any(map(is_untrusted, messages))
+        if not untrusted:  # or a web page could write to memory, with nobody asked
+            await self.keep(summary.facts)
         new = replace(
             old,
             layers=await self.read_layers(),
             cut=view.earlier[count - 1].id if count else old.cut,
             summary=summary.text,
             plan=latest_plan(messages, old.plan),
-            untrusted=old.untrusted or any(map(is_untrusted, messages)),
+            untrusted=untrusted,
         )
         view.checkpoint, view.earlier = await self.checkpoints.add(new), view.earlier[count:]
 

@@ -119,8 +119,9 @@ class Context:
         return await summarise(self._gate.model(turn, "summary"), window, so_far, messages, limit)
 
     async def _keep(self, turn: Turn, facts: Sequence[str]) -> None:
-        for keeper in self.keepers if facts else ():
-            await keeper(turn, facts)
+        if facts and not turn.profile.settings.readonly:
+            for keeper in self.keepers:
+                await keeper(turn, facts)
 
 
 def _add_note(turn: Turn, note: UserMessage) -> None:

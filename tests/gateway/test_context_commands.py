@@ -69,3 +69,14 @@ async def test_switching_between_api_modes_with_calls_in_the_history(idle_bot, m
     assert "no longer set up" in await bot.ask(ALICE, "/model")
     await bot.ask(ALICE, "/model stand-in")
     assert await bot.ask(ALICE, "hi") == "answered"
+
+
+async def test_read_only_mode_outlasts_a_summary_and_binds_children(bot, model):
+    model.answers("ok")
+    for text in ("/readonly on", "hello", "/compress"):
+        await bot.ask(ALICE, text)
+    write = Call("write_file", path="note.txt", content="hello")
+    model.answers(write, Call("delegate_task", goal="write"), write, "Done.")
+    await bot.ask(ALICE, "write")
+    assert all("read-only mode is on" in text_in(request) for request in model.requests[-2:])
+    assert not list(bot.home.profiles.rglob("note.txt"))

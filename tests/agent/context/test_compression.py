@@ -174,14 +174,21 @@ async def test_an_image_that_the_provider_refuses_poisons_nothing(talk, model):
 
 
 async def test_a_summary_of_untrusted_text_stays_untrusted(talk, model):
-    model.script = summarising(in_turn("ok"))
+    kept = []
+
+    async def keep(_, facts):
+        kept.extend(facts)
+
+    talk.context.keepers.append(keep)
+    model.script = summarising(in_turn("ok"), "They talked.\nFACTS:\n- A fact")
     for untrusted in (False, True):
+        kept.clear()
         first, *rest = chatter(20)
         await talk.store([replace(first[0], untrusted=untrusted), first[1]], *rest)
         await talk.say("hi")
         await talk.context.compress(talk.turn(), ())
         await talk.run(turn := talk.turn("again"))
-        assert turn.untrusted is untrusted
+        assert (turn.untrusted, not kept) == (untrusted, untrusted)
 
 
 async def test_the_providers_overflow_is_believed_a_bounded_number_of_times(talk, model):

@@ -111,3 +111,15 @@ async def test_after_a_crash_children_have_records_and_do_not_run_again(bot, mod
     await bot.settled()
     assert "outcome is unknown" in bot.chat.texts(bot.chat.dm(ALICE))[-1]
     assert (await endings(bot.db), await leftovers(bot.db)) == (["failed"] * 3, 0)
+
+
+async def test_a_childs_request_for_approval_reaches_the_person(idle_bot, model, telegram):
+    bot = await idle_bot.start(boundaries={"require_confirmation_for": ["write"]})
+    write = Call("write_file", path="note.txt", content="hello")
+    model.script = delegating(lambda request: "wrote" if tool_results(request) else write, "g")
+    await bot.tell(ALICE, "go")
+    question = await until(lambda: next((m for m in telegram.shown.values() if m.buttons), None))
+    assert (question.chat, list(bot.home.profiles.rglob("note.txt"))) == (telegram.dm(ALICE), [])
+    await telegram.press(ALICE, question, next(iter(question.buttons)))
+    await bot.settled()
+    assert [path.read_text() for path in bot.home.profiles.rglob("note.txt")] == ["hello"]
