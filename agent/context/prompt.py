@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Literal
@@ -103,6 +104,8 @@ def _read_files(profile: Profile) -> tuple[str, str]:
 
 
 def _workspace(profile: Profile) -> str:
+    if not os.path.lexists(profile.workspace / INSTRUCTIONS):
+        return ""  # the usual case, spared the cost of the guarded open
     # A fault is told to the model and does not fail the turn, which may be the only way to mend it.
     try:
         text = decode(Workspace(profile).read_bytes(INSTRUCTIONS, MAX_FILE_BYTES)).strip()
