@@ -56,8 +56,10 @@ def dangers(script: Script, profile: Profile) -> list[str]:
     """Why a person should look at this first. Blocks."""
     places = _Places(profile)
     found = [reason for command in script.commands for reason in _dangers(command)]
+    # What `find` lists may be what another command is handed, by -exec or through xargs.
+    removes_found = any(c.program in REMOVERS and FOUND in c.arguments for c in script.commands)
     for command in script.commands:
-        found += _damage(command, script, places)
+        found += _damage(command, removes_found, places)
     if script.too_deep:
         found.append("is nested too deeply to be read")
     if script.runs_unseen and any(c.program in DOWNLOADERS | _DECODERS for c in script.commands):
@@ -96,11 +98,11 @@ def _has_verb(command: Command, programs: str, verbs: str) -> bool:
     )
 
 
-def _damage(command: Command, script: Script, places: "_Places") -> Iterator[str]:
+def _damage(command: Command, removes_found: bool, places: "_Places") -> Iterator[str]:
     program, words = command.program, command.operands
     if program in REMOVERS:
         verb, sweeping = "deletes", _is_recursive(command)
-    elif program == "find" and _find_deletes(command, script):
+    elif program == "find" and (removes_found or "-delete" in command.arguments):
         start = itertools.dropwhile(lambda word: word in ("-H", "-L", "-P"), command.arguments)
         words = list(itertools.takewhile(lambda word: word[:1] not in "-(!", start)) or ["."]
         verb, sweeping = "deletes", _FILTERS.isdisjoint(command.arguments)
@@ -119,18 +121,16 @@ def _damage(command: Command, script: Script, places: "_Places") -> Iterator[str
             yield f"{verb} the whole workspace"
 
 
-def _find_deletes(find: Command, script: Script) -> bool:
-    fed = any(each.program in REMOVERS and FOUND in each.arguments for each in script.commands)
-    return fed or "-delete" in find.arguments
-
-
 def _is_recursive(command: Command) -> bool:
     return command.has("-r", "-R", "--recursive")
 
 
 def _whole(path: str) -> str:
     """The folder itself, for a pattern that names all that it holds."""
-    return posixpath.normpath(re.sub(r"(/\.?\*+)+/?$", "/", path))
+    names = path.split("/")
+    while len(names) > 1 and names[-1] in ("", "*", "**", ".*"):
+        names.pop()
+    return posixpath.normpath("/".join(names) or "/")
 
 
 class _Places:

@@ -11,6 +11,7 @@ from agent.safety.shell.script import UNKNOWN, Command, Script, located
 from agent.safety.shell.wrappers import INTERPRETER, wrapped
 
 _MAX_NESTING = 12
+_MAX_PATH = 4096
 _PLACES = {"HOME": "~", "PWD": ".", "TMPDIR": "/tmp"}
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _BACKTICKS = re.compile(r"(?<!\\)`([^`]*)`")
@@ -83,11 +84,11 @@ class _Reader:
         program = posixpath.basename(words[0]).lower()  # some disks ignore case
         command = Command(program, tuple(words[1:]), self._folder, stdin)
         self.script.commands.append(command)
-        if UNKNOWN in words[0] or re.search(r"[*?]|\[.+]", program):
+        if UNKNOWN in words[0] or re.search(r"[*?]|.]", program):
             self.script.uncertain = True
             return
         if program in ("cd", "pushd"):
-            self._folder = located(self._folder, next(iter(command.operands), "~"))
+            self._folder = located(self._folder, next(iter(command.operands), "~"))[:_MAX_PATH]
         if INTERPRETER.fullmatch(program) and stdin == UNKNOWN and not command.operands:
             self.script.uncertain = self.script.runs_unseen = True
         outer = self._folder, self._stdin

@@ -172,6 +172,7 @@ UNREADABLE = [
 $PROGRAM a
 "$(echo rm)" a
 /bin/r? a
+/bin/r[m] a
 {rm,a}
 r{m..m} a
 eval "$text"
@@ -293,3 +294,7 @@ PIECES = [*"'\"`$(){}<>|&;\\\n#é\0 ", "<<", "rm", "sh -c ", "xargs ", "find ", 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_any_text_can_be_assessed(judged, text):
     assert isinstance(judged(text, **STRICT), Assessment)
+
+
+def test_a_huge_pattern_is_read_without_backtracking(judged):
+    assert judged("rm -r ." + "/*" * 60_000 + "/build") == Assessment()
