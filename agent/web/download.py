@@ -1,6 +1,7 @@
 """One GET, within the egress policy and limits on size, time and redirects."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ MAX_REDIRECTS = 8
 MAX_BYTES = 5 * 2**20
 MAX_PDF_BYTES = 25 * 2**20
 _REDIRECTS = (301, 302, 303, 307, 308)
+_BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; HermesGateway)"}
 
 
@@ -33,7 +35,7 @@ class Download:
 def parse_url(text: str) -> URL:
     text = text.strip()
     try:
-        url = URL(text if "://" in text else f"https://{text}")
+        url = URL(f"https://{text}" if _BARE_HOST.match(text) else text)
         if url.scheme in ("http", "https") and url.raw_host and url.port:
             return url
     except ValueError:

@@ -20,7 +20,9 @@ def _read_tokens(value: Any) -> Any:
         return UNLIMITED
     if short := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([km])", text):
         return round(float(short[1]) * {"k": 1e3, "m": 1e6}[short[2]])
-    return text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else value
+    if re.fullmatch(r"\d+|\d{1,3}([,_]\d{3})+", text):
+        return int(text.replace(",", ""))
+    raise ValueError("write a number of tokens, such as 500000 or 2M, or `unlimited`")
 
 
 def _check_people(people: dict[str, "PersonBudget"]) -> dict[str, "PersonBudget"]:

@@ -12,6 +12,7 @@ from agent.safety.egress import Egress
 from agent.tools.web import web_tools
 from agent.web import download
 from agent.web.text import decode
+from profiles.errors import HermesError
 from profiles.settings.boundaries import Boundaries
 from profiles.settings.web import WebSettings
 from tests.agent.contexts import call
@@ -108,9 +109,17 @@ async def test_a_private_address_is_not_dialled(site, host):
     assert "non-public address" in output.text
 
 
-@pytest.mark.parametrize("url", ["file:///notes.txt", "http://", "http://[", "http://a.test:99999"])
-async def test_what_is_no_web_address_is_refused(web, url):
-    assert "not a web address" in (await web.extract(url)).text
+@pytest.mark.parametrize(
+    "url", ["file:///a", "mailto:a@b.test", "tel:123", "http://", "http://[", "http://a.test:99999"]
+)
+def test_what_is_no_web_address_is_refused(url):
+    with pytest.raises(HermesError, match="not a web address"):
+        download.parse_url(url)
+
+
+@pytest.mark.parametrize("bare", ["a.test", "a.test:8443/b", "a.test/?next=http://b.test"])
+def test_a_bare_host_means_https(bare):
+    assert str(download.parse_url(f" {bare} ")) == f"https://{bare}"
 
 
 async def test_each_redirect_is_judged_and_carries_no_cookie(site, monkeypatch):
