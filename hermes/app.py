@@ -1,8 +1,6 @@
-"""Building the whole product from the settings, and running it."""
+"""Building the whole product from the settings."""
 
-import asyncio
 import contextlib
-import gc
 import importlib
 import pkgutil
 import sys
@@ -11,13 +9,10 @@ from typing import Any
 
 from adapters.base import Platform
 from adapters.terminal.platform import Terminal
-from agent.providers.resolve import Models, open_model
+from agent.providers.resolve import open_model
 from hermes import features
 from hermes.core import Core
-from profiles import wire
 from profiles.clock import Clock
-from profiles.concurrency import background
-from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.household import open_household
 from profiles.settings.schema import Settings
@@ -55,46 +50,18 @@ def _seeming_absent(*modules: str) -> Iterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def running(
-    home: Home,
-    settings: Settings,
-    clock: Clock,
-    platforms: Sequence[Platform] = (),
-    *,
-    services: bool = True,
+async def assembled(
+    home: Home, settings: Settings, clock: Clock, platforms: Sequence[Platform] = ()
 ) -> AsyncIterator[Core]:
-    """Hold the home and run it for the length of the block. Raises HomeInUse."""
-    async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(home.lock())
-        models = await stack.enter_async_context(open_model(settings, clock))
-        household = await stack.enter_async_context(open_household(home, settings, clock))
+    """The core with every feature installed, and nothing started."""
+    async with (
+        open_model(settings, clock) as models,
+        open_household(home, settings, clock) as household,
+    ):
         terminal = Terminal(clock)
         core = Core(household, models, [terminal, *platforms])
         core.socket_handlers["chat"] = terminal.attend
-        await stack.enter_async_context(core.resources)
-        for feature in pkgutil.iter_modules(features.__path__):
-            await importlib.import_module(f"hermes.features.{feature.name}").install(core)
-
-        start = await stack.enter_async_context(background())
-        start(core.runner.run())
-        start(_warm(models))
-        for service in core.services if services else ():
-            start(service())
-        await stack.enter_async_context(wire.serve(home, core.socket_handlers, start))
-        yield core
-
-
-async def _warm(models: Models) -> None:
-    with contextlib.suppress(HermesError):  # the first turn meets it again, and reports it
-        await models.warm()
-    if not gc.isenabled():
-        # The command turns it off while the imports run: nearly all that they make is kept.
-        gc.freeze()
-        gc.enable()
-
-
-async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
-    clock = Clock()
-    async with running(home, settings, clock, chat_platforms(settings, clock)) as core:
-        await shutdown.wait()
-        await core.runner.drain(turns=20, deliveries=5)
+        async with core.resources:
+            for feature in pkgutil.iter_modules(features.__path__):
+                await importlib.import_module(f"hermes.features.{feature.name}").install(core)
+            yield core

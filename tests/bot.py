@@ -6,7 +6,8 @@ import inspect
 import json
 from dataclasses import replace
 
-from hermes.app import chat_platforms, running
+from hermes.app import chat_platforms
+from hermes.serving import running
 from profiles.household import open_household
 from profiles.settings.schema import Settings
 from tests.clocks import MovableClock

@@ -22,6 +22,17 @@ _COMMANDS = {
     "sessions": ("hermes.cli.sessions:app", "List, search and export conversations."),
     "skills": ("hermes.cli.skills:app", "List, install and remove skills."),
     "cron": ("hermes.cli.cron:app", "Schedule jobs, and see their runs."),
+    "learning": ("hermes.cli.learning:app", "See and steer what has been learned."),
+    "trajectories": ("hermes.cli.trajectories:app", "Export runs as training data."),
+    "board": ("hermes.cli.board:app", "See and change the board of tasks."),
+    "goal": ("hermes.cli.goal:app", "Set a goal, and follow it."),
+    "worker": ("hermes.cli.worker:worker", "Take work from a cluster's queue."),
+    "db": ("hermes.cli.db:app", "Move a home to PostgreSQL."),
+    "plugins": ("hermes.cli.plugins:app", "List, enable and disable plugins."),
+    "mcp": ("hermes.cli.mcp:app", "Add, list, test and remove MCP servers."),
+    "acp": ("hermes.cli.acp:acp", "Serve an editor over the Agent Client Protocol."),
+    "console": ("hermes.cli.console:console", "Serve the web console."),
+    "desktop": ("hermes.cli.console:desktop", "Open the web console in a window."),
 }
 
 

@@ -105,7 +105,7 @@ async def _attached(home: Home, settings: Settings | None, profile: str) -> Asyn
 
 @contextlib.asynccontextmanager
 async def _running_alone(home: Home, settings: Settings) -> AsyncIterator[None]:
-    from hermes.app import running
+    from hermes.serving import running
 
     log_to_stderr(Redactor.for_settings(settings), logging.ERROR)
     async with running(home, settings, Clock(), services=False) as core:

@@ -30,7 +30,7 @@ async def run() -> None:
 
 async def serve(home: Home, settings: Settings) -> None:
     gc.disable()
-    from hermes.app import run_gateway
+    from hermes.serving import run_gateway
 
     log_to_stderr(Redactor.for_settings(settings), logging.INFO)
     shutdown, loop = asyncio.Event(), asyncio.get_running_loop()

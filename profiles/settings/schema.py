@@ -7,8 +7,13 @@ from pydantic import AfterValidator, PositiveInt
 from profiles.settings.approvals import ApprovalSettings
 from profiles.settings.boundaries import Boundaries
 from profiles.settings.budgets import Budgets
+from profiles.settings.cluster import ClusterSettings
+from profiles.settings.console import ConsoleSettings
+from profiles.settings.extensions import ExtensionSettings
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.grants import Grants
+from profiles.settings.learning import LearningSettings
+from profiles.settings.mcp import McpSettings
 from profiles.settings.media import TranscriptionSettings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
 from profiles.settings.platforms import (
@@ -20,6 +25,7 @@ from profiles.settings.platforms import (
 )
 from profiles.settings.sandbox import SandboxSettings
 from profiles.settings.web import WebSettings
+from profiles.settings.work import WorkSettings
 
 
 def _check_account(account: str) -> str:
@@ -58,6 +64,12 @@ class Settings(Section):
     sandbox: SandboxSettings = SandboxSettings()
     web: WebSettings = WebSettings()
     transcription: TranscriptionSettings = TranscriptionSettings()
+    learning: LearningSettings = LearningSettings()
+    work: WorkSettings = WorkSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    extensions: ExtensionSettings = ExtensionSettings()
+    mcp: McpSettings = McpSettings()
+    console: ConsoleSettings = ConsoleSettings()
 
     @property
     def platforms(self) -> dict[str, PlatformSettings]:

@@ -1,0 +1,53 @@
+"""Running a home: its platforms, its queues, its services and its socket."""
+
+import asyncio
+import contextlib
+import gc
+from collections.abc import AsyncIterator, Sequence
+
+from adapters.base import Platform
+from agent.providers.resolve import Models
+from hermes.app import assembled, chat_platforms
+from hermes.core import Core
+from profiles import wire
+from profiles.clock import Clock
+from profiles.concurrency import background
+from profiles.errors import HermesError
+from profiles.home import Home
+from profiles.settings.schema import Settings
+
+
+@contextlib.asynccontextmanager
+async def running(
+    home: Home,
+    settings: Settings,
+    clock: Clock,
+    platforms: Sequence[Platform] = (),
+    *,
+    services: bool = True,
+) -> AsyncIterator[Core]:
+    """Hold the home and run it for the length of the block. Raises HomeInUse."""
+    with home.lock():
+        async with assembled(home, settings, clock, platforms) as core, background() as start:
+            start(core.runner.run())
+            start(_warm(core.gate.models))
+            for service in core.services if services else ():
+                start(service())
+            async with wire.serve(home, core.socket_handlers, start):
+                yield core
+
+
+async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
+    clock = Clock()
+    async with running(home, settings, clock, chat_platforms(settings, clock)) as core:
+        await shutdown.wait()
+        await core.runner.drain(turns=20, deliveries=5)
+
+
+async def _warm(models: Models) -> None:
+    with contextlib.suppress(HermesError):  # the first turn meets it again, and reports it
+        await models.warm()
+    if not gc.isenabled():
+        # The command turns it off while the imports run: nearly all that they make is kept.
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,7 @@
+"""Settings for running on several machines."""
+
+from profiles.settings.fields import Section
+
+
+class ClusterSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings of the board and of goals."""
+
+from profiles.settings.fields import Section
+
+
+class WorkSettings(Section):
+    pass
