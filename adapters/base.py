@@ -24,6 +24,7 @@ class Capabilities:
     max_download_bytes: int
     stall_seconds: float  # this long without a sign of life, and the connection is rebuilt
     typing_seconds: float = 5  # how long one typing signal shows
+    typing_needs_thread: bool = False  # elsewhere nothing shows
     preview_after_seconds: float = 2  # a quicker turn is one send
     split_paste_length: int | None = None  # a text this long may be a piece of a longer paste
     max_answer_length: int | None = 16_000  # a longer one is sent as a file
@@ -48,7 +49,7 @@ class Attachment:
     name: str  # as the sender gave it: not safe as a path
     media_type: str = ""
     size: int = 0
-    voice: bool = False
+    voice: bool = False  # the sender's own voice note, and not one that they pass on
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -114,6 +115,7 @@ class RetryLater:
 
     reason: str
     after: float | None = None  # the wait that the platform demands for this chat
+    bad_token: bool = False  # which a connection that is already open may never notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +146,8 @@ class Degraded(HermesError):
 
 class Unavailable(HermesError):
     """The platform cannot be reached just now."""
+
+    after: float | None = None  # the wait that the platform demands
 
 
 class Host(Protocol):

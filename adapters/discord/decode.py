@@ -181,10 +181,11 @@ class Decoder:
 
 
 def _attachment(data: Json, file: Json) -> Attachment:
+    spoken = "waveform" in file or bool(data.get("flags", 0) & VOICE_FLAG)
     return Attachment(
         ref=f"{data['channel_id']}/{data['id']}/{file['id']}",  # the link itself expires
         name=file["filename"],
         media_type=(file.get("content_type") or "").partition(";")[0],
         size=file.get("size", 0),
-        voice="waveform" in file or bool(data.get("flags", 0) & VOICE_FLAG),
+        voice=spoken and file in data.get("attachments", ()),
     )

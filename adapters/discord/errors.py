@@ -63,7 +63,7 @@ def outcome(error: HermesError, *, whole_chat: bool = False) -> SendOutcome:
         case NotSent():
             return RetryLater(str(error), error.after)
         case Misconfigured():  # the message keeps until the token is mended
-            return RetryLater(str(error))
+            return RetryLater(str(error), bad_token=True)
         case Refused():
             gone = error.code in CHAT_GONE or error.code == MISSING_PERMISSIONS
             return Rejected(str(error), chat_gone=gone and whole_chat)

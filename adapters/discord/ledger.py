@@ -11,7 +11,7 @@ from typing import TypeVar
 from adapters.base import Host, Message, Unavailable
 from adapters.discord import decode
 from adapters.discord.decode import Decoder, Json, Place
-from adapters.discord.errors import NotSent, Refused
+from adapters.discord.errors import Refused
 from adapters.discord.marks import Marks
 from adapters.discord.rest import Rest
 from profiles.clock import Clock
@@ -33,7 +33,7 @@ async def persist(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
 
 
 def pause_after(error: Unavailable) -> float:
-    return (isinstance(error, NotSent) and error.after) or RETRY_SECONDS
+    return error.after or RETRY_SECONDS
 
 
 class Ledger:

@@ -16,6 +16,7 @@ from adapters.slack.api import Api, Json, network_errors
 from adapters.slack.errors import NotDone
 from adapters.slack.listeners import Listeners
 from profiles.clock import Clock
+from profiles.concurrency import Start
 
 PING_SECONDS = 10
 HELLO_SECONDS = 15
@@ -29,7 +30,8 @@ class Connection:
         self._host = host
         self._clock = clock
         self._leaving = asyncio.Event()
-        self._unacknowledged: set[asyncio.Task[None]] = set()
+        self._unacknowledged = 0
+        self._all_acknowledged = asyncio.Event()
 
     async def hello(self) -> int:
         """Wait for Slack's greeting, and return how many sockets the app has open."""
@@ -41,13 +43,13 @@ class Connection:
         self._host.alive()
         return int(frame.get("num_connections", 1))
 
-    async def read(self, listeners: Listeners, tasks: asyncio.TaskGroup) -> None:
+    async def read(self, listeners: Listeners, start: Start) -> None:
         while True:
             frame = await self._next_frame()
             if "envelope_id" in frame:
-                task = tasks.create_task(self._answer(frame, listeners))
-                self._unacknowledged.add(task)
-                task.add_done_callback(self._unacknowledged.discard)
+                self._unacknowledged += 1
+                self._all_acknowledged.clear()
+                start(self._answer(frame, listeners))
             elif frame.get("type") == "disconnect":
                 if frame.get("reason") not in ROUTINE_DISCONNECTS:
                     raise _refusal(frame)
@@ -61,7 +63,7 @@ class Connection:
             with network_errors():
                 await self._socket.ping()
         if self._unacknowledged:
-            await asyncio.wait(self._unacknowledged, timeout=ACK_SECONDS)
+            await self._clock.wait(self._all_acknowledged, ACK_SECONDS)
 
     async def _answer(self, envelope: Json, listeners: Listeners) -> None:
         ack = {"envelope_id": envelope["envelope_id"]}
@@ -69,6 +71,9 @@ class Connection:
             ack["payload"] = {"text": text}
         with network_errors():
             await self._socket.send_json(ack)
+        self._unacknowledged -= 1
+        if not self._unacknowledged:
+            self._all_acknowledged.set()
 
     async def _next_frame(self) -> Json:
         with network_errors():

@@ -87,7 +87,7 @@ def message(
         in_thread=bool(thread),
         chat_title=names.get(channel, ""),
         quote=_shared(raw, names),
-        attachments=tuple(_attachment(file) for file in raw.get("files") or ()),
+        attachments=tuple(_attachment(file, author(raw)) for file in raw.get("files") or ()),
     )
 
 
@@ -125,7 +125,7 @@ def quote(raw: Json, names: Names) -> Quote:
     lines = [readable("\n".join(blocks) or raw.get("text") or "", names)]
     if shared := _shared(raw, names):
         lines.append(f"{shared.author}: {shared.text}")
-    lines += [f"[file: {_attachment(file).name}]" for file in raw.get("files") or ()]
+    lines += [f"[file: {_attachment(file, author(raw)).name}]" for file in raw.get("files") or ()]
     return Quote(_sender(raw, names).name, "\n".join(filter(None, lines)))
 
 
@@ -174,7 +174,7 @@ def _shared(raw: Json, names: Names) -> Quote | None:
     return quotes[0] if quotes else None
 
 
-def _attachment(file: Json) -> Attachment:
+def _attachment(file: Json, sender: str) -> Attachment:
     voice = file.get("subtype") == "slack_audio"
     media_type = file.get("mimetype") or ""
     return Attachment(
@@ -182,5 +182,5 @@ def _attachment(file: Json) -> Attachment:
         name=file.get("name") or file.get("title") or file["id"],
         media_type=media_type.replace("video/", "audio/") if voice else media_type,
         size=file.get("size") or 0,
-        voice=voice,
+        voice=voice and file.get("user", sender) == sender,
     )

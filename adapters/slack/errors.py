@@ -108,7 +108,9 @@ def outcome(error: HermesError) -> SendOutcome:
     match error:
         case NotDone():
             return RetryLater(str(error), error.after)
-        case Misconfigured() | MissingScope(scope="chat:write"):
+        case Misconfigured():
+            return RetryLater(str(error), bad_token=True)
+        case MissingScope(scope="chat:write"):
             return RetryLater(str(error))  # the answer keeps until the owner has mended the app
         case Refused():
             return Rejected(str(error), chat_gone=error.code in CHAT_GONE)

@@ -23,21 +23,22 @@ def forms(part: Part, buttons: Sequence[Button] = (), possible_repeat: bool = Fa
     if not buttons:
         rich = [{"markdown_text": markdown + mark}] if markdown else []
         return [*rich, {"text": text, "mrkdwn": False}]
-    pieces = re.findall(rf"(?s).{{1,{SECTION_LENGTH}}}", text)
-    layouts = [[{"type": "section", "text": _plain(piece)} for piece in pieces]]
+    layouts = [_sections(text)]
     if markdown:
         layouts.insert(0, [{"type": "markdown", "text": markdown + mark}])
-    typed = "".join(f"\n{b.label}: !{b.command.removeprefix('/')}" for b in buttons)
+    # Beside blocks, `text` is what a notification shows.
+    summary = {"text": text[:SECTION_LENGTH], "mrkdwn": False}
+    typed = "".join(f"\n{b.label}: {re.sub('^/', '!', b.command)}" for b in buttons)
     return [
-        *({"text": text[:SECTION_LENGTH], "blocks": [*b, *_actions(buttons)]} for b in layouts),
+        *(summary | {"blocks": [*blocks, *_actions(buttons)]} for blocks in layouts),
         {"text": text + _escape(typed), "mrkdwn": False},
     ]
 
 
 def update_forms(part: Part) -> list[Json]:
     *rich, plain = forms(part)
-    # Without an empty list, the blocks of the earlier version would stay.
-    return [*rich, {"text": plain["text"][:UPDATE_LENGTH], "blocks": []}]
+    text = plain["text"][:UPDATE_LENGTH]
+    return [*rich, {"text": text, "blocks": _sections(text)}]  # an update has no `mrkdwn` switch
 
 
 def metadata(key: str) -> Json:
@@ -66,6 +67,11 @@ def _escape(text: str) -> str:
 
 def _plain(text: str) -> Json:
     return {"type": "plain_text", "text": text}
+
+
+def _sections(text: str) -> list[Json]:
+    pieces = re.findall(rf"(?s).{{1,{SECTION_LENGTH}}}", text)
+    return [{"type": "section", "text": _plain(piece)} for piece in pieces]
 
 
 def _actions(buttons: Sequence[Button]) -> list[Json]:

@@ -46,6 +46,8 @@ class Slack(Platform):
         max_download_bytes=files.MAX_DOWNLOAD_BYTES,
         stall_seconds=45,
         typing_seconds=60,
+        typing_needs_thread=True,
+        split_paste_length=3_500,
     )
 
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:

@@ -1,6 +1,5 @@
 """Stays connected through Slack's routine reconnects, and catches up after each."""
 
-import asyncio
 import math
 
 from adapters.base import Host
@@ -12,6 +11,7 @@ from adapters.slack.history import History
 from adapters.slack.intake import FLOOR, Intake
 from adapters.slack.listeners import Listeners
 from profiles.clock import Clock
+from profiles.concurrency import background
 
 LINGER_SECONDS = 120  # by then Slack no longer counts a socket of ours that has died
 RECONNECT_SECONDS = 1
@@ -19,10 +19,6 @@ SECOND_SOCKET = (
     "Another program is connected with this Slack app and takes a share of its messages. "
     "Stop it, or give each an app and a SLACK_APP_TOKEN of its own."
 )
-
-
-class _Finished(Exception):
-    """Ends a connection's tasks."""
 
 
 class Receiver:
@@ -57,12 +53,7 @@ class Receiver:
         marks = await host.marks()
         intake = Intake(host, marks, bot, self._history, self._directory, self._clock)
         listeners = Listeners(host, bot, self._api, intake, self._directory, self._clock)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(intake.catch_up())
-                tasks.create_task(connection.read(listeners, tasks))
-                await connection.keep_alive(seconds)
-                raise _Finished
-        except ExceptionGroup as group:
-            if failures := group.split(_Finished)[1]:
-                raise failures.exceptions[0] from None
+        async with background() as start:
+            start(intake.catch_up())
+            start(connection.read(listeners, start))
+            await connection.keep_alive(seconds)

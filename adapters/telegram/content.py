@@ -71,7 +71,7 @@ def attachment(message: Json) -> Attachment | None:
         name=file.get("file_name") or kind + suffix,
         media_type=media_type,
         size=file.get("file_size", 0),
-        voice=kind == "voice",
+        voice=kind == "voice" and "forward_origin" not in message,
     )
 
 

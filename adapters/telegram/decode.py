@@ -9,6 +9,7 @@ from adapters.telegram import content
 from adapters.telegram.content import Json, Me
 from profiles.identity import Address
 
+GENERAL_TOPIC = "1"  # as links show it; Telegram refuses it as a thread id
 UPDATE_KINDS = ("message", "callback_query", "message_reaction")
 
 _COMMAND = re.compile(r"/(?P<name>\w+)(?:@(?P<bot>\w+))?(?=\s|$)")
@@ -66,7 +67,8 @@ def _message(message: Json, me: Me, commands: Container[str]) -> Message | None:
 def _address(message: Json) -> Address:
     # Chains of replies have a thread id too, even in General, and sending to it is refused.
     topic = message.get("message_thread_id", "") if message.get("is_topic_message") else ""
-    return Address("telegram", str(message["chat"]["id"]), str(topic))
+    thread = "" if str(topic) == GENERAL_TOPIC else str(topic)
+    return Address("telegram", str(message["chat"]["id"]), thread)
 
 
 def _replied_to(message: Json) -> Json:

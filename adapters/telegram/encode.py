@@ -8,11 +8,12 @@ from telegram import InputFile
 from telegram.error import BadRequest, ChatMigrated, TelegramError
 
 from adapters.base import REPEAT_MARK, Outgoing, Part
+from adapters.telegram.decode import GENERAL_TOPIC
 from adapters.telegram.errors import says
+from adapters.telegram.render import without_entities
 from profiles.content import Button, File
 from profiles.identity import Address
 
-_GENERAL_TOPIC = "1"  # as links show it; Telegram refuses it as a thread id
 _MAX_PHOTO_BYTES = 10_000_000
 _PHOTO_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 _ROW_CHARACTERS = 30  # about what a phone shows of one row's labels
@@ -28,7 +29,7 @@ class Call:
 
 
 def place(address: Address) -> dict[str, Any]:
-    if address.thread in ("", _GENERAL_TOPIC):
+    if address.thread in ("", GENERAL_TOPIC):
         return {"chat_id": address.chat}
     return {"chat_id": address.chat, "message_thread_id": address.thread}
 
@@ -84,8 +85,15 @@ def fallback(call: Call, error: TelegramError) -> Call | None:
     if "photo" in arguments:
         return Call("sendDocument", {**arguments, "document": arguments["photo"]}).without("photo")
     if arguments.keys() & {"entities", "reply_parameters"} and not says(error, "not found"):
-        return call.without("entities", "reply_parameters")
+        return _plain(call).without("reply_parameters")
     return None
+
+
+def _plain(call: Call) -> Call:
+    if "entities" not in call.arguments:
+        return call
+    text = without_entities(call.arguments["text"], call.arguments["entities"])
+    return Call(call.method, {**call.arguments, "text": text}).without("entities")
 
 
 def _text(part: Part, mark: str = "") -> dict[str, Any]:

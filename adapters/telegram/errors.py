@@ -53,7 +53,7 @@ def send_failure(error: TelegramError, redact: Redact) -> RetryLater | Rejected 
         case RetryAfter(retry_after=wait):
             return RetryLater(reason, wait.total_seconds() if isinstance(wait, timedelta) else wait)
         case InvalidToken():
-            return RetryLater(BAD_TOKEN)  # the outbox is kept for when the token is mended
+            return RetryLater(BAD_TOKEN, bad_token=True)  # the outbox is kept until it is mended
         case Forbidden():
             return Rejected(reason, chat_gone=True)
         case BadRequest() | ChatMigrated():

@@ -15,6 +15,7 @@ from adapters.telegram.content import Json, Me
 from adapters.telegram.decode import UPDATE_KINDS, decode
 from adapters.telegram.errors import listen_failure
 from profiles.clock import Clock
+from profiles.concurrency import ungrouped
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +31,12 @@ class Poller:
 
     async def run(self, host: Host) -> None:
         try:
-            async with asyncio.TaskGroup() as chores:
-                await self._poll(host, chores)
-        except ExceptionGroup as group:
-            error = group.exceptions[0]
-            if isinstance(error, TelegramError):
-                self._contested = isinstance(error, Conflict)
-                error = listen_failure(error, self._api.redact)
-            raise error from None
+            with ungrouped():
+                async with asyncio.TaskGroup() as chores:
+                    await self._poll(host, chores)
+        except TelegramError as error:
+            self._contested = isinstance(error, Conflict)
+            raise listen_failure(error, self._api.redact) from None
 
     async def _poll(self, host: Host, chores: asyncio.TaskGroup) -> None:
         me = await self._identify()

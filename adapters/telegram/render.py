@@ -1,8 +1,8 @@
 """Markdown as Telegram's text with entities, which needs no escaping."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, zip_longest
 from typing import Any
 
 from adapters.base import REPEAT_MARK, Part
@@ -10,10 +10,10 @@ from adapters.markup.blocks import CODE, Block, Span, bold, units
 from adapters.markup.parse import parse
 from adapters.markup.plain import gap_above, laid_out
 from adapters.markup.split import split
+from adapters.markup.writer import ZERO_WIDTH_SPACE
 
 _LIMIT = 4096 - units(REPEAT_MARK)
 _MAX_ENTITIES = 100  # Telegram ignores the rest
-_MAX_URL_BYTES = 5000  # it refuses about 9.5 kB of entities, and each has its overhead
 
 # An address such as https://example.com/@name is matched so that it can be left alone.
 _MENTION = re.compile(
@@ -23,6 +23,23 @@ _MENTION = re.compile(
 
 def render(markdown: str) -> list[Part]:
     return split(parse(markdown), _draw, _LIMIT)
+
+
+def without_entities(text: str, entities: Sequence[Mapping[str, Any]]) -> str:
+    """For when Telegram refuses them: addresses are spelled out, and @name is broken up."""
+    encoded, done, spelled = text.encode("utf-16-le"), 0, ""
+    links = [entity for entity in entities if "url" in entity]
+    for link, following in zip_longest(links, links[1:]):
+        end, url = 2 * (link["offset"] + link["length"]), link["url"]
+        gap = encoded[end : 2 * following["offset"]].decode("utf-16-le") if following else ""
+        if following and following["url"] == url and not gap.strip():
+            continue  # a label with several styles is several entities
+        piece, done = encoded[done:end].decode("utf-16-le"), end
+        spelled += piece if piece.endswith(url) else f"{piece} ({url})"
+    return _MENTION.sub(
+        lambda match: match[0].replace("@", "@" + ZERO_WIDTH_SPACE) if match["name"] else match[0],
+        spelled + encoded[done:].decode("utf-16-le"),
+    )
 
 
 class _Message:
@@ -54,11 +71,9 @@ def _draw(blocks: Sequence[Block]) -> Part | None:
         if quoted:
             message.cover(starts[0], "blockquote")
     entities = sorted(message.entities, key=_outermost_first)
-    if (
-        message.length > _LIMIT
-        or len(entities) > _MAX_ENTITIES
-        or sum(len(entity.get("url", "")) for entity in entities) > _MAX_URL_BYTES
-    ):
+    # Room is left for what `without_entities` adds, which also keeps within the size of entities.
+    spelled = sum(units(f" ({entity['url']})") for entity in entities if "url" in entity)
+    if message.length + spelled + message.text.count("@") > _LIMIT or len(entities) > _MAX_ENTITIES:
         return None
     return Part(message.text, {"entities": entities} if entities else {})
 

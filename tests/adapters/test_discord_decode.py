@@ -52,6 +52,12 @@ def test_a_forward_is_a_quote_and_never_a_command():
     assert [(a.ref, a.media_type) for a in message.attachments] == [("30/5/9", "text/plain")]
 
 
+def test_only_the_senders_own_recording_is_a_voice_note():
+    recording = {"attachments": [{"id": "9", "filename": "a.ogg", "waveform": "AAAA"}]}
+    assert decoded(**recording).attachments[0].voice
+    assert not decoded(message_snapshots=[{"message": recording}]).attachments[0].voice
+
+
 def test_who_is_speaking():
     assert decoded(member={"nick": "Annie"}).sender.name == "Annie"
     assert decoded(author={"id": "2", "username": "echo", "bot": True}).sender.is_bot

@@ -455,6 +455,7 @@ async def test_a_send_is_formatted_or_plain_and_never_pings(server, slack, plain
     assert list(shown.buttons.values()) == [button.command for button in buttons]
     arguments = server.requests[-1][1]
     assert arguments["unfurl_links"] == arguments["unfurl_media"] == "false"
+    assert "text" not in arguments or arguments["mrkdwn"] == "false"
 
 
 async def test_an_unrendered_part_reaches_a_person_by_id_without_a_ping(server, slack):

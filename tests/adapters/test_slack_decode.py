@@ -81,3 +81,8 @@ def test_a_forwarded_message_is_a_quote_and_a_link_preview_is_not():
     assert message.quote == Quote("Bob", "@UBOT !stop & go")
     assert (message.text, message.addressed) == ("see", False)
     assert decoded(attachments=[preview]).quote is None
+
+
+def test_only_the_senders_own_recording_is_a_voice_note():
+    clips = [{"id": "F1", "subtype": "slack_audio", "user": user} for user in ("U1", "U2")]
+    assert [clip.voice for clip in decoded(files=clips).attachments] == [True, False]

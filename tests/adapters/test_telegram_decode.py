@@ -98,6 +98,10 @@ def test_a_topic_is_a_thread_but_its_opening_is_no_quote():
     assert (said.quote, said.addressed, said.in_thread) == (None, False, False)
 
 
+def test_general_is_one_conversation_even_when_it_comes_with_its_id():
+    assert message(text="hi", message_thread_id=1, is_topic_message=True).address.thread == ""
+
+
 def test_a_reply_in_general_has_no_thread():
     replied = raw(message_id=3, text="It is four.") | {"from": BOT}
     said = message(text="why?", message_thread_id=3, reply_to_message=replied)

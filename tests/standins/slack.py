@@ -425,7 +425,7 @@ class SlackServer(ChatServer):
         return {"text": text, "blocks": blocks}, {
             "text": as_seen(markdown or sections or text),
             "buttons": {as_seen(button["text"]["text"]): button["value"] for button in buttons},
-            "formatted": bool(markdown),
+            "formatted": bool(markdown) or (not blocks and is_true(args.get("mrkdwn", True))),
             "pings": bool(re.search(r"<(@[UW]|!(here|channel|everyone|subteam))", text + markdown))
             or is_true(args.get("link_names")),
         }
