@@ -1,6 +1,5 @@
 """Delivering one platform's obligations: in order within a chat, no chat waiting for another."""
 
-import asyncio
 import logging
 from dataclasses import replace
 from typing import assert_never
@@ -10,7 +9,6 @@ from adapters.base import (
     Edits,
     FindsSends,
     Misconfigured,
-    Part,
     Platform,
     Rejected,
     RetryLater,
@@ -19,10 +17,10 @@ from adapters.base import (
     Unknown,
 )
 from gateway import ledger
+from gateway.cutting import cut_up
 from gateway.ledger import Obligation
 from gateway.pacing import backoff
-from gateway.traffic import Traffic
-from profiles.content import File
+from gateway.traffic import Traffic, refused_topic
 from profiles.household import Household
 from profiles.store.outbox import outbox_topic
 from profiles.store.queue import Dispatcher
@@ -31,8 +29,6 @@ from profiles.store.queue import Dispatcher
 # a platform that answers probes but fails sends from being sent copy after copy.
 MAX_DOUBTS = 12
 MAX_DOUBT_SECONDS = 600
-OPENING_LENGTH = 1200
-RENDER_IN_THREAD_ABOVE = 2000
 
 log = logging.getLogger(__name__)
 
@@ -54,37 +50,26 @@ class Courier:
             if obligation.in_flight:
                 await self._record(obligation, Unknown("interrupted while sending"))
             elif not obligation.is_cut:
-                await self._cut(obligation)
+                cut = await cut_up(self._platform, obligation.outgoing, self._household.redact)
+                await ledger.cut(self._db, obligation, *cut)
             elif outcome := await self._attempt(obligation):
                 await self._record(obligation, outcome)
                 if isinstance(outcome, RetryLater) and not outcome.after:
+                    self._traffic.may_be_down = True
                     await self._traffic.pause(next(pauses))
-                    await self._traffic.wait_until_up()
-
-    async def _cut(self, whole: Obligation) -> None:
-        text, file = whole.outgoing.part.text, None
-        limit = self._platform.capabilities.max_answer_length
-        if limit and len(text) > limit:
-            file = File("answer.md", text.encode())
-            opening = text.lstrip()[:OPENING_LENGTH]
-            text = (opening.rpartition("\n")[0] or opening) + "\n\n… (the whole text is attached)"
-        parts = await render(self._platform, text)
-        await ledger.cut(self._db, whole, parts, file)
 
     async def _attempt(self, obligation: Obligation) -> SendOutcome | None:
         """None if it was dropped while it waited."""
         outgoing, traffic = obligation.outgoing, self._traffic
-        await traffic.wait_out_hold(outgoing.address.chat)
-        if obligation.doubts:
-            await self._clock.sleep(min(2**obligation.doubts, MAX_DOUBT_SECONDS))
-            await traffic.wait_until_up()
+        await self._wait_for_an_opening(obligation)
         if obligation.doubts and not obligation.retracts:
             try:
                 if found := await self._look_for(obligation):
                     return found
             except Unavailable as error:
-                return RetryLater(str(error))
-            except Misconfigured:
+                return RetryLater(str(error), error.after)
+            except Exception as error:  # noqa: BLE001 - a marked copy is better than a loss
+                log.info("Outbox row %s may be a repeat: %r", obligation.id, error)
                 outgoing = replace(outgoing, possible_repeat=True)
         if not obligation.retracts:
             await traffic.wait_for_turn(outgoing)
@@ -99,6 +84,14 @@ class Courier:
             log.exception("Sending to %s failed", outgoing.address)
             return Unknown(type(error).__name__)
 
+    async def _wait_for_an_opening(self, obligation: Obligation) -> None:
+        if obligation.doubts:
+            await self._clock.sleep(min(2**obligation.doubts, MAX_DOUBT_SECONDS))
+        await self._traffic.wait_out_hold(obligation.outgoing.address.chat)
+        # A send into a known outage would only make a doubt, and so a marked copy.
+        if obligation.doubts or self._traffic.may_be_down:
+            await self._traffic.wait_until_up()
+
     async def _look_for(self, obligation: Obligation) -> Acknowledged | None:
         if not isinstance(self._platform, FindsSends):
             raise Misconfigured("The platform has no history to look in.")
@@ -108,20 +101,23 @@ class Courier:
     async def _record(self, obligation: Obligation, outcome: SendOutcome) -> None:
         if isinstance(outcome, Acknowledged):
             return await ledger.deliver(self._db, obligation, outcome.message_id)
-        if isinstance(outcome, Rejected) and obligation.retracts:
-            return await ledger.deliver(self._db, obligation, obligation.retracts)  # nothing owed
         address, why = obligation.outgoing.address, self._household.redact(outcome.reason)
         if isinstance(outcome, Unknown) and obligation.doubts + 1 >= MAX_DOUBTS:
             why = f"no send was confirmed in {MAX_DOUBTS} tries ({why})"
             outcome = Rejected(why)
+        if isinstance(outcome, Rejected) and obligation.retracts:
+            return await ledger.deliver(self._db, obligation, obligation.retracts)  # nothing owed
         log.info("Outbox row %s to %s: %s: %s", obligation.id, address, type(outcome).__name__, why)
         async with self._db.transaction() as tx:
             match outcome:
-                case RetryLater(after=after):
+                case RetryLater(after=after, bad_token=bad_token):
                     await ledger.put_back(tx, obligation, why, doubt=False)
+                    if bad_token:
+                        tx.signal(refused_topic(address.platform))
                     if after:
                         await self._traffic.hold(tx, address.chat, after)
                 case Unknown():
+                    self._traffic.may_be_down = True
                     await ledger.put_back(tx, obligation, why, doubt=True)
                 case Rejected(chat_gone=chat_gone):
                     await ledger.bury(tx, obligation, why, whole_chat=chat_gone)
@@ -134,9 +130,3 @@ class Courier:
                 case _:
                     assert_never(outcome)
         return None
-
-
-async def render(platform: Platform, text: str) -> list[Part]:
-    long = len(text) > RENDER_IN_THREAD_ABOVE
-    parts = await asyncio.to_thread(platform.render, text) if long else platform.render(text)
-    return parts or [Part("…")]  # Markdown can be all markup and no text

@@ -43,13 +43,17 @@ class Herald:
         if not accounts and person == OWNERS_PROFILE:
             return Address(TERMINAL, person)
         accounts.sort(key=lambda account: account.direct_chat is None)
+        last_resort = None
         # A degraded platform cannot hear, but it may well be able to speak.
         for health in (Health.CONNECTED, Health.DEGRADED):
             for account in accounts:
                 link = self._links.get(account.platform)
                 if link and link.health is health and (chat := await _direct_chat(link, account)):
-                    return Address(account.platform, chat)
-        return None
+                    address = Address(account.platform, chat)
+                    if not await ledger.is_refusing(self._household.db, address):
+                        return address
+                    last_resort = last_resort or address
+        return last_resort
 
 
 async def _direct_chat(link: Link, account: Account) -> str | None:

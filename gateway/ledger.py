@@ -68,12 +68,19 @@ def _obligation(row: Row) -> Obligation:
     return Obligation(row["id"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried)
 
 
-async def cut(db: Database, whole: Obligation, parts: Sequence[Part], file: File | None) -> None:
-    """Replace a text by its parts. The first is the reply, and the last has the buttons."""
-    buttons = json.dumps([(button.label, button.command) for button in whole.outgoing.buttons])
+async def cut(
+    db: Database, whole: Obligation, pieces: Sequence[Part | File], buttons: Sequence[Button]
+) -> None:
+    """Replace a text by its pieces. The first is the reply, and the last has the buttons."""
+    keyboard = json.dumps([(button.label, button.command) for button in buttons])
     async with db.transaction() as tx:
-        for number, part in enumerate(parts):
-            values = (part.text, json.dumps(part.rich), buttons if part is parts[-1] else "[]")
+        for number, piece in enumerate(pieces):
+            if isinstance(piece, File):
+                if row := await _add_part(tx, whole, f"/{number}", "", "{}", "[]", piece.name):
+                    await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, piece.data)
+                continue
+            is_last = number == len(pieces) - 1
+            values = (piece.text, json.dumps(piece.rich), keyboard if is_last else "[]")
             if number:
                 await _add_part(tx, whole, f"/{number}", *values, None)
             else:
@@ -81,9 +88,6 @@ async def cut(db: Database, whole: Obligation, parts: Sequence[Part], file: File
                     "UPDATE outbox SET text = $2, rich = $3, buttons = $4 WHERE id = $1",
                     *(whole.id, *values),
                 )
-        if file:
-            row = await _add_part(tx, whole, "/whole", "", "{}", "[]", file.name)
-            await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, file.data)
 
 
 async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> Any:
@@ -145,6 +149,16 @@ async def last_acknowledgement(db: Queries, address: Address) -> str:
     return found or ""
 
 
+async def is_refusing(db: Queries, address: Address) -> bool:
+    """Whether the last message to be settled in that chat was refused."""
+    state = await db.value(
+        """SELECT state FROM outbox WHERE platform = $1 AND chat = $2
+           AND state IN ('delivered', 'dead') ORDER BY id DESC LIMIT 1""",
+        *(address.platform, address.chat),
+    )
+    return bool(state == "dead")
+
+
 async def readdress(tx: Transaction, old: Address, new: Address) -> None:
     await tx.execute(
         f"UPDATE outbox SET platform = $3, chat = $4 WHERE platform = $1 AND chat = $2 AND {_OWED}",
@@ -189,5 +203,7 @@ async def drop(tx: Transaction, row: int | None) -> int:
 
 async def backlog(db: Queries) -> dict[str, int]:
     owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {_OWED}")
-    dead = await db.value("SELECT COUNT(*) FROM outbox WHERE state = 'dead'")
+    dead = await db.value(
+        "SELECT COUNT(*) FROM outbox WHERE state = 'dead' AND purpose <> 'retraction'"
+    )
     return {"pending": owed, "dead": dead}

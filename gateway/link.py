@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from typing import NoReturn
 
 from adapters.base import Degraded, Inbound, Misconfigured, Platform, Unavailable
 from gateway import previews
@@ -11,7 +12,7 @@ from gateway.commands.registry import Commands
 from gateway.courier import Courier
 from gateway.pacing import backoff
 from gateway.reception import Reception
-from gateway.traffic import Traffic, alive_topic
+from gateway.traffic import Traffic, alive_topic, refused_topic
 from profiles.concurrency import unless
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -85,16 +86,15 @@ class Link:
         if problem not in self._warned:
             self._warned.add(problem)
             log.warning("%s: %s", self.platform.name, problem)
-            digest = hashlib.sha256(problem.encode()).hexdigest()[:12]
-            await self._tell_owner(f"warning:{digest}", problem)
+            await self._tell_owner(problem)
 
     async def _stay_connected(self) -> None:
         clock, pauses = self._household.clock, backoff()
         while True:
             began = clock.now()
             try:
-                await unless(self._until_stalled(), self.platform.listen(self))
-                raise Unavailable("The connection went silent, and is being rebuilt.")
+                await unless(self._watch(), self.platform.listen(self))
+                raise Unavailable("The connection ended, and is being rebuilt.")
             except Exception as error:  # noqa: BLE001 - one platform must not disturb another
                 await self._note(error)
             if self.health is Health.STOPPED:
@@ -103,11 +103,15 @@ class Link:
                 pauses = backoff()
             await clock.sleep(next(pauses))
 
-    async def _until_stalled(self) -> None:
+    async def _watch(self) -> NoReturn:
+        """Raise when the connection is no longer to be trusted."""
         clock, patience = self._household.clock, self.platform.capabilities.stall_seconds
         began = clock.now()
-        while (left := max(began, self.alive_at or 0) + patience - clock.now()) > 0:
-            await clock.sleep(left)
+        with self._household.db.signals.listen(refused_topic(self.platform.name)) as refused:
+            while (left := max(began, self.alive_at or 0) + patience - clock.now()) > 0:
+                if await clock.wait(refused, left):
+                    raise Unavailable("A send was refused for its token, which is being checked.")
+        raise Unavailable("The connection went silent, and is being rebuilt.")
 
     async def _note(self, error: Exception) -> None:
         if isinstance(error, Misconfigured):
@@ -119,9 +123,12 @@ class Link:
         if not isinstance(error, HermesError) and health is not self.health:
             log.error("%s failed", self.platform.name, exc_info=error)
         problem = self._household.redact(str(error) or type(error).__name__)
-        if health is not Health.DOWN and health is not self.health:
-            await self._tell_owner(health, problem)
-        self._become(health, problem)
+        is_news = (health, problem) != (self.health, self.problem)
+        self._become(health, problem)  # first, or the notice could be routed to this platform
+        if health is Health.DOWN:
+            self.traffic.may_be_down = True
+        elif is_news:
+            await self._tell_owner(problem)
 
     def _become(self, health: Health, problem: str = "") -> None:
         if health is not self.health:
@@ -130,8 +137,9 @@ class Link:
             self._household.db.signals.send(HEALTH_TOPIC)
         self.health, self.problem = health, problem
 
-    async def _tell_owner(self, subject: str, problem: str) -> None:
+    async def _tell_owner(self, problem: str) -> None:
         name, household = self.platform.name, self._household
+        subject = hashlib.sha256(problem.encode()).hexdigest()[:12]
         try:
             async with household.db.transaction() as tx:
                 text = f"{name.capitalize()} needs your attention. {problem}"

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import AsyncIterator, Coroutine
+import re
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, assert_never
 
 from adapters.base import Acknowledged, Edits, RetryLater, SendOutcome, ShowsTyping
@@ -12,7 +13,7 @@ from agent.events import Drafted, Event, Planned, Step, ToolFinished, ToolStarte
 from agent.messages import ToolCall
 from agent.turn import Turn
 from gateway import previews
-from gateway.courier import render
+from gateway.cutting import render
 from gateway.link import Health, Link
 from profiles.concurrency import ungrouped
 from profiles.household import Household
@@ -21,6 +22,7 @@ TYPING_AFTER_SECONDS = 0.3
 CURSOR = " ▍"  # also keeps a preview from being taken for the answer when history is searched
 WORKING = "Working…"
 MAX_DRAFT_LENGTH = 16_000
+UNFINISHED_TOKEN = re.compile(r"(?<![!-~])[!-~]{12,}\Z")  # perhaps the first half of a secret
 STEP_MARKS = {"completed": "✓", "in_progress": "→", "cancelled": "✗"}
 
 log = logging.getLogger(__name__)
@@ -54,6 +56,7 @@ class _Progress:
     def __init__(self, household: Household, link: Link, turn: Turn) -> None:
         self._db, self._clock, self._link = household.db, household.clock, link
         self._address, self._private = turn.identity.address, turn.identity.private
+        self._redact = household.redact
         self._draft = self._activity = self._plan = ""
         self._waiting = False
         self._changed, self._done = asyncio.Event(), asyncio.Event()
@@ -64,9 +67,9 @@ class _Progress:
             case Drafted(text):
                 self._draft = text
             case ToolStarted(call):
-                self._draft, self._activity = "", _describe(call)
+                self._draft, self._activity = "", _describe(call, self._redact)
             case Planned(steps):
-                self._plan = "\n".join(map(_step_line, steps))
+                self._plan = "\n".join(_step_line(step, self._redact) for step in steps)
             case ToolFinished() | Waiting():
                 return
             case _:
@@ -78,19 +81,19 @@ class _Progress:
         self._changed.set()
 
     async def show_typing(self) -> None:
-        platform, pause = self._link.platform, TYPING_AFTER_SECONDS
-        while isinstance(platform, ShowsTyping) and not await self._clock.wait(self._done, pause):
-            pause = platform.capabilities.typing_seconds * 0.9
+        typist, pause = self._typist(), TYPING_AFTER_SECONDS
+        while typist and not await self._clock.wait(self._done, pause):
+            pause = self._link.platform.capabilities.typing_seconds * 0.9
             held = self._link.traffic.held_for(self._address.chat)
             if self._link.health is Health.CONNECTED and not held and not self._waiting:
-                await self._heed(await platform.typing(self._address))
+                await self._heed(await typist.typing(self._address))
 
     async def show_preview(self) -> None:
         platform, clock = self._link.platform, self._clock
         delay = platform.capabilities.preview_after_seconds
         if not isinstance(platform, Edits) or await clock.wait(self._done, delay):
             return
-        if isinstance(platform, ShowsTyping):
+        if self._typist():  # which is sign enough until there is something to tell
             await self._changed.wait()
         # No text of the answer goes out before the message's id is committed.
         if not (message_id := await self._post(platform)):
@@ -101,6 +104,11 @@ class _Progress:
         finally:
             async with self._db.transaction() as tx:
                 await previews.retract(tx, self._address, message_id, clock.now())
+
+    def _typist(self) -> ShowsTyping | None:
+        platform = self._link.platform
+        shows_here = self._address.thread or not platform.capabilities.typing_needs_thread
+        return platform if shows_here and isinstance(platform, ShowsTyping) else None
 
     async def _post(self, platform: Edits) -> str | None:
         # The pause spares an answer that comes all at once a preview that would only flash.
@@ -116,7 +124,8 @@ class _Progress:
         # Slower than the chat's rate, so that there is always room for the answer.
         pause, shown = 1.5 / self._link.traffic.chat_rate(self._private), ""
         while not self._done.is_set():
-            text = self._draft[:MAX_DRAFT_LENGTH].strip() or self._status()
+            draft = UNFINISHED_TOKEN.sub("", self._redact(self._draft[:MAX_DRAFT_LENGTH]))
+            text = draft.strip() or self._status()
             if text == shown:
                 self._changed.clear()
                 await self._changed.wait()
@@ -140,11 +149,11 @@ class _Progress:
                 await self._link.traffic.hold(tx, self._address.chat, outcome.after)
 
 
-def _describe(call: ToolCall) -> str:
+def _describe(call: ToolCall, redact: Callable[[str], str]) -> str:
     subject = next((v for v in json.loads(call.arguments).values() if isinstance(v, str)), "")
-    line = " ".join(f"{call.name} {subject}".replace("`", "'").split())
+    line = " ".join(redact(f"{call.name} {subject}").replace("`", "'").split())
     return f"{WORKING} `{line[:70]}{'…' * (len(line) > 70)}`"
 
 
-def _step_line(step: Step) -> str:
-    return f"{STEP_MARKS.get(step.status, '·')} {step.text[:100]}"
+def _step_line(step: Step, redact: Callable[[str], str]) -> str:
+    return f"{STEP_MARKS.get(step.status, '·')} {redact(step.text)[:100]}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from adapters.base import Inbound, Message, Platform, Reaction
+from adapters.base import Inbound, Message, Platform, Quote, Reaction
 from agent.learning.records import note_reaction
 from gateway import inbox
 from gateway.commands.registry import Commands
@@ -33,7 +33,7 @@ class Reception:
                     await self._react(tx, event)
                 else:
                     addressed = event.addressed or event.album in albums
-                    await self._take(tx, replace(event, addressed=addressed))
+                    await self._take(tx, replace(self._cleaned(event), addressed=addressed))
             for name, value in marks.items():
                 await tx.execute(
                     """INSERT INTO marks (platform, name, value) VALUES ($1, $2, $3)
@@ -74,14 +74,14 @@ class Reception:
 
     def _count_person(self, message: Message) -> None:
         command = self._commands.named_in(message.text)
-        if command and command.name == "stop" and message.address in self._bot_hops:
+        if command and command.name == "stop":
             self._bot_hops[message.address] = MAX_BOT_HOPS
         else:
             self._bot_hops.pop(message.address, None)
 
     async def _is_for_the_bot(self, tx: Transaction, message: Message) -> bool:
         address, household = message.address, self._household
-        if message.sender.is_bot and self._bot_hops[address] >= MAX_BOT_HOPS:
+        if message.sender.is_bot and not self._may_hop(message):
             return False
         if message.private:
             return True
@@ -95,13 +95,26 @@ class Reception:
         earlier = await inbox.from_same_sender(tx, message)
         return any(continues(e.message, message, self._platform.capabilities) for e in earlier[-1:])
 
+    def _may_hop(self, message: Message) -> bool:
+        # An app that posts in a person's name has that person's id, and must not have their say.
+        allowed = self._household.settings.platforms[message.address.platform].allowed_bots
+        return message.sender.id in allowed and self._bot_hops[message.address] < MAX_BOT_HOPS
+
     async def _store(self, tx: Transaction, message: Message) -> bool:
-        quote = message.quote and replace(message.quote, text=self._clean(message.quote.text))
-        sender = replace(message.sender, name=" ".join(self._clean(message.sender.name).split()))
-        message = replace(message, text=self._clean(message.text), quote=quote, sender=sender)
         command = self._commands.named_in(message.text)
         urgent = command is not None and command.urgent
         return await inbox.add(tx, message, urgent, self._household.clock.now())
+
+    def _cleaned(self, message: Message) -> Message:
+        clean, quote = self._clean, message.quote
+        return replace(
+            message,
+            text=clean(message.text),
+            sender=replace(message.sender, name=" ".join(clean(message.sender.name).split())),
+            chat_title=clean(message.chat_title),
+            quote=quote and Quote(clean(quote.author), clean(quote.text)),
+            attachments=tuple(replace(a, name=clean(a.name)) for a in message.attachments),
+        )
 
     def _clean(self, text: str) -> str:
         # A lone surrogate cannot be stored, and would hold up the platform's whole queue.

@@ -14,6 +14,10 @@ def alive_topic(platform: str) -> str:
     return f"alive:{platform}"
 
 
+def refused_topic(platform: str) -> str:
+    return f"token refused:{platform}"
+
+
 class Traffic:
     def __init__(self, household: Household, platform: Platform) -> None:
         self._db, self._clock, self._platform = household.db, household.clock, platform
@@ -21,6 +25,7 @@ class Traffic:
         self._holds: dict[str, float] = {}
         self._probing = asyncio.Lock()
         self._answered_probes = 0
+        self.may_be_down = False  # something has failed since the last answered probe
 
     async def load_holds(self) -> None:
         rows = await self._db.all(
@@ -69,5 +74,6 @@ class Traffic:
             while self._answered_probes == before:
                 if await self._platform.is_up():
                     self._answered_probes += 1
+                    self.may_be_down = False
                 else:
                     await self.pause(next(pauses))

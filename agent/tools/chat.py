@@ -8,6 +8,7 @@ from pydantic import Field
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
 from agent.turn import Answer
 from profiles.content import Button, File
+from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.store.outbox import Letter
 from profiles.workspace import Workspace
@@ -17,7 +18,7 @@ MAX_FILE_BYTES = 50 * 2**20
 
 
 class Clarify(Arguments):
-    question: str = Field(min_length=1)
+    question: str = Field(pattern=r"\S")
     choices: list[str] = Field(default=[], max_length=5)
 
 
@@ -27,10 +28,12 @@ class SendFile(Arguments):
 
 async def _clarify(arguments: Clarify, context: ToolContext) -> str:
     # Ending the turn here leaves nothing to wait on, so the question outlasts any restart.
-    numbered = [f"{n}. {' '.join(choice.split())}" for n, choice in enumerate(arguments.choices, 1)]
-    fitting = (line.encode()[:MAX_BUTTON_BYTES].decode(errors="ignore") for line in numbered)
+    choices = (" ".join(choice.split()) for choice in arguments.choices if choice.strip())
+    numbered = [f"{number}. {choice}" for number, choice in enumerate(choices, 1)]
     text = "\n\n".join(filter(None, (arguments.question, "\n".join(numbered))))
-    buttons = tuple(Button(line, line) for line in fitting)
+    buttons = tuple(
+        Button(line, line.encode()[:MAX_BUTTON_BYTES].decode(errors="ignore")) for line in numbered
+    )
     context.turn.conclusion = Answer(text, buttons=buttons)
     return "Asked. The next message is the answer."
 
@@ -50,6 +53,8 @@ def send_file_tool(household: Household, upload_limits: dict[str, int]) -> Tool[
         turn, address = context.turn, context.identity.address
         limit = min(upload_limits.get(address.platform, MAX_FILE_BYTES), MAX_FILE_BYTES)
         data = await asyncio.to_thread(Workspace(turn.profile).read_bytes, arguments.path, limit)
+        if not data:
+            raise HermesError(f"{arguments.path} is empty, and chats refuse empty files.")
         file = File(PurePath(arguments.path).name, data)
         async with household.db.transaction() as tx:
             letter = Letter(files=[file], profile=turn.profile.name, run=turn.key)
