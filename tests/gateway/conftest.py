@@ -1,0 +1,35 @@
+"""Fixtures that run a test once on each platform."""
+
+import pytest
+
+from tests.bot import Bot
+from tests.standins.discord import DiscordServer
+from tests.standins.slack import SlackServer
+from tests.standins.telegram import TelegramServer
+
+
+@pytest.fixture(params=[TelegramServer, DiscordServer, SlackServer], ids=lambda kind: kind.name)
+async def server(request):
+    async with request.param() as server:
+        yield server
+
+
+@pytest.fixture
+async def idle_gateway(home, model, server):
+    bot = Bot(home, model, server)
+    yield bot
+    await bot.stop()
+
+
+@pytest.fixture
+async def gateway(idle_gateway):
+    return await idle_gateway.start()
+
+
+@pytest.fixture
+async def trio(home, model):
+    """A bot on Telegram, Discord and Slack at once, not started yet."""
+    async with TelegramServer() as telegram, DiscordServer() as discord, SlackServer() as slack:
+        bot = Bot(home, model, telegram, discord, slack)
+        yield bot
+        await bot.stop()
