@@ -5,8 +5,8 @@ import contextlib
 import json
 import logging
 import re
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, assert_never
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import assert_never
 
 from adapters.base import Acknowledged, Edits, RetryLater, SendOutcome, ShowsTyping
 from agent.events import Drafted, Event, Planned, Step, ToolFinished, ToolStarted, Waiting
@@ -35,9 +35,9 @@ async def showing_progress(household: Household, link: Link, turn: Turn) -> Asyn
     turn.emit = progress.note
     with ungrouped():
         async with asyncio.TaskGroup() as tasks:
-            typing = tasks.create_task(_at_best(progress.show_typing()))
+            typing = tasks.create_task(_at_best(progress.show_typing))
             # Left to finish, since a cancelled post could land without our learning its id.
-            tasks.create_task(_at_best(progress.show_preview()))
+            tasks.create_task(_at_best(progress.show_preview))
             try:
                 yield
             finally:
@@ -45,9 +45,9 @@ async def showing_progress(household: Household, link: Link, turn: Turn) -> Asyn
                 typing.cancel()
 
 
-async def _at_best(showing: Coroutine[Any, Any, None]) -> None:
+async def _at_best(show: Callable[[], Awaitable[None]]) -> None:
     try:
-        await showing
+        await show()
     except Exception:  # an adapter's fault must not cost the answer
         log.exception("Showing progress failed")
 
