@@ -101,7 +101,7 @@ class Compressing:
 
     async def _compress(self, request: Request) -> tuple[Request, int]:
         view = self.view
-        if self._least(request) > self._limit:
+        if self._least(request) > self._most:
             raise self._too_large()
         earlier, live = self._old_messages(request)
         view.live_pruned = max(view.live_pruned, live)
@@ -142,9 +142,10 @@ class Compressing:
             if cap <= SMALLEST_CAP:
                 break
             cap = cap * 2 // 3
-        if self._ceiling is None:
+        if size > self._most:
             raise self._too_large()
-        return whole, size  # the ceiling is a guess, so the provider has the last word
+        # Only the corrections are against it. They may be wrong, and only a reply can show that.
+        return whole, size
 
     async def _summary(self, request: Request, so_far: str, old: Sequence[Message]) -> Summary:
         return await self.summarise(so_far, self.view.stamped(old), self._summary_limit(request))
@@ -182,9 +183,13 @@ class Compressing:
         return system_prompt(self.view.checkpoint.layers, self.window)
 
     @property
+    def _most(self) -> int:
+        return self.window - reply_room(self.window)
+
+    @property
     def _limit(self) -> int:
-        """The most for a request, in estimated tokens."""
-        limit = int((self.window - reply_room(self.window)) / self.view.checkpoint.scale)
+        """The most for a request, in estimated tokens, corrected by what the provider has said."""
+        limit = int(self._most / self.view.checkpoint.scale)
         return min(limit, self._ceiling or limit)
 
     def _too_large(self) -> ModelError:

@@ -223,3 +223,10 @@ async def test_pieces_fit_the_summarisers_own_window(idle_bot, model):
         assert not (await talk.say("hi")).failed
         assert (small.invalid, len(model.requests)) == ([], 1)
         assert len(small.requests) > 3
+
+
+async def test_one_wild_report_of_usage_does_not_block_the_session(talk, model):
+    usage = {"choices": [], "usage": {"prompt_tokens": 90_000, "completion_tokens": 1}}
+    model.script = summarising(in_turn(Events([chunk("stop", content="a"), usage, "[DONE]"]), "ok"))
+    await talk.say("hi")
+    assert (await talk.say(prose(2400))).text == "ok"
