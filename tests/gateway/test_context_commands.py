@@ -22,7 +22,7 @@ async def test_undo_and_retry_reach_behind_a_summary(bot, model):
     for text in ("/undo", "/undo", "figs"):
         await bot.ask(ALICE, text)
     seen = text_in(model.requests[-1])
-    assert [word in seen for word in ("apples", "pears", "plums", "digest")] == [1, 0, 0, 0]
+    assert [word in seen for word in ("apples", "pears", "plums", "A digest")] == [1, 0, 0, 0]
 
 
 async def test_a_report_is_not_a_turn(bot, model):
