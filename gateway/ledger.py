@@ -149,6 +149,16 @@ async def last_acknowledgement(db: Queries, address: Address) -> str:
     return found or ""
 
 
+async def opened_thread(db: Queries, address: Address) -> bool:
+    """Whether the thread began at one of the bot's messages, whose id it then has."""
+    row = await db.one(
+        """SELECT 1 FROM outbox
+           WHERE platform = $1 AND chat = $2 AND acknowledgement = $3 AND state = 'delivered'""",
+        *(address.platform, address.chat, address.thread),
+    )
+    return row is not None
+
+
 async def is_refusing(db: Queries, address: Address) -> bool:
     """Whether the last message to be settled in that chat was refused."""
     state = await db.value(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from adapters.base import Inbound, Message, Platform, Quote, Reaction
 from agent.learning.records import note_reaction
-from gateway import inbox
+from gateway import inbox, ledger
 from gateway.commands.registry import Commands
 from gateway.pieces import continues
 from profiles.household import Household
@@ -90,7 +90,9 @@ class Reception:
             return False
         if message.addressed or household.people.channel(address).answer_all:
             return True
-        if message.in_thread and await chats.has_joined(tx, address):
+        if message.in_thread and (
+            await chats.has_joined(tx, address) or await ledger.opened_thread(tx, address)
+        ):
             return True
         earlier = await inbox.from_same_sender(tx, message)
         return any(continues(e.message, message, self._platform.capabilities) for e in earlier[-1:])

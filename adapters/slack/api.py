@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import warnings
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,6 +56,8 @@ def _form_value(value: object) -> str:
 
 class Api:
     def __init__(self, settings: SlackSettings) -> None:
+        # Its successor is only for apps that are declared as agents.
+        warnings.filterwarnings("ignore", message=r"assistant\.threads\.setStatus is deprecated")
         self.root = settings.base_url or "https://slack.com"
         self.bot_token = _secret(settings.bot_token)
         self._app_token = _secret(settings.app_token)
