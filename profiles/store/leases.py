@@ -1,0 +1,89 @@
+"""The sole right to a named piece of work, for as long as its holder shows signs of life."""
+
+import contextlib
+import logging
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from profiles.clock import Clock
+from profiles.concurrency import background
+from profiles.errors import HermesError
+from profiles.store.database import Database, Queries, StoreError, Transaction
+
+LEASE_SECONDS = 30
+BEATS_IN_A_LEASE = 6
+
+log = logging.getLogger(__name__)
+
+
+class LeaseLostError(HermesError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The lease on {name} ran out, and the work is now someone else's.")
+
+
+@dataclass(frozen=True)
+class Lease:
+    name: str
+    token: str
+    takeovers: int  # how many holders in a row let it run out before this one
+
+    async def check(self, tx: Queries) -> None:
+        """Raise LeaseLostError, and so undo the transaction, if there is a successor."""
+        held = "SELECT 1 FROM leases WHERE name = $1 AND token = $2"
+        if not await tx.one(held, self.name, self.token):
+            raise LeaseLostError(self.name)
+
+    async def release(self, tx: Transaction) -> None:
+        await tx.execute("DELETE FROM leases WHERE name = $1 AND token = $2", self.name, self.token)
+
+
+class Leases:
+    def __init__(self, db: Database, clock: Clock, seconds: float = LEASE_SECONDS) -> None:
+        self._db, self._clock, self.seconds = db, clock, seconds
+
+    async def take(self, tx: Transaction, name: str) -> Lease | None:
+        """The lease, if it is free or has run out. Go on to `keep` it."""
+        token, now = uuid.uuid4().hex, self._clock.now()
+        takeovers = await tx.value(
+            """INSERT INTO leases (name, token, expires_at) VALUES ($1, $2, $3)
+               ON CONFLICT (name) DO UPDATE
+               SET token = $2, expires_at = $3, takeovers = leases.takeovers + 1
+               WHERE leases.expires_at <= $4 RETURNING takeovers""",
+            *(name, token, now + self.seconds, now),
+        )
+        return None if takeovers is None else Lease(name, token, takeovers)
+
+    async def seconds_left(self, name: str) -> float:
+        """How long until the lease can be taken, unless it is renewed."""
+        expires_at = await self._db.value("SELECT expires_at FROM leases WHERE name = $1", name)
+        return max(0.0, (expires_at or 0.0) - self._clock.now())
+
+    @contextlib.asynccontextmanager
+    async def keep(self, lease: Lease) -> AsyncIterator[None]:
+        """Renew the lease, then release it. Its loss cancels the block, with LeaseLostError."""
+        try:
+            async with background() as start:
+                start(self._beat(lease))
+                yield
+        finally:
+            with contextlib.suppress(StoreError):  # then it runs out
+                async with self._db.transaction() as tx:
+                    await lease.release(tx)
+
+    async def _beat(self, lease: Lease) -> None:
+        expires_at = self._clock.now() + self.seconds
+        while True:
+            await self._clock.sleep(self.seconds / BEATS_IN_A_LEASE)
+            renewed_to = self._clock.now() + self.seconds
+            try:
+                if not await self._db.execute(
+                    "UPDATE leases SET expires_at = $3 WHERE name = $1 AND token = $2 RETURNING 1",
+                    *(lease.name, lease.token, renewed_to),
+                ):
+                    raise LeaseLostError(lease.name)
+                expires_at = renewed_to
+            except StoreError as error:
+                log.warning("%s", error)
+                if self._clock.now() >= expires_at:  # others may still reach the database
+                    raise LeaseLostError(lease.name) from error
