@@ -11,6 +11,8 @@ from agent.model import ToolSchema
 from agent.tool import Invocation, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
+from profiles.identity import Role
+from profiles.settings.grants import Grants
 
 # Many models can only name a tool that the request lists, so rare ones are called through this.
 USE_TOOL = ToolSchema(
@@ -28,6 +30,7 @@ class ToolRegistry:
     def __init__(self) -> None:
         self._tools: dict[str, Tool[Any]] = {}
         self._schemas: dict[str, ToolSchema] = {}
+        self.grants = Grants()
 
     def add(self, *tools: Tool[Any]) -> None:
         for tool in tools:
@@ -44,6 +47,7 @@ class ToolRegistry:
             name: tool
             for name, tool in self._tools.items()
             if turn.identity.role.covers(tool.role)
+            and (turn.identity.role is Role.OWNER or self.grants.gives_tool(name))
             and (turn.only_tools is None or name in turn.only_tools)
             and name not in turn.without_tools
         }

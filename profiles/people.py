@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from profiles.errors import HermesError
 from profiles.identity import Address, Identity, Role
 from profiles.profile import OWNERS_PROFILE
+from profiles.profiles import check_name
 from profiles.settings.platforms import ChannelSettings
 from profiles.settings.schema import Settings
-from profiles.store.database import Database
+from profiles.store.database import Database, Row
 
 # Only the home's own user can reach this platform. Its chats are named after profiles.
 TERMINAL = "terminal"
@@ -25,47 +27,107 @@ class Account:
     user: str
     direct_chat: str | None  # unknown until they have written in private
 
+    def __str__(self) -> str:
+        return f"{self.platform}:{self.user}"
+
 
 def _profile_name(*pieces: str) -> str:
     return re.sub(r"[^a-z0-9-]", "_", "-".join(pieces).lower())
 
 
+def own_profile(account: str) -> str:
+    """The profile that `platform:user` starts with."""
+    return _profile_name(*account.split(":", 1))
+
+
 class People:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._settings = db, settings
+        self._platforms = settings.platforms
+        # The accounts on the allow lists, by the profile that each starts with.
+        self._listed = {
+            _profile_name(platform, user): (platform, user)
+            for platform, section in self._platforms.items()
+            for user in (*section.allowed_users, *section.allowed_bots)
+        }
+        self._check_routes()
 
     async def find(self, platform: str, user: str) -> Person | None:
         """The person behind an account, or None for a stranger."""
         if platform == TERMINAL or f"{platform}:{user}" in self._settings.owners:
             return Person(OWNERS_PROFILE, Role.OWNER)
-        section = self._settings.platforms[platform]
-        if user in section.allowed_users or user in section.allowed_bots:
-            return Person(_profile_name(platform, user), Role.MEMBER)
-        return None
+        row = await self._db.one(
+            "SELECT * FROM admissions WHERE platform = $1 AND user_id = $2", platform, user
+        )
+        return self._judge(platform, user, row)
+
+    def _judge(self, platform: str, user: str, row: Row | None) -> Person | None:
+        own = _profile_name(platform, user)
+        listed = self._listed.get(own) == (platform, user)
+        if row is None:
+            return Person(own, Role.MEMBER) if listed else None
+        if row["revoked"] or not (listed or row["approved"]):
+            return None
+        if row["voucher"] and row["voucher"] not in self._settings.owners:
+            return None
+        owns = row["promoted"] or row["holder"] == OWNERS_PROFILE
+        return Person(row["holder"], Role.OWNER if owns else Role.MEMBER)
+
+    async def behind(self, account: str) -> Person | None:
+        """The same as `find`, given `platform:user`."""
+        platform, _, user = account.partition(":")
+        return await self.find(platform, user)
 
     async def get(self, person: str) -> Person | None:
         """The person with their present rights, or None if they have none left."""
         if person == OWNERS_PROFILE:
             return Person(person, Role.OWNER)
-        return Person(person, Role.MEMBER) if await self.accounts(person) else None
+        return next(iter((await self._held_by(person)).values()), None)
 
     async def users_on(self, platform: str) -> list[str]:
-        section = self._settings.platforms[platform]
         owners = (account.partition(":") for account in self._settings.owners)
-        return [*(user for name, _, user in owners if name == platform), *section.allowed_users]
+        rows = await self._db.all("SELECT * FROM admissions WHERE platform = $1", platform)
+        decided = {row["user_id"]: row for row in rows}
+        others = (*self._platforms[platform].allowed_users, *decided)
+        users = [user for name, _, user in owners if name == platform]
+        users += [user for user in others if self._judge(platform, user, decided.get(user))]
+        return list(dict.fromkeys(users))
 
     async def accounts(self, person: str) -> list[Account]:
         """The person's accounts on chat platforms."""
         found = []
-        for platform in self._settings.platforms:
-            for user in await self.users_on(platform):
-                if (holder := await self.find(platform, user)) and holder.id == person:
-                    chat = await self._db.value(
-                        "SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2",
-                        *(platform, user),
-                    )
-                    found.append(Account(platform, user, chat))
+        for platform, user in await self._held_by(person):
+            chat = await self._db.value(
+                "SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2",
+                *(platform, user),
+            )
+            found.append(Account(platform, user, chat))
         return found
+
+    async def _held_by(self, person: str) -> dict[tuple[str, str], Person]:
+        owners = self._settings.owners if person == OWNERS_PROFILE else ()
+        candidates = [(platform, user) for platform, user in (each.split(":") for each in owners)]
+        candidates += [self._listed[person]] if person in self._listed else []
+        rows = await self._db.all("SELECT * FROM admissions WHERE holder = $1", person)
+        candidates += [(row["platform"], row["user_id"]) for row in rows]
+        holders = {account: await self.find(*account) for account in dict.fromkeys(candidates)}
+        return {account: who for account, who in holders.items() if who and who.id == person}
+
+    def is_personal(self, profile: str) -> bool:
+        """Whether the name is of the kind that people get, whether or not anyone has it yet."""
+        platform, _, rest = profile.partition("-")
+        after_account = platform in self._platforms and rest and not rest.startswith("group-")
+        return profile == OWNERS_PROFILE or bool(after_account)
+
+    def _check_routes(self) -> None:
+        for platform, section in self._platforms.items():
+            for chat, channel in section.channels.items():
+                if channel.profile and self.is_personal(check_name(channel.profile)):
+                    raise HermesError(
+                        f"{platform}.channels.{chat}.profile is {channel.profile}, a person's "
+                        "private profile, which a group never loads. Name a shared one, such as "
+                        f"a copy made with `hermes profile clone {channel.profile} team`."
+                    )
 
     def channel(self, address: Address) -> ChannelSettings:
         """The operator's settings for a thread, or else for its chat."""

@@ -9,6 +9,7 @@ from profiles.home import Home
 from profiles.settings.profile import ProfileSettings
 
 OWNERS_PROFILE = "default"
+PROFILES_TOPIC = "profiles"  # signalled when profiles, or people's rights, have changed
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Profile:
     @property
     def config(self) -> Path:
         return self.root / "config.yaml"
+
+    @property
+    def persona(self) -> Path:
+        return self.root / "SOUL.md"
 
     @property
     def zone(self) -> tzinfo:

@@ -11,6 +11,7 @@ from gateway.inbox import Entry
 from profiles.content import Button, File
 from profiles.errors import HermesError
 from profiles.identity import Identity, Role
+from profiles.settings.grants import Grants
 from profiles.store.database import Transaction
 
 _COMMAND = re.compile(r"\s*/([A-Za-z0-9][\w-]*)(?:\s+(.*))?", re.DOTALL | re.ASCII)
@@ -70,6 +71,7 @@ class Command:
 class Commands:
     def __init__(self) -> None:
         self._commands: dict[str, Command] = {}
+        self.grants = Grants()
         # Each is offered a name that is not registered, and returns None to pass.
         self.fallbacks: list[Callable[[CommandCall], Awaitable[Response | None]]] = []
 
@@ -84,7 +86,11 @@ class Commands:
         return {name: command.summary for name, command in self._commands.items()}
 
     def granted(self, identity: Identity) -> list[Command]:
-        return [command for command in self._commands.values() if command.is_granted(identity)]
+        offered = (each for each in self._commands.values() if self._gives(identity, each.name))
+        return [command for command in offered if command.is_granted(identity)]
+
+    def _gives(self, identity: Identity, name: str) -> bool:
+        return identity.role is Role.OWNER or self.grants.gives_command(name)
 
     def looks_like_one(self, text: str) -> bool:
         return bool(_split(text)[0])
@@ -101,11 +107,13 @@ class Commands:
         if not command.is_granted(call.turn.identity):
             who = "for owners" if command.role is Role.OWNER else "personal"
             return Response(f"/{call.name} is {who}, and works in a private chat.", failed=True)
+        if not self._gives(call.turn.identity, call.name):
+            return Response(f"The owner has not granted /{call.name} here.", failed=True)
         response = await command.handler(call)
         return Response(response) if isinstance(response, str) else response
 
     async def _unregistered(self, call: CommandCall) -> Response | None:
-        for fallback in self.fallbacks:
+        for fallback in self.fallbacks if self._gives(call.turn.identity, call.name) else ():
             if response := await fallback(call):
                 return response
         nearest = difflib.get_close_matches(call.name, self._commands, n=1, cutoff=0.75)

@@ -1,0 +1,167 @@
+"""/people, /claim, /link and /unlink."""
+
+import functools
+from dataclasses import dataclass
+
+from gateway.access import CLAIMED, Doorkeeper, Roster, account_of, describe
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles import admissions, lifecycle
+from profiles.content import Button
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.identity import Role
+from profiles.people import TERMINAL, Person
+from profiles.profile import OWNERS_PROFILE
+from profiles.store import codes
+from profiles.store.database import Transaction
+from profiles.store.outbox import Letter
+
+LINK_SECONDS = 600
+DECISIONS = ("approve", "refuse", "revoke", "restore", "promote", "demote")
+WARNING = (
+    "Both accounts will share one memory, history and workspace, and the higher of their roles. "
+    "Confirm only if that account is yours."
+)
+
+
+@dataclass(frozen=True)
+class Membership:
+    household: Household
+    doorkeeper: Doorkeeper
+
+    def commands(self) -> list[Command]:
+        private = functools.partial(Command, private_only=True)
+        return [
+            private("people", "List, approve and revoke people", self._people, role=Role.OWNER),
+            private("claim", "Become the owner, with the code printed at the start", self._claim),
+            private("link", "Join your accounts on other platforms to this profile", self._link),
+            private("unlink", "Separate an account from your others", self._unlink),
+        ]
+
+    async def _people(self, call: CommandCall) -> str | Response:
+        match call.arguments.split():
+            case [] | ["list"]:
+                return await self._listing()
+            case [decision, who] if decision in DECISIONS:
+                decide = getattr(Roster(self.household), decision)
+                return Response(write=lambda tx: decide(tx, who))
+        raise HermesError(
+            "Write /people, /people approve|refuse CODE, "
+            "or /people revoke|restore|promote|demote PERSON."
+        )
+
+    async def _listing(self) -> str:
+        household = self.household
+        lines = [
+            f"- `{row['person']}`, {row['role']}: {describe(row['account'], row['name'])}"
+            for row in await admissions.everyone(household)
+        ]
+        for code in await codes.current(household.db, "pair", household.clock.now()):
+            if not code.spent:
+                lines.append(f"- waiting with `{code.code}`: {describe(code.account, code.name)}")
+        return "\n".join(lines) or "Nobody has been let in."
+
+    async def _claim(self, call: CommandCall) -> Response:
+        account = _account(call)
+
+        async def write(tx: Transaction) -> str:
+            if not self.doorkeeper.is_claim(account, call.arguments):
+                return "That is not the code. A start prints one while there is no owner."
+            owner = Person(OWNERS_PROFILE, Role.OWNER)
+            await lifecycle.merge(
+                self.household, tx, call.turn.identity.person, owner, call.entry.id
+            )
+            await self.doorkeeper.crown(tx, account)
+            return CLAIMED
+
+        return Response(write=write)
+
+    async def _link(self, call: CommandCall) -> Response:
+        """One account takes a code, the other enters it and agrees, and the first confirms."""
+        account, now = _account(call), self.household.clock.now()
+        if not call.arguments:
+            return Response(write=functools.partial(self._begin_link, call))
+        step, _, rest = call.arguments.partition(" ")
+        typed = rest if step in ("confirm", "cancel") else call.arguments
+        code = await codes.find(self.household.db, "link", typed, now)
+        if code is None or (code.partner and account not in (code.account, code.partner)):
+            raise HermesError("That code is unknown, used or expired. Send /link for a new one.")
+        if step == "cancel":
+            return Response("Nothing was linked.", write=functools.partial(codes.spend, code=code))
+        if account == code.account:
+            if step != "confirm" or not code.partner:
+                raise HermesError("Send that code from your other account.")
+            return Response(write=functools.partial(self._join, call, code))
+        await self._two_people(code.account, account)
+        if step != "confirm":
+            question = f"Link this account with {describe(code.account, code.name)}? {WARNING}"
+            return Response(question, buttons=_choices(code))
+        return Response(write=functools.partial(self._agree, call, code))
+
+    async def _begin_link(self, call: CommandCall, tx: Transaction) -> str:
+        who, until = call.turn.identity, self.household.clock.now() + LINK_SECONDS
+        code = await codes.issue(tx, "link", _account(call), who.name, who.address, until)
+        return f"Within ten minutes, send me `/link {code}` in private from your other account."
+
+    async def _agree(self, call: CommandCall, code: codes.Code, tx: Transaction) -> str:
+        account = _account(call)
+        current = await codes.find(tx, "link", code.code, self.household.clock.now())
+        if current is None or current.partner not in ("", account):
+            raise HermesError("That code has been used. Send /link for a new one.")
+        await codes.set_partner(tx, code, account)
+        question = f"Link this account with {describe(account, call.turn.identity.name)}? {WARNING}"
+        letter = Letter(text=question, buttons=_choices(code))
+        await self.household.outbox.add(tx, code.address, letter, f"link:{code.code}")
+        return f"Now confirm it as `{code.account}`, where I have asked you too."
+
+    async def _join(self, call: CommandCall, code: codes.Code, tx: Transaction) -> str:
+        household = self.household
+        pair = await self._two_people(code.account, code.partner)
+        kept, merged = sorted(pair, key=lambda p: (p.id != OWNERS_PROFILE, p.role is Role.MEMBER))
+        moving = await household.people.accounts(merged.id)
+        voucher = await self._voucher(tx, code.account if kept is pair[0] else code.partner)
+        await lifecycle.merge(household, tx, merged.id, kept, call.entry.id)
+        for account in moving:
+            await admissions.decide(tx, str(account), voucher=voucher)
+        await codes.spend(tx, code)
+        return f"Linked. `{code.account}` and `{code.partner}` now share the profile `{kept.id}`."
+
+    async def _voucher(self, tx: Transaction, account: str) -> str:
+        """Whatever a configured owner has linked goes with them when they are taken out."""
+        if account in self.household.settings.owners:
+            return account
+        row = await admissions.decided(tx, account)
+        return row["voucher"] if row else ""
+
+    async def _two_people(self, one: str, other: str) -> tuple[Person, Person]:
+        first, second = [await self.household.people.behind(each) for each in (one, other)]
+        if first is None or second is None:
+            raise HermesError("One of the accounts is no longer let in. Ask the owner.")
+        if first.id == second.id:
+            raise HermesError("Those accounts share a profile already.")
+        return first, second
+
+    async def _unlink(self, call: CommandCall) -> Response:
+        household, person = self.household, call.turn.identity.person
+        account = call.arguments or _account(call)
+
+        async def write(tx: Transaction) -> str:
+            accounts = [str(each) for each in await household.people.accounts(person)]
+            if account not in accounts or len(accounts) == 1:
+                raise HermesError(f"That is no linked account. Yours: {', '.join(accounts)}.")
+            if account in household.settings.owners:
+                raise HermesError("HERMES_OWNERS names that account. Take it out there.")
+            await Roster(household).separate(tx, account)
+            return f"`{account}` now has a profile of its own. The data stays with the others."
+
+        return Response(write=write)
+
+
+def _account(call: CommandCall) -> str:
+    if call.entry.message.address.platform == TERMINAL:
+        raise HermesError(f"Send /{call.name} from an account on a chat platform.")
+    return account_of(call.entry.message)
+
+
+def _choices(code: codes.Code) -> list[Button]:
+    return [Button(step.title(), f"/link {step} {code.code}") for step in ("confirm", "cancel")]

@@ -1,0 +1,75 @@
+"""/persona, /export and /forget."""
+
+import asyncio
+import functools
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway.access import account_of
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles import lifecycle
+from profiles.content import Button, File
+from profiles.errors import HermesError
+from profiles.files import read_text, write_text
+from profiles.household import Household
+from profiles.store import codes
+
+MAX_PERSONA = 4000  # characters, which every request carries
+MAX_EXPORT_BYTES = 50 * 2**20  # it passes through memory and the database
+CONFIRM_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class OwnProfile:
+    household: Household
+    upload_limits: Mapping[str, int]
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("persona", "Show, set or clear how I behave here", self._persona),
+            Command("export", "Get all your data as a zip", self._export, private_only=True),
+            Command("forget", "Erase all your data", self._forget, private_only=True),
+        ]
+
+    async def _persona(self, call: CommandCall) -> str:
+        path, text = call.turn.profile.persona, call.arguments
+        if not text:
+            persona = (await asyncio.to_thread(read_text, path) or "").strip()
+            return persona or "No persona is set here. Write /persona and then describe one."
+        if text.lower() == "clear":
+            await asyncio.to_thread(path.unlink, missing_ok=True)
+            return "The persona is cleared."
+        if len(text) > MAX_PERSONA:
+            raise HermesError(f"A persona has at most {MAX_PERSONA} characters. Shorten it.")
+        await asyncio.to_thread(write_text, path, f"{text}\n")
+        return "The persona is set. `/persona clear` takes it away."
+
+    async def _export(self, call: CommandCall) -> Response:
+        from profiles import archive
+
+        name, out = call.turn.profile.name, io.BytesIO()
+        limit = min(self.upload_limits[call.turn.identity.address.platform], MAX_EXPORT_BYTES)
+        await archive.export(self.household, name, out, limit)
+        return Response("Here is your data.", files=[File(f"{name}.zip", out.getvalue())])
+
+    async def _forget(self, call: CommandCall) -> Response:
+        household, who = self.household, call.turn.identity
+        account, now = account_of(call.entry.message), household.clock.now()
+        if not call.arguments:
+            async with household.db.transaction() as tx:
+                until = now + CONFIRM_SECONDS
+                issued = await codes.issue(tx, "forget", account, who.profile, who.address, until)
+            return Response(
+                f"Erase the history, memory, skills, jobs and files of `{who.profile}` for good? "
+                f"/export gives you a copy first. To go on, send `/forget {issued}`.",
+                buttons=[Button("Erase everything", f"/forget {issued}")],
+            )
+        code = await codes.find(household.db, "forget", call.arguments, now)
+        if code is None or (code.account, code.name) != (account, who.profile):
+            raise HermesError("Nothing was erased. Send /forget on its own, and confirm that.")
+        await lifecycle.erase(household, who.profile, call.entry.id)
+        return Response(
+            "Your data is erased. What the chat itself shows, and what you said in groups, stays.",
+            write=functools.partial(codes.spend, code=code),
+        )

@@ -1,0 +1,69 @@
+"""`hermes people`."""
+
+from collections.abc import Awaitable, Callable
+
+from cyclopts import App
+
+from gateway.access import Roster
+from hermes.cli.common import AsJson, opened_home, print_rows
+from profiles import admissions
+from profiles.store import codes
+from profiles.store.database import Transaction
+
+app = App(name="people")
+
+
+@app.default
+@app.command(name="list")
+async def show(*, as_json: AsJson = False) -> None:
+    """List the accounts that are let in, revoked, or waiting with a code."""
+    async with opened_home() as household:
+        rows = [row | {"code": None} for row in await admissions.everyone(household)]
+        for code in await codes.current(household.db, "pair", household.clock.now()):
+            if not code.spent:
+                who = {"person": None, "account": code.account, "name": code.name}
+                rows.append(who | {"role": "waiting", "code": code.code})
+    columns = ["person", "account", "role", "code", "name"]
+    print_rows(rows, as_json, columns, "Nobody has been let in.")
+
+
+async def _decide(decision: Callable[[Roster, Transaction, str], Awaitable[str]], on: str) -> None:
+    async with opened_home() as household, household.db.transaction() as tx:
+        outcome = await decision(Roster(household), tx, on)
+    print(outcome)
+
+
+@app.command
+async def approve(code: str, /) -> None:
+    """Let in the stranger who has this pairing code, as a member."""
+    await _decide(Roster.approve, code)
+
+
+@app.command
+async def refuse(code: str, /) -> None:
+    """Turn down a pairing code. Its sender cannot ask again for a week."""
+    await _decide(Roster.refuse, code)
+
+
+@app.command
+async def revoke(person: str, /) -> None:
+    """Shut out a person, named by profile or account, and stop their turns."""
+    await _decide(Roster.revoke, person)
+
+
+@app.command
+async def restore(person: str, /) -> None:
+    """Undo a revocation."""
+    await _decide(Roster.restore, person)
+
+
+@app.command
+async def promote(person: str, /) -> None:
+    """Make a member an owner. They keep their own profile."""
+    await _decide(Roster.promote, person)
+
+
+@app.command
+async def demote(person: str, /) -> None:
+    """Make a further owner a member again."""
+    await _decide(Roster.demote, person)

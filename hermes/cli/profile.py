@@ -1,0 +1,118 @@
+"""`hermes profile`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from hermes.cli.common import AsJson, opened_home, print_rows
+from profiles import archive, lifecycle
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.profile import OWNERS_PROFILE
+
+app = App(name="profile")
+
+
+async def _summary(household: Household, name: str) -> dict[str, Any]:
+    sessions = await household.db.one(
+        "SELECT COUNT(*), MAX(updated_at) FROM sessions WHERE profile = $1", name
+    )
+    return {
+        "name": name,
+        "kind": "personal" if household.people.is_personal(name) else "shared",
+        "sessions": sessions and sessions[0],
+        "used_at": sessions and sessions[1],
+    }
+
+
+@app.default
+@app.command(name="list")
+async def list_all(*, as_json: AsJson = False) -> None:
+    """List the profiles."""
+    async with opened_home() as household:
+        rows = [await _summary(household, name) for name in lifecycle.names(household.home)]
+    print_rows(rows, as_json, ["name", "kind", "sessions", "used_at"], "")
+
+
+@app.command
+async def show(name: str = OWNERS_PROFILE, /, *, as_json: AsJson = False) -> None:
+    """Show a profile's folder, accounts and settings."""
+    async with opened_home() as household:
+        folder = lifecycle.existing(household.home, name)
+        accounts = [str(account) for account in await household.people.accounts(name)]
+        facts = await _summary(household, name) | {"folder": str(folder), "accounts": accounts}
+        facts |= (await household.profiles.open(name)).settings.model_dump(mode="json")
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        facts["accounts"] = ", ".join(accounts)
+        del facts["used_at"]
+        rows = [{"key": key, "value": value} for key, value in facts.items()]
+        print_rows(rows, False, ["key", "value"], "")
+
+
+@app.command
+async def create(name: str, /) -> None:
+    """Make an empty profile, for a channel or for the terminal."""
+    async with opened_home() as household:
+        await lifecycle.create(household, name)
+    print(f"Created {household.home.profiles / name}.")
+
+
+@app.command
+async def clone(source: str, name: str, /) -> None:
+    """Copy a profile's persona, settings, memory, skills and workspace; not history or jobs."""
+    async with opened_home() as household:
+        await lifecycle.create(household, name, like=source)
+    print(f"Created {household.home.profiles / name}, with the memory and files of {source}.")
+
+
+@app.command
+async def export(name: str, file: Path | None = None, /) -> None:
+    """Write a profile's files and rows to a new zip, by default NAME.zip."""
+    path = file or Path(f"{name}.zip")
+    async with opened_home() as household:
+        if _lies_in(path, lifecycle.existing(household.home, name)):
+            raise HermesError("The zip would contain itself. Name a file outside the profile.")
+        try:
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
+                try:
+                    await archive.export(household, name, out)
+                except BaseException:
+                    _remove(path)
+                    raise
+        except OSError as error:
+            raise HermesError(f"Cannot write {path}: {error.strerror}. Name another.") from error
+    print(f"Wrote {path}.")
+
+
+def _lies_in(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def _remove(path: Path) -> None:
+    path.unlink()
+
+
+@app.command(name="import")
+async def restore(file: Path, name: str | None = None, /) -> None:
+    """Make a new profile from an export, under its old name or the one given."""
+    async with opened_home() as household:
+        name = await archive.restore(household, file, name)
+    print(f"Imported {name}.")
+    if (jobs := household.home.profiles / name / archive.DORMANT_JOBS).exists():
+        print(f"Its jobs do not run yet. Read {jobs}, then rename it to jobs.json.")
+
+
+@app.command
+async def delete(name: str, /, *, yes: Annotated[bool, Parameter(negative=())] = False) -> None:
+    """Erase a profile's files and rows for good. It needs --yes."""
+    async with opened_home() as household:
+        lifecycle.existing(household.home, name)
+        if not yes:
+            raise HermesError(f"This erases {name} for good. Export it first, then add --yes.")
+        await lifecycle.erase(household, name)
+    print(f"Deleted {name}.")

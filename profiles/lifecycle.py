@@ -1,0 +1,167 @@
+"""Creating, copying, merging and erasing whole profiles.
+
+Files are renamed inside the transaction that moves the rows. No message can be taken in while it
+is open, so no turn starts on half a profile.
+"""
+
+import asyncio
+import contextlib
+import os
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from profiles import admissions, folders
+from profiles.errors import HermesError
+from profiles.files import make_folder
+from profiles.home import Home
+from profiles.household import Household
+from profiles.identity import Role
+from profiles.people import Account, Person
+from profiles.profile import OWNERS_PROFILE, PROFILES_TOPIC
+from profiles.profiles import check_name
+from profiles.store import holdings
+from profiles.store.database import Transaction
+
+ERASED = ".erased"  # under profiles/, until the files in it have been removed
+
+
+def names(home: Home) -> list[str]:
+    found = {path.name for path in home.profiles.glob("[a-z0-9]*") if path.is_dir()}
+    return sorted(found | {OWNERS_PROFILE})
+
+
+def existing(home: Home, name: str) -> Path:
+    if check_name(name) not in names(home):
+        raise HermesError(f"There is no profile named {name}. See `hermes profile list`.")
+    return home.profiles / name
+
+
+@contextlib.asynccontextmanager
+async def drafting(home: Home, name: str) -> AsyncIterator[Path]:
+    """A folder in which to build a new profile, for `publish`."""
+    _require_free(home, name)
+    draft = make_folder(home.profiles / f".draft-{uuid.uuid4().hex}")
+    try:
+        yield draft
+    finally:
+        await asyncio.to_thread(folders.remove, draft)
+
+
+def publish(tx: Transaction, home: Home, draft: Path, name: str) -> None:
+    _require_free(home, name)
+    make_folder(draft / "workspace")
+    draft.rename(home.profiles / name)
+    tx.signal(PROFILES_TOPIC)
+
+
+def _require_free(home: Home, name: str) -> None:
+    if os.path.lexists(home.profiles / check_name(name)):
+        raise HermesError(f"The profile {name} exists. Choose another name, or delete it first.")
+
+
+async def create(household: Household, name: str, like: str | None = None) -> None:
+    """A copy has the files of `like`, but not its jobs, which would then run twice."""
+    home = household.home
+    if household.people.is_personal(name):
+        raise HermesError(f"Names such as {name} are kept for people. Choose another.")
+    async with drafting(home, name) as draft:
+        if like:
+            await asyncio.to_thread(_copy, make_folder(existing(home, like)), draft)
+        async with household.db.transaction() as tx:
+            publish(tx, home, draft, name)
+
+
+def _copy(root: Path, draft: Path) -> None:
+    for path, file in folders.each_file(root):
+        if not path.is_relative_to(folders.JOBS.parent):
+            folders.add_file(draft / path, file, os.fstat(file.fileno()).st_mode)
+
+
+async def merge(
+    household: Household, tx: Transaction, source: str, target: Person, asking: int
+) -> None:
+    """Give the target all that `source` holds, accounts included. `asking` is an inbox entry."""
+    people, profiles = household.people, household.home.profiles
+    moving, staying = await people.accounts(source), await people.accounts(target.id)
+    await _require_idle(tx, source, moving, asking)
+    await _require_idle(tx, target.id, staying, asking)
+    await holdings.merge(tx, source, target.id)
+    promoted = target.id != OWNERS_PROFILE and target.role is Role.OWNER
+    for account in (*moving, *staying):
+        if str(account) not in household.settings.owners:
+            await admissions.decide(tx, str(account), holder=target.id, promoted=promoted)
+    await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
+    await asyncio.to_thread(_discard, household.home, source)
+
+
+async def erase(household: Household, name: str, asking: int = 0) -> None:
+    """Remove the profile's files and rows. Its person, if any, may go on using the bot."""
+    accounts = await household.people.accounts(name)
+    async with household.db.transaction() as tx:
+        await _require_idle(tx, name, accounts, asking)
+        await holdings.erase(tx, name)
+        await _erase_traces(tx, name, accounts)
+        await asyncio.to_thread(_discard, household.home, name)
+        tx.signal(PROFILES_TOPIC)
+    await sweep(household.home)
+    if not await holdings.flush(household.db):
+        raise HermesError(
+            "The data is erased, but another program is reading the database, so its log may "
+            "still hold a copy. Do this again in a moment."
+        )
+
+
+async def _erase_traces(tx: Transaction, name: str, accounts: Sequence[Account]) -> None:
+    rows = await tx.all("SELECT platform, user_id FROM admissions WHERE holder = $1", name)
+    revoked_too = {(row[0], row[1]) for row in rows} | {(a.platform, a.user) for a in accounts}
+    for account in revoked_too:
+        for statement in (
+            """UPDATE inbox SET state = 'done', message = NULL
+               WHERE state = 'set aside' AND platform = $1 AND user_id = $2""",
+            """DELETE FROM outbox WHERE platform = $1 AND chat = (
+                   SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2
+               ) AND state IN ('delivered', 'dead')""",
+            "DELETE FROM sightings WHERE platform = $1 AND user_id = $2",
+            "UPDATE accounts SET name = '' WHERE platform = $1 AND user_id = $2",
+            "UPDATE codes SET name = '' WHERE account = $1 || ':' || $2 AND purpose <> 'forget'",
+        ):
+            await tx.execute(statement, *account)
+
+
+def _discard(home: Home, name: str) -> None:
+    if os.path.lexists(root := home.profiles / name):
+        root.rename(make_folder(home.profiles / ERASED) / uuid.uuid4().hex)
+
+
+async def sweep(home: Home) -> None:
+    """Remove discarded files, which a crash may also have left."""
+    await asyncio.to_thread(_sweep, home.profiles / ERASED)
+
+
+def _sweep(erased: Path) -> None:
+    for folder in erased.glob("*"):
+        with contextlib.suppress(FileNotFoundError):  # another sweep is at it
+            folders.remove(folder)
+
+
+async def _require_idle(
+    tx: Transaction, profile: str, accounts: Sequence[Account], asking: int
+) -> None:
+    # What waits in line behind the asking message cannot start before that is answered.
+    others = await tx.all(
+        """SELECT platform, user_id, address IN (
+               SELECT address FROM conversations WHERE profile = $2
+           ) FROM inbox WHERE state = 'open' AND (address, urgent) NOT IN (
+               SELECT address, urgent FROM inbox WHERE id = $1
+           )""",
+        *(asking, profile),
+    )
+    theirs = {(account.platform, account.user) for account in accounts}
+    if any(row[2] or (row[0], row[1]) in theirs for row in others) or await tx.one(
+        "SELECT 1 FROM journal WHERE profile = $1", profile
+    ):
+        raise HermesError(
+            f"The profile {profile} is at work, so nothing was changed. "
+            "Try again when it has finished, or /stop it first."
+        )

@@ -1,0 +1,81 @@
+"""A profile's rows, in whichever tables have a `profile` or `person` column.
+
+Reading the catalogue, `UPDATE OR IGNORE` and the checkpoint are particular to SQLite.
+"""
+
+from typing import Any
+
+from profiles.store.database import Database, Queries, Transaction
+from profiles.store.outbox import PERSON, outbox_topic
+
+Rows = list[dict[str, Any]]
+HISTORY = ("sessions", "messages", "records")
+
+
+async def _columns(db: Queries) -> list[tuple[str, str]]:
+    # Sessions come first, since other tables follow them by cascade.
+    rows = await db.all(
+        """SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
+           WHERE t.type = 'table' AND c.name IN ('profile', 'person')
+           ORDER BY t.name <> 'sessions'"""
+    )
+    return [(row[0], row[1]) for row in rows]
+
+
+async def read(db: Queries, profile: str) -> dict[str, Rows]:
+    found = {}
+    for table, column in await _columns(db):
+        if column == "profile":
+            rows = await db.all(f"SELECT * FROM {table} WHERE profile = $1", profile)
+            found[table] = [{key: row[key] for key in row.keys()} for row in rows]  # noqa: SIM118
+    return found
+
+
+async def erase(tx: Transaction, profile: str) -> None:
+    for table, column in await _columns(tx):
+        await tx.execute(f"DELETE FROM {table} WHERE {column} = $1", profile)
+    await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, profile)
+
+
+async def flush(db: Database) -> bool:
+    """Take deleted text out of the write-ahead log. False if a reader has prevented that."""
+    (result,) = await db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return not result["busy"]
+
+
+async def merge(tx: Transaction, source: str, target: str) -> None:
+    """Where only one row can stay, as with a home channel, the target's does."""
+    await tx.execute(
+        """DELETE FROM conversations WHERE profile = $2
+           AND address IN (SELECT address FROM conversations WHERE profile = $1)""",
+        *(source, target),
+    )
+    for table, column in await _columns(tx):
+        await tx.execute(
+            f"UPDATE OR IGNORE {table} SET {column} = $2 WHERE {column} = $1", source, target
+        )
+    await tx.execute(
+        """UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2""", PERSON, source, target
+    )
+    tx.signal(outbox_topic(PERSON))
+    await erase(tx, source)
+
+
+async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: str) -> None:
+    """Add exported history under new ids. `mark` keeps its runs apart from this home's."""
+    sessions: dict[int | None, int | None] = {None: None}
+    for table in HISTORY:
+        known = {row[0] for row in await tx.all("SELECT name FROM pragma_table_info($1)", table)}
+        for row in sorted(tables.get(table, ()), key=lambda row: row["id"]):
+            values = {key: row[key] for key in row.keys() & known - {"id"}} | {"profile": profile}
+            if table != "sessions":
+                values |= {"run": f"{mark}:{row['run']}", "session": sessions.get(row["session"])}
+            if table == "records":
+                values["person"] = profile
+            places = ", ".join(f"${number}" for number in range(1, len(values) + 1))
+            added = await tx.value(
+                f"INSERT INTO {table} ({', '.join(values)}) VALUES ({places}) RETURNING id",
+                *values.values(),
+            )
+            if table == "sessions":
+                sessions[row["id"]] = added

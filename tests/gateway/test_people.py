@@ -1,0 +1,155 @@
+"""Getting in, being shut out, linking accounts, and what members are granted."""
+
+import asyncio
+import json
+import re
+
+import pytest
+
+from hermes.app import run_gateway
+from profiles.errors import HermesError
+from profiles.files import write_text
+from profiles.settings.schema import Settings
+from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
+from tests.commands import hermes
+from tests.waiting import until
+
+
+def profile_of(bot, user):
+    return f"telegram-{bot.chat.user(user)}"
+
+
+def question_to(bot, user):
+    asked = [m for m in bot.chat.shown.values() if m.chat == bot.chat.dm(user) and m.buttons]
+    return asked[-1] if asked else None
+
+
+async def choose(bot, user, label):
+    return await bot.ask(user, question_to(bot, user).buttons[label])
+
+
+async def person(bot, user):
+    return await bot.household.people.find("telegram", bot.chat.user(user))
+
+
+async def agree_to_link(bot, first, second):
+    offer = re.search(r"/link \w+", await bot.ask(first, "/link"))[0]
+    assert f"telegram:{bot.chat.user(first)}" in await bot.ask(second, offer)
+    await choose(bot, second, "Confirm")
+
+
+async def test_the_printed_code_makes_one_owner(idle_bot, caplog, model):
+    bot = await idle_bot.start(owners=[])
+    code = re.search(r"/claim (\w+)", caplog.text)[1]
+    for text in (*["A" * 16] * 5, code):
+        await bot.ask(8, text)
+    assert await person(bot, 8) is None
+    assert "now the owner" in await bot.ask(STRANGER, code.lower())
+    assert "not the code" in await bot.ask(ALICE, f"/claim {code}")
+    assert (await person(bot, STRANGER)).id == "default"
+    assert model.requests == []
+
+
+async def test_a_stranger_is_answered_once_and_let_in_by_a_button(bot, model):
+    await bot.ask(OWNER, "/start")
+    assert "pairing code" in await bot.ask(STRANGER, "hello")
+    assert await bot.ask(STRANGER, "hello?") == ""
+    request = await until(lambda: question_to(bot, OWNER))
+    assert "for owners" in await bot.ask(ALICE, request.buttons["Approve"])
+    assert model.requests == []
+    assert "now a member" in await choose(bot, OWNER, "Approve")
+    assert "used or expired" in await choose(bot, OWNER, "Refuse")
+    assert "You said" in await bot.ask(STRANGER, "hello")
+
+
+async def test_codes_are_few_and_expire(bot, telegram):
+    for number in range(20, 32):
+        await bot.tell(number, "hello")
+    await bot.settled()
+    rows = json.loads((await hermes("people", "list", "--json")).out)
+    codes = [row["code"] for row in rows if row["code"]]
+    assert len(codes) == 10
+    assert (await hermes("people", "approve", codes[0].lower())).code == 0
+    bot.clock.advance(3601)
+    assert "expired" in await bot.ask(OWNER, f"/people approve {codes[1]}")
+
+
+async def test_revoking_stops_a_turn_and_can_be_undone(bot, model):
+    release = asyncio.Event()
+
+    async def held(_):
+        await release.wait()
+        return "Too late"
+
+    model.script = held
+    await bot.tell(ALICE, "think")
+    await until(lambda: model.requests)
+    await bot.tell(ALICE, "/whoami")
+    assert (await hermes("people", "revoke", profile_of(bot, ALICE))).code == 0
+    await bot.settled()
+    release.set()
+    assert await bot.ask(ALICE, "hello?") == ""
+    assert bot.chat.texts(bot.chat.dm(ALICE)) == ["Stopped."]
+    assert await bot.household.people.get(profile_of(bot, ALICE)) is None
+    await bot.ask(OWNER, f"/people restore {profile_of(bot, ALICE)}")
+    await bot.ask(OWNER, f"/people promote {profile_of(bot, ALICE)}")
+    alice = await person(bot, ALICE)
+    assert (alice.id, alice.role) == (profile_of(bot, ALICE), "owner")
+    assert "HERMES_OWNERS" in await bot.ask(ALICE, "/people revoke default")
+
+
+async def test_linking_merges_everything_and_unlinking_leaves_it(bot):
+    alice, bob = (bot.home.profiles / profile_of(bot, user) for user in (ALICE, BOB))
+    for user, root in ((ALICE, alice), (BOB, bob)):
+        await bot.ask(user, f"topic{user}")
+        await bot.ask(user, "/sethome")
+        write_text(root / "workspace/a.txt", f"file{user}")
+        write_text(root / "memories/USER.md", f"fact{user}\n")
+    await agree_to_link(bot, ALICE, BOB)
+    assert (await person(bot, BOB)).id == bob.name
+    assert "Linked" in await choose(bot, ALICE, "Confirm")
+    assert {path.read_text() for path in alice.glob("workspace/*")} == {"file2", "file3"}
+    assert (alice / "memories/USER.md").read_text().split() == ["fact2", "fact3"]
+    assert not bob.exists()
+    assert len(re.findall("topic[23]", await bot.ask(BOB, "/sessions"))) == 2
+
+    await bot.ask(ALICE, "/unlink")
+    assert "topic" not in await bot.ask(ALICE, "/sessions")
+    assert "topic2" in await bot.ask(BOB, "/sessions")
+
+
+async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(bot):
+    await agree_to_link(bot, OWNER, ALICE)
+    await choose(bot, ALICE, "Confirm")
+    assert (await person(bot, ALICE)).role == "member"
+    await choose(bot, OWNER, "Confirm")
+    assert (await person(bot, ALICE)).id == "default"
+    await bot.restart(owners=[f"telegram:{bot.chat.user(BOB)}"])
+    assert [await person(bot, user) for user in (OWNER, ALICE)] == [None, None]
+
+
+async def test_grants_bind_members_and_groups(idle_bot, telegram):
+    bot = await idle_bot.start(grants={"tools": "*_file", "withheld_commands": "/persona"})
+    assert "no tool named" in await bot.use(ALICE, "search_files", pattern="x")
+    assert "no tool named" not in await bot.use(OWNER, "search_files", pattern="x")
+    assert "not granted" in await bot.ask(OWNER, "/persona x", chat=telegram.group(1), mention=True)
+    assert "persona" not in await bot.ask(ALICE, "/help")
+
+
+async def test_a_misspelt_grant_stops_the_start(home, model):
+    settings = Settings.model_validate(settings_for(model, grants={"withheld_tools": "termnal"}))
+    with pytest.raises(HermesError, match="Did you mean terminal"):
+        await run_gateway(home, settings, asyncio.Event())
+
+
+@pytest.mark.parametrize("profile", ["default", "telegram-77", "slack-u1-2"])
+async def test_a_channel_is_never_routed_to_a_person(home, profile):
+    with pytest.raises(HermesError, match="private profile"):
+        async with household_in(home, telegram={"channels": {"-1": {"profile": profile}}}):
+            pass
+
+
+async def test_a_channel_is_routed_to_a_named_profile(idle_bot, telegram):
+    chat = telegram.group(1)
+    bot = await idle_bot.start(telegram={"channels": {chat: {"profile": "team"}}})
+    assert "profile: team" in await bot.ask(OWNER, "/whoami", chat=chat, mention=True)

@@ -1,0 +1,107 @@
+"""Exporting, importing, copying, merging and erasing profiles."""
+
+import io
+import json
+import stat
+import zipfile
+
+import pytest
+
+from profiles import archive, folders
+from profiles.files import write_text
+from profiles.home import Home
+from tests.bot import ALICE, BOB, household_in
+from tests.commands import hermes
+
+
+def everything_in(home):
+    files = (path for path in home.root.rglob("*") if path.is_file() and "-shm" not in path.name)
+    return b"".join(path.read_bytes() for path in files)
+
+
+async def test_forgetting_leaves_no_byte_and_spares_others(bot, telegram):
+    await bot.use(ALICE, "write_file", path="a.txt", content="canary-alice")
+    await bot.ask(ALICE, "canary-alice")
+    await bot.ask(BOB, "canary-bob")
+    await bot.ask(ALICE, "/forget")
+    (confirm,) = list(telegram.shown.values())[-1].buttons.values()
+    assert "is erased" in await bot.ask(ALICE, confirm)
+    assert "Nothing was erased" in await bot.ask(ALICE, confirm)
+    left = everything_in(bot.home)
+    assert b"canary-alice" not in left
+    assert b"canary-bob" in left
+
+
+async def test_an_export_moves_to_a_home_that_shares_nothing(bot, telegram, tmp_path, monkeypatch):
+    name = f"telegram-{telegram.user(ALICE)}"
+    await bot.ask(BOB, "canary-bob")
+    await bot.ask(ALICE, "my topic")
+    root = bot.home.profiles / name
+    for path in ("workspace/a.txt", "tmp/scratch", "cron/jobs.json"):
+        write_text(root / path, '{"jobs": []}')
+    (root / "workspace/link").symlink_to(bot.home.config)
+    (root / "workspace/up").symlink_to(bot.home.root)
+    await bot.ask(ALICE, "/export")
+    (data,) = list(telegram.shown.values())[-1].files.values()
+    packed = set(zipfile.ZipFile(io.BytesIO(data)).namelist())
+    assert packed == {"profile.json", "files/workspace/a.txt", "files/cron/jobs.json"}
+    with pytest.raises(archive.TooLarge, match="hermes profile export"):
+        await archive.export(bot.household, name, io.BytesIO(), limit=100)
+    assert (await hermes("profile", "clone", name, "team")).code == 0
+    assert [p.name for p in (bot.home.profiles / "team").glob("*/*")] == ["a.txt"]
+    assert (await hermes("profile", "export", name, tmp_path / "a.zip")).code == 0
+
+    other = Home(tmp_path / "other")
+    monkeypatch.setenv("HERMES_HOME", str(other.root))
+    assert "Nobody" in (await hermes("people")).out
+    assert name not in (await hermes("profile", "list")).out
+    assert "jobs do not run" in (await hermes("profile", "import", tmp_path / "a.zip")).out
+    assert "exists" in (await hermes("profile", "import", tmp_path / "a.zip")).err
+    assert (await hermes("profile", "import", tmp_path / "a.zip", "again")).code == 0
+    assert (await hermes("profile", "delete", name, "--yes")).code == 0
+    assert json.loads((await hermes("profile", "show", "again", "--json")).out)["sessions"] == 1
+    async with household_in(other) as household:
+        assert "my topic" in await household.db.value("SELECT body FROM messages ORDER BY id")
+    assert b"canary-bob" not in everything_in(other)
+    assert (root / "workspace/a.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "tables", "why"),
+    [
+        ("files/../../out", 0, {}, "unsafe"),
+        ("files/link", stat.S_IFLNK, {}, "unsafe"),
+        ("files/a", 0, {"messages": [{"id": 1, "run": "r", "session": 7}]}, "damaged"),
+    ],
+)
+async def test_a_bad_archive_leaves_nothing(home, tmp_path, name, mode, tables, why):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as made:
+        made.writestr("profile.json", json.dumps({"format": 1, "name": "new", "tables": tables}))
+        entry = zipfile.ZipInfo(name)
+        entry.external_attr = mode << 16
+        made.writestr(entry, "text")
+    assert why in (await hermes("profile", "import", tmp_path / "a.zip")).err
+    assert not list(home.profiles.glob("*"))
+
+
+async def test_a_profile_at_work_is_not_deleted(home):
+    await hermes("profile", "create", "team")
+    async with household_in(home) as household:
+        await household.db.execute("INSERT INTO journal VALUES ('run', 0, 'team', '{}', NULL)")
+    assert "at work" in (await hermes("profile", "delete", "team", "--yes")).err
+    assert (home.profiles / "team").exists()
+
+
+def test_a_merge_that_is_repeated_doubles_nothing(tmp_path):
+    def fill(name):
+        write_text(tmp_path / name / "memories/MEMORY.md", f"fact {name}\n")
+        job = {"id": "1", "prompt": name, "creator": name}
+        write_text(tmp_path / name / "cron/jobs.json", json.dumps({"jobs": [job]}))
+
+    fill("a")
+    for _ in range(2):  # as after a crash between writing the one and removing the other
+        fill("b")
+        folders.merge(tmp_path / "b", tmp_path / "a")
+    assert (tmp_path / "a/memories/MEMORY.md").read_text() == "fact a\nfact b\n"
+    jobs = json.loads((tmp_path / "a/cron/jobs.json").read_text())["jobs"]
+    assert [(job["id"], job["creator"]) for job in jobs] == [("1", "a"), ("1-b", "a")]
