@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from hermes.app import run_gateway
+from hermes.serving import running
+from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.files import write_text
 from profiles.settings.schema import Settings
@@ -139,7 +140,8 @@ async def test_grants_bind_members_and_groups(idle_bot, telegram):
 async def test_a_misspelt_grant_stops_the_start(home, model):
     settings = Settings.model_validate(settings_for(model, grants={"withheld_tools": "termnal"}))
     with pytest.raises(HermesError, match="Did you mean terminal"):
-        await run_gateway(home, settings, asyncio.Event())
+        async with running(home, settings, Clock()):
+            await asyncio.Event().wait()
 
 
 @pytest.mark.parametrize("profile", ["default", "telegram-77", "slack-u1-2"])
