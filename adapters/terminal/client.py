@@ -1,16 +1,19 @@
-"""A terminal's side of the conversation, apart from how it is drawn."""
+"""A client's side of the conversation, apart from how it is drawn."""
 
 import asyncio
 import base64
 import re
 import tempfile
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from profiles.content import Button, File
 from profiles.errors import HermesError
 from profiles.wire import Json, Wire
+
+MAX_ATTACHED_BYTES = 20 * 2**20  # in one message
 
 # A model's text must not be able to drive the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -18,9 +21,28 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
+    """A message from the outbox. It comes again unless it is confirmed."""
+
+    key: str
     text: str
     purpose: str
     reply_to: str
+    buttons: tuple[Button, ...]
+    file: File | None
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    text: str  # all of it so far; empty when the preview is taken away
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """What another client has said in this conversation."""
+
+    id: str
+    text: str
+    files: tuple[str, ...]
 
 
 class Client:
@@ -28,23 +50,42 @@ class Client:
         self._wire, self.commands = wire, commands
         self.on_preview: Callable[[str], None] = lambda _: None
 
-    def say(self, text: str, *, steers: bool) -> str:
+    def say(self, text: str, *, steers: bool, files: Sequence[File] = ()) -> str:
         """Return the id that the answer will reply to."""
+        if sum(len(file.data) for file in files) > MAX_ATTACHED_BYTES:
+            raise HermesError(
+                f"A message can carry {MAX_ATTACHED_BYTES // 2**20} MB of files. "
+                "Put larger ones in the profile's workspace."
+            )
         message_id = uuid.uuid4().hex
-        self._wire.send(id=message_id, text=text, steers=steers)
+        encoded = [(file.name, base64.b64encode(file.data).decode()) for file in files]
+        self._wire.send(id=message_id, text=text, steers=steers, files=encoded)
         return message_id
 
+    async def next(self) -> Arrival | Preview | Said:
+        line = await self._wire.receive()
+        if line is None:
+            raise HermesError(
+                "The gateway has stopped. Any answer will be here when you come back."
+            )
+        if "preview" in line:
+            return Preview(line["preview"])
+        if "said" in line:
+            return Said(line["id"], line["said"], tuple(line["files"]))
+        return _arrival(line)
+
+    def confirm(self, key: str) -> None:
+        """Say that an arrival has been shown."""
+        self._wire.send(seen=key)
+
     async def receive(self, show: Callable[[Arrival], None]) -> Arrival:
-        """Show the next message, and only then confirm it."""
-        while line := await self._wire.receive():
-            if "preview" in line:
-                self.on_preview(_CONTROLS.sub("", line["preview"]))
-                continue
-            text = _CONTROLS.sub("", await _text_of(line))
-            show(arrival := Arrival(text, line["purpose"], line["reply_to"]))
-            self._wire.send(seen=line["key"])
-            return arrival
-        raise HermesError("The gateway has stopped. Any answer will be here when you come back.")
+        """Show the next message as text that is fit for a terminal, and only then confirm it."""
+        while not isinstance(event := await self.next(), Arrival):
+            if isinstance(event, Preview):
+                self.on_preview(_CONTROLS.sub("", event.text))
+        show(arrival := replace(event, text=_CONTROLS.sub("", await _text_of(event))))
+        self.confirm(arrival.key)
+        return arrival
 
 
 async def join(wire: Wire) -> Client:
@@ -53,14 +94,20 @@ async def join(wire: Wire) -> Client:
     return Client(wire, greeting["commands"])
 
 
-async def _text_of(line: Json) -> str:
-    if line["file"]:
-        return f"Saved a file: `{await asyncio.to_thread(_save, *line['file'])}`"
-    typed = [f"- {label}: `{command}`" for label, command in line["buttons"] if label != command]
-    return "\n\n".join(filter(None, (line["text"], "\n".join(typed))))
+def _arrival(line: Json) -> Arrival:
+    buttons = tuple(Button(*button) for button in line["buttons"])
+    file = File(line["file"][0], base64.b64decode(line["file"][1])) if line["file"] else None
+    return Arrival(line["key"], line["text"], line["purpose"], line["reply_to"], buttons, file)
 
 
-def _save(name: str, encoded: str) -> Path:
-    path = Path(tempfile.mkdtemp(prefix="hermes-")) / Path(name).name
-    path.write_bytes(base64.b64decode(encoded))
+async def _text_of(arrival: Arrival) -> str:
+    if arrival.file:
+        return f"Saved a file: `{await asyncio.to_thread(_save, arrival.file)}`"
+    typed = [f"- {b.label}: `{b.command}`" for b in arrival.buttons if b.label != b.command]
+    return "\n\n".join(filter(None, (arrival.text, "\n".join(typed))))
+
+
+def _save(file: File) -> Path:
+    path = Path(tempfile.mkdtemp(prefix="hermes-")) / Path(file.name).name
+    path.write_bytes(file.data)
     return path
