@@ -14,6 +14,7 @@ import aiosqlite
 
 from profiles.errors import HermesError
 from profiles.store.signals import Signals
+from profiles.store.words import search_tokens
 
 BUSY_SECONDS = 10
 MAX_UNSENT = 100
@@ -148,6 +149,7 @@ async def _connection(path: Path) -> AsyncIterator[aiosqlite.Connection]:
                 aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
             )
             connection.row_factory = sqlite3.Row
+            await connection.create_function("search_tokens", 2, search_tokens, deterministic=True)
             await _use_wal(connection)
             await connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
