@@ -1,0 +1,141 @@
+"""One profile's MEMORY.md and USER.md, which a person may be editing at any time."""
+
+import asyncio
+import codecs
+import contextlib
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from agent.recall.memory_file import Entry, edited, parse
+from profiles.errors import HermesError
+from profiles.files import decode, make_folder, write_text
+from profiles.profile import Profile
+
+FILES = {"user": "USER.md", "memory": "MEMORY.md"}
+LOCK_SECONDS = 10
+_FILLER = frozenset(("the", "an", "user", "user's", "also", "really"))
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Names entries by their text, so that it still applies after other lines have moved."""
+
+    target: str
+    topic: str = ""
+    old: str = ""  # Markdown; empty for an addition
+    new: str = ""  # empty for a removal
+
+    def inverse(self) -> "Change":
+        return Change(self.target, self.topic, self.new, self.old)
+
+    def entry(self, markdown: str) -> Entry:
+        return Entry(self.target, self.topic, markdown)
+
+
+class Memory:
+    def __init__(self, profile: Profile) -> None:
+        self._folder = profile.root / "memories"
+
+    async def entries(self) -> list[Entry]:
+        return await asyncio.to_thread(
+            lambda: [entry for target in FILES for entry in parse(target, self._read(target))]
+        )
+
+    async def apply(self, changes: Sequence[Change]) -> bool:
+        """False if an entry to be changed is no longer there. Applying twice changes no more."""
+        return await asyncio.to_thread(self._apply, changes)
+
+    def _apply(self, changes: Sequence[Change]) -> bool:
+        complete = True
+        with self._locked():
+            read = {change.target: self._read(change.target) for change in changes}
+            texts = dict(read)
+            for change in changes:
+                text, entries = texts[change.target], parse(change.target, texts[change.target])
+                present = {e.markdown: e for e in entries if e.topic == change.topic}
+                old = present.get(change.old)
+                if change.old and not old:
+                    complete = False
+                elif change.old != change.new:
+                    is_new = change.new and change.new not in present
+                    new = change.entry(change.new) if is_new else None
+                    texts[change.target] = edited(text, old, new) if old or new else text
+            for target, text in texts.items():
+                if text != read[target]:
+                    write_text(self._folder / FILES[target], text)
+        return complete
+
+    def _read(self, target: str) -> str:
+        """With its own line endings and BOM, which a write keeps."""
+        name = f"memories/{FILES[target]}"
+        try:
+            data = (self._folder / FILES[target]).read_bytes()
+            text = decode(data)
+        except FileNotFoundError:
+            return ""
+        except UnicodeDecodeError:
+            text = "\0"
+        except OSError as error:
+            raise HermesError(f"Cannot read {name}: {error.strerror}. Check the file.") from error
+        if "\0" in text:
+            raise HermesError(f"{name} is not text. Save it as UTF-8.")
+        return "\ufeff" * data.startswith(codecs.BOM_UTF8) + text
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        # On the folder, since a write replaces the file.
+        try:
+            folder = os.open(make_folder(self._folder), os.O_RDONLY)
+            try:
+                _lock(folder)
+                yield
+            finally:
+                os.close(folder)
+        except OSError as error:
+            raise HermesError(
+                f"Cannot write the memory: {error.strerror}. Check disk space and permissions."
+            ) from error
+
+
+def _lock(descriptor: int) -> None:
+    for _ in range(LOCK_SECONDS * 100):
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.01)
+    raise HermesError("Another process is holding the memory files. Try again.")
+
+
+def handle(entry: Entry) -> str:
+    """A short name that depends on what the entry says, and not on where it is."""
+    return hashlib.sha256(f"{entry.target}\n{entry.line}".encode()).hexdigest()[:8]
+
+
+def removal(entry: Entry) -> Change:
+    return Change(entry.target, entry.topic, entry.markdown)
+
+
+def replacement(entry: Entry, fact: str) -> Change:
+    fact = " ".join(fact.split()).removeprefix("- ")
+    fact = fact.removeprefix(f"{entry.topic}: ") if entry.topic else fact
+    return Change(entry.target, entry.topic, entry.markdown, f"- {fact}")
+
+
+def addition(entries: Sequence[Entry], target: str, fact: str) -> Change | None:
+    """None if an entry says it already. A fact that continues an entry takes its place."""
+    gist = _gist(fact)
+    known = [(_gist(entry.line), entry) for entry in entries]
+    if any(other == gist or other.startswith(f"{gist} and ") for other, _ in known):
+        return None
+    shorter = (entry for other, entry in known if gist.startswith(f"{other} and "))
+    return replacement(next(shorter, Entry(target, "", "")), fact)
+
+
+def _gist(fact: str) -> str:
+    """Only case, punctuation and filler go: any other word may be a name, number or negation."""
+    words = (word.rstrip(".,;:!。、！").strip('"') for word in fact.replace("’", "'").split())
+    kept = (w for w in words if w not in ("", "-", "a") and w.lower() not in _FILLER)
+    return " ".join(w if any(map(str.isdigit, w)) else w.casefold() for w in kept)

@@ -1,0 +1,86 @@
+"""The agent's writes to memory. One that someone else's text may have prompted is shown."""
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+
+from agent.recall.memory import Change, Memory, addition
+from agent.turn import Turn
+from profiles.content import Button
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.profile import Profile
+from profiles.store.database import Transaction
+from profiles.store.outbox import DAY, Letter, privately
+
+UNDO_SECONDS = 30 * DAY
+
+
+@dataclass(frozen=True)
+class MemoryWrites:
+    household: Household
+
+    async def write(self, turn: Turn, changes: Sequence[Change]) -> None:
+        redact = self.household.redact
+        changes = [replace(change, new=redact(change.new)) for change in changes]
+        if turn.untrusted:  # first, so that no crash leaves a write that nobody was told of
+            await self._announce(turn, [replace(c, old=redact(c.old)) for c in changes])
+        if not await Memory(turn.profile).apply(changes):
+            raise HermesError("That entry has just been changed by someone else. Try again.")
+
+    async def keep(self, turn: Turn, facts: Sequence[str]) -> None:
+        """Save the facts that neither file has yet."""
+        entries, changes = await Memory(turn.profile).entries(), []
+        for fact in filter(str.strip, facts):
+            if change := addition(entries, "memory", self.household.redact(fact)):
+                changes.append(change)
+                entries = [entry for entry in entries if entry.markdown != change.old]
+                entries.append(change.entry(change.new))
+        if changes:
+            await self.write(turn, changes)
+
+    async def undo(self, profile: Profile, token: str) -> bool:
+        """False if some of it has changed again since. Call `spend` with the reply."""
+        stored = await self.household.db.value(
+            "SELECT changes FROM memory_undos WHERE profile = $1 AND token = $2 AND at > $3",
+            *(profile.name, token, self.household.clock.now() - UNDO_SECONDS),
+        )
+        if stored is None:
+            raise HermesError("There is no such change to undo. See /memory.")
+        changes = [Change(*fields).inverse() for fields in reversed(json.loads(stored))]
+        return await Memory(profile).apply(changes)
+
+    async def spend(self, tx: Transaction, profile: Profile, token: str) -> None:
+        await tx.execute(
+            "DELETE FROM memory_undos WHERE profile = $1 AND token = $2", profile.name, token
+        )
+
+    async def _announce(self, turn: Turn, changes: Sequence[Change]) -> None:
+        who, token, now = turn.identity, secrets.token_hex(6), self.household.clock.now()
+        lines = ["I changed my memory with outside text in view. Undo it if you do not want it."]
+        for change in changes:
+            sides = (("Forgot", change.old), ("Saved", change.new))
+            lines += [f"{verb}: {verbatim(change.entry(t).line)}" for verb, t in sides if t]
+        letter = Letter(
+            text="\n\n".join(lines),
+            buttons=[Button("Undo", f"/memory undo {token}")],
+            profile=who.profile,
+        )
+        # The button works only in a chat of this profile, which for a group is the group.
+        aside = turn.kind != "chat" and who.profile == who.person
+        async with self.household.db.transaction() as tx:
+            await tx.execute("DELETE FROM memory_undos WHERE at <= $1", now - UNDO_SECONDS)
+            await tx.execute(
+                "INSERT INTO memory_undos (profile, token, changes, at) VALUES ($1, $2, $3, $4)",
+                *(who.profile, token, json.dumps([astuple(change) for change in changes]), now),
+            )
+            address = privately(who.person) if aside else who.address
+            await self.household.outbox.add(tx, address, letter)
+
+
+def verbatim(line: str) -> str:
+    """As a Markdown code span, in which nothing can hide behind a link or a comment."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}"

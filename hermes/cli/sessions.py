@@ -1,0 +1,71 @@
+"""`hermes sessions`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import App, Parameter, validators
+
+from agent.messages import dump_message
+from agent.recall.history import History
+from agent.recall.search import Search
+from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.profiles import check_name
+
+app = App(name="sessions")
+Number = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=2**63))]
+
+
+@app.default
+@app.command(name="list")
+async def show(
+    *, profile: ProfileName = OWNERS_PROFILE, limit: Number = 50, as_json: AsJson = False
+) -> None:
+    """List a profile's conversations, the latest first."""
+    async with opened_home() as household:
+        sessions = await History(household.db, await _open(household, profile)).sessions(limit)
+    rows = [{"lineage_id": s.id, "updated_at": s.updated_at, "title": s.title} for s in sessions]
+    print_rows(rows, as_json, ["lineage_id", "updated_at", "title"], "There are no conversations.")
+
+
+@app.command
+async def search(
+    *words: str, profile: ProfileName = OWNERS_PROFILE, limit: Number = 20, as_json: AsJson = False
+) -> None:
+    """Search what was said. Put -- before a word that begins with a hyphen."""
+    if not words:
+        raise HermesError("Say what to look for, such as `hermes sessions search dentist`.")
+    async with opened_home() as household:
+        finder = Search(household.db, await _open(household, profile))
+        rows = [asdict(said) for said in await finder.find(" ".join(words), limit)]
+    for row in rows:
+        row["said_at"], row["snippet"] = row.pop("at"), row.pop("text")
+    print_rows(rows, as_json, ["lineage_id", "said_at", "speaker", "snippet"], "Nothing was found.")
+
+
+@app.command
+async def export(
+    lineage_id: Number, /, *, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
+) -> None:
+    """Print a conversation as Markdown, or with its tool calls and results as JSON."""
+    async with opened_home() as household:
+        opened = await _open(household, profile)
+        transcript = await Search(household.db, opened).transcript(lineage_id)
+        messages = await History(household.db, opened).messages(lineage_id)
+    if not transcript:
+        raise HermesError(f"{profile} has no conversation {lineage_id}. See `hermes sessions`.")
+    if as_json:
+        print(json.dumps([json.loads(dump_message(message)) for message in messages], indent=2))
+        return
+    text = "\n\n".join(f"## {s.speaker}, {s.when(opened.zone)}\n\n{s.text}" for s in transcript)
+    # People's text must not drive the terminal.
+    print(text.translate(dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])))
+
+
+async def _open(household: Household, name: str) -> Profile:
+    if name != OWNERS_PROFILE and not (household.home.profiles / check_name(name)).is_dir():
+        raise HermesError(f"There is no profile {name}. See `hermes profile list`.")
+    return await household.profiles.open(name)
