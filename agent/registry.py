@@ -4,11 +4,9 @@ import difflib
 import json
 from typing import Any
 
-from pydantic import ValidationError
-
 from agent.messages import ToolCall
 from agent.model import ToolSchema
-from agent.tool import Invocation, Tool, ToolContext
+from agent.tool import BadArguments, Invocation, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
 from profiles.identity import Role
@@ -34,9 +32,15 @@ class ToolRegistry:
 
     def add(self, *tools: Tool[Any]) -> None:
         for tool in tools:
-            if tool.name in self._tools:
+            if tool.name in self._tools or tool.name == USE_TOOL.name:
                 raise HermesError(f"Two tools are named {tool.name}. Rename one of them.")
             self._tools[tool.name] = tool
+
+    def remove(self, *names: str) -> None:
+        """A call that has already been prepared still runs."""
+        for name in names:
+            self._tools.pop(name, None)
+            self._schemas.pop(name, None)
 
     @property
     def names(self) -> list[str]:
@@ -73,14 +77,14 @@ class ToolRegistry:
             nearest = difflib.get_close_matches(name, granted, n=1)
             hint = f" Did you mean {nearest[0]}?" if nearest else ""
             raise HermesError(f"There is no tool named {name} here.{hint}")
+        # Models often send null for an argument that they mean to leave out.
+        required = self.schema(name).parameters.get("required") or ()
+        given = {key: each for key, each in values.items() if each is not None or key in required}
         try:
-            # Models often send null for an argument that they mean to leave out.
-            given = {key: value for key, value in values.items() if value is not None}
-            arguments = tool.arguments.model_validate(given)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            arguments = tool.validate(given)
+        except BadArguments as faults:
             expected = json.dumps(self.schema(name).parameters)
-            raise HermesError(f"Bad arguments ({'; '.join(faults)}). Expected {expected}") from None
+            raise HermesError(f"Bad arguments ({faults}). Expected {expected}") from None
         context = ToolContext(turn)
         call = ToolCall(call.id, name, json.dumps(given, ensure_ascii=False))
         return Invocation(call, tool, arguments, tool.action_of(arguments, context), context)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
+from agent import json_schema
 from agent.messages import ToolCall
 from agent.model import ToolSchema
 from agent.turn import Turn
+from profiles.errors import HermesError
 from profiles.identity import Identity, Role
 from profiles.profile import Profile
 
@@ -22,6 +24,16 @@ class Arguments(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
     )
+
+
+class RawArguments(Arguments):
+    """Those of a tool that has `parameters`. `model_dump()` gives them as the model sent them."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class BadArguments(HermesError):
+    """Lists the faults."""
 
 
 class Effect(StrEnum):
@@ -68,14 +80,28 @@ class Tool(Generic[A]):
     name: str
     description: str
     arguments: type[A]
+    parameters: Mapping[str, Any] | None = None  # a JSON schema, which goes with RawArguments
     handler: Callable[[A, ToolContext], Awaitable[str | Output]]
     action: Action | Callable[[A, ToolContext], Action]
     role: Role = Role.MEMBER
     rare: bool = False  # left out of requests, and found on demand
 
     def schema(self) -> ToolSchema:
+        if self.parameters is not None:
+            # Some providers refuse a schema that leaves these out.
+            whole = {"type": "object", "properties": {}, **self.parameters}
+            return ToolSchema(self.name, self.description, whole)
         parameters = self.arguments.model_json_schema()
         return ToolSchema(self.name, self.description, _lean(parameters, parameters.get("$defs")))
+
+    def validate(self, values: dict[str, Any]) -> A:
+        if self.parameters is not None and (found := json_schema.faults(self.parameters, values)):
+            raise BadArguments("; ".join(found))
+        try:
+            return self.arguments.model_validate(values)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise BadArguments("; ".join(faults)) from None
 
     def action_of(self, arguments: A, context: ToolContext) -> Action:
         return self.action if isinstance(self.action, Action) else self.action(arguments, context)

@@ -1,0 +1,28 @@
+"""Checking arguments against a JSON schema that someone else wrote."""
+
+import itertools
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+MAX_FAULTS = 5
+
+log = logging.getLogger(__name__)
+
+
+def faults(schema: Mapping[str, Any], values: dict[str, Any]) -> list[str]:
+    """What is wrong with `values`. Nothing, if the schema is too broken to tell."""
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    try:
+        dialect = validators.validator_for(schema, default=Draft202012Validator)
+        # With a registry of its own, it never fetches the address in a $ref.
+        errors = dialect(schema, registry=Registry()).iter_errors(values)
+        return [
+            f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message[:200]}"
+            for error in itertools.islice(errors, MAX_FAULTS)
+        ]
+    except Exception as error:  # noqa: BLE001 - a tool's schema can be wrong in any way
+        log.warning("A tool's schema is not valid, so its arguments go unchecked: %s", error)
+        return []
