@@ -1,0 +1,106 @@
+"""Schedules as people write them."""
+
+import itertools
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cron.phrases import ZoneNeeded, first_run, parse_schedule
+from profiles.errors import HermesError
+
+WEDNESDAY = "2027-01-06T12:00+01:00"
+
+
+def runs(text, start=WEDNESDAY, count=2):
+    now = datetime.fromisoformat(start).timestamp()
+    schedule = parse_schedule(text, "Europe/Paris", now)
+    first_run(schedule, now)
+    times = itertools.islice(schedule.upcoming(now), count)
+    return ", ".join(f"{schedule.local(due):%m-%d %H:%M}" for due in times)
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ("0 9 * * 0|0 9 * * 7|0 9 * * sun|Sundays at 9", "01-10 09:00, 01-17 09:00"),
+        ("0 9 13 * fri", "01-08 09:00, 01-13 09:00"),
+        ("@daily|every day at midnight", "01-07 00:00, 01-08 00:00"),
+        ("every 2h|every 2 hours|every 120 min", "01-06 14:00, 01-06 16:00"),
+        ("in 20 minutes|20m", "01-06 12:20"),
+        ("1h30m|in 1 hour and 30 minutes|in 1.5 hours", "01-06 13:30"),
+        ("tomorrow 9am|Tomorrow at 9 a.m.|9am tomorrow|at 9am|jan 7 9am", "01-07 09:00"),
+        ("2027-01-07T09:00|2027-01-07T08:00Z|2027-01-07 9am|7 January at 09:00", "01-07 09:00"),
+        ("tonight at 8pm|this evening at 8|today 20:00", "01-06 20:00"),
+        ("every monday 9am|0 9 * * MON", "01-11 09:00, 01-18 09:00"),
+        ("next wednesday 9am", "01-13 09:00"),
+        ("every mon and thu at 5:30pm", "01-07 17:30, 01-11 17:30"),
+        ("daily at 9am and 5pm", "01-06 17:00, 01-07 09:00"),
+        ("every morning at 6", "01-07 06:00, 01-08 06:00"),
+        ("monthly on the 1st at 9am", "02-01 09:00, 03-01 09:00"),
+    ],
+)
+def test_phrases(texts, expected):
+    assert {text: runs(text) for text in texts.split("|")} == dict.fromkeys(
+        texts.split("|"), expected
+    )
+
+
+def test_weekdays_are_monday_to_friday():
+    for text in ("0 8 * * 1-5", "weekdays at 08:00", "every weekday at 8", "mon-fri 8am"):
+        assert runs(text, count=3) == "01-07 08:00, 01-08 08:00, 01-11 08:00"
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "expected"),
+    [
+        ("0 7 * * *", "2027-03-27T00:00+01:00", "03-27 07:00, 03-28 07:00"),
+        ("0 7 * * *", "2027-10-30T00:00+02:00", "10-30 07:00, 10-31 07:00"),
+        ("30 2 * * *", "2027-03-28T00:00+01:00", "03-28 03:00, 03-29 02:30"),
+        ("30 2 * * *", "2027-10-31T00:00+02:00", "10-31 02:30, 11-01 02:30"),
+        ("30 2 * * *", "2027-10-31T02:10+01:00", "11-01 02:30, 11-02 02:30"),
+        ("0 0 * * *", "2027-03-27T12:00+01:00", "03-28 00:00, 03-29 00:00"),
+    ],
+)
+def test_clock_changes(text, start, expected):
+    assert runs(text, start) == expected
+
+
+@pytest.mark.parametrize(
+    ("texts", "reply"),
+    [
+        ("at 8|tomorrow at 5|daily at 5:30", r"am or .*pm\?"),
+        ("monday 9am", "Once or every week"),
+        ("every monday|tomorrow|every day|2027-03-01", "At what time"),
+        ("03/04 9am", "Which is the month"),
+        ("0 0 30 2 *|2020-01-01T00:00|today 9am|61 * * * *|in 0m", "never fires"),
+        ("0 0 9 * * *", "Write five"),
+        ("every 5s", "once a minute"),
+        ("|soon|@reboot|every other monday 9am|every 2 days at 9am|daily 25:00", "not a schedule"),
+    ],
+)
+def test_what_is_unclear_or_impossible_is_not_guessed(texts, reply):
+    for text in texts.split("|"):
+        with pytest.raises(HermesError, match=reply):
+            runs(text)
+
+
+def test_only_times_of_day_need_a_zone():
+    for text in ("in 5m", "every 2h", "*/5 * * * *", "2030-01-01T09:00+01:00"):
+        assert parse_schedule(text, None, 0).after(0)
+    for text in ("@daily", "tomorrow 9am", "2030-01-01T09:00"):
+        with pytest.raises(ZoneNeeded):
+            parse_schedule(text, None, 0)
+
+
+PIECES = "every in at next mon - day month march 0 9 31st 9am 5:30 * */5 L 1h and tonight ,"
+
+
+@given(st.lists(st.sampled_from(PIECES.split(" ")) | st.text(max_size=3), max_size=6))
+def test_any_text_is_a_schedule_or_gets_a_clear_error(words):
+    try:
+        answer = runs(" ".join(words))
+    except HermesError as error:
+        answer = str(error)
+    assert answer
