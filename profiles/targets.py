@@ -1,11 +1,17 @@
 """Where reports go: delivery targets, and the home channels that are their default."""
 
+import re
+from collections.abc import Sequence
+
 from profiles.errors import HermesError
 from profiles.household import Household
-from profiles.identity import Address
+from profiles.identity import Address, Identity
 from profiles.people import TERMINAL
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Transaction
+
+HERE = ("origin", "here")
+_CHAT_ID = re.compile(r"-?\d+|[A-Z][A-Z0-9]*\d[A-Z0-9]*|[CDGU][A-Z]{8,}|@\w+")
 
 
 async def set_home_channel(tx: Transaction, person: str, address: Address) -> None:
@@ -46,3 +52,61 @@ async def resolve_target(household: Household, person: str, target: str) -> Addr
         f"There is no home channel on {platform}. Send /sethome in a chat there, "
         f"or name the chat as {platform}:CHAT."
     )
+
+
+async def reachable_targets(
+    household: Household, identity: Identity, targets: Sequence[str]
+) -> list[Address]:
+    """Also takes `origin`, `home` and names such as `#eng`, and refuses what is out of reach."""
+    addresses: list[Address] = []
+    for target in map(str.strip, targets):
+        for address in await _addresses(household, identity, target):
+            if not await household.people.may_reach(identity, address):
+                raise HermesError(
+                    f"You can deliver only to chats in which I have seen you, and {address} is "
+                    "not one. Write to me there first."
+                )
+            addresses.append(address)
+    return list(dict.fromkeys(addresses))
+
+
+async def _addresses(household: Household, identity: Identity, target: str) -> list[Address]:
+    if target.lower() in HERE:
+        return [identity.address]
+    if target.lower() == "home":
+        if homes := await home_channels(household, identity.person):
+            return list(homes.values())
+        raise HermesError(
+            "There is no home channel to deliver to. Name a target as platform:chat, "
+            "or send /sethome in a chat."
+        )
+    platform, colon, rest = (piece.strip() for piece in target.partition(":"))
+    platform = platform.lower()
+    if platform not in (*household.settings.platforms, TERMINAL):
+        return [await _by_title(household, identity, target, None)]
+    if colon and platform != TERMINAL and not _CHAT_ID.fullmatch(rest.partition(":")[0].strip()):
+        return [await _by_title(household, identity, rest, platform)]
+    return [await resolve_target(household, identity.person, target)]
+
+
+async def _by_title(
+    household: Household, identity: Identity, title: str, platform: str | None
+) -> Address:
+    rows = await household.db.all(
+        "SELECT * FROM chats WHERE NOT private AND platform = COALESCE($1, platform)", platform
+    )
+    named = (
+        Address(row["platform"], row["chat"])
+        for row in rows
+        if row["title"] and row["title"].lstrip("#").casefold() == title.lstrip("#").casefold()
+    )
+    # A chat out of reach gets the same answer as none, so that its name is not given away.
+    found = [each for each in named if await household.people.may_reach(identity, each)]
+    if len(found) > 1:
+        raise HermesError(f"Which {title}: {' or '.join(map(str, found))}?")
+    if not found:
+        raise HermesError(
+            f"{title!r} is not a target: I have seen you in no chat of that name. "
+            "Write to me there first, or give it as platform:chat."
+        )
+    return found[0]
