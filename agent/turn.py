@@ -86,6 +86,7 @@ class Turn:
     profile: Profile
     started_at: float
     iterations: IterationBudget
+    job: str | None = None  # the id, within the profile, of the scheduled job that this runs
     session: int | None = None  # None starts from nothing and leaves no history
     instructions: str = ""  # what the surface adds to the prompt
     model: str | None = None  # in place of the profile's

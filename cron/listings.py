@@ -1,0 +1,40 @@
+"""Jobs and their runs, in words for a chat."""
+
+from datetime import datetime
+
+from cron.desk import Desk
+from cron.timetable import Planned
+
+RUNS_SHOWN = 10
+DELIVERY = {"delivered": "delivered", "pending": "not delivered yet", "failed": "undeliverable"}
+
+
+async def list_jobs(desk: Desk, wanted: str = "") -> str:
+    """All of them in brief, or one in full."""
+    if wanted:
+        planned = await desk.find(wanted)
+        fields = planned.job.model_dump(mode="json", exclude_defaults=True)
+        return "\n".join([_line(planned), *(f"- {key}: {value}" for key, value in fields.items())])
+    jobs, problems = await desk.jobs()
+    listing = "\n".join(f"- {_line(planned)}" for planned in jobs) or "There are no jobs."
+    return f"{listing}\n\n{problems}".strip()
+
+
+async def list_runs(desk: Desk, wanted: str) -> str:
+    lines = []
+    for run in await desk.history(wanted, RUNS_SHOWN):
+        due = datetime.fromtimestamp(run["due_at"], desk.profile.zone)
+        facts = (
+            run["state"] + " late" * run["late"],
+            DELIVERY.get(run["delivery"]),
+            " ".join(run["detail"].split())[:200],
+        )
+        lines.append(f"- {due:%Y-%m-%d %H:%M %Z} `{run['job']}`: {', '.join(filter(None, facts))}")
+    return "\n".join(lines) or "There are no runs yet."
+
+
+def _line(planned: Planned) -> str:
+    job, schedule = planned.job, planned.schedule
+    when = f"Next: {schedule.show(planned.next_at)}." if planned.next_at else ""
+    state = when or f"It is {planned.state}. {planned.halted}".strip()
+    return f"{job.label}: {schedule.in_words()}, to {', '.join(job.deliver) or 'home'}. {state}"

@@ -1,0 +1,165 @@
+"""Doing what a job says: its text, its script, or a turn of the agent."""
+
+import asyncio
+import json
+from dataclasses import dataclass, replace
+
+from agent.core import Agent
+from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from agent.recall.skills.library import Skills
+from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
+from agent.toolbox import Toolbox
+from agent.turn import Allowance, Answer, Ending, IterationBudget, Turn
+from cron.runs import Ended, Run
+from cron.timetable import Planned
+from profiles.household import Household
+from profiles.identity import Address, Identity
+from profiles.profile import Profile
+
+SILENT = "[SILENT]"
+NO_OUTPUT = "[No output]"  # what the terminal tool says for a command that printed nothing
+SCRIPT_SECONDS = 600
+WITHOUT_TOOLS = frozenset({"cronjob", "clarify"})
+INSTRUCTIONS = (
+    "This is a scheduled job, and nobody is there to answer questions. Do the task now: it is no "
+    "request to schedule anything. Your final message is the report, and is delivered for you."
+)
+MAY_BE_SILENT = f"If you did the task and there is nothing to report, reply with just {SILENT}."
+MUST_REPORT = "Always write a report, even if nothing has changed."
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A run with its job, and with the rights and targets that the job has now."""
+
+    run: Run
+    planned: Planned
+    identity: Identity
+    targets: list[Address]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Ended
+    text: str = ""  # the report, or else the reason that there is none
+    untrusted: bool = False
+    may_retry: bool = False
+    turn: tuple[Turn, Answer] | None = None  # to conclude together with the run
+
+
+def script_key(run: Run) -> str:
+    return f"{run.key}/script"
+
+
+class Performer:
+    def __init__(self, household: Household, agent: Agent, toolbox: Toolbox) -> None:
+        self._household, self._agent, self._toolbox = household, agent, toolbox
+        self._targets: dict[str, list[Address]] = {}  # of the turns that are running
+
+    async def perform(self, assignment: Assignment) -> Outcome:
+        job = assignment.planned.job
+        if job.text:
+            return Outcome("ran", job.text)
+        profile = await self._household.profiles.open(assignment.run.profile)
+        if not job.script:
+            return await self._ask_agent(assignment, profile, None)
+        result = await self._run_script(assignment, profile)
+        if result.failed:  # not tried again, as nobody knows how far it got
+            return Outcome("failed", f"Its script failed:\n{result.text[-1000:]}")
+        if result.text.strip() in (NO_OUTPUT, SILENT):
+            return _silence(assignment)
+        if job.prompt:
+            return await self._ask_agent(assignment, profile, result)
+        return Outcome("ran", result.text, result.untrusted)
+
+    def sending_files_to_targets(self, execute: Execute) -> Execute:
+        """A tool policy: in a job, `send_file` sends to each target and not to "this chat"."""
+
+        async def policy(invocation: Invocation) -> Output:
+            turn = invocation.context.turn
+            if invocation.tool.name != "send_file" or turn.key not in self._targets:
+                return await execute(invocation)
+
+            async def send_to_all(_arguments: Arguments, _context: ToolContext) -> Output:
+                for address in self._targets[turn.key]:
+                    there = replace(turn, identity=replace(turn.identity, address=address))
+                    output = await call_handler(replace(invocation, context=ToolContext(there)))
+                return output
+
+            tool = replace(invocation.tool, handler=send_to_all)
+            return await execute(replace(invocation, tool=tool))
+
+        return policy
+
+    async def _run_script(self, assignment: Assignment, profile: Profile) -> ToolResult:
+        """As a `terminal` call, so that the guard and the journal treat it like any other."""
+        turn = self._turn(script_key(assignment.run), assignment, profile)
+        await self._agent.journal.restore(turn)
+        if not turn.messages:
+            arguments = {"command": assignment.planned.job.script, "timeout": SCRIPT_SECONDS}
+            call = ToolCall("script", "terminal", json.dumps(arguments))
+            turn.messages.append(AssistantMessage("", (call,)))
+        await self._toolbox.run_open_calls(turn)
+        return turn.exchanges()[0][1]
+
+    async def _ask_agent(
+        self, assignment: Assignment, profile: Profile, script: ToolResult | None
+    ) -> Outcome:
+        job = assignment.planned.job
+        turn = replace(
+            self._turn(assignment.run.key, assignment, profile),
+            instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
+            model=job.model,
+            allowance=Allowance(tokens=job.budget) if job.budget else None,
+            spending=assignment.run.spending,
+            only_tools=None if job.tools is None else frozenset(job.tools),
+        )
+        # After a crash or a failure the turn goes on from its journal, and repeats no effect.
+        await self._agent.journal.restore(turn)
+        if not turn.messages:
+            turn.messages += await asyncio.to_thread(_opening, assignment.planned, turn, script)
+        self._targets[turn.key] = assignment.targets
+        try:
+            answer = await self._agent.run(turn)
+        finally:
+            del self._targets[turn.key]
+        if answer.failed:
+            outcome = Outcome("failed", answer.text, may_retry=answer.ending is Ending.FAILED)
+        elif answer.text.strip() == SILENT:
+            outcome = _silence(assignment)
+        elif not answer.text.strip():
+            outcome = Outcome("failed", "The model's report was empty.")
+        else:
+            outcome = Outcome("ran", answer.text, turn.untrusted)
+        return replace(outcome, turn=(turn, answer))
+
+    def _turn(self, key: str, assignment: Assignment, profile: Profile) -> Turn:
+        return Turn(
+            key=key,
+            kind="job",
+            job=assignment.run.job,
+            identity=assignment.identity,
+            profile=profile,
+            started_at=self._household.clock.now(),
+            iterations=IterationBudget(self._household.settings.limits.iterations),
+            without_tools=WITHOUT_TOOLS,
+        )
+
+
+def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[UserMessage]:
+    skills = map(Skills(turn.profile).get, planned.job.skills)
+    messages = [UserMessage(skill.message()) for skill in skills]
+    if planned.report:
+        text = f"[This job's previous report, to compare with]\n{planned.report}"
+        messages.append(UserMessage(text, untrusted=planned.report_untrusted))
+    if script:
+        text = f"[The output of this job's script]\n{script.text}"
+        messages.append(UserMessage(text, untrusted=script.untrusted))
+    shared = not turn.identity.private
+    return [*messages, UserMessage(planned.job.prompt, turn.started_at, untrusted=shared)]
+
+
+def _silence(assignment: Assignment) -> Outcome:
+    if assignment.planned.job.always_report:
+        return Outcome("failed", "It is set to always report, but it stayed silent.")
+    return Outcome("silent")

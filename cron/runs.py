@@ -1,0 +1,174 @@
+"""The ledger of runs: one row for each job and due time."""
+
+import json
+import uuid
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
+
+from agent.turn import Spending
+from cron.timetable import Planned
+from profiles.household import Household
+from profiles.identity import Address
+from profiles.store.database import Database, Queries, Row, Transaction
+from profiles.store.outbox import Letter, privately
+
+RUNS_TOPIC = "job runs"
+GRACE_SECONDS = 120  # a run that begins later than this is late
+BATCH = 200
+
+Ended = Literal["ran", "silent", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Run:
+    key: str
+    profile: str
+    job: str
+    due_at: float
+    manual: bool
+    retries: int
+    retry_at: float
+    crashes: int
+    spending: Spending
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        return cls(
+            *(row["run"], row["profile"], row["job"], row["due_at"], bool(row["manual"])),
+            *(row["retries"], row["retry_at"], row["crashes"]),
+            Spending(**json.loads(row["spending"])),
+        )
+
+
+async def record_due(household: Household) -> None:
+    """Give each job that is due a run, and its next due time, in the same transaction."""
+    db, now = household.db, household.clock.now()
+    due = "SELECT * FROM jobs WHERE next_at <= $1 ORDER BY next_at LIMIT $2"
+    while await db.one(due, now, 1):
+        async with db.transaction() as tx:
+            for row in await tx.all(due, now, BATCH):
+                await _fire(household, tx, Planned.of(row), row["next_at"], now)
+            tx.signal(RUNS_TOPIC)
+
+
+async def _fire(
+    household: Household, tx: Transaction, planned: Planned, due: float, now: float
+) -> None:
+    job, missed = planned.job, now - due > GRACE_SECONDS
+    if missed and job.missed == "skip":
+        following = planned.due_after(now - GRACE_SECONDS)
+        if await add(tx, planned, due, skipped="It was missed.", now=now):
+            text = (
+                f"I skipped {job.label}: it was due {planned.schedule.show(due)}, "
+                "when I was not running."
+            )
+            letter = Letter(text=text, profile=planned.profile)
+            await household.outbox.add(tx, privately(planned.creator), letter)
+    else:
+        # One run may wait behind the one that is going. More would only pile up.
+        if not job.text and await count_open(tx, planned) > 1:
+            await add(tx, planned, due, skipped="An earlier run was still going.", now=now)
+        elif await add(tx, planned, due):
+            planned = replace(planned, fired=planned.fired + 1)
+        following = planned.due_after(now if missed else due)
+    await tx.execute(
+        "UPDATE jobs SET next_at = $3, last_at = $4, fired = $5 WHERE profile = $1 AND job = $2",
+        *(planned.profile, job.id, following, now, planned.fired),
+    )
+
+
+async def add(
+    tx: Transaction,
+    planned: Planned,
+    due: float,
+    *,
+    manual: bool = False,
+    skipped: str = "",
+    now: float | None = None,
+) -> bool:
+    """False if that due time has its row already."""
+    row = await tx.one(
+        """INSERT INTO job_runs (run, profile, job, due_at, manual, reminder, state, detail,
+                                 finished_at)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING run""",
+        *(f"job:{uuid.uuid4().hex}", planned.profile, planned.job.id, due, manual),
+        *(bool(planned.job.text), "skipped" if skipped else "open", skipped, now),
+    )
+    return row is not None
+
+
+async def count_open(db: Queries, planned: Planned) -> int:
+    count: int = await db.value(
+        "SELECT COUNT(*) FROM job_runs WHERE profile = $1 AND job = $2 AND state = 'open'",
+        *(planned.profile, planned.job.id),
+    )
+    return count
+
+
+async def waiting(db: Database, *, reminders: bool, limit: int) -> list[Run]:
+    """Each job's earliest open run, so that no job overlaps itself."""
+    rows = await db.all(
+        """SELECT * FROM job_runs AS r WHERE state = 'open' AND reminder = $1 AND NOT EXISTS (
+               SELECT 1 FROM job_runs WHERE state = 'open' AND profile = r.profile AND job = r.job
+               AND due_at < r.due_at
+           ) LIMIT $2""",
+        *(reminders, limit),
+    )
+    return list(map(Run.of, rows))
+
+
+async def get_open(db: Database, key: str) -> Run | None:
+    row = await db.one("SELECT * FROM job_runs WHERE run = $1 AND state = 'open'", key)
+    return Run.of(row) if row else None
+
+
+async def count_crash(db: Database, run: Run, step: int) -> None:
+    """A crash is counted before it happens, and taken back when it has not."""
+    await db.execute("UPDATE job_runs SET crashes = crashes + $2 WHERE run = $1", run.key, step)
+
+
+async def postpone(db: Database, run: Run, until: float, why: str) -> None:
+    await db.execute(
+        """UPDATE job_runs SET retries = retries + 1, retry_at = $2, crashes = $3, detail = $4,
+           spending = $5 WHERE run = $1""",
+        *(run.key, until, run.crashes, why, json.dumps(asdict(run.spending))),
+    )
+
+
+async def close(
+    tx: Transaction, run: Run, state: Ended, detail: str, late: bool, now: float
+) -> bool:
+    """False if it was not open any more, as when its profile has been erased."""
+    row = await tx.one(
+        """UPDATE job_runs SET state = $2, detail = $3, late = $4, finished_at = $5
+           WHERE run = $1 AND state = 'open' RETURNING run""",
+        *(run.key, state, detail, late, now),
+    )
+    return row is not None
+
+
+async def history(db: Database, profile: str, job: str | None, limit: int) -> list[dict[str, Any]]:
+    """The latest runs first, each with what became of its messages."""
+    rows = await db.all(
+        """SELECT run, job, due_at, finished_at, state, late, manual, retries, detail FROM job_runs
+           WHERE profile = $1 AND job = COALESCE($2, job) ORDER BY due_at DESC LIMIT $3""",
+        *(profile, job, max(limit, 0)),
+    )
+    return [
+        {column: row[column] for column in row.keys()}  # noqa: SIM118 - a row iterates its values
+        | {"late": bool(row["late"]), "manual": bool(row["manual"])}
+        | await _delivery(db, row["run"])
+        for row in rows
+    ]
+
+
+async def _delivery(db: Database, run: str) -> dict[str, Any]:
+    rows = await db.all("SELECT * FROM outbox WHERE run = $1 AND run <> '' ORDER BY id", run)
+    messages = [
+        {"target": str(Address(row["platform"], row["chat"], row["thread"]))}
+        | {column: row[column] for column in ("state", "acknowledgement", "error")}
+        for row in rows
+    ]
+    states = {row["state"] for row in rows}
+    summary = "failed" if "dead" in states else "pending" if states - {"delivered"} else "delivered"
+    return {"delivery": summary if rows else None, "messages": messages}

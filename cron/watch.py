@@ -1,0 +1,114 @@
+"""Noticing what has changed and what is due. Running it is the worker's job."""
+
+import asyncio
+import importlib
+import logging
+import math
+from typing import TYPE_CHECKING
+
+from cron import runs
+from cron.jobs_file import stamps
+from cron.timetable import JOBS_TOPIC, Planned, Timetable
+from profiles.household import Household
+from profiles.store.database import StoreError
+from profiles.store.outbox import DAY
+
+if TYPE_CHECKING:
+    from cron.scheduler import Alarms
+
+# A sweep finds edits made by hand, and what an alarm misses when the machine sleeps or its
+# clock is set.
+SWEEP_SECONDS = 10
+HISTORY_DAYS = 90
+
+log = logging.getLogger(__name__)
+
+
+class Watch:
+    def __init__(self, household: Household) -> None:
+        self._household, self._db, self._clock = household, household.db, household.clock
+        self._timetable = Timetable(household)
+        self._alarms: Alarms | None = None
+        self._wake = asyncio.Event()
+        self._changed, self._reshuffled = asyncio.Event(), asyncio.Event()
+        self._stamps: dict[str, str] | None = None
+        self._swept_at = self._tidied_at = -math.inf
+
+    async def run(self) -> None:
+        listen = self._db.signals.listen
+        self._changed.set()
+        with (
+            listen(JOBS_TOPIC, self._wake),
+            listen(JOBS_TOPIC, self._changed),
+            listen("profiles", self._wake),
+            listen("profiles", self._reshuffled),
+        ):
+            try:
+                while True:
+                    self._wake.clear()
+                    try:
+                        await self._look()
+                    except StoreError as error:
+                        log.error("%s", error)
+                    await self._clock.wait(self._wake, SWEEP_SECONDS)
+            finally:
+                if self._alarms:
+                    self._alarms.close()
+
+    async def _look(self) -> None:
+        now = self._clock.now()
+        if now < self._swept_at - runs.GRACE_SECONDS:
+            await self._turn_back(now)
+        if self._reshuffled.is_set():
+            self._reshuffled.clear()
+            await self._db.execute("UPDATE job_files SET stamp = 'unknown'")
+            self._stamps = None
+        if self._stamps is None or not 0 <= now - self._swept_at < SWEEP_SECONDS / 2:
+            await self._sweep()
+            self._swept_at = now
+        await runs.record_due(self._household)
+        if self._changed.is_set():
+            self._changed.clear()
+            await self._set_alarms()
+        if abs(now - self._tidied_at) > DAY:
+            self._tidied_at = now
+            if self._stamps:
+                old = now - HISTORY_DAYS * DAY
+                await self._db.execute("DELETE FROM job_runs WHERE finished_at < $1", old)
+                await self._turn_back(now)
+
+    async def _sweep(self) -> None:
+        found = await stamps(self._household.home)
+        if found == self._stamps:
+            return
+        rows = await self._db.all("SELECT profile, stamp FROM job_files")
+        known = {row["profile"]: row["stamp"] for row in rows}
+        for profile in sorted({name for name, _ in found.items() ^ known.items()}):
+            try:
+                await self._timetable.load(profile)
+            except StoreError:
+                raise
+            except Exception:  # one profile's trouble must not stop the others' jobs
+                log.exception("Cannot load the jobs of %s", profile)
+                found.pop(profile, None)  # so the next sweep tries again
+        self._stamps = found
+
+    async def _set_alarms(self) -> None:
+        rows = await self._db.all(
+            "SELECT schedule, MIN(next_at) FROM jobs WHERE next_at IS NOT NULL GROUP BY schedule"
+        )
+        if rows and self._alarms is None:
+            scheduler = await asyncio.to_thread(importlib.import_module, "cron.scheduler")
+            self._alarms = scheduler.Alarms(self._wake.set)
+        if self._alarms:
+            await self._alarms.set({row[0]: row[1] for row in rows})
+
+    async def _turn_back(self, now: float) -> None:
+        """Jobs that ran while the clock was ahead must not wait until it gets there again."""
+        async with self._db.transaction() as tx:
+            ahead = "SELECT * FROM jobs WHERE last_at > $1 AND next_at IS NOT NULL"
+            for planned in map(Planned.of, await tx.all(ahead, now)):
+                await tx.execute(
+                    "UPDATE jobs SET next_at = $3 WHERE profile = $1 AND job = $2",
+                    *(planned.profile, planned.job.id, planned.due_after(now)),
+                )

@@ -1,0 +1,24 @@
+"""Scheduled jobs: the tool, the commands, and the services that fire and run them."""
+
+from agent.turn import Turn
+from cron.desk import Desk
+from cron.performer import Performer
+from cron.tool import cronjob_tool
+from cron.watch import Watch
+from cron.worker import Worker
+from gateway.commands.cron import Cron
+from hermes.core import Core
+
+
+async def install(core: Core) -> None:
+    household = core.household
+
+    def desk_for(turn: Turn) -> Desk:
+        models, tools = core.gate.models.names, core.tools.granted(turn)
+        return Desk(household, turn.identity, turn.profile, models, tools)
+
+    core.tools.add(cronjob_tool(desk_for))
+    core.commands.add(*Cron(desk_for).commands())
+    performer = Performer(household, core.agent, core.toolbox)
+    core.toolbox.wrap(performer.sending_files_to_targets)
+    core.services += [Watch(household).run, Worker(household, core.agent, performer).dispatcher.run]
