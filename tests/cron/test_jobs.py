@@ -1,0 +1,244 @@
+"""Jobs from the words that make them to their delivery, on a clock that moves."""
+
+import asyncio
+import json
+from datetime import datetime
+
+import pytest
+
+from tests.bot import ALICE, BOB, OWNER
+from tests.clocks import MovableClock
+from tests.commands import hermes
+from tests.standins.model import Call, Refuse, last_text, tool_results
+from tests.waiting import until
+
+HOUR = 3600
+
+
+@pytest.fixture
+async def bot(idle_bot):
+    idle_bot.clock = MovableClock(datetime.fromisoformat("2037-01-05T07:00Z").timestamp())
+    return await idle_bot.start()
+
+
+def profile_of(bot, user):
+    return "default" if user == OWNER else f"telegram-{bot.chat.user(user)}"
+
+
+def file_of(bot, user):
+    return bot.home.profiles / profile_of(bot, user) / "cron" / "jobs.json"
+
+
+def seen_by(bot, user):
+    return bot.chat.texts(bot.chat.dm(user))
+
+
+async def create(bot, user=ALICE, **job):
+    job = {"name": "news", "schedule": "every 1h"} | job
+    return await bot.use(user, "cronjob", action="create", **job)
+
+
+async def ended(bot, count, after=HOUR):
+    """Let time pass until that many runs have ended, and return their states."""
+    bot.clock.advance(after)
+    query = "SELECT COUNT(*) >= $1 FROM job_runs WHERE state <> 'open'"
+    await bot.hurry(lambda: bot.db.value(query, count), step=1)
+    await bot.settled()
+    return [row[0] for row in await bot.db.all("SELECT state FROM job_runs ORDER BY due_at")]
+
+
+async def told(bot, user, words):
+    return await bot.hurry(lambda: [text for text in seen_by(bot, user) if words in text])
+
+
+async def test_said_once_it_reaches_the_channel_and_its_history(bot, model, telegram):
+    group = {"chat": telegram.group(1), "mention": True}
+    await bot.ask(ALICE, "hello", **group)
+    job = {"schedule": "every weekday at 8", "prompt": "Digest", "deliver": ["#group1"]}
+    assert "Ask the person where" in await create(bot, **job)
+    assert "not a target" in await create(bot, BOB, **job, timezone="UTC")
+    said = await create(bot, **job, timezone="london")
+    assert "Monday through Friday" in said and said.count("08:00 GMT") == 3
+    assert "Europe/London" in await bot.ask(ALICE, "/timezone")
+    model.answers("1. apples 2. pears", "More on pears")
+    assert await ended(bot, 1) == ["ran"]
+    assert "cronjob" not in json.dumps(model.requests[-1]["tools"])
+    assert "pears" in telegram.texts(telegram.group(1))[-1]
+    await bot.ask(BOB, "expand item 2", **group)
+    assert "2. pears" in json.dumps(model.requests[-1])
+    assert "ran, delivered" in await bot.ask(ALICE, "/cron history news")
+
+
+async def test_what_would_fail_later_is_refused_now(bot, telegram):
+    for job, reply in [
+        ({"skills": ["nope"]}, "no skill named nope"),
+        ({"timezone": "Mars/Olympus"}, "name a time zone"),
+        ({"deliver": [f"telegram:{telegram.dm(BOB)}"]}, "only to chats"),
+        ({"schedule": "0 0 30 2 *"}, "never fires"),
+        ({"model": "other"}, "no model other"),
+    ]:
+        assert reply in await create(bot, prompt="Digest", **job)
+    assert not file_of(bot, ALICE).exists()
+    assert len(json.dumps(vars_of(bot.core.tools.schema("cronjob")), separators=",:")) < 1000
+
+
+def vars_of(schema):
+    return {key: getattr(schema, key) for key in ("name", "description", "parameters")}
+
+
+async def test_a_reminder_fires_by_its_alarm_with_no_model(idle_bot, model):
+    bot = await idle_bot.start()
+    await bot.ask(ALICE, "/cron remind in 1s | Stretch")
+    await until(lambda: seen_by(bot, ALICE)[-1] == "Stretch")
+    bot.clock.advance(30 * 24 * HOUR)
+    assert "finished" in await bot.ask(ALICE, "/cron")
+    assert seen_by(bot, ALICE).count("Stretch") == 1 and not model.requests
+
+
+async def test_downtime_gives_one_late_run_or_an_announced_skip(bot):
+    await create(bot, text="Water")
+    await create(bot, BOB, text="Water", missed="skip")
+    await bot.stop()
+    bot.clock.advance(6.5 * HOUR)
+    await bot.start()
+    assert await ended(bot, 2, after=0) == ["ran", "skipped"]
+    assert seen_by(bot, ALICE)[-1].startswith("Late: this was due Mon 2037-01-05 08:00")
+    await told(bot, BOB, "I skipped")
+
+
+async def test_a_pause_owes_nothing_and_a_count_ends_the_job(bot):
+    await create(bot, text="Water", repeat=1)
+    await bot.ask(ALICE, "/cron pause news")
+    bot.clock.advance(5.5 * HOUR)
+    assert "13:00" in await bot.ask(ALICE, "/cron resume news")
+    assert await ended(bot, 1, after=HOUR / 2) == ["ran"]
+    assert "finished" in await bot.ask(ALICE, "/cron")
+
+
+async def test_silence_is_only_the_bare_marker(bot, model):
+    await create(bot, prompt="Digest")
+    model.answers("The log says [SILENT] twice", "[SILENT]")
+    await ended(bot, 1)
+    assert await ended(bot, 2) == ["ran", "silent"]
+    assert seen_by(bot, ALICE)[-1] == "The log says [SILENT] twice"
+    assert "The log says" in json.dumps(model.requests[-1])
+    await bot.ask(ALICE, "/cron edit news always_report true")
+    await ended(bot, 3)
+    await told(bot, ALICE, "stayed silent")
+
+
+async def test_failures_are_retried_told_once_and_then_pause_the_job(bot, model):
+    await create(bot, prompt="Digest")
+    model.answers(Refuse(401, "Incorrect API key"))
+    halted = "SELECT halted FROM jobs"
+    await bot.hurry(lambda: bot.db.value(halted), step=150)
+    await told(bot, ALICE, "I paused")
+    assert len(await told(bot, ALICE, "failed.")) == 1
+    failed = await bot.db.all("SELECT retries FROM job_runs WHERE state = 'failed'")
+    assert [row[0] for row in failed] == [2, 2, 2]
+    assert "Next runs" in await bot.ask(ALICE, "/cron resume news")
+
+
+async def test_a_restart_repeats_no_effect_and_files_reach_every_target(bot, model, telegram):
+    await bot.ask(ALICE, "hello", chat=telegram.group(1), mention=True)
+    await bot.use(ALICE, "write_file", path="a.txt", content="figures")
+    await create(bot, prompt="Send it", deliver=["here", "Group1"])
+    reached, release = asyncio.Event(), asyncio.Event()
+
+    async def script(request):
+        if not tool_results(request):
+            return Call("send_file", path="a.txt")
+        reached.set()
+        await release.wait()
+        return "Sent"
+
+    model.script = script
+    bot.clock.advance(HOUR)
+    await bot.hurry(reached.is_set)
+    await bot.settled()
+    await bot.stop()
+    release.set()
+    await bot.start()
+    assert await ended(bot, 1, after=0) == ["ran"]
+    with_files = [message.chat for message in telegram.shown.values() if message.files]
+    assert sorted(with_files) == sorted([telegram.dm(ALICE), telegram.group(1)])
+
+
+async def test_a_report_that_could_not_be_sent_arrives_after_a_restart(bot, model, telegram):
+    await create(bot, OWNER, prompt="Digest")
+    model.answers("The report")
+    model.requests.clear()
+    telegram.down = True
+    bot.clock.advance(HOUR)
+    await bot.hurry(lambda: bot.db.value("SELECT 1 FROM job_runs WHERE state = 'ran'"))
+    await bot.stop()
+    (run,) = json.loads((await hermes("cron", "history", "--json")).out)
+    assert (run["state"], run["delivery"]) == ("ran", "pending")
+    telegram.down = False
+    await bot.start()
+    await told(bot, OWNER, "The report")
+    assert len(model.requests) == 1
+
+
+async def test_a_script_reports_wakes_the_agent_and_obeys_the_guard(bot, model):
+    await create(bot, script="cat news.txt 2>/dev/null; true")
+    model.requests.clear()
+    assert await ended(bot, 1) == ["silent"]
+    (file_of(bot, ALICE).parents[1] / "workspace" / "news.txt").write_text("rain")
+    await ended(bot, 2)
+    assert seen_by(bot, ALICE)[-1] == "rain" and not model.requests
+    await bot.ask(ALICE, "/cron edit news prompt Explain")
+    await ended(bot, 3)
+    assert "script]\\nrain" in json.dumps(model.requests[-1])
+    await bot.ask(ALICE, "/readonly on")
+    assert (await ended(bot, 4))[-1] == "failed"
+
+
+async def test_a_revoked_persons_jobs_stop(bot, telegram):
+    await create(bot, text="Water")
+    await bot.restart(telegram={"allowed_users": [telegram.user(BOB)]})
+    assert await ended(bot, 1) == ["skipped"]
+    assert "Water" not in seen_by(bot, ALICE)
+    await told(bot, OWNER, "has no access")
+
+
+async def test_fifty_jobs_written_by_hand_each_reach_only_their_chat(bot, model, telegram):
+    model.script = lambda request: last_text(request).split()[-1]
+    jobs = [
+        {"schedule": "in 1h", "prompt": f"marker{chat}", "deliver": f"telegram:{chat}"}
+        for chat in range(7000, 7050)
+    ]
+    text = json.dumps({"version": 1, "jobs": [{"schedule": "never", "text": "x"}, *jobs]})
+    file_of(bot, OWNER).parent.mkdir(parents=True)
+    file_of(bot, OWNER).write_text(text, encoding="utf-8-sig")
+    await told(bot, OWNER, "Job 1 in")
+    await ended(bot, 50)
+    for chat in range(7000, 7050):
+        assert [text.split()[-1] for text in telegram.texts(str(chat))] == [f"marker{chat}"]
+    assert file_of(bot, OWNER).read_text("utf-8-sig") == text
+
+
+async def test_a_damaged_file_is_left_alone_and_its_jobs_go_on(bot):
+    await create(bot, text="Water")
+    damaged = file_of(bot, ALICE).read_text().replace('"Water"', "Water")
+    file_of(bot, ALICE).write_text(damaged)
+    await bot.restart()
+    assert "line " in await create(bot, text="More")
+    assert await ended(bot, 1) == ["ran"]
+    assert len(await told(bot, ALICE, "cannot be read: line")) == 1
+    assert file_of(bot, ALICE).read_text() == damaged
+
+
+async def test_the_command_line(home):
+    home.config.write_text("telegram: {bot_token: '1:a'}")
+    words = ("next", "weekdays 8am", "--tz", "Asia/Tokyo", "--from", "2027-01-08T09:00")
+    assert (await hermes("cron", *words, "--count", 1)).out == "2027-01-11T08:00:00+09:00\n"
+    assert "no home channel" in (await hermes("cron", "add", "@daily", "Digest")).err
+    added = await hermes("cron", "add", "@daily", "Hi", "--name", "a", "--deliver", "telegram:5")
+    assert "this machine's time zone" in added.err and "Next runs" in added.out
+    for words in (("edit", "a", "--schedule", "every 2h"), ("pause", "a"), ("run", "a")):
+        assert (await hermes("cron", *words)).code == 0
+    (job,) = json.loads((await hermes("cron", "list", "--json")).out)
+    assert (job["schedule"], job["state"]) == ("every 2h", "paused")
+    assert "no profile" in (await hermes("cron", "list", "--profile", "nobody")).err
+    assert "Removed" in (await hermes("cron", "remove", "a")).out
