@@ -17,6 +17,10 @@ _DUMMIES = {"lm-studio", "lmstudio", "not-needed", "anything", "password", "post
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 
 
+class Ordinary(SecretStr):
+    """A value that is no secret, in a place where others are."""
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         real = (s for s in secrets if len(s) >= _SHORTEST and s.lower() not in _DUMMIES)
@@ -59,6 +63,8 @@ def _forms(secret: str) -> set[str]:
 
 def _secrets_in(value: object) -> Iterator[str]:
     match value:
+        case Ordinary():
+            pass
         case SecretStr():
             secret = value.get_secret_value()
             yield from (secret, secret.removeprefix("Bearer "), *_secrets_in(secret))

@@ -34,7 +34,7 @@ def _split_commas(value: Any) -> Any:
     return value
 
 
-def _check_url(url: str) -> str:
+def check_url(url: str) -> str:
     pieces = urlsplit(url)
     if pieces.scheme not in ("http", "https") or not pieces.hostname:
         raise ValueError("write a full address that starts with http:// or https://")
@@ -42,4 +42,4 @@ def _check_url(url: str) -> str:
 
 
 CommaList = Annotated[tuple[T, ...], BeforeValidator(_split_commas)]
-BaseUrl = Annotated[str, AfterValidator(_check_url)]
+BaseUrl = Annotated[str, AfterValidator(check_url)]

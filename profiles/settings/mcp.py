@@ -1,7 +1,110 @@
-"""Settings of MCP servers."""
+"""Settings of MCP servers, in the shape that servers' own instructions use."""
 
-from profiles.settings.fields import Section
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
+
+from profiles.identity import Role
+from profiles.secrets.redaction import Ordinary
+from profiles.settings.fields import CommaList, Section, check_url
+
+_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|webhook|_pat$", re.I)
+# An address with a password, or a long run of letters and digits.
+_SECRET_VALUE = re.compile(r"://[^/]*@|(?=\w*\d)(?=\w*[A-Za-z])\w{20,}")
+
+Transport = Literal["stdio", "http", "streamable-http", "sse"]
 
 
-class McpSettings(Section):
-    pass
+def is_secret(name: str, value: str) -> bool:
+    """Servers take tokens and settings alike as variables, and `production` is no secret."""
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def _sort_secrets(values: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    plain = {name: value.get_secret_value() for name, value in values.items()}
+    return {k: SecretStr(v) if is_secret(k, v) else Ordinary(v) for k, v in plain.items()}
+
+
+def _check_endpoint(url: str) -> str:
+    check_url(url)
+    return url  # a final slash is part of the address
+
+
+def tool_prefix(server: str) -> str:
+    """What the names of a server's tools begin with."""
+    return f"mcp_{re.sub(r'[^a-z0-9]', '_', server.lower())}_"
+
+
+def matches(tool: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
+
+
+class ToolFilter(Section):
+    include: CommaList[str] = ()
+    """The only tools to take, by the server's names or patterns. Empty takes all."""
+    exclude: CommaList[str] = ()
+    """Tools to leave out."""
+
+    def takes(self, tool: str) -> bool:
+        return matches(tool, self.include or ["*"]) and not matches(tool, self.exclude)
+
+
+class McpServer(Section):
+    command: str = ""
+    """The program of a server that runs on this machine."""
+    args: tuple[str, ...] = ()
+    """Its arguments."""
+    env: Annotated[dict[str, SecretStr], AfterValidator(_sort_secrets)] = {}
+    """Its variables. It inherits no secret."""
+    cwd: Path | None = None
+    """The folder that it starts in; by default the user's home folder."""
+    url: Annotated[str, AfterValidator(_check_endpoint)] | None = None
+    """The address of a server that runs elsewhere."""
+    headers: Annotated[dict[str, SecretStr], AfterValidator(_sort_secrets)] = {}
+    """Sent with each request to `url`."""
+    transport: Transport | None = None
+    """Needed only for `sse`, the older protocol over HTTP."""
+    type: Transport | None = None
+    """Another name for `transport`."""
+    enabled: bool = True
+    """Whether it is used."""
+    timeout: PositiveFloat = 120
+    """Seconds for one call."""
+    connect_timeout: PositiveFloat = 60
+    """Seconds to start and list its tools."""
+    tools: ToolFilter = ToolFilter()
+    read_only: CommaList[str] = ()
+    """Its tools that change nothing, as names or patterns."""
+    unasked: CommaList[str] = ()
+    """Its tools with effects that need no approval even after untrusted text."""
+    role: Role = Role.OWNER
+    """Who gets its tools: only an `owner`, or every `member` too."""
+    profiles: CommaList[str] = ()
+    """Profiles that get its tools whatever `role` says."""
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give it either a command or a url")
+        if self.command and self.headers:
+            raise ValueError("headers go with a url; a command takes env")
+        if self.url and (self.args or self.env or self.cwd):
+            raise ValueError("args, env and cwd go with a command; a url takes headers")
+        return self
+
+
+def _check_names(servers: dict[str, McpServer]) -> dict[str, McpServer]:
+    seen: dict[str, str] = {}
+    for name in servers:
+        if not re.fullmatch(r"[A-Za-z0-9@][\w ./@-]{0,39}", name, re.ASCII):
+            raise ValueError("name each server with up to 40 letters, digits, - and _")
+        if (twin := seen.setdefault(tool_prefix(name), name)) != name:
+            raise ValueError(f"{twin} and {name} would give their tools the same names; rename one")
+    return servers
+
+
+McpServers = Annotated[dict[str, McpServer], AfterValidator(_check_names)]

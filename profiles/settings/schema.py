@@ -13,7 +13,7 @@ from profiles.settings.extensions import ExtensionSettings
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.grants import Grants
 from profiles.settings.learning import LearningSettings
-from profiles.settings.mcp import McpSettings
+from profiles.settings.mcp import McpServers
 from profiles.settings.media import TranscriptionSettings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
 from profiles.settings.platforms import (
@@ -68,7 +68,8 @@ class Settings(Section):
     work: WorkSettings = WorkSettings()
     cluster: ClusterSettings = ClusterSettings()
     extensions: ExtensionSettings = ExtensionSettings()
-    mcp: McpSettings = McpSettings()
+    mcp_servers: McpServers = {}
+    """MCP servers, by name."""
     console: ConsoleSettings = ConsoleSettings()
 
     @property
