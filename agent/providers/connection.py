@@ -8,6 +8,7 @@ from typing import Any
 
 from agent.model import Failure
 from agent.providers.failures import failure, refusal
+from agent.providers.openai_sdk import import_openai
 from profiles.settings.models import ModelSettings
 
 Json = dict[str, Any]
@@ -89,7 +90,7 @@ class Connection:
         settings = self.settings
         key = settings.api_key.get_secret_value() if settings.api_key else "none"
         anthropic = settings.api_mode == "anthropic_messages"
-        self._sdk = sdk = importlib.import_module("anthropic" if anthropic else "openai")
+        self._sdk = sdk = importlib.import_module("anthropic") if anthropic else import_openai()
         # Reading the certificates is nearly all that a client costs, and plain HTTP needs none.
         plain = (settings.base_url or "").startswith("http://")
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
