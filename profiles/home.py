@@ -38,6 +38,11 @@ class Home:
         return self.root / "gateway.db"
 
     @property
+    def postgres_mark(self) -> Path:
+        """While it is there, the data is in the PostgreSQL database whose id it holds."""
+        return self.root / "postgresql.id"
+
+    @property
     def socket(self) -> Path:
         return self.root / "gateway.sock"
 

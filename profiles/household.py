@@ -25,5 +25,5 @@ class Household:
 
 @contextlib.asynccontextmanager
 async def open_household(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[Household]:
-    async with open_database(home) as db:
+    async with open_database(home, settings.cluster.database_url) as db:
         yield Household(home, settings, clock, db)

@@ -4,17 +4,26 @@ import asyncio
 import contextlib
 import inspect
 import json
+import os
 from dataclasses import replace
 
 from hermes.app import chat_platforms
 from hermes.serving import running
 from profiles.household import open_household
 from profiles.settings.schema import Settings
+from profiles.store.schema import open_database
 from tests.clocks import MovableClock
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
 
 OWNER, ALICE, BOB, STRANGER = 1, 2, 3, 9
+
+
+def validated(sections):
+    """With the servers that the test's fixtures have named in the environment."""
+    names = {"database_url": "HERMES_DATABASE_URL", "redis_url": "HERMES_REDIS_URL"}
+    named = {key: os.environ[name] for key, name in names.items() if name in os.environ}
+    return Settings.model_validate(sections | {"cluster": named | sections.get("cluster", {})})
 
 
 def settings_for(model, /, *servers, **sections):
@@ -46,7 +55,7 @@ class Bot:
 
     async def start(self, *, paced=False, connected=True, **sections):
         """Unless `paced`, the platforms' rates are lifted, so that tests need not wait."""
-        settings = Settings.model_validate(settings_for(self.model, *self.servers, **sections))
+        settings = validated(settings_for(self.model, *self.servers, **sections))
         write_settings(self.home, self.model, *self.servers, **sections)
         platforms = chat_platforms(settings, self.clock)
         for platform in () if paced else platforms:
@@ -138,4 +147,9 @@ async def _in_own_task(manager):
 
 def household_in(home, clock=None, **sections):
     """An open home with no gateway, for `async with`."""
-    return open_household(home, Settings.model_validate(sections), clock or MovableClock())
+    return open_household(home, validated(sections), clock or MovableClock())
+
+
+def database_in(home):
+    """The home's database, on the test's back end, for `async with`."""
+    return open_database(home, validated({}).cluster.database_url)

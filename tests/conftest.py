@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from profiles.home import Home
 from tests.bot import Bot
+from tests.servers import PostgresServer, RedisServer, find
 from tests.standins.model import ModelServer
 from tests.standins.telegram import TelegramServer
 
@@ -13,15 +14,54 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+ALL_ON_POSTGRES = bool(os.environ.get("HERMES_TEST_POSTGRES"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite: about SQLite itself, so never run on PostgreSQL")
+
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch, tmp_path):
+def clean_environment(monkeypatch, tmp_path, request):
     """Keep the developer's own home, tokens and proxies out of every test."""
     for name in list(os.environ):
         ours = name.startswith(("HERMES_", "TELEGRAM_", "DISCORD_", "SLACK_"))
         if ours or name.upper().endswith(("_PROXY", "_API_KEY")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "home"))
+    if ALL_ON_POSTGRES and not request.node.get_closest_marker("sqlite"):
+        request.getfixturevalue("on_postgres")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not (find("initdb") and find("postgres")):
+        pytest.skip("PostgreSQL's server is not installed (on Debian: apt install postgresql)")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    if not find("redis-server"):
+        pytest.skip("Redis is not installed (on Debian: apt install redis-server)")
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def on_postgres(postgres, monkeypatch):
+    """Give the test's home a schema of its own, in this process and in those that it starts."""
+    monkeypatch.setenv("HERMES_DATABASE_URL", url := postgres.new_schema())
+    return url
+
+
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.sqlite), "postgres"])
+def backend(request):
+    """Run the test on each database."""
+    if request.param == "postgres":
+        request.getfixturevalue("on_postgres")
+    return request.param
 
 
 @pytest.fixture

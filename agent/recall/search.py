@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from profiles.profile import Profile
+from profiles.store import search_index
 from profiles.store.database import Database
 from profiles.store.words import fold, required_terms, telling_terms, token
 
@@ -23,8 +24,8 @@ SNIPPET_LENGTH = 240
 _SAID = """
     SELECT m.id, m.session, m.at, m.body ->> 'text' AS text,
            COALESCE(NULLIF(m.body ->> 'author', ''), m.body ->> 'role') AS speaker,
-           COALESCE(m.body ->> 'untrusted', (SELECT untrusted FROM records WHERE run = m.run))
-               AS untrusted
+           COALESCE(CAST(m.body ->> 'untrusted' AS BOOLEAN),
+                    (SELECT untrusted FROM records WHERE run = m.run)) AS untrusted
     FROM {source}
     WHERE m.profile = $1 AND COALESCE(m.hidden, '') <> 'undone' AND m.body ->> 'text' <> ''
       AND (m.body ->> 'role' = 'assistant' OR m.body ->> 'at' IS NOT NULL) AND {condition}"""
@@ -46,10 +47,11 @@ class Said:
 class Search:
     def __init__(self, db: Database, profile: Profile) -> None:
         self._db, self._profile = db, profile.name
+        self._index = search_index.SQL[db.dialect]
 
     async def find(self, query: str, limit: int) -> list[Said]:
         """The best matches, each cut to a snippet. FTS5's own rank would count every profile."""
-        key = await self._db.value("SELECT key FROM search_keys WHERE owner = $1", self._profile)
+        key = await search_index.prepare(self._db, self._profile)
         required = required_terms(query)[:MAX_REQUIRED_TERMS]
         if key is None or not required:
             return []
@@ -76,28 +78,31 @@ class Search:
         return await self._said("session = $2 ORDER BY id", session)
 
     async def _with_all(self, key: bytes, terms: Sequence[str], limit: int) -> list[Said]:
+        index = self._index
         return await self._said(
-            "search_index MATCH $2 ORDER BY search_index.rowid DESC LIMIT $3",
+            f"""m.id = {index.message} AND {index.has.format("$2")}
+                ORDER BY {index.message} DESC LIMIT $3""",
             *(" ".join(token(key, term) for term in terms), limit),
-            source="search_index CROSS JOIN messages m ON m.id = search_index.rowid",
+            source=f"{index.table} CROSS JOIN messages m",
         )
 
     async def _with_some(self, key: bytes, terms: Sequence[str]) -> list[Said]:
         """Those with the most terms come first, and a rarer term counts for more."""
         scores: dict[int, float] = defaultdict(float)
+        index = self._index
         for term in terms:
             rows = await self._db.all(
-                """SELECT rowid FROM search_index WHERE search_index MATCH $1
-                   ORDER BY rowid DESC LIMIT $2""",
+                f"""SELECT {index.message} FROM {index.table} WHERE {index.has.format("$1")}
+                    ORDER BY {index.message} DESC LIMIT $2""",
                 *(token(key, term), POSTINGS),
             )
             for row in rows:
                 scores[row[0]] += math.log(1 + POSTINGS / len(rows))
         best = sorted(scores, key=lambda message: (scores[message], message), reverse=True)
         return await self._said(
-            "TRUE ORDER BY best.key",
+            "m.id = best.value ORDER BY best.key",
             json.dumps(best[:CANDIDATES]),
-            source="json_each($2) best CROSS JOIN messages m ON m.id = best.value",
+            source=f"{index.listed} CROSS JOIN messages m",
         )
 
     async def _said(

@@ -23,7 +23,8 @@ async def opened_home() -> AsyncIterator[Household]:
     """Whatever is signalled inside reaches the running gateway, if there is one."""
     home, topics = Home.from_environment(), set[str]()
     async with open_household(home, load_settings(home), Clock()) as household:
-        household.db.on_signal = topics.add
+        if household.db.dialect == "sqlite":  # PostgreSQL carries signals itself
+            household.db.on_signal = topics.add
         try:
             yield household
         finally:

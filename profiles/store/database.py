@@ -6,9 +6,10 @@ import functools
 import os
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import aiosqlite
 
@@ -21,7 +22,7 @@ MAX_UNSENT = 100
 
 
 class StoreError(HermesError):
-    """The database cannot be used just now. Nothing was committed."""
+    """The database cannot be used just now. A transaction is committed whole or not at all."""
 
 
 class Row(Protocol):
@@ -37,6 +38,9 @@ def _for_sqlite(statement: str) -> str:
 
 
 Statement = tuple[str, Sequence[object]]
+# Runs them in order, even if the caller is cancelled, and returns the last one's rows.
+Run = Callable[[Sequence[Statement]], Awaitable[list[Row]]]
+Dialect = Literal["sqlite", "postgres"]
 
 
 async def _run(connection: aiosqlite.Connection, statements: Sequence[Statement]) -> list[Row]:
@@ -63,11 +67,11 @@ async def _run(connection: aiosqlite.Connection, statements: Sequence[Statement]
 class Queries:
     """What both the database and a transaction can answer."""
 
-    def __init__(self, connection: aiosqlite.Connection) -> None:
-        self._connection = connection
+    def __init__(self, run: Run, dialect: Dialect) -> None:
+        self._run, self.dialect = run, dialect
 
     async def all(self, statement: str, *values: object) -> list[Row]:
-        return await _run(self._connection, [(statement, values)])
+        return await self._run([(statement, values)])
 
     async def one(self, statement: str, *values: object) -> Row | None:
         return next(iter(await self.all(statement, *values)), None)
@@ -78,14 +82,14 @@ class Queries:
 
 
 class Transaction(Queries):
-    def __init__(self, connection: aiosqlite.Connection) -> None:
-        super().__init__(connection)
+    def __init__(self, run: Run, dialect: Dialect, begin: str) -> None:
+        super().__init__(run, dialect)
         self.topics: set[str] = set()
-        self._unsent: list[Statement] = [("BEGIN IMMEDIATE", ())]
+        self._unsent: list[Statement] = [(begin, ())]
 
     async def all(self, statement: str, *values: object) -> list[Row]:
         statements, self._unsent = [*self._unsent, (statement, values)], []
-        return await _run(self._connection, statements)
+        return await self._run(statements)
 
     async def execute(self, statement: str, *values: object) -> None:
         """It goes with the next query, or the commit, and so may fail only then."""
@@ -99,20 +103,32 @@ class Transaction(Queries):
         self.topics.add(topic)
 
 
-class Database(Queries):
+class Database(Queries, ABC):
     """Reads see what has been committed, and never wait for a writer."""
 
-    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
-        super().__init__(reader)
-        self._writer = writer
+    def __init__(self, read: Run, dialect: Dialect) -> None:
+        super().__init__(read, dialect)
         self._writing = asyncio.Lock()  # tasks that share a connection share its transaction
         self.signals = Signals()
         self.on_signal: Callable[[str], None] = self.signals.send
 
+    @abstractmethod
+    def transaction(self) -> contextlib.AbstractAsyncContextManager[Transaction]:
+        """Every other writer waits meanwhile, so wait for nothing else inside, nor nest two."""
+
+    @abstractmethod
+    async def execute(self, statement: str, *values: object) -> list[Row]:
+        """Commit one statement."""
+
+
+class Sqlite(Database):
+    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
+        super().__init__(functools.partial(_run, reader), "sqlite")
+        self._writer, self._write = writer, functools.partial(_run, writer)
+
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        """Every other writer waits meanwhile, so wait for nothing else inside, nor nest two."""
-        tx = Transaction(self._writer)
+        tx = Transaction(self._write, self.dialect, "BEGIN IMMEDIATE")
         async with self._writing:
             try:
                 yield tx
@@ -126,9 +142,8 @@ class Database(Queries):
                     self.on_signal(topic)
 
     async def execute(self, statement: str, *values: object) -> list[Row]:
-        """Commit one statement."""
         async with self._writing:
-            return await _run(self._writer, [(statement, values)])
+            return await self._write([(statement, values)])
 
 
 @contextlib.asynccontextmanager
@@ -138,7 +153,19 @@ async def connect(path: Path) -> AsyncIterator[Database]:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     async with _connection(path) as writer, _connection(path) as reader:
         await reader.execute_fetchall("PRAGMA query_only = ON")
-        yield Database(reader, writer)
+        yield Sqlite(reader, writer)
+
+
+@contextlib.asynccontextmanager
+async def read_only(path: Path) -> AsyncIterator[Queries]:
+    """The database as it is at the first query, whatever is written meanwhile."""
+    try:
+        async with aiosqlite.connect(f"{path.as_uri()}?mode=ro", uri=True) as connection:
+            connection.row_factory = sqlite3.Row
+            await connection.execute("BEGIN")
+            yield Queries(functools.partial(_run, connection), "sqlite")
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"Cannot read {path}: {error}. Restore it from a backup.") from error
 
 
 @contextlib.asynccontextmanager

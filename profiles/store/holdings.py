@@ -1,10 +1,8 @@
-"""A profile's rows, in whichever tables have a `profile` or `person` column.
-
-Reading the catalogue, `UPDATE OR IGNORE` and the checkpoint are particular to SQLite.
-"""
+"""A profile's rows, in whichever tables have a `profile` or `person` column."""
 
 from typing import Any
 
+from profiles.store import catalogue
 from profiles.store.database import Database, Queries, Transaction
 from profiles.store.outbox import PERSON, outbox_topic
 
@@ -14,12 +12,8 @@ HISTORY = ("sessions", "messages", "records")
 
 async def _columns(db: Queries) -> list[tuple[str, str]]:
     # Sessions come first, since other tables follow them by cascade.
-    rows = await db.all(
-        """SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
-           WHERE t.type = 'table' AND c.name IN ('profile', 'person')
-           ORDER BY t.name <> 'sessions'"""
-    )
-    return [(row[0], row[1]) for row in rows]
+    tables = sorted((await catalogue.tables(db)).items(), key=lambda each: each[0] != "sessions")
+    return [(table, c) for table, columns in tables for c in columns if c in ("profile", "person")]
 
 
 async def read(db: Queries, profile: str) -> dict[str, Rows]:
@@ -39,6 +33,8 @@ async def erase(tx: Transaction, profile: str) -> None:
 
 async def flush(db: Database) -> bool:
     """Take deleted text out of the write-ahead log. False if a reader has prevented that."""
+    if db.dialect == "postgres":
+        return True  # its server decides when the space is used again
     (result,) = await db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return not result["busy"]
 
@@ -51,9 +47,11 @@ async def merge(tx: Transaction, source: str, target: str) -> None:
         *(source, target),
     )
     for table, column in await _columns(tx):
-        await tx.execute(
-            f"UPDATE OR IGNORE {table} SET {column} = $2 WHERE {column} = $1", source, target
-        )
+        statement = {
+            "sqlite": f"UPDATE OR IGNORE {table} SET {column} = $2 WHERE {column} = $1",
+            "postgres": f"SELECT update_or_ignore('{table}', '{column}', $1, $2)",
+        }
+        await tx.execute(statement[tx.dialect], source, target)
     await tx.execute(
         """UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2""", PERSON, source, target
     )
@@ -65,9 +63,11 @@ async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: 
     """Add exported history under new ids. `mark` keeps its runs apart from this home's."""
     sessions: dict[int | None, int | None] = {None: None}
     for table in HISTORY:
-        known = {row[0] for row in await tx.all("SELECT name FROM pragma_table_info($1)", table)}
+        known = (await catalogue.tables(tx))[table]
         for row in sorted(tables.get(table, ()), key=lambda row: row["id"]):
-            values = {key: row[key] for key in row.keys() & known - {"id"}} | {"profile": profile}
+            columns = row.keys() & known.keys() - {"id"}
+            values = {column: catalogue.typed(row[column], known[column]) for column in columns}
+            values["profile"] = profile
             if table != "sessions":
                 values |= {"run": f"{mark}:{row['run']}", "session": sessions.get(row["session"])}
             if table == "records":

@@ -101,7 +101,7 @@ async def test_downtime_gives_one_late_run_or_an_announced_skip(bot):
     await bot.stop()
     bot.clock.advance(6.5 * HOUR)
     await bot.start()
-    assert await ended(bot, 2, after=0) == ["ran", "skipped"]
+    assert sorted(await ended(bot, 2, after=0)) == ["ran", "skipped"]
     assert seen_by(bot, ALICE)[-1].startswith("Late: this was due Mon 2037-01-05 08:00")
     await told(bot, BOB, "I skipped")
 

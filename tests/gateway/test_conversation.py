@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.bot import ALICE, BOB, OWNER, STRANGER
 from tests.standins.model import Call, Refuse, last_text, text_of
 from tests.waiting import until
@@ -198,6 +200,7 @@ async def test_messages_past_the_rate_wait_and_are_all_answered(idle_bot, model,
     assert len(await until(lambda: telegram.texts(telegram.dm(OWNER)))) == 1
 
 
+@pytest.mark.sqlite
 async def test_secrets_reach_neither_model_nor_chat_nor_database(idle_bot, model):
     secret = model.key = "sk-canary-0123456789"
     bot = await idle_bot.start()

@@ -13,6 +13,8 @@ from tests.commands import GatewayProcess, hermes, hermes_process
 from tests.standins.model import Call, last_text, tool_results
 from tests.waiting import until
 
+pytestmark = pytest.mark.sqlite
+
 
 @pytest.fixture
 async def gateway(home, model, telegram):

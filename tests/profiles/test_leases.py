@@ -2,16 +2,15 @@ import asyncio
 
 import pytest
 
-from profiles.home import Home
 from profiles.store.leases import LeaseLostError, Leases
-from profiles.store.schema import open_database
+from tests.bot import database_in
 from tests.clocks import MovableClock
 from tests.waiting import until
 
 
 @pytest.fixture
-async def db(tmp_path):
-    async with open_database(Home(tmp_path / "home")) as db:
+async def db(home, backend):
+    async with database_in(home) as db:
         yield db
 
 

@@ -19,6 +19,7 @@ def everything_in(home):
     return b"".join(path.read_bytes() for path in files)
 
 
+@pytest.mark.sqlite
 async def test_forgetting_leaves_no_byte_and_spares_others(bot, telegram):
     await bot.use(ALICE, "write_file", path="a.txt", content="canary-alice")
     await bot.ask(ALICE, "canary-alice")
@@ -32,6 +33,7 @@ async def test_forgetting_leaves_no_byte_and_spares_others(bot, telegram):
     assert b"canary-bob" in left
 
 
+@pytest.mark.sqlite
 async def test_an_export_moves_to_a_home_that_shares_nothing(bot, telegram, tmp_path, monkeypatch):
     name = f"telegram-{telegram.user(ALICE)}"
     await bot.ask(BOB, "canary-bob")

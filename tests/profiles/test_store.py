@@ -9,16 +9,18 @@ import pytest
 from profiles.errors import HermesError
 from profiles.home import Home, HomeInUse
 from profiles.store.database import StoreError, connect
-from profiles.store.schema import migrate, open_database
-from tests.bot import ALICE
+from profiles.store.schema import connect_postgres, migrate, open_database
+from tests.bot import ALICE, database_in, validated
 
 
+@pytest.mark.sqlite
 async def test_it_is_durable(home):
     async with open_database(home) as db, db.transaction() as tx:
         assert await tx.value("PRAGMA journal_mode") == "wal"
         assert await tx.value("PRAGMA synchronous") == 2  # FULL
 
 
+@pytest.mark.sqlite
 async def test_nothing_in_a_used_home_is_open_to_others(bot):
     await bot.use(ALICE, "write_file", path="a/b.txt", content="x")
     paths = [bot.home.root, *bot.home.root.rglob("*")]
@@ -27,11 +29,12 @@ async def test_nothing_in_a_used_home_is_open_to_others(bot):
     assert loose == ["config.yaml"]  # the test's own
 
 
-async def test_parameters_bind_by_number(home):
-    async with open_database(home) as db:
+async def test_parameters_bind_by_number(home, backend):
+    async with database_in(home) as db:
         assert await db.value("SELECT $2 || $1 || $2", "a", "b") == "bab"
 
 
+@pytest.mark.sqlite
 async def test_a_newer_schema_is_refused_untouched(home):
     async with open_database(home) as db:
         await db.execute("INSERT INTO migrations VALUES (9999)")
@@ -42,11 +45,12 @@ async def test_a_newer_schema_is_refused_untouched(home):
     assert home.database.read_bytes() == before
 
 
-async def test_migrations_apply_in_order_and_all_or_nothing(home, tmp_path):
+async def test_migrations_apply_in_order_and_all_or_nothing(home, tmp_path, backend):
     first, second = tmp_path / "0001_a.sql", tmp_path / "0002_b.sql"
     first.write_text("CREATE TABLE a (x TEXT);\nINSERT INTO a VALUES ('one; two');\n")
     second.write_text("CREATE TABLE b (x TEXT);\nINSERT INTO missing VALUES (1);\n")
-    async with connect(home.database) as db:
+    url = validated({}).cluster.database_url
+    async with connect_postgres(url) if url else connect(home.database) as db:
         await migrate(db, [first])
         with pytest.raises(StoreError):
             await migrate(db, [second, first])
@@ -55,6 +59,7 @@ async def test_migrations_apply_in_order_and_all_or_nothing(home, tmp_path):
         assert [row[0] for row in await db.all("SELECT x FROM b")] == ["one; two"]
 
 
+@pytest.mark.sqlite
 async def test_a_damaged_database_is_an_error_and_is_left_alone(home):
     home.database.write_bytes(junk := b"not a database, but someone's notes\n" * 100)
     with pytest.raises(HermesError, match="backup"):
@@ -63,28 +68,28 @@ async def test_a_damaged_database_is_an_error_and_is_left_alone(home):
     assert home.database.read_bytes() == junk
 
 
-async def test_many_writers_on_a_new_home_lose_nothing(home):
+async def test_many_writers_on_a_new_home_lose_nothing(home, backend):
     async def write(db, name):
         async with db.transaction() as tx:
             count = await tx.value("SELECT COUNT(*) FROM marks")
             await tx.execute("INSERT INTO marks VALUES ('test', $1, $2)", name, str(count))
 
     async def open_and_write(name):
-        async with open_database(home) as db:
+        async with database_in(home) as db:
             await asyncio.gather(*(write(db, f"{name}{number}") for number in range(50)))
 
     await asyncio.gather(*map(open_and_write, "abc"))
-    async with open_database(home) as db:
+    async with database_in(home) as db:
         assert await db.value("SELECT COUNT(DISTINCT value) FROM marks") == 150
 
 
-async def test_a_failed_or_cancelled_transaction_leaves_nothing(home):
+async def test_a_failed_or_cancelled_transaction_leaves_nothing(home, backend):
     async def write(db, then):
         async with db.transaction() as tx:
             await tx.execute("INSERT INTO marks VALUES ('test', 'a', 'b')")
             await then(tx)
 
-    async with open_database(home) as db:
+    async with database_in(home) as db:
         with pytest.raises(sqlite3.IntegrityError):
             await write(db, lambda tx: tx.execute("INSERT INTO marks VALUES ('test', 'a', 'c')"))
         with pytest.raises(TimeoutError):

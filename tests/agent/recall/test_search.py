@@ -14,7 +14,7 @@ from tests.commands import hermes
 
 
 @pytest.fixture
-async def household(home):
+async def household(home, backend):
     async with household_in(home) as household:
         yield household
 
@@ -44,6 +44,8 @@ async def test_any_text_is_a_query(household):
         assert await find(household, "a", query) == [text]
     for query in ("", '"', "*", "tooltext", "the zebra"):
         assert await find(household, "a", query) == []
+    await say(household, "a", "an escape \\u0000 and a NUL\0")
+    assert (await find(household, "a", "escape"))[0].startswith("an escape \\u0000 and a NUL")
     await say(household, "a", "ß " * 900 + "needle" + " hay" * 900)
     assert "needle" in (await find(household, "a", "needle"))[0]
 
@@ -53,11 +55,15 @@ async def test_the_index_follows_moves_and_erasure(household):
     await say(household, "a", "canary one")
     await say(household, "b", "canary two")
     assert await find(household, "a", "canary") == ["canary one"]
-    keys = [row[0] for row in await db.all("SELECT key FROM search_keys")]
+    on_sqlite = db.dialect == "sqlite"
+    keys = [row[0] for row in await db.all("SELECT key FROM search_keys")] if on_sqlite else []
     await db.execute("UPDATE sessions SET profile = 'b' WHERE profile = 'a'")
     assert await find(household, "a", "canary") == []
     assert await find(household, "b", "canary") == ["canary two", "canary one"]
     await db.execute("DELETE FROM sessions")
+    if not on_sqlite:
+        assert await db.all("SELECT * FROM search_terms") == []
+        return
     await db.execute("INSERT INTO search_index (search_index) VALUES ('integrity-check')")
     await db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     stored = household.home.database.read_bytes()

@@ -1,0 +1,150 @@
+"""The database on PostgreSQL, with signals that reach every process.
+
+One advisory lock makes transactions serial, as SQLite's are, and all the code relies on that.
+"""
+
+import asyncio
+import contextlib
+import logging
+import uuid
+import zlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
+
+from profiles.clock import Clock
+from profiles.store.database import Database, Row, Statement, StoreError, Transaction
+from profiles.store.postgres_line import Line
+
+PING_SECONDS = 10
+SIGNALS = "signals"
+
+# Signals are numbered and kept, so that a process which was cut off gets those it has missed, and
+# no others: to a turn, a signal can mean "stop".
+_SIGNAL = """
+    INSERT INTO signals (topic) SELECT unnest($1::text[])
+    ON CONFLICT (topic) DO UPDATE SET number = excluded.number, at = excluded.at
+    RETURNING pg_notify($2, number || ' ' || $3 || ' ' || topic)"""
+
+log = logging.getLogger(__name__)
+
+
+class Postgres(Database):
+    def __init__(self, reader: Line, writer: Line, listener: Line, schema: str) -> None:
+        super().__init__(reader.run, "postgres")
+        self._writer, self._listener = writer, listener
+        # Locks and channels belong to the whole database, and a home to one schema of it.
+        self._key = zlib.crc32(f"hermes-gateway {schema}".encode())
+        self._begin = (
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({self._key})"
+        )
+        self._receivers: dict[str, Callable[[str], None]] = {
+            self._channel(SIGNALS): self._signalled
+        }
+        self._latest_signal: int | None = None
+        self._catching_up = True
+        self._name = uuid.uuid4().hex
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        tx, signalled = Transaction(self._write, self.dialect, self._begin), set[str]()
+        async with self._writing:
+            try:
+                yield tx
+                if signalled := tx.topics:
+                    await tx.execute(_SIGNAL, list(signalled), self._channel(SIGNALS), self._name)
+                await tx.all("COMMIT")
+            except BaseException:
+                with contextlib.suppress(StoreError):  # a lost connection has rolled back
+                    await self._write([("ROLLBACK", ())])
+                raise
+            finally:
+                for topic in signalled:  # a COMMIT that was cut off may have gone through
+                    self.on_signal(topic)
+
+    async def execute(self, statement: str, *values: object) -> list[Row]:
+        async with self.transaction() as tx:
+            return await tx.all(statement, *values)
+
+    async def notify(self, channel: str, texts: Sequence[str]) -> None:
+        """Pass distinct texts of under 8,000 bytes, in order, to whoever hears the channel now."""
+        statement = "SELECT pg_notify($1, unnest($2::text[]))"
+        await self.all(statement, self._channel(channel), texts)
+
+    @contextlib.asynccontextmanager
+    async def hearing(self, channel: str, receive: Callable[[str], None]) -> AsyncIterator[None]:
+        self._receivers[channel := self._channel(channel)] = receive
+        try:
+            await self._listener.subscribe(channel, self._notified)
+            yield
+        finally:
+            del self._receivers[channel]
+
+    async def keep_listening(self) -> None:
+        lost = self._listener.lost
+        while True:
+            try:
+                if await Clock().wait(lost, PING_SECONDS):
+                    await self.listen()
+                else:
+                    await self._listener.run([("SELECT 1", ())], may_connect=False)
+            except StoreError as error:
+                log.warning("%s", error)
+                lost.set()
+                await asyncio.sleep(1)
+
+    async def listen(self) -> None:
+        """Listen, and pass on the signals that came while nobody did."""
+        self._listener.lost.clear()
+        self._catching_up = True
+        for channel in list(self._receivers):
+            await self._listener.subscribe(channel, self._notified)
+        if await self.value("SELECT to_regclass('signals') IS NULL"):
+            self._latest_signal = 0
+        elif self._latest_signal is None:
+            self._latest_signal = await self.value("SELECT COALESCE(MAX(number), 0) FROM signals")
+        else:
+            missed = "SELECT number, topic FROM signals WHERE number > $1 ORDER BY number"
+            for row in await self.all(missed, self._latest_signal):
+                self._latest_signal = row["number"]
+                self.signals.send(row["topic"])
+        self._catching_up = False
+
+    def _notified(self, _connection: Any, _process: int, channel: str, text: object) -> None:
+        if receive := self._receivers.get(channel):
+            receive(str(text))
+
+    def _signalled(self, text: str) -> None:
+        number, sender, topic = text.split(" ", 2)
+        if not self._catching_up:
+            self._latest_signal = int(number)
+        if sender != self._name:
+            self.signals.send(topic)
+
+    def _channel(self, name: str) -> str:
+        return f"hermes_{self._key}_{name}"
+
+    async def _write(self, statements: Sequence[Statement]) -> list[Row]:
+        return await self._writer.run(statements, may_connect=statements[0][0] == self._begin)
+
+
+@contextlib.asynccontextmanager
+async def connect(url: str) -> AsyncIterator[Postgres]:
+    async with contextlib.AsyncExitStack() as stack:
+        reader, writer, listener = lines = [Line(url) for _ in range(3)]
+        for line in lines:
+            stack.push_async_callback(line.close)
+        (about,) = await reader.run([("SELECT current_schema(), getdatabaseencoding()", ())])
+        if about[0] is None or about[1] != "UTF8":
+            raise StoreError(
+                "HERMES_DATABASE_URL must name a database in UTF8, with a schema that its user "
+                "may use. Make one: createdb --encoding UTF8 --template template0 --owner USER NAME"
+            )
+        db = Postgres(reader, writer, listener, about[0])
+        await db.listen()
+        # Not a task group: whoever opens the database need not be the task that closes it.
+        listening = asyncio.create_task(db.keep_listening())
+        try:
+            yield db
+        finally:
+            listening.cancel()
+            await asyncio.wait([listening])

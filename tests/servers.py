@@ -1,0 +1,106 @@
+"""Real PostgreSQL and Redis servers of the tests' own, on loopback."""
+
+import asyncio
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+
+def find(program: str) -> str | None:
+    """Debian keeps PostgreSQL's server programs off the path."""
+    debians = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"))
+    return shutil.which(program) or (str(debians[-1]) if debians else None)
+
+
+class _Server:
+    """Use it in a `with` block. `stop` and `start` keep its address."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="hermes-server-"))
+        self._process: subprocess.Popen[bytes] | None = None
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port: int = free.getsockname()[1]
+        self._user = None
+        if os.getuid() == 0:  # PostgreSQL refuses to run as root
+            self._user = pwd.getpwnam("nobody").pw_uid
+            os.chown(self.folder, self._user, -1)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self) -> None:
+        log = self.folder / "log"
+        with log.open("wb") as out:
+            self._process = subprocess.Popen(
+                self.command(), stdout=out, stderr=out, cwd=self.folder, user=self._user
+            )
+        deadline = time.monotonic() + 60
+        while "ready to accept connections" not in log.read_text().lower():
+            assert self._process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.send_signal(self.stop_signal)
+            self._process.wait()
+
+    async def restart(self) -> None:
+        await asyncio.to_thread(self.stop)
+        await asyncio.to_thread(self.start)
+
+    def command(self) -> list[str]:
+        raise NotImplementedError
+
+
+class PostgresServer(_Server):
+    stop_signal = signal.SIGQUIT  # no shutdown: it recovers from its log, as after a crash
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.url = f"postgresql://hermes@127.0.0.1:{self.port}/postgres?sslmode=disable"
+        options = ["-Ddata", "-Uhermes", "-Atrust", "-EUTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            [str(find("initdb")), *options],
+            check=True,
+            capture_output=True,
+            cwd=self.folder,
+            user=self._user,
+        )
+
+    def command(self) -> list[str]:
+        settings = ("fsync=off", "unix_socket_directories=", "shared_buffers=32MB", "jit=off")
+        where = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port)]
+        return [str(find("postgres")), *where, *(f"--{each}" for each in settings)]
+
+    def new_schema(self) -> str:
+        """The address of an empty place for a home."""
+        name = f"home_{uuid.uuid4().hex}"
+        psql = Path(str(find("initdb"))).resolve().with_name("psql")
+        subprocess.run([psql, "-Xq", self.url, "-c", f"CREATE SCHEMA {name}"], check=True)
+        return f"{self.url}&search_path={name}"
+
+
+class RedisServer(_Server):
+    """It saves nothing, so a restart empties it."""
+
+    @property
+    def url(self) -> str:
+        return f"redis://127.0.0.1:{self.port}"
+
+    def command(self) -> list[str]:
+        where = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        return [str(find("redis-server")), *where, "--save", ""]
