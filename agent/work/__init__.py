@@ -1,0 +1,1 @@
+"""Long work that runs by itself: the board of tasks, and goals."""

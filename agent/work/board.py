@@ -1,0 +1,140 @@
+"""One profile's board, as one person may see and change it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent.work import rows
+from agent.work.flow import Flow
+from agent.work.lanes import lanes_of, route
+from agent.work.rows import MAX_ID, Task
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.identity import Identity, Role
+from profiles.store.database import Queries, Transaction
+
+BOARD_BRANCH = "hermes/board"  # for coding tasks that belong to no goal
+MAX_TEXT = 20_000
+AFRESH = {"state": "todo", "note": "", "rejections": 0, "errors": 0, "retry_at": 0.0}
+_CLOSES_A_CYCLE = """
+    WITH RECURSIVE earlier (id) AS (
+        SELECT id FROM tasks WHERE id = $2
+        UNION SELECT needs FROM task_needs JOIN earlier ON task = earlier.id
+    ) SELECT 1 FROM earlier WHERE id = $1"""
+
+
+def storable(household: Household, text: str) -> str:
+    return household.redact(text.encode(errors="replace").decode().replace("\0", "")).strip()
+
+
+def checked(household: Household, text: str, what: str) -> str:
+    text = storable(household, text)
+    if not text:
+        raise HermesError(f"The {what} is empty. Say what is to be done.")
+    if len(text) > MAX_TEXT:
+        raise HermesError(
+            f"The {what} is over {MAX_TEXT:,} characters. Put the details in a file, and name that."
+        )
+    return text
+
+
+def require_say(who: Identity, person: str, what: str) -> None:
+    """Work runs with its person's rights and budget, so others in a group may only look."""
+    if who.person != person and who.role is not Role.OWNER:
+        raise HermesError(f"{what} is someone else's. Ask them to change it.")
+
+
+@dataclass(frozen=True)
+class Board:
+    """Each change is made in the caller's transaction, and is refused with HermesError."""
+
+    household: Household
+    who: Identity
+    untrusted: bool = False  # whether text that the person did not write has had a say
+
+    async def get(self, db: Queries, number: int) -> Task:
+        task = await rows.task_by_id(db, number) if 0 < number <= MAX_ID else None
+        if task is None or task.profile != self.who.profile or task.state == "dropped":
+            raise HermesError(f"There is no task {number} on this board. List it to see which are.")
+        return task
+
+    async def add(
+        self,
+        tx: Transaction,
+        text: str,
+        *,
+        lane: str = "",
+        needs: Sequence[int] = (),
+        checks: Sequence[str] = (),
+        repository: str = "",
+    ) -> Task:
+        """`repository` is as `find_repository` gives it."""
+        household, who, flow = self.household, self.who, Flow(self.household, tx)
+        text = checked(household, text, "task")
+        number = await flow.insert(
+            profile=who.profile,
+            person=who.person,
+            address=str(who.address),
+            text=text,
+            untrusted=self.untrusted,
+            lane=route(lanes_of(household.settings.work), text, lane),
+            needs=[(await self.get(tx, need)).id for need in needs],
+            checks=[checked(household, check, "check") for check in checks],
+            repository=repository,
+            branch=BOARD_BRANCH if repository else "",
+        )
+        await flow.advance(who.profile)
+        return await self.get(tx, number)
+
+    async def link(self, tx: Transaction, number: int, need: int) -> None:
+        """Make one task wait for another."""
+        task, needed = await self._own(tx, number, "todo", "ready"), await self.get(tx, need)
+        if task.step:
+            raise HermesError(f"Task {number} has begun, so it cannot be made to wait.")
+        if await tx.one(_CLOSES_A_CYCLE, task.id, needed.id):
+            raise HermesError(
+                f"Task {number} cannot wait for task {need}: that would be a cycle, in which "
+                "nothing could start."
+            )
+        await tx.execute(
+            "INSERT INTO task_needs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            *(task.profile, task.id, needed.id),
+        )
+        await self._move(tx, task, state="todo")
+
+    async def block(self, tx: Transaction, number: int) -> None:
+        task = await self._own(tx, number, "todo", "ready", "running", "review")
+        await self._move(tx, task, state="blocked", note="It was blocked on request.")
+
+    async def release(self, tx: Transaction, number: int) -> None:
+        task = await self._own(tx, number, "blocked")
+        await self._move(tx, task, state="todo", note="", permitted=True, retry_at=0.0)
+
+    async def retry(self, tx: Transaction, number: int) -> None:
+        task = await self._own(tx, number, "dead")
+        if (goal := await rows.goal_by_id(tx, task.goal)) and goal.state != "running":
+            raise HermesError(f"Its goal is {goal.state}. `/goal resume {goal.id}` retries it.")
+        await self._move(tx, task, **AFRESH)
+
+    async def drop(self, tx: Transaction, number: int) -> None:
+        task = await self._own(tx, number, *rows.STATES)
+        if task.stage == "plan" and task.state != "done":
+            raise HermesError(f"That task plans a goal. `/goal cancel {task.goal}` ends both.")
+        waiting = "id IN (SELECT task FROM task_needs WHERE needs = $1)"
+        waiting += " AND state NOT IN ('done', 'dropped')"
+        if others := await rows.tasks_where(tx, waiting, task.id):
+            raise HermesError(f"Task {others[-1].id} needs task {number}. Drop that one first.")
+        await self._move(tx, task, state="dropped")
+
+    async def _own(self, tx: Transaction, number: int, *states: str) -> Task:
+        task = await self.get(tx, number)
+        require_say(self.who, task.person, f"Task {number}")
+        if task.state not in states:
+            raise HermesError(
+                f"Task {number} is {task.state}, and that is for one that is {' or '.join(states)}."
+            )
+        return task
+
+    async def _move(self, tx: Transaction, task: Task, **changes: object) -> None:
+        flow = Flow(self.household, tx)
+        await flow.interrupt(task, **changes)
+        await flow.advance(task.profile, task.goal)

@@ -1,0 +1,127 @@
+"""One profile's goals, as one person may set and steer them."""
+
+from dataclasses import dataclass
+
+from agent.work import rows
+from agent.work.board import AFRESH, checked, require_say
+from agent.work.flow import Flow
+from agent.work.rows import MAX_ID, Goal
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.identity import Identity, Role
+from profiles.settings.work import Autonomy
+from profiles.store.database import Queries, Transaction
+
+WAITING = ("asking", "proposed", "paused", "failed")  # for a person's word
+_CAUTION = ("high", "medium", "low")
+
+
+@dataclass(frozen=True)
+class Goals:
+    """Each change is made in the caller's transaction, and is refused with HermesError.
+
+    With no number, a change is to the person's one goal that it can apply to.
+    """
+
+    household: Household
+    who: Identity
+    untrusted: bool = False
+
+    async def get(self, db: Queries, number: int) -> Goal:
+        goal = await rows.goal_by_id(db, number) if 0 < number <= MAX_ID else None
+        if goal is None or goal.profile != self.who.profile:
+            raise HermesError(f"There is no goal {number} here. List them to see which are.")
+        return goal
+
+    async def set(
+        self,
+        tx: Transaction,
+        text: str,
+        *,
+        repository: str = "",
+        autonomy: Autonomy | None = None,
+        budget: int | None = None,
+    ) -> Goal:
+        """A goal's own bounds can be tighter than the settings. Only an owner's can be wider."""
+        household, who, settings = self.household, self.who, self.household.settings.work
+        autonomy = autonomy or settings.autonomy_level
+        budget = settings.goal_tokens if budget is None else budget
+        bolder = _CAUTION.index(autonomy) < _CAUTION.index(settings.autonomy_level)
+        if (bolder or budget > settings.goal_tokens) and who.role is not Role.OWNER:
+            raise HermesError(
+                f"A goal here has at most {settings.autonomy_level} autonomy and "
+                f"{settings.goal_tokens:,} tokens. Ask for less."
+            )
+        if budget <= 0:
+            raise HermesError("A goal needs a budget above zero, such as 500k.")
+        number = await tx.value(
+            """INSERT INTO goals (profile, person, address, text, untrusted, repository, autonomy,
+                                  budget_tokens, budget_cost, created_at)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id""",
+            *(who.profile, who.person, str(who.address), checked(household, text, "goal")),
+            *(self.untrusted, repository, autonomy, min(budget, 2**62), settings.goal_cost),
+            household.clock.now(),
+        )
+        goal, flow = await self.get(tx, number), Flow(household, tx)
+        await flow.plan(goal)
+        await flow.advance(goal.profile)
+        return goal
+
+    async def pause(self, tx: Transaction, number: int | None) -> Goal:
+        goal = await self._own(tx, number, "running")
+        await Flow(self.household, tx).halt(goal, "paused", "It was paused on request.")
+        return goal
+
+    async def resume(self, tx: Transaction, number: int | None) -> Goal:
+        """Go on as things stand: unanswered, with the plan, with new tries or a new budget."""
+        goal, flow = await self._own(tx, number, *WAITING), Flow(self.household, tx)
+        agreed = goal.agreed or goal.state == "proposed"
+        budgets = goal.budgets + goal.is_spent
+        await rows.update(tx, goal, state="running", note="", agreed=agreed, budgets=budgets)
+        if goal.state == "asking":
+            await flow.plan(goal)
+        for task in await rows.tasks_of(tx, goal):
+            if task.state == "dead":
+                await flow.change(task, **AFRESH)
+        await flow.advance(goal.profile, goal.id)
+        return goal
+
+    async def answer(self, tx: Transaction, number: int | None, text: str) -> Goal:
+        """Add to what the goal says, and have it planned anew."""
+        goal, flow = await self._own(tx, number, *WAITING), Flow(self.household, tx)
+        asked = f"You asked:\n{goal.note}\n" if goal.state == "asking" else ""
+        said = f"{asked}The person said:\n{checked(self.household, text, 'answer')}"
+        untrusted = goal.untrusted or self.untrusted
+        await flow.plan(
+            goal._replace(untrusted=untrusted),
+            answers=f"{goal.answers}\n\n{said}".strip(),
+            untrusted=untrusted,
+            replans=0,
+        )
+        await flow.advance(goal.profile)
+        return goal
+
+    async def cancel(self, tx: Transaction, number: int | None) -> Goal:
+        goal, flow = await self._own(tx, number, "running", *WAITING), Flow(self.household, tx)
+        await flow.halt(goal, "cancelled", "")
+        await flow.drop_unfinished(goal)
+        await flow.advance(goal.profile)
+        return goal
+
+    async def _own(self, tx: Transaction, number: int | None, *states: str) -> Goal:
+        if number is None:
+            theirs = "profile = $1 AND person = $2"
+            goals = await rows.goals_where(tx, theirs, self.who.profile, self.who.person)
+            numbers = [goal.id for goal in goals if goal.state in states]
+            if not numbers:
+                raise HermesError(f"No goal of yours is {' or '.join(states)}.")
+            if len(numbers) > 1:
+                raise HermesError(f"Say which goal: {' or '.join(map(str, numbers))}.")
+            number = numbers[0]
+        goal = await self.get(tx, number)
+        require_say(self.who, goal.person, f"Goal {number}")
+        if goal.state not in states:
+            raise HermesError(
+                f"Goal {number} is {goal.state}, and that is for one that is {' or '.join(states)}."
+            )
+        return goal
