@@ -90,9 +90,10 @@ class Tool(Generic[A]):
         if self.parameters is not None:
             # Some providers refuse a schema that leaves these out.
             whole = {"type": "object", "properties": {}, **self.parameters}
-            return ToolSchema(self.name, self.description, whole)
-        parameters = self.arguments.model_json_schema()
-        return ToolSchema(self.name, self.description, _lean(parameters, parameters.get("$defs")))
+        else:
+            derived = self.arguments.model_json_schema()
+            whole = _lean(derived, derived.get("$defs"))
+        return ToolSchema(self.name, self.description, _without_patterns(whole))
 
     def validate(self, values: dict[str, Any]) -> A:
         if self.parameters is not None and (found := json_schema.faults(self.parameters, values)):
@@ -125,6 +126,19 @@ Execute = Callable[[Invocation], Awaitable[Output]]
 async def call_handler(invocation: Invocation) -> Output:
     output = await invocation.tool.handler(invocation.arguments, invocation.context)
     return Output(output) if isinstance(output, str) else output
+
+
+def _without_patterns(schema: Any) -> Any:
+    """llama.cpp refuses a whole request over one that it cannot compile. `validate` checks them."""
+    if isinstance(schema, list):
+        return [_without_patterns(each) for each in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    return {
+        key: _without_patterns(value)
+        for key, value in schema.items()
+        if not (key == "pattern" and isinstance(value, str))
+    }
 
 
 def _lean(schema: Mapping[str, Any], definitions: Any) -> dict[str, Any]:

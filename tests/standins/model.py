@@ -168,6 +168,8 @@ class ModelServer(Server):
         require_fields(request, "model messages stream stream_options tools tool_choice max_tokens")
         require(request["messages"], "There are no messages")
         require(request.get("tools") != [], "The list of tools is empty")
+        patterns = re.findall(r'"pattern": "(.*?)"', json.dumps(request.get("tools")))
+        require(all(p[0] + p[-1] == "^$" for p in patterns), "Pattern must start with '^'")
         require("tools" in request or "tool_choice" not in request, "tool_choice needs tools")
         waiting = []
         for message in request["messages"]:
