@@ -1,5 +1,7 @@
 """The interface of a model. Retry, fallback, metering and context all wrap it."""
 
+import functools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,11 +11,16 @@ from agent.messages import AssistantMessage, Message
 from profiles.errors import HermesError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolSchema:
     name: str
     description: str
     parameters: Mapping[str, Any]
+
+    @functools.cached_property
+    def length(self) -> int:
+        """In characters, as it is sent."""
+        return len(self.name + self.description + json.dumps(dict(self.parameters)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,5 @@
 """Estimating tokens without a tokenizer, on the high side."""
 
-import json
 import string
 from collections.abc import Iterable
 
@@ -36,8 +35,7 @@ def tokens_in(messages: Iterable[Message]) -> int:
 
 def tokens_of_tools(tools: Iterable[ToolSchema]) -> int:
     # A schema's punctuation comes in runs that are one token each, so its length says more.
-    texts = (tool.name + tool.description + json.dumps(dict(tool.parameters)) for tool in tools)
-    return sum(2 * FRAMING_TOKENS + int(len(text) / 3.6) for text in texts)
+    return sum(2 * FRAMING_TOKENS + int(tool.length / 3.6) for tool in tools)
 
 
 def head(text: str, limit: int) -> str:

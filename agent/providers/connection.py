@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import json
 import ssl
 from collections.abc import Callable
 from typing import Any
@@ -37,12 +38,14 @@ class Connection:
     async def stream(self, path: str, body: Json, on_event: Callable[[Json], None]) -> None:
         await self.open()
         sdk, settings = self._sdk, self.settings
+        # The SDK would walk the whole body in Python before it encoded it.
+        content = json.dumps(body | {"stream": True}, ensure_ascii=False, separators=(",", ":"))
         try:
             # Counted between events, not bytes: a stuck server may still send keep-alive comments.
             async with asyncio.timeout(settings.timeout) as silence:
                 events = await self._client.post(
                     path,
-                    body=body | {"stream": True},
+                    content=content.encode(errors="replace"),
                     options={"headers": self._headers},
                     cast_to=object,
                     stream=True,
