@@ -77,7 +77,8 @@ class Reaction:
     chat: str
     message_id: str
     sender: Sender
-    thumb: Literal[-1, 0, 1]  # 0 takes an earlier thumb back
+    thumb: Literal[-1, 0, 1]  # 0 takes any earlier thumb back
+    removed: bool = False  # takes this thumb back, and leaves the opposite one
 
 
 Inbound = Message | Reaction

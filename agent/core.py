@@ -1,6 +1,7 @@
 """The agent: runs a turn to its end, however that comes, and writes down what happened."""
 
 import logging
+from collections.abc import Awaitable, Callable
 
 from agent.context.window import Context
 from agent.journal import Journal
@@ -19,6 +20,9 @@ from profiles.store.database import Database, StoreError, Transaction
 STOPPED = Answer("Stopped.", Ending.STOPPED)
 BROKEN = Answer("Something went wrong on my side. The gateway's log has the cause.", Ending.FAILED)
 
+# Policies such as the router of learned procedures wrap one of these in another.
+Respond = Callable[[Turn], Awaitable[Answer]]
+
 log = logging.getLogger(__name__)
 
 
@@ -29,6 +33,11 @@ class Agent:
         self._db, self._clock = db, clock
         self._context, self._toolbox = context, toolbox
         self.journal = journal
+        self._respond: Respond = self._converse
+
+    def wrap(self, policy: Callable[[Respond], Respond]) -> None:
+        """Put a policy in front of every turn, and of the policies added before it."""
+        self._respond = policy(self._respond)
 
     async def run(self, turn: Turn) -> Answer:
         """Answer `turn.messages`. Only a failing database raises, and then the turn can resume."""
@@ -48,12 +57,15 @@ class Agent:
             refused = answer.ending is Ending.REFUSED and not turn.exchanges()
             history = History(self._db, turn.profile)
             await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
-        await write_record(tx, turn, answer, now)
+        await write_record(tx, turn, answer, now, self._toolbox.redact)
         await self.journal.discard(tx, turn.key)
+
+    async def _converse(self, turn: Turn) -> Answer:
+        return await converse(turn, await self._context.open(turn), self._toolbox)
 
     async def _answer(self, turn: Turn) -> Answer:
         try:
-            return await converse(turn, await self._context.open(turn), self._toolbox)
+            return await self._respond(turn)
         except StoreError:
             raise
         except Exception as error:  # noqa: BLE001 - a turn always ends in an answer

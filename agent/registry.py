@@ -69,9 +69,7 @@ class ToolRegistry:
 
     def prepare(self, call: ToolCall, turn: Turn) -> Invocation:
         """Raises HermesError, in words for the model, if the call cannot be made."""
-        name, values = call.name, _parse(call.arguments)
-        if name == USE_TOOL.name:
-            name, values = str(values.get("name")), _parse(values.get("arguments", {}))
+        name, values = unwrapped(call)
         granted = self.granted(turn)
         if (tool := granted.get(name)) is None:
             nearest = difflib.get_close_matches(name, granted, n=1)
@@ -88,6 +86,14 @@ class ToolRegistry:
         context = ToolContext(turn)
         call = ToolCall(call.id, name, json.dumps(given, ensure_ascii=False))
         return Invocation(call, tool, arguments, tool.action_of(arguments, context), context)
+
+
+def unwrapped(call: ToolCall) -> tuple[str, dict[str, Any]]:
+    """The tool that a call means, and its arguments. Raises HermesError if they are broken."""
+    values = _parse(call.arguments)
+    if call.name == USE_TOOL.name:
+        return str(values.get("name")), _parse(values.get("arguments", {}))
+    return call.name, values
 
 
 def _parse(arguments: Any) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Toolbox:
         self, registry: ToolRegistry, journal: Journal, clock: Clock, redact: Callable[[str], str]
     ) -> None:
         self.registry = registry
-        self._journal, self._clock, self._redact = journal, clock, redact
+        self._journal, self._clock, self.redact = journal, clock, redact
         self._execute = journal.noting_effects(call_handler)
 
     def wrap(self, policy: Callable[[Execute], Execute]) -> None:
@@ -58,11 +58,18 @@ class Toolbox:
             turn.running_call = None
             await self._journal.save(turn)
 
+    async def read(self, call: ToolCall, turn: Turn) -> ToolResult:
+        """Run a call outside the turn's messages. It needs no journal, as it may only read."""
+        prepared = self._prepare(call, turn)
+        if not _reads(prepared):
+            return ToolResult(call.id, call.name, "Error: this call has effects.", failed=True)
+        return (await self._run(prepared, turn))[0]
+
     def _prepare(self, call: ToolCall, turn: Turn) -> Invocation | ToolResult:
         try:
             return self.registry.prepare(call, turn)
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
-            return ToolResult(call.id, call.name, self._redact(_explain(call, error)), failed=True)
+            return ToolResult(call.id, call.name, self.redact(_explain(call, error)), failed=True)
 
     async def _run(self, invocation: Invocation | ToolResult, turn: Turn) -> tuple[ToolResult, str]:
         if isinstance(invocation, ToolResult):
@@ -73,11 +80,11 @@ class Toolbox:
             output = await self._execute(invocation)
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
             output = Output(_explain(call, error), failed=True)
-        text = self._redact(output.text.encode(errors="replace").decode()) or "(no output)"
+        text = self.redact(output.text.encode(errors="replace").decode()) or "(no output)"
         seconds = round(self._clock.now() - began, 3)
         result = ToolResult(call.id, call.name, text, output.failed, output.untrusted, seconds)
         turn.emit(ToolFinished(result))
-        return result, self._redact(output.note)
+        return result, self.redact(output.note)
 
 
 def close_open_calls(turn: Turn) -> None:

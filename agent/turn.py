@@ -1,6 +1,7 @@
 """One run of the agent: who asked, what has been said, and how it ended."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -74,6 +75,40 @@ class BudgetReached(HermesError):
     """No further model call is allowed. The message says which budget, and when it resets."""
 
 
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """A scheduled job, as a procedure is bound to it."""
+
+    key: str  # changes with anything that the job tells the agent, but for its last report
+    silence: str = ""  # the reply that delivers nothing, if the job may stay silent
+
+
+@dataclass
+class Route:
+    """How the router dealt with a turn, for its record."""
+
+    how: Literal["", "agent", "match", "paraphrase", "audit", "fallback"] = ""
+    request: str = ""  # as the router saw it, if it came alone and with nothing attached
+    procedure: str = ""  # the id of a version
+    fault: str = ""  # the check that it failed
+    values: dict[str, str] = field(default_factory=dict)  # of its slots
+    digest: str = ""  # of all that its judging step was given
+    overhead: Spending = field(default_factory=Spending)  # what routing and judging cost
+
+    def detail(self) -> str:
+        overhead = [self.overhead.model_calls, self.overhead.tokens]
+        return json.dumps({"values": self.values, "digest": self.digest, "overhead": overhead})
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """How the step of a procedure that is running now must be run."""
+
+    read_only: bool
+    command: str = ""  # shell text, as people and the guard see it
+    words: tuple[str, ...] = ()  # the same as it runs: a script, then the values of $1, $2, ...
+
+
 async def _nobody_steers() -> bool:
     return False
 
@@ -86,7 +121,6 @@ class Turn:
     profile: Profile
     started_at: float
     iterations: IterationBudget
-    job: str | None = None  # the id, within the profile, of the scheduled job that this runs
     session: int | None = None  # None starts from nothing and leaves no history
     instructions: str = ""  # what the surface adds to the prompt
     model: str | None = None  # in place of the profile's
@@ -105,6 +139,11 @@ class Turn:
     untrusted_history: bool = False
     spending: Spending = field(default_factory=Spending)  # a child shares its parent's
     conclusion: Answer | None = None  # set by a tool that ends the turn
+
+    # A copy of the turn, such as a child, starts without these.
+    routine: Routine | None = field(default=None, init=False)
+    route: Route = field(default_factory=Route, init=False)
+    bound: Bound | None = field(default=None, init=False)
 
     @property
     def untrusted(self) -> bool:

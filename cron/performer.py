@@ -9,7 +9,8 @@ from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.recall.skills.library import Skills
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
 from agent.toolbox import Toolbox
-from agent.turn import Allowance, Answer, Ending, IterationBudget, Turn
+from agent.turn import Allowance, Answer, Ending, IterationBudget, Routine, Turn
+from cron.job import short_id
 from cron.runs import Ended, Run
 from cron.timetable import Planned
 from profiles.household import Household
@@ -118,6 +119,10 @@ class Performer:
         await self._agent.journal.restore(turn)
         if not turn.messages:
             turn.messages += await asyncio.to_thread(_opening, assignment.planned, turn, script)
+            if script is None:  # a procedure could not tell what a script's output should change
+                skills = [message.text for message in turn.messages[: len(job.skills)]]
+                key = short_id(job.id, job.prompt, job.always_report, skills)
+                turn.routine = Routine(f"{job.id}/{key}", "" if job.always_report else SILENT)
         self._targets[turn.key] = assignment.targets
         try:
             answer = await self._agent.run(turn)
@@ -137,7 +142,6 @@ class Performer:
         return Turn(
             key=key,
             kind="job",
-            job=assignment.run.job,
             identity=assignment.identity,
             profile=profile,
             started_at=self._household.clock.now(),

@@ -45,7 +45,9 @@ class Reception:
         name = self._platform.name
         if person := await self._household.people.find(name, reaction.sender.id):
             chat = Address(name, reaction.chat)
-            await note_reaction(tx, chat, reaction.message_id, person.id, reaction.thumb)
+            await note_reaction(
+                tx, chat, reaction.message_id, person.id, reaction.thumb, removed=reaction.removed
+            )
 
     async def _take(self, tx: Transaction, message: Message) -> None:
         sender, address = message.sender, message.address

@@ -138,7 +138,8 @@ class Decoder:
             chat=where.address.chat,
             message_id=data["message_id"],
             sender=sender(member.get("user") or {"id": data["user_id"]}, member),
-            thumb=THUMBS[data["emoji"]["name"][0]] if added else 0,
+            thumb=THUMBS[data["emoji"]["name"][0]],
+            removed=not added,
         )
 
     def quote(self, data: Json) -> Quote:

@@ -114,7 +114,8 @@ def reaction(event: Json, bot: Bot) -> Reaction | None:
         chat=item["channel"],
         message_id=item["ts"],
         sender=Sender(user, user),
-        thumb=thumb if event["type"] == "reaction_added" else 0,
+        thumb=thumb,
+        removed=event["type"] != "reaction_added",
     )
 
 

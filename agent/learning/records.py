@@ -1,35 +1,72 @@
-"""The execution record that every run leaves."""
+"""The execution record that every run leaves, and what people later say about it."""
 
 import json
+import re
+from collections.abc import Callable
+from typing import Any
 
+from agent.messages import ToolCall, ToolResult
+from agent.registry import unwrapped
 from agent.turn import Answer, Ending, Turn
+from profiles.errors import HermesError
 from profiles.identity import Address
 from profiles.store.database import Transaction
 
+RECORDS_TOPIC = "records"  # there is something for the evolution worker to look at
+LEARNED_TOPIC = "learned"  # what the router keeps in memory is out of date
+CORRECTED = "a person marked an answer as wrong"
+QUICK_SECONDS = 120
+SCAFFOLDING = frozenset({"find_tools", "todo"})  # how the agent found its way, and no part of it
+CORRECTION = re.compile(
+    r"\W*(no\W+)?((that|this|it)(['’]?s| is| was) )?"
+    r"(wrong|incorrect|not (right|correct|what i (asked|meant|wanted)( for)?))\s*([,.!:;]|$)"
+    r"|\W*no\W+i (meant|said|asked)\b",
+    re.IGNORECASE,
+)
 
-async def write_record(tx: Transaction, turn: Turn, answer: Answer, now: float) -> None:
-    calls = [
-        {
-            "tool": call.name,
-            "arguments": call.arguments,
-            "result": result.text,
-            "failed": result.failed,
-            "seconds": result.seconds,
-        }
-        for call, result in turn.exchanges()
-    ]
-    identity, spent = turn.identity, turn.spending
+
+async def write_record(
+    tx: Transaction, turn: Turn, answer: Answer, now: float, redact: Callable[[str], str]
+) -> None:
+    identity, spent, route = turn.identity, turn.spending, turn.route
+    calls = [call_record(*exchange) for exchange in turn.exchanges()]
+    path = [c["tool"] for c in calls if not c["failed"] and c["tool"] not in SCAFFOLDING]
+    pending = bool(route.how and (calls or route.procedure or route.overhead.model_calls))
+    if turn.session is not None and CORRECTION.match(turn.request):
+        await _correct_the_last(tx, turn)
     await tx.execute(
-        """INSERT INTO records (run, profile, person, address, kind, session, input, calls, output,
-                                untrusted, started_at, seconds, model_calls, input_tokens,
-                                output_tokens, ending, outcome)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)""",
-        *(turn.key, turn.profile.name, identity.person, str(identity.address), turn.kind),
-        *(turn.session, turn.request, json.dumps(calls, ensure_ascii=False), answer.text),
-        *(turn.untrusted, turn.started_at, now - turn.started_at),
+        """INSERT INTO records (run, profile, person, private, address, kind, session, routine,
+               input, calls, path, output, untrusted, started_at, seconds, model_calls,
+               input_tokens, output_tokens, ending, observed, outcome, route, procedure, fault,
+               detail, usable, pending)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
+               $19, $20, $20, $21, $22, $23, $24, $25, $26)""",
+        *(turn.key, turn.profile.name, identity.person, identity.private, str(identity.address)),
+        *(turn.kind, turn.session, turn.routine.key if turn.routine else ""),
+        *(redact(turn.request), json.dumps(calls, ensure_ascii=False), " ".join(path)),
+        *(redact(answer.text), turn.untrusted, turn.started_at, now - turn.started_at),
         *(spent.model_calls, spent.input_tokens, spent.output_tokens),
-        *(answer.ending.value, _outcome(turn, answer)),
+        *(answer.ending.value, _outcome(turn, answer), route.how or "agent", route.procedure),
+        *(route.fault, route.detail(), route.request == turn.request != "", pending),
     )
+    if pending:
+        tx.signal(RECORDS_TOPIC)
+
+
+def call_record(call: ToolCall, result: ToolResult) -> dict[str, Any]:
+    try:
+        name, values = unwrapped(call)
+        arguments = json.dumps(values, ensure_ascii=False)
+    except HermesError:
+        name, arguments = call.name, call.arguments
+    return {
+        "tool": name,
+        "arguments": arguments,
+        "result": result.text,
+        "failed": result.failed,
+        "untrusted": result.untrusted,
+        "seconds": result.seconds,
+    }
 
 
 def _outcome(turn: Turn, answer: Answer) -> str:
@@ -40,15 +77,54 @@ def _outcome(turn: Turn, answer: Answer) -> str:
     return "partial" if gave_up or answer.ending is not Ending.ANSWERED else "unknown"
 
 
+async def _correct_the_last(tx: Transaction, turn: Turn) -> None:
+    if run := await tx.value(
+        """SELECT run FROM records WHERE profile = $1 AND session = $2
+           AND started_at > $3 - seconds ORDER BY id DESC LIMIT 1""",
+        *(turn.profile.name, turn.session, turn.started_at - QUICK_SECONDS),
+    ):
+        await rate(tx, run, turn.identity.person, -1)
+
+
 async def note_reaction(
-    tx: Transaction, chat: Address, message_id: str, person: str, thumb: int
+    tx: Transaction, chat: Address, message_id: str, person: str, thumb: int, *, removed: bool
 ) -> None:
     """Keep a thumb on the record of the run that sent the message, if there is one."""
-    await tx.execute(
-        """INSERT INTO reactions (run, person, thumb)
-           SELECT run, $4, $5 FROM outbox JOIN records USING (run)
-           WHERE platform = $1 AND chat = $2 AND acknowledgement = $3 AND state = 'delivered'
-           LIMIT 1
-           ON CONFLICT (run, person) DO UPDATE SET thumb = $5""",
-        *(chat.platform, chat.chat, message_id, person, thumb),
+    run = await tx.value(
+        """SELECT run FROM outbox JOIN records USING (run)
+           WHERE platform = $1 AND chat = $2 AND acknowledgement = $3 AND state = 'delivered'""",
+        *(chat.platform, chat.chat, message_id),
     )
+    if run is None:
+        return
+    held = await tx.value("SELECT thumb FROM reactions WHERE run = $1 AND person = $2", run, person)
+    if not removed or held == thumb:
+        await rate(tx, run, person, 0 if removed else thumb)
+
+
+async def rate(tx: Transaction, run: str, person: str, thumb: int) -> None:
+    """A person's word on a run. A thumb down also suspends the procedure that the run bears on."""
+    await tx.execute(
+        """INSERT INTO reactions (run, person, thumb) VALUES ($1, $2, $3)
+           ON CONFLICT (run, person) DO UPDATE SET thumb = $3""",
+        *(run, person, thumb),
+    )
+    await tx.execute(
+        """UPDATE records SET outcome = CASE
+               (SELECT MIN(thumb) FROM reactions WHERE run = $1 AND thumb <> 0)
+               WHEN -1 THEN 'failure' WHEN 1 THEN 'success' ELSE observed END
+           WHERE run = $1""",
+        run,
+    )
+    if thumb < 0:
+        await tx.execute(
+            """UPDATE procedures SET state = 'suspended', reason = $2
+               WHERE state IN ('shadow', 'waiting', 'live', 'suspended') AND (profile, id) IN (
+                   SELECT profile, procedure FROM records WHERE run = $1 AND route <> 'fallback'
+               )""",
+            *(run, CORRECTED),
+        )
+    elif thumb > 0:  # it may be the word that a procedure with effects was lacking
+        await tx.execute("UPDATE records SET pending = usable WHERE run = $1", run)
+        tx.signal(RECORDS_TOPIC)
+    tx.signal(LEARNED_TOPIC)

@@ -23,7 +23,7 @@ from profiles.errors import HermesError
 from profiles.settings.models import ModelSettings
 from profiles.settings.schema import Settings
 
-Task = Literal["summary", "judge", "review"]
+Task = Literal["summary", "judge", "review", "learning"]
 
 _MODES: dict[str | None, Callable[[Connection], Model]] = {
     "chat_completions": ChatCompletions,

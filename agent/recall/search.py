@@ -20,12 +20,13 @@ CANDIDATES = 50  # the latest messages with every term, of which the best are sh
 POSTINGS = 300  # the latest messages with one term, when none has them all
 SNIPPET_LENGTH = 240
 
-# An answer may repeat a page that its turn has read, so it is as untrusted as that turn was.
+# An answer may repeat a page that its turn has read, so it is as untrusted as that turn was,
+# and is taken to be so once the turn's record has expired.
 _SAID = """
     SELECT m.id, m.session, m.at, m.body ->> 'text' AS text,
            COALESCE(NULLIF(m.body ->> 'author', ''), m.body ->> 'role') AS speaker,
            COALESCE(CAST(m.body ->> 'untrusted' AS BOOLEAN),
-                    (SELECT untrusted FROM records WHERE run = m.run)) AS untrusted
+                    (SELECT untrusted FROM records WHERE run = m.run), TRUE) AS untrusted
     FROM {source}
     WHERE m.profile = $1 AND COALESCE(m.hidden, '') <> 'undone' AND m.body ->> 'text' <> ''
       AND (m.body ->> 'role' = 'assistant' OR m.body ->> 'at' IS NOT NULL) AND {condition}"""

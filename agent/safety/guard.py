@@ -17,6 +17,7 @@ from profiles.household import Household
 
 UNTRUSTED = "has lasting effects, and text that you did not write is in the conversation"
 UNCONFINED = "would run with no sandbox, since this machine has none"
+LEARNED = "cannot be undone, and a learned procedure is making this call"
 READ_ONLY = "has effects, and read-only mode is on until a person sends /readonly off"
 _SUMMARY_CHARACTERS = 200
 
@@ -74,6 +75,8 @@ class Guard:
         """Reasons that lie in the call's circumstances, which the judge does not see."""
         action, turn = invocation.action, invocation.context.turn
         found = [UNTRUSTED] if action.lasting and turn.untrusted else []
+        if turn.bound and action.effect is Effect.IRREVERSIBLE:
+            found.append(LEARNED)
         shell = action.operation == "shell"
         if shell and await self.sandbox.unconfined(turn.profile, turn.identity.role):
             found.append(UNCONFINED)

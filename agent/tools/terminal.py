@@ -18,11 +18,16 @@ class TerminalArguments(Arguments):
 
 def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     async def terminal(arguments: TerminalArguments, context: ToolContext) -> Output:
+        bound, script, values = context.turn.bound, arguments.command, list[str]()
+        if bound and bound.command == script:  # unless a hook has put another in its place
+            script, *values = bound.words
         finished = await sandbox.run(
             context.profile,
-            arguments.command,
+            script,
             timeout=arguments.timeout,
             role=context.identity.role,
+            arguments=values,
+            read_only=bool(bound and bound.read_only),
         )
         return Output(
             _report(finished),
@@ -31,7 +36,9 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
         )
 
     def action(arguments: TerminalArguments, context: ToolContext) -> Action:
-        return Action(Effect.IRREVERSIBLE, "shell", arguments.command)
+        bound = context.turn.bound
+        effect = Effect.READ if bound and bound.read_only else Effect.IRREVERSIBLE
+        return Action(effect, "shell", arguments.command)
 
     return Tool(
         name="terminal",

@@ -74,3 +74,5 @@ class AuxiliaryModels(Section):
     """The model that judges risky commands."""
     review: ModelSettings | None = None
     """The model that reviews finished work."""
+    learning: ModelSettings | None = None
+    """The model that drafts procedures, recognises paraphrases and runs judging steps."""

@@ -328,10 +328,10 @@ async def test_only_thumbs_are_reactions(server, host):
         await server.react(1, answer, 1, remove=True)
         await server.react(1, Shown("6", server.dm(1), ""), -1)
         await until(lambda: len(host.events) == 3)
-    assert [(e.chat, e.message_id, e.thumb) for e in host.events] == [
-        (server.group(1), "5", 1),
-        (server.group(1), "5", 0),
-        (server.dm(1), "6", -1),
+    assert [(e.chat, e.message_id, e.thumb, e.removed) for e in host.events] == [
+        (server.group(1), "5", 1, False),
+        (server.group(1), "5", 1, True),
+        (server.dm(1), "6", -1, False),
     ]
 
 

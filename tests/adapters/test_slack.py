@@ -178,7 +178,8 @@ async def test_commands_presses_and_thumbs(server, slack, host, online):
         ("/approve 7", True, parent),
     ]
     assert len({message.key for message in messages}) == 6
-    assert (down.message_id, down.thumb, undone.thumb) == (sent.message_id, -1, 0)
+    assert (down.message_id, down.thumb, down.removed) == (sent.message_id, -1, False)
+    assert (undone.thumb, undone.removed) == (-1, True)
 
 
 async def test_a_command_where_the_bot_is_not_is_still_answered(server, host, online):

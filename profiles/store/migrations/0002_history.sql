@@ -59,9 +59,22 @@ CREATE TABLE records (
     input_tokens INTEGER NOT NULL,
     output_tokens INTEGER NOT NULL,
     ending TEXT NOT NULL,
-    outcome TEXT NOT NULL CHECK (outcome IN ('success', 'partial', 'failure', 'unknown'))
+    outcome TEXT NOT NULL CHECK (outcome IN ('success', 'partial', 'failure', 'unknown')),
+    observed TEXT NOT NULL DEFAULT 'unknown',  -- the outcome before any person had their say
+    private BOOLEAN NOT NULL DEFAULT TRUE,
+    path TEXT NOT NULL DEFAULT '',  -- the tools of the calls that worked, in order
+    -- These are described at Routine and Route, in agent/turn.py.
+    routine TEXT NOT NULL DEFAULT '',
+    route TEXT NOT NULL DEFAULT 'agent',
+    procedure TEXT NOT NULL DEFAULT '',
+    fault TEXT NOT NULL DEFAULT '',
+    detail TEXT NOT NULL DEFAULT '{}',
+    usable BOOLEAN NOT NULL DEFAULT FALSE,  -- as evidence: one request, with nothing attached
+    pending BOOLEAN NOT NULL DEFAULT FALSE,  -- the evolution worker is to look at it
+    counted BOOLEAN NOT NULL DEFAULT FALSE  -- it has done so once, and must not count it again
 );
 CREATE INDEX records_of_profile ON records (profile, id);
+CREATE INDEX records_pending ON records (profile) WHERE pending;
 
 CREATE TABLE reactions (
     run TEXT NOT NULL REFERENCES records (run) ON DELETE CASCADE,
