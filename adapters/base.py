@@ -1,12 +1,13 @@
 """What the gateway asks of a platform, and what it offers in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from profiles.content import Button, File, Purpose
 from profiles.errors import HermesError
+from profiles.findings import Finding
 from profiles.identity import Address
 
 REPEAT_MARK = "\n\n(possible repeat)"
@@ -220,6 +221,15 @@ class FindsSends(Protocol):
         `after` is the id of the last message known to be delivered to that address, or empty.
         Raises Unavailable when history cannot be read just now, and Misconfigured when the bot
         may not read it.
+        """
+
+
+@runtime_checkable
+class ChecksItself(Protocol):
+    def check(self) -> AsyncIterator[Finding]:
+        """Try the tokens and permissions, without disturbing a gateway that is listening.
+
+        A HermesError is a fault that ends the check.
         """
 
 

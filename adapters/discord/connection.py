@@ -50,6 +50,16 @@ class _Socket(DiscordWebSocket):
         await self.send_as_json({"op": self.IDENTIFY, "d": login})
 
 
+async def socket_address(rest: Rest) -> URL:
+    answer = await rest.call("GET", "/gateway/bot")
+    if answer.get("session_start_limit", {}).get("remaining", 1000) <= SPARE_LOGINS:
+        raise Degraded(
+            "The bot's daily logins to Discord are nearly used up, so it waits until they "
+            "are renewed. Stop any other program that uses the same token."
+        )
+    return URL(answer["url"])
+
+
 class Connection:
     def __init__(
         self,
@@ -65,7 +75,7 @@ class Connection:
         self._accepted = False  # whether Discord has taken the present socket's login or resume
 
     async def run(self, logins: LoginBudget) -> NoReturn:
-        async with self._open(await self._address()) as socket:
+        async with self._open(await socket_address(self._rest)) as socket:
             await logins.spend()
             await socket.identify()
             await self._read(socket)
@@ -78,15 +88,6 @@ class Connection:
                 socket.session_id, socket.sequence = last.session_id, last.sequence
                 await socket.resume()
                 await self._read(socket)
-
-    async def _address(self) -> URL:
-        answer = await self._rest.call("GET", "/gateway/bot")
-        if answer.get("session_start_limit", {}).get("remaining", 1000) <= SPARE_LOGINS:
-            raise Degraded(
-                "The bot's daily logins to Discord are nearly used up, so it waits until they "
-                "are renewed. Stop any other program that uses the same token."
-            )
-        return URL(answer["url"])
 
     @contextlib.asynccontextmanager
     async def _open(self, url: URL) -> AsyncIterator[_Socket]:

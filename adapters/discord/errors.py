@@ -35,16 +35,20 @@ def bad_token() -> Misconfigured:
     )
 
 
+def no_content_intent() -> Misconfigured:
+    return Misconfigured(
+        "Discord will not let the bot read messages. In the Developer Portal open Bot, "
+        "turn on Message Content Intent under Privileged Gateway Intents, and restart."
+    )
+
+
 def closed(code: int | None) -> HermesError:
     """Explain a close code after which the session cannot be resumed."""
     match code:
         case 4004:
             return bad_token()
         case 4014:
-            return Misconfigured(
-                "Discord will not let the bot read messages. In the Developer Portal open Bot, "
-                "turn on Message Content Intent under Privileged Gateway Intents, and restart."
-            )
+            return no_content_intent()
         case 4010 | 4011:
             return Misconfigured(
                 "Discord demands sharding, which Hermes does not do. "

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from adapters.base import (
     Acknowledged,
@@ -19,7 +19,7 @@ from adapters.base import (
     SendOutcome,
     Unavailable,
 )
-from adapters.discord import decode, encode, errors
+from adapters.discord import checkup, decode, encode, errors
 from adapters.discord.connection import Connection
 from adapters.discord.decode import Decoder, Json, channel_of
 from adapters.discord.errors import NotSent, Refused
@@ -32,6 +32,7 @@ from profiles.clock import Clock
 from profiles.concurrency import ungrouped
 from profiles.content import File
 from profiles.errors import HermesError
+from profiles.findings import Finding
 from profiles.identity import Address
 from profiles.settings.platforms import DiscordSettings
 
@@ -74,6 +75,9 @@ class Discord(Platform):
             async with asyncio.TaskGroup() as tasks:
                 session = Session(self._rest, host, self._clock, marks, tasks, bot_id)
                 await Connection(self._rest, self._clock, session.on_event, host.alive).run(logins)
+
+    def check(self) -> AsyncIterator[Finding]:
+        return checkup.check(self._rest)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)

@@ -15,7 +15,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from adapters.base import Misconfigured, Unavailable
-from adapters.slack.errors import NotDone, Refused, bad_token, classify
+from adapters.slack.errors import SCOPES, NotDone, Refused, bad_token, classify
 from profiles.settings.platforms import SlackSettings
 
 Json = dict[str, Any]
@@ -28,6 +28,10 @@ class Bot:
     bot_id: str
     team: str
     scopes: frozenset[str] | None = None  # None when the server does not list them
+
+    @property
+    def missing_scopes(self) -> list[str]:
+        return [] if self.scopes is None else sorted(SCOPES.keys() - self.scopes)
 
     def wrote(self, message: Json) -> bool:
         return message.get("user") == self.user or message.get("bot_id") == self.bot_id

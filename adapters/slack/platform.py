@@ -19,7 +19,7 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.slack import decode, errors, files, outbound
+from adapters.slack import checkup, decode, errors, files, outbound
 from adapters.slack.api import Api, Json
 from adapters.slack.directory import Directory
 from adapters.slack.errors import NotDone, Refused
@@ -28,6 +28,7 @@ from adapters.slack.render import render
 from profiles.clock import Clock
 from profiles.content import File
 from profiles.errors import HermesError
+from profiles.findings import Finding
 from profiles.identity import Address
 from profiles.settings.platforms import SlackSettings
 
@@ -57,6 +58,9 @@ class Slack(Platform):
 
     async def listen(self, host: Host) -> None:
         await self._receiver.run(host)
+
+    def check(self) -> AsyncIterator[Finding]:
+        return checkup.check(self._api)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)

@@ -6,7 +6,7 @@ from adapters.base import Host
 from adapters.slack.api import Api, Bot
 from adapters.slack.connection import Connection, connect
 from adapters.slack.directory import Directory
-from adapters.slack.errors import SCOPES, MissingScope
+from adapters.slack.errors import MissingScope
 from adapters.slack.history import History
 from adapters.slack.intake import FLOOR, Intake
 from adapters.slack.listeners import Listeners
@@ -34,9 +34,8 @@ class Receiver:
         if sure:
             await host.receive([], {FLOOR: f"{self._clock.now():.6f}"})
         bot = await self._api.sign_in()
-        if bot.scopes is not None:
-            for scope in sorted(SCOPES.keys() - bot.scopes):
-                await host.warn(str(MissingScope(scope)))
+        for scope in bot.missing_scopes:
+            await host.warn(str(MissingScope(scope)))
         while True:
             async with connect(self._api, host, self._clock) as connection:
                 crowded = await connection.hello() > 1

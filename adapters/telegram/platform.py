@@ -1,6 +1,7 @@
 """The Telegram adapter."""
 
 import re
+from collections.abc import AsyncIterator
 
 from telegram.error import TelegramError
 
@@ -17,12 +18,13 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.telegram import encode
+from adapters.telegram import checkup, encode
 from adapters.telegram.api import FILES, MESSAGES, POLLS, TYPING, Api, Lane
 from adapters.telegram.errors import BAD_TOKEN, download_failure, says, send_failure
 from adapters.telegram.poller import Poller
 from adapters.telegram.render import render
 from profiles.clock import Clock
+from profiles.findings import Finding
 from profiles.identity import Address
 from profiles.settings.platforms import TelegramSettings
 
@@ -47,14 +49,18 @@ class Telegram(Platform):
     def __init__(self, settings: TelegramSettings, clock: Clock) -> None:
         if not settings.bot_token:
             raise Misconfigured("Set TELEGRAM_BOT_TOKEN to the token that @BotFather gave you.")
+        self._settings = settings
         self._token = settings.bot_token.get_secret_value()
         self._api = Api(self._token, settings.base_url or "https://api.telegram.org")
         self._poller = Poller(self._api, clock)
 
     async def listen(self, host: Host) -> None:
-        if not _TOKEN.fullmatch(self._token):  # it would not even make a URL
-            raise Misconfigured(BAD_TOKEN)
+        self._check_spelling()
         await self._poller.run(host)
+
+    def check(self) -> AsyncIterator[Finding]:
+        self._check_spelling()
+        return checkup.check(self._api, self._settings)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)
@@ -104,6 +110,10 @@ class Telegram(Platform):
 
     async def close(self) -> None:
         await self._api.close()
+
+    def _check_spelling(self) -> None:
+        if not _TOKEN.fullmatch(self._token):  # it would not even make a URL
+            raise Misconfigured(BAD_TOKEN)
 
     async def _write(
         self, call: encode.Call, lane: Lane = MESSAGES, fallbacks: int = _MOST_FALLBACKS

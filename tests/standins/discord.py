@@ -74,6 +74,8 @@ class DiscordServer(ChatServer):
     def __init__(self):
         super().__init__()
         self.content_intent = True  # the switch in the Developer Portal
+        self.interactions_url = None
+        self.permissions = 274878008320  # as listed for its server; None until it is invited
         self.refuses_resume = False
         self.heartbeat_ms = 41_250
         self.nonce_seconds = 120
@@ -356,7 +358,12 @@ class DiscordServer(ChatServer):
                 limit = {"total": 1000, "remaining": self.logins_left, "reset_after": 3_600_000}
                 return {"url": self._socket_url(), "shards": 1, "session_start_limit": limit}
             case ["GET", "applications", "@me"]:
-                return {"id": APPLICATION}
+                application = {"id": APPLICATION, "name": "Hermes"}
+                application["interactions_endpoint_url"] = self.interactions_url
+                return application | {"flags": 1 << 19 if self.content_intent else 0}
+            case ["GET", "users", "@me", "guilds"]:
+                guild = {"id": GUILD, "name": "Home", "permissions": str(self.permissions)}
+                return [] if self.permissions is None else [guild]
             case ["PUT", "applications", application, "commands"] if application == APPLICATION:
                 commands = await request.json()
                 _require(len(commands) <= 100)

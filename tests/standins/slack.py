@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 from tests.standins.chat import ChatServer, Shown
 
-MANIFEST = YAML(typ="safe").load(Path(__file__).parents[2] / "deploy/slack-manifest.yaml")
+MANIFEST = YAML(typ="safe").load(Path(__file__).parents[2] / "adapters/slack/manifest.yaml")
 BOT_TOKEN, APP_TOKEN = "xoxb-standin-secret", "xapp-standin-secret"
 TEAM, BOT_USER, BOT_ID = "T1", "UBOT", "BBOT"
 KINDS = {"im": "im", "mpim": "mpim", "private_channel": "groups", "public_channel": "channels"}

@@ -197,6 +197,10 @@ class TelegramServer(ChatServer):
     async def _on_get_me(self, args):
         return BOT
 
+    async def _on_get_webhook_info(self, args):
+        url = "https://example.org/hook" if self.webhook else ""
+        return {"url": url, "pending_update_count": len(self.pending)}
+
     async def _on_delete_webhook(self, args):
         self.webhook = False
         if args.get("drop_pending_updates") == "true":
