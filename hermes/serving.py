@@ -9,12 +9,16 @@ from adapters.base import Platform
 from agent.providers.resolve import Models
 from hermes.app import assembled, chat_platforms
 from hermes.core import Core
+from hermes.service.watchdog import supervised
 from profiles import wire
 from profiles.clock import Clock
 from profiles.concurrency import background
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.settings.schema import Settings
+
+# What a stop waits for. The timeouts of the unit and the compose files are longer than the sum.
+TURN_SECONDS, DELIVERY_SECONDS = 20, 5
 
 
 @contextlib.asynccontextmanager
@@ -39,9 +43,10 @@ async def running(
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
     clock = Clock()
-    async with running(home, settings, clock, chat_platforms(settings, clock)) as core:
+    platforms = chat_platforms(settings, clock)
+    async with running(home, settings, clock, platforms) as core, supervised(clock):
         await shutdown.wait()
-        await core.runner.drain(turns=20, deliveries=5)
+        await core.runner.drain(turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS)
 
 
 async def _warm(models: Models) -> None:

@@ -1,10 +1,28 @@
-"""The part of the host's environment that a child process may be given."""
+"""What is taken from the host's environment, apart from the settings."""
 
 import os
+from dataclasses import dataclass
 
 _HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ")
 
 
 def harmless_variables() -> dict[str, str]:
-    """Chosen by name, since any other variable may hold a secret."""
+    """For a child process. Chosen by name, since any other variable may hold a secret."""
     return {name: os.environ[name] for name in _HARMLESS if os.environ.get(name)}
+
+
+@dataclass(frozen=True, slots=True)
+class Supervisor:
+    address: str  # of a datagram socket
+    watchdog_seconds: float  # 0 with no watchdog
+
+
+def supervisor() -> Supervisor | None:
+    """systemd, if it has started this process and wants to hear from it."""
+    if not (address := os.environ.get("NOTIFY_SOCKET")):
+        return None
+    period = os.environ.get("WATCHDOG_USEC", "")
+    return Supervisor(
+        f"\0{address[1:]}" if address.startswith("@") else address,  # @ marks an abstract one
+        int(period) / 1e6 if period.isdecimal() else 0,
+    )

@@ -5,8 +5,9 @@ import gc
 import json
 import logging
 import signal
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from hermes.cli.common import AsJson
 from hermes.cli.first_run import ensure_model
@@ -56,3 +57,36 @@ async def status(*, as_json: AsJson = False) -> None:
     print(json.dumps(report, indent=2) if as_json else describe(report))
     if ill := [name for name, each in report["platforms"].items() if each["state"] != "connected"]:
         raise HermesError(f"Not connected: {', '.join(ill)}.")
+
+
+@app.command
+def install(
+    *,
+    name: str = "hermes",
+    only_print: Annotated[bool, Parameter(name="--print", negative=())] = False,
+) -> None:
+    """Run the gateway as a systemd service, now and at every boot. It calls sudo itself.
+
+    Parameters
+    ----------
+    name
+        The service's name. Each home needs its own.
+    only_print
+        Only print the unit.
+    """
+    from hermes.service import installing
+
+    if only_print:
+        print(installing.checked_unit(Home.from_environment()), end="")
+        return
+    installing.install(Home.from_environment(), name)
+    print(f"It is running. Check it with `hermes doctor`; its log is `journalctl -u {name}`.")
+
+
+@app.command
+def uninstall(*, name: str = "hermes") -> None:
+    """Stop the systemd service, and remove it. The home is left as it is."""
+    from hermes.service import installing
+
+    installing.uninstall(Home.from_environment(), name)
+    print("The service is gone.")

@@ -38,3 +38,9 @@ class Boundaries(Section):
     """Kinds of operation that are refused, whoever approves."""
     require_confirmation_for: CommaList[Operation] = ()
     """Kinds of operation that always need an approval."""
+
+    @property
+    def all_paths(self) -> list[Path]:
+        """The folders that any profile is allowed."""
+        lists = (self.allowed_file_paths, *self.profile_file_paths.values())
+        return list(dict.fromkeys(path for paths in lists for path in paths))

@@ -28,6 +28,11 @@ def load_settings(home: Home) -> Settings:
     return settings_from(home, config, env, os.environ)
 
 
+def settings_in_files(home: Home) -> Settings:
+    """What a process would have that was started with none of this one's variables."""
+    return settings_from(home, read_text(home.config) or "", read_text(home.env_file) or "", {})
+
+
 def load_section(path: Path, model: type[S]) -> S:
     """Read a YAML file on its own. `${...}` is only text there, and a missing file is empty."""
     return section_from(path, read_text(path) or "", model)

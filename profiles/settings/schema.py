@@ -76,3 +76,7 @@ class Settings(Section):
     def platforms(self) -> dict[str, PlatformSettings]:
         """Each chat platform's section, whether it is on or not."""
         return {name: value for name, value in self if isinstance(value, PlatformSettings)}
+
+    @property
+    def platforms_on(self) -> list[str]:
+        return [name for name, section in self.platforms.items() if section.bot_token]

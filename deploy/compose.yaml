@@ -1,0 +1,27 @@
+# One machine. In this folder:
+#   docker compose run --rm gateway setup
+#   docker compose up -d
+name: hermes
+
+services:
+  gateway:
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    restart: unless-stopped
+    stop_grace_period: 45s # running turns and deliveries get 25 s
+    volumes:
+      - data:/data
+    read_only: true
+    tmpfs:
+      - /tmp:size=256m
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    # Ceilings for all of the shell's commands together.
+    mem_limit: 4g
+    pids_limit: 2048
+    logging:
+      driver: local # which rotates
+
+volumes:
+  data:

@@ -1,0 +1,1 @@
+"""Running under systemd: the unit, installing it, and feeding its watchdog."""

@@ -1,0 +1,86 @@
+"""Putting the unit in place and taking it away. Only these steps run as root, through sudo."""
+
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+from hermes.service.unit import home_setting, unit_for
+from profiles.errors import HermesError
+from profiles.files import read_text
+from profiles.home import Home
+from profiles.settings.load import load_settings, settings_in_files
+
+UNITS = Path("/etc/systemd/system")
+RUNNING_SYSTEMD = Path("/run/systemd/system")
+
+
+def checked_unit(home: Home) -> str:
+    """The unit, once it is known that the service would have the settings that this shell has."""
+    settings = load_settings(home)
+    if home.root.exists() and home.root.stat().st_uid != os.getuid():
+        raise HermesError(f"{home.root} is another user's. Run this as them, without sudo.")
+    if settings.model.name is None:
+        raise HermesError(
+            f"No model is set in {home.root}. Run `hermes setup` first, and neither with sudo."
+        )
+    remedy = "Save each with `hermes config set`, or unset it."
+    try:
+        saved = settings_in_files(home)
+    except HermesError as error:
+        raise HermesError(f"{error}\nA service lacks this shell's variables. {remedy}") from None
+    if differing := [name for name, value in settings if value != getattr(saved, name)]:
+        raise HermesError(
+            f"This shell's variables change settings ({', '.join(differing)}), and a service "
+            f"would lack them. {remedy}"
+        )
+    return unit_for(home, settings)
+
+
+def install(home: Home, name: str) -> None:
+    unit, path = checked_unit(home), _path_of(home, name)
+    if path.exists():
+        _as_root("systemctl", "stop", path.name)
+    with home.lock():  # or the service would fail, and go on failing
+        _as_root("tee", path, text=unit)
+    _as_root("chmod", "644", path)
+    _as_root("systemctl", "daemon-reload")
+    _as_root("systemctl", "enable", path.name)
+    _as_root("systemctl", "start", path.name)
+
+
+def uninstall(home: Home, name: str) -> None:
+    if not (path := _path_of(home, name)).exists():
+        raise HermesError(f"There is no {path}. If it has another name, give that with --name.")
+    _as_root("systemctl", "disable", "--now", path.name)
+    _as_root("rm", path)
+    _as_root("systemctl", "daemon-reload")
+
+
+def _path_of(home: Home, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w-]*", name := name.removesuffix(".service"), re.ASCII):
+        raise HermesError(f"{name!r} cannot name a service. Use letters, digits, - and _.")
+    if not RUNNING_SYSTEMD.is_dir():
+        raise HermesError(
+            "This machine does not run systemd. Use Docker, or have its own supervisor run "
+            "`hermes gateway run`."
+        )
+    text = read_text(path := UNITS / f"{name}.service")
+    if text is not None and f"Environment={home_setting(home)}" not in text.splitlines():
+        raise HermesError(f"{path} is not the service of {home.root}. Give another --name.")
+    return path
+
+
+def _as_root(*words: str | Path, text: str = "") -> None:
+    command = [*(["sudo"] if os.getuid() else []), *map(str, words)]
+    print(shlex.join(command), flush=True)
+    try:
+        subprocess.run(command, input=text.encode(), stdout=subprocess.DEVNULL, check=True)
+    except FileNotFoundError:
+        raise HermesError(
+            f"There is no {command[0]} here. Have root save the output of "
+            f"`hermes gateway install --print` in {UNITS}."
+        ) from None
+    except subprocess.CalledProcessError:
+        raise HermesError("That step failed. Mend what it reports, and run this again.") from None
