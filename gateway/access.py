@@ -42,11 +42,15 @@ class Doorkeeper:
 
     async def offer_ownership(self) -> None:
         if not await self._household.people.accounts(OWNERS_PROFILE):
-            self._claim = codes.invent(CLAIM_LENGTH)
             log.warning(
                 "This bot has no owner. To become it, send it this in private: /claim %s",
-                self._claim,
+                self.new_claim(),
             )
+
+    def new_claim(self) -> str:
+        """A code that makes one account the first owner's. Show it only to the operator."""
+        self._claim = codes.invent(CLAIM_LENGTH)
+        return self._claim
 
     def is_claim(self, account: str, text: str) -> bool:
         """Whether this is the printed code. A wrong one counts against the account."""

@@ -9,7 +9,7 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.profiles import check_name
 from profiles.settings.platforms import ChannelSettings
 from profiles.settings.schema import Settings
-from profiles.store.database import Database, Row
+from profiles.store.database import Queries, Row
 
 # Only the home's own user can reach this platform. Its chats are named after profiles.
 TERMINAL = "terminal"
@@ -41,7 +41,7 @@ def own_profile(account: str) -> str:
 
 
 class People:
-    def __init__(self, db: Database, settings: Settings) -> None:
+    def __init__(self, db: Queries, settings: Settings) -> None:
         self._db, self._settings = db, settings
         self._platforms = settings.platforms
         # The accounts on the allow lists, by the profile that each starts with.

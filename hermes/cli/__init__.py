@@ -10,8 +10,11 @@ from profiles.errors import HermesError
 
 # Named rather than imported, so that a command loads only what it uses.
 _COMMANDS = {
+    "setup": ("hermes.cli.setup:setup", "Set up the model and the platforms, and try them."),
+    "doctor": ("hermes.cli.doctor:doctor", "Check everything, and say what to mend."),
+    "completion": ("hermes.cli.completion:completion", "Print a script for tab completion."),
     "chat": ("hermes.cli.chat:chat", "Chat in the terminal."),
-    "gateway": ("hermes.cli.gateway:app", "Run the gateway, or see how it is doing."),
+    "gateway": ("hermes.cli.gateway:app", "Run the gateway, install it, or see how it is doing."),
     "config": ("hermes.cli.config:app", "Read, change and check the settings."),
     "send": ("hermes.cli.outbox:send", "Queue a message to a chat."),
     "outbox": ("hermes.cli.outbox:app", "List, retry and drop undelivered messages."),
@@ -48,14 +51,21 @@ async def _main_job() -> None:
 
     home = Home.from_environment()
     settings = await ensure_model(home)
-    if any(section.bot_token for section in settings.platforms.values()):
+    if settings.platforms_on:
         await serve(home, settings)
     else:
         await converse(home, settings)
 
 
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("hermes-gateway")
+
+
 def build_app() -> App:
-    app = App(name="hermes", default_command=_main_job)
+    # Help in Markdown would import a parser and a highlighter, a quarter of its time.
+    app = App(name="hermes", default_command=_main_job, version=_version, help_format="plaintext")
     for name, (target, summary) in _COMMANDS.items():
         app.command(target, name=name, help=summary)
     return app

@@ -103,10 +103,9 @@ def set_(
 def check() -> None:
     """Load the settings as a start would, and report every problem."""
     settings = load_settings(Home.from_environment())
-    platforms = [name for name, section in settings.platforms.items() if section.bot_token]
     print("The settings are valid.")
     print(f"Model: {settings.model.name or 'none yet; set HERMES_MODEL'}")
-    print(f"Platforms: {', '.join(platforms) or 'none'}")
+    print(f"Platforms: {', '.join(settings.platforms_on) or 'none'}")
 
 
 @app.command(name="list")

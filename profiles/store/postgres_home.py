@@ -5,7 +5,7 @@ import uuid
 from profiles.errors import HermesError
 from profiles.files import write_text
 from profiles.home import Home
-from profiles.store.database import Transaction
+from profiles.store.database import Queries, Transaction
 
 
 async def tie(tx: Transaction, home: Home) -> None:
@@ -17,20 +17,27 @@ async def tie(tx: Transaction, home: Home) -> None:
 
 async def check(tx: Transaction, home: Home) -> None:
     """An empty database and a new home are tied. Any other two must be each other's."""
+    if await are_new(tx, home):
+        await tie(tx, home)
+
+
+async def are_new(db: Queries, home: Home) -> bool:
+    """Raises HermesError if the two are neither both new nor each other's."""
     mark = home.postgres_mark
     ours = mark.read_text(encoding="utf-8-sig").strip() if mark.exists() else None
-    used = await tx.value("SELECT to_regclass('home') IS NOT NULL")
-    theirs = await tx.value("SELECT id FROM home") if used else None
+    used = await db.value("SELECT to_regclass('home') IS NOT NULL")
+    theirs = await db.value("SELECT id FROM home") if used else None
     if ours is None and theirs is None:
-        await tie(tx, home)
-    elif theirs is None:
+        return True
+    if theirs is None:
         raise HermesError(
             "HERMES_DATABASE_URL names an empty database, and not this home's. Correct it, "
             f"or delete {mark} if the home's data is gone for good."
         )
-    elif ours != theirs:
+    if ours != theirs:
         raise HermesError(
             f"The database at HERMES_DATABASE_URL belongs to another folder than {home.root}. "
             "Set HERMES_HOME to the volume that all machines share. If that is gone for good, "
             f"write {theirs} in {mark}."
         )
+    return False

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 
 from profiles.errors import HermesError
 from profiles.home import Home
-from profiles.store.database import Database, Transaction, connect
+from profiles.store.database import Database, Queries, Transaction, connect, read_only
 
 if TYPE_CHECKING:
     from profiles.store.postgres import Postgres
@@ -34,17 +34,50 @@ _FOR_POSTGRES = {
 async def open_database(home: Home, url: SecretStr | None = None) -> AsyncIterator[Database]:
     """PostgreSQL if there is a `url`, and else the home's own file."""
     home.create()
+    _refuse_other_backend(home, url)
     if url:
         async with _open_postgres(home, url) as db:
             yield db
         return
-    if home.postgres_mark.exists():
-        raise HermesError(
-            f"The data of {home.root} is in PostgreSQL, and HERMES_DATABASE_URL is not set. Set it."
-        )
     async with connect(home.database) as db:
         await migrate(db, MIGRATIONS.glob("*.sql"))
         yield db
+
+
+@contextlib.asynccontextmanager
+async def as_it_is(home: Home, url: SecretStr | None) -> AsyncIterator[Queries | None]:
+    """The database, to read without making or migrating it. None if it is new."""
+    _refuse_other_backend(home, url)
+    if url:
+        from profiles.store import postgres_home
+
+        async with connect_postgres(url) as postgres:
+            yield None if await postgres_home.are_new(postgres, home) else postgres
+    elif home.database.exists():
+        async with read_only(home.database) as db:
+            yield db if await db.one("SELECT 1 FROM sqlite_master") else None
+    else:
+        yield None
+
+
+async def is_current(db: Queries) -> bool:
+    """Whether no migration is missing. A newer schema is refused."""
+    scripts = numbered(MIGRATIONS.glob("*.sql"))
+    applied = {row[0] for row in await db.all("SELECT number FROM migrations")}
+    refuse_newer(applied, scripts)
+    return applied == scripts.keys()
+
+
+def _refuse_other_backend(home: Home, url: SecretStr | None) -> None:
+    if not url and home.postgres_mark.exists():
+        raise HermesError(
+            f"The data of {home.root} is in PostgreSQL, and HERMES_DATABASE_URL is not set. Set it."
+        )
+    if url and home.database.exists() and not home.postgres_mark.exists():
+        raise HermesError(
+            f"HERMES_DATABASE_URL is set, but this home's data is still in {home.database}. "
+            "Carry it over with `hermes db move`, or unset the variable."
+        )
 
 
 def connect_postgres(url: SecretStr) -> "contextlib.AbstractAsyncContextManager[Postgres]":
@@ -61,11 +94,6 @@ def connect_postgres(url: SecretStr) -> "contextlib.AbstractAsyncContextManager[
 async def _open_postgres(home: Home, url: SecretStr) -> AsyncIterator[Database]:
     from profiles.store import postgres_home
 
-    if home.database.exists() and not home.postgres_mark.exists():
-        raise HermesError(
-            f"HERMES_DATABASE_URL is set, but this home's data is still in {home.database}. "
-            "Carry it over with `hermes db move`, or unset the variable."
-        )
     async with connect_postgres(url) as db:
         async with db.transaction() as tx:
             await apply(tx, numbered(MIGRATIONS.glob("*.sql")))

@@ -53,15 +53,23 @@ async def test_an_installed_copy_answers(source, repository, tmp_path, home, mod
 
     write_settings(home, model)
     path = os.pathsep.join(map(str, [target, *filter(is_library, sys.path)]))
-    ran = await hermes_process(
-        *("-S", target / "bin/hermes"),  # -S keeps the checkout's own install out of sight
-        command=sys.executable,
-        stdin="hello",
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": path},
-    )
-    assert (ran.code, ran.err) == (0, "")
-    assert "hello" in ran.out
+
+    async def installed(*words, stdin=""):
+        ran = await hermes_process(
+            *("-S", target / "bin/hermes"),  # -S keeps the checkout's own install out of sight
+            *words,
+            command=sys.executable,
+            stdin=stdin,
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": path},
+        )
+        assert (ran.code, ran.err) == (0, "")
+        return ran.out
+
+    assert "hello" in await installed(stdin="hello")
+    if source == "wheel":
+        assert "socket_mode_enabled" in await installed("setup", "--slack-manifest")
+        assert (target / "hermes/service/hermes.service").read_text().count("WatchdogSec") == 1
 
 
 def is_library(folder):

@@ -45,6 +45,7 @@ class Sandbox:
         self._egress = egress
         self._clock = clock
         self._kind: Kind | None = None
+        self.obstacles = ""  # why the probe passed over each kind that it did
         self._probing = asyncio.Lock()
         self._stops: set[asyncio.Event] = set()
 
@@ -115,7 +116,8 @@ class Sandbox:
                 if trial.exit_code == 0:
                     return kind
                 failures.append(f"{kind}: {trial.output.strip()}")
-        log.warning("No sandbox, so members have no shell (%s)", "; ".join(failures) or "not Linux")
+                self.obstacles = "; ".join(failures)
+        log.warning("No sandbox, so members have no shell (%s)", self.obstacles or "not Linux")
         return Kind.NONE
 
     async def _run(

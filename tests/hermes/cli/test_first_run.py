@@ -1,10 +1,5 @@
-import asyncio
-import contextlib
-import os
-import pty
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +8,7 @@ from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.settings.load import load_settings
 from tests.standins.model import ModelServer
-from tests.waiting import until
+from tests.terminal import Terminal
 
 KEY, WRONG_KEY = "sk-right-0123456789", "sk-wrong-0123456789"
 PROGRAM = """
@@ -28,53 +23,19 @@ except HermesError as error:
 """
 
 
-class Terminal:
-    """`ensure_model` in a process of its own, on a real pty."""
-
-    screen = ""
-    _seen = 0
-
-    async def __aenter__(self):
-        self._ours, theirs = pty.openpty()
-        os.set_blocking(self._ours, False)
-        self.process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-c", PROGRAM),
-            **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
-            cwd=Path(__file__).parents[3],
-            start_new_session=True,
-        )
-        os.close(theirs)
-        return self
-
-    async def __aexit__(self, *_):
-        with contextlib.suppress(ProcessLookupError):
-            self.process.kill()
-        await self.process.wait()
-        os.close(self._ours)
-
-    async def shows(self, text):
-        def appeared():
-            with contextlib.suppress(OSError):
-                self.screen += os.read(self._ours, 65536).decode()
-            return text in self.screen[self._seen :]
-
-        await until(appeared)
-        self._seen = self.screen.index(text, self._seen) + len(text)
-
-    async def answer(self, question, line):
-        await self.shows(question)
-        os.write(self._ours, f"{line}\n".encode())
+def first_run():
+    return Terminal("-c", PROGRAM, command=sys.executable)
 
 
 async def test_it_asks_until_the_model_answers_and_then_saves(home):
-    async with ModelServer(key=KEY) as server, Terminal() as terminal:
-        await terminal.answer("Endpoint", f"{server.url}/v1/")
+    async with ModelServer(key=KEY) as server, first_run() as terminal:
+        await terminal.answer("endpoint", f"{server.url}/v1/")
         await terminal.answer("API key", WRONG_KEY)
         await terminal.answer("Model", "small")
         await terminal.shows("Try again")
         assert not home.config.exists()
         assert not home.env_file.exists()
-        await terminal.answer("Endpoint [", "")
+        await terminal.answer("endpoint [", "")
         await terminal.answer("API key", KEY)
         await terminal.answer("Model [small]", "")
         await terminal.shows("Ready: small")
@@ -86,12 +47,10 @@ async def test_it_asks_until_the_model_answers_and_then_saves(home):
 
 
 async def test_an_interrupt_at_a_question_stops_it(home):
-    async with Terminal() as terminal:
-        await terminal.answer("Endpoint", "not an address")
-        await terminal.answer("API key", "")
-        await terminal.answer("Model", "small")
+    async with first_run() as terminal:
+        await terminal.answer("endpoint", "localhost:8000")
         await terminal.shows("starts with http://")
-        await terminal.shows("Endpoint")
+        await terminal.shows("endpoint")
         terminal.process.send_signal(signal.SIGINT)
         await terminal.shows("No model is set. Set HERMES_BASE_URL")
         assert await terminal.process.wait() == 1

@@ -1,0 +1,1 @@
+"""The checks behind `hermes doctor` and `hermes setup`. None changes anything."""

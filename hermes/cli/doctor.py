@@ -1,0 +1,45 @@
+"""`hermes doctor`."""
+
+import json
+import logging
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hermes.cli.common import AsJson
+from profiles.errors import HermesError
+from profiles.home import Home
+
+Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
+
+
+async def doctor(
+    *, offline: Switch = False, whole_window: Switch = False, as_json: AsJson = False
+) -> None:
+    """Check everything, and say what to mend. Safe beside a running gateway. Fails on a fault.
+
+    Parameters
+    ----------
+    offline
+        Ask no model and no platform, and so spend nothing.
+    whole_window
+        Try each model with a prompt that nearly fills its window. Those tokens cost money.
+    """
+    from hermes.checkup.examination import examine
+    from hermes.checkup.report import has_fault, show
+
+    logging.basicConfig(handlers=[logging.NullHandler()])  # the findings say it all
+    rows, faulty = [], []
+    async for subject, findings in examine(
+        Home.from_environment(), offline=offline, whole_window=whole_window
+    ):
+        rows += [{"check": subject, **asdict(each)} for each in findings]
+        if has_fault(findings):
+            faulty.append(subject)
+        if not as_json:
+            show(subject, findings)
+    if as_json:
+        print(json.dumps(rows, indent=2, ensure_ascii=False))
+    if faulty:
+        raise HermesError(f"To be mended: {', '.join(faulty)}.")

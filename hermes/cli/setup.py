@@ -1,0 +1,133 @@
+"""`hermes setup`."""
+
+import contextlib
+import logging
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hermes.logs import log_to_stderr
+from hermes.onboarding.prompts import ask, in_a_terminal
+from profiles import wire
+from profiles.errors import HermesError
+from profiles.home import Home
+from profiles.secrets.redaction import Redactor
+from profiles.settings.load import load_settings
+
+_NEXT = """
+hermes                  runs it here
+hermes gateway install  keeps it running, as a systemd service
+hermes doctor           checks everything"""
+
+
+async def setup(
+    *,
+    provider: str | None = None,
+    base_url: str | None = None,
+    model: str | None = None,
+    api_key: str | None = None,
+    telegram_token: str | None = None,
+    discord_token: str | None = None,
+    slack_bot_token: str | None = None,
+    slack_app_token: str | None = None,
+    owner: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
+    wait: float | None = None,
+    slack_manifest: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+) -> None:
+    """Set up the model and the platforms, check each live, and have a first message answered.
+
+    Given a setting as a flag, or no terminal, it asks nothing, and saves all or nothing.
+
+    Parameters
+    ----------
+    provider
+        Such as openai, anthropic, openrouter or ollama.
+    base_url
+        Or any OpenAI-compatible endpoint.
+    model
+        The model's name there.
+    api_key
+        Its key. Any secret may be a reference, such as '${file:PATH}'.
+    telegram_token
+        From @BotFather.
+    discord_token
+        From the Developer Portal.
+    slack_bot_token
+        It starts with xoxb-.
+    slack_app_token
+        It starts with xapp-.
+    owner
+        An account of yours to add, such as telegram:1001.
+    wait
+        Seconds to wait for your first message on each platform. With flags, the default is 0.
+    slack_manifest
+        Only print the Slack app's manifest.
+    """
+    from hermes.onboarding import platforms
+    from hermes.onboarding.changes import apply_flags
+
+    if slack_manifest:
+        return print(platforms.slack_manifest(), end="")
+    home = Home.from_environment()
+    home.refuse_foreign()
+    address = _given({"provider": provider, "base_url": base_url})
+    values = _given(
+        {
+            "model.name": model,
+            "model.api_key": api_key,
+            "telegram.bot_token": telegram_token,
+            "discord.bot_token": discord_token,
+            "slack.bot_token": slack_bot_token,
+            "slack.app_token": slack_app_token,
+        }
+    )
+    asking = in_a_terminal() and not (address or values or owner)
+    if asking:
+        await _walk_through(home)
+    else:
+        await apply_flags(home, address, values, owner)
+    with contextlib.suppress(wire.NotRunning):
+        await wire.ask(home, "status")
+        return print("\nA gateway runs this home. Restart it to use any new settings.")
+    try:
+        if wait > 0 if wait is not None else asking:
+            await _try_out(home, wait, asking)
+    finally:
+        print(_NEXT)
+    return None
+
+
+def _given(flags: dict[str, str | None]) -> dict[str, str]:
+    return {key: value.strip() for key, value in flags.items() if value and value.strip()}
+
+
+async def _walk_through(home: Home) -> None:
+    from hermes.onboarding.model import choose_model
+    from hermes.onboarding.platforms import choose_platforms
+
+    home.create()
+    print(f"Setting up {home.root}. Each step is saved once it works.\n")
+    try:
+        await choose_model(home)
+        await choose_platforms(home)
+    except (EOFError, KeyboardInterrupt):
+        raise HermesError("\nStopped. `hermes setup` goes on from what is saved.") from None
+
+
+async def _try_out(home: Home, seconds: float | None, asking: bool) -> None:
+    from hermes.cli.chat import converse
+    from hermes.onboarding.first_message import answer_owner
+
+    settings = load_settings(home)
+    print()
+    if not settings.platforms_on:
+        question = "Hello! What can you do?"
+        try:
+            question = ask("Your first message", question) if asking else question
+        except EOFError:
+            return
+        await converse(home, settings, question)
+        return
+    log_to_stderr(Redactor.for_settings(settings), logging.ERROR)
+    print("Starting the bot for a first message. Ctrl-C skips this.", flush=True)
+    await answer_owner(home, settings, seconds)
