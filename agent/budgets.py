@@ -21,7 +21,7 @@ class Treasurer:
         self.ledger = UsageLedger(household.db, household.clock)
         self.home = Allowance(self._budgets.home_daily_tokens, self._budgets.home_daily_cost)
         self._unpriced = _unpriced_models(household.settings)
-        if self._budgets.in_money:
+        if self._budgets.in_money or household.settings.work.goal_cost is not None:
             self._require_prices()
 
     def for_run(self, turn: Turn) -> Allowance:
@@ -58,6 +58,8 @@ class Treasurer:
         who, allowance = turn.identity, self.for_run(turn)
         if allowance.cost is not None:
             self._require_prices()
+        if turn.purse:
+            await turn.purse.admit()
         own, home = await self.ledger.today(who.person)
         daily = self.daily(who.person, who.role)
         if _reached(own, daily) and not who.private:
@@ -94,6 +96,8 @@ class Treasurer:
     async def charge(self, turn: Turn, spent: Spending) -> None:
         turn.spending.add(spent)
         await self.ledger.add(turn.identity.person, turn.kind, spent)
+        if turn.purse:
+            await turn.purse.charge(spent)
 
     async def _refuse(self, turn: Turn, subject: str, reply: str, notice: str) -> NoReturn:
         who = turn.identity

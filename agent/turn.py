@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Protocol
 
 from agent.events import Event
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
@@ -109,6 +109,15 @@ class Bound:
     words: tuple[str, ...] = ()  # the same as it runs: a script, then the values of $1, $2, ...
 
 
+class Purse(Protocol):
+    """A further budget, which several turns share."""
+
+    async def admit(self) -> None:
+        """Raise BudgetReached if it is used up."""
+
+    async def charge(self, spent: Spending) -> None: ...
+
+
 async def _nobody_steers() -> bool:
     return False
 
@@ -125,6 +134,9 @@ class Turn:
     instructions: str = ""  # what the surface adds to the prompt
     model: str | None = None  # in place of the profile's
     allowance: Allowance | None = None  # for `spending`, in place of the budget for its kind
+    purse: Purse | None = None
+    # Judges another run's work: on the reviewing model, and deaf to an AGENTS.md that it wrote.
+    reviews: bool = False
     only_tools: frozenset[str] | None = None
     without_tools: frozenset[str] = frozenset()
 

@@ -19,6 +19,10 @@ class Profile:
     # Folders outside the workspace that the operator has opened to this profile.
     allowed_paths: tuple[Path, ...] = ()
     settings: ProfileSettings = field(default_factory=ProfileSettings)
+    # For a coding task: a folder in place of the workspace, and others that may only be read.
+    # They are trusted as they are named, so no tool must be able to write to their parents.
+    workplace: Path | None = None
+    lent: tuple[Path, ...] = ()
 
     @property
     def root(self) -> Path:
@@ -38,7 +42,7 @@ class Profile:
 
     @property
     def workspace(self) -> Path:
-        return self.root / "workspace"
+        return self.workplace or self.root / "workspace"
 
     @property
     def skill_folders(self) -> tuple[Path, ...]:

@@ -24,14 +24,13 @@ class Reach:
         # Parts of the home may be links into someone's dotfiles; /proc holds our environment.
         linkable = (home.profiles, profile.root, home.config, home.env_file, home.database)
         self._private = [self._home, *map(_real, linkable), Path("/proc")]
-        self._read_only = [_real(folder) for folder in profile.skill_folders]
+        readable = (*profile.skill_folders, *profile.lent)
+        self._read_only = [_real(folder) for folder in readable]
         named = [path.expanduser().absolute() for path in profile.allowed_paths]
         # A folder under another is reached through that one, where a shell can make it a link.
         outermost = [path for path in named if not set(named) & set(path.parents)]
         # The operator's own links, as /tmp is on macOS, are trusted.
-        self.aliases = {
-            path: _real(path) for path in (profile.workspace, *profile.skill_folders, *outermost)
-        }
+        self.aliases = {path: _real(path) for path in (profile.workspace, *readable, *outermost)}
         self._allowed = [self.aliases[path] for path in outermost]
 
     def root_of(self, path: Path) -> Path | None:

@@ -111,7 +111,7 @@ class Workspace:
         """Replace the file whole or not at all, making its folders if need be."""
         real = self.resolve(path)
         if self._reach.is_read_only(real):
-            raise HermesError(f"{path} is among the skills, which are read only to file tools.")
+            raise HermesError(f"{path} is in a folder that is read only, as the skills are.")
         own = real.is_relative_to(self._reach.workspace)
         with _explained(path):
             if own:

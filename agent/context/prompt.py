@@ -44,7 +44,7 @@ async def read_layers(turn: Turn, layers: Layers) -> Texts:
         "rules": f"{template('rules')}\n\n{turn.instructions}".strip(),
         "memory": await layers["memory"](turn) if "memory" in layers else "",
         "skills": await layers["skills"](turn) if "skills" in layers else "",
-        "workspace": workspace,
+        "workspace": "" if turn.reviews else workspace,
     }
 
 

@@ -19,12 +19,13 @@ from agent.recall.history import History
 from agent.turn import Turn, is_untrusted
 from profiles.errors import HermesError
 from profiles.household import Household
+from profiles.settings.models import ModelSettings
 
 
 class Context:
     def __init__(self, household: Household, gate: ModelGate) -> None:
         self._db, self._gate, self._redact = household.db, gate, household.redact
-        self._summariser = household.settings.auxiliary.summary
+        self._auxiliary = household.settings.auxiliary
         self.layers: dict[Literal["memory", "skills"], Layer] = {}
         # Each may add a note for this turn alone, such as memories that bear on the request.
         self.notes: list[Layer] = []
@@ -78,10 +79,11 @@ class Context:
         if name and name not in models.names:
             raise HermesError(f"The model {name} is no longer set up. Choose another with /model.")
         window, view = await models.context_length(name), await self._view(turn, layers)
+        window = _window_of(self._auxiliary.review if turn.reviews else None, window)
         earlier = (each.message for each in view.earlier)
         turn.untrusted_history |= view.checkpoint.untrusted or any(map(is_untrusted, earlier))
         return Compressing(
-            inner=self._gate.model(turn),
+            inner=self._gate.model(turn, "review" if turn.reviews else None),
             window=window,
             view=view,
             checkpoints=Checkpoints(self._db, turn),
@@ -114,14 +116,19 @@ class Context:
     async def _summarise(
         self, turn: Turn, window: int, so_far: str, messages: Sequence[Message], limit: int
     ) -> Summary:
-        if own := self._summariser:
-            window = own.context_length or min(window, own.preset.context_length)
+        window = _window_of(self._auxiliary.summary, window)
         return await summarise(self._gate.model(turn, "summary"), window, so_far, messages, limit)
 
     async def _keep(self, turn: Turn, facts: Sequence[str]) -> None:
         if facts and not turn.profile.settings.readonly:
             for keeper in self.keepers:
                 await keeper(turn, facts)
+
+
+def _window_of(auxiliary: ModelSettings | None, usual: int) -> int:
+    if auxiliary is None:
+        return usual
+    return auxiliary.context_length or min(usual, auxiliary.preset.context_length)
 
 
 def _add_note(turn: Turn, note: UserMessage) -> None:

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -89,6 +89,12 @@ class Sandbox:
         timeout = min(timeout, self._settings.max_seconds)
         return await self._run(kind, profile, [command, "bash", *arguments], read_only, timeout)
 
+    async def run_outside(
+        self, profile: Profile, words: Sequence[str], variables: Mapping[str, str], timeout: float
+    ) -> Finished:
+        """Run shell text and its arguments with no sandbox: for the operator's own programs."""
+        return await self._run(Kind.NONE, profile, list(words), False, timeout, variables)
+
     def _is_off(self, profile: Profile, role: Role) -> bool:
         own = role is Role.OWNER and profile.name == OWNERS_PROFILE
         return own and self._settings.off_for_owner
@@ -121,12 +127,19 @@ class Sandbox:
         return Kind.NONE
 
     async def _run(
-        self, kind: Kind, profile: Profile, words: list[str], read_only: bool, timeout: float
+        self,
+        kind: Kind,
+        profile: Profile,
+        words: list[str],
+        read_only: bool,
+        timeout: float,
+        variables: Mapping[str, str] | None = None,
     ) -> Finished:
         stop = asyncio.Event()
         self._stops.add(stop)
         try:
             plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only)
+            plan.environment |= variables or {}
             return await execute(plan, self._egress, self._clock, timeout, stop)
         except OSError as error:
             raise HermesError(
