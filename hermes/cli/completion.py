@@ -6,12 +6,11 @@ from hermes.cli import build_app
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print a script for tab completion. Save it again after an upgrade.
+    """Print a script for tab completion.
 
-    bash: hermes completion bash > ~/.local/share/bash-completion/completions/hermes
-
-    zsh: hermes completion zsh > ~/.hermes.zsh, and source that in ~/.zshrc, after compinit
-
-    fish: hermes completion fish > ~/.config/fish/completions/hermes.fish
+    Parameters
+    ----------
+    shell
+        Save the script in a file, and source that in this shell's start-up file.
     """
     print(build_app().generate_completion(shell=shell))
