@@ -58,6 +58,16 @@ class UsageLedger:
         )
         return [dict(row) | {"cost": round(row["cost"], 6)} for row in rows]
 
+    async def by_day(self, days: int) -> list[dict[str, Any]]:
+        """The whole home's tokens on each of those days, the earliest first."""
+        rows = await self._db.all(
+            """SELECT day, SUM(input_tokens + output_tokens) FROM usage
+               WHERE day >= $1 GROUP BY day""",
+            self._day(ago=days - 1),
+        )
+        tokens, span = {row[0]: row[1] for row in rows}, map(self._day, reversed(range(days)))
+        return [{"day": day, "tokens": tokens.get(day, 0)} for day in span]
+
     async def _write(self, person: str, kind: str, spent: Spending) -> None:
         day = self._day()
         counts = (spent.model_calls, spent.input_tokens, spent.output_tokens, spent.cost)

@@ -33,7 +33,7 @@ async def attached(
 
 
 @contextlib.asynccontextmanager
-async def reached(home: Home, load: Load, op: str, **fields: str) -> AsyncIterator[wire.Wire]:
+async def reached(home: Home, load: Load, op: str, **fields: object) -> AsyncIterator[wire.Wire]:
     """A connection to the home's socket. Whoever opens the home runs it until the block ends."""
     settings = None
     async with contextlib.AsyncExitStack() as stack:

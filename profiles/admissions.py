@@ -6,6 +6,7 @@ from typing import Any
 from profiles.household import Household
 from profiles.people import own_profile
 from profiles.profile import PROFILES_TOPIC
+from profiles.store import codes
 from profiles.store.database import Queries, Row, Transaction
 
 
@@ -71,3 +72,13 @@ async def everyone(household: Household) -> list[dict[str, Any]]:
         {"person": person, "account": account, "name": names.get(account, ""), "role": role}
         for account, (person, role) in sorted(found.items(), key=lambda item: item[1])
     ]
+
+
+async def listing(household: Household) -> list[dict[str, Any]]:
+    """Everyone, and then the strangers who wait with a code."""
+    rows = [row | {"code": None} for row in await everyone(household)]
+    for code in await codes.current(household.db, "pair", household.clock.now()):
+        if not code.spent:
+            who = {"person": None, "account": code.account, "name": code.name}
+            rows.append(who | {"role": "waiting", "code": code.code})
+    return rows

@@ -7,7 +7,6 @@ from cyclopts import App
 from gateway.access import Roster
 from hermes.cli.common import AsJson, opened_home, print_rows
 from profiles import admissions
-from profiles.store import codes
 from profiles.store.database import Transaction
 
 app = App(name="people")
@@ -18,11 +17,7 @@ app = App(name="people")
 async def show(*, as_json: AsJson = False) -> None:
     """List the accounts that are let in, revoked, or waiting with a code."""
     async with opened_home() as household:
-        rows = [row | {"code": None} for row in await admissions.everyone(household)]
-        for code in await codes.current(household.db, "pair", household.clock.now()):
-            if not code.spent:
-                who = {"person": None, "account": code.account, "name": code.name}
-                rows.append(who | {"role": "waiting", "code": code.code})
+        rows = await admissions.listing(household)
     columns = ["person", "account", "role", "code", "name"]
     print_rows(rows, as_json, columns, "Nobody has been let in.")
 

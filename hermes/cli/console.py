@@ -1,0 +1,70 @@
+"""`hermes console` and `hermes desktop`. The process that runs the home does the serving."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from hermes.attaching import reached
+from hermes.cli.first_run import ensure_model
+from profiles.concurrency import unless
+from profiles.errors import HermesError
+from profiles.home import Home
+from profiles.wire import Wire
+
+Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
+
+
+async def console(*, port: Port = None) -> None:
+    """Serve the web console on this machine, and print the link that opens it.
+
+    Parameters
+    ----------
+    port
+        In place of console.port. With 0, any free one.
+    """
+    async with _served(port) as served:
+        print(served.link, flush=True)
+        if not served.standing:
+            print("Whoever has this link acts as the owner. Ctrl-C stops the console.", flush=True)
+            await served.until_stopped()
+
+
+async def desktop() -> None:
+    """Open the web console in a window of its own, until that is closed."""
+    from hermes.console.window import find_browser, show
+
+    browser = find_browser()
+    async with _served(port=0) as served:
+        await unless(served.until_stopped(), show(browser, served.link))
+
+
+@dataclass(frozen=True)
+class _Served:
+    wire: Wire
+    link: str
+    standing: bool  # the gateway keeps it up by itself
+
+    async def until_stopped(self) -> None:
+        terminated = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+        await unless(terminated.wait(), self.wire.receive())
+        if not terminated.is_set():
+            raise HermesError(
+                "The gateway has stopped, and the console with it. Run this again, or set "
+                "console.enabled to have the console start with the gateway."
+            )
+
+
+@contextlib.asynccontextmanager
+async def _served(port: int | None) -> AsyncIterator[_Served]:
+    home = Home.from_environment()
+    async with reached(home, lambda: ensure_model(home), "console", port=port) as wire:
+        answer = await wire.receive() or {"error": "The console did not start. See the log."}
+        if "error" in answer:
+            raise HermesError(answer["error"])
+        yield _Served(wire, **answer)

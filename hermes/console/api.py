@@ -1,0 +1,42 @@
+"""The routes of the pages beside the chat."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from hermes.console.markdown import blocks_of
+from hermes.console.pages import health, jobs, outbox, people, usage
+from hermes.console.pages.shapes import Act, Read
+from hermes.core import Core
+
+READS: dict[str, Read] = {
+    "health": health.read,
+    "people": people.read,
+    "jobs": jobs.read,
+    "outbox": outbox.read,
+    "usage": usage.read,
+}
+ACTIONS: dict[str, dict[str, Act]] = {
+    "people": people.ACTIONS,
+    "jobs": jobs.ACTIONS,
+    "outbox": outbox.ACTIONS,
+}
+
+
+def routes(core: Core) -> list[web.RouteDef]:
+    def reading(read: Read) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            return web.json_response(await read(core, request.query))
+
+        return handle
+
+    def acting(act: Act) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            return web.json_response(blocks_of(await act(core, request.query)))
+
+        return handle
+
+    return [web.get(f"/api/{page}", reading(read)) for page, read in READS.items()] + [
+        web.post(f"/api/{page}/{verb}", acting(act))
+        for page, actions in ACTIONS.items()
+        for verb, act in actions.items()
+    ]

@@ -1,0 +1,104 @@
+"""The chat: each open page is one more client of the home's socket, like a terminal."""
+
+import asyncio
+import contextlib
+from typing import assert_never
+
+from aiohttp import WSMsgType, web
+from pydantic import Base64Bytes, BaseModel, ValidationError
+
+from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, Client, Preview, Said, join
+from agent.tools.chat import MAX_FILE_BYTES
+from hermes.console.door import PROTOCOL
+from hermes.console.markdown import blocks_of
+from hermes.console.transcript import COMMAND, HERE, Transcript
+from profiles import wire
+from profiles.concurrency import unless
+from profiles.content import File
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.workspace import Workspace
+
+
+class _Frame(BaseModel):
+    """From the page: a receipt, or else a message."""
+
+    seen: str = ""
+    text: str = ""
+    files: list[tuple[str, Base64Bytes]] = []
+
+
+class Chat:
+    def __init__(self, household: Household) -> None:
+        self._household = household
+
+    async def relay(self, request: web.Request) -> web.WebSocketResponse:
+        household = self._household
+        transcript = Transcript(household, await household.profiles.open(HERE.chat))
+        page = web.WebSocketResponse(
+            protocols=[PROTOCOL], heartbeat=30, max_msg_size=2 * MAX_ATTACHED_BYTES, compress=False
+        )
+        async with wire.attach(household.home, "chat", chat=HERE.chat) as connection:
+            relay = _Relay(await join(connection), page, transcript)
+            await page.prepare(request)
+            # Either side may go at any moment. The page comes back, and nothing unseen is lost.
+            with contextlib.suppress(ConnectionError, HermesError):
+                await unless(relay.from_page(), relay.to_page())
+        return page
+
+    async def file(self, request: web.Request) -> web.Response:
+        """A file of the owner's workspace, for one that was sent before the page was opened."""
+        workspace = Workspace(await self._household.profiles.open(HERE.chat))
+        path = request.query.get("path", "")
+        data = await asyncio.to_thread(workspace.read_bytes, path, MAX_FILE_BYTES)
+        return web.Response(body=data, content_type="application/octet-stream")
+
+
+class _Relay:
+    def __init__(self, client: Client, page: web.WebSocketResponse, transcript: Transcript) -> None:
+        self._client, self._page, self._transcript = client, page, transcript
+
+    async def from_page(self) -> None:
+        async for message in self._page:
+            if message.type is not WSMsgType.TEXT:
+                return
+            try:
+                await self._take(_Frame.model_validate_json(message.data))
+            except ValidationError:
+                await self._send("refused", text="That message could not be read. Reload the page.")
+            except HermesError as error:
+                await self._send("refused", text=str(error))
+
+    async def _take(self, frame: _Frame) -> None:
+        if frame.seen:
+            return self._client.confirm(frame.seen)
+        if not frame.text.strip() and not frame.files:
+            raise HermesError("The message is empty.")
+        self._client.say(frame.text, steers=True, files=[File(*file) for file in frame.files])
+        names = [name for name, _ in frame.files]
+        return await self._send("item", kind="said", text=frame.text, files=names, own=True)
+
+    async def to_page(self) -> None:
+        transcript = self._transcript
+        shown = await transcript.version()
+        await self._send("history", commands=self._client.commands, **await transcript.whole())
+        await self._send("sessions", **await transcript.sessions())
+        while True:
+            match event := await self._client.next():
+                case Preview(text):
+                    await self._send("preview", blocks=await asyncio.to_thread(blocks_of, text))
+                case Said(text=text, files=files):
+                    await self._send("item", kind="said", text=text, files=files)
+                case Arrival():
+                    item = await transcript.arrived(event)
+                    before, shown = shown, await transcript.version()
+                    # A home's first turn begins a session too, but the page has seen all of that.
+                    if shown != before and (before.session or item["slot"] == COMMAND):
+                        await self._send("history", **await transcript.whole())
+                    await self._send("item", **item)
+                    await self._send("sessions", **await transcript.sessions())
+                case _:
+                    assert_never(event)
+
+    async def _send(self, event: str, **fields: object) -> None:
+        await self._page.send_json({"event": event, **fields})

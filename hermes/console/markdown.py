@@ -1,0 +1,34 @@
+"""Markdown as data, from which the page makes elements. No HTML is ever written."""
+
+from dataclasses import dataclass
+
+from adapters.markup.blocks import Block, Span, Spans
+from adapters.markup.parse import parse
+from adapters.markup.tables import Table
+from profiles.wire import Json
+
+
+@dataclass(frozen=True)
+class _Grid(Block):
+    table: Table | None = None
+
+
+def blocks_of(markdown: str) -> list[Json]:
+    return [_block(block) for block in parse(markdown, _kept_whole)]
+
+
+def _kept_whole(table: Table) -> list[Block]:
+    return [_Grid((Span("|"),), "table", table=table)]  # with no text it would count as blank
+
+
+def _block(block: Block) -> Json:
+    names = ("kind", "level", "language", "quotes", "indent", "marker", "tight")
+    fields = {name: value for name in names if (value := getattr(block, name))}
+    if isinstance(block, _Grid) and (table := block.table):
+        rows = [[_spans(cell) for cell in row] for row in (table.header, *table.rows)]
+        return fields | {"rows": rows, "dashes": table.dashes}
+    return fields | {"spans": _spans(block.spans)}
+
+
+def _spans(spans: Spans) -> list[Json]:
+    return [{"text": s.text, "marks": [mark.kind for mark in s.marks], "url": s.url} for s in spans]

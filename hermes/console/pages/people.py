@@ -1,0 +1,32 @@
+"""Who is let in, and who asks to be."""
+
+from collections.abc import Awaitable, Callable
+
+from gateway.access import Roster
+from hermes.console.pages.shapes import Act, Query
+from hermes.core import Core
+from profiles import admissions
+from profiles.store.database import Transaction
+from profiles.wire import Json
+
+
+async def read(core: Core, _: Query) -> Json:
+    return {"people": await admissions.listing(core.household)}
+
+
+def _deciding(decision: Callable[[Roster, Transaction, str], Awaitable[str]]) -> Act:
+    async def act(core: Core, query: Query) -> str:
+        async with core.household.db.transaction() as tx:
+            return await decision(Roster(core.household), tx, query.get("who", ""))
+
+    return act
+
+
+ACTIONS = {
+    "approve": _deciding(Roster.approve),
+    "refuse": _deciding(Roster.refuse),
+    "revoke": _deciding(Roster.revoke),
+    "restore": _deciding(Roster.restore),
+    "promote": _deciding(Roster.promote),
+    "demote": _deciding(Roster.demote),
+}

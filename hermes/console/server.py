@@ -1,0 +1,102 @@
+"""The HTTP server."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+import secrets
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from hermes.console import api
+from hermes.console.chat import Chat
+from hermes.console.door import HEADERS, Door
+from hermes.core import Core
+from profiles.errors import HermesError
+
+HOST = "127.0.0.1"
+_STATIC = Path(__file__).with_name("static")
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def serving(core: Core, port: int) -> AsyncIterator[str]:
+    """Serve for the length of the block, and yield the link that signs a browser in."""
+    settings = core.household.settings.console
+    token = settings.token.get_secret_value() if settings.token else secrets.token_urlsafe(24)
+    files = await asyncio.to_thread(_static_files)
+    door = Door(token, URL(settings.url) if settings.url else None, files)
+    runner = web.AppRunner(_application(core, door, files), access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, HOST, port).start()
+        except OSError as error:
+            raise HermesError(
+                f"The console cannot have port {port}: {os.strerror(error.errno or 0)}. "
+                "Choose another with `hermes console --port` or console.port."
+            ) from error
+        own = f"http://{HOST}:{runner.addresses[0][1]}"
+        # A fragment is never sent, so the token is in no proxy's log.
+        yield f"{settings.url if settings.url and port == settings.port else own}/#token={token}"
+    finally:
+        await runner.cleanup()
+
+
+async def keep_serving(core: Core, on_start: Callable[[str], None]) -> None:
+    """A console that cannot start is reported, and does not stop the gateway."""
+    household = core.household
+    try:
+        async with serving(core, household.settings.console.port) as link:
+            on_start(link)
+            log.info("The console is at %s. `hermes console` prints its link.", link.split("#")[0])
+            await household.clock.sleep(math.inf)
+    except HermesError as error:
+        log.error("%s", error)
+        async with household.db.transaction() as tx:
+            await household.outbox.tell_owner(tx, "console", str(error))
+
+
+def _application(core: Core, door: Door, files: dict[str, tuple[str, bytes]]) -> web.Application:
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        door.check(request)
+        try:
+            return await handler(request)
+        except HermesError as error:
+            raise web.HTTPBadRequest(text=core.household.redact(str(error))) from error
+
+    async def static(request: web.Request) -> web.Response:
+        media_type, body = files[request.path]
+        return web.Response(body=body, content_type=media_type, charset="utf-8")
+
+    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(HEADERS)
+
+    app, chat = web.Application(middlewares=[guarded]), Chat(core.household)
+    app.on_response_prepare.append(add_headers)
+    app.add_routes(web.get(path, static) for path in files)
+    app.add_routes([web.get("/api/chat", chat.relay), web.get("/api/file", chat.file)])
+    app.add_routes(api.routes(core))
+    return app
+
+
+def _static_files() -> dict[str, tuple[str, bytes]]:
+    files = {
+        f"/{path.relative_to(_STATIC)}": (_TYPES[path.suffix], path.read_bytes())
+        for path in _STATIC.rglob("*")
+        if path.suffix in _TYPES
+    }
+    return files | {"/": files["/index.html"]}

@@ -1,0 +1,116 @@
+// What the pages are made of.
+
+import { request } from "./api.js";
+import { h, icon } from "./dom.js";
+import { brief, capital, count, day, fromNow, moment } from "./format.js";
+import { markdown } from "./markdown.js";
+
+const TONES = {
+  good: ["connected", "delivered", "active", "ran", "done", "live"],
+  warn: ["connecting", "degraded", "not running", "pending", "sending", "paused", "blocked"],
+  bad: ["down", "stopped", "dead", "failed", "revoked"],
+  accent: ["owner", "open", "running"],
+};
+
+export function badge(state, label = capital(state)) {
+  const tone = Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "plain";
+  return h(`span.badge.${tone}`, label);
+}
+
+export const when = (at) => (at ? h("time", { title: moment(at) }, fromNow(at)) : "–");
+export const titled = (title, note) =>
+  h(".titled", h("strong", h("bdi", title)), note && h("small", note));
+export const empty = (name, title, note) =>
+  h(".empty", icon(name), h("strong", title), h("p", note));
+
+export function card(title, body, ...controls) {
+  return h("section.card", title && h("header", h("h2", title), h(".buttons", controls)), body);
+}
+
+/** Each is [label, value, note]. */
+export function stats(...figures) {
+  const stat = ([label, value, note]) =>
+    h(".card.stat", h("span", label), h("b", value), h("small", note));
+  return h(".stats", figures.map(stat));
+}
+
+/** Each column is [heading, cell, class]. On a phone a row becomes a list, under the headings. */
+export function table(rows, ...columns) {
+  const heads = columns.map(([heading, , kind = "left"]) => h(`th.${kind}`, heading));
+  const cells = (row) =>
+    columns.map(([heading, cell, kind = "left"]) =>
+      h(`td.${kind}`, { "data-label": heading }, cell(row)),
+    );
+  return h(
+    "table.rows",
+    h("thead", h("tr", heads)),
+    h(
+      "tbody",
+      rows.map((row) => h("tr", cells(row))),
+    ),
+  );
+}
+
+export function link(label, page, query, current = false) {
+  return h(
+    "a",
+    { href: `#${page}?${new URLSearchParams(query)}`, "aria-current": current && "true" },
+    label,
+  );
+}
+
+/** Links that set one of the page's parameters. `choices` maps values to labels. */
+export function tabs(page, name, chosen, choices) {
+  const tab = ([value, label]) => link(label, page, { [name]: value }, value === chosen);
+  return h(".tabs", Object.entries(choices).map(tab));
+}
+
+/** One bar a day. */
+export function chart(days, field, unit) {
+  const most = Math.max(...days.map((each) => each[field]), 1);
+  const step = 10 ** Math.floor(Math.log10(most));
+  const top = Math.ceil(most / step / 2) * step * 2;
+  const bar = (each) => {
+    const title = `${day(each.day)}: ${count(each[field])} ${unit}`;
+    return h(".bar", { title, role: "img", "aria-label": title, "--share": each[field] / top });
+  };
+  const labels = [0, days.length >> 1, days.length - 1].map((n) => h("span", day(days[n].day)));
+  const scale = [top, top / 2, 0].map((value) => h("span", brief(value)));
+  return h(".chart", h(".scale", scale), h(".bars", days.map(bar)), h(".days", labels));
+}
+
+/** A button that asks the server to act, first asking the user if there is a `question`. */
+export function action(label, path, query, { question, kind = "plain" } = {}) {
+  async function onclick({ currentTarget: button }) {
+    if (question && !(await confirmed(question, label))) return;
+    button.disabled = true;
+    try {
+      toast(markdown(await (await request(path, query, "POST")).json()));
+    } catch (error) {
+      toast(error.message, "bad");
+    }
+    button.disabled = false;
+    dispatchEvent(new Event("acted"));
+  }
+  return h(`button.button.${kind}`, { type: "button", onclick }, label);
+}
+
+function confirmed(question, label) {
+  const choice = (text, kind, value) =>
+    h(`button.button.${kind}`, { onclick: () => dialog.close(value) }, text);
+  const choices = h(".buttons", choice("Cancel", "plain", ""), choice(label, "primary", "yes"));
+  const dialog = document.body.appendChild(h("dialog.card", h("p", question), choices));
+  dialog.showModal();
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    }),
+  );
+}
+
+export function toast(content, tone = "plain") {
+  document.querySelector(".toast")?.remove();
+  const element = document.body.appendChild(h(`.toast.${tone}`, { role: "status" }, content));
+  setTimeout(() => element.remove(), 8000);
+}

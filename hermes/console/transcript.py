@@ -1,0 +1,133 @@
+"""The owner's conversation as it stands, for a page that has just been opened."""
+
+import asyncio
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple
+from pathlib import PurePath
+from typing import NamedTuple
+
+from adapters.terminal.client import Arrival
+from agent.messages import AssistantMessage, ToolResult, UserMessage, load_message
+from agent.recall.history import History
+from agent.safety.approvals import Approvals
+from gateway import inbox
+from hermes.console.markdown import blocks_of
+from profiles.household import Household
+from profiles.identity import Address, Identity, Role
+from profiles.people import TERMINAL
+from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.store.database import Queries
+from profiles.wire import Json
+
+HERE = Address(TERMINAL, OWNERS_PROFILE)  # where `hermes chat` talks too
+OWNER = Identity(OWNERS_PROFILE, "Owner", Role.OWNER, OWNERS_PROFILE, HERE)
+COMMAND = ""  # the slot of a command's answer, which no run has produced
+MESSAGES_SHOWN = 400
+SESSIONS_SHOWN = 50
+
+
+class Version(NamedTuple):
+    session: int | None
+    undone: int
+
+
+class Transcript:
+    def __init__(self, household: Household, profile: Profile) -> None:
+        self._household, self._db = household, household.db
+        self._history = History(household.db, profile)
+
+    async def version(self) -> Version:
+        """Changes when what is shown has to be replaced, as after /new, /resume or /undo."""
+        session = await self._history.current(HERE)
+        undone = await self._db.value(
+            """SELECT COUNT(*) FROM messages
+               WHERE profile = $1 AND session = $2 AND hidden = 'undone'""",
+            *(OWNERS_PROFILE, session),
+        )
+        return Version(session, undone)
+
+    async def sessions(self) -> Json:
+        sessions = [asdict(each) for each in await self._history.sessions(SESSIONS_SHOWN)]
+        return {"sessions": sessions, "current": await self._history.current(HERE)}
+
+    async def whole(self) -> Json:
+        """The history, the turn that is running, and what it waits for."""
+        session = await self._history.current(HERE)
+        async with self._db.transaction() as tx:
+            running = await inbox.first(tx, inbox.Lane(str(HERE), urgent=False))
+            rows = await tx.all(
+                """SELECT run, body FROM messages WHERE profile = $1 AND session = $2
+                   AND hidden IS NULL ORDER BY id DESC LIMIT $3""",
+                *(OWNERS_PROFILE, session, MESSAGES_SHOWN),
+            )
+            journal = await tx.all(
+                "SELECT run, body FROM journal WHERE run = $1 ORDER BY position",
+                running.run if running else "",
+            )
+            waiting = await inbox.from_same_sender(tx, running.message) if running else []
+            requests = await self._open_requests(tx)
+        stored = [(row["run"], row["body"]) for row in (*reversed(rows), *journal)]
+        items = await asyncio.to_thread(lambda: list(self._items(stored)))
+        items += [_said(entry.message.text) for entry in waiting[bool(journal) :]]
+        cut = session if len(rows) == MESSAGES_SHOWN else None
+        return {"items": items + requests, "busy": running is not None, "cut": cut}
+
+    async def arrived(self, arrival: Arrival) -> Json:
+        """Its `slot` is that of the history's copy, if the page has one, which it replaces."""
+        run = await self._db.value("SELECT run FROM outbox WHERE key = $1", arrival.key)
+        item = await asyncio.to_thread(_arrived, arrival, run)
+        return item | {"key": arrival.key}
+
+    def _items(self, stored: Sequence[tuple[str, str]]) -> Iterator[Json]:
+        messages = [(run, load_message(body)) for run, body in stored]
+        done = {(r, m.call_id) for r, m in messages if isinstance(m, ToolResult) and not m.failed}
+        for run, message in messages:
+            if isinstance(message, UserMessage) and message.at is not None:
+                yield _said(message.text)
+            if not isinstance(message, AssistantMessage):
+                continue
+            if blocks := blocks_of(self._household.redact(message.text)):
+                yield {"kind": "answer", "blocks": blocks, "slot": None if message.calls else run}
+            for call in message.calls:
+                if call.name == "send_file" and (run, call.id) in done:
+                    path = json.loads(call.arguments).get("path", "")
+                    yield _file(run, PurePath(path).name) | {"path": path}
+                else:
+                    yield {"kind": "tool", "name": call.name}
+
+    async def _open_requests(self, db: Queries) -> list[Json]:
+        """Approvals that have been shown once and are still unanswered."""
+        items = []
+        for request in await Approvals(self._household).open_to(db, OWNER):
+            if request["address"] == str(HERE) and (
+                row := await db.one(
+                    """SELECT key, text, buttons FROM outbox
+                       WHERE platform = $1 AND state = 'delivered' AND buttons LIKE $2
+                       ORDER BY id DESC LIMIT 1""",
+                    *(TERMINAL, f'%"/deny {request["id"]}"%'),
+                )
+            ):
+                asked = {"blocks": blocks_of(row["text"]), "buttons": json.loads(row["buttons"])}
+                items.append({"kind": "notice", "key": row["key"]} | asked)
+        return items
+
+
+def _said(text: str) -> Json:
+    return {"kind": "said", "text": text, "files": []}
+
+
+def _file(run: str, name: str) -> Json:
+    return {"kind": "file", "name": name, "slot": f"{run}/{name}"}
+
+
+def _arrived(arrival: Arrival, run: str) -> Json:
+    if file := arrival.file:
+        return _file(run, file.name) | {"data": base64.b64encode(file.data).decode()}
+    return {
+        "kind": arrival.purpose,
+        "blocks": blocks_of(arrival.text),
+        "buttons": [astuple(button) for button in arrival.buttons],
+        "slot": None if arrival.purpose == "notice" else run,
+    }

@@ -1,0 +1,96 @@
+import json
+
+from hermes.console.api import READS
+from profiles.content import File
+from profiles.identity import Address
+from profiles.store.outbox import Letter
+from tests.bot import ALICE, OWNER, STRANGER
+from tests.commands import hermes
+from tests.waiting import until
+
+
+async def test_pairing_and_revoking(bot, visitor):
+    async def stranger():
+        people = (await visitor.read("people"))["people"]
+        return next(row for row in people if row["account"].endswith(bot.chat.user(STRANGER)))
+
+    await bot.chat.say(STRANGER, "hello")
+    await until(lambda: bot.chat.texts(bot.chat.dm(STRANGER)))
+    assert "now a member" in await visitor.act("people/approve", who=(await stranger())["code"])
+    assert "You said" in await bot.ask(STRANGER, "hello again")
+    for verb, role in (("promote", "owner"), ("revoke", "revoked"), ("restore", "member")):
+        await visitor.act(f"people/{verb}", who=(await stranger())["account"])
+        assert (await stranger())["role"] == role
+
+
+async def test_a_dead_message_is_listed_and_retried(bot, telegram, visitor):
+    telegram.gone.add(chat := telegram.dm(ALICE))
+    await hermes("send", f"telegram:{chat}", "hello")
+    await bot.settled()
+    assert (await visitor.read("health"))["outbox"]["dead"] == 1
+    message = (await visitor.read("outbox"))["messages"][-1]  # before the notice to the owner
+    assert (message["state"], message["target"]) == ("dead", f"telegram:{chat}")
+    telegram.gone.clear()
+    await visitor.act("outbox/retry", id=message["id"])
+    assert await until(lambda: telegram.texts(chat)) == ["hello"]
+
+
+async def test_usage_agrees_with_the_command(bot, visitor):
+    await bot.ask(ALICE, "hello")
+    await bot.ask(OWNER, "hello")
+    usage = await visitor.read("usage", days=7)
+    printed = json.loads((await hermes("usage", "--json")).out)
+    assert [(row["person"], row["tokens"]) for row in usage["people"]] == [
+        (row["person"], row["tokens"]) for row in printed
+    ]
+    assert len(usage["days"]) == 7
+    assert sum(day["tokens"] for day in usage["days"]) == sum(r["tokens"] for r in printed) > 0
+
+
+async def test_a_job_is_run_paused_and_removed(bot, telegram, visitor):
+    chat = telegram.dm(OWNER)
+    await hermes("cron", "add", "every 2h", "--text", "Stretch", "--deliver", f"telegram:{chat}")
+    (job,) = (await visitor.read("jobs"))["jobs"]
+    await visitor.act("jobs/run", job=job["id"])
+    await until(lambda: telegram.texts(chat))
+    await bot.settled()
+    await visitor.act("jobs/pause", job=job["id"])
+    page = await visitor.read("jobs", job=job["id"])
+    assert (page["jobs"][0]["title"], page["jobs"][0]["state"]) == ("Stretch", "paused")
+    assert [(run["state"], run["delivery"]) for run in page["runs"]] == [("ran", "delivered")]
+    await visitor.act("jobs/remove", job=job["id"])
+    assert (await visitor.read("jobs"))["jobs"] == []
+
+
+async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):
+    profile, chat = f"telegram-{telegram.user(ALICE)}", telegram.dm(ALICE)
+    await bot.ask(ALICE, "canary")
+    job = ("--profile", profile, "--name", "canary", "--deliver", f"telegram:{chat}")
+    await hermes("cron", "add", "every 2h", "canary", *job)
+    await hermes("cron", "run", "canary", "--profile", profile)
+    await until(lambda: len(telegram.texts(chat)) == 2)
+    telegram.gone.add(chat)
+    async with bot.db.transaction() as tx:
+        letter = Letter(text="canary", files=[File("canary.pdf", b"x")], profile=profile)
+        await bot.household.outbox.add(tx, Address("telegram", chat), letter)
+    await bot.settled()
+    query = {"profile": profile, "show": "all", "days": 7}
+    pages = {page: await visitor.read(page, **query) for page in READS}
+    assert pages["jobs"]["runs"]
+    assert pages["outbox"]["dead"] == 2
+    assert "canary" not in json.dumps(pages)
+
+
+async def test_mistakes_are_explained(visitor):
+    for method, path, query, remedy in (
+        ("GET", "usage", {"days": "0"}, "from 1 to 400"),
+        ("POST", "outbox/retry", {}, "must be a number"),
+        ("POST", "outbox/drop", {"id": "9" * 19}, "must be a number"),
+        ("POST", "outbox/drop", {"id": "7"}, "being sent"),
+        ("POST", "people/approve", {"who": "' OR 1=1 --"}, "unknown"),
+        ("POST", "people/revoke", {"who": "default"}, "first owner"),
+        ("POST", "jobs/run", {}, "no job"),
+    ):
+        got = await visitor.request(method, f"/api/{path}", **query)
+        assert (got.status, remedy in got.body) == (400, True), got.body
+    assert (await visitor.request("GET", "/api/outbox/retry", id="all")).status == 405
