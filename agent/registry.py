@@ -1,7 +1,9 @@
 """The tools that exist, and turning a model's call into a checked invocation."""
 
+import contextlib
 import difflib
 import json
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agent.messages import ToolCall
@@ -29,6 +31,8 @@ class ToolRegistry:
         self._tools: dict[str, Tool[Any]] = {}
         self._schemas: dict[str, ToolSchema] = {}
         self.grants = Grants()
+        # Tools that may come later, by the start of their names, and how to wait for them.
+        self.expected: dict[str, Callable[[], Awaitable[None]] | None] = {}
 
     def add(self, *tools: Tool[Any]) -> None:
         for tool in tools:
@@ -50,7 +54,7 @@ class ToolRegistry:
         return {
             name: tool
             for name, tool in self._tools.items()
-            if turn.identity.role.covers(tool.role)
+            if (turn.identity.role.covers(tool.role) or turn.profile.name in tool.profiles)
             and (turn.identity.role is Role.OWNER or self.grants.gives_tool(name))
             and (turn.only_tools is None or name in turn.only_tools)
             and name not in turn.without_tools
@@ -66,6 +70,14 @@ class ToolRegistry:
         granted = self.granted(turn)
         listed = [name for name, tool in granted.items() if not tool.rare or turn.only_tools]
         return [*map(self.schema, listed), *([USE_TOOL] if len(listed) < len(granted) else [])]
+
+    async def wait_for(self, call: ToolCall) -> None:
+        """Give a tool that is expected the time to come, as a turn that resumes at start needs."""
+        with contextlib.suppress(HermesError):  # `prepare` says what is wrong
+            if self.expected and (name := unwrapped(call)[0]) not in self._tools:
+                for prefix, wait in self.expected.items():
+                    if wait and name.startswith(prefix):
+                        await wait()
 
     def prepare(self, call: ToolCall, turn: Turn) -> Invocation:
         """Raises HermesError, in words for the model, if the call cannot be made."""

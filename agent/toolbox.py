@@ -42,6 +42,8 @@ class Toolbox:
         _settle_interrupted_call(turn)
         if turn.open_calls():
             await self._journal.save(turn)
+        for call in turn.open_calls():
+            await self.registry.wait_for(call)
         # A result with a note waits for the last batch, so that the two are saved together.
         held: list[tuple[ToolResult, str]] = []
         while calls := [c for c in turn.open_calls() if all(c.id != r.call_id for r, _ in held)]:

@@ -1,4 +1,4 @@
-"""The system prompt: its five layers, their shares of a window, and notes on what has changed."""
+"""The system prompt: its layers, their shares of a window, and notes on what has changed."""
 
 import asyncio
 import functools
@@ -24,11 +24,12 @@ TITLES = {
     "rules": "operating rules",
     "memory": "memory",
     "skills": "list of skills",
+    "services": "list of services",
     "workspace": f"workspace's {INSTRUCTIONS}",
 }
 
 Layer = Callable[[Turn], Awaitable[str]]
-Layers = Mapping[Literal["memory", "skills"], Layer]
+Layers = Mapping[Literal["memory", "skills", "services"], Layer]
 Texts = Mapping[str, str]  # each layer's, in the prompt's order
 
 
@@ -44,6 +45,7 @@ async def read_layers(turn: Turn, layers: Layers) -> Texts:
         "rules": f"{template('rules')}\n\n{turn.instructions}".strip(),
         "memory": await layers["memory"](turn) if "memory" in layers else "",
         "skills": await layers["skills"](turn) if "skills" in layers else "",
+        "services": await layers["services"](turn) if "services" in layers else "",
         "workspace": "" if turn.reviews else workspace,
     }
 

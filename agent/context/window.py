@@ -26,7 +26,7 @@ class Context:
     def __init__(self, household: Household, gate: ModelGate) -> None:
         self._db, self._gate, self._redact = household.db, gate, household.redact
         self._auxiliary = household.settings.auxiliary
-        self.layers: dict[Literal["memory", "skills"], Layer] = {}
+        self.layers: dict[Literal["memory", "skills", "services"], Layer] = {}
         # Each may add a note for this turn alone, such as memories that bear on the request.
         self.notes: list[Layer] = []
         # Each is given the facts that are worth keeping from turns about to be summarised.

@@ -73,6 +73,12 @@ class Intake:
         path = await save(name, suffix, data)
         return Taken(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
 
+    async def keep(self, profile: Profile, name: str, data: bytes) -> str:
+        """Only save it among the received files, and return its path."""
+        workspace = Workspace(profile, self._max_workspace_bytes)
+        suffix = found.suffix if (found := format_of(data)) else ""
+        return await asyncio.to_thread(_save, workspace, name, suffix, data, "")
+
     async def close(self) -> None:
         await self._transcriber.close()
 

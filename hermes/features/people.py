@@ -17,7 +17,7 @@ async def install(core: Core) -> None:
         await runner.doorkeeper.offer_ownership()
 
     async def once_installed() -> None:
-        grants.check(core.tools.names, core.commands.summaries)
+        grants.check(core.tools.names, core.commands.summaries, tuple(core.tools.expected))
         await lifecycle.sweep(household.home)
 
     core.services.append(once_installed)

@@ -55,6 +55,17 @@ def with_variable(text: str, name: str, value: str) -> str:
     return text + ("\n" if text and not text.endswith("\n") else "") + f"{name}={value}\n"
 
 
+def without_variable(text: str, name: str, *, as_comment: bool) -> str:
+    """The file's text with the entry of `name` taken out, or else made a comment."""
+    pieces = []
+    for _, binding in _bindings(text):
+        piece = binding.original.string
+        if binding.key == name:
+            piece = re.sub(r"(?m)^(?=.)", "# ", piece) if as_comment else ""
+        pieces.append(piece)
+    return "".join(pieces)
+
+
 def _bindings(text: str) -> Iterator[tuple[int, Binding]]:
     for binding in parse_stream(io.StringIO(text)):
         # The parser counts the blank lines above an entry as part of it.

@@ -10,6 +10,7 @@ from profiles.settings.fields import CommaList, Section
 
 OPERATIONS = (
     *("write", "shell", "web", "send", "message", "schedule", "memory", "skill", "delegate"),
+    "mcp",
     *("delete", "format", "sudo", "email", "webhook", "payment"),  # also told from shell text
 )
 

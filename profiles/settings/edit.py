@@ -55,7 +55,7 @@ class Draft:
         config, env = read_text(home.config) or "", read_text(home.env_file) or ""
         draft = cls(home, config, env, dict(os.environ), [])
         for name, value in values.items():
-            draft._set(find_key(Settings, name), value)
+            draft.set(find_key(Settings, name), value)
         return draft
 
     def check(self) -> Settings:
@@ -66,10 +66,10 @@ class Draft:
         _save(self.home.env_file, self.env)  # first, since config.yaml may refer to it
         _save(self.home.config, self.config)
 
-    def _set(self, path: KeyPath, value: str) -> None:
+    def set(self, path: KeyPath, value: str) -> None:
         shape = Shape(Settings).at(path)
         if "name" in shape.fields and not value.startswith("{"):
-            return self._set((*path, "name"), value)
+            return self.set((*path, "name"), value)
         keys = keys_of(Settings).values()
         key = next((key for key in keys if path[: len(key.path)] == key.path), None)
         variable = key.variable if key and key.path == path else None

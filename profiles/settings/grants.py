@@ -29,11 +29,16 @@ class Grants(Section):
             _matches(name, self.commands) and not _matches(name, self.withheld_commands)
         )
 
-    def check(self, tools: Collection[str], commands: Collection[str]) -> None:
-        """Refuse a name that matches nothing: misspelt, it would withhold nothing."""
+    def check(
+        self, tools: Collection[str], commands: Collection[str], prefixes: tuple[str, ...] = ()
+    ) -> None:
+        """Refuse a name that matches nothing: misspelt, it would withhold nothing.
+
+        Of tools that come later, only the `prefixes` of their names are known.
+        """
         for key, patterns in self:
-            known = tools if key.endswith("tools") else commands
-            for pattern in patterns:
+            known = [*tools, *prefixes] if key.endswith("tools") else commands
+            for pattern in (each for each in patterns if not each.startswith(prefixes)):
                 if not any(_matches(name, [pattern]) for name in known):
                     (nearest,) = difflib.get_close_matches(pattern, known, n=1, cutoff=0)
                     raise HermesError(

@@ -36,6 +36,28 @@ def with_value(text: str, path: KeyPath, value: Value, file: str) -> str:
     return _within(text, root, path, value)
 
 
+def without_key(text: str, path: KeyPath, file: str) -> str | None:
+    """The text without that key and its value, or None if it has no such key."""
+    if not text.endswith("\n"):
+        text += "\n"
+    return _without(text, compose(text, lambda line: f"{file}, line {line}"), path)
+
+
+def _without(text: str, parent: Node | None, path: KeyPath) -> str | None:
+    if not isinstance(parent, MappingNode):
+        return None
+    for (key, _), (step, after, node) in zip(parent.value, _children(text, parent), strict=True):
+        if step == path[0] and path[1:]:
+            return _without(text, node, path[1:])
+        if step == path[0]:
+            start, alias = key.start_mark.index, _ALIAS.match(text, after)
+            end = alias.end() if alias else max(after, _end(text, node))
+            if _is_flow(parent):
+                return text[:start] + re.sub(r"\A\s*,\s*", "", text[end:])
+            return text[: start - key.start_mark.column] + text[text.index("\n", end) + 1 :]
+    return None
+
+
 def _within(text: str, parent: Node, path: KeyPath, value: Value) -> str:
     for step, after, node in _children(text, parent):
         if step == path[0]:

@@ -60,7 +60,7 @@ async def execute(
     # The warden ends the command when this line closes, as it also does if the gateway dies.
     line, far_end = socket.socketpair()
     line.setblocking(False)
-    with line, far_end, _pipe_to(capture) as output:
+    with line, far_end, pipe_to(capture) as output:
         warden = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _START_WARDEN, Path(__file__).parent),
             stdin=far_end.fileno(),
@@ -100,7 +100,7 @@ async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:
 
 
 @contextlib.contextmanager
-def _pipe_to(capture: Capture) -> Iterator[int]:
+def pipe_to(capture: Capture) -> Iterator[int]:
     """A pipe whose end is never waited for, since a stray process might hold it open."""
     reading, writing = os.pipe()
     os.set_blocking(reading, False)

@@ -37,7 +37,7 @@ def main() -> None:
 
 
 def _run(plan: Plan) -> int:
-    signals, tree, shell = _signal_pipe(), Tree(), _shell_for(plan)
+    signals, tree, shell = signal_pipe(), Tree(), _shell_for(plan)
     caps = None if plan.kind == "none" else Caps(plan)
     if caps:
         shell.limits = caps.limits()
@@ -84,7 +84,7 @@ def _shell_for(plan: Plan) -> Shell:
     return Shell(plan)
 
 
-def _signal_pipe() -> int:
+def signal_pipe() -> int:
     """A descriptor from which the number of each signal can be read."""
     reading, writing = os.pipe()
     os.set_blocking(writing, False)

@@ -1,0 +1,1 @@
+"""What the operator adds: hooks, plugins and MCP servers."""

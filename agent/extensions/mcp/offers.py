@@ -1,0 +1,32 @@
+"""What a server offers and returns, in a form that needs no SDK."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A tool, as its server describes it."""
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    says_read_only: bool  # shown to the operator, and never taken on trust
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    name: str
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    parts: Sequence[str | Blob]
+    failed: bool
+
+
+class NotSent(Exception):
+    """The call certainly did not run, and the connection is of no more use."""

@@ -1,0 +1,16 @@
+"""Other people's programs, from npm."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).parent
+
+
+def program(name):
+    """Its path. The test is skipped if it is not installed."""
+    path = FOLDER / "node_modules" / ".bin" / name
+    if not (shutil.which("node") and path.exists()):
+        pytest.skip(f"needs Node.js and {name}: run `npm ci --ignore-scripts` in tests/node")
+    return str(path)
