@@ -10,6 +10,7 @@ from cron import runs
 from cron.jobs_file import stamps
 from cron.timetable import JOBS_TOPIC, Planned, Timetable
 from profiles.household import Household
+from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
 from profiles.store.outbox import DAY
 
@@ -30,18 +31,16 @@ class Watch:
         self._timetable = Timetable(household)
         self._alarms: Alarms | None = None
         self._wake = asyncio.Event()
-        self._changed, self._reshuffled = asyncio.Event(), asyncio.Event()
+        self._reshuffled = asyncio.Event()
         self._stamps: dict[str, str] | None = None
         self._swept_at = self._tidied_at = -math.inf
 
     async def run(self) -> None:
         listen = self._db.signals.listen
-        self._changed.set()
         with (
             listen(JOBS_TOPIC, self._wake),
-            listen(JOBS_TOPIC, self._changed),
-            listen("profiles", self._wake),
-            listen("profiles", self._reshuffled),
+            listen(PROFILES_TOPIC, self._wake),
+            listen(PROFILES_TOPIC, self._reshuffled),
         ):
             try:
                 while True:
@@ -61,15 +60,12 @@ class Watch:
             await self._turn_back(now)
         if self._reshuffled.is_set():
             self._reshuffled.clear()
-            await self._db.execute("UPDATE job_files SET stamp = 'unknown'")
             self._stamps = None
         if self._stamps is None or not 0 <= now - self._swept_at < SWEEP_SECONDS / 2:
             await self._sweep()
             self._swept_at = now
         await runs.record_due(self._household)
-        if self._changed.is_set():
-            self._changed.clear()
-            await self._set_alarms()
+        await self._set_alarms()
         if abs(now - self._tidied_at) > DAY:
             self._tidied_at = now
             if self._stamps:
@@ -94,14 +90,14 @@ class Watch:
         self._stamps = found
 
     async def _set_alarms(self) -> None:
-        rows = await self._db.all(
-            "SELECT schedule, MIN(next_at) FROM jobs WHERE next_at IS NOT NULL GROUP BY schedule"
-        )
+        """Only for what is near, so that many jobs cost no more to hold than a few."""
+        near = self._clock.now() + 3 * SWEEP_SECONDS
+        rows = await self._db.all("SELECT DISTINCT next_at FROM jobs WHERE next_at <= $1", near)
         if rows and self._alarms is None:
             scheduler = await asyncio.to_thread(importlib.import_module, "cron.scheduler")
             self._alarms = scheduler.Alarms(self._wake.set)
         if self._alarms:
-            await self._alarms.set({row[0]: row[1] for row in rows})
+            self._alarms.add(row[0] for row in rows)
 
     async def _turn_back(self, now: float) -> None:
         """Jobs that ran while the clock was ahead must not wait until it gets there again."""
