@@ -16,6 +16,7 @@ from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.files import read_text, write_text
 from profiles.home import Home
+from profiles.profiles import is_name
 
 VERSION = 1
 NAME = "cron/jobs.json"
@@ -24,6 +25,10 @@ SHAPE = '{"version": 1, "jobs": []}'
 
 
 class DamagedFile(HermesError):
+    pass
+
+
+class Busy(HermesError):
     pass
 
 
@@ -67,7 +72,7 @@ class JobsFile:
     async def locked(self, clock: Clock) -> AsyncIterator[None]:
         """Keep out other tasks and processes. The folder is locked, as the file gets replaced."""
         with contextlib.ExitStack() as stack:
-            with contextlib.suppress(FileNotFoundError):  # an erased profile has nothing to guard
+            with contextlib.suppress(OSError):  # erased, or closed to us: reading then says so
                 descriptor = os.open(self.root, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
                 await _acquire(descriptor, clock)
@@ -85,7 +90,9 @@ async def stamps(home: Home) -> dict[str, str]:
 
     def sweep() -> dict[str, str]:
         with contextlib.suppress(FileNotFoundError), os.scandir(home.profiles) as folders:
-            return {each.name: stamp for each in folders if (stamp := _stamp(each.path))}
+            # Not a draft of an import, nor someone's `default.bak`.
+            profiles = (each for each in folders if is_name(each.name))
+            return {each.name: stamp for each in profiles if (stamp := _stamp(each.path))}
         return {}
 
     return await asyncio.to_thread(sweep)
@@ -110,7 +117,7 @@ async def _acquire(descriptor: int, clock: Clock) -> None:
         with contextlib.suppress(BlockingIOError):
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         await clock.sleep(0.02)
-    raise HermesError(f"Another command is changing {NAME}. Try again in a moment.")
+    raise Busy(f"Another command is changing {NAME}. Try again in a moment.")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from dataclasses import dataclass, replace
 
-from agent.core import Agent
+from agent.core import STOPPED, Agent
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.recall.skills.library import Skills
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
@@ -14,8 +14,9 @@ from cron.job import short_id
 from cron.runs import Ended, Run
 from cron.timetable import Planned
 from profiles.household import Household
-from profiles.identity import Address, Identity
+from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
+from profiles.store.outbox import privately
 
 SILENT = "[SILENT]"
 NO_OUTPUT = "[No output]"  # what the terminal tool says for a command that printed nothing
@@ -73,6 +74,16 @@ class Performer:
             return await self._ask_agent(assignment, profile, result)
         return Outcome("ran", result.text, result.untrusted)
 
+    async def unfinished(self, run: Run, creator: str) -> tuple[Turn, Answer] | None:
+        """What a run that will not go on had begun, so that it too leaves a record."""
+        identity = Identity(creator, "", Role.MEMBER, run.profile, privately(creator))
+        for key in (run.key, script_key(run)):
+            turn = self._turn(key, identity, Profile(run.profile, self._household.home))
+            await self._agent.journal.restore(turn)
+            if turn.open_calls() or (turn.messages and key == run.key):
+                return turn, STOPPED
+        return None
+
     def sending_files_to_targets(self, execute: Execute) -> Execute:
         """A tool policy: in a job, `send_file` sends to each target and not to "this chat"."""
 
@@ -94,7 +105,7 @@ class Performer:
 
     async def _run_script(self, assignment: Assignment, profile: Profile) -> ToolResult:
         """As a `terminal` call, so that the guard and the journal treat it like any other."""
-        turn = self._turn(script_key(assignment.run), assignment, profile)
+        turn = self._turn(script_key(assignment.run), assignment.identity, profile)
         await self._agent.journal.restore(turn)
         if not turn.messages:
             arguments = {"command": assignment.planned.job.script, "timeout": SCRIPT_SECONDS}
@@ -108,7 +119,7 @@ class Performer:
     ) -> Outcome:
         job = assignment.planned.job
         turn = replace(
-            self._turn(assignment.run.key, assignment, profile),
+            self._turn(assignment.run.key, assignment.identity, profile),
             instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
             model=job.model,
             allowance=Allowance(tokens=job.budget) if job.budget else None,
@@ -138,11 +149,11 @@ class Performer:
             outcome = Outcome("ran", answer.text, turn.untrusted)
         return replace(outcome, turn=(turn, answer))
 
-    def _turn(self, key: str, assignment: Assignment, profile: Profile) -> Turn:
+    def _turn(self, key: str, identity: Identity, profile: Profile) -> Turn:
         return Turn(
             key=key,
             kind="job",
-            identity=assignment.identity,
+            identity=identity,
             profile=profile,
             started_at=self._household.clock.now(),
             iterations=IterationBudget(self._household.settings.limits.iterations),

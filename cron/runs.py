@@ -15,6 +15,11 @@ from profiles.store.outbox import Letter, privately
 RUNS_TOPIC = "job runs"
 GRACE_SECONDS = 120  # a run that begins later than this is late
 BATCH = 200
+# Each job's earliest open run, so that no job overlaps itself.
+_NEXT_IN_LINE = """job_runs AS r WHERE state = 'open' AND NOT EXISTS (
+    SELECT 1 FROM job_runs WHERE state = 'open' AND profile = r.profile AND job = r.job
+    AND due_at < r.due_at
+)"""
 
 Ended = Literal["ran", "silent", "skipped", "failed"]
 
@@ -72,8 +77,9 @@ async def _fire(
             planned = replace(planned, fired=planned.fired + 1)
         following = planned.due_after(now if missed else due)
     await tx.execute(
-        "UPDATE jobs SET next_at = $3, last_at = $4, fired = $5 WHERE profile = $1 AND job = $2",
-        *(planned.profile, job.id, following, now, planned.fired),
+        """UPDATE jobs SET next_at = $4, last_at = $5, fired = $6
+           WHERE profile = $1 AND job = $2 AND next_at = $3""",
+        *(planned.profile, job.id, due, following, now, planned.fired),
     )
 
 
@@ -105,16 +111,14 @@ async def count_open(db: Queries, planned: Planned) -> int:
     return count
 
 
-async def waiting(db: Database, *, reminders: bool, limit: int) -> list[Run]:
-    """Each job's earliest open run, so that no job overlaps itself."""
-    rows = await db.all(
-        """SELECT * FROM job_runs AS r WHERE state = 'open' AND reminder = $1 AND NOT EXISTS (
-               SELECT 1 FROM job_runs WHERE state = 'open' AND profile = r.profile AND job = r.job
-               AND due_at < r.due_at
-           ) LIMIT $2""",
-        *(reminders, limit),
-    )
+async def waiting_reminders(db: Database, limit: int) -> list[Run]:
+    rows = await db.all(f"SELECT * FROM {_NEXT_IN_LINE} AND reminder LIMIT $1", limit)
     return list(map(Run.of, rows))
+
+
+async def waiting_keys(db: Database) -> list[str]:
+    """Of the runs that are not reminders."""
+    return [row[0] for row in await db.all(f"SELECT run FROM {_NEXT_IN_LINE} AND NOT reminder")]
 
 
 async def get_open(db: Database, key: str) -> Run | None:
@@ -122,29 +126,44 @@ async def get_open(db: Database, key: str) -> Run | None:
     return Run.of(row) if row else None
 
 
-async def count_crash(db: Database, run: Run, step: int) -> None:
-    """A crash is counted before it happens, and taken back when it has not."""
-    await db.execute("UPDATE job_runs SET crashes = crashes + $2 WHERE run = $1", run.key, step)
+async def count_crash(db: Database, run: Run, more: int) -> None:
+    """A crash is counted before it happens, and taken back when it has not.
+
+    While the count stands, the run's profile is neither merged nor erased.
+    """
+    await db.execute("UPDATE job_runs SET crashes = $2 WHERE run = $1", run.key, run.crashes + more)
 
 
 async def postpone(db: Database, run: Run, until: float, why: str) -> None:
     await db.execute(
-        """UPDATE job_runs SET retries = retries + 1, retry_at = $2, crashes = $3, detail = $4,
-           spending = $5 WHERE run = $1""",
-        *(run.key, until, run.crashes, why, json.dumps(asdict(run.spending))),
+        """UPDATE job_runs SET retries = retries + 1, retry_at = $2, detail = $3, spending = $4
+           WHERE run = $1""",
+        *(run.key, until, why, json.dumps(asdict(run.spending))),
     )
 
 
 async def close(
     tx: Transaction, run: Run, state: Ended, detail: str, late: bool, now: float
 ) -> bool:
-    """False if it was not open any more, as when its profile has been erased."""
+    """False if it has ended already, or its profile has been erased or merged into another."""
     row = await tx.one(
-        """UPDATE job_runs SET state = $2, detail = $3, late = $4, finished_at = $5
-           WHERE run = $1 AND state = 'open' RETURNING run""",
-        *(run.key, state, detail, late, now),
+        """UPDATE job_runs SET state = $3, detail = $4, late = $5, finished_at = $6
+           WHERE run = $1 AND profile = $2 AND state = 'open' RETURNING run""",
+        *(run.key, run.profile, state, detail, late, now),
     )
     return row is not None
+
+
+async def refusal_before(db: Queries, run: Run) -> str:
+    """The platform's reason, if every message of the job's previous report was refused."""
+    rows = await db.all(
+        """SELECT state, error FROM outbox WHERE run <> '' AND run = (
+               SELECT run FROM job_runs WHERE profile = $1 AND job = $2 AND due_at < $3
+               AND state = 'ran' ORDER BY due_at DESC LIMIT 1
+           )""",
+        *(run.profile, run.job, run.due_at),
+    )
+    return rows[0]["error"] if {row["state"] for row in rows} == {"dead"} else ""
 
 
 async def history(db: Database, profile: str, job: str | None, limit: int) -> list[dict[str, Any]]:

@@ -24,6 +24,16 @@ JOBS_TOPIC = "jobs"
 log = logging.getLogger(__name__)
 
 
+def profile_topic(profile: str) -> str:
+    return f"jobs:{profile}"
+
+
+def announce(tx: Transaction, profile: str) -> None:
+    """Wake whoever sets the alarms, and the profile's running jobs."""
+    tx.signal(JOBS_TOPIC)
+    tx.signal(profile_topic(profile))
+
+
 @dataclass(frozen=True)
 class Planned:
     """A job with its state."""
@@ -109,20 +119,28 @@ class Timetable:
             planned = replace(planned, halted="")
             async with self._db.transaction() as tx:
                 await _store(tx, replace(planned, next_at=planned.due_after(self._clock.now())))
-                tx.signal(JOBS_TOPIC)
+                announce(tx, profile)
 
     def _file(self, profile: str) -> JobsFile:
         return JobsFile(Profile(profile, self._household.home).root)
 
     async def _load(self, profile: str) -> str:
+        while (problems := await self._try_to_load(profile)) is None:
+            pass
+        return problems
+
+    async def _try_to_load(self, profile: str) -> str | None:
+        """None if the file changed meanwhile, as when its profile was merged or erased."""
         file, problems = self._file(profile), []
-        stamp = await asyncio.to_thread(file.stamp)  # first, so that a later edit is not missed
+        stamp = await asyncio.to_thread(file.stamp)
         try:
             entries, zone = await asyncio.to_thread(self._read, profile)
         except DamagedFile as error:
             entries, zone, problems = None, None, [str(error)]
         told = profile if await self._household.people.get(profile) else OWNERS_PROFILE
         async with self._db.transaction() as tx:
+            if await asyncio.to_thread(file.stamp) != stamp:
+                return None
             if entries is not None:
                 problems = await self._mirror(tx, profile, entries, zone)
             text = "\n".join(problems).encode(errors="replace").decode()
@@ -135,11 +153,15 @@ class Timetable:
                 log.warning("%s", text)
                 letter, key = Letter(text=text, profile=profile), short_id(stamp, text)
                 await self._household.outbox.add(tx, privately(told), letter, f"jobs-file:{key}")
-            tx.signal(JOBS_TOPIC)
+            announce(tx, profile)
         return text
 
     def _read(self, profile: str) -> tuple[list[Entry], str | None]:
         entries, zone = self._file(profile).read(), None
+        if not self._household.people.is_personal(profile):  # only the owner can write it by hand
+            entries = [
+                each | {"creator": each.get("creator") or OWNERS_PROFILE} for each in entries
+            ]
         if not all(entry.get("timezone") for entry in entries):
             config = Profile(profile, self._household.home).config
             with contextlib.suppress(HermesError):  # the jobs that need the zone then say so

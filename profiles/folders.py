@@ -61,6 +61,7 @@ def remove(root: Path) -> None:
 
 def merge(source: Path, target: Path) -> None:
     """Move all but scratch files over. Run again after a crash, it goes on where it was."""
+    _hand_over_jobs(source.parent, source.name, target.name)
     if not source.is_dir():
         return
     _join_jobs(source, target)
@@ -92,11 +93,24 @@ def _move(entry: Path, folder: Path, origin: str) -> None:
     entry.rename(next(place for place in places if not os.path.lexists(place)))
 
 
+def _hand_over_jobs(profiles: Path, creator: str, successor: str) -> None:
+    """In every profile, since a person also makes jobs in groups."""
+    for path in profiles.glob(f"[a-z0-9]*/{JOBS}"):
+        with contextlib.suppress(HermesError):  # a damaged file is its own profile's trouble
+            content = _jobs_in(path)
+            if theirs := [job for job in content["jobs"] if job.get("creator") == creator]:
+                for job in theirs:
+                    job["creator"] = successor
+                _save_jobs(path, content)
+
+
+def _save_jobs(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
 def _join_jobs(source: Path, target: Path) -> None:
     ours, theirs = _jobs_in(target / JOBS), _jobs_in(source / JOBS)
     for job in theirs["jobs"]:
-        if job.get("creator") == source.name:
-            job["creator"] = target.name
         if "id" in job and any(
             each != job and each.get("id") == job["id"] for each in ours["jobs"]
         ):
@@ -104,7 +118,7 @@ def _join_jobs(source: Path, target: Path) -> None:
         if job not in ours["jobs"]:
             ours["jobs"].append(job)
     if theirs["jobs"]:
-        write_text(target / JOBS, json.dumps(ours, indent=2, ensure_ascii=False) + "\n")
+        _save_jobs(target / JOBS, ours)
     (source / JOBS).unlink(missing_ok=True)
 
 

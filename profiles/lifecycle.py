@@ -159,9 +159,12 @@ async def _require_idle(
     )
     theirs = {(account.platform, account.user) for account in accounts}
     if any(row[2] or (row[0], row[1]) in theirs for row in others) or await tx.one(
-        "SELECT 1 FROM journal WHERE profile = $1", profile
+        # A job's run counts a crash in advance for as long as it is going.
+        """SELECT 1 FROM journal WHERE profile = $1 UNION ALL
+           SELECT 1 FROM job_runs WHERE profile = $1 AND state = 'open' AND crashes > 0""",
+        profile,
     ):
         raise HermesError(
             f"The profile {profile} is at work, so nothing was changed. "
-            "Try again when it has finished, or /stop it first."
+            "Try again when it has finished, or first /stop it or pause its job."
         )

@@ -13,8 +13,12 @@ from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
 
 
+def is_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name))
+
+
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+    if not is_name(name):
         raise HermesError(
             f"{name!r} cannot name a profile. Use up to 64 lower-case letters, digits, - and _."
         )

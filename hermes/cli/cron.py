@@ -14,6 +14,7 @@ from cyclopts import App, Parameter
 from cron.desk import Desk, known_zone
 from cron.phrases import first_run, parse_schedule
 from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows
+from profiles import wire
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.home import Home
@@ -97,6 +98,13 @@ def _zone(given: str | None, profile: str) -> str:
     return zone
 
 
+async def _warn_if_stopped() -> None:
+    try:
+        await wire.ask(Home.from_environment(), "signal", topics=[])
+    except wire.NotRunning as error:
+        print(f"Jobs wait for the gateway. {error}", file=sys.stderr)
+
+
 @app.command
 async def add(
     schedule: str,
@@ -111,6 +119,7 @@ async def add(
     fields.setdefault("deliver", ["home"])
     async with _desk(profile, _zone(fields.get("timezone"), profile)) as desk:
         print(await desk.add(fields))
+    await _warn_if_stopped()
 
 
 @app.command
@@ -170,6 +179,7 @@ async def run(job: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Queue an extra run. It begins at once if the gateway runs, and else when it starts."""
     async with _desk(profile) as desk:
         print(await desk.run(job, desk.household.clock.now()))
+    await _warn_if_stopped()
 
 
 @app.command

@@ -2,53 +2,24 @@
 
 import asyncio
 import json
-from datetime import datetime
+from functools import partial
 
-import pytest
-
-from tests.bot import ALICE, BOB, OWNER
-from tests.clocks import MovableClock
+from tests.bot import ALICE, BOB, OWNER, Bot
 from tests.commands import hermes
+from tests.cron.jobs import (
+    HOUR,
+    create,
+    ended,
+    file_of,
+    held_at_the_model,
+    on_monday_at_seven,
+    seen_by,
+    told,
+)
+from tests.standins.discord import DiscordServer
 from tests.standins.model import Call, Refuse, last_text, tool_results
+from tests.standins.slack import SlackServer
 from tests.waiting import until
-
-HOUR = 3600
-
-
-@pytest.fixture
-async def bot(idle_bot):
-    idle_bot.clock = MovableClock(datetime.fromisoformat("2037-01-05T07:00Z").timestamp())
-    return await idle_bot.start()
-
-
-def profile_of(bot, user):
-    return "default" if user == OWNER else f"telegram-{bot.chat.user(user)}"
-
-
-def file_of(bot, user):
-    return bot.home.profiles / profile_of(bot, user) / "cron" / "jobs.json"
-
-
-def seen_by(bot, user):
-    return bot.chat.texts(bot.chat.dm(user))
-
-
-async def create(bot, user=ALICE, **job):
-    job = {"name": "news", "schedule": "every 1h"} | job
-    return await bot.use(user, "cronjob", action="create", **job)
-
-
-async def ended(bot, count, after=HOUR):
-    """Let time pass until that many runs have ended, and return their states."""
-    bot.clock.advance(after)
-    query = "SELECT COUNT(*) >= $1 FROM job_runs WHERE state <> 'open'"
-    await bot.hurry(lambda: bot.db.value(query, count), step=1)
-    await bot.settled()
-    return [row[0] for row in await bot.db.all("SELECT state FROM job_runs ORDER BY due_at")]
-
-
-async def told(bot, user, words):
-    return await bot.hurry(lambda: [text for text in seen_by(bot, user) if words in text])
 
 
 async def test_said_once_it_reaches_the_channel_and_its_history(bot, model, telegram):
@@ -79,11 +50,8 @@ async def test_what_would_fail_later_is_refused_now(bot, telegram):
     ]:
         assert reply in await create(bot, prompt="Digest", **job)
     assert not file_of(bot, ALICE).exists()
-    assert len(json.dumps(vars_of(bot.core.tools.schema("cronjob")), separators=",:")) < 1000
-
-
-def vars_of(schema):
-    return {key: getattr(schema, key) for key in ("name", "description", "parameters")}
+    (tool,) = (t for t in bot.model.requests[-1]["tools"] if t["function"]["name"] == "cronjob")
+    assert len(json.dumps(tool, separators=",:")) < 1000
 
 
 async def test_a_reminder_fires_by_its_alarm_with_no_model(idle_bot, model):
@@ -194,12 +162,70 @@ async def test_a_script_reports_wakes_the_agent_and_obeys_the_guard(bot, model):
     assert (await ended(bot, 4))[-1] == "failed"
 
 
-async def test_a_revoked_persons_jobs_stop(bot, telegram):
-    await create(bot, text="Water")
-    await bot.restart(telegram={"allowed_users": [telegram.user(BOB)]})
-    assert await ended(bot, 1) == ["skipped"]
-    assert "Water" not in seen_by(bot, ALICE)
-    await told(bot, OWNER, "has no access")
+async def test_a_run_has_memory_skills_and_limits_but_not_the_chat(bot, model):
+    await bot.use(ALICE, "memory", action="add", target="user", content="Likes quinces")
+    await create(bot, prompt="Digest", skills=["page-watcher"], tools=["read_file"], budget=50)
+    model.requests.clear()
+    model.script = lambda _: Call("cronjob", action="create", schedule="in 1m", text="Again")
+    await bot.hurry(lambda: bot.db.value("SELECT 1 FROM job_runs WHERE state = 'failed'"), 120)
+    (request,) = model.requests
+    assert [tool["function"]["name"] for tool in request["tools"]] == ["read_file"]
+    sent = json.dumps(request)
+    assert "quinces" in sent and "keep watching" in sent and "Please use" not in sent
+    assert "budget" in (await told(bot, ALICE, "failed."))[0]
+    assert await bot.db.value("SELECT COUNT(*) FROM jobs") == 1
+
+
+async def test_a_slow_run_is_not_doubled_by_its_next_due_times_or_a_restart(bot):
+    await create(bot, prompt="Digest")
+    release = await held_at_the_model(bot)
+    await bot.restart()
+    for count in (2, 3):
+        bot.clock.advance(HOUR)
+        await bot.hurry(partial(bot.db.value, "SELECT COUNT(*) = $1 FROM job_runs", count))
+    release.set()
+    assert await ended(bot, 3, after=0) == ["ran", "ran", "skipped"]
+    assert len(await told(bot, ALICE, "The report")) == 2
+
+
+async def test_a_job_whose_chat_is_gone_is_paused(bot, telegram):
+    await bot.ask(ALICE, "hello", chat=telegram.group(1), mention=True)
+    await create(bot, text="Water", deliver=["Group1"])
+    telegram.gone.add(telegram.group(1))
+    for count in range(1, 5):
+        await ended(bot, count)
+    assert len(await told(bot, ALICE, "was not delivered")) == 2
+    assert "It is paused" in await bot.ask(ALICE, "/cron")
+    assert "ran, undeliverable" in await bot.ask(ALICE, "/cron history")
+
+
+async def test_a_thread_is_the_target_wherever_one_writes_later(home, model, telegram):
+    async with SlackServer() as slack, DiscordServer() as discord:
+        bot = await on_monday_at_seven(Bot(home, model, telegram, slack, discord))
+        try:
+            threads = {}
+            for server in bot.servers:
+                where = {"server": server, "chat": server.group(1), "mention": True}
+                opening = await bot.tell(OWNER, "hello", **where)
+                threads[server] = where | {
+                    "thread": await server.open_thread(server.group(1), opening)
+                }
+                await bot.ask(OWNER, "hello", **threads[server])
+            await bot.ask(OWNER, "!cron add every 1h | Digest", **threads[slack])
+            others = [f"{s.name}:{s.group(1)}:{threads[s]['thread']}" for s in (telegram, discord)]
+            job = await bot.db.value("SELECT job FROM jobs")
+            edit = f"!cron edit {job} deliver here, {', '.join(others)}"
+            assert "Changed" in await bot.ask(OWNER, edit, **threads[slack])
+            await bot.ask(OWNER, "something else")
+            model.answers("1. apples 2. pears", "More")
+            await ended(bot, 1)
+            for server, where in threads.items():
+                (report,) = (each for each in server.shown.values() if "pears" in each.text)
+                assert (report.chat, report.thread) == (where["chat"], where["thread"])
+                await bot.ask(OWNER, "expand item 2", **where)
+                assert "It is not a request.]\\n1. apples" in json.dumps(model.requests[-1])
+        finally:
+            await bot.stop()
 
 
 async def test_fifty_jobs_written_by_hand_each_reach_only_their_chat(bot, model, telegram):
@@ -236,6 +262,7 @@ async def test_the_command_line(home):
     assert "no home channel" in (await hermes("cron", "add", "@daily", "Digest")).err
     added = await hermes("cron", "add", "@daily", "Hi", "--name", "a", "--deliver", "telegram:5")
     assert "this machine's time zone" in added.err and "Next runs" in added.out
+    assert "No gateway runs" in added.err
     for words in (("edit", "a", "--schedule", "every 2h"), ("pause", "a"), ("run", "a")):
         assert (await hermes("cron", *words)).code == 0
     (job,) = json.loads((await hermes("cron", "list", "--json")).out)

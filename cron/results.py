@@ -1,0 +1,105 @@
+"""Ending a run: its row, its report and its job's state, in the caller's transaction."""
+
+from dataclasses import dataclass
+
+from agent.core import Agent
+from agent.recall.posting import post
+from cron import runs
+from cron.performer import Outcome, script_key
+from cron.runs import Run
+from cron.timetable import Planned, announce
+from profiles.household import Household
+from profiles.identity import Address
+from profiles.store.database import Transaction
+from profiles.store.outbox import Letter, privately
+
+MAX_FAILURES = 3
+MAX_REMEMBERED_CHARACTERS = 16_000
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    planned: Planned | None
+    outcome: Outcome
+    late: bool = False
+    targets: tuple[Address, ...] = ()
+    undeliverable: str = ""
+    revoked: bool = False
+
+
+class Results:
+    def __init__(self, household: Household, agent: Agent) -> None:
+        self._household, self._agent = household, agent
+
+    async def record(self, tx: Transaction, result: Result) -> None:
+        run, planned, outcome = result.run, result.planned, result.outcome
+        detail = result.undeliverable if outcome.state == "ran" else outcome.text
+        detail, now = self._household.redact(detail), self._household.clock.now()
+        if not await runs.close(tx, run, outcome.state, detail, result.late, now):
+            return
+        if outcome.turn:
+            await self._agent.conclude(tx, *outcome.turn)
+        for key in (run.key, script_key(run)):
+            await self._agent.journal.discard(tx, key)
+        if planned is None:
+            return
+        if result.revoked:
+            await _halt(tx, planned, outcome.text)
+            text = f"I stopped job {run.job} of the profile {run.profile}. {outcome.text}"
+            await self._household.outbox.tell_owner(tx, f"jobs of {planned.creator}", text)
+        elif outcome.state == "failed":
+            await self._note_failure(tx, planned, outcome.text)
+        elif outcome.state == "silent":
+            await _update(tx, planned, "failures = 0")
+        elif outcome.state == "ran":
+            await self._deliver(tx, planned, result)
+            # Or a job whose chat is gone would spend tokens for ever.
+            if why := await runs.refusal_before(tx, run):
+                await self._note_failure(tx, planned, f"Its last report was not delivered: {why}")
+            else:
+                await _update(tx, planned, "failures = 0")
+
+    async def _deliver(self, tx: Transaction, planned: Planned, result: Result) -> None:
+        run, outcome, job = result.run, result.outcome, planned.job
+        note = f"_Late: this was due {planned.schedule.show(run.due_at)}._\n\n" * result.late
+        letter = Letter(text=note + outcome.text, profile=run.profile, run=run.key)
+        # Not its title, which may quote a prompt that other chats have no business with.
+        source = f"the scheduled job {job.name or job.id}"
+        for address in result.targets:
+            await post(
+                self._household, tx, address, letter, source=source, untrusted=outcome.untrusted
+            )
+        if job.prompt:
+            report = self._household.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]
+            await _update(
+                tx, planned, "report = $3, report_untrusted = $4", report, outcome.untrusted
+            )
+        if result.undeliverable:
+            text = f"{job.label} did not go to all its targets. {result.undeliverable}"
+            key = f"job-targets:{run.profile}:{job.id}:{result.undeliverable}"
+            await self._tell(tx, planned, text, key)
+
+    async def _note_failure(self, tx: Transaction, planned: Planned, why: str) -> None:
+        await _update(tx, planned, "failures = failures + 1")
+        job = planned.job
+        if planned.failures + 1 >= MAX_FAILURES and not planned.halted:
+            await _halt(tx, planned, f"It failed {MAX_FAILURES} times in a row.")
+            text = f"I paused {job.label} after {MAX_FAILURES} failures in a row. {why}"
+            await self._tell(tx, planned, f"{text}\n\n`/cron resume {job.id}` starts it again.")
+        elif not planned.failures:
+            await self._tell(tx, planned, f"The job {job.label} failed. {why}")
+
+    async def _tell(self, tx: Transaction, planned: Planned, text: str, key: str = "") -> None:
+        letter = Letter(text=text, profile=planned.profile)
+        await self._household.outbox.add(tx, privately(planned.creator), letter, key)
+
+
+async def _halt(tx: Transaction, planned: Planned, why: str) -> None:
+    await _update(tx, planned, "halted = $3, next_at = NULL", why)
+    announce(tx, planned.profile)
+
+
+async def _update(tx: Transaction, planned: Planned, changes: str, *values: object) -> None:
+    statement = f"UPDATE jobs SET {changes} WHERE profile = $1 AND job = $2"
+    await tx.execute(statement, planned.profile, planned.job.id, *values)

@@ -1,0 +1,88 @@
+"""Whether a run may go on, with whose rights, and to which chats: all as of now."""
+
+import contextlib
+from dataclasses import dataclass, field
+
+from cron.jobs_file import Busy
+from cron.runs import Run
+from cron.timetable import Planned, Timetable, profile_topic
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.identity import Address, Identity, Role
+from profiles.people import TERMINAL, Person
+from profiles.profile import PROFILES_TOPIC
+from profiles.store.database import StoreError
+from profiles.targets import HERE, reachable_targets
+
+
+@dataclass(frozen=True)
+class Cleared:
+    planned: Planned = field(compare=False)  # an edit is no reason to cut a run off
+    creator: Person
+
+    def identity(self, address: Address) -> Identity:
+        # Others can shape what is in any other profile, so only one's own has an owner's rights.
+        person, profile = self.creator, self.planned.profile
+        role = person.role if profile == person.id else Role.MEMBER
+        return Identity(person.id, person.id, role, profile, address, private=profile == person.id)
+
+
+@dataclass(frozen=True)
+class Barred:
+    planned: Planned | None = field(compare=False)
+    why: str
+    revoked: bool = False
+
+
+Standing = Cleared | Barred
+
+
+async def standing_of(household: Household, run: Run) -> Standing:
+    timetable = Timetable(household)
+    with contextlib.suppress(Busy):  # whoever holds the file signals when they are done
+        await timetable.refresh(run.profile)
+    if (planned := await timetable.get(run.profile, run.job)) is None:
+        return Barred(None, "The job was removed.")
+    if planned.state == "paused" and not run.manual:
+        return Barred(planned, "The job was paused.")
+    if (creator := await household.people.get(planned.creator)) is None:
+        return Barred(planned, f"Its creator, {planned.creator}, has no access.", revoked=True)
+    return Cleared(planned, creator)
+
+
+async def until_changed(household: Household, run: Run, standing: Standing) -> None:
+    listen = household.db.signals.listen
+    with listen(profile_topic(run.profile)) as changed, listen(PROFILES_TOPIC, changed):
+        while await standing_of(household, run) == standing:
+            await changed.wait()
+            changed.clear()
+
+
+async def targets_of(household: Household, cleared: Cleared) -> tuple[list[Address], str]:
+    """The targets that the creator can reach, and why any others are left out."""
+    job, person, nowhere = cleared.planned.job, cleared.creator, Address(TERMINAL, "")
+    identity = Identity(person.id, person.id, person.role, cleared.planned.profile, nowhere)
+    targets, refusals = [], []
+    for target in job.deliver or HERE[:1]:
+        named = job.origin or "home" if target in HERE else target
+        try:
+            if named == job.origin and person.role is Role.OWNER:
+                await _check_still_theirs(household, person, Address.parse(named))
+            targets += await reachable_targets(household, identity, [named])
+        except StoreError:
+            raise
+        except HermesError as error:
+            refusals.append(str(error))
+    if not targets:
+        raise HermesError(" ".join(refusals))
+    return list(dict.fromkeys(targets)), " ".join(refusals)
+
+
+async def _check_still_theirs(household: Household, person: Person, origin: Address) -> None:
+    """An owner reaches every chat, even that of an account which they have since given up."""
+    user = await household.db.value(
+        "SELECT user_id FROM accounts WHERE platform = $1 AND direct_chat = $2",
+        *(origin.platform, origin.chat),
+    )
+    if user and await household.people.find(origin.platform, user) != person:
+        raise HermesError(f"{origin} is no longer one of your accounts. Give it another target.")
