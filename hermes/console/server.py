@@ -55,7 +55,7 @@ async def serving(core: Core, port: int) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-async def keep_serving(core: Core, on_start: Callable[[str], None]) -> None:
+async def keep_serving(core: Core, on_start: Callable[[str | None], None]) -> None:
     """A console that cannot start is reported, and does not stop the gateway."""
     household = core.household
     try:
@@ -64,6 +64,7 @@ async def keep_serving(core: Core, on_start: Callable[[str], None]) -> None:
             log.info("The console is at %s. `hermes console` prints its link.", link.split("#")[0])
             await household.clock.sleep(math.inf)
     except HermesError as error:
+        on_start(None)
         log.error("%s", error)
         async with household.db.transaction() as tx:
             await household.outbox.tell_owner(tx, "console", str(error))

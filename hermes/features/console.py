@@ -1,5 +1,7 @@
 """The web console, which is neither imported nor given a port until it is asked for."""
 
+import asyncio
+
 from hermes.core import Core
 from profiles.errors import HermesError
 from profiles.wire import Json, Wire
@@ -7,19 +9,24 @@ from profiles.wire import Json, Wire
 
 async def install(core: Core) -> None:
     household, settings = core.household, core.household.settings.console
-    standing: list[str] = []  # the link of the console that the gateway keeps up
+    standing: asyncio.Future[str | None] | None = (
+        None  # the link, if the gateway keeps one up
+    )
 
     async def keep_up() -> None:
         from hermes.console.server import keep_serving
 
-        await keep_serving(core, standing.append)
+        nonlocal standing
+        standing = asyncio.get_running_loop().create_future()
+        await keep_serving(core, standing.set_result)
 
     async def serve_while_asked(wire: Wire, request: Json) -> None:
         from hermes.console.server import serving
 
         port = request["port"]
-        if standing and port in (None, settings.port or None):
-            return wire.send(link=standing[0], standing=True)
+        will_do = port in (None, settings.port or None)
+        if will_do and standing and (link := await asyncio.shield(standing)):
+            return wire.send(link=link, standing=True)
         try:
             async with serving(core, settings.port if port is None else port) as link:
                 wire.send(link=link, standing=False)

@@ -6,17 +6,11 @@ import json
 from agent.tool import Action, Arguments, Effect, Tool
 from profiles import wire
 from tests.standins.model import Call
-from tests.waiting import until
 
 
 async def link_of(bot):
     """The link of the console that the gateway keeps up."""
-
-    async def standing():
-        answer = await wire.ask(bot.home, "console", port=None)
-        return answer.get("standing") and answer["link"]
-
-    return await until(standing)
+    return (await wire.ask(bot.home, "console", port=None))["link"]
 
 
 class Command(Arguments):
