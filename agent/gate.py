@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from agent.budgets import Treasurer
@@ -22,6 +23,7 @@ class ModelGate:
     def __init__(self, household: Household, models: Models) -> None:
         self.models, self.redact = models, household.redact
         self.treasurer = Treasurer(household)
+        self.wrappers: list[Callable[[Model, Turn, str], Model]] = []  # given the model's name
         auxiliary = household.settings.auxiliary
         self._task_models = {task: each.name for task, each in auxiliary if each}
 
@@ -36,7 +38,11 @@ class ModelGate:
         else:
             name = self.model_name(turn)
             inner = self.models.named(name)
-        return _Gated(self, inner, name or self.models.names[0], turn)
+        name = name or self.models.names[0]
+        model: Model = _Gated(self, inner, name, turn)
+        for wrap in self.wrappers:
+            model = wrap(model, turn, name)
+        return model
 
 
 @dataclass

@@ -10,6 +10,17 @@ MAX_FAULTS = 5
 log = logging.getLogger(__name__)
 
 
+def flaw(schema: Mapping[str, Any]) -> str:
+    """What is wrong with the schema itself, if anything."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    try:
+        validators.validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
+    except SchemaError as error:
+        return f"{'.'.join(map(str, error.path))}: {error.message}"
+    return ""
+
+
 def faults(schema: Mapping[str, Any], values: dict[str, Any]) -> list[str]:
     """What is wrong with `values`. Nothing, if the schema is too broken to tell."""
     from jsonschema import Draft202012Validator, validators

@@ -50,6 +50,7 @@ class Action:
     operation: str = ""  # its kind, one of profiles.settings.boundaries.OPERATIONS
     command: str = ""  # shell text, which the guard parses
     lasting: bool = False  # shapes later prompts, or reaches another chat
+    danger: str = ""  # why a person is asked first, continuing "it ..."
 
 
 @dataclass(frozen=True, slots=True)

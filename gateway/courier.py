@@ -1,6 +1,7 @@
 """Delivering one platform's obligations: in order within a chat, no chat waiting for another."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import assert_never
 
@@ -9,6 +10,7 @@ from adapters.base import (
     Edits,
     FindsSends,
     Misconfigured,
+    Outgoing,
     Platform,
     Rejected,
     RetryLater,
@@ -37,6 +39,7 @@ class Courier:
     def __init__(self, household: Household, platform: Platform, traffic: Traffic) -> None:
         self._household, self._platform, self._traffic = household, platform, traffic
         self._db, self._clock = household.db, household.clock
+        self.on_delivered: Callable[[Outgoing], None] = lambda _: None
         self.dispatcher = Dispatcher(
             self._db, self._clock, outbox_topic(platform.name), self._chats, self._deliver_to
         )
@@ -100,7 +103,8 @@ class Courier:
 
     async def _record(self, obligation: Obligation, outcome: SendOutcome) -> None:
         if isinstance(outcome, Acknowledged):
-            return await ledger.deliver(self._db, obligation, outcome.message_id)
+            await ledger.deliver(self._db, obligation, outcome.message_id)
+            return None if obligation.retracts else self.on_delivered(obligation.outgoing)
         address, why = obligation.outgoing.address, self._household.redact(outcome.reason)
         if isinstance(outcome, Unknown) and obligation.doubts + 1 >= MAX_DOUBTS:
             why = f"no send was confirmed in {MAX_DOUBTS} tries ({why})"

@@ -32,6 +32,10 @@ class Lanes:
     async def run(self) -> None:
         await self._dispatcher.run()
 
+    async def settle(self, seconds: float) -> None:
+        """Wait until every message is answered, at most `seconds`."""
+        await self._dispatcher.settle(seconds)
+
     async def drain(self, seconds: float) -> None:
         """Let running turns finish, and leave the other messages for the next start."""
         self._draining = True

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
 from agent.core import STOPPED, Agent, explain_failure
@@ -42,7 +43,11 @@ class _Exchange:
         self.latest = self.entry
 
 
-@dataclass(frozen=True)
+def _unwatched(turn: Turn, text: str) -> AbstractAsyncContextManager[object]:
+    return contextlib.nullcontext()
+
+
+@dataclass
 class Responder:
     household: Household
     agent: Agent
@@ -50,6 +55,8 @@ class Responder:
     composer: Composer
     doorkeeper: Doorkeeper
     links: Mapping[str, Link]
+    # Entered while a message, whose text it is given, is taken into a turn.
+    receiving: Callable[[Turn, str], AbstractAsyncContextManager[object]] = _unwatched
 
     async def respond(self, entry: Entry) -> None:
         db, message = self.household.db, entry.message
@@ -79,7 +86,10 @@ class Responder:
             if await inbox.begin(self.household.db, entry):
                 turn.stop.set()
             async with showing_progress(self.household, link, turn):
-                if turn.messages or await self._open(exchange):
+                if not (asks := bool(turn.messages)):
+                    async with self.receiving(turn, entry.message.text):
+                        asks = await self._open(exchange)
+                if asks:
                     await self._converse(exchange)
         return None
 
@@ -155,7 +165,8 @@ class Responder:
         ):
             if not await self._belongs(exchange, later):
                 break
-            composed = await self.composer.compose(platform, later.message, turn)
+            async with self.receiving(turn, later.message.text):
+                composed = await self.composer.compose(platform, later.message, turn)
             async with self.agent.journal.saving(turn, composed.said) as tx:
                 await self._notify(tx, turn, composed.problems)
                 await inbox.finish(tx, later)

@@ -30,8 +30,10 @@ class GatewayRunner:
         self.links = {each.name: Link(household, commands, each) for each in platforms}
         self.doorkeeper = Doorkeeper(household)
         composer = Composer(household, intake)
-        responder = Responder(household, agent, commands, composer, self.doorkeeper, self.links)
-        self._lanes = Lanes(household, responder, self.links)
+        self.responder = Responder(
+            household, agent, commands, composer, self.doorkeeper, self.links
+        )
+        self.lanes = Lanes(household, self.responder, self.links)
         self._herald = Herald(household, self.links)
 
     async def run(self) -> None:
@@ -40,7 +42,7 @@ class GatewayRunner:
             await link.recover()
         async with asyncio.TaskGroup() as tasks:
             running = {name: tasks.create_task(link.run()) for name, link in self.links.items()}
-            tasks.create_task(self._lanes.run())
+            tasks.create_task(self.lanes.run())
             tasks.create_task(self._herald.dispatcher.run())
             if remote := running.keys() & self._household.settings.platforms.keys():
                 await asyncio.wait([running[name] for name in remote])
@@ -48,6 +50,6 @@ class GatewayRunner:
 
     async def drain(self, *, turns: float, deliveries: float) -> None:
         """Give running turns, and then what is owed, that many seconds each."""
-        await self._lanes.drain(turns)
+        await self.lanes.drain(turns)
         couriers = (link.courier.dispatcher for link in self.links.values())
         await asyncio.gather(*(courier.settle(deliveries) for courier in couriers))

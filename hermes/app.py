@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import logging
 import pkgutil
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -12,10 +13,18 @@ from adapters.terminal.platform import Terminal
 from agent.providers.resolve import open_model
 from hermes import features
 from hermes.core import Core
+from hermes.extensions import Extensions
 from profiles.clock import Clock
+from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.household import open_household
 from profiles.settings.schema import Settings
+
+# The other features come first, by name. So a name that is taken is a plugin's fault, and hooks
+# wrap the guard, which then judges a call as they have changed it.
+LAST_FEATURES = ("plugins", "hooks")
+
+log = logging.getLogger(__name__)
 
 
 def chat_platforms(settings: Settings, clock: Clock) -> list[Platform]:
@@ -51,17 +60,35 @@ def _seeming_absent(*modules: str) -> Iterator[None]:
 
 @contextlib.asynccontextmanager
 async def assembled(
-    home: Home, settings: Settings, clock: Clock, platforms: Sequence[Platform] = ()
+    home: Home,
+    settings: Settings,
+    clock: Clock,
+    platforms: Sequence[Platform] = (),
+    extensions: Extensions | None = None,
 ) -> AsyncIterator[Core]:
-    """The core with every feature installed, and nothing started."""
+    """The core with every feature and plugin installed, and nothing started."""
+    extensions = extensions or Extensions()
+    settings = await extensions.load_plugins(home, settings)
     async with (
-        open_model(settings, clock) as models,
+        open_model(settings, clock, extensions.providers) as models,
         open_household(home, settings, clock) as household,
     ):
         terminal = Terminal(clock)
-        core = Core(household, models, [terminal, *platforms])
+        core = Core(household, models, [terminal, *platforms, *extensions.bridges], extensions)
         core.socket_handlers["chat"] = terminal.attend
         async with core.resources:
-            for feature in pkgutil.iter_modules(features.__path__):
-                await importlib.import_module(f"hermes.features.{feature.name}").install(core)
+            found = [module.name for module in pkgutil.iter_modules(features.__path__)]
+            for name in (*(each for each in found if each not in LAST_FEATURES), *LAST_FEATURES):
+                await importlib.import_module(f"hermes.features.{name}").install(core)
+            _check_grants(core)
             yield core
+
+
+def _check_grants(core: Core) -> None:
+    grants = core.household.settings.grants
+    try:
+        grants.check(core.tools.names, core.commands.summaries, tuple(core.tools.expected))
+    except HermesError as error:
+        if not core.extensions.problems:
+            raise
+        log.warning("%s It may be a skipped plugin's.", error)

@@ -17,14 +17,21 @@ from agent.safety.sandbox import Sandbox
 from agent.toolbox import Toolbox
 from gateway.commands.registry import Commands
 from gateway.runner import GatewayRunner
+from hermes.extensions import Extensions
 from profiles.household import Household
 from profiles.wire import Handler
 
 
 class Core:
-    def __init__(self, household: Household, models: Models, platforms: Sequence[Platform]) -> None:
+    def __init__(
+        self,
+        household: Household,
+        models: Models,
+        platforms: Sequence[Platform],
+        extensions: Extensions,
+    ) -> None:
         settings, db, clock = household.settings, household.db, household.clock
-        self.household = household
+        self.household, self.extensions = household, extensions
         self.max_workspace_bytes = settings.sandbox.max_workspace_mb * 2**20
         self.egress = Egress(settings.boundaries)
         self.sandbox = Sandbox(settings.sandbox, self.egress, clock)

@@ -9,6 +9,7 @@ from adapters.base import Platform
 from agent.providers.resolve import Models
 from hermes.app import assembled, chat_platforms
 from hermes.core import Core
+from hermes.extensions import Extensions
 from hermes.service.watchdog import supervised
 from profiles import wire
 from profiles.clock import Clock
@@ -29,10 +30,15 @@ async def running(
     platforms: Sequence[Platform] = (),
     *,
     services: bool = True,
+    extensions: Extensions | None = None,
 ) -> AsyncIterator[Core]:
     """Hold the home and run it for the length of the block. Raises HomeInUse."""
+    extensions = extensions or Extensions(runs_platforms=services)
     with home.lock():
-        async with assembled(home, settings, clock, platforms) as core, background() as start:
+        async with (
+            assembled(home, settings, clock, platforms, extensions) as core,
+            background() as start,
+        ):
             start(core.runner.run())
             start(_warm(core.gate.models))
             for service in core.services if services else ():

@@ -62,7 +62,8 @@ async def everyone(household: Household) -> list[dict[str, Any]]:
     seen = await db.all("SELECT * FROM accounts")
     names = {f"{row['platform']}:{row['user_id']}": row["name"] for row in seen}
     found: dict[str, tuple[str, str]] = {}
-    for platform in household.settings.platforms:
+    # A platform that a plugin or a program adds need not be in the settings.
+    for platform in dict.fromkeys((*household.settings.platforms, *(a["platform"] for a in seen))):
         for user in await people.users_on(platform):
             if person := await people.find(platform, user):
                 found[f"{platform}:{user}"] = (person.id, person.role.value)

@@ -51,6 +51,10 @@ class Home:
         return self.root / "skills"
 
     @property
+    def plugins(self) -> Path:
+        return self.root / "plugins"
+
+    @property
     def profiles(self) -> Path:
         return self.root / "profiles"
 

@@ -1,5 +1,6 @@
 """Who may use the bot, with which rights and which profile."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from profiles.errors import HermesError
 from profiles.identity import Address, Identity, Role
 from profiles.profile import OWNERS_PROFILE
 from profiles.profiles import check_name
-from profiles.settings.platforms import ChannelSettings
+from profiles.settings.platforms import USER_ID_CHECKS, ChannelSettings
 from profiles.settings.schema import Settings
 from profiles.store.database import Queries, Row
 
@@ -37,7 +38,12 @@ def _profile_name(*pieces: str) -> str:
 
 def own_profile(account: str) -> str:
     """The profile that `platform:user` starts with."""
-    return _profile_name(*account.split(":", 1))
+    platform, user = account.split(":", 1)
+    if platform not in USER_ID_CHECKS and not re.fullmatch(r"[a-z0-9]{1,32}", user):
+        # An added platform may have both Ann and ann, or a.b and a_b.
+        readable = re.sub(r"[^a-z0-9]", "_", user.lower())[:20]
+        user = f"{readable}_{hashlib.sha256(user.encode()).hexdigest()[:16]}"
+    return _profile_name(platform, user)
 
 
 class People:
@@ -46,7 +52,7 @@ class People:
         self._platforms = settings.platforms
         # The accounts on the allow lists, by the profile that each starts with.
         self._listed = {
-            _profile_name(platform, user): (platform, user)
+            own_profile(f"{platform}:{user}"): (platform, user)
             for platform, section in self._platforms.items()
             for user in (*section.allowed_users, *section.allowed_bots)
         }
@@ -62,7 +68,7 @@ class People:
         return self._judge(platform, user, row)
 
     def _judge(self, platform: str, user: str, row: Row | None) -> Person | None:
-        own = _profile_name(platform, user)
+        own = own_profile(f"{platform}:{user}")
         listed = self._listed.get(own) == (platform, user)
         if row is None:
             return Person(own, Role.MEMBER) if listed else None
@@ -88,7 +94,8 @@ class People:
         owners = (account.partition(":") for account in self._settings.owners)
         rows = await self._db.all("SELECT * FROM admissions WHERE platform = $1", platform)
         decided = {row["user_id"]: row for row in rows}
-        others = (*self._platforms[platform].allowed_users, *decided)
+        section = self._platforms.get(platform)
+        others = (*(section.allowed_users if section else ()), *decided)
         users = [user for name, _, user in owners if name == platform]
         users += [user for user in others if self._judge(platform, user, decided.get(user))]
         return list(dict.fromkeys(users))

@@ -23,6 +23,7 @@ class Profile:
     # They are trusted as they are named, so no tool must be able to write to their parents.
     workplace: Path | None = None
     lent: tuple[Path, ...] = ()
+    plugin_skills: tuple[Path, ...] = ()
 
     @property
     def root(self) -> Path:
@@ -46,5 +47,5 @@ class Profile:
 
     @property
     def skill_folders(self) -> tuple[Path, ...]:
-        """Its own skills, then the operator's. Tools may read these, and they may not exist."""
-        return (self.root / "skills", self.home.skills)
+        """Its own skills, the operator's, the plugins'. Tools may read these, if they exist."""
+        return (self.root / "skills", self.home.skills, *self.plugin_skills)

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from profiles.errors import HermesError
 from profiles.files import make_folder
@@ -28,6 +29,7 @@ def check_name(name: str) -> str:
 class Profiles:
     def __init__(self, home: Home, boundaries: Boundaries) -> None:
         self._home, self._boundaries = home, boundaries
+        self.plugin_skills: tuple[Path, ...] = ()
 
     async def open(self, name: str) -> Profile:
         """The profile with its settings as they are on disk now."""
@@ -37,6 +39,6 @@ class Profiles:
         paths = self._boundaries.profile_file_paths.get(name, ())
         if name == OWNERS_PROFILE:
             paths += self._boundaries.allowed_file_paths
-        profile = Profile(name, self._home, paths)
+        profile = Profile(name, self._home, paths, plugin_skills=self.plugin_skills)
         make_folder(profile.workspace)
         return replace(profile, settings=load_section(profile.config, ProfileSettings))

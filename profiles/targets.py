@@ -42,7 +42,8 @@ async def resolve_target(household: Household, person: str, target: str) -> Addr
         raise HermesError(
             f"{target!r} is not a target. Write platform:chat, with one of {', '.join(sections)}."
         )
-    if platform in sections and not sections[platform].bot_token:
+    ours = sections.keys() - household.settings.extensions.platforms.keys()
+    if platform in ours and not sections[platform].bot_token:
         raise HermesError(f"{platform} is not set up. Set {platform.upper()}_BOT_TOKEN first.")
     if ":" in target:
         return Address.parse(target)

@@ -19,6 +19,10 @@ MAX_ATTACHED_BYTES = 20 * 2**20  # in one message
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+class Disconnected(HermesError):
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Arrival:
     """A message from the outbox. It comes again unless it is confirmed."""
@@ -50,14 +54,16 @@ class Client:
         self._wire, self.commands = wire, commands
         self.on_preview: Callable[[str], None] = lambda _: None
 
-    def say(self, text: str, *, steers: bool, files: Sequence[File] = ()) -> str:
-        """Return the id that the answer will reply to."""
+    def say(
+        self, text: str, *, steers: bool, files: Sequence[File] = (), message_id: str = ""
+    ) -> str:
+        """Return the id that the answer will reply to. One id is answered only once."""
         if sum(len(file.data) for file in files) > MAX_ATTACHED_BYTES:
             raise HermesError(
                 f"A message can carry {MAX_ATTACHED_BYTES // 2**20} MB of files. "
                 "Put larger ones in the profile's workspace."
             )
-        message_id = uuid.uuid4().hex
+        message_id = message_id or uuid.uuid4().hex
         encoded = [(file.name, base64.b64encode(file.data).decode()) for file in files]
         self._wire.send(id=message_id, text=text, steers=steers, files=encoded)
         return message_id
@@ -65,7 +71,7 @@ class Client:
     async def next(self) -> Arrival | Preview | Said:
         line = await self._wire.receive()
         if line is None:
-            raise HermesError(
+            raise Disconnected(
                 "The gateway has stopped. Any answer will be here when you come back."
             )
         if "preview" in line:
@@ -90,7 +96,7 @@ class Client:
 
 async def join(wire: Wire) -> Client:
     if (greeting := await wire.receive()) is None:
-        raise HermesError("The gateway closed the connection. See its log.")
+        raise Disconnected("The gateway closed the connection. See its log.")
     return Client(wire, greeting["commands"])
 
 

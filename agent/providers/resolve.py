@@ -1,9 +1,9 @@
 """From the settings to models that can be asked."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from agent.model import Model, OnText, Reply, Request, Usage, ignore_text
 from agent.providers.anthropic_messages import AnthropicMessages
@@ -21,6 +21,7 @@ from agent.providers.window import ReportedWindow, TruncationWatch
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.settings.models import ModelSettings
+from profiles.settings.presets import PRESETS
 from profiles.settings.schema import Settings
 
 Task = Literal["summary", "judge", "review", "learning"]
@@ -32,18 +33,42 @@ _MODES: dict[str | None, Callable[[Connection], Model]] = {
 }
 
 
+class Provided(Model, Protocol):
+    """A plugin's or a program's model, which deals in text alone."""
+
+    context_length: int
+
+    async def open(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+OpenProvider = Callable[[ModelSettings], Provided]
+
+
 @dataclass(frozen=True, slots=True)
 class _Entry:
     settings: ModelSettings
-    backend: Connection | LocalModel
+    backend: Connection | LocalModel | Provided
     window: ReportedWindow | None
     model: Cooling
 
 
-def _assemble(settings: ModelSettings, clock: Clock) -> _Entry:
-    backend: Connection | LocalModel
+def _assemble(
+    settings: ModelSettings, clock: Clock, providers: Mapping[str, OpenProvider]
+) -> _Entry:
+    backend: Connection | LocalModel | Provided
     model: Model
-    if settings.provider == "local":
+    if settings.provider and settings.provider not in PRESETS:
+        if settings.provider not in providers:
+            raise HermesError(
+                f"No plugin that is enabled and works has the provider {settings.provider}. Use "
+                f"one of {', '.join((*PRESETS, *providers))}, or see `hermes plugins list`."
+            )
+        backend = model = providers[settings.provider](settings)
+        length, window = settings.context_length or backend.context_length, None
+        settings = settings.model_copy(update={"context_length": length})
+    elif settings.provider == "local":
         backend = model = LocalModel(settings)
         window = None
     else:
@@ -58,8 +83,10 @@ def _assemble(settings: ModelSettings, clock: Clock) -> _Entry:
 class Models:
     """Every configured model. Asked itself, it is the main model with its fallbacks."""
 
-    def __init__(self, settings: Settings, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(
+        self, settings: Settings, clock: Clock, providers: Mapping[str, OpenProvider] | None = None
+    ) -> None:
+        self._clock, self._providers = clock, providers or {}
         self._entries: dict[ModelSettings, _Entry] = {}
         main = settings.model
         self._chain = [self._add(each, main) for each in (main, *settings.fallback_providers)]
@@ -123,14 +150,16 @@ class Models:
     def _add(self, given: ModelSettings, main: ModelSettings) -> _Entry:
         settings = filled_in(given, main)
         if settings not in self._entries:
-            self._entries[settings] = _assemble(settings, self._clock)
+            self._entries[settings] = _assemble(settings, self._clock, self._providers)
         return self._entries[settings]
 
 
 @asynccontextmanager
-async def open_model(settings: Settings, clock: Clock) -> AsyncIterator[Models]:
+async def open_model(
+    settings: Settings, clock: Clock, providers: Mapping[str, OpenProvider] | None = None
+) -> AsyncIterator[Models]:
     """Check the models' settings. Nothing is imported or dialled until a model is used."""
-    models = Models(settings, clock)
+    models = Models(settings, clock, providers)
     try:
         yield models
     finally:

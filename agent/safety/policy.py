@@ -43,7 +43,7 @@ def assess(invocation: Invocation, settings: Settings) -> Assessment:
             "cannot be read with certainty, and may do what the owner has ruled out"
         )
     found = dangers(script, invocation.context.profile) if action.command else []
-    return Assessment("", tuple(confirmations), tuple(found))
+    return Assessment("", tuple(confirmations), (*found, *filter(None, [action.danger])))
 
 
 def _read(text: str) -> Script:

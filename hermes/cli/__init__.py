@@ -51,7 +51,7 @@ async def _main_job() -> None:
 
     home = Home.from_environment()
     settings = await ensure_model(home)
-    if settings.platforms_on:
+    if settings.platforms_on or (settings.extensions.plugins and settings.extensions.platforms):
         await serve(home, settings)
     else:
         await converse(home, settings)

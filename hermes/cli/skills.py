@@ -1,5 +1,6 @@
 """`hermes skills`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from profiles.files import read_text
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.profiles import check_name
+from profiles.settings.load import load_extensions
 
 app = App(name="skills")
 Flag = Annotated[bool, Parameter(negative=())]
@@ -123,6 +125,7 @@ def remove(name: str, /, *, profile: OrShared = None) -> None:
         remedy = {
             "private": f"Add --profile {profile or OWNERS_PROFILE}.",
             "shared": "Leave out --profile to remove it for everyone.",
+            "plugin": "It goes when its plugin is disabled: see `hermes plugins list`.",
             "shipped": "It cannot be removed, but a skill of the same name takes its place.",
         }
         raise HermesError(f"{skill.name} is a {skill.scope} skill. {remedy[skill.scope]}")
@@ -147,11 +150,17 @@ def _existing(name: str) -> Profile:
     profile = Profile(check_name(name), Home.from_environment())
     if name != OWNERS_PROFILE and not profile.root.is_dir():
         raise HermesError(f"There is no profile named {name}. See `hermes profile list`.")
+    if (settings := load_extensions(profile.home)).plugins:
+        from hermes.api.loading import add_plugins
+        from hermes.extensions import Extensions
+
+        add_plugins(extensions := Extensions(), profile.home, settings)
+        return replace(profile, plugin_skills=tuple(extensions.skills))
     return profile
 
 
 def _skills_folder(profile: str | None) -> Path:
-    private, shared = _existing(OWNERS_PROFILE if profile is None else profile).skill_folders
+    private, shared, *_ = _existing(OWNERS_PROFILE if profile is None else profile).skill_folders
     return shared if profile is None else private
 
 

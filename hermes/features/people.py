@@ -15,9 +15,4 @@ async def install(core: Core) -> None:
     await admissions.defer_to_settings(household)
     if runner.links.keys() & household.settings.platforms.keys():
         await runner.doorkeeper.offer_ownership()
-
-    async def once_installed() -> None:
-        grants.check(core.tools.names, core.commands.summaries, tuple(core.tools.expected))
-        await lifecycle.sweep(household.home)
-
-    core.services.append(once_installed)
+    core.services.append(lambda: lifecycle.sweep(household.home))

@@ -1,7 +1,7 @@
 """Looking a variable up in every source, and filling in `${...}` references."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from profiles.errors import HermesError
@@ -34,6 +34,7 @@ class Variables:
             "keyring": Keyring(),
             "command": Command(),
         }
+        self.plugin_source: Callable[[str], SecretSource | None] = lambda scheme: None
         self._fetched: dict[str, str] = {}  # so that a vault is asked once
 
     def place(self, name: str) -> str | None:
@@ -74,6 +75,8 @@ class Variables:
                 raise HermesError(f"${{{inside}}} is not set; set it in the environment or .env")
             return value
         scheme, _, name = inside.partition(":")
+        if scheme not in self._schemes and (source := self.plugin_source(scheme)):
+            self._schemes[scheme] = source
         if scheme not in self._schemes:
             raise HermesError(
                 "write a reference as ${NAME}, ${file:PATH}, ${keyring:SERVICE/USER} or "

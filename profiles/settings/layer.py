@@ -56,7 +56,7 @@ def validate(model: type[S], values: dict[str, Any], layers: list[Layer]) -> S:
     """Check the values merged from `layers`, strongest first, and report every problem at once."""
     problems = [problem for layer in layers for problem in layer.problems]
     try:
-        section = model.model_validate(values)
+        section = model.model_validate(values, context=values)
     except ValidationError as error:
         details = error.errors()
         problems += [f"{_place(each['loc'], layers)}: {_explain(each)}" for each in details]

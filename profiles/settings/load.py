@@ -1,7 +1,8 @@
 """Loading the settings: the environment over `.env` over `config.yaml`."""
 
+import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +13,32 @@ from profiles.errors import HermesError
 from profiles.files import read_text
 from profiles.home import Home
 from profiles.secrets.env_file import EnvFile
+from profiles.secrets.sources import SecretSource
 from profiles.secrets.variables import Variables, referenced
 from profiles.settings.environment import misspelt_in_environment, read_variables, unknown_in_file
+from profiles.settings.extensions import ExtensionSettings
 from profiles.settings.fields import Section
-from profiles.settings.keys import Shape, keys_of
+from profiles.settings.keys import Key, KeyPath, Shape, dotted, keys_of
 from profiles.settings.layer import InvalidSettings, Layer, S, validate
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import PRESETS
 from profiles.settings.schema import Settings
 
 
-def load_settings(home: Home) -> Settings:
-    """Read and check every source. This blocks, for as long as a `${command:...}` takes."""
+def load_settings(home: Home, given: Sequence[Mapping[str, Any]] = ()) -> Settings:
+    """Read and check every source. This blocks, for as long as a `${command:...}` takes.
+
+    What a program has `given` comes before the environment, the strongest first.
+    """
     config, env = read_text(home.config) or "", read_text(home.env_file) or ""
-    return settings_from(home, config, env, os.environ)
+    return settings_from(home, config, env, os.environ, given)
+
+
+def load_extensions(home: Home) -> ExtensionSettings:
+    """That section alone, which can be read even while the rest waits for a plugin."""
+    env_file = EnvFile(home.env_file, read_text(home.env_file) or "")
+    variables = Variables(os.environ, env_file, home.root)
+    return _extensions(_layers(home, read_text(home.config) or "", variables, ()))
 
 
 def settings_in_files(home: Home) -> Settings:
@@ -38,18 +51,35 @@ def load_section(path: Path, model: type[S]) -> S:
     return section_from(path, read_text(path) or "", model)
 
 
-def settings_from(home: Home, config: str, env: str, environment: Mapping[str, str]) -> Settings:
+def settings_from(
+    home: Home,
+    config: str,
+    env: str,
+    environment: Mapping[str, str],
+    given: Sequence[Mapping[str, Any]] = (),
+) -> Settings:
     """The settings that these texts of `config.yaml` and `.env` would give."""
-    keys = keys_of(Settings)
+    keys = _keys()
     env_file = EnvFile(home.env_file, env)
     variables = Variables(environment, env_file, home.root)
     used = referenced(config + env) | {each.key_variable or "" for each in PRESETS.values()}
 
-    named = read_variables(keys, variables)
+    def plugin_source(scheme: str) -> SecretSource | None:
+        from profiles.plugins import secret_source
+
+        # Which plugins there are is itself a setting, and is read without their help.
+        variables.plugin_source = lambda _: None
+        try:
+            extensions = _extensions(_layers(home, config, variables, given))
+        finally:
+            variables.plugin_source = plugin_source
+        return secret_source(home, extensions, scheme)
+
+    variables.plugin_source = plugin_source
+    *_, named, _ = layers = _layers(home, config, variables, given)
     named.problems += env_file.problems
     named.problems += unknown_in_file(env_file, keys, used)
     named.problems += misspelt_in_environment(environment, keys, used)
-    layers = [named, _read_yaml(home.config, config, Shape(Settings), variables.expand)]
     settings: Settings = _with_provider_keys(validate(Settings, _merge(layers), layers), variables)
     return settings
 
@@ -57,6 +87,34 @@ def settings_from(home: Home, config: str, env: str, environment: Mapping[str, s
 def section_from(path: Path, text: str, model: type[S]) -> S:
     layer = _read_yaml(path, text, Shape(model))
     return validate(model, layer.values, [layer])
+
+
+@functools.cache
+def _keys() -> Mapping[str, Key]:
+    return keys_of(Settings)
+
+
+def _layers(
+    home: Home, config: str, variables: Variables, given: Sequence[Mapping[str, Any]]
+) -> list[Layer]:
+    in_code = [Layer(dict(values), _places_of(values)) for values in given]
+    named = read_variables(_keys(), variables)
+    return [*in_code, named, _read_yaml(home.config, config, Shape(Settings), variables.expand)]
+
+
+def _places_of(values: Mapping[str, Any], path: KeyPath = ()) -> dict[KeyPath, str]:
+    places: dict[KeyPath, str] = {}
+    for name, value in values.items():
+        places[*path, name] = f"{dotted((*path, name))}, as the program gave it"
+        if isinstance(value, Mapping):
+            places |= _places_of(value, (*path, name))
+    return places
+
+
+def _extensions(layers: list[Layer]) -> ExtensionSettings:
+    written = _merge(layers).get("extensions", {})
+    plain = [Layer(places=layer.places) for layer in layers]  # others' problems can wait
+    return validate(Settings, {"extensions": written}, plain).extensions
 
 
 def _read_yaml(path: Path, text: str, shape: Shape, expand: Callable[[str], str] = str) -> Layer:

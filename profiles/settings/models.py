@@ -8,15 +8,17 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     SecretStr,
+    ValidationInfo,
     model_validator,
 )
 
+from profiles.settings.extensions import may_be_added
 from profiles.settings.fields import BaseUrl, Section, Variable
 from profiles.settings.presets import LOCAL_MODEL, PRESETS, ApiMode, Preset, provider_at
 
 
-def _check_provider(provider: str) -> str:
-    if provider.lower() not in PRESETS:
+def _check_provider(provider: str, info: ValidationInfo) -> str:
+    if provider.lower() not in PRESETS and not may_be_added(info):
         raise ValueError(f"use one of {', '.join(PRESETS)}, or set base_url instead")
     return provider.lower()
 

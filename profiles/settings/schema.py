@@ -2,14 +2,19 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, PositiveInt
+from pydantic import AfterValidator, PositiveInt, ValidationInfo
 
 from profiles.settings.approvals import ApprovalSettings
 from profiles.settings.boundaries import Boundaries
 from profiles.settings.budgets import Budgets
 from profiles.settings.cluster import ClusterSettings
 from profiles.settings.console import ConsoleSettings
-from profiles.settings.extensions import ExtensionSettings
+from profiles.settings.extensions import (
+    ExtensionSettings,
+    check_platform_name,
+    escaped_id,
+    may_be_added,
+)
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.grants import Grants
 from profiles.settings.learning import LearningSettings
@@ -28,10 +33,15 @@ from profiles.settings.web import WebSettings
 from profiles.settings.work import WorkSettings
 
 
-def _check_account(account: str) -> str:
+def _check_account(account: str, info: ValidationInfo) -> str:
     platform, _, user = (piece.strip() for piece in account.partition(":"))
     if (check := USER_ID_CHECKS.get(platform.lower())) is None:
-        raise ValueError(f"write platform:id, with one of {', '.join(USER_ID_CHECKS)}")
+        if user and may_be_added(info, platform.lower()):
+            return f"{check_platform_name(platform.lower())}:{escaped_id(user)}"
+        raise ValueError(
+            f"write platform:id, with one of {', '.join(USER_ID_CHECKS)}, "
+            "or one in extensions.platforms"
+        )
     return f"{platform.lower()}:{check(user)}"
 
 
@@ -75,7 +85,9 @@ class Settings(Section):
     @property
     def platforms(self) -> dict[str, PlatformSettings]:
         """Each chat platform's section, whether it is on or not."""
-        return {name: value for name, value in self if isinstance(value, PlatformSettings)}
+        ours = {name: value for name, value in self if isinstance(value, PlatformSettings)}
+        added = self.extensions.platforms.items()
+        return ours | {name: PlatformSettings(**dict(section)) for name, section in added}
 
     @property
     def platforms_on(self) -> list[str]:

@@ -24,7 +24,7 @@ _FILLER = frozenset(
     | {"skill", "use", "when", "with"}
 )
 
-Scope = Literal["private", "shared", "shipped"]
+Scope = Literal["private", "shared", "plugin", "shipped"]
 
 log = logging.getLogger(__name__)
 
@@ -54,15 +54,16 @@ class Broken:
 
 class Skills:
     def __init__(self, profile: Profile) -> None:
-        private, shared = profile.skill_folders
-        self._roots: dict[Scope, Path] = {"private": private, "shared": shared, "shipped": SHIPPED}
+        private, shared, *plugins = profile.skill_folders
+        self._roots: dict[Path, Scope] = {private: "private", shared: "shared"}
+        self._roots |= {**dict.fromkeys(plugins, "plugin"), SHIPPED: "shipped"}
 
     def scan(self) -> list[Skill | Broken]:
         """Every folder with a SKILL.md, nearest first, even if another hides it."""
-        return [found for scope, root in self._roots.items() for found in scan(root, scope)]
+        return [found for root, scope in self._roots.items() for found in scan(root, scope)]
 
     def all(self) -> list[Skill]:
-        """Private, then shared, then shipped. Of two with one name, the first counts."""
+        """Private, shared, plugins', then shipped. Of two with one name, the first counts."""
         skills: dict[str, Skill] = {}
         for found in self.scan():
             if isinstance(found, Skill):

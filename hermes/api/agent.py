@@ -1,0 +1,238 @@
+"""HermesAgent."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import os
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+from adapters.terminal.client import Client, Disconnected
+from agent.extensions.calling import Caller, Loop, spawn_loop
+from hermes.api.asking import Question
+from hermes.api.bridge import NOT_RUNNING, Bridge, Door
+from hermes.api.keeper import Keeper, Opening
+from hermes.api.provider import ProvidedModel
+from hermes.api.registrar import Registrar
+from hermes.attaching import ATTACH_TRIES, attached
+from hermes.extensions import Extensions
+from hermes.logs import log_to_stderr
+from hermes.models import BaseModelProvider
+from hermes.platforms import BasePlatform
+from profiles.errors import HermesError
+from profiles.home import Home, HomeInUse
+from profiles.secrets.redaction import Redactor
+from profiles.settings.load import load_settings
+from profiles.settings.models import AuxiliaryModels, ModelSettings
+from profiles.settings.schema import Settings
+from profiles.wire import NotRunning
+
+OWN_PROVIDER = "python"
+
+
+def _print(notice: str) -> None:
+    print(notice, file=sys.stderr)
+
+
+class HermesAgent(Registrar):
+    """The agent of a home, speaking to its owner. Any thread or event loop may use it.
+
+    Each call opens the home and lets go of it again; within `with`, it stays open.
+    """
+
+    def __init__(
+        self,
+        *,
+        model_provider: BaseModelProvider | None = None,
+        home: str | os.PathLike[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        on_approval: Callable[[str], bool | Awaitable[bool]] | None = None,
+        on_notice: Callable[[str], object] = _print,
+    ) -> None:
+        super().__init__(Caller())
+        if not isinstance(model_provider, BaseModelProvider | None):
+            raise HermesError("model_provider takes a BaseModelProvider, as in MyLLM().")
+        self._home = Home(Path(home).expanduser().resolve()) if home else Home.from_environment()
+        self._provider, self._settings = model_provider, dict(settings or {})
+        self._on_approval, self._on_notice = on_approval, on_notice
+        self._is_plain = not (model_provider or settings)  # so a running gateway can stand in
+        self._members: dict[str, dict[str, Any]] = {}
+        self._keeper = Keeper(self._home, self._prepare)
+        self._conversations = weakref.WeakValueDictionary[str, asyncio.Lock]()
+        self._lendings = contextlib.ExitStack()
+        self._spawning = threading.Lock()
+        self._spawned: Loop | None = None
+
+    def run(self, text: str, *, conversation: str = "python") -> str:
+        """The answer to a message or a /command. Raises HermesError if there is none."""
+        self._check(text, conversation)
+        return self._caller.block(self._loop, self._ask(text, conversation))
+
+    async def arun(self, text: str, *, conversation: str = "python") -> str:
+        self._check(text, conversation)
+        return await self._caller.wait(self._loop, self._ask(text, conversation))
+
+    def register_platform(
+        self, platform: BasePlatform, *, allowed_users: Iterable[str] | None = None
+    ) -> None:
+        """`allowed_users` are its members' ids. Anyone else is offered pairing."""
+        name = self._add_platform(platform)
+        users = allowed_users if isinstance(allowed_users, str) else [*(allowed_users or ())]
+        self._members[name] = {} if allowed_users is None else {"allowed_users": users}
+        platform._hermes_door = self._door(name)
+
+    def serve(self) -> None:
+        """Be the gateway, with every platform and scheduled job, until Ctrl-C or SIGTERM."""
+        with contextlib.suppress(KeyboardInterrupt), _interrupted_by(signal.SIGTERM):
+            self._caller.block(self._loop, self._serve())
+
+    async def aserve(self) -> None:
+        """The same, until cancelled."""
+        await self._caller.wait(self._loop, self._serve())
+
+    def __enter__(self) -> Self:
+        self._keeper.holds += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._keeper.holds -= 1
+        self._caller.block(self._loop, self._keeper.release())
+
+    async def __aenter__(self) -> Self:
+        self._lendings.enter_context(self._caller.lending())
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._keeper.holds -= 1
+        try:
+            await self._caller.wait(self._loop, self._keeper.release())
+        finally:
+            if not self._keeper.holds:
+                self._lendings.close()
+
+    @property
+    def _loop(self) -> Loop:
+        with self._spawning:
+            self._spawned = self._spawned or spawn_loop(self)
+            return self._spawned
+
+    def _about_to_change(self) -> None:
+        if self._keeper.serving:
+            raise HermesError("This agent is serving. Register everything before serve().")
+        self._keeper.stale, self._is_plain = True, False
+
+    def _check(self, text: str, conversation: str) -> None:
+        if not (isinstance(text, str) and text.strip()):
+            raise HermesError("There is nothing to ask. Give some text.")
+        busy = self._conversations.get(conversation)
+        if busy and busy.locked() and self._caller.inside_a_turn:
+            raise HermesError(
+                "This would wait for the very turn that calls it. Pass another `conversation`."
+            )
+
+    async def _ask(self, text: str, conversation: str) -> str:
+        question = Question(text, self._caller, self._on_notice, self._on_approval)
+        lock = self._conversations.setdefault(conversation, asyncio.Lock())
+        async with contextlib.nullcontext() if text.strip() == "/stop" else lock:
+            for _ in range(ATTACH_TRIES):
+                # Whoever held the home may be starting, or may leave it to us in mid-turn.
+                with contextlib.suppress(NotRunning, Disconnected):
+                    async with self._client(conversation) as client:
+                        answer = await question.put(client)
+                    if answer.purpose == "failure":
+                        raise HermesError(answer.text)
+                    return answer.text
+                await asyncio.sleep(0.1)
+        raise HermesError(f"A process holds {self._home.root} but does not answer. Restart it.")
+
+    @contextlib.asynccontextmanager
+    async def _client(self, conversation: str) -> AsyncIterator[Client]:
+        async def absent() -> NoReturn:
+            raise NotRunning
+
+        join = functools.partial(attached, self._home, absent, thread=conversation)
+        async with contextlib.AsyncExitStack() as stack:
+            client = None
+            if self._is_plain and not self._keeper.opening:
+                with contextlib.suppress(NotRunning):
+                    client = await stack.enter_async_context(join())
+            if client is None:
+                await stack.enter_async_context(self._using())
+            yield client or await stack.enter_async_context(join())
+
+    @contextlib.asynccontextmanager
+    async def _using(self) -> AsyncIterator[Opening]:
+        try:
+            async with self._keeper.using() as opening:
+                yield opening
+        except HomeInUse:
+            if self._is_plain:
+                raise NotRunning from None
+            raise HermesError(
+                f"Another process or HermesAgent runs {self._home.root}, and cannot use this "
+                "one's model, tools or settings. Pass HermesAgent(home=...) a folder of its own, "
+                "make them a plugin, or stop the gateway and call serve() here in its place."
+            ) from None
+
+    async def _serve(self) -> None:
+        try:
+            await self._keeper.serve()
+        finally:
+            for name, platform in self._platforms.items():
+                platform._hermes_door = self._door(name)
+
+    def _door(self, name: str) -> Door:
+        @contextlib.asynccontextmanager
+        async def reach(opening: bool) -> AsyncIterator[Bridge]:
+            if opening or self._keeper.holds or self._keeper.serving or self._keeper.opening:
+                async with self._using() as opened:
+                    if link := opened.core.runner.links.get(name):
+                        assert isinstance(link.platform, Bridge)
+                        yield link.platform
+                        return
+            raise HermesError(NOT_RUNNING.format(name))
+
+        return Door(self._caller, self._loop, reach)
+
+    async def _prepare(self, serving: bool) -> tuple[Settings, Extensions]:
+        given = [{"extensions": {"platforms": self._members}}, self._settings]
+        settings = await asyncio.to_thread(load_settings, self._home, given)
+        extensions = Extensions(self._caller, runs_platforms=serving)
+        self._add_to(extensions)
+        for name, platform in self._platforms.items():
+            extensions.bridges.append(Bridge(self._caller, name, platform, listens=serving))
+        if self._provider:
+            model = functools.partial(ProvidedModel, self._caller, self._provider)
+            extensions.providers[OWN_PROVIDER] = model
+            settings = _with_only(type(self._provider).__name__, settings)
+        elif not settings.model.name:
+            raise HermesError(
+                "No model is set. Set HERMES_BASE_URL, HERMES_API_KEY and HERMES_MODEL, "
+                "or pass model_provider."
+            )
+        if serving:
+            log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+        return settings, extensions
+
+
+def _with_only(name: str, settings: Settings) -> Settings:
+    """Whoever brings a model does not expect their text to go to another."""
+    model = ModelSettings(name=name, timeout=settings.model.timeout)
+    kept = {"api_key": settings.model.api_key}  # only so that it is still redacted
+    others = {"fallback_providers": (), "models": (), "auxiliary": AuxiliaryModels()}
+    model = model.model_copy(update={"provider": OWN_PROVIDER, **kept})
+    return settings.model_copy(update={"model": model, **others})
+
+
+@contextlib.contextmanager
+def _interrupted_by(number: signal.Signals) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield

@@ -1,0 +1,147 @@
+"""The `register_*` methods. Each checks what it is given at once, and keeps it for the start."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from agent.extensions.calling import Caller
+from agent.extensions.hooks import Hook, HookEvent
+from agent.providers.resolve import OpenProvider
+from agent.tool import Tool
+from gateway.commands.registry import Command
+from hermes.api.functions import core_command, core_tool
+from hermes.api.provider import from_factory
+from hermes.extensions import Extensions
+from hermes.models import BaseModelProvider
+from hermes.platforms import BasePlatform
+from hermes.tools import BaseTool
+from profiles.errors import HermesError
+from profiles.settings.extensions import HOOK_SECONDS, HookName, check_platform_name
+from profiles.settings.presets import PRESETS
+
+
+class Registrar:
+    def __init__(self, caller: Caller, plugin: str = "") -> None:
+        self._caller, self._plugin = caller, plugin
+        self._abilities: dict[str, Tool[Any] | Command] = {}
+        self._hooks: list[Hook] = []
+        self._skills: list[Path] = []
+        self._platforms: dict[str, BasePlatform] = {}
+        self._providers: dict[str, OpenProvider] = {}
+
+    def register_tool(self, tool: BaseTool) -> None:
+        if not isinstance(tool, BaseTool):
+            raise HermesError(
+                "register_tool takes a BaseTool, as in MyTool(), or a @tool function."
+            )
+        made = core_tool(self._caller, tool)
+        self._keep(self._abilities, made.name, made)
+
+    def register_command(
+        self,
+        name: str,
+        handler: Callable[..., Any],
+        *,
+        summary: str = "",
+        owners_only: bool = False,
+    ) -> None:
+        """Answer `/name`. The handler may take the text after it, and a Context."""
+        made = core_command(self._caller, name, handler, summary, owners_only)
+        self._keep(self._abilities, f"/{made.name}", made)
+
+    def register_hook(
+        self,
+        event: HookName,
+        hook: Callable[[HookEvent], Any],
+        *,
+        tools: str | Iterable[str] = "*",
+        timeout: float = HOOK_SECONDS,
+    ) -> None:
+        """Hooks run in the order of their registration. `tools` are names or patterns."""
+        if event not in get_args(HookName) or not callable(hook):
+            events = ", ".join(get_args(HookName))
+            raise HermesError(f"register_hook takes one of {events}, and then a function.")
+        caller = self._caller
+        label = getattr(hook, "__name__", type(hook).__name__)
+        label += f" of the plugin {self._plugin}" * bool(self._plugin)
+        patterns = tuple(map(str.strip, tools.split(",") if isinstance(tools, str) else tools))
+
+        async def run(happened: HookEvent) -> object:
+            return await caller.call(functools.partial(hook, happened))
+
+        self._about_to_change()
+        self._hooks.append(Hook(event, label, run, timeout, patterns))
+
+    def register_skills(self, folder: str | os.PathLike[str]) -> None:
+        """Offer everyone the skills in the subfolders of `folder`, which all may then read."""
+        path = Path(folder).resolve()
+        if not any(path.glob("*/**/SKILL.md")):
+            raise HermesError(f"{path} has no skills. Each goes in NAME/SKILL.md under it.")
+        self._about_to_change()
+        self._skills.append(path)
+
+    def _add_platform(self, platform: BasePlatform) -> str:
+        if not isinstance(platform, BasePlatform):
+            raise HermesError("register_platform takes a BasePlatform, as in MyPlatform().")
+        name = platform.name or type(platform).__name__.lower().removesuffix("platform")
+        try:
+            self._keep(self._platforms, check_platform_name(name), platform)
+        except ValueError as error:
+            raise HermesError(f"{name!r} will not do: {error}. Set the class's `name`.") from None
+        return name
+
+    def _keep(self, registry: dict[str, Any], name: str, value: object) -> None:
+        if name in registry:
+            raise HermesError(f"{name} is registered already. Give this one another name.")
+        self._about_to_change()
+        registry[name] = value
+
+    def _about_to_change(self) -> None:
+        pass
+
+    def _add_to(self, extensions: Extensions) -> None:
+        """All but the platforms."""
+        extensions.abilities += [(self._plugin, each) for each in self._abilities.values()]
+        extensions.hooks += self._hooks
+        extensions.skills += self._skills
+        extensions.providers |= self._providers
+
+
+class PluginContext(Registrar):
+    """What a plugin's `register` is handed."""
+
+    def __init__(self, caller: Caller, name: str, config: Mapping[str, Any]) -> None:
+        super().__init__(caller, name)
+        self.name = name
+        self.config = config  # its entries in extensions.options and extensions.secrets
+        self._sources: dict[str, Callable[[str], str | None]] = {}
+
+    def register_platform(self, platform: BasePlatform) -> None:
+        """Run it beside the others, whenever the gateway runs."""
+        self._add_platform(platform)
+
+    def register_provider(self, name: str, factory: Callable[..., BaseModelProvider]) -> None:
+        """For `provider: name`. The factory gets `model`, and `api_url` and `api_key` if set."""
+        if name.lower() in PRESETS or not callable(factory):
+            raise HermesError("register_provider takes a name that is not built in, and a class.")
+        opener = functools.partial(from_factory, self._caller, factory)
+        self._keep(self._providers, name.lower(), opener)
+
+    def register_secret_source(self, scheme: str, get: Callable[[str], str | None]) -> None:
+        """For `${scheme:name}` in the settings. `get` is sync, and gives None for no such name."""
+        if scheme in ("file", "keyring", "command") or not re.fullmatch(r"[\w-]+", scheme):
+            raise HermesError(f"{scheme!r} cannot name a secret source. Use a word of your own.")
+        self._keep(self._sources, scheme, get)
+
+    def _summary(self) -> list[str]:
+        return [
+            *self._abilities,
+            *dict.fromkeys(f"hook {hook.event}" for hook in self._hooks),
+            *["skills"] * bool(self._skills),
+            *(f"platform {name}" for name in self._platforms),
+            *(f"provider {name}" for name in self._providers),
+            *(f"secrets {name}" for name in self._sources),
+        ]

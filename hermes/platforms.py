@@ -1,0 +1,120 @@
+"""A chat platform of your own."""
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from hermes.api.views import View
+from profiles.errors import HermesError
+
+if TYPE_CHECKING:
+    from hermes.api.bridge import Door
+
+__all__ = ["BasePlatform", "Message", "SenderAgent"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    from_user: str  # an id that the platform vouches for, and that nobody else can take
+    text: str
+    id: str = ""  # the platform's own, by which a redelivery is recognised
+    name: str = ""  # the sender's, for display
+
+
+class SenderAgent(Protocol):
+    """The agent with one sender's profile and rights. A failure's answer says what went wrong."""
+
+    def run(self, text: str) -> str: ...
+
+    async def arun(self, text: str) -> str: ...
+
+
+class BasePlatform(ABC):
+    """Every method that you define may be sync or async."""
+
+    name: str = ""  # by default from the class: IrcPlatform is `irc`
+    _hermes_door: "Door | None" = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        """Keeps each keyword argument as an attribute."""
+        for name, value in kwargs.items():
+            setattr(self, name, value)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        handler = cls.on_message
+        if handler is not BasePlatform.on_message and not hasattr(handler, "on_view"):
+            cls.on_message = _for_its_sender(handler)  # type: ignore[method-assign]
+
+    @abstractmethod
+    def send_reply(self, user_id: str, content: str) -> Any:
+        """Send Markdown to one person. Raise if that fails."""
+
+    def on_message(self, message: Message) -> Any:
+        """Override this to answer by yourself, through `self.agent`."""
+        door = _door_of(self)
+        door.block(lambda bridge: bridge.commit(message))
+
+    def listen(self) -> Any:
+        """Override this to be started with the gateway. It is called again if it raises."""
+        return None
+
+    def close(self) -> Any:
+        """Override this to end what `listen` began."""
+        return None
+
+    def receive(self, message: Message) -> None:
+        """Hand a message in, from any thread, without waiting for its answer."""
+        _door_of(self).block(lambda bridge: bridge.take(message))
+
+    async def areceive(self, message: Message) -> None:
+        await _door_of(self).wait(lambda bridge: bridge.take(message))
+
+    @property
+    def agent(self) -> SenderAgent:
+        raise _NoSender
+
+    @agent.setter
+    def agent(self, _: object) -> None:
+        raise _NoSender
+
+
+class _NoSender(HermesError):
+    def __init__(self) -> None:
+        super().__init__(
+            "A platform's `agent` is the sender's, so it exists only within `on_message`. "
+            "Connect the platform with `register_platform(platform)`."
+        )
+
+
+def _door_of(platform: BasePlatform) -> "Door":
+    if platform._hermes_door is None:
+        raise HermesError(
+            f"{platform.__class__.__name__} is not connected. Pass it to `register_platform`."
+        )
+    return platform._hermes_door
+
+
+def _for_its_sender(handler: Callable[..., Any]) -> Any:
+    """However `on_message` comes to be called, the access rules and the view come first."""
+
+    def plain(self: Any, message: Message) -> Any:
+        if isinstance(self, View):
+            return handler(self, message)
+        return _door_of(self).block(lambda bridge: bridge.handle(message), opening=True)
+
+    async def awaited(self: Any, message: Message) -> Any:
+        if isinstance(self, View):
+            return await handler(self, message)
+        return await _door_of(self).wait(lambda bridge: bridge.handle(message), opening=True)
+
+    chosen: Any = awaited if inspect.iscoroutinefunction(handler) else plain
+    functools.update_wrapper(chosen, handler).on_view = True  # type: ignore[attr-defined]
+    return chosen

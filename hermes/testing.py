@@ -1,0 +1,54 @@
+"""A model and a platform for testing plugins, with no key and no network."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from hermes.models import BaseModelProvider
+from hermes.platforms import BasePlatform, Message
+
+__all__ = ["FakePlatform", "ScriptedModel", "tool_call"]
+
+
+def tool_call(name: str, /, **arguments: Any) -> str:
+    """The reply with which a model calls a tool."""
+    return f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"
+
+
+class ScriptedModel(BaseModelProvider):
+    """Gives its replies in order, then the last for ever. A function gets the messages."""
+
+    def __init__(self, *replies: str | Callable[[list[dict[str, str]]], str]) -> None:
+        self._replies = list(replies or ["OK."])
+        self.requests: list[list[dict[str, str]]] = []
+
+    def complete(self, messages: list[dict[str, str]], **kwargs: Any) -> str:
+        self.requests.append(messages)
+        reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
+        return reply if isinstance(reply, str) else reply(messages)
+
+    @property
+    def tool_results(self) -> list[str]:
+        """What tools have returned in the conversation of the latest request."""
+        said = (m["content"] for m in self.requests[-1] if m["role"] == "user")
+        pieces = (piece for text in said for piece in text.split("<tool_response>\n")[1:])
+        return [json.loads(piece.partition("\n")[0])["content"] for piece in pieces]
+
+
+class FakePlatform(BasePlatform):
+    name = "fake"
+
+    def __init__(self) -> None:
+        self.sent: list[tuple[str, str]] = []  # each user id, and the text
+
+    def say(self, user_id: str, text: str) -> str:
+        """Write as that person, and return what they are sent until the answer."""
+        before = len(self.sent)
+        self.on_message(Message(from_user=user_id, text=text))
+        return "\n".join(content for user, content in self.sent[before:] if user == user_id)
+
+    def on_message(self, message: Message) -> None:
+        self.send_reply(message.from_user, self.agent.run(message.text))
+
+    def send_reply(self, user_id: str, content: str) -> None:
+        self.sent.append((user_id, content))
