@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from profiles.errors import HermesError
 from profiles.settings.models import ModelSettings
-from profiles.settings.presets import PRESETS, ApiMode
+from profiles.settings.presets import ApiMode
 
 
 def filled_in(given: ModelSettings, main: ModelSettings | None = None) -> ModelSettings:
@@ -13,7 +13,7 @@ def filled_in(given: ModelSettings, main: ModelSettings | None = None) -> ModelS
     if main and not (given.provider or given.base_url):
         shared = {"provider": main.provider, "base_url": main.base_url}
         given = given.model_copy(update=shared | {"api_mode": given.api_mode or main.api_mode})
-    if given.provider and given.provider not in PRESETS:
+    if given.is_added:
         same = main and (main.provider, main.base_url) == (given.provider, given.base_url)
         key = given.api_key or (main.api_key if main and same else None)
         return given.model_copy(update={"tool_calls": "text", "api_key": key})

@@ -59,7 +59,7 @@ def _assemble(
 ) -> _Entry:
     backend: Connection | LocalModel | Provided
     model: Model
-    if settings.provider and settings.provider not in PRESETS:
+    if settings.provider and settings.is_added:
         if settings.provider not in providers:
             raise HermesError(
                 f"No plugin that is enabled and works has the provider {settings.provider}. Use "

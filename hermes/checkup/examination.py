@@ -25,6 +25,10 @@ async def examine(
         yield "settings", [Finding("fault", str(error))]
         return
     checks = {"settings": _check_settings(home, settings)}
+    if settings.extensions.plugins:
+        from hermes.checkup.plugins import check_plugins
+
+        checks["plugins"] = check_plugins(home, settings)
     if not offline:
         checks["model"] = _check_models(settings, whole_window)
         checks |= {name: check_platform(settings, name) for name in settings.platforms_on}
@@ -47,7 +51,7 @@ async def _check_settings(home: Home, settings: Settings) -> AsyncIterator[Findi
         raise HermesError("No model is set. Run `hermes setup`.")
     models.in_use(settings)
     yield Finding("ok", f"The settings of {home.root} are valid.")
-    if not settings.platforms_on:
+    if not (settings.platforms_on or settings.extensions.platforms):
         text = "No platform is on, so the bot talks only in the terminal. Run `hermes setup`."
         yield Finding("warning", text)
     for finding in machine.check_files(home):
@@ -61,7 +65,7 @@ async def _check_models(settings: Settings, whole_window: bool) -> AsyncIterator
         return
     for model, talks in every.items():
         findings = await gathered(models.check_answers(model, tools=talks), Redactor())
-        if talks and not has_fault(findings):
+        if talks and not model.is_added and not has_fault(findings):
             findings += await gathered(models.check_window(model, whole=whole_window), Redactor())
         for finding in findings:
             yield finding

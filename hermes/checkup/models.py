@@ -43,6 +43,9 @@ def in_use(settings: Settings) -> dict[ModelSettings, bool]:
 
 
 async def check_answers(model: ModelSettings, *, tools: bool = True) -> AsyncIterator[Finding]:
+    if model.is_added:
+        yield Finding("warning", f"{model.name} is a plugin's. Try it with `hermes chat`.")
+        return
     async with _opened(model) as asked:
         if not tools:
             await _ask(asked, model, Request(messages=[UserMessage("Reply with the word OK.")]))

@@ -60,6 +60,11 @@ class ModelSettings(Section):
         return self.provider or provider_at(self.base_url or "")
 
     @property
+    def is_added(self) -> bool:
+        """Whether its provider comes from a plugin or a program."""
+        return self.provider is not None and self.provider not in PRESETS
+
+    @property
     def preset(self) -> Preset:
         return PRESETS.get(self.known_provider or "", Preset())
 

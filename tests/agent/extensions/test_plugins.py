@@ -64,6 +64,7 @@ async def test_broken_plugins_are_named_and_skipped(idle_bot, home, telegram):
         "good",
         "taken",
     ]
+    assert "The plugin syntax was skipped" in (await hermes("doctor", "--offline")).out
     assert (await hermes("plugins", "disable", "gone")).code == 0
 
 
@@ -115,6 +116,7 @@ async def test_a_secret_source_a_provider_and_a_platform_in_a_real_gateway(home)
     assert "provider acme, secrets vault" in (await hermes("plugins", "enable", "all")).out
     assert "0123456789" not in (await hermes("config", "get")).out
     assert "nothing was changed" in (await hermes("plugins", "disable", "all")).err
+    assert "FAULT" not in (await hermes("doctor")).out
     async with GatewayProcess(home) as gateway:
         await gateway.start(words=())
         await until(lambda: spool.exists() and spool.read_text())

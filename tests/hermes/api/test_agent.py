@@ -238,6 +238,8 @@ async def test_a_script_needs_only_variables_and_is_told_of_a_shadow(tmp_path, m
     script.write_text(
         "import sys, hermes\n"
         "assert not {'asyncio', 'pydantic', 'agent'} & set(sys.modules)\n"
+        "import hermes.serving\n"
+        "assert not {'jsonschema', 'profiles.plugins', 'hermes.tools'} & set(sys.modules)\n"
         "print(hermes.HermesAgent().run('ping'))"
     )
     ran = await hermes_process(script, command=sys.executable)
