@@ -14,6 +14,7 @@ from profiles.errors import HermesError
 from profiles.files import make_folder, read_text, write_text
 
 SCRATCH = "tmp"
+WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
 
 

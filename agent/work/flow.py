@@ -7,6 +7,7 @@ from agent.recall.posting import post
 from agent.safety.approvals import as_code
 from agent.work import rows
 from agent.work.lanes import PLANNING
+from agent.work.queue import IN_A_RUNNING_GOAL
 from agent.work.rows import Goal, GoalState, Task
 from profiles.content import Button
 from profiles.household import Household
@@ -14,9 +15,6 @@ from profiles.identity import Address
 from profiles.store.database import Transaction
 from profiles.store.outbox import Letter
 
-IN_A_RUNNING_GOAL = (
-    "(goal IS NULL OR EXISTS (SELECT 1 FROM goals g WHERE g.id = goal AND g.state = 'running'))"
-)
 _FREE = """NOT EXISTS (SELECT 1 FROM task_needs n JOIN tasks needed ON needed.id = n.needs
                        WHERE n.task = tasks.id AND needed.state NOT IN ('done', 'dropped'))"""
 MAX_QUOTED = 4000

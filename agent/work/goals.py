@@ -76,7 +76,7 @@ class Goals:
         """Go on as things stand: unanswered, with the plan, with new tries or a new budget."""
         goal, flow = await self._own(tx, number, *WAITING), Flow(self.household, tx)
         agreed = goal.agreed or goal.state == "proposed"
-        budgets = goal.budgets + goal.is_spent
+        budgets = max(goal.budgets + goal.is_spent, goal.tokens // goal.budget_tokens + 1)
         await rows.update(tx, goal, state="running", note="", agreed=agreed, budgets=budgets)
         if goal.state == "asking":
             await flow.plan(goal)

@@ -4,10 +4,10 @@ import json
 from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
+from agent.work.queue import TASKS_TOPIC
 from profiles.settings.work import Autonomy
 from profiles.store.database import Queries, Row, Transaction
 
-TASKS_TOPIC = "tasks"
 STATES = ("todo", "ready", "running", "review", "blocked", "done", "dead")
 MAX_TITLE = 80
 MAX_ID = 2**31 - 1
@@ -95,6 +95,10 @@ class Goal(NamedTuple):
     def is_spent(self) -> bool:
         in_money = self.budget_cost is not None and self.cost >= self.budget_cost * self.budgets
         return in_money or self.tokens >= self.budget_tokens * self.budgets
+
+
+def state_at(stage: Stage) -> State:
+    return "running" if stage in ("plan", "build") else "review"
 
 
 def _title(text: str) -> str:

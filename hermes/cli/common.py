@@ -52,6 +52,11 @@ def print_rows(
         print("  ".join(map(str.ljust, cells, widths)).rstrip())
 
 
+def print_text(text: str) -> None:
+    """People's text must not drive the terminal."""
+    print(text.translate(dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])))
+
+
 def _cell(column: str, value: object) -> str:
     if column.endswith("_at") and isinstance(value, int | float):
         return f"{datetime.fromtimestamp(value).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -9,7 +9,7 @@ from cyclopts import App, Parameter, validators
 from agent.messages import dump_message
 from agent.recall.history import History
 from agent.recall.search import Search
-from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows
+from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, print_text
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE, Profile
@@ -61,8 +61,7 @@ async def export(
         print(json.dumps([json.loads(dump_message(message)) for message in messages], indent=2))
         return
     text = "\n\n".join(f"## {s.speaker}, {s.when(opened.zone)}\n\n{s.text}" for s in transcript)
-    # People's text must not drive the terminal.
-    print(text.translate(dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])))
+    print_text(text)
 
 
 async def _open(household: Household, name: str) -> Profile:

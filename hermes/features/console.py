@@ -9,9 +9,7 @@ from profiles.wire import Json, Wire
 
 async def install(core: Core) -> None:
     household, settings = core.household, core.household.settings.console
-    standing: asyncio.Future[str | None] | None = (
-        None  # the link, if the gateway keeps one up
-    )
+    standing: asyncio.Future[str | None] | None = None  # the link, if the gateway keeps one up
 
     async def keep_up() -> None:
         from hermes.console.server import keep_serving

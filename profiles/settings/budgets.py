@@ -11,7 +11,7 @@ from profiles.settings.fields import Section
 UNLIMITED = 10**18  # more tokens than anyone can spend
 
 
-def _read_tokens(value: Any) -> Any:
+def read_tokens(value: Any) -> Any:
     """Also takes 2,000,000, 500k, 2M and `unlimited`."""
     if not isinstance(value, str):
         return value
@@ -32,7 +32,7 @@ def _check_people(people: dict[str, "PersonBudget"]) -> dict[str, "PersonBudget"
     return people
 
 
-Tokens = Annotated[NonNegativeInt, BeforeValidator(_read_tokens)]
+Tokens = Annotated[NonNegativeInt, BeforeValidator(read_tokens)]
 Money = Annotated[float, Field(ge=0, lt=math.inf)]
 
 

@@ -1,0 +1,7 @@
+"""The one way for a step to end that is neither a result nor a failure."""
+
+from profiles.errors import HermesError
+
+
+class Held(HermesError):
+    """Trying again is no use until a person has done what the message says."""

@@ -1,0 +1,129 @@
+"""Turning a goal into tasks, or into one round of questions."""
+
+import contextlib
+from functools import partial
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from agent.context.prompt import template
+from agent.messages import UserMessage
+from agent.work import briefs, rows
+from agent.work.board import checked, storable
+from agent.work.briefs import joined, section
+from agent.work.flow import Flow, listed
+from agent.work.lanes import PLANNING, lanes_of, route
+from agent.work.rows import Goal
+from agent.work.shift import Outcome, Shift
+from agent.work.worktree import find_repository
+from profiles.errors import HermesError
+from profiles.profile import Profile
+from profiles.store.database import Transaction
+from profiles.workspace import Workspace
+
+MAX_TASKS = 20
+MAX_REPOSITORIES = 30
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Step(BaseModel):
+    title: Text
+    details: str = ""
+    lane: str | None = None
+    needs: list[int] = []
+    checks: list[Text] = []
+
+
+class Plan(BaseModel):
+    questions: list[Text] = Field([], max_length=5)
+    repository: str | None = None
+    tasks: list[Step] = Field([], max_length=MAX_TASKS)
+
+
+async def plan(shift: Shift) -> Outcome:
+    goal, turn = shift.goal, shift.turn
+    assert goal
+    tasks = await rows.tasks_of(shift.household.db, goal)
+    done = [task for task in tasks if task.state == "done" and task.stage != "plan"]
+    turn.instructions, turn.model = template("plan"), shift.lane.model
+    turn.only_tools = frozenset({"read_file", "search_files", "session_search"})
+    turn.untrusted_history |= any(task.untrusted for task in done)
+    answer = await shift.ask(partial(_opening, shift, goal, briefs.results_of(done)))
+    made = briefs.read_json(Plan, answer, "plan")
+    goal = goal._replace(untrusted=goal.untrusted or turn.untrusted)
+    if made.questions and not goal.asked and not made.tasks:
+        return _asking(shift, goal, made.questions)
+    if not made.tasks:
+        raise HermesError("The plan has no tasks.")
+    if made.repository and not goal.repository:
+        found = find_repository(
+            shift.shop.sandbox, turn.profile, turn.identity.role, made.repository
+        )
+        goal = goal._replace(repository=await found)
+    return _planned(shift, goal, made.tasks)
+
+
+def _opening(shift: Shift, goal: Goal, done: str) -> list[UserMessage]:
+    lanes = [name for name in lanes_of(shift.settings) if name != PLANNING]
+    repositories = "\n".join(_repositories(shift.turn.profile))
+    brief = joined(
+        section("The goal", joined(goal.text, goal.answers)),
+        "The time for questions is over. Make sensible assumptions." if goal.asked else "",
+        section("Its repository", goal.repository)
+        or section("Repositories within reach", repositories or "None."),
+        section("Lanes", ", ".join(lanes)),
+        section("Done and merged already, so not to be planned again", done),
+        section("The rest of the last plan, which yours replaces", shift.task.feedback),
+        section("Why the last try at this plan failed", shift.task.note),
+    )
+    return [UserMessage(brief, untrusted=goal.untrusted)]
+
+
+def _repositories(profile: Profile) -> list[str]:
+    workspace, found = Workspace(profile), set()
+    for root in (profile.workspace, *(path.expanduser() for path in profile.allowed_paths)):
+        for marker in (m for depth in range(3) for m in root.glob("*/" * depth + ".git")):
+            with contextlib.suppress(HermesError):  # it was found through a link that leads away
+                found.add(workspace.name_of(workspace.resolve(str(marker.parent))))
+    return sorted(found)[:MAX_REPOSITORIES]
+
+
+def _asking(shift: Shift, goal: Goal, questions: list[str]) -> Outcome:
+    text = storable(shift.household, "\n".join(f"{n}. {q}" for n, q in enumerate(questions, 1)))
+
+    async def write(tx: Transaction) -> None:
+        await rows.update(tx, goal, asked=True, untrusted=goal.untrusted)
+        await Flow(shift.household, tx).ask(goal, "asking", text, "Decide for me")
+
+    return Outcome({"state": "done", "result": text}, write)
+
+
+def _planned(shift: Shift, goal: Goal, steps: list[Step]) -> Outcome:
+    household, lanes, fields = shift.household, lanes_of(shift.settings), []
+    for number, step in enumerate(steps, 1):
+        if not all(0 < need < number for need in step.needs):
+            raise HermesError(f"Task {number} of the plan may need only tasks that come before it.")
+        if goal.repository and not step.checks:
+            raise HermesError(f"Task {number} of the plan is in a repository, and has no check.")
+        text = checked(household, joined(step.title, step.details), "task")
+        checks = [checked(household, check, "check") for check in step.checks]
+        lane = route(lanes, text, step.lane if step.lane in lanes.keys() - {PLANNING} else "")
+        fields.append({"text": text, "checks": checks, "lane": lane})
+
+    async def write(tx: Transaction) -> None:
+        flow, numbers = Flow(household, tx), list[int]()
+        place = {"repository": goal.repository, "branch": goal.branch}
+        await rows.update(
+            tx, goal, asked=True, untrusted=goal.untrusted, repository=goal.repository
+        )
+        for step, given in zip(steps, fields, strict=True):
+            needs = [numbers[need - 1] for need in step.needs]
+            numbers.append(await flow.insert_for(goal, needs=needs, **given, **place))
+        if goal.autonomy == "low" or (goal.autonomy == "medium" and not goal.agreed):
+            new = [task for task in await rows.tasks_of(tx, goal) if task.id in numbers]
+            where = f" for `{goal.repository}`" if goal.repository else ""
+            proposal = joined(f"This is my plan{where}.", *map(listed, new))
+            await flow.ask(goal, "proposed", proposal, "Go ahead")
+
+    titles = storable(household, "\n".join(step.title for step in steps))
+    return Outcome({"state": "done", "result": titles}, write)

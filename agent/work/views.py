@@ -1,0 +1,53 @@
+"""The board and goals in words, for chats, the terminal and the model."""
+
+from agent.budgets import money
+from agent.safety.approvals import as_code
+from agent.work import rows
+from agent.work.rows import STATES, Goal, Task
+from profiles.store.database import Queries
+
+MAX_IN_A_COLUMN = 15
+MAX_GOALS = 15
+
+
+def line(task: Task) -> str:
+    goal = f", goal {task.goal}" if task.goal else ""
+    return f"- `{task.id}` {task.title} ({task.lane}{goal})"
+
+
+def columns(tasks: list[Task]) -> str:
+    parts = []
+    for state in STATES:
+        if column := [task for task in tasks if task.state == state]:
+            shown = column[-MAX_IN_A_COLUMN:] if state == "done" else column[:MAX_IN_A_COLUMN]
+            more = [f"- and {len(column) - len(shown)} more"] * (len(column) > len(shown))
+            parts.append("\n".join([f"**{state.capitalize()}**", *map(line, shown), *more]))
+    return "\n\n".join(parts)
+
+
+async def task_in_full(db: Queries, task: Task) -> str:
+    facts = [f"Task {task.id}: {task.state}, in the lane {task.lane}."]
+    facts += [f"It is part of goal {task.goal}."] * bool(task.goal)
+    if needed := await rows.needed_by(db, task):
+        facts.append(f"It needs {', '.join(f'{each.id} ({each.state})' for each in needed)}.")
+    if task.repository:
+        facts.append(f"Its work goes on the branch `{task.branch}` of `{task.repository}`.")
+    parts = [" ".join(facts), task.text]
+    parts += ["Checks:\n\n" + as_code("\n".join(task.checks))] * bool(task.checks)
+    parts.append(task.note or (task.feedback if task.state != "done" else ""))
+    parts += [f"Result:\n\n{task.result}"] * bool(task.result)
+    return "\n\n".join(filter(None, parts))
+
+
+def goal_list(goals: list[Goal]) -> str:
+    latest = sorted(goals, key=lambda goal: goal.state not in ("done", "cancelled"))[-MAX_GOALS:]
+    return "\n".join(f"- `{goal.id}` {goal.title} ({goal.state})" for goal in latest)
+
+
+def goal_in_full(goal: Goal, tasks: list[Task]) -> str:
+    spent = f"{goal.tokens:,} of {goal.budget_tokens * goal.budgets:,} tokens"
+    spent += f", costing {money(goal.cost)}" if goal.cost else ""
+    facts = f"Goal {goal.id}: {goal.state}, with {goal.autonomy} autonomy. It has used {spent}."
+    if goal.repository:
+        facts += f" Its work goes on the branch `{goal.branch}` of `{goal.repository}`."
+    return "\n\n".join(filter(None, (facts, goal.text, goal.note, columns(tasks))))

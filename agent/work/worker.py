@@ -1,0 +1,176 @@
+"""Taking one step of a task under a lease. All that a worker knows is in the database."""
+
+import asyncio
+import logging
+from functools import partial
+
+from agent.core import explain_failure
+from agent.turn import IterationBudget, Turn
+from agent.work import briefs, queue, rows
+from agent.work.board import storable
+from agent.work.errors import Held
+from agent.work.flow import Flow
+from agent.work.lanes import lanes_of
+from agent.work.rows import Task
+from agent.work.shift import WITHOUT_TOOLS, GoalPurse, Outcome, Shift, Workshop
+from agent.work.steps import STEPS
+from agent.work.worktree import folder_of
+from profiles import folders
+from profiles.concurrency import unless
+from profiles.content import Button
+from profiles.identity import Address, Identity, Role
+from profiles.profile import Profile
+from profiles.store.database import StoreError, Transaction
+from profiles.store.leases import Lease, LeaseLostError, Leases
+
+MAX_CRASHES = 3
+RETRY_AFTER = (5, 30, 180, 600)
+MAX_CALL_CHARACTERS = 200
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop, self._household = shop, shop.household
+        self._db, self._clock = shop.household.db, shop.household.clock
+        self._settings, cluster = shop.household.settings.work, shop.household.settings.cluster
+        self._leases = Leases(self._db, self._clock, cluster.lease_seconds)
+        self._lanes = lanes_of(self._settings)
+        self._places = asyncio.Semaphore(self._settings.workers)
+
+    async def attend(self, number: int) -> None:
+        """Take the task's next step, unless it is someone else's or not to be taken after all."""
+        if (task := await rows.task_by_id(self._db, number)) is None:
+            return
+        with self._db.signals.listen(task.name) as changed:
+            pause = 0 if task.state == "dropped" else task.retry_at - self._clock.now()
+            await self._clock.wait(changed, max(pause, await self._leases.seconds_left(task.name)))
+            async with self._places:
+                changed.clear()
+                if claimed := await self._claim(number):
+                    try:
+                        async with self._leases.keep(claimed[1]):
+                            await self._work(*claimed, changed)
+                    except LeaseLostError as error:
+                        log.warning("%s", error)
+
+    async def _claim(self, number: int) -> tuple[Task, Lease] | None:
+        async with self._db.transaction() as tx:
+            task = await rows.task_by_id(tx, number)
+            if task is None or number not in dict(await queue.waiting(tx, self._lanes)):
+                return None
+            if task.retry_at > self._clock.now() and task.state != "dropped":
+                return None
+            if (lease := await self._leases.take(tx, task.name)) is None:
+                return None
+            if task.state == "ready":
+                await Flow(self._household, tx).change(task, state=rows.state_at(task.stage))
+            return task, lease
+
+    async def _work(self, task: Task, lease: Lease, changed: asyncio.Event) -> None:
+        shift = await self._shift(task)
+        if task.state == "dropped":
+            await self._clear_up(shift, lease)
+            return
+        outcome = await unless(changed.wait(), self._attempt(shift, lease))
+        async with self._db.transaction() as tx:
+            await lease.check(tx)
+            await self._commit(tx, shift, outcome or Outcome(_trail(shift)))
+
+    async def _shift(self, task: Task) -> Shift:
+        person = await self._household.people.get(task.person)
+        # Others can shape what is in any other profile, so only one's own has an owner's rights.
+        own = task.profile == task.person
+        role = person.role if person and own else Role.MEMBER
+        address = Address.parse(task.address)
+        turn = Turn(
+            key=task.run,
+            kind="task",
+            identity=Identity(task.person, task.person, role, task.profile, address, private=own),
+            profile=Profile(task.profile, self._household.home),  # opened with the step
+            started_at=self._clock.now(),
+            iterations=IterationBudget(self._household.settings.limits.iterations),
+            purse=GoalPurse(self._db, task.goal) if task.goal else None,
+            without_tools=WITHOUT_TOOLS,
+            untrusted_history=task.untrusted or not own,
+        )
+        await self._shop.agent.journal.restore(turn)
+        return Shift(self._shop, task, await rows.goal_by_id(self._db, task.goal), turn)
+
+    async def _attempt(self, shift: Shift, lease: Lease) -> Outcome:
+        task = shift.task
+        if lease.takeovers >= MAX_CRASHES:
+            note = f"Its worker died {MAX_CRASHES} times. Check the log and the machine's memory."
+            return Outcome(_trail(shift) | {"state": "dead", "note": note})
+        if await self._household.people.get(task.person) is None:
+            note = f"Its person, {task.person}, has no access."
+            return Outcome(_trail(shift) | {"state": "blocked", "note": note})
+        try:
+            await shift.open_profile()
+            outcome = await STEPS[task.stage](shift)
+        except StoreError:
+            raise
+        except Held as held:
+            return Outcome(_trail(shift), partial(self._hold, task, str(held)))
+        except Exception as error:  # noqa: BLE001 - a step always ends in an outcome
+            why = storable(self._household, explain_failure(task.run, error).text)
+            return Outcome(_trail(shift) | self._after_error(task, why))
+        return Outcome({"note": ""} | outcome.changes, outcome.write)
+
+    def _after_error(self, task: Task, why: str) -> dict[str, object]:
+        settings, errors = self._settings, task.errors + 1
+        if not settings.auto_retry_on_failure or errors > settings.max_retry_attempts:
+            return {"errors": errors, "note": why, "state": "dead"}
+        pause = RETRY_AFTER[min(errors, len(RETRY_AFTER)) - 1]
+        return {"errors": errors, "note": why, "retry_at": self._clock.now() + pause}
+
+    async def _hold(self, task: Task, why: str, tx: Transaction) -> None:
+        flow, why = Flow(self._household, tx), storable(self._household, why)
+        if (goal := await rows.goal_by_id(tx, task.goal)) is None:
+            await flow.change(task, state="blocked", note=why)
+            go_on = Button("Go on", f"/board release {task.id}")
+            await flow.tell(task, f"Task {task.id} is blocked: {task.title}\n\n{why}", go_on)
+        elif goal.state == "running":
+            await flow.ask(goal, "paused", why, "Go on")
+
+    async def _commit(self, tx: Transaction, shift: Shift, outcome: Outcome) -> None:
+        flow, changes = Flow(self._household, tx), dict(outcome.changes)
+        if (now := await rows.task_by_id(tx, shift.task.id)) is None:
+            await self._shop.agent.journal.discard(tx, shift.turn.key)  # erased with its person
+            return
+        if shift.turn.messages:
+            await self._shop.agent.conclude(tx, shift.turn, shift.answer)
+        # What a person has decided meanwhile stands, but work that is done is done.
+        finished = changes.get("state") == "done" and now.state != "dropped"
+        overruled = now.state not in ("running", "review") and not finished
+        if overruled:
+            changes = {key: changes[key] for key in changes.keys() - {"state", "note"}}
+        await flow.change(now, **changes, step=now.step + 1)
+        if overruled:
+            return
+        if outcome.write:
+            await outcome.write(tx)
+        if changes.get("state") in ("done", "dead"):
+            await flow.ended(now._replace(**changes))
+            await flow.advance(now.profile, now.goal)
+
+    async def _clear_up(self, shift: Shift, lease: Lease) -> None:
+        await asyncio.to_thread(folders.remove, folder_of(shift.turn.profile, shift.task))
+        async with self._db.transaction() as tx:
+            await lease.check(tx)
+            deleted = await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", shift.task.id)
+            if deleted and shift.turn.messages:
+                await self._shop.agent.conclude(tx, shift.turn, shift.answer)
+
+
+def _trail(shift: Shift) -> dict[str, object]:
+    """What a build that did not end has done, so that the next does not blindly repeat it."""
+    task, turn = shift.task, shift.turn
+    if task.stage != "build":
+        return {}
+    calls = [(call, "failed" if result.failed else "ran") for call, result in turn.exchanges()]
+    calls += [(call, "unknown") for call in turn.open_calls() if call.id == turn.running_call]
+    lines = (f"{how}: {call.name} {call.arguments[:MAX_CALL_CHARACTERS]}" for call, how in calls)
+    trail = briefs.shortened("\n".join([task.trail, *lines]).strip())
+    return {"trail": trail, "untrusted": task.untrusted or turn.untrusted}

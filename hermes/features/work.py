@@ -1,0 +1,60 @@
+"""The board and goals. Most of their code is loaded with the first task."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from agent.tools.work import work_tools
+from agent.turn import Turn
+from agent.work import queue
+from agent.work.lanes import lanes_of
+from gateway.commands.work import WorkCommands
+from hermes.core import Core
+from profiles.errors import HermesError
+from profiles.store.queue import Dispatcher
+
+if TYPE_CHECKING:
+    from agent.work.desk import Desk
+    from agent.work.worker import Worker
+
+
+async def install(core: Core) -> None:
+    household, settings = core.household, core.household.settings
+    lanes, models = lanes_of(settings.work), core.gate.models.names
+    for name, lane in lanes.items():
+        if lane.model and lane.model not in models:
+            raise HermesError(
+                f"work.lanes.{name}.model is {lane.model}, which is not set up. "
+                f"Add it under `models`, or use one of {', '.join(models)}."
+            )
+    working = bool(settings.cluster.redis_url)
+
+    def desk_for(turn: Turn) -> "Desk":
+        from agent.work.desk import Desk
+
+        untrusted = turn.untrusted or not turn.identity.private
+        return Desk(household, core.sandbox, turn.identity, untrusted, working)
+
+    @functools.cache
+    def worker() -> "Worker":
+        from agent.work.shift import Workshop
+        from agent.work.worker import Worker
+
+        treasurer = core.gate.treasurer
+        return Worker(Workshop(household, core.agent, core.toolbox, treasurer, core.sandbox))
+
+    dispatcher: Dispatcher[queue.Ticket] = Dispatcher(
+        household.db,
+        household.clock,
+        queue.TASKS_TOPIC,
+        functools.partial(queue.waiting, household.db, lanes),
+        lambda ticket: worker().attend(ticket.task),
+    )
+
+    async def work() -> None:
+        nonlocal working
+        working = True
+        await dispatcher.run()
+
+    core.tools.add(*work_tools(desk_for))
+    core.commands.add(*WorkCommands(desk_for).commands())
+    core.services.append(work)
