@@ -55,7 +55,7 @@ class JobsFile:
         jobs = content.get("jobs") if isinstance(content, dict) else None
         if not isinstance(jobs, list) or not all(isinstance(entry, dict) for entry in jobs):
             raise self._damaged(f"it should look like {SHAPE}, with an object for each job")
-        if str(content.get("version", VERSION)) != str(VERSION):
+        if content.get("version", VERSION) not in (VERSION, str(VERSION)):
             raise self._damaged(f"only version {VERSION} is known")
         return jobs
 

@@ -117,7 +117,7 @@ def _duration(words: str) -> int | None:
 
 
 def _on_the_calendar(words: str, zone: str, now: float) -> Schedule:
-    if found := re.search(r"\b\d\d?/\d\d?\b|\b\d\d?\.\d\d?\.\d", words):
+    if found := re.search(r"\b\d+/\d\d?\b(?:/\d+)?|\b\d\d?\.\d\d?\.\d+", words):
         raise HermesError(f"Which is the month in {found[0]}? Write the date as YYYY-MM-DD.")
     today = datetime.fromtimestamp(now, ZoneInfo(zone)).date()
     days, times = _split_off_times(words)

@@ -47,9 +47,9 @@ class Options:
     tools: Annotated[Names, Parameter(name="--tool")] = None
     """Give the job only these tools. May be repeated."""
     repeat: int | None = None
-    """Stop after this many runs."""
+    """Stop after this many runs. 0 is no limit."""
     budget: int | None = None
-    """The most tokens that one run may use."""
+    """The most tokens that one run may use. 0 leaves it to budgets.job_tokens."""
     missed: Literal["run", "skip"] | None = None
     """After downtime, run once late or skip."""
     always_report: bool | None = None

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 from functools import partial
 
 from tests.bot import ALICE, BOB, OWNER, Bot
@@ -81,6 +83,15 @@ async def test_a_pause_owes_nothing_and_a_count_ends_the_job(bot):
     assert "13:00" in await bot.ask(ALICE, "/cron resume news")
     assert await ended(bot, 1, after=HOUR / 2) == ["ran"]
     assert "finished" in await bot.ask(ALICE, "/cron")
+
+
+async def test_a_clock_that_is_set_back_does_not_hold_a_job_up(bot):
+    await create(bot, text="Water")
+    await ended(bot, 1, after=365 * 24 * HOUR)
+    bot.clock.advance(-364.9 * 24 * HOUR)
+    await bot.restart()
+    await until(lambda: bot.db.value("SELECT next_at < $1 FROM jobs", bot.clock.now() + HOUR))
+    assert await ended(bot, 2) == ["ran", "ran"]
 
 
 async def test_silence_is_only_the_bare_marker(bot, model):
@@ -269,3 +280,8 @@ async def test_the_command_line(home):
     assert (job["schedule"], job["state"]) == ("every 2h", "paused")
     assert "no profile" in (await hermes("cron", "list", "--profile", "nobody")).err
     assert "Removed" in (await hermes("cron", "remove", "a")).out
+
+
+def test_the_feature_imports_no_scheduling_library_by_itself():
+    code = "import sys, hermes.features.cron; print({'apscheduler', 'cronsim'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
