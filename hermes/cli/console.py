@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated
@@ -17,6 +18,10 @@ from profiles.home import Home
 from profiles.wire import Wire
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
+_ALONE = (
+    "No gateway is running, so the chat works, but platforms, jobs and tasks wait. "
+    "For those, start `hermes gateway run` first."
+)
 
 
 async def console(*, port: Port = None) -> None:
@@ -47,7 +52,8 @@ async def desktop() -> None:
 class _Served:
     wire: Wire
     link: str
-    standing: bool  # the gateway keeps it up by itself
+    standing: bool = False  # the gateway keeps it up by itself
+    alone: bool = False  # there is no gateway
 
     async def until_stopped(self) -> None:
         terminated = asyncio.Event()
@@ -67,4 +73,6 @@ async def _served(port: int | None) -> AsyncIterator[_Served]:
         answer = await wire.receive() or {"error": "The console did not start. See the log."}
         if "error" in answer:
             raise HermesError(answer["error"])
-        yield _Served(wire, **answer)
+        if (served := _Served(wire, **answer)).alone:
+            print(_ALONE, file=sys.stderr, flush=True)
+        yield served

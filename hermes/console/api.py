@@ -4,7 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hermes.console.markdown import blocks_of
-from hermes.console.pages import health, jobs, outbox, people, usage
+from hermes.console.pages import board, health, jobs, outbox, people, usage
 from hermes.console.pages.shapes import Act, Read
 from hermes.core import Core
 
@@ -13,12 +13,14 @@ READS: dict[str, Read] = {
     "people": people.read,
     "jobs": jobs.read,
     "outbox": outbox.read,
+    "board": board.read,
     "usage": usage.read,
 }
 ACTIONS: dict[str, dict[str, Act]] = {
     "people": people.ACTIONS,
     "jobs": jobs.ACTIONS,
     "outbox": outbox.ACTIONS,
+    "board": board.ACTIONS,
 }
 
 
@@ -31,7 +33,8 @@ def routes(core: Core) -> list[web.RouteDef]:
 
     def acting(act: Act) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            return web.json_response(blocks_of(await act(core, request.query)))
+            fields = {name: str(value) for name, value in (await request.post()).items()}
+            return web.json_response(blocks_of(await act(core, fields)))
 
         return handle
 

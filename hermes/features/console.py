@@ -9,14 +9,17 @@ from profiles.wire import Json, Wire
 
 async def install(core: Core) -> None:
     household, settings = core.household, core.household.settings.console
-    standing: asyncio.Future[str | None] | None = None  # the link, if the gateway keeps one up
+    # The link of the console that a gateway keeps up. Only a gateway runs services.
+    standing: asyncio.Future[str | None] | None = None
 
     async def keep_up() -> None:
-        from hermes.console.server import keep_serving
-
         nonlocal standing
         standing = asyncio.get_running_loop().create_future()
-        await keep_serving(core, standing.set_result)
+        if not settings.enabled:
+            return standing.set_result(None)
+        from hermes.console.server import keep_serving
+
+        return await keep_serving(core, standing.set_result)
 
     async def serve_while_asked(wire: Wire, request: Json) -> None:
         from hermes.console.server import serving
@@ -27,12 +30,11 @@ async def install(core: Core) -> None:
             return wire.send(link=link, standing=True)
         try:
             async with serving(core, settings.port if port is None else port) as link:
-                wire.send(link=link, standing=False)
+                wire.send(link=link, alone=standing is None)
                 await wire.receive()
         except HermesError as error:
             wire.send(error=household.redact(str(error)))
         return None
 
     core.socket_handlers["console"] = serve_while_asked
-    if settings.enabled:
-        core.services.append(keep_up)
+    core.services.append(keep_up)

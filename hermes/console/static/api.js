@@ -23,8 +23,10 @@ export function signOut() {
 
 export async function request(path, query = {}, method = "GET") {
   const token = localStorage.getItem(TOKEN);
-  const options = { method, headers: { Authorization: `Bearer ${token}` } };
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, options).catch(() => {
+  const fields = new URLSearchParams(query);
+  const [url, body] = method === "GET" ? [`api/${path}?${fields}`] : [`api/${path}`, fields];
+  const headers = { Authorization: `Bearer ${token}` };
+  const response = await fetch(url, { method, headers, body }).catch(() => {
     throw new Error("The console does not answer. Is the gateway running?");
   });
   if (response.status === 401 && token === localStorage.getItem(TOKEN)) signOut();

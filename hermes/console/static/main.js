@@ -3,13 +3,14 @@
 import { hasToken, read, signIn, signOut } from "./api.js";
 import { Chat } from "./chat/chat.js";
 import { h, icon, iconButton, replace } from "./dom.js";
+import * as board from "./pages/board.js";
 import * as health from "./pages/health.js";
 import * as jobs from "./pages/jobs.js";
 import * as outbox from "./pages/outbox.js";
 import * as people from "./pages/people.js";
 import * as usage from "./pages/usage.js";
 
-const PAGES = { health, people, jobs, outbox, usage };
+const PAGES = { health, people, jobs, outbox, board, usage };
 const REFRESH_MS = 5000;
 const root = document.documentElement;
 const logo = () => h("img.logo", { src: "logo.svg", alt: "" });

@@ -7,9 +7,19 @@ import { markdown } from "./markdown.js";
 
 const TONES = {
   good: ["connected", "delivered", "active", "ran", "done", "live"],
-  warn: ["connecting", "degraded", "not running", "pending", "sending", "paused", "blocked"],
+  warn: [
+    "connecting",
+    "degraded",
+    "not running",
+    "pending",
+    "sending",
+    "paused",
+    "blocked",
+    "asking",
+    "proposed",
+  ],
   bad: ["down", "stopped", "dead", "failed", "revoked"],
-  accent: ["owner", "open", "running"],
+  accent: ["owner", "open", "running", "review"],
 };
 
 export function badge(state, label = capital(state)) {
@@ -79,10 +89,12 @@ export function chart(days, field, unit) {
   return h(".chart", h(".scale", scale), h(".bars", days.map(bar)), h(".days", labels));
 }
 
-/** A button that asks the server to act, first asking the user if there is a `question`. */
-export function action(label, path, query, { question, kind = "plain" } = {}) {
+/** A button that asks the server to act. A `question` is put first; `field` takes its answer. */
+export function action(label, path, query, { question, field, kind = "plain" } = {}) {
+  const input = field && h("textarea", { rows: 4, "aria-label": question });
   async function onclick({ currentTarget: button }) {
-    if (question && !(await confirmed(question, label))) return;
+    if (question && !(await confirmed(question, label, input))) return;
+    if (field) query[field] = input.value;
     button.disabled = true;
     try {
       toast(markdown(await (await request(path, query, "POST")).json()));
@@ -95,11 +107,11 @@ export function action(label, path, query, { question, kind = "plain" } = {}) {
   return h(`button.button.${kind}`, { type: "button", onclick }, label);
 }
 
-function confirmed(question, label) {
+function confirmed(question, label, input) {
   const choice = (text, kind, value) =>
     h(`button.button.${kind}`, { onclick: () => dialog.close(value) }, text);
-  const choices = h(".buttons", choice("Cancel", "plain", ""), choice(label, "primary", "yes"));
-  const dialog = document.body.appendChild(h("dialog.card", h("p", question), choices));
+  const choices = h(".buttons", choice("Back", "plain", ""), choice(label, "primary", "yes"));
+  const dialog = document.body.appendChild(h("dialog.card", h("p", question), input, choices));
   dialog.showModal();
   return new Promise((resolve) =>
     dialog.addEventListener("close", () => {

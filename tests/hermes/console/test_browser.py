@@ -30,6 +30,7 @@ async def test_a_visit(bot, model, link):
         await approving(page, bot, model)
         await files(page, bot, model)
         await pairing(page, bot)
+        await adding_a_task(page)
         await every_page_fits_a_phone(page, bot)
         assert page.faults == []
 
@@ -109,6 +110,15 @@ async def pairing(page, bot):
     await row.get_by_role("button", name="Revoke").click()
     await page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     await expect(row).to_contain_text("Revoked")
+
+
+async def adding_a_task(page):
+    await page.get_by_role("link", name="Board").click()
+    await page.get_by_role("button", name="Add a task").click()
+    await page.get_by_label("What is to be done?").fill(MARKUP)
+    await page.get_by_role("dialog").get_by_role("button", name="Add a task").click()
+    await page.locator(".ticket").click()
+    await expect(page.locator(".details")).to_contain_text(MARKUP)
 
 
 async def every_page_fits_a_phone(page, bot):

@@ -77,7 +77,8 @@ async def test_with_no_gateway_the_command_opens_the_home(home, model, telegram,
         ]
     finally:
         process.send_signal(signal.SIGTERM)
-    assert (await process.communicate())[1] == b""
+    (note,) = (await process.communicate())[1].splitlines()
+    assert b"No gateway is running" in note
     assert process.returncode == 0
     assert not home.socket.exists()
 

@@ -62,6 +62,25 @@ async def test_a_job_is_run_paused_and_removed(bot, telegram, visitor):
     assert (await visitor.read("jobs"))["jobs"] == []
 
 
+async def test_a_task_is_added_blocked_and_dropped(model, visitor):
+    async def tasks():
+        return [(task["title"], task["state"]) for task in (await visitor.read("board"))["tasks"]]
+
+    model.script = lambda _: until(lambda: done)
+    done = ""
+    try:
+        assert "Task 1 " in await visitor.act("board/add", text="Count plums\n" + "é" * 9000)
+        await until(lambda: model.requests)
+        assert await tasks() == [("Count plums", "running")]
+        await visitor.act("board/block", id=1)
+        assert await tasks() == [("Count plums", "blocked")]
+        assert "on request" in json.dumps((await visitor.read("board", task=1))["details"])
+        await visitor.act("board/drop", id=1)
+        assert await tasks() == []
+    finally:
+        done = "Too late."
+
+
 async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):
     profile, chat = f"telegram-{telegram.user(ALICE)}", telegram.dm(ALICE)
     await bot.ask(ALICE, "canary")
@@ -74,10 +93,11 @@ async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):
         letter = Letter(text="canary", files=[File("canary.pdf", b"x")], profile=profile)
         await bot.household.outbox.add(tx, Address("telegram", chat), letter)
     await bot.settled()
-    query = {"profile": profile, "show": "all", "days": 7}
+    assert (await hermes("board", "add", "canary", "--profile", profile)).code == 0
+    query = {"profile": profile, "task": 1, "show": "all", "days": 7}
     pages = {page: await visitor.read(page, **query) for page in READS}
     assert pages["jobs"]["runs"]
-    assert pages["outbox"]["dead"] == 2
+    assert pages["outbox"]["dead"] >= 2
     assert "canary" not in json.dumps(pages)
 
 
@@ -90,6 +110,8 @@ async def test_mistakes_are_explained(visitor):
         ("POST", "people/approve", {"who": "' OR 1=1 --"}, "unknown"),
         ("POST", "people/revoke", {"who": "default"}, "first owner"),
         ("POST", "jobs/run", {}, "no job"),
+        ("POST", "board/add", {"text": " "}, "is empty"),
+        ("POST", "board/cancel", {"id": "7"}, "no goal"),
     ):
         got = await visitor.request(method, f"/api/{path}", **query)
         assert (got.status, remedy in got.body) == (400, True), got.body

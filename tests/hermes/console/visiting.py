@@ -50,7 +50,8 @@ class Visitor:
 
     async def request(self, method, path, headers=None, /, **query):
         headers = self.headers if headers is None else headers
-        async with self.http.request(method, self.url + path, headers=headers, params=query) as got:
+        fields = {"params" if method == "GET" else "data": query}
+        async with self.http.request(method, self.url + path, headers=headers, **fields) as got:
             got.body = await got.text()
             return got
 

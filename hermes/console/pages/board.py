@@ -1,0 +1,49 @@
+"""The owner's tasks and goals."""
+
+from agent.work import rows
+from agent.work.desk import GOAL_VERBS, TASK_VERBS, Desk
+from hermes.console.markdown import blocks_of
+from hermes.console.pages.shapes import Act, Query, number
+from hermes.console.transcript import OWNER
+from hermes.core import Core
+from profiles.wire import Json
+
+_TASK = ("id", "title", "state", "lane", "goal", "needs", "note", "updated_at")
+_GOAL = ("id", "title", "state", "note", "tokens")
+
+
+async def read(core: Core, query: Query) -> Json:
+    db = core.household.db
+    tasks, goals = (
+        await rows.list_tasks(db, OWNER.profile),
+        await rows.list_goals(db, OWNER.profile),
+    )
+    chosen = next((task["id"] for task in tasks if str(task["id"]) == query.get("task")), None)
+    return {
+        "tasks": [{name: task[name] for name in _TASK} for task in tasks],
+        "goals": [{name: goal[name] for name in _GOAL} for goal in goals],
+        "details": chosen and blocks_of(await _desk(core).show_tasks(chosen)),
+    }
+
+
+def _desk(core: Core) -> Desk:
+    return Desk(core.household, core.sandbox, OWNER)
+
+
+async def _add(core: Core, query: Query) -> str:
+    desk = _desk(core)
+    return await desk.commit(await desk.add_task(query.get("text", ""), "", (), (), ""))
+
+
+def _applying(verb: str) -> Act:
+    async def act(core: Core, query: Query) -> str:
+        desk = _desk(core)
+        change = desk.move_task if verb in TASK_VERBS else desk.steer_goal
+        return await desk.commit(change(verb, number(query, "id")))
+
+    return act
+
+
+ACTIONS: dict[str, Act] = {verb: _applying(verb) for verb in TASK_VERBS | GOAL_VERBS} | {
+    "add": _add
+}
