@@ -19,11 +19,16 @@ async def report(household: Household, links: Mapping[str, Link]) -> dict[str, A
         for name, link in links.items()
         if name in household.settings.platforms
     }
-    return {
+    status = {
         "platforms": platforms,
         "inbox": await inbox.backlog(household.db),
         "outbox": await ledger.backlog(household.db),
     }
+    if household.settings.cluster.redis_url:
+        from profiles.store.cluster import claims
+
+        status |= await claims.report(household.db, now)
+    return status
 
 
 def describe(status: Mapping[str, Any]) -> str:
@@ -35,4 +40,8 @@ def describe(status: Mapping[str, Any]) -> str:
     for queue in ("inbox", "outbox"):
         counts = ", ".join(f"{count} {state}" for state, count in status[queue].items())
         lines.append(f"{queue}: {counts}")
+    for worker in status.get("workers", ()):
+        lines.append(f"{worker['name']}: {worker['running']} running; {' '.join(worker['lanes'])}")
+    lines += [f"no worker takes {lane}" for lane in status.get("unserved", ())]
+    lines += [f"dead letter: {work}" for work in status.get("dead_letters", ())]
     return "\n".join(lines)

@@ -2,15 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 
 from gateway import inbox
 from gateway.inbox import Entry, Lane
 from gateway.pacing import Buckets
 from gateway.responder import Responder
 from profiles.household import Household
+from profiles.identity import Address
 from profiles.store.outbox import Letter
-from profiles.store.queue import Dispatcher
+from profiles.store.queue import Dispatcher, Shared
 
 SUSPECT_AFTER_CRASHES = 2
 
@@ -24,10 +25,12 @@ class Lanes:
         # Suspects run one at a time, so that the next crash is blamed on the right message.
         self._suspect = asyncio.Lock()
         self._rates = Buckets(household.clock)
+        self.reserve: Callable[[str, float, float], Awaitable[float]] = self._reserve
         self._draining = False
         self._dispatcher = Dispatcher(
             household.db, household.clock, inbox.INBOX_TOPIC, self._waiting, self._work
         )
+        self.shared = Shared("chat", self._dispatcher, platforms, _platform_of_turns)
 
     async def run(self) -> None:
         await self._dispatcher.run()
@@ -36,9 +39,12 @@ class Lanes:
         """Wait until every message is answered, at most `seconds`."""
         await self._dispatcher.settle(seconds)
 
-    async def drain(self, seconds: float) -> None:
+    def close(self) -> None:
         """Let running turns finish, and leave the other messages for the next start."""
         self._draining = True
+
+    async def drain(self, seconds: float) -> None:
+        self.close()
         await self._dispatcher.settle(seconds)
 
     def _is_open(self, lane: Lane) -> bool:
@@ -58,11 +64,14 @@ class Lanes:
                 if self._is_open(lane):
                     await self._responder.respond(entry)
 
+    async def _reserve(self, person: str, per_second: float, burst: float) -> float:
+        return self._rates.reserve(person, per_second, burst)
+
     async def _pace(self, entry: Entry) -> None:
         household, message = self._household, entry.message
         person = await household.people.find(message.address.platform, message.sender.id)
         limit = household.settings.limits.messages_per_minute
-        if person is None or not (wait := self._rates.reserve(person.id, limit / 60, limit)):
+        if person is None or not (wait := await self.reserve(person.id, limit / 60, limit)):
             return
         slow_down = f"That is more than {limit} messages a minute. I will answer each in turn."
         hour = household.clock.now() // 3600
@@ -77,3 +86,8 @@ class Lanes:
                 "a minute. The setting is limits.messages_per_minute.",
             )
         await household.clock.sleep(wait)
+
+
+def _platform_of_turns(lane: Lane) -> str | None:
+    # Urgent commands stay with the gateway: every worker may be busy waiting for an /approve.
+    return None if lane.urgent else Address.parse(lane.address).platform

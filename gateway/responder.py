@@ -22,6 +22,8 @@ from profiles.people import Person
 from profiles.store.database import StoreError, Transaction
 from profiles.store.outbox import Letter
 
+ShowProgress = Callable[[Household, Link, Turn], AbstractAsyncContextManager[None]]
+
 MAX_CRASHES = 3
 SET_ASIDE = Answer(
     f"I was interrupted {MAX_CRASHES} times while working on this message, so I have set it aside. "
@@ -57,6 +59,7 @@ class Responder:
     links: Mapping[str, Link]
     # Entered while a message, whose text it is given, is taken into a turn.
     receiving: Callable[[Turn, str], AbstractAsyncContextManager[object]] = _unwatched
+    show_progress: ShowProgress = showing_progress
 
     async def respond(self, entry: Entry) -> None:
         db, message = self.household.db, entry.message
@@ -85,7 +88,7 @@ class Responder:
         with self.household.db.signals.listen(entry.stop_topic, turn.stop):
             if await inbox.begin(self.household.db, entry):
                 turn.stop.set()
-            async with showing_progress(self.household, link, turn):
+            async with self.show_progress(self.household, link, turn):
                 if not (asks := bool(turn.messages)):
                     async with self.receiving(turn, entry.message.text):
                         asks = await self._open(exchange)

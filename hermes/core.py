@@ -19,6 +19,7 @@ from gateway.commands.registry import Commands
 from gateway.runner import GatewayRunner
 from hermes.extensions import Extensions
 from profiles.household import Household
+from profiles.store.queue import Shared
 from profiles.wire import Handler
 
 
@@ -47,4 +48,6 @@ class Core:
         self.socket_handlers: dict[str, Handler] = {}
         # Run beside a gateway, but not beside a terminal chat that has opened the home itself.
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        # The queues that a cluster's workers take over. No service runs on a worker.
+        self.shared: list[Shared[Any]] = [self.runner.lanes.shared]
         self.resources = AsyncExitStack()

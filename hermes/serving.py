@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from adapters.base import Platform
 from agent.providers.resolve import Models
@@ -34,13 +35,25 @@ async def running(
 ) -> AsyncIterator[Core]:
     """Hold the home and run it for the length of the block. Raises HomeInUse."""
     extensions = extensions or Extensions(runs_platforms=services)
-    with home.lock():
-        async with (
-            assembled(home, settings, clock, platforms, extensions) as core,
-            background() as start,
-        ):
+    clustered = bool(settings.cluster.redis_url)
+    if clustered and not services:
+        raise HermesError(
+            f"No gateway runs {home.root} on this machine. In a cluster, do this where the "
+            "gateway is, or start one: hermes gateway run"
+        )
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(home.lock(shared=clustered))
+        core = await stack.enter_async_context(
+            assembled(home, settings, clock, platforms, extensions)
+        )
+        if clustered:
+            from hermes.cluster import leading
+
+            await stack.enter_async_context(leading(core))
+        async with background() as start:
             start(core.runner.run())
-            start(_warm(core.gate.models))
+            if not clustered:
+                start(_warm(core.gate.models))
             for service in core.services if services else ():
                 start(service())
             async with wire.serve(home, core.socket_handlers, start):
@@ -48,11 +61,22 @@ async def running(
 
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
-    clock = Clock()
-    platforms = chat_platforms(settings, clock)
-    async with running(home, settings, clock, platforms) as core, supervised(clock):
+    @contextlib.asynccontextmanager
+    async def term() -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        clock = Clock()
+        async with running(home, settings, clock, chat_platforms(settings, clock)) as core:
+            yield functools.partial(
+                core.runner.drain, turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS
+            )
+
+    if settings.cluster.redis_url:
+        from hermes.cluster import serve_terms
+
+        await serve_terms(home, settings, shutdown, term)
+        return
+    async with term() as drain, supervised(Clock()):
         await shutdown.wait()
-        await core.runner.drain(turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS)
+        await drain()
 
 
 async def _warm(models: Models) -> None:

@@ -79,13 +79,18 @@ class Home:
             ) from error
 
     @contextlib.contextmanager
-    def lock(self) -> Iterator[None]:
-        """Hold the home. The kernel lets go when the process dies, so no lock is ever stale."""
+    def lock(self, *, shared: bool = False) -> Iterator[None]:
+        """Hold the home. The kernel lets go when the process dies, so no lock is ever stale.
+
+        A cluster's processes share it, which keeps out one that would run the home alone.
+        """
         self.create()
         descriptor = os.open(self.root / "gateway.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(
+                    descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
+                )
             except BlockingIOError:
                 holder = os.read(descriptor, 32).decode()
                 raise HomeInUse(

@@ -77,12 +77,15 @@ async def serve(home: Home, handlers: Mapping[str, Handler], start: Start) -> As
 
     with _socket_path(home) as path:
         server = await asyncio.start_unix_server(connected, path, limit=MAX_LINE_BYTES)
+    ours = home.socket.stat()
     try:
         home.socket.chmod(0o600)  # until now the home's own mode kept others out
         yield
     finally:
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(home.socket.stat(), ours):  # in a cluster, it may be a successor's
+                home.socket.unlink()
         server.close()
-        home.socket.unlink(missing_ok=True)
 
 
 async def _attend(wire: Wire, handlers: Mapping[str, Handler]) -> None:

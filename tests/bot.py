@@ -56,6 +56,7 @@ class Bot:
     async def start(self, *, paced=False, connected=True, **sections):
         """Unless `paced`, the platforms' rates are lifted, so that tests need not wait."""
         settings = validated(settings_for(self.model, *self.servers, **sections))
+        self.settings = settings
         write_settings(self.home, self.model, *self.servers, **sections)
         platforms = chat_platforms(settings, self.clock)
         for platform in () if paced else platforms:
@@ -69,6 +70,16 @@ class Bot:
             links = self.core.runner.links.values()
             await until(lambda: all(link.health == "connected" for link in links))
         return self
+
+    async def add_worker(self, *lanes):
+        """Start a cluster's worker in this process, and return a way to cut it off."""
+        from hermes.cluster import working
+
+        stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
+        await stack.enter_async_context(
+            _in_own_task(working(self.home, self.settings, self.clock, lanes))
+        )
+        return stack.aclose
 
     async def stop(self):
         """Cut off whatever runs, without draining."""

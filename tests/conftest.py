@@ -56,6 +56,12 @@ def on_postgres(postgres, monkeypatch):
     return url
 
 
+@pytest.fixture
+def clustered(on_postgres, redis, monkeypatch):
+    """The test's gateway leaves the work to workers."""
+    monkeypatch.setenv("HERMES_REDIS_URL", redis.url)
+
+
 @pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.sqlite), "postgres"])
 def backend(request):
     """Run the test on each database."""

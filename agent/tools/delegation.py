@@ -1,6 +1,7 @@
 """`delegate_task`: children with a fresh context, and no more rights or budget than the parent."""
 
 import asyncio
+import contextlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
+from profiles.store.database import Row, StoreError
 
 NAME = "delegate_task"
 MAX_TASKS = 8
@@ -57,7 +59,20 @@ class Delegation:
 
     async def close_interrupted(self) -> None:
         """At start-up, write the records of the children that a crash cut off."""
-        for row in await self.household.db.all("SELECT * FROM delegations"):
+        await self._close(await self.household.db.all("SELECT * FROM delegations"))
+
+    async def keep_closing_orphans(self) -> None:
+        """Among workers, a child is known to be cut off only once its topmost parent has ended."""
+        orphans = """SELECT * FROM delegations d WHERE NOT EXISTS (
+                         SELECT 1 FROM journal WHERE journal.run = split_part(d.run, $1, 1)
+                     )"""
+        while True:
+            await self.household.clock.sleep(self.household.settings.cluster.lease_seconds)
+            with contextlib.suppress(StoreError):
+                await self._close(await self.household.db.all(orphans, CHILD))
+
+    async def _close(self, delegations: list[Row]) -> None:
+        for row in delegations:
             address = Address.parse(row["address"])
             child = Turn(
                 key=row["run"],

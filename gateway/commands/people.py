@@ -33,7 +33,13 @@ class Membership:
         private = functools.partial(Command, private_only=True)
         return [
             private("people", "List, approve and revoke people", self._people, role=Role.OWNER),
-            private("claim", "Become the owner, with the code printed at the start", self._claim),
+            # Urgent, so that the gateway answers it: a cluster's workers do not know the code.
+            private(
+                "claim",
+                "Become the owner, with the code printed at the start",
+                self._claim,
+                urgent=True,
+            ),
             private("link", "Join your accounts on other platforms to this profile", self._link),
             private("unlink", "Separate an account from your others", self._unlink),
         ]

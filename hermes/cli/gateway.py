@@ -34,6 +34,10 @@ async def serve(home: Home, settings: Settings) -> None:
     from hermes.serving import run_gateway
 
     log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+    await run_gateway(home, settings, shutdown_on_signal())
+
+
+def shutdown_on_signal() -> asyncio.Event:
     shutdown, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def drain() -> None:
@@ -45,7 +49,7 @@ async def serve(home: Home, settings: Settings) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, drain)
-    await run_gateway(home, settings, shutdown)
+    return shutdown
 
 
 @app.command
@@ -57,6 +61,8 @@ async def status(*, as_json: AsJson = False) -> None:
     print(json.dumps(report, indent=2) if as_json else describe(report))
     if ill := [name for name, each in report["platforms"].items() if each["state"] != "connected"]:
         raise HermesError(f"Not connected: {', '.join(ill)}.")
+    if unserved := report.get("unserved"):
+        raise HermesError(f"No worker takes {', '.join(unserved)}. Start one: hermes worker")
 
 
 @app.command

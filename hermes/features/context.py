@@ -8,6 +8,9 @@ from hermes.core import Core
 
 async def install(core: Core) -> None:
     delegation = Delegation(core.household, core.agent)
-    await delegation.close_interrupted()
+    if core.household.settings.cluster.redis_url:
+        core.services.append(delegation.keep_closing_orphans)
+    else:
+        await delegation.close_interrupted()
     core.tools.add(todo_tool(core.context, core.tools), delegation.tool())
     core.commands.add(*ContextCommands(core.context, core.gate, core.tools).commands())

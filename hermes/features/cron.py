@@ -8,6 +8,7 @@ from cron.watch import Watch
 from cron.worker import Worker
 from gateway.commands.cron import Cron
 from hermes.core import Core
+from profiles.store.queue import Shared
 
 
 async def install(core: Core) -> None:
@@ -21,4 +22,6 @@ async def install(core: Core) -> None:
     core.commands.add(*Cron(desk_for).commands())
     performer = Performer(household, core.agent, core.toolbox)
     core.toolbox.wrap(performer.sending_files_to_targets)
-    core.services += [Watch(household).run, Worker(household, core.agent, performer).dispatcher.run]
+    dispatcher = Worker(household, core.agent, performer).dispatcher
+    core.services += [Watch(household).run, dispatcher.run]
+    core.shared.append(Shared("jobs", dispatcher))

@@ -14,5 +14,5 @@ async def install(core: Core) -> None:
     core.commands.add(*OwnProfile(household, limits).commands())
     await admissions.defer_to_settings(household)
     if runner.links.keys() & household.settings.platforms.keys():
-        await runner.doorkeeper.offer_ownership()
+        core.services.append(runner.doorkeeper.offer_ownership)
     core.services.append(lambda: lifecycle.sweep(household.home))

@@ -10,7 +10,7 @@ from agent.work.lanes import lanes_of
 from gateway.commands.work import WorkCommands
 from hermes.core import Core
 from profiles.errors import HermesError
-from profiles.store.queue import Dispatcher
+from profiles.store.queue import Dispatcher, Shared
 
 if TYPE_CHECKING:
     from agent.work.desk import Desk
@@ -58,3 +58,4 @@ async def install(core: Core) -> None:
     core.tools.add(*work_tools(desk_for))
     core.commands.add(*WorkCommands(desk_for).commands())
     core.services.append(work)
+    core.shared.append(Shared("tasks", dispatcher, lanes, lambda ticket: ticket.lane))

@@ -25,7 +25,7 @@ class ClusterSettings(Section):
     """A PostgreSQL database to use in place of the home's SQLite file."""
     redis_url: Annotated[RedisUrl | None, Variable("HERMES_REDIS_URL")] = None
     """With a Redis server too, `hermes worker` processes do the work, and the gateway none."""
-    slots: PositiveInt = 32
+    slots: PositiveInt = 64
     """Pieces of work that a worker runs at once in each of its lanes."""
     lease_seconds: Annotated[float, Field(ge=1, le=3600)] = 30
     """How long a gateway or worker may be silent before its work goes to another."""

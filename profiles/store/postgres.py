@@ -5,6 +5,7 @@ One advisory lock makes transactions serial, as SQLite's are, and all the code r
 
 import asyncio
 import contextlib
+import json
 import logging
 import uuid
 import zlib
@@ -13,10 +14,12 @@ from typing import Any
 
 from profiles.clock import Clock
 from profiles.store.database import Database, Row, Statement, StoreError, Transaction
+from profiles.store.leases import Lease
 from profiles.store.postgres_line import Line
 
 PING_SECONDS = 10
 SIGNALS = "signals"
+PIECE = 7900  # a notification holds less than 8,000 bytes
 
 # Signals are numbered and kept, so that a process which was cut off gets those it has missed, and
 # no others: to a turn, a signal can mean "stop".
@@ -65,16 +68,32 @@ class Postgres(Database):
         async with self.transaction() as tx:
             return await tx.all(statement, *values)
 
-    async def notify(self, channel: str, texts: Sequence[str]) -> None:
-        """Pass distinct texts of under 8,000 bytes, in order, to whoever hears the channel now."""
-        statement = "SELECT pg_notify($1, unnest($2::text[]))"
-        await self.all(statement, self._channel(channel), texts)
+    def fence(self, lease: Lease) -> None:
+        """From now on, a transaction fails at its start unless the lease is still this one."""
+        self._begin += f"; SELECT require_lease('{lease.token}')"
+
+    async def notify(self, channel: str, text: str) -> None:
+        """Pass the text to whoever hears the channel just now."""
+        whole = json.dumps(text)
+        pieces = [
+            f"{at} {len(whole)} {whole[at : at + PIECE]}" for at in range(0, len(whole), PIECE)
+        ]
+        await self.all("SELECT pg_notify($1, unnest($2::text[]))", self._channel(channel), pieces)
 
     @contextlib.asynccontextmanager
     async def hearing(self, channel: str, receive: Callable[[str], None]) -> AsyncIterator[None]:
-        self._receivers[channel := self._channel(channel)] = receive
+        whole = ""
+
+        def join(text: str) -> None:
+            nonlocal whole
+            at, length, piece = text.split(" ", 2)  # one statement's pieces arrive together
+            if len(whole := whole[: int(at)] + piece) == int(length):
+                receive(json.loads(whole))
+
+        self._receivers[channel := self._channel(channel)] = join
         try:
-            await self._listener.subscribe(channel, self._notified)
+            with contextlib.suppress(StoreError):  # then it is done when the server is back
+                await self._listener.subscribe(channel, self._notified)
             yield
         finally:
             del self._receivers[channel]
@@ -124,7 +143,12 @@ class Postgres(Database):
         return f"hermes_{self._key}_{name}"
 
     async def _write(self, statements: Sequence[Statement]) -> list[Row]:
-        return await self._writer.run(statements, may_connect=statements[0][0] == self._begin)
+        return await self._writer.run(statements, may_connect=statements[0][0].startswith("BEGIN"))
+
+
+def as_postgres(db: Database) -> Postgres:
+    assert isinstance(db, Postgres)  # the settings allow no workers without it
+    return db
 
 
 @contextlib.asynccontextmanager

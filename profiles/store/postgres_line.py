@@ -90,6 +90,8 @@ class Line:
                 for mistake, as_sqlites in _MISTAKES.items():
                     if isinstance(error, mistake):
                         raise as_sqlites(str(error)) from error
+                if isinstance(error, asyncpg.RaiseError):
+                    raise StoreError(str(error)) from None
                 if isinstance(error, _FAULTS):
                     raise _failure(str(error) or "it did not answer in time") from error
                 raise

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 from profiles.clock import Clock
@@ -25,14 +25,15 @@ class Dispatcher(Generic[Lane]):
         waiting: Callable[[], Awaitable[Iterable[Lane]]],
         work: Callable[[Lane], Awaitable[None]],
     ) -> None:
-        self._db, self._clock, self._topic = db, clock, topic
-        self._waiting, self._work = waiting, work
+        self._db, self._clock, self.topic = db, clock, topic
+        self.waiting, self._work = waiting, work
+        self.runs_here: Callable[[Lane], bool] = lambda _: True
         self._active: set[Lane] = set()
         self._wake = asyncio.Event()
         self._idle = asyncio.Event()
 
     async def run(self) -> None:
-        with self._db.signals.listen(self._topic, self._wake):
+        with self._db.signals.listen(self.topic, self._wake):
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     self._wake.clear()
@@ -53,17 +54,56 @@ class Dispatcher(Generic[Lane]):
     async def _unattended(self) -> list[Lane]:
         while True:
             try:
-                return [lane for lane in await self._waiting() if lane not in self._active]
+                here = filter(self.runs_here, await self.waiting())
+                return [lane for lane in here if lane not in self._active]
             except StoreError as error:
                 log.error("%s", error)
                 await self._clock.sleep(PAUSE_AFTER_FAULT)
 
-    async def _attend(self, lane: Lane) -> None:
+    async def work_off(self, lane: Lane) -> None:
         try:
             await self._work(lane)
-        except Exception:  # the lane's rows are still in the database, and are tried again
-            log.exception("%s: lane %s failed", self._topic, lane)
+        except StoreError as error:
+            log.error("%s", error)
             await self._clock.sleep(PAUSE_AFTER_FAULT)
+        except Exception:  # the lane's rows are still in the database, and are tried again
+            log.exception("%s: lane %s failed", self.topic, lane)
+            await self._clock.sleep(PAUSE_AFTER_FAULT)
+
+    async def _attend(self, lane: Lane) -> None:
+        try:
+            await self.work_off(lane)
         finally:
             self._active.remove(lane)
             self._wake.set()  # a row may have come after the lane last looked
+
+
+class Shared(Generic[Lane]):
+    """A dispatcher whose lanes go to the workers, where there are any.
+
+    Its `waiting` must rest on the database alone, and a lane's `str` must be an id. With `parts`,
+    a worker can take just some of them; a lane that is of no part stays with the gateway.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        dispatcher: Dispatcher[Lane],
+        parts: Collection[str] = ("",),
+        part_of: Callable[[Lane], str | None] = lambda _: "",
+    ) -> None:
+        self.kind, self.dispatcher, self._part_of = kind, dispatcher, part_of
+        self._streams = {part: f"{kind}:{part}" if part else kind for part in parts}
+        self.streams = self._streams.values()
+
+    def hand_over(self) -> None:
+        self.dispatcher.runs_here = lambda lane: not self.stream_of(lane)
+
+    def stream_of(self, lane: Lane) -> str:
+        part = self._part_of(lane)
+        return "" if part is None else self._streams[part]
+
+    async def waiting(self) -> dict[str, Lane]:
+        """The lanes that are for workers, by their ids."""
+        lanes = filter(self.stream_of, await self.dispatcher.waiting())
+        return {f"{self.kind} {lane}": lane for lane in lanes}

@@ -1,0 +1,39 @@
+"""`hermes worker`."""
+
+import functools
+import logging
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hermes.cli.gateway import shutdown_on_signal
+from hermes.logs import log_to_stderr
+from profiles.clock import Clock
+from profiles.errors import HermesError
+from profiles.home import Home
+from profiles.secrets.redaction import Redactor
+from profiles.settings.load import load_settings
+
+
+async def worker(
+    *, lane: Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative=())] = ()
+) -> None:
+    """Take work from a cluster's queue. SIGTERM or Ctrl-C lets what runs finish first.
+
+    Parameters
+    ----------
+    lane
+        Take only these: chat, jobs, tasks or learning, or one platform or lane of the board.
+    """
+    home = Home.from_environment()
+    settings = load_settings(home)
+    if not settings.cluster.redis_url:
+        raise HermesError(
+            "A worker needs HERMES_DATABASE_URL and HERMES_REDIS_URL. "
+            "On one machine none is needed: `hermes gateway run` does all the work."
+        )
+    from hermes import cluster
+
+    log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+    term = functools.partial(cluster.working, home, settings, Clock(), lane)
+    await cluster.serve_terms(home, settings, shutdown_on_signal(), term)

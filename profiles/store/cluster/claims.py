@@ -1,0 +1,83 @@
+"""Which worker has which lane. A claim lasts as long as that worker's lease."""
+
+from collections.abc import Collection
+from typing import Any
+
+from profiles.store.database import Database, Queries, Transaction
+from profiles.store.leases import Lease
+from profiles.store.outbox import DAY
+
+# Chats, jobs and tasks each give up on a piece of work sooner. This is for what kills a worker
+# before it can be counted there.
+MAX_DEATHS = 5
+REST_SECONDS = 600
+
+
+async def enlist(db: Database, worker: Lease, streams: Collection[str]) -> None:
+    await db.execute("INSERT INTO workers VALUES ($1, $2)", worker.name, list(streams))
+
+
+async def announce(db: Database, streams: Collection[str]) -> None:
+    """Note which streams the gateway fills, so that one without a worker can be told."""
+    async with db.transaction() as tx:
+        await tx.execute("DELETE FROM streams")
+        await tx.execute("INSERT INTO streams SELECT unnest($1::text[])", list(streams))
+
+
+async def unavailable(db: Queries, now: float) -> set[str]:
+    rows = await db.all("SELECT work FROM claims WHERE worker IS NOT NULL OR rests_until > $1", now)
+    return {row[0] for row in rows}
+
+
+async def claim(db: Database, worker: Lease, works: Collection[str], now: float) -> list[str]:
+    """Those that are now this worker's. It may be repeated, if its commit is in doubt."""
+    rows = await db.execute(
+        """INSERT INTO claims (work, worker, since) SELECT unnest($2::text[]), $1, $3
+           ON CONFLICT (work) DO UPDATE SET worker = $1, since = $3
+           WHERE claims.worker = $1 OR claims.worker IS NULL AND claims.rests_until <= $3
+           RETURNING work""",
+        *(worker.name, list(works), now),
+    )
+    return [row[0] for row in rows]
+
+
+async def release(db: Database, worker: Lease, work: str, topic: str) -> None:
+    async with db.transaction() as tx:
+        await tx.execute("DELETE FROM claims WHERE work = $1 AND worker = $2", work, worker.name)
+        tx.signal(topic)  # a row may have come after the lane last looked
+
+
+async def silent(db: Queries, now: float) -> set[str]:
+    """The workers whose leases have run out."""
+    rows = await db.all(
+        "SELECT name FROM workers JOIN leases USING (name) WHERE expires_at <= $1", now
+    )
+    return {row[0] for row in rows}
+
+
+async def dismiss(tx: Transaction, worker: str, now: float) -> list[str]:
+    """Take its lease and its claims away. Return the work that has now outlived too many."""
+    rows = await tx.all(
+        """UPDATE claims SET deaths = deaths + 1,
+               rests_until = CASE WHEN deaths + 1 >= $2 THEN $3 ELSE rests_until END
+           WHERE worker = $1 RETURNING work, deaths""",
+        *(worker, MAX_DEATHS, now + REST_SECONDS),
+    )
+    await tx.execute("DELETE FROM leases WHERE name = $1", worker)
+    await tx.execute("DELETE FROM claims WHERE worker IS NULL AND since < $1", now - DAY)
+    return [row["work"] for row in rows if row["deaths"] >= MAX_DEATHS]
+
+
+async def report(db: Queries, now: float) -> dict[str, Any]:
+    workers = await db.all(
+        """SELECT name, streams, (SELECT COUNT(*) FROM claims WHERE worker = name)
+           FROM workers JOIN leases USING (name) WHERE expires_at > $1 ORDER BY name""",
+        now,
+    )
+    dead = await db.all("SELECT work FROM claims WHERE rests_until > $1 ORDER BY work", now)
+    streams = {row[0] for row in await db.all("SELECT name FROM streams")}
+    return {
+        "unserved": sorted(streams.difference(*(row["streams"] for row in workers))),
+        "workers": [{"name": row[0], "lanes": row[1], "running": row[2]} for row in workers],
+        "dead_letters": [row[0] for row in dead],
+    }

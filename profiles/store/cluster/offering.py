@@ -1,0 +1,82 @@
+"""The gateway's side: offering whatever waits in the database, and dismissing dead workers."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from profiles.household import Household
+from profiles.store.cluster import claims
+from profiles.store.cluster.streams import Streams
+from profiles.store.cluster.troubles import Troubles
+from profiles.store.leases import BEATS_IN_A_LEASE
+from profiles.store.queue import Shared
+
+log = logging.getLogger(__name__)
+
+
+class Offering:
+    def __init__(self, household: Household, streams: Streams, queues: Sequence[Shared[Any]]):
+        self._household, self._db, self._clock = household, household.db, household.clock
+        self._streams, self._queues = streams, queues
+        self._sweep_seconds = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
+        self._troubles = Troubles(self._clock)
+        self._suspects: set[str] = set()
+        self._names = [stream for queue in queues for stream in queue.streams]
+        self._wakes = [asyncio.Event() for _ in queues]
+
+    async def run(self) -> None:
+        await self._troubles.outlast(claims.announce, self._db, self._names)
+        async with asyncio.TaskGroup() as tasks:
+            for queue, wake in zip(self._queues, self._wakes, strict=True):
+                tasks.create_task(self._keep_offering(queue, wake))
+            tasks.create_task(self._keep_sweeping())
+
+    async def _keep_offering(self, queue: Shared[Any], wake: asyncio.Event) -> None:
+        with self._db.signals.listen(queue.dispatcher.topic, wake):
+            while True:
+                wake.clear()
+                await self._troubles.outlast(self._offer, queue)
+                await wake.wait()
+
+    async def _offer(self, queue: Shared[Any]) -> None:
+        if not (waiting := await queue.waiting()):
+            return
+        unavailable, offers = (
+            await claims.unavailable(self._db, self._clock.now()),
+            defaultdict(list),
+        )
+        for work, lane in waiting.items():
+            if work not in unavailable:
+                offers[queue.stream_of(lane)].append(work)
+        for stream, works in offers.items():
+            await self._streams.offer(stream, works)
+
+    async def _keep_sweeping(self) -> None:
+        """This makes up for whatever Redis has lost, or a worker has taken and not claimed."""
+        while True:
+            await self._clock.sleep(self._sweep_seconds)
+            await self._troubles.outlast(self._dismiss_the_dead)
+            for stream in self._names:
+                await self._troubles.outlast(self._streams.mend, stream, self._sweep_seconds)
+            for wake in self._wakes:
+                wake.set()
+
+    async def _dismiss_the_dead(self) -> None:
+        # Only on a second look: after the database has been away, every lease has run out.
+        suspects, self._suspects, now = self._suspects, set(), self._clock.now()
+        self._suspects = await claims.silent(self._db, now)
+        for worker in suspects & self._suspects:
+            log.warning("%s has gone silent. Its work goes to the others.", worker)
+            async with self._db.transaction() as tx:
+                for work in (dead := await claims.dismiss(tx, worker, now)):
+                    await self._household.outbox.tell_owner(
+                        tx,
+                        f"dead letter:{work}",
+                        f"{claims.MAX_DEATHS} workers in a row died while they had `{work}`, so it "
+                        f"is now tried only every {claims.REST_SECONDS // 60} minutes. "
+                        "Check their logs and their machines' memory.",
+                    )
+            for work in dead:
+                await self._streams.bury(work)
