@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from agent.events import Event
 from profiles.content import Button, File, Purpose
 from profiles.errors import HermesError
 from profiles.findings import Finding
@@ -71,6 +72,7 @@ class Message:
     attachments: tuple[Attachment, ...] = ()
     album: str = ""  # shared by messages that were sent as one
     steers: bool = True  # false when the sender waits for an answer to this very message
+    folder: str = ""  # the real path that the owner's editor has open
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -256,6 +258,13 @@ class Edits(Protocol):
 
     async def delete(self, address: Address, message_id: str) -> SendOutcome:
         """A message that is already gone counts as Acknowledged."""
+
+
+@runtime_checkable
+class Follows(Protocol):
+    """Shows a turn step by step, as an editor does."""
+
+    def follow(self, address: Address, event: Event) -> None: ...
 
 
 @runtime_checkable

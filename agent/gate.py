@@ -88,7 +88,10 @@ class _Gated:
         spent = self._priced(reply.model, reply.usage)
         spent.add(self._estimate(request, attempts.texts[:-1]))
         await treasurer.charge(self.turn, spent)
-        return replace(reply, message=_redacted(reply.message, redact))
+        message = _redacted(reply.message, redact)
+        if message.calls and message.text:
+            on_text(message.text)  # a remark, with the tail that might have become a secret
+        return replace(reply, message=message)
 
     def _estimate(self, request: Request, unfinished: list[str]) -> Spending:
         spent = Spending()

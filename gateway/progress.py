@@ -6,9 +6,10 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 from typing import assert_never
 
-from adapters.base import Acknowledged, Edits, RetryLater, SendOutcome, ShowsTyping
+from adapters.base import Acknowledged, Edits, Follows, RetryLater, SendOutcome, ShowsTyping
 from agent.events import Drafted, Event, Planned, Step, ToolFinished, ToolStarted, Waiting
 from agent.messages import ToolCall
 from agent.turn import Turn
@@ -57,11 +58,14 @@ class _Progress:
         self._db, self._clock, self._link = household.db, household.clock, link
         self._address, self._private = turn.identity.address, turn.identity.private
         self._redact = household.redact
+        self._follower = link.platform if isinstance(link.platform, Follows) else None
         self._draft = self._activity = self._plan = ""
         self._waiting = False
         self._changed, self._done = asyncio.Event(), asyncio.Event()
 
     def note(self, event: Event) -> None:
+        if self._follower:
+            self._follower.follow(self._address, _redacted(event, self._redact))
         self._waiting = isinstance(event, Waiting)
         match event:
             case Drafted(text):
@@ -147,6 +151,13 @@ class _Progress:
         if isinstance(outcome, RetryLater) and outcome.after:
             async with self._db.transaction() as tx:
                 await self._link.traffic.hold(tx, self._address.chat, outcome.after)
+
+
+def _redacted(event: Event, redact: Callable[[str], str]) -> Event:
+    """The gates have redacted all else, but a hook may put a secret in a call."""
+    if isinstance(event, ToolStarted):
+        return ToolStarted(replace(event.call, arguments=redact(event.call.arguments)))
+    return event
 
 
 def _describe(call: ToolCall, redact: Callable[[str], str]) -> str:

@@ -25,6 +25,10 @@ from profiles.store.outbox import Letter
 ShowProgress = Callable[[Household, Link, Turn], AbstractAsyncContextManager[None]]
 
 MAX_CRASHES = 3
+IN_AN_EDITOR = (
+    "The person writes from an editor that has {} open. Relative paths and commands start there, "
+    "and your own workspace is ~."
+)
 SET_ASIDE = Answer(
     f"I was interrupted {MAX_CRASHES} times while working on this message, so I have set it aside. "
     "Some of it may have been done. Send it again if you want me to try once more.",
@@ -100,10 +104,11 @@ class Responder:
         household, message = self.household, entry.message
         address = message.address
         identity = household.people.identify(person, message.sender.name, address, message.private)
-        profile = await household.profiles.open(identity.profile)
+        profile = await household.profiles.open(identity.profile, message.folder)
         instructions = (
             link.platform.capabilities.hint,
             "" if message.private else "This is a group chat: each message names its speaker.",
+            IN_AN_EDITOR.format(message.folder) if message.folder else "",
             household.people.channel(address).prompt,
         )
         turn = Turn(

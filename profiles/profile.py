@@ -23,6 +23,8 @@ class Profile:
     # They are trusted as they are named, so no tool must be able to write to their parents.
     workplace: Path | None = None
     lent: tuple[Path, ...] = ()
+    # An editor's: relative paths start there, but it is the person's own, with no cap on its size.
+    open_folder: Path | None = None
     plugin_skills: tuple[Path, ...] = ()
 
     @property
@@ -44,6 +46,10 @@ class Profile:
     @property
     def workspace(self) -> Path:
         return self.workplace or self.root / "workspace"
+
+    @property
+    def working_folder(self) -> Path:
+        return self.open_folder or self.workspace
 
     @property
     def skill_folders(self) -> tuple[Path, ...]:

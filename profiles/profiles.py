@@ -9,6 +9,7 @@ from profiles.errors import HermesError
 from profiles.files import make_folder
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.reach import with_open_folder
 from profiles.settings.boundaries import Boundaries
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
@@ -31,14 +32,15 @@ class Profiles:
         self._home, self._boundaries = home, boundaries
         self.plugin_skills: tuple[Path, ...] = ()
 
-    async def open(self, name: str) -> Profile:
-        """The profile with its settings as they are on disk now."""
-        return await asyncio.to_thread(self._open, check_name(name))
+    async def open(self, name: str, folder: str = "") -> Profile:
+        """The profile with its settings as they are on disk now, and an editor's `folder` open."""
+        return await asyncio.to_thread(self._open, check_name(name), folder)
 
-    def _open(self, name: str) -> Profile:
+    def _open(self, name: str, folder: str) -> Profile:
         paths = self._boundaries.profile_file_paths.get(name, ())
         if name == OWNERS_PROFILE:
             paths += self._boundaries.allowed_file_paths
         profile = Profile(name, self._home, paths, plugin_skills=self.plugin_skills)
         make_folder(profile.workspace)
+        profile = with_open_folder(profile, Path(folder)) if folder else profile
         return replace(profile, settings=load_section(profile.config, ProfileSettings))

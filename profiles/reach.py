@@ -3,8 +3,10 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from profiles.errors import HermesError
 from profiles.profile import Profile
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -75,6 +77,17 @@ class Reach:
                 return os.readlink(path.name, dir_fd=folder)
         except OSError:
             return None
+
+
+def with_open_folder(profile: Profile, folder: Path) -> Profile:
+    """`folder` is a real path. If it has become a link since it was opened, it is refused."""
+    if not os.path.isdir(folder) or _real(folder) != folder:  # noqa: PTH112 - Path's can raise
+        raise HermesError(f"{folder} is not a folder any more. Open it again in the editor.")
+    if Reach(profile).root_of(folder) is None:
+        profile = replace(profile, allowed_paths=(*profile.allowed_paths, folder))
+    if folder == folder.parent or Reach(profile).root_of(folder) is None:
+        raise HermesError(f"The agent may not work in {folder}. Open a project's folder.")
+    return replace(profile, open_folder=folder)
 
 
 def _real(path: Path) -> Path:

@@ -36,7 +36,8 @@ class Entry:
 class Workspace:
     """A profile's workspace, its skills (read only) and the folders allowed to it.
 
-    Relative paths and `~` start in the workspace. Every method blocks, and fails with HermesError.
+    `~` is the workspace. Relative paths start there too, unless an editor has a folder open.
+    Every method blocks, and fails with HermesError.
     """
 
     def __init__(self, profile: Profile, max_bytes: int | None = None) -> None:
@@ -47,13 +48,17 @@ class Workspace:
     def _reach(self) -> Reach:
         return Reach(self._profile)
 
+    @property
+    def _start(self) -> Path:
+        return self._profile.open_folder or self._reach.workspace
+
     def resolve(self, path: str) -> Path:
         """The real path that `path` names now. It need not exist. Open it only through here."""
         with _explained(path):
             names = list(Path(path).parts)
+            real = self._start
             if names[:1] == ["~"]:
-                del names[0]
-            real = self._reach.workspace
+                real, names = self._reach.workspace, names[1:]
             for _ in range(_MAX_STEPS):
                 if not names:
                     if self._reach.root_of(real) is None:
@@ -68,9 +73,9 @@ class Workspace:
 
     def name_of(self, real: Path) -> str:
         """The short way to write a real path."""
-        if not real.is_relative_to(self._reach.workspace):
+        if not real.is_relative_to(self._start):
             return str(real)
-        relative = real.relative_to(self._reach.workspace)
+        relative = real.relative_to(self._start)
         return f"./{relative}" if relative.parts[:1] == ("~",) else str(relative)
 
     def is_within(self, path: str, place: str) -> bool:
@@ -152,7 +157,7 @@ class Workspace:
 
     def size(self) -> int:
         """The bytes that the workspace's files hold."""
-        return sum(entry.size for entry in self.walk())
+        return sum(entry.size for entry in self.walk("~"))
 
     def _list(self, real: Path) -> Iterator[Entry]:
         with contextlib.suppress(OSError, OutOfReach), self._reach.folder(real) as folder:

@@ -63,7 +63,7 @@ class Bot:
             rates = ("sends_per_second", "chat_sends_per_second", "group_sends_per_second")
             platform.capabilities = replace(platform.capabilities, **dict.fromkeys(rates, 1000))
         self.core = await self._stack.enter_async_context(
-            _in_own_task(running(self.home, settings, self.clock, platforms))
+            in_own_task(running(self.home, settings, self.clock, platforms))
         )
         self.household, self.db = self.core.household, self.core.household.db
         if connected:
@@ -138,7 +138,7 @@ async def _value(condition):
 
 
 @contextlib.asynccontextmanager
-async def _in_own_task(manager):
+async def in_own_task(manager):
     """A task group must be left by the task that entered it, which a fixture cannot promise."""
     entered, leave = asyncio.get_running_loop().create_future(), asyncio.Event()
 

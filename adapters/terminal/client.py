@@ -5,10 +5,12 @@ import base64
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from adapters.terminal import events
+from agent.events import Event
 from profiles.content import Button, File
 from profiles.errors import HermesError
 from profiles.wire import Json, Wire
@@ -53,6 +55,9 @@ class Client:
     def __init__(self, wire: Wire, commands: dict[str, str]) -> None:
         self._wire, self.commands = wire, commands
         self.on_preview: Callable[[str], None] = lambda _: None
+        # Of a client that attached with `follows`. They come in order with the arrivals.
+        self.on_event: Callable[[Event], Awaitable[None]] | None = None
+        self.folder = ""  # where its turns work, in place of the workspace
 
     def say(
         self, text: str, *, steers: bool, files: Sequence[File] = (), message_id: str = ""
@@ -65,11 +70,13 @@ class Client:
             )
         message_id = message_id or uuid.uuid4().hex
         encoded = [(file.name, base64.b64encode(file.data).decode()) for file in files]
-        self._wire.send(id=message_id, text=text, steers=steers, files=encoded)
+        self._wire.send(id=message_id, text=text, steers=steers, files=encoded, folder=self.folder)
         return message_id
 
     async def next(self) -> Arrival | Preview | Said:
-        line = await self._wire.receive()
+        while (line := await self._wire.receive()) and "event" in line:
+            if self.on_event:
+                await self.on_event(events.decode(line))
         if line is None:
             raise Disconnected(
                 "The gateway has stopped. Any answer will be here when you come back."
@@ -89,7 +96,7 @@ class Client:
         while not isinstance(event := await self.next(), Arrival):
             if isinstance(event, Preview):
                 self.on_preview(_CONTROLS.sub("", event.text))
-        show(arrival := replace(event, text=_CONTROLS.sub("", await _text_of(event))))
+        show(arrival := replace(event, text=_CONTROLS.sub("", await text_of(event))))
         self.confirm(arrival.key)
         return arrival
 
@@ -106,7 +113,7 @@ def _arrival(line: Json) -> Arrival:
     return Arrival(line["key"], line["text"], line["purpose"], line["reply_to"], buttons, file)
 
 
-async def _text_of(arrival: Arrival) -> str:
+async def text_of(arrival: Arrival) -> str:
     if arrival.file:
         return f"Saved a file: `{await asyncio.to_thread(_save, arrival.file)}`"
     typed = [f"- {b.label}: `{b.command}`" for b in arrival.buttons if b.label != b.command]

@@ -21,8 +21,9 @@ from adapters.base import (
     SendOutcome,
     Unknown,
 )
-from adapters.terminal import sidings
+from adapters.terminal import events, sidings
 from adapters.terminal.client import MAX_ATTACHED_BYTES
+from agent.events import Event
 from profiles.clock import Clock
 from profiles.identity import Address
 from profiles.people import TERMINAL
@@ -39,6 +40,7 @@ class _Seat:
     """One attached client."""
 
     address: Address
+    follows: bool  # wants each event of a turn
     asked: set[str] = field(default_factory=set)  # the ids of its own messages
 
 
@@ -71,7 +73,7 @@ class Terminal(Platform):
     async def attend(self, wire: Wire, hello: Json) -> None:
         """Serve one client until it leaves."""
         host = await asyncio.shield(self._host)
-        seat = _Seat(Address(self.name, hello["chat"], hello.get("thread", "")))
+        seat = _Seat(Address(self.name, hello["chat"], hello.get("thread", "")), "follows" in hello)
         wire.send(commands=dict(host.commands))
         self._clients[wire] = seat
         host.alive()
@@ -144,6 +146,11 @@ class Terminal(Platform):
     async def delete(self, address: Address, message_id: str) -> SendOutcome:
         return await self.edit(address, message_id, Part(""))
 
+    def follow(self, address: Address, event: Event) -> None:
+        for wire in self._wires_at(address):
+            if self._clients[wire].follows:
+                wire.send(**events.encode(event))
+
     def _wires_at(self, address: Address) -> list[Wire]:
         address = sidings.destination(address)
         return [wire for wire, seat in self._clients.items() if seat.address == address]
@@ -168,4 +175,5 @@ class Terminal(Platform):
             private=True,
             attachments=attachments,
             steers=line["steers"],
+            folder=line.get("folder", ""),
         )

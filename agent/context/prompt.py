@@ -106,7 +106,7 @@ def _read_files(profile: Profile) -> tuple[str, str]:
 
 
 def _workspace(profile: Profile) -> str:
-    if not os.path.lexists(profile.workspace / INSTRUCTIONS):
+    if not os.path.lexists(profile.working_folder / INSTRUCTIONS):
         return ""  # the usual case, spared the cost of the guarded open
     # A fault is told to the model and does not fail the turn, which may be the only way to mend it.
     try:

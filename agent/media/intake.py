@@ -86,7 +86,8 @@ class Intake:
 def _save(workspace: Workspace, name: str, suffix: str, data: bytes, key: str) -> str:
     mark = hashlib.sha256(key.encode(errors="replace") + data).hexdigest()[:8]
     stem, own_suffix = _safe_name(name)
-    path = f"{RECEIVED}/{stem}-{mark}{own_suffix or suffix}"
+    folder = workspace.name_of(workspace.resolve("~") / RECEIVED)
+    path = f"{folder}/{stem}-{mark}{own_suffix or suffix}"
     try:
         with workspace.open(path):
             pass  # saved before a crash, and perhaps edited since

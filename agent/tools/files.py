@@ -102,7 +102,8 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
 
 
 def _writing(arguments: WriteFile | Patch, context: ToolContext) -> Action:
-    lasting = Workspace(context.profile).is_within(arguments.path, INSTRUCTIONS)
+    workspace, places = Workspace(context.profile), (INSTRUCTIONS, f"~/{INSTRUCTIONS}")
+    lasting = any(workspace.is_within(arguments.path, place) for place in places)
     return Action(Effect.WRITE, "write", lasting=lasting)
 
 
@@ -111,7 +112,7 @@ async def _read_file(apart: Apart, arguments: ReadFile, context: ToolContext) ->
     if min(offset, limit or 1, column) < 1:
         raise HermesError("offset, limit and column count from 1, and cannot be negative.")
     workspace = Workspace(context.profile)
-    untrusted = await asyncio.to_thread(workspace.is_within, arguments.path, RECEIVED)
+    untrusted = await asyncio.to_thread(workspace.is_within, arguments.path, f"~/{RECEIVED}")
     text = await read(workspace, arguments.path, Window(offset, limit, column), apart)
     return Output(text, untrusted=untrusted)
 

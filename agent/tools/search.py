@@ -42,7 +42,7 @@ def search(profile: Profile, pattern: str, path: str, names: bool, glob: str) ->
                 yield f"[Only the first {results} are shown. Narrow the search.]", False
                 return
             results += 1
-            yield presentable(name + line), workspace.is_within(name, RECEIVED)
+            yield presentable(name + line), workspace.is_within(name, f"~/{RECEIVED}")
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

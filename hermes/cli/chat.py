@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from adapters.terminal.client import Arrival, Client, join
-from hermes.cli.common import ProfileName
+from hermes.cli.common import ProfileName, require_profile
 from hermes.cli.first_run import ensure_model
 from hermes.logs import log_to_stderr
 from profiles import wire
@@ -18,7 +18,6 @@ from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.home import Home, HomeInUse
 from profiles.profile import OWNERS_PROFILE
-from profiles.profiles import check_name
 from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
 
@@ -40,8 +39,7 @@ async def chat(
         Ask this, print the answer and leave. Piped input is asked in the same way.
     """
     home = Home.from_environment()
-    if check_name(profile) != OWNERS_PROFILE and not (home.profiles / profile).is_dir():
-        raise HermesError(f"There is no profile {profile}. See `hermes profile list`.")
+    require_profile(home, profile)
     await converse(home, None, query, profile)
 
 

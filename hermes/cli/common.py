@@ -10,8 +10,11 @@ from cyclopts import Parameter
 
 from profiles import wire
 from profiles.clock import Clock
+from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.household import Household, open_household
+from profiles.profile import OWNERS_PROFILE
+from profiles.profiles import check_name
 from profiles.settings.load import load_settings
 
 AsJson = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON.")]
@@ -31,6 +34,11 @@ async def opened_home() -> AsyncIterator[Household]:
             if topics:
                 with contextlib.suppress(wire.NotRunning):
                     await wire.ask(home, "signal", topics=sorted(topics))
+
+
+def require_profile(home: Home, name: str) -> None:
+    if check_name(name) != OWNERS_PROFILE and not (home.profiles / name).is_dir():
+        raise HermesError(f"There is no profile {name}. See `hermes profile list`.")
 
 
 def print_rows(

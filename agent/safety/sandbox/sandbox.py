@@ -162,6 +162,7 @@ class Sandbox:
             argv=[shutil.which("bash", path=_SYSTEM_PATH) or "/bin/sh", "-c", "--", *words],
             environment=environment | {"HOME": str(workspace), "TERM": "dumb"},
             workspace=str(workspace),
+            folder=str(profile.open_folder or workspace),
             scratch=str(make_folder(profile.root / "tmp").resolve() / secrets.token_hex(4)),
             network=not read_only,
             max_memory=self._settings.max_memory_mb * 2**20,

@@ -136,17 +136,21 @@ def _whole(path: str) -> str:
 class _Places:
     def __init__(self, profile: Profile) -> None:
         self._workspace = profile.workspace.resolve()
+        self._folder, self._home = profile.working_folder.resolve(), profile.home.root.resolve()
         self._precious = [profile.home.root, *profile.allowed_paths]
 
     def is_workspace(self, path: str) -> bool:
-        return self._absolute(path) == self._workspace
+        return self._absolute(path) in (self._workspace, self._folder)
 
     def outside(self, path: str) -> bool:
         real = self._absolute(path)
         if real.is_relative_to(self._workspace):
             return False
+        if real.is_relative_to(self._folder):  # an editor's, which may hold the gateway's home
+            return real.is_relative_to(self._home) or self._home.is_relative_to(real)
         precious = any(real.is_relative_to(p) or p.is_relative_to(real) for p in self._precious)
         return precious or not real.is_relative_to("/tmp")
 
     def _absolute(self, path: str) -> Path:
-        return Path(_whole(re.sub(r"^~(?=/|$)", lambda _: str(self._workspace), path)))
+        path = re.sub(r"^~(?=/|$)", lambda _: str(self._workspace), path)
+        return Path(_whole(path if path[:1] == "~" else posixpath.join(self._folder, path)))

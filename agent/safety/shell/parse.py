@@ -30,7 +30,7 @@ class _Reader:
     def __init__(self) -> None:
         self.script = Script()
         self._parser = Parser(Language(tree_sitter_bash.language()))
-        self._folder = "~"
+        self._folder = "."
         self._stdin: str | None = None
 
     def read(self, text: str, depth: int) -> None:

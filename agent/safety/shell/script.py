@@ -12,7 +12,7 @@ _VALUED = ("-C", "-c", "-n", "--namespace", "--context", "--profile", "--git-dir
 class Command:
     program: str  # without its folder
     arguments: tuple[str, ...] = ()  # unquoted
-    folder: str = "~"  # where an earlier `cd` has led; ~ is the workspace
+    folder: str = "."  # where an earlier `cd` has led from the start; ~ is the workspace
     stdin: str | None = None  # a here-document's text; UNKNOWN for a pipe
 
     @property

@@ -58,7 +58,7 @@ class BubblewrapShell(Shell):
         for option, descriptor in passed.items():
             os.set_inheritable(descriptor, True)
             argv += [option, str(descriptor)]
-        return [*argv, *_mounts(self.plan), "--chdir", self.plan.workspace, "--", *self.plan.argv]
+        return [*argv, *_mounts(self.plan), "--chdir", self.plan.folder, "--", *self.plan.argv]
 
 
 def _protect_devices() -> None:

@@ -11,6 +11,7 @@ class Plan(SimpleNamespace):
     argv: list[str]
     environment: dict[str, str]
     workspace: str
+    folder: str  # where the command starts
     scratch: str  # the command's temporary folder, which the warden makes and removes
     readable: list[str]
     writable: list[str]
