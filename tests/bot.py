@@ -77,7 +77,7 @@ class Bot:
 
         stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
         await stack.enter_async_context(
-            _in_own_task(working(self.home, self.settings, self.clock, lanes))
+            in_own_task(working(self.home, self.settings, self.clock, lanes))
         )
         return stack.aclose
 
