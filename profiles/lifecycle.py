@@ -74,7 +74,7 @@ async def create(household: Household, name: str, like: str | None = None) -> No
 
 def _copy(root: Path, draft: Path) -> None:
     for path, file in folders.each_file(root):
-        if not path.is_relative_to(folders.JOBS.parent):
+        if path.parts[0] not in (folders.JOBS.parts[0], folders.WORKTREES):
             folders.add_file(draft / path, file, os.fstat(file.fileno()).st_mode)
 
 
@@ -161,10 +161,11 @@ async def _require_idle(
     if any(row[2] or (row[0], row[1]) in theirs for row in others) or await tx.one(
         # A job's run counts a crash in advance for as long as it is going.
         """SELECT 1 FROM journal WHERE profile = $1 UNION ALL
-           SELECT 1 FROM job_runs WHERE profile = $1 AND state = 'open' AND crashes > 0""",
+           SELECT 1 FROM job_runs WHERE profile = $1 AND state = 'open' AND crashes > 0
+           UNION ALL SELECT 1 FROM tasks JOIN leases ON name = 'task:' || id WHERE profile = $1""",
         profile,
     ):
         raise HermesError(
             f"The profile {profile} is at work, so nothing was changed. "
-            "Try again when it has finished, or first /stop it or pause its job."
+            "Try again when it has finished, or first /stop it or pause its job or goal."
         )

@@ -47,7 +47,6 @@ async def plan(shift: Shift) -> Outcome:
     done = [task for task in tasks if task.state == "done" and task.stage != "plan"]
     turn.instructions, turn.model = template("plan"), shift.lane.model
     turn.only_tools = frozenset({"read_file", "search_files", "session_search"})
-    turn.untrusted_history |= any(task.untrusted for task in done)
     answer = await shift.ask(partial(_opening, shift, goal, briefs.results_of(done)))
     made = briefs.read_json(Plan, answer, "plan")
     goal = goal._replace(untrusted=goal.untrusted or turn.untrusted)
@@ -76,7 +75,7 @@ def _opening(shift: Shift, goal: Goal, done: str) -> list[UserMessage]:
         section("The rest of the last plan, which yours replaces", shift.task.feedback),
         section("Why the last try at this plan failed", shift.task.note),
     )
-    return [UserMessage(brief, untrusted=goal.untrusted)]
+    return [UserMessage(shift.household.redact(brief))]
 
 
 def _repositories(profile: Profile) -> list[str]:
@@ -92,7 +91,7 @@ def _asking(shift: Shift, goal: Goal, questions: list[str]) -> Outcome:
     text = storable(shift.household, "\n".join(f"{n}. {q}" for n, q in enumerate(questions, 1)))
 
     async def write(tx: Transaction) -> None:
-        await rows.update(tx, goal, asked=True, untrusted=goal.untrusted)
+        await rows.update(tx, goal, asked=True)
         await Flow(shift.household, tx).ask(goal, "asking", text, "Decide for me")
 
     return Outcome({"state": "done", "result": text}, write)
@@ -113,9 +112,7 @@ def _planned(shift: Shift, goal: Goal, steps: list[Step]) -> Outcome:
     async def write(tx: Transaction) -> None:
         flow, numbers = Flow(household, tx), list[int]()
         place = {"repository": goal.repository, "branch": goal.branch}
-        await rows.update(
-            tx, goal, asked=True, untrusted=goal.untrusted, repository=goal.repository
-        )
+        await rows.update(tx, goal, asked=True, repository=goal.repository)
         for step, given in zip(steps, fields, strict=True):
             needs = [numbers[need - 1] for need in step.needs]
             numbers.append(await flow.insert_for(goal, needs=needs, **given, **place))

@@ -46,7 +46,7 @@ async def review(shift: Shift, assignment: str) -> Verdict:
         return briefs.validated(Verdict, answer, "verdict")
     turn.reviews, turn.instructions = True, template("review")
     turn.only_tools = frozenset({"read_file", "search_files", *["web_extract"] * (not worktree)})
-    text = await shift.ask(lambda: [UserMessage(brief, untrusted=True)])
+    text = await shift.ask(lambda: [UserMessage(shift.household.redact(brief))])
     return briefs.read_json(Verdict, text, "verdict")
 
 

@@ -43,7 +43,6 @@ async def build(shift: Shift) -> Outcome:
         "check" if worktree or task.checks else _after_checks(shift),
         result=result,
         head=await worktree.commit() if worktree else "",
-        untrusted=task.untrusted or turn.untrusted,
         approved=False,
         trail="",
     )
@@ -71,7 +70,7 @@ async def check(shift: Shift) -> Outcome:
         return _on_to("merge" if task.approved else _after_checks(shift), head=head)
     if worktree:
         await worktree.restore(head)  # so that what the checks wrote is not committed
-    return _rejected(shift, joined(*red), untrusted=task.untrusted or shift.turn.untrusted)
+    return _rejected(shift, joined(*red))
 
 
 async def judge(shift: Shift) -> Outcome:
@@ -126,9 +125,9 @@ def _on_to(stage: Stage | None, **changes: object) -> Outcome:
     return Outcome({"state": rows.state_at(stage), "stage": stage, **changes})
 
 
-def _rejected(shift: Shift, why: str, **changes: object) -> Outcome:
+def _rejected(shift: Shift, why: str) -> Outcome:
     rejections = shift.task.rejections + 1
-    outcome = _on_to("build", rejections=rejections, feedback=why, **changes)
+    outcome = _on_to("build", rejections=rejections, feedback=why)
     if rejections < shift.settings.max_rounds:
         return outcome
     note = f"It was not accepted in {rejections} round{'s' * (rejections > 1)}. {why}"

@@ -141,6 +141,10 @@ class Worker:
             return
         if shift.turn.messages:
             await self._shop.agent.conclude(tx, shift.turn, shift.answer)
+        if shift.turn.untrusted:  # and so is all that comes of it
+            changes["untrusted"] = True
+            if shift.goal:
+                await rows.update(tx, shift.goal, untrusted=True)
         # What a person has decided meanwhile stands, but work that is done is done.
         finished = changes.get("state") == "done" and now.state != "dropped"
         overruled = now.state not in ("running", "review") and not finished
@@ -172,5 +176,4 @@ def _trail(shift: Shift) -> dict[str, object]:
     calls = [(call, "failed" if result.failed else "ran") for call, result in turn.exchanges()]
     calls += [(call, "unknown") for call in turn.open_calls() if call.id == turn.running_call]
     lines = (f"{how}: {call.name} {call.arguments[:MAX_CALL_CHARACTERS]}" for call, how in calls)
-    trail = briefs.shortened("\n".join([task.trail, *lines]).strip())
-    return {"trail": trail, "untrusted": task.untrusted or turn.untrusted}
+    return {"trail": briefs.shortened("\n".join([task.trail, *lines]).strip())}

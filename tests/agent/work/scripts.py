@@ -102,3 +102,8 @@ async def reaches(bot, table, number, state, *, hurry=False):
 
 def last_shown(bot, user):
     return [m for m in bot.chat.shown.values() if m.chat == bot.chat.dm(user)][-1]
+
+
+async def press(bot, user, label):
+    latest = [message for message in bot.chat.shown.values() if label in message.buttons][-1]
+    await bot.chat.press(user, latest, label)
