@@ -69,8 +69,9 @@ class _Server:
 class PostgresServer(_Server):
     stop_signal = signal.SIGQUIT  # no shutdown: it recovers from its log, as after a crash
 
-    def __init__(self) -> None:
+    def __init__(self, *, durable: bool = False) -> None:
         super().__init__()
+        self._fsync = f"fsync={durable}"
         self.url = f"postgresql://hermes@127.0.0.1:{self.port}/postgres?sslmode=disable"
         options = ["-Ddata", "-Uhermes", "-Atrust", "-EUTF8", "--no-locale", "--no-sync"]
         subprocess.run(
@@ -82,7 +83,7 @@ class PostgresServer(_Server):
         )
 
     def command(self) -> list[str]:
-        settings = ("fsync=off", "unix_socket_directories=", "shared_buffers=32MB", "jit=off")
+        settings = (self._fsync, "unix_socket_directories=", "shared_buffers=32MB", "jit=off")
         where = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port)]
         return [str(find("postgres")), *where, *(f"--{each}" for each in settings)]
 

@@ -1,0 +1,16 @@
+"""A short form of the run in benchmarks/cluster.py."""
+
+import pytest
+
+from tests.cluster import Cluster, Ordeal
+
+
+@pytest.mark.timeout(300)
+async def test_kills_and_restarts_lose_nothing_and_commit_nothing_twice(
+    clustered, home, model, telegram, postgres, redis
+):
+    async with Cluster(home, model, telegram, range(2, 14), lease_seconds=4) as cluster:
+        await cluster.start(gateways=1, workers=3)
+        faults = ["kill_worker", "restart_redis", "restart_postgres"]
+        assert await Ordeal(cluster, postgres, redis, seed=1).run(40, faults) == {}
+        assert "has gone silent" in cluster.logs()
