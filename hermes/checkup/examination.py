@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from hermes.checkup import machine, models, store
+from hermes.checkup.cluster import check_cluster
 from hermes.checkup.gateway import check_gateway, check_its_sandbox
 from hermes.checkup.platforms import check_platform
 from hermes.checkup.report import gathered, has_fault
@@ -43,6 +44,7 @@ async def examine(
         yield subject, (findings := await gathered(check, redact))
         if subject == "database" and not has_fault(findings):
             yield "owner", await gathered(store.check_owner(home, settings), redact)
+            yield "cluster", await gathered(check_cluster(home, settings), redact)
             yield "backlog", await gathered(store.check_backlog(home, settings), redact)
 
 

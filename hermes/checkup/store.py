@@ -35,7 +35,7 @@ async def check_database(home: Home, settings: Settings) -> AsyncIterator[Findin
 
 
 async def check_owner(home: Home, settings: Settings) -> AsyncIterator[Finding]:
-    async with _if_current(home, settings) as db:
+    async with if_current(home, settings) as db:
         claimed = await People(db, settings).accounts(OWNERS_PROFILE) if db else []
     if accounts := dict.fromkeys([*settings.owners, *map(str, claimed)]):
         yield Finding("ok", ", ".join(accounts))
@@ -44,7 +44,7 @@ async def check_owner(home: Home, settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding]:
-    async with _if_current(home, settings) as db:
+    async with if_current(home, settings) as db:
         if db is None:
             return
         received, owed = await inbox.backlog(db), await ledger.backlog(db)
@@ -74,6 +74,6 @@ async def _late(db: Queries, before: float) -> tuple[int, int]:
 
 
 @contextlib.asynccontextmanager
-async def _if_current(home: Home, settings: Settings) -> AsyncIterator[Queries | None]:
+async def if_current(home: Home, settings: Settings) -> AsyncIterator[Queries | None]:
     async with as_it_is(home, settings.cluster.database_url) as db:
         yield db if db and await is_current(db) else None

@@ -13,4 +13,10 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     shell
         Save the script in a file, and source that in this shell's start-up file.
     """
-    print(build_app().generate_completion(shell=shell))
+    app = build_app()
+    for name in list(app):
+        try:
+            app[name]
+        except ImportError:  # a command that cannot run here is not offered
+            del app[name]
+    print(app.generate_completion(shell=shell))

@@ -80,12 +80,13 @@ def install(
     only_print
         Only print the unit.
     """
-    from hermes.service import installing
+    from hermes.service import installing, unit
 
+    home = Home.from_environment()
     if only_print:
-        print(installing.checked_unit(Home.from_environment()), end="")
+        print(unit.unit_for(home, installing.service_settings(home)), end="")
         return
-    installing.install(Home.from_environment(), name)
+    installing.install(home, name)
     print(f"It is running. Check it with `hermes doctor`; its log is `journalctl -u {name}`.")
 
 

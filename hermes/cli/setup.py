@@ -10,10 +10,11 @@ from hermes.logs import log_to_stderr
 from hermes.onboarding.prompts import ask, in_a_terminal
 from profiles import wire
 from profiles.errors import HermesError
-from profiles.home import Home
+from profiles.home import Home, HomeInUse
 from profiles.secrets.redaction import Redactor
 from profiles.settings.load import load_settings
 
+_RESTART = "\nA gateway runs this home. Restart it to use any new settings."
 _NEXT = """
 hermes                  runs it here
 hermes gateway install  keeps it running, as a systemd service
@@ -88,10 +89,12 @@ async def setup(
         await apply_flags(home, address, values, owner)
     with contextlib.suppress(wire.NotRunning):
         await wire.ask(home, "status")
-        return print("\nA gateway runs this home. Restart it to use any new settings.")
+        return print(_RESTART)
     try:
         if wait > 0 if wait is not None else asking:
             await _try_out(home, wait, asking)
+    except HomeInUse:  # by a cluster's workers, or a gateway on another machine
+        print(_RESTART)
     finally:
         print(_NEXT)
     return None
@@ -119,6 +122,9 @@ async def _try_out(home: Home, seconds: float | None, asking: bool) -> None:
     from hermes.onboarding.first_message import answer_owner
 
     settings = load_settings(home)
+    # No worker runs yet, so this process answers. If one does, it holds the home's lock.
+    alone = settings.cluster.model_copy(update={"redis_url": None})
+    settings = settings.model_copy(update={"cluster": alone})
     print()
     if not settings.platforms_on:
         question = "Hello! What can you do?"

@@ -11,13 +11,14 @@ from profiles.errors import HermesError
 from profiles.files import read_text
 from profiles.home import Home
 from profiles.settings.load import load_settings, settings_in_files
+from profiles.settings.schema import Settings
 
 UNITS = Path("/etc/systemd/system")
 RUNNING_SYSTEMD = Path("/run/systemd/system")
 
 
-def checked_unit(home: Home) -> str:
-    """The unit, once it is known that the service would have the settings that this shell has."""
+def service_settings(home: Home) -> Settings:
+    """The settings, once it is known that a service would have the same as this shell has."""
     settings = load_settings(home)
     if home.root.exists() and home.root.stat().st_uid != os.getuid():
         raise HermesError(f"{home.root} is another user's. Run this as them, without sudo.")
@@ -35,14 +36,15 @@ def checked_unit(home: Home) -> str:
             f"This shell's variables change settings ({', '.join(differing)}), and a service "
             f"would lack them. {remedy}"
         )
-    return unit_for(home, settings)
+    return settings
 
 
 def install(home: Home, name: str) -> None:
-    unit, path = checked_unit(home), _path_of(home, name)
+    settings, path = service_settings(home), _path_of(home, name)
+    unit = unit_for(home, settings)
     if path.exists():
         _as_root("systemctl", "stop", path.name)
-    with home.lock():  # or the service would fail, and go on failing
+    with home.lock(shared=bool(settings.cluster.redis_url)):  # or the service could not start
         _as_root("tee", path, text=unit)
     _as_root("chmod", "644", path)
     _as_root("systemctl", "daemon-reload")

@@ -69,6 +69,10 @@ class Streams:
         with _calling_redis():
             await self._redis.xadd(self._prefix + DEAD, {"id": work}, maxlen=MAX_DEAD)
 
+    async def ping(self) -> None:
+        with _calling_redis():
+            await self._redis.ping()
+
     async def _make_group(self, key: str) -> None:
         try:
             await self._redis.xgroup_create(key, GROUP, id="0", mkstream=True)

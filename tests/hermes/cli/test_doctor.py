@@ -15,6 +15,7 @@ from tests.standins.discord import DiscordServer
 from tests.standins.model import Events, ModelServer, Refuse, chunk, last_text
 from tests.standins.slack import SlackServer
 from tests.standins.telegram import TelegramServer
+from tests.waiting import until
 
 
 @pytest.fixture(autouse=True)
@@ -219,3 +220,14 @@ async def test_the_database_is_read_and_never_migrated(home):
     for damaged in (before[:8192] + b"\xff" * 4096 + before[12288:], b"Not a database." * 100):
         home.database.write_bytes(damaged)
         assert "from a backup" in await found("database")
+
+
+async def test_a_cluster_needs_its_redis_and_a_worker(clustered, idle_bot, monkeypatch):
+    bot = await idle_bot.start()
+    await until(lambda: bot.db.value("SELECT COUNT(*) FROM streams"))
+    assert "fault: No worker takes chat:" in await found("cluster", "--offline")
+    await bot.add_worker()
+    await until(lambda: bot.db.value("SELECT COUNT(*) FROM workers"))
+    assert await found("cluster", "--offline") == "ok: Redis answers.\nok: Workers at work: 1."
+    monkeypatch.setenv("HERMES_REDIS_URL", f"unix://{bot.home.root}/absent.sock")
+    assert "fault: Redis failed" in await found("cluster", "--offline")

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -18,3 +19,17 @@ async def test_help_and_version_load_nothing_heavy(flag):
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.err.splitlines()}
     assert (ran.code, "cyclopts" in loaded) == (0, True)
     assert not loaded & {"agent", "gateway", "adapters", "pydantic", "markdown_it", "aiosqlite"}
+
+
+async def test_bash_completes_commands_and_flags(tmp_path):
+    (script := tmp_path / "hermes.bash").write_text((await hermes("completion", "bash")).out)
+
+    def completed(*words):
+        typed = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
+        line = f"COMP_LINE='{' '.join(words)}'; COMP_POINT=${{#COMP_LINE}}"
+        program = f'. {script}; {typed}; {line}; _hermes; echo "${{COMPREPLY[@]}}"'
+        return subprocess.check_output(["bash", "-c", program], text=True).split()
+
+    assert completed("hermes", "doc") == ["doctor"]
+    assert completed("hermes", "gateway", "ins") == ["install"]
+    assert completed("hermes", "setup", "--tel") == ["--telegram-token"]

@@ -23,6 +23,11 @@ def capable(request):
     return f"You said: {last_text(request)}"
 
 
+@pytest.fixture(autouse=True)
+def log_left_to_pytest(monkeypatch):
+    monkeypatch.setattr("hermes.cli.setup.log_to_stderr", lambda *_: None)
+
+
 @pytest.fixture
 async def model():
     async with ModelServer(capable, key=KEY) as server:
@@ -189,7 +194,6 @@ async def test_a_saved_key_stays_with_its_endpoint(home, model):
 
 
 async def test_a_silent_model_and_a_silent_owner_each_meet_a_deadline(model, servers, monkeypatch):
-    monkeypatch.setattr("hermes.cli.setup.log_to_stderr", lambda *_: None)  # the log is pytest's
     flags = (*model_flags(model), "--telegram-token", telegram.TOKEN, "--wait", "0.1")
     ran = await hermes("setup", *flags)
     assert (ran.code, "The settings are saved" in ran.err) == (1, True)
@@ -204,6 +208,13 @@ async def test_it_leaves_a_running_gateway_alone(bot):
     assert ran.code == 0
     assert ran.out.count("Restart it") == 1
     assert "still here" in await bot.ask(OWNER, "still here")
+
+
+async def test_a_new_cluster_is_tried_before_it_has_workers(clustered, model, servers):
+    await servers[0].say(OWNER, "Hello")
+    flags = ("--telegram-token", telegram.TOKEN, "--owner", "telegram:1001", "--wait", "100")
+    ran = await hermes("setup", *model_flags(model), *flags)
+    assert (ran.code, "answered you on Telegram" in ran.out) == (0, True)
 
 
 async def test_the_manifest_is_printed_alone():
