@@ -10,6 +10,7 @@ from profiles.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction
 
 INBOX_TOPIC = "inbox"
+EVERYWHERE = ""  # the address of a horizon for all conversations
 
 _STORED = TypeAdapter(Message)
 
@@ -46,16 +47,28 @@ def _entry(row: Row) -> Entry:
 
 
 async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> bool:
-    """Store a message, unless it has been seen before."""
+    """Store a message, unless it has been seen before or lies behind a horizon."""
     address = message.address
     added = await tx.one(
-        """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING id""",
+        """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at,
+                              sent_at)
+           SELECT $1, $2, $3, $4, $5, $6, $7, $8 WHERE NOT EXISTS (
+               SELECT 1 FROM horizons WHERE address IN ($3, $9) AND sent_at >= $8
+           ) ON CONFLICT DO NOTHING RETURNING id""",
         *(address.platform, message.key, str(address), urgent, message.sender.id),
-        *(_STORED.dump_json(message).decode(), now),
+        *(_STORED.dump_json(message).decode(), now, min(message.at, now), EVERYWHERE),
     )
     tx.signal(INBOX_TOPIC)
     return added is not None
+
+
+async def move_horizon(tx: Transaction, address: str, sent_at: float) -> None:
+    """Keep out whatever was sent there up to that time."""
+    await tx.execute(
+        """INSERT INTO horizons (address, sent_at) VALUES ($1, $2)
+           ON CONFLICT (address) DO UPDATE SET sent_at = $2 WHERE horizons.sent_at < $2""",
+        *(address, sent_at),
+    )
 
 
 async def lanes(db: Queries, platforms: Collection[str]) -> list[Lane]:

@@ -93,9 +93,10 @@ async def cut(
 async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> Any:
     return await tx.value(
         """INSERT INTO outbox (key, text, rich, buttons, file_name, cut_from, platform, chat,
-                               thread, purpose, profile, run, state, queued_at)
+                               thread, purpose, profile, run, state, queued_at,
+                               doubts, first_tried_at)
            SELECT key || $2, $3, $4, $5, $6, id, platform, chat,
-                  thread, purpose, profile, run, state, queued_at
+                  thread, purpose, profile, run, state, queued_at, doubts, first_tried_at
            FROM outbox WHERE id = $1 RETURNING id""",
         *(whole.id, *values),
     )

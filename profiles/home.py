@@ -47,6 +47,14 @@ class Home:
         return self.root / "gateway.sock"
 
     @property
+    def lock_file(self) -> Path:
+        return self.root / "gateway.lock"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
     def skills(self) -> Path:
         return self.root / "skills"
 
@@ -85,7 +93,7 @@ class Home:
         A cluster's processes share it, which keeps out one that would run the home alone.
         """
         self.create()
-        descriptor = os.open(self.root / "gateway.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(self.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             try:
                 fcntl.flock(
@@ -98,7 +106,8 @@ class Home:
                     "Stop it first, or set HERMES_HOME to another folder."
                 ) from None
             os.ftruncate(descriptor, 0)
-            os.write(descriptor, str(os.getpid()).encode())
+            with contextlib.suppress(OSError):  # on a full disk the lock holds without it
+                os.write(descriptor, str(os.getpid()).encode())
             yield
         finally:
             os.close(descriptor)

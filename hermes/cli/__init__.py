@@ -30,6 +30,8 @@ _COMMANDS = {
     "board": ("hermes.cli.board:app", "See and change the board of tasks."),
     "goal": ("hermes.cli.goal:app", "Set a goal, and follow it."),
     "worker": ("hermes.cli.worker:worker", "Take work from a cluster's queue."),
+    "backup": ("hermes.cli.backup:backup", "Save the whole home as one file."),
+    "restore": ("hermes.cli.backup:restore", "Make a home from a backup."),
     "db": ("hermes.cli.db:app", "Move a home to PostgreSQL."),
     "plugins": ("hermes.cli.plugins:app", "List, enable and disable plugins."),
     "mcp": ("hermes.cli.mcp:app", "Add, list, test and remove MCP servers."),

@@ -30,7 +30,7 @@ _MISTAKES = {
     asyncpg.DataError: sqlite3.DataError,
     asyncpg.ProgramLimitExceededError: sqlite3.DataError,
 }
-_MAY_RETURN_ROWS = re.compile(r"\s*(SELECT|WITH|INSERT|UPDATE|DELETE|SHOW)\b")
+_MAY_RETURN_ROWS = re.compile(r"\s*(SELECT|WITH|INSERT|UPDATE|DELETE|SHOW|FETCH)\b")
 
 
 class Line:

@@ -46,11 +46,15 @@ CREATE TABLE inbox (
     state TEXT NOT NULL DEFAULT 'open' CHECK (state IN ('open', 'done', 'set aside')),
     attempts INTEGER NOT NULL DEFAULT 0,
     stopped BOOLEAN NOT NULL DEFAULT FALSE,
+    sent_at DOUBLE PRECISION NOT NULL,
     received_at DOUBLE PRECISION NOT NULL,
     UNIQUE (platform, key),
     CHECK ((state = 'done') = (message IS NULL))
 );
 CREATE INDEX inbox_open ON inbox (address, urgent, id) WHERE state = 'open';
+
+-- What was sent in a conversation up to this time is kept out, in place of the keys that expired.
+CREATE TABLE horizons (address TEXT PRIMARY KEY, sent_at DOUBLE PRECISION NOT NULL);
 
 -- One row a part. A text is queued whole, and the courier cuts it to fit its platform.
 CREATE TABLE outbox (

@@ -1,0 +1,160 @@
+"""`hermes backup` and `hermes restore`."""
+
+import contextlib
+import os
+import sqlite3
+import sys
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Annotated
+
+from cyclopts import Parameter
+
+from gateway import rewinding
+from profiles.backup import restoring
+from profiles.backup.making import back_up
+from profiles.backup.manifest import SCRATCH
+from profiles.clock import Clock
+from profiles.errors import HermesError
+from profiles.home import Home
+from profiles.settings.load import load_settings
+from profiles.store.database import StoreError
+from profiles.store.schema import open_database
+
+Switch = Annotated[bool, Parameter(negative=())]
+PathOrDash = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+_MAX_REMARKS = 20
+
+
+async def backup(to: PathOrDash = Path(), /) -> None:
+    """Save the whole home as one file, secrets included. The gateway may go on running.
+
+    Parameters
+    ----------
+    to
+        A new file, a folder to put one in, or - for standard output.
+    """
+    home, now, piped = Home.from_environment(), Clock().now(), str(to) == "-"
+    # Settings with a mistake in them do not stand in the way of saving a home that has no server.
+    url = load_settings(home).cluster.database_url if home.postgres_mark.exists() else None
+    if piped and sys.stdout.isatty():
+        raise HermesError("A backup is not text. Send it to a file or a pipe.")
+    try:
+        if piped:
+            remarks = await back_up(home, url, sys.stdout.buffer, home.root, now)
+            sys.stdout.buffer.flush()
+        else:
+            with _new_file(to := _destination(home, to, now)) as out:
+                remarks = await back_up(home, url, out, to.parent, now)
+    except OSError as error:
+        raise HermesError(
+            f"The backup to {to} failed: {error.strerror}. Check the path and the disk space."
+        ) from error
+    for remark in remarks[:_MAX_REMARKS]:
+        print(remark, file=sys.stderr)
+    if len(remarks) > _MAX_REMARKS:
+        print(f"So it is with {len(remarks) - _MAX_REMARKS} more.", file=sys.stderr)
+    if not piped:
+        print(f"Saved {to} ({to.stat().st_size / 2**20:.1f} MB). It holds the home's secrets.")
+
+
+def _destination(home: Home, path: Path, now: float) -> Path:
+    path = path.expanduser().resolve()
+    if path.is_dir():
+        path /= f"hermes-{datetime.fromtimestamp(now).astimezone():%Y%m%d-%H%M%S}.tar.gz"
+    if path.is_relative_to(home.root):
+        raise HermesError(f"{path} is inside the home. Name a place outside it.")
+    if path.exists():
+        raise HermesError(f"{path} exists. Name a new file, or a folder.")
+    return path
+
+
+@contextlib.contextmanager
+def _new_file(path: Path) -> Iterator[IO[bytes]]:
+    """Its owner's alone, and there only once it is whole."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=SCRATCH)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).rename(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+async def restore(
+    file: PathOrDash,
+    /,
+    *,
+    replace: Switch = False,
+    from_now: Switch = False,
+    dry_run: Switch = False,
+) -> None:
+    """Make HERMES_HOME from a backup, and say what its next start will repeat.
+
+    Parameters
+    ----------
+    file
+        The backup, or - for standard input.
+    replace
+        If the home is in use, move what it holds into a folder of its own. Nothing is deleted.
+    from_now
+        Answer no message that was sent before now, since it may have had its answer.
+    dry_run
+        Only check the backup, and say what would happen.
+    """
+    home, now = Home.from_environment(), Clock().now()
+    try:
+        with contextlib.ExitStack() as stack:
+            source = sys.stdin.buffer if str(file) == "-" else file.expanduser().open("rb")
+            stack.enter_context(source)
+            if not dry_run:
+                stack.enter_context(home.lock())
+                _require_room(home, replace)
+            async with restoring.staged(source, home) as (scratch, made_at):
+                outlook = await _rewound(scratch, made_at, now, from_now)
+                aside = None if dry_run else restoring.swap_in(scratch, home, now)
+    except OSError as error:
+        raise HermesError(
+            f"Cannot restore {file}: {error.strerror}. Check the path and the disk space."
+        ) from error
+    when = f"{datetime.fromtimestamp(made_at).astimezone():%Y-%m-%d %H:%M:%S}"
+    print(f"The backup of {when} is {'whole' if dry_run else f'restored to {home.root}'}.")
+    if aside:
+        print(f"What the home held is in {aside}. Delete that once you are satisfied.")
+    print("At the next start:", *outlook, sep="\n- ")
+    if not dry_run and _names_postgres(home):
+        print("First set HERMES_DATABASE_URL to an empty database, and run `hermes db move`.")
+
+
+def _require_room(home: Home, replace: bool) -> None:
+    if restoring.contents(home) and not replace:
+        raise HermesError(
+            f"{home.root} is not empty. Set HERMES_HOME to a new folder, or add --replace, "
+            "which moves what is there aside."
+        )
+
+
+async def _rewound(scratch: Home, made_at: float, now: float, from_now: bool) -> list[str]:
+    try:
+        async with open_database(scratch) as db, db.transaction() as tx:
+            await rewinding.rewind(tx, made_at)
+            if from_now:
+                await rewinding.skip_to(tx, now)
+            return await rewinding.outlook(tx, now, skipping=from_now)
+    except (StoreError, sqlite3.DatabaseError) as error:
+        raise HermesError(
+            f"The backup's database cannot be used: {error.__cause__ or error}. "
+            "Nothing was changed. Check the disk space, or try another backup."
+        ) from error
+
+
+def _names_postgres(home: Home) -> bool:
+    try:
+        return load_settings(home).cluster.database_url is not None
+    except HermesError as error:
+        print(f"{error}\nMend that before the start.", file=sys.stderr)
+        return False

@@ -1,0 +1,13 @@
+"""A backup's first entry, and the names in a home that no backup holds."""
+
+from pydantic import BaseModel
+
+FORMAT = 1
+MANIFEST = "hermes-backup.json"
+SCRATCH = ".backup-"  # begins the name of a folder that lasts as long as one command
+SET_ASIDE = "before-restore-"
+
+
+class Manifest(BaseModel):
+    format: int
+    made_at: float

@@ -1,0 +1,110 @@
+"""Writing a home's files to a tar. Every function blocks.
+
+People's shells change their workspaces meanwhile, so each entry is opened through its folder's
+descriptor, and nothing that they can leave there makes a backup fail.
+"""
+
+import contextlib
+import os
+import stat
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from profiles import folders
+from profiles.backup.manifest import MANIFEST, SCRATCH, SET_ASIDE
+from profiles.errors import HermesError
+from profiles.home import Home
+
+MAX_DEPTH = 100
+MAX_PATH_BYTES = 3000  # leaves room for the name of the home that it is restored to
+
+
+class Packer:
+    def __init__(self, home: Home, archive: tarfile.TarFile) -> None:
+        self._home, self._archive = home, archive
+        # The database is SQLite's alone to open, and the rest belongs to the running gateway.
+        own = (home.database, home.socket, home.lock_file, home.postgres_mark, home.logs)
+        self._not_kept = {MANIFEST, *(path.name for path in own)}
+        self._not_kept_prefixes = (f"{home.database.name}-", SCRATCH, SET_ASIDE)
+        self.remarks: list[str] = []
+
+    def add_home(self) -> None:
+        for path in sorted(self._home.root.iterdir()):
+            if not (path.name in self._not_kept or path.name.startswith(self._not_kept_prefixes)):
+                self.add(path, path.name)
+
+    def add(self, path: Path, name: str) -> None:
+        self._add(None, str(path), PurePosixPath(name))
+
+    def _add(self, folder: int | None, name: str, place: PurePosixPath) -> None:
+        if len(place.parts) > MAX_DEPTH or len(os.fsencode(place)) > MAX_PATH_BYTES:
+            return self._leave_out(place, "it is nested too deeply")
+        # Only the operator can make a link at the top, or in place of a profile.
+        operators = str(place.parent) in (".", self._home.profiles.name)
+        entry = tarfile.TarInfo(str(place))
+        with contextlib.ExitStack() as stack:
+            try:
+                found = os.stat(name, dir_fd=folder, follow_symlinks=operators)
+                if stat.S_ISLNK(found.st_mode):
+                    entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=folder)
+                    opened = None
+                elif stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
+                    flags = os.O_RDONLY | os.O_NONBLOCK | (0 if operators else os.O_NOFOLLOW)
+                    stack.callback(os.close, opened := os.open(name, flags, dir_fd=folder))
+                    found = os.fstat(opened)
+                else:
+                    return None
+                inner = sorted(os.listdir(opened)) if stat.S_ISDIR(found.st_mode) else None  # noqa: PTH208
+            except FileNotFoundError:
+                return None
+            except OSError as error:
+                return self._leave_out(place, str(error.strerror).lower())
+            entry.mtime = int(found.st_mtime)
+            entry.mode = 0o700 if found.st_mode & stat.S_IXUSR else 0o600
+            self._write(entry, opened, found.st_size, inner)
+        return None
+
+    def _write(
+        self, entry: tarfile.TarInfo, opened: int | None, size: int, inner: list[str] | None
+    ) -> None:
+        if opened is None:
+            self._archive.addfile(entry)
+        elif inner is None:
+            entry.size = size
+            self._archive.addfile(entry, content := _Padded(opened))
+            if content.was_short:
+                self.remarks.append(f"{entry.name!r} changed while it was read.")
+        else:
+            entry.type = tarfile.DIRTYPE
+            self._archive.addfile(entry)
+            for name, place in self._kept(PurePosixPath(entry.name), inner):
+                self._add(opened, name, place)
+
+    def _kept(self, folder: PurePosixPath, names: list[str]) -> Iterator[tuple[str, PurePosixPath]]:
+        profiles = self._home.profiles.name
+        for name in names:
+            draft_or_erased = str(folder) == profiles and name.startswith(".")
+            scratch = str(folder.parent) == profiles and name == folders.SCRATCH
+            if not (draft_or_erased or scratch):
+                yield name, folder / name
+
+    def _leave_out(self, place: PurePosixPath, why: str) -> None:
+        if place.parts[0] != self._home.profiles.name or len(place.parts) < 3:
+            raise HermesError(f"Cannot back up {self._home.root / place}: {why}. Check that file.")
+        self.remarks.append(f"{str(place)[:200]!r} is left out: {why}.")
+
+
+class _Padded:
+    """A tar entry's size is written before its bytes, and the file may shrink in between."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.was_short = False
+
+    def read(self, size: int = 0, /) -> bytes:
+        data = b""
+        while len(data) < size and (more := os.read(self._descriptor, size - len(data))):
+            data += more
+        self.was_short |= len(data) < size
+        return data.ljust(size, b"\0")

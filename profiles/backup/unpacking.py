@@ -1,0 +1,70 @@
+"""Reading a backup into an empty folder. It blocks."""
+
+import gzip
+import os
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from profiles import folders
+from profiles.backup.manifest import FORMAT, MANIFEST, Manifest
+from profiles.backup.packing import MAX_DEPTH
+from profiles.errors import HermesError
+
+_MANIFEST_BYTES = 1000
+
+
+def unpack(source: IO[bytes], target: Path) -> Manifest:
+    try:
+        with (
+            gzip.GzipFile("", "rb", fileobj=source) as plain,
+            tarfile.open(fileobj=plain, mode="r|") as archive,
+        ):
+            manifest, made = _manifest(archive), {PurePosixPath()}
+            while entry := archive.next():
+                _add(archive, entry, target, made)
+            while plain.read(2**20):  # the checksum is at the very end
+                pass
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
+        raise _damaged(str(error).partition("\n")[0]) from error
+    except (FileExistsError, OverflowError) as error:
+        raise _damaged("an entry is repeated or malformed") from error
+    return manifest
+
+
+def _manifest(archive: tarfile.TarFile) -> Manifest:
+    first = archive.next()
+    if not (first and first.name == MANIFEST and first.isreg()):
+        raise _damaged(f"it does not begin with {MANIFEST}")
+    content = archive.extractfile(first)
+    manifest = Manifest.model_validate_json(content.read(_MANIFEST_BYTES) if content else b"")
+    if manifest.format != FORMAT:
+        raise HermesError("The backup was made by a later version. Upgrade to restore it.")
+    return manifest
+
+
+def _add(
+    archive: tarfile.TarFile, entry: tarfile.TarInfo, target: Path, made: set[PurePosixPath]
+) -> None:
+    # Only into a folder that was made here, so that nothing is written through a link.
+    place = PurePosixPath(entry.name)
+    if place.parent not in made or place.name in ("", "..") or len(place.parts) > MAX_DEPTH:
+        raise _damaged(f"{entry.name[:200]!r} is out of place")
+    path = target / place
+    if entry.isdir():
+        path.mkdir(mode=0o700)
+        made.add(place)
+    elif entry.issym() and len(place.parts) > 1:
+        path.symlink_to(entry.linkname)
+    elif entry.isreg():
+        folders.add_file(path, archive.extractfile(entry), entry.mode)
+        os.utime(path, (entry.mtime, entry.mtime))
+    else:
+        raise _damaged(f"{entry.name[:200]!r} is not a file or a folder")
+
+
+def _damaged(why: str) -> HermesError:
+    return HermesError(
+        f"That is not a backup, or it is damaged: {why}. Nothing was changed. Try another."
+    )
