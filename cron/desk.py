@@ -16,7 +16,6 @@ from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity
 from profiles.profile import Profile
-from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings, check_zone
 from profiles.store.outbox import DAY
 from profiles.targets import reachable_targets
@@ -115,6 +114,8 @@ class Desk:
         return (await self.household.profiles.open(self.identity.person)).settings.timezone
 
     async def set_own_zone(self, name: str) -> str:
+        from profiles.settings.edit import set_in_section
+
         zone, own = known_zone(name), await self.household.profiles.open(self.identity.person)
         await asyncio.to_thread(set_in_section, own.config, ProfileSettings, {"timezone": zone})
         return zone

@@ -25,6 +25,7 @@ class Result:
     late: bool = False
     targets: tuple[Address, ...] = ()
     undeliverable: str = ""
+    last_refusal: str = ""  # why the previous report reached nobody
     revoked: bool = False
 
 
@@ -55,7 +56,7 @@ class Results:
         elif outcome.state == "ran":
             await self._deliver(tx, planned, result)
             # Or a job whose chat is gone would spend tokens for ever.
-            if why := await runs.refusal_before(tx, run):
+            if why := result.last_refusal:
                 await self._note_failure(tx, planned, f"Its last report was not delivered: {why}")
             else:
                 await _update(tx, planned, "failures = 0")

@@ -14,7 +14,7 @@ from profiles.store.outbox import Letter, privately
 
 RUNS_TOPIC = "job runs"
 GRACE_SECONDS = 120  # a run that begins later than this is late
-BATCH = 200
+BATCH = 1000  # in a commit; with smaller ones, delivering the first holds up queueing the rest
 # Each job's earliest open run, so that no job overlaps itself.
 _NEXT_IN_LINE = """job_runs AS r WHERE state = 'open' AND NOT EXISTS (
     SELECT 1 FROM job_runs WHERE state = 'open' AND profile = r.profile AND job = r.job
@@ -154,7 +154,7 @@ async def close(
     return row is not None
 
 
-async def refusal_before(db: Queries, run: Run) -> str:
+async def refusal_before(db: Database, run: Run) -> str:
     """The platform's reason, if every message of the job's previous report was refused."""
     rows = await db.all(
         """SELECT state, error FROM outbox WHERE run <> '' AND run = (

@@ -115,4 +115,5 @@ class Worker:
         took_time = outcome.state == "ran" and not planned.job.text
         if took_time and isinstance(now := await standing_of(self._household, run), Cleared):
             targets, refusals = await targets_of(self._household, now)
-        return Result(run, planned, outcome, targets=tuple(targets), undeliverable=refusals)
+        result = Result(run, planned, outcome, targets=tuple(targets), undeliverable=refusals)
+        return replace(result, last_refusal=await runs.refusal_before(self._db, run))
