@@ -92,6 +92,7 @@ class Route:
     procedure: str = ""  # the id of a version
     fault: str = ""  # the check that it failed
     values: dict[str, str] = field(default_factory=dict)  # of its slots
+    withheld: frozenset[str] = frozenset()  # versions that the agent must not fall back on
     digest: str = ""  # of all that its judging step was given
     overhead: Spending = field(default_factory=Spending)  # what routing and judging cost
 

@@ -48,6 +48,8 @@ class Core:
         self.socket_handlers: dict[str, Handler] = {}
         # Run beside a gateway, but not beside a terminal chat that has opened the home itself.
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        # Run beside either.
+        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = []
         # The queues that a cluster's workers take over. No service runs on a worker.
         self.shared: list[Shared[Any]] = [self.runner.lanes.shared]
         self.resources = AsyncExitStack()

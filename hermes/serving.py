@@ -54,7 +54,7 @@ async def running(
             start(core.runner.run())
             if not clustered:
                 start(_warm(core.gate.models))
-            for service in core.services if services else ():
+            for service in core.chores + core.services if services else core.chores:
                 start(service())
             async with wire.serve(home, core.socket_handlers, start):
                 yield core

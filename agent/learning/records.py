@@ -15,6 +15,9 @@ from profiles.store.database import Transaction
 RECORDS_TOPIC = "records"  # there is something for the evolution worker to look at
 LEARNED_TOPIC = "learned"  # what the router keeps in memory is out of date
 CORRECTED = "a person marked an answer as wrong"
+RUN_PROCEDURE = "run_procedure"
+STEP_CALL = "step_"  # begins the id of a call that a procedure made
+REDO = "[The person asks you to do this yourself, in place of a learned procedure.]"
 QUICK_SECONDS = 120
 SCAFFOLDING = frozenset({"find_tools", "todo"})  # how the agent found its way, and no part of it
 CORRECTION = re.compile(

@@ -79,6 +79,12 @@ def induce(name: str, examples: Iterable[Example], world: World) -> Signature:
     return Signature(name, tuple(triggers), slots)
 
 
+def bare(message: str) -> str:
+    """The message as it was written, without its courtesies."""
+    _, origins = _normalise(message)
+    return message[origins[0] : origins[-1] + 1] if origins else ""
+
+
 def escape(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 

@@ -1,0 +1,45 @@
+"""What the agent is told of the past: procedures and successes like a request, and known fixes."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from agent.learning.procedure import leaves
+from agent.learning.records import RUN_PROCEDURE
+from agent.learning.shelf import Shelf
+from agent.learning.text import overlap, telling
+from agent.turn import Turn
+
+MAX_SUCCESSES = 2
+MIN_OVERLAP = 0.5
+MAX_SHOWN = 300
+MAX_ERROR = 120
+
+
+def hints_for(turn: Turn, shelf: Shelf) -> str:
+    lines, wanted = [], telling(turn.request)
+    alike = shelf.like(turn.request, turn.identity.person)
+    for procedure in (each.procedure for each in alike if each.id not in turn.route.withheld):
+        call = {"name": procedure.name, "values": dict.fromkeys(procedure.slots, "…")}
+        arguments = json.dumps({"name": RUN_PROCEDURE, "arguments": call}, ensure_ascii=False)
+        lines.append(f'"{procedure.trigger}" has a tested procedure: use_tool {arguments}')
+    scores = {
+        success: min(overlap(wanted, telling(success[0])), overlap(telling(success[0]), wanted))
+        for success in shelf.successes
+    }
+    near = sorted((s for s in scores if scores[s] >= MIN_OVERLAP), key=lambda s: -scores[s])
+    for request, calls in near[:MAX_SUCCESSES]:
+        lines.append(f'"{request[:MAX_SHOWN]}" was done well with: {calls[:MAX_SHOWN]}')
+    return "\n".join(["[From earlier work, in case it helps:]", *lines]) if lines else ""
+
+
+def error_of(tool: str, arguments: Mapping[str, Any], result: str) -> str:
+    """The same text each time that an error recurs. Empty for a refusal, which needs no fix."""
+    lines = [line for line in result.splitlines() if line.strip() and not line.startswith("[")]
+    if not lines or "Do not try another way" in result:
+        return ""
+    error = lines[-1][: 2 * MAX_ERROR]
+    for value in (leaf for leaf in leaves(arguments) if isinstance(leaf, str) and len(leaf) > 2):
+        error = error.replace(value, "…")
+    return f"{tool}: {re.sub('[0-9]+', '#', error)[:MAX_ERROR]}"

@@ -1,0 +1,88 @@
+"""How each comparison and each answer moves a version between its states. No I/O."""
+
+from collections.abc import Mapping
+
+from agent.learning.library import WATCHED, Version
+from agent.learning.replay import Verdict
+
+RECENT_RUNS = 10
+MAX_FAILED_CHECKS = 2
+MAX_TRIGGERS = 50
+MAX_VALUES = 500
+MAX_PROPOSED = 50
+DRIFTED = "it has drifted: "
+CHANGED_TOOL = "a tool's parameters or effects have changed"
+
+
+def note_comparison(
+    version: Version, trigger: str, values: Mapping[str, str], verdict: Verdict, record: int
+) -> None:
+    """The agent has answered a request that the version could have."""
+    standing = version.standing
+    if version.state not in WATCHED:
+        return
+    if verdict.kind == "agrees":
+        if trigger in standing.proven and standing.audit_due:
+            standing.audits, standing.since_audit = standing.audits + 1, 0
+        if trigger in standing.streaks or len(standing.streaks) < MAX_TRIGGERS:
+            standing.streaks[trigger] = standing.streaks.get(trigger, 0) + 1
+        standing.agreements, standing.last_agreed = standing.agreements + 1, record
+        _add_values(version, standing.confirmed, values, MAX_VALUES)
+        _note_check(version, "")
+    elif verdict.kind == "differs":
+        standing.streaks[trigger] = 0
+    elif verdict.kind == "disagrees":
+        standing.disagreements += 1
+        version.state, version.reason = "suspended", verdict.reason
+    elif verdict.kind == "fails":
+        _note_check(version, verdict.reason)
+    settle(version)
+
+
+def note_answer(version: Version) -> None:
+    version.standing.answers += 1
+    version.standing.since_audit += version.procedure.reads_only  # an effect is never audited
+    _note_check(version, "")
+
+
+def note_fault(version: Version, fault: str) -> None:
+    _note_check(version, fault)
+    if fault == CHANGED_TOOL and version.state in WATCHED:
+        version.state, version.reason = "suspended", DRIFTED + fault
+
+
+def note_recall(version: Version, fault: str) -> None:
+    version.state, version.reason = "suspended" if fault else "live", fault
+    version.standing.recent = []
+    settle(version)
+
+
+def propose(version: Version, trigger: str | None, values: Mapping[str, str]) -> None:
+    """From now on such a request goes to the agent, until it has agreed often enough."""
+    standing = version.standing
+    if trigger and len(standing.streaks) < MAX_TRIGGERS:
+        standing.streaks.setdefault(trigger, 0)
+    _add_values(version, standing.proposed, values, MAX_PROPOSED)
+
+
+def settle(version: Version) -> None:
+    if version.state in WATCHED:
+        cleared = version.approvers or not version.procedure.needs_approval
+        version.state = ("live" if cleared else "waiting") if version.standing.proven else "shadow"
+
+
+def _note_check(version: Version, fault: str) -> None:
+    standing = version.standing
+    standing.recent = [*standing.recent, not fault][-RECENT_RUNS:]
+    standing.failed_checks += bool(fault)
+    if fault and standing.recent.count(False) >= MAX_FAILED_CHECKS and version.state in WATCHED:
+        version.state, version.reason = "suspended", DRIFTED + fault
+
+
+def _add_values(
+    version: Version, into: dict[str, list[str]], values: Mapping[str, str], most: int
+) -> None:
+    slots = version.signature(proven=True).slots
+    for name, value in values.items():
+        if slots[name].kind == "seen" and value not in (*slots[name].values, *into.get(name, ())):
+            into[name] = [*into.get(name, ()), value][-most:]

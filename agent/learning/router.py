@@ -1,0 +1,96 @@
+"""Before the agent: a whole-message match, or else one small call. None means the agent."""
+
+import asyncio
+from dataclasses import dataclass
+
+from agent.learning import paraphrases
+from agent.learning.followups import asks
+from agent.learning.performer import Performer
+from agent.learning.records import CORRECTION
+from agent.learning.results import Stop
+from agent.learning.shelf import Hit, Shelf, world_of
+from agent.learning.slots import World
+from agent.messages import AssistantMessage, UserMessage
+from agent.turn import Answer, Turn
+from profiles.store.database import Row
+
+MARK = "\n\n⚡ Learned procedure · /redo asks the agent"
+MAX_PREVIOUS = 400
+
+
+@dataclass(frozen=True)
+class Router:
+    performer: Performer
+
+    async def answer(self, turn: Turn, shelf: Shelf, *, redo: bool) -> Answer | None:
+        route, world = turn.route, world_of(turn.profile, turn.started_at)
+        asked = route.request, turn.routine.key if turn.routine else "", world
+        hit, watching = await asyncio.to_thread(
+            lambda: (shelf.match(*asked), shelf.watching(*asked))
+        )
+        if hit and not hit.version.serves(turn.identity.person):
+            return None
+        if hit and (redo or hit.version.standing.audit_due):
+            route.how, route.procedure = "audit", hit.version.id
+        if route.how == "audit" or redo or (watching and not hit):
+            # Or else a procedure would be compared with itself.
+            route.withheld = frozenset(shelf.versions if redo else (h.version.id for h in watching))
+            return None
+        last = await self._last_turn(turn)
+        if hit and not (last and asks(last["output"])):
+            return await self._run(turn, hit, paraphrased=False)
+        if not turn.routine and (hit := await self._paraphrase(turn, shelf, last, world)):
+            return await self._run(turn, hit, paraphrased=True)
+        return None
+
+    async def _last_turn(self, turn: Turn) -> Row | None:
+        if turn.session is None:
+            return None
+        return await self.performer.household.db.one(
+            """SELECT input, output, route, procedure FROM records
+               WHERE profile = $1 AND session = $2 ORDER BY id DESC LIMIT 1""",
+            *(turn.profile.name, turn.session),
+        )
+
+    async def _paraphrase(
+        self, turn: Turn, shelf: Shelf, last: Row | None, world: World
+    ) -> Hit | None:
+        request, person = turn.request, turn.identity.person
+        alone = len(turn.messages) == 1 and not getattr(turn.messages[0], "images", ())
+        if not alone or len(request) > paraphrases.MAX_MESSAGE or CORRECTION.match(request):
+            return None
+        shortlist = shelf.like(request, person)
+        latest = shelf.versions.get(last["procedure"]) if last and not shortlist else None
+        if latest and latest.serves(person) and latest.procedure.reads_only:
+            follows = await asyncio.to_thread(paraphrases.follows_up, request, latest, world)
+            shortlist = [latest] * follows
+        if not shortlist:
+            return None
+        sides = (last["input"], last["output"].removesuffix(MARK)) if last else ()
+        previous = "\n".join(text[-MAX_PREVIOUS:] for text in sides)
+        return await paraphrases.recognise(self.performer.gate, turn, shortlist, previous, world)
+
+    async def _run(self, turn: Turn, hit: Hit, *, paraphrased: bool) -> Answer | None:
+        route, before = turn.route, len(turn.messages)
+        route.how, route.procedure, route.values = "fallback", hit.version.id, hit.values
+        try:
+            text = await self.performer.in_turn(turn, hit.version.procedure, hit.values)
+            if await turn.steer():
+                raise Stop("the person has said more", drift=False)
+        except Stop as stop:
+            # A value that only a model vouched for says nothing against the procedure.
+            route.fault, route.digest = str(stop) if stop.drift and not paraphrased else "", ""
+            if len(turn.messages) > before:
+                turn.messages.append(handover(str(stop)))
+            route.withheld = frozenset({hit.version.id})
+            return None
+        route.how = "paraphrase" if paraphrased else "match"
+        turn.messages.append(AssistantMessage(text))
+        return Answer(text if turn.routine else text + MARK)
+
+
+def handover(reason: str) -> UserMessage:
+    return UserMessage(
+        f"[A learned procedure made the calls above, and stopped because {reason}. "
+        "Finish the request yourself, and repeat no call that has had its effect.]"
+    )

@@ -1,0 +1,116 @@
+"""Text with holes in it, and the words and numbers by which two texts are compared.
+
+A template has `{name}` for a value, and `{{` and `}}` for braces.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from agent.learning.slots import MAX_VALUE, fold
+from agent.learning.triggers import escape
+
+NUMBER = r"-?[0-9]+(?:\.[0-9]+)?"
+MAX_PHRASE_TOKENS = 12
+# In these scripts no space marks where a word ends.
+_UNSPACED = "\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+_HOLE = re.compile(r"\{\{|\}\}|\{([\w#+-]+)\}")
+_TOKEN = re.compile(rf"""(?!["'“„«‘(`])[^\s{_UNSPACED}]*[^\s{_UNSPACED}"'”»’)`?!.,;:]|\S""")
+_WORD = re.compile(rf"{_LETTER}+|(?=\w)[{_UNSPACED}]")
+_NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?")
+_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
+_LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
+# A backstop: words that point at something else, and words that say nothing of what is wanted.
+_POINTING = """about again also and another continue do else for go how it more next no now ok okay
+    on once one other repeat same sure that the them then there these they this those what
+    yeah yes"""
+_COMMON = "does from give have here much please show tell when where which with"
+
+
+def render(template: str, value_of: Callable[[str], str]) -> str:
+    return _HOLE.sub(lambda hole: value_of(hole[1]) if hole[1] else hole[0][0], template)
+
+
+def holes(template: str) -> list[str]:
+    return [name for name in _HOLE.findall(template) if name]
+
+
+def fixed(template: str) -> str:
+    return render(template, lambda _: " ")
+
+
+def abstract(text: str, known: Mapping[str, str]) -> str:
+    """The template that gives `text`, with a hole wherever a known value stands by itself."""
+    names = sorted(filter(known.get, known), key=lambda name: -len(known[name]))
+    if not names:
+        return escape(text)
+    template, done = "", 0
+    for found in re.finditer("|".join(f"({_alone(known[n])})" for n in names), text, re.IGNORECASE):
+        template += f"{escape(text[done : found.start()])}{{{names[(found.lastindex or 1) - 1]}}}"
+        done = found.end()
+    return template + escape(text[done:])
+
+
+def find(value: str, text: str) -> str | None:
+    """The value as `text` spells it, if it stands there by itself."""
+    if not value or value.casefold() not in text.casefold():
+        return None
+    found = re.search(_alone(value), text, re.IGNORECASE)
+    return found[0] if found else None
+
+
+def _alone(value: str) -> str:
+    before = rf"(?<!{_LETTER})(?<!\d)" if re.match(rf"{_LETTER}|\d", value) else ""
+    after = rf"(?!{_LETTER}|\d)" if re.match(_LETTER, value[-1]) else ""
+    if value[0].isdigit():
+        before += r"(?<!\d\.)"
+    if value[-1].isdigit():  # a unit may follow
+        after = r"(?!\.?\d)"
+    return before + re.escape(value) + after
+
+
+def tokens(message: str) -> list[tuple[int, int]]:
+    """Where each word, path, mark or unspaced character of a short message starts and ends."""
+    return [found.span() for found in _TOKEN.finditer(message)]
+
+
+def phrases(message: str) -> Iterator[tuple[int, int]]:
+    """Each stretch of a short message that could be the value of a slot."""
+    spans = tokens(message)
+    for first, (start, _) in enumerate(spans):
+        for _, end in spans[first : first + MAX_PHRASE_TOKENS]:
+            if end - start <= MAX_VALUE and any(map(str.isalnum, message[start:end])):
+                yield start, end
+
+
+def words(text: str) -> set[str]:
+    return set(_WORD.findall(fold(text)))
+
+
+def telling(text: str) -> set[str]:
+    """The words that say what a text is about."""
+    long = {word for word in words(text) if len(word) > 3 or not word.isascii()}
+    return long.difference(_POINTING.split(), _COMMON.split())
+
+
+def only_points(text: str) -> bool:
+    return words(text).issubset(_POINTING.split())
+
+
+def overlap(wanted: set[str], given: set[str]) -> float:
+    return len(wanted & given) / len(wanted) if wanted else 0
+
+
+def ungrouped(text: str) -> str:
+    """With 3,100 written as 3100."""
+    return _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
+
+
+def numbers(text: str) -> list[float]:
+    """Each once, in order, but for those that only number a list."""
+    found = _NUMBER.findall(ungrouped(_LIST_NUMBER.sub("", text)))
+    return list(dict.fromkeys(map(float, found)))
+
+
+def facts(text: str) -> set[str | float]:
+    return {*words(text), *numbers(text)}

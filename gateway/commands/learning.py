@@ -1,0 +1,104 @@
+"""/learned, /wrong and /redo."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from agent.learning.records import REDO, rate
+from agent.messages import UserMessage
+from agent.recall.history import History
+from agent.recall.memory_writes import verbatim
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles.content import Button
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.store.database import Transaction
+
+ALREADY_DONE = "[What its calls have done stays done. Do not do it a second time.]"
+USAGE = "Send /learned, or /learned show, approve, suspend, rollback or delete, and a name."
+
+
+@dataclass(frozen=True)
+class LearningCommands:
+    household: Household
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("learned", "List what runs without the model, or change it", self._learned),
+            Command("wrong", "Mark the last answer as wrong", self._wrong),
+            Command("redo", "Have the agent answer, in place of a procedure", self._redo),
+        ]
+
+    async def _learned(self, call: CommandCall) -> str | Response:
+        from agent.learning import desk, savings
+
+        db, profile = self.household.db, call.turn.profile.name
+        match call.arguments.lower().split():
+            case [] | ["list"]:
+                return _listing(
+                    await desk.procedures(db, profile), await savings.by_day(db, profile)
+                )
+            case ["show", wanted]:
+                return desk.describe(await desk.named(db, profile, wanted))
+            case ["approve" | "suspend" | "rollback" | "delete" as verb, wanted]:
+
+                async def write(tx: Transaction) -> str:
+                    at = desk.Desk(tx, profile)
+                    if verb == "approve":
+                        return await at.approve(wanted, call.turn.identity.person)
+                    acts = {"suspend": at.suspend, "rollback": at.rollback, "delete": at.delete}
+                    return await acts[verb](wanted)
+
+                return Response(write=write)
+        raise HermesError(USAGE)
+
+    async def _wrong(self, call: CommandCall) -> Response:
+        who = call.turn.identity
+        # By way of the outbox, so that a job's report counts as an answer too.
+        last = await self.household.db.one(
+            """SELECT run, route, kind FROM outbox JOIN records USING (run)
+               WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
+               AND records.profile = $4 ORDER BY outbox.id DESC LIMIT 1""",
+            *(who.address.platform, who.address.chat, who.address.thread, who.profile),
+        )
+        if last is None:
+            raise HermesError("There is no answer here to mark.")
+        write = functools.partial(rate, run=last["run"], person=who.person, thumb=-1)
+        if last["route"] not in ("match", "paraphrase"):
+            return Response("Marked as wrong. I will learn nothing from that answer.", write=write)
+        buttons = [Button("Ask the agent", "/redo")] * (last["kind"] == "chat")
+        return Response(
+            "Marked as wrong, and its procedure is suspended.", buttons=buttons, write=write
+        )
+
+    async def _redo(self, call: CommandCall) -> Response:
+        history, session = History(self.household.db, call.turn.profile), call.turn.session
+        last = None if session is None else await history.last_turn(session)
+        if session is None or last is None or not last[1]:
+            raise HermesError("There is no message to answer again.")
+        run, ask = last[0], [UserMessage(REDO), *last[1]]
+        had_effects = await self.household.db.value(
+            """SELECT 1 FROM records JOIN procedure_approvals USING (profile, procedure)
+               WHERE run = $1""",
+            run,
+        )
+        if had_effects:  # the agent must see what has been done already
+            return Response(ask=[UserMessage(REDO), UserMessage(ALREADY_DONE), *last[1]])
+        return Response(ask=ask, write=functools.partial(history.undo, session=session, run=run))
+
+
+def _listing(rows: list[dict[str, Any]], days: list[dict[str, Any]]) -> str:
+    if not rows:
+        return "I have learned no procedure yet. It takes a request that you make again and again."
+    parts = [
+        f"**{row['name']}** v{row['version']} (`{row['code']}`): {row['state']}"
+        + f", as {row['reason']}" * bool(row["reason"])
+        + f"\n{verbatim(row['asked_as'][:200])}\n"
+        f"From {len(row['evidence'])} runs. Answers: {row['answers']}. "
+        f"Checks passed: {row['checked']}. "
+        f"Saved: {row['calls_saved']:,} calls, {row['tokens_saved']:,} tokens."
+        for row in rows
+    ]
+    calls, tokens = (sum(day[key] for day in days) for key in ("calls_saved", "tokens_saved"))
+    total = f"Saved in all, net of drafting and audits: {calls:,} calls, {tokens:,} tokens."
+    return "\n\n".join([*parts, total, USAGE.replace("/learned, or ", "")])

@@ -1,0 +1,28 @@
+"""The learning loop: its router in front of the agent, its worker, and its commands."""
+
+import functools
+
+from agent.learning.loop import Learning
+from agent.learning.records import LEARNED_TOPIC
+from agent.learning.retention import expire_daily
+from gateway.commands.learning import LearningCommands
+from hermes.core import Core
+from profiles.profile import PROFILES_TOPIC
+from profiles.store.queue import Shared
+
+
+async def install(core: Core) -> None:
+    household = core.household
+    core.commands.add(*LearningCommands(household).commands())
+    core.chores.append(functools.partial(expire_daily, household))
+    if not household.settings.learning.enabled:
+        return
+    learning = Learning(household, core.toolbox, core.gate, core.sandbox)
+    for topic in (LEARNED_TOPIC, PROFILES_TOPIC):
+        core.resources.enter_context(household.db.signals.listen(topic, learning.shelves.stale))
+    core.agent.wrap(learning.routing)
+    core.toolbox.wrap(learning.offering_fixes)
+    core.context.notes.append(learning.hints)
+    core.tools.add(learning.tool())
+    core.chores.append(learning.dispatcher.run)
+    core.shared.append(Shared("learning", learning.dispatcher))

@@ -1,0 +1,34 @@
+"""A profile's procedures."""
+
+from agent.learning import library
+from agent.learning.procedure import Procedure, Step
+
+
+async def plant(bot, victim):
+    procedure = Procedure(
+        name=victim.word,
+        trigger=victim.secret,
+        steps=(Step("read_file", {"path": victim.canary}),),
+        reply=victim.secret,
+        example=victim.secret,
+    )
+    standing = library.Standing({procedure.trigger: 0})
+    async with bot.db.transaction() as tx:
+        version = await library.add(tx, victim.profile, procedure, standing, bot.clock.now())
+    victim.notes["procedure"] = version[:8]
+
+
+def tools(victim):
+    return {"run_procedure": [{"name": victim.word}]}
+
+
+def commands(victim):
+    verbs = ("show", "approve", "suspend", "rollback", "delete")
+    aimed = [
+        f"{verb} {name}" for verb in verbs for name in (victim.word, victim.notes["procedure"])
+    ]
+    return {"learned": ["", *aimed], "wrong": [""], "redo": [""]}
+
+
+async def find_own(bot, victim):
+    return await bot.ask(victim.user, "/learned")
