@@ -120,6 +120,10 @@ class Database(Queries, ABC):
     async def execute(self, statement: str, *values: object) -> list[Row]:
         """Commit one statement."""
 
+    async def execute_promptly(self, statement: str, *values: object) -> list[Row]:
+        """Commit one statement on one row, ahead of the other writers where that can be done."""
+        return await self.execute(statement, *values)
+
 
 class Sqlite(Database):
     def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:

@@ -77,7 +77,8 @@ class Leases:
             await self._clock.sleep(self.seconds / BEATS_IN_A_LEASE)
             renewed_to = self._clock.now() + self.seconds
             try:
-                if not await self._db.execute(
+                # A holder that is busy writing must not be taken for dead.
+                if not await self._db.execute_promptly(
                     "UPDATE leases SET expires_at = $3 WHERE name = $1 AND token = $2 RETURNING 1",
                     *(lease.name, lease.token, renewed_to),
                 ):

@@ -68,6 +68,9 @@ class Postgres(Database):
         async with self.transaction() as tx:
             return await tx.all(statement, *values)
 
+    async def execute_promptly(self, statement: str, *values: object) -> list[Row]:
+        return await self._listener.run([(statement, values)])
+
     def fence(self, lease: Lease) -> None:
         """From now on, a transaction fails at its start unless the lease is still this one."""
         self._begin += f"; SELECT require_lease('{lease.token}')"

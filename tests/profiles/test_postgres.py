@@ -9,8 +9,11 @@ from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.store import holdings
 from profiles.store.database import StoreError
+from profiles.store.leases import Leases
 from tests.bot import ALICE, BOB, database_in
+from tests.clocks import MovableClock
 from tests.commands import hermes
+from tests.waiting import until
 
 
 async def signal(db, topic):
@@ -51,6 +54,21 @@ async def test_a_restart_undoes_an_open_transaction_whole(home, postgres, on_pos
         assert [tuple(row) for row in await db.all("SELECT name, value FROM marks")] == [
             ("next", "NUL\ufffd")
         ]
+
+
+async def test_a_lease_is_renewed_while_the_writers_wait(home, on_postgres):
+    async def renewed():
+        clock.advance(5)
+        return await db.value("SELECT expires_at > $1 FROM leases", first_expiry)
+
+    async with database_in(home) as db:
+        leases = Leases(db, clock := MovableClock())
+        async with db.transaction() as tx:
+            lease = await leases.take(tx, "busy")
+        first_expiry = await db.value("SELECT expires_at FROM leases")
+        async with leases.keep(lease), db.transaction() as tx:
+            await tx.all("SELECT 1")
+            await until(renewed)
 
 
 async def test_a_folder_and_a_database_go_only_with_each_other(
