@@ -12,6 +12,7 @@ from typing import get_args
 
 from pydantic import TypeAdapter
 
+from adapters.base import Follows
 from agent.events import Drafted, Event, ToolFinished, ToolStarted
 from agent.turn import IterationBudget, Turn
 from gateway.link import Link
@@ -42,7 +43,7 @@ _NEWS = TypeAdapter(_News)
 
 
 @contextlib.asynccontextmanager
-async def relaying(household: Household, _: Link, turn: Turn) -> AsyncIterator[None]:
+async def relaying(household: Household, link: Link, turn: Turn) -> AsyncIterator[None]:
     """A worker's `showing_progress`."""
     unsent, changed = list[Event](), asyncio.Event()
 
@@ -64,7 +65,8 @@ async def relaying(household: Household, _: Link, turn: Turn) -> AsyncIterator[N
         beat = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
         while True:
             await send(ended=False)
-            await household.clock.sleep(TYPING_AFTER_SECONDS)
+            if not isinstance(link.platform, Follows):  # an editor needs each before the answer
+                await household.clock.sleep(TYPING_AFTER_SECONDS)
             await household.clock.wait(changed, beat)
 
     turn.emit = note
@@ -73,6 +75,7 @@ async def relaying(household: Household, _: Link, turn: Turn) -> AsyncIterator[N
             start(keep_sending())
             yield
     finally:
+        unsent.clear()  # the answer is on its way
         await send(ended=True)
 
 
