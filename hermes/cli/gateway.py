@@ -54,7 +54,10 @@ def shutdown_on_signal() -> asyncio.Event:
 
 @app.command
 async def status(*, as_json: AsJson = False) -> None:
-    """Show each platform's health and the backlog. Fails unless all are connected."""
+    """Show each platform's health and the backlog. Fails unless all are connected.
+
+    In a cluster it lists the workers, and fails if a lane has none.
+    """
     from gateway.health import describe
 
     report = await wire.ask(Home.from_environment(), "status")
