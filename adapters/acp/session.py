@@ -107,7 +107,9 @@ class Session:
 
     async def _follow(self, event: Event) -> None:
         self._replayed = ""
-        await self._send(self._narrator.tell(event))
+        # A cluster's events can come after the answer, which they would then repeat.
+        if not all(prompt.done() for prompt in self._prompts.values()):
+            await self._send(self._narrator.tell(event))
 
     async def _take(self, client: Client, arrival: Arrival, start: Start) -> None:
         ends_turn = arrival.purpose != "notice"

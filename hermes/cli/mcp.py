@@ -32,7 +32,7 @@ RESTART = "A gateway that is running needs a restart."
 def add(
     name: str,
     /,
-    *server: Annotated[str, Parameter(name="URL | -- COMMAND")],
+    *server: Annotated[str, Parameter(name="URL | -- COMMAND", allow_leading_hyphen=True)],
     env: Repeated = None,
     header: Repeated = None,
     role: Role | None = None,
@@ -145,8 +145,11 @@ def _where(words: Sequence[str]) -> dict[str, str | list[str]]:
         return {"url": words[0]}
     if len(words) == 1 and not _exists(words[0]):
         words = words[0].split()  # the whole command, in quotes
-    if not words:
-        raise HermesError("Write `hermes mcp add NAME URL` or `hermes mcp add NAME -- COMMAND`.")
+    if not words or re.match(r"-|\w+://", words[0]):
+        raise HermesError(
+            "Write `hermes mcp add NAME URL` or `hermes mcp add NAME -- COMMAND`. "
+            "--help lists the options."
+        )
     # The gateway starts from elsewhere, so a relative path has to take its folder along.
     paths = words if "/" in words[0] else words[1:]
     relative = any(word and not word.startswith("/") and _exists(word) for word in paths)

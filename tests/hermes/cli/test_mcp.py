@@ -67,10 +67,10 @@ async def test_a_relative_path_keeps_its_folder(home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "server.js").touch()
     await hermes("mcp", "add", "near", "node server.js")
-    await hermes("mcp", "add", "far", "--", "npx", "-y", "@some/server")
+    await hermes("mcp", "add", "far", "npx", "-y", "@some/server")
     servers = load_settings(home).mcp_servers
     assert (servers["near"].cwd, servers["near"].args) == (tmp_path, ("server.js",))
-    assert servers["far"].cwd is None
+    assert (servers["far"].cwd, servers["far"].args) == (None, ("-y", "@some/server"))
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,7 @@ async def test_a_relative_path_keeps_its_folder(home, tmp_path, monkeypatch):
     [
         (("add", "a.b", "npx"), "cannot name a server"),
         (("add", "notes"), "NAME -- COMMAND"),
+        (("add", "notes", "https://mcp.example.test", "--hedaer", "A: b"), "--help"),
         (("add", "notes", "ftp://mcp.example.test"), "http:// or https://"),
         (("add", "notes", "npx", "--header", "A: b"), "headers go with a url"),
         (("add", "notes", "npx", "--env", "=b"), "NAME=VALUE"),
