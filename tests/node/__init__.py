@@ -12,5 +12,5 @@ def program(name):
     """Its path. The test is skipped if it is not installed."""
     path = FOLDER / "node_modules" / ".bin" / name
     if not (shutil.which("node") and path.exists()):
-        pytest.skip(f"needs Node.js and {name}: run `npm ci --ignore-scripts` in tests/node")
+        pytest.skip(f"needs Node.js and {name}: run `npm install --no-save` in tests/node")
     return str(path)
