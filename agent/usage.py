@@ -59,14 +59,19 @@ class UsageLedger:
         return [dict(row) | {"cost": round(row["cost"], 6)} for row in rows]
 
     async def by_day(self, days: int) -> list[dict[str, Any]]:
-        """The whole home's tokens on each of those days, the earliest first."""
+        """The whole home's tokens on each of those days."""
+        span = self.last_days(days)
         rows = await self._db.all(
             """SELECT day, SUM(input_tokens + output_tokens) FROM usage
                WHERE day >= $1 GROUP BY day""",
-            self._day(ago=days - 1),
+            span[0],
         )
-        tokens, span = {row[0]: row[1] for row in rows}, map(self._day, reversed(range(days)))
+        tokens = {row[0]: row[1] for row in rows}
         return [{"day": day, "tokens": tokens.get(day, 0)} for day in span]
+
+    def last_days(self, days: int) -> list[str]:
+        """Today and the days before it, the earliest first."""
+        return [self._day(ago) for ago in reversed(range(days))]
 
     async def _write(self, person: str, kind: str, spent: Spending) -> None:
         day = self._day()

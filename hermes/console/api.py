@@ -4,7 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hermes.console.markdown import blocks_of
-from hermes.console.pages import board, health, jobs, outbox, people, usage
+from hermes.console.pages import board, health, jobs, learning, outbox, people, usage
 from hermes.console.pages.shapes import Act, Read
 from hermes.core import Core
 
@@ -14,6 +14,7 @@ READS: dict[str, Read] = {
     "jobs": jobs.read,
     "outbox": outbox.read,
     "board": board.read,
+    "learning": learning.read,
     "usage": usage.read,
 }
 ACTIONS: dict[str, dict[str, Act]] = {
@@ -21,6 +22,7 @@ ACTIONS: dict[str, dict[str, Act]] = {
     "jobs": jobs.ACTIONS,
     "outbox": outbox.ACTIONS,
     "board": board.ACTIONS,
+    "learning": learning.ACTIONS,
 }
 
 

@@ -6,11 +6,12 @@ import { h, icon, iconButton, replace } from "./dom.js";
 import * as board from "./pages/board.js";
 import * as health from "./pages/health.js";
 import * as jobs from "./pages/jobs.js";
+import * as learning from "./pages/learning.js";
 import * as outbox from "./pages/outbox.js";
 import * as people from "./pages/people.js";
 import * as usage from "./pages/usage.js";
 
-const PAGES = { health, people, jobs, outbox, board, usage };
+const PAGES = { health, people, jobs, outbox, board, learning, usage };
 const REFRESH_MS = 5000;
 const root = document.documentElement;
 const logo = () => h("img.logo", { src: "logo.svg", alt: "" });

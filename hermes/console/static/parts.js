@@ -15,10 +15,11 @@ const TONES = {
     "sending",
     "paused",
     "blocked",
+    "waiting",
     "asking",
     "proposed",
   ],
-  bad: ["down", "stopped", "dead", "failed", "revoked"],
+  bad: ["down", "stopped", "dead", "failed", "revoked", "suspended"],
   accent: ["owner", "open", "running", "review"],
 };
 
@@ -75,18 +76,42 @@ export function tabs(page, name, chosen, choices) {
   return h(".tabs", Object.entries(choices).map(tab));
 }
 
-/** One bar a day. */
+export const periods = (page, chosen) =>
+  tabs(page, "days", chosen, { 7: "7 days", 30: "30 days", 90: "90 days" });
+
+/** One bar a day. One below zero hangs from the axis. */
 export function chart(days, field, unit) {
-  const most = Math.max(...days.map((each) => each[field]), 1);
-  const step = 10 ** Math.floor(Math.log10(most));
-  const top = Math.ceil(most / step / 2) * step * 2;
+  const values = days.map((each) => each[field]);
+  const [least, most] = [Math.min(...values, 0), Math.max(...values, 1)];
+  const rough = Math.max((most - least) / 4, 1);
+  const step = [1, 2, 5, 10]
+    .map((n) => n * 10 ** Math.floor(Math.log10(rough)))
+    .find((n) => n >= rough);
+  const [below, above] = [Math.ceil(-least / step), Math.ceil(most / step)];
+  const span = (below + above) * step;
   const bar = (each) => {
     const title = `${day(each.day)}: ${count(each[field])} ${unit}`;
-    return h(".bar", { title, role: "img", "aria-label": title, "--share": each[field] / top });
+    const place = {
+      "--share": Math.abs(each[field]) / span,
+      "--from": (below * step + Math.min(each[field], 0)) / span,
+    };
+    return h(each[field] < 0 ? ".bar.loss" : ".bar", {
+      title,
+      role: "img",
+      "aria-label": title,
+      ...place,
+    });
   };
   const labels = [0, days.length >> 1, days.length - 1].map((n) => h("span", day(days[n].day)));
-  const scale = [top, top / 2, 0].map((value) => h("span", brief(value)));
-  return h(".chart", h(".scale", scale), h(".bars", days.map(bar)), h(".days", labels));
+  const scale = Array.from({ length: below + above + 1 }, (_, n) =>
+    h("span", brief((above - n) * step)),
+  );
+  return h(
+    ".chart",
+    h(".scale", scale),
+    h(".bars", { "--lines": below + above }, days.map(bar)),
+    h(".days", labels),
+  );
 }
 
 /** A button that asks the server to act. A `question` is put first; `field` takes its answer. */

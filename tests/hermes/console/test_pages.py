@@ -4,8 +4,10 @@ from hermes.console.api import READS
 from profiles.content import File
 from profiles.identity import Address
 from profiles.store.outbox import Letter
+from tests.agent.learning.school import School
 from tests.bot import ALICE, OWNER, STRANGER
 from tests.commands import hermes
+from tests.hermes.console.visiting import Visitor, link_of, text_of
 from tests.waiting import until
 
 
@@ -81,6 +83,24 @@ async def test_a_task_is_added_blocked_and_dropped(model, visitor):
         done = "Too late."
 
 
+async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):
+    school = await School(idle_bot).start(console={"enabled": True, "port": 0})
+    visitor = Visitor(http, await link_of(idle_bot))
+    await school.teach("canary weather in {}", times=7, user=ALICE)
+    await school.teach(times=3)
+    page = await visitor.read("learning", days=7)
+    (procedure,) = page["procedures"]
+    assert sum(day["calls_saved"] for day in page["days"]) == 2
+    assert "canary" not in json.dumps(page)
+
+    shown = await visitor.read("learning", days=7, code=procedure["code"])
+    assert "weather (read)" in text_of({"blocks": shown["details"]})
+    await visitor.act("learning/approve", code=procedure["code"])
+    assert await school.is_free("weather in Oslo")
+    await visitor.act("learning/suspend", code=procedure["code"])
+    assert not await school.is_free("weather in Oslo")
+
+
 async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):
     profile, chat = f"telegram-{telegram.user(ALICE)}", telegram.dm(ALICE)
     await bot.ask(ALICE, "canary")
@@ -112,6 +132,7 @@ async def test_mistakes_are_explained(visitor):
         ("POST", "jobs/run", {}, "no job"),
         ("POST", "board/add", {"text": " "}, "is empty"),
         ("POST", "board/cancel", {"id": "7"}, "no goal"),
+        ("POST", "learning/delete", {}, "no such procedure"),
     ):
         got = await visitor.request(method, f"/api/{path}", **query)
         assert (got.status, remedy in got.body) == (400, True), got.body

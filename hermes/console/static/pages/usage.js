@@ -1,6 +1,6 @@
 import { h } from "../dom.js";
 import { brief, count, money, sum } from "../format.js";
-import { card, chart, empty, stats, table, tabs, titled } from "../parts.js";
+import { card, chart, empty, periods, stats, table, titled } from "../parts.js";
 
 export const title = "Usage";
 export const defaults = { days: "30" };
@@ -26,11 +26,7 @@ export function draw({ people, days }, query) {
       ["Cost", money(cost), cost ? "at your prices" : "no priced call yet"],
       ["Today", brief(days.at(-1).tokens), "tokens, by UTC"],
     ),
-    card(
-      "Tokens a day",
-      chart(days, "tokens", "tokens"),
-      tabs("usage", "days", query.days, { 7: "7 days", 30: "30 days", 90: "90 days" }),
-    ),
+    card("Tokens a day", chart(days, "tokens", "tokens"), periods("usage", query.days)),
     card(
       "By person",
       people.length

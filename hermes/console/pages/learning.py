@@ -1,0 +1,44 @@
+"""The owner's learned procedures, and what everyone's have saved."""
+
+from collections.abc import Awaitable, Callable
+
+from agent.learning import desk, savings
+from agent.usage import KEPT_DAYS, UsageLedger
+from hermes.console.markdown import blocks_of
+from hermes.console.pages.shapes import Act, Query, number
+from hermes.console.transcript import OWNER
+from hermes.core import Core
+from profiles.wire import Json
+
+_NOTHING = {"answers": 0, "calls_saved": 0, "tokens_saved": 0, "calls_spent": 0}
+
+
+async def read(core: Core, query: Query) -> Json:
+    db = core.household.db
+    days = UsageLedger(db, core.household.clock).last_days(number(query, "days", KEPT_DAYS))
+    saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
+    procedures, details = await desk.procedures(db, OWNER.profile), None
+    if query.get("code") in (row["code"] for row in procedures):
+        details = blocks_of(desk.describe(await desk.named(db, OWNER.profile, query["code"])))
+    return {
+        "days": [saved.get(day) or _NOTHING | {"day": day} for day in days],
+        "procedures": procedures,
+        "findings": await desk.findings_of(db, OWNER.profile),
+        "details": details,
+    }
+
+
+def _steering(change: Callable[[desk.Desk, str], Awaitable[str]]) -> Act:
+    async def act(core: Core, query: Query) -> str:
+        async with core.household.db.transaction() as tx:
+            return await change(desk.Desk(tx, OWNER.profile), query.get("code", ""))
+
+    return act
+
+
+ACTIONS = {
+    "approve": _steering(lambda at, code: at.approve(code, OWNER.person)),
+    "suspend": _steering(desk.Desk.suspend),
+    "rollback": _steering(desk.Desk.rollback),
+    "delete": _steering(desk.Desk.delete),
+}
