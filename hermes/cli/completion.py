@@ -20,3 +20,5 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
         except ImportError:  # a command that cannot run here is not offered
             del app[name]
     print(app.generate_completion(shell=shell))
+    if shell == "zsh":  # whose script only defines the function
+        print("compdef _cyclopts_hermes hermes")

@@ -33,3 +33,10 @@ async def test_bash_completes_commands_and_flags(tmp_path):
     assert completed("hermes", "doc") == ["doctor"]
     assert completed("hermes", "gateway", "ins") == ["install"]
     assert completed("hermes", "setup", "--tel") == ["--telegram-token"]
+
+
+async def test_zshs_script_registers_the_function_that_it_defines():
+    script = (await hermes("completion", "zsh")).out
+    compdef, function, command = script.splitlines()[-1].split()
+    assert (compdef, command) == ("compdef", "hermes")
+    assert f"\n{function}() {{\n" in script
