@@ -1,27 +1,19 @@
 """`hermes chat`."""
 
 import asyncio
-import contextlib
-import logging
 import sys
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from adapters.terminal.client import Arrival, Client, join
+from adapters.terminal.client import Arrival, Client
+from hermes.attaching import attached
 from hermes.cli.common import ProfileName, require_profile
 from hermes.cli.first_run import ensure_model
-from hermes.logs import log_to_stderr
-from profiles import wire
-from profiles.clock import Clock
 from profiles.errors import HermesError
-from profiles.home import Home, HomeInUse
+from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
-from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
-
-ATTACH_TRIES = 100
 
 
 async def chat(
@@ -50,7 +42,11 @@ async def converse(
         query = sys.stdin.read()
     if query is not None and not query.strip():
         raise HermesError("There is nothing to ask. Use a terminal, or `hermes chat -q TEXT`.")
-    async with _attached(home, settings, profile) as client:
+
+    async def load() -> Settings:
+        return settings or await ensure_model(home)
+
+    async with attached(home, load, profile) as client:
         if query is None:
             from adapters.terminal.screen import Screen
 
@@ -78,37 +74,3 @@ async def _ask(client: Client, text: str) -> bool:
         client.say("/stop", steers=False)
         raise
     return arrival.purpose == "answer"
-
-
-@contextlib.asynccontextmanager
-async def _attached(home: Home, settings: Settings | None, profile: str) -> AsyncIterator[Client]:
-    """Join the process that runs the home, and be that process if there is none."""
-    async with contextlib.AsyncExitStack() as stack:
-        for _ in range(ATTACH_TRIES):
-            try:
-                connection = await stack.enter_async_context(
-                    wire.attach(home, "chat", chat=profile)
-                )
-            except wire.NotRunning:
-                settings = settings or await ensure_model(home)
-                try:
-                    await stack.enter_async_context(_running_alone(home, settings))
-                except HomeInUse:
-                    await asyncio.sleep(0.1)  # it is starting or stopping
-            else:
-                yield await join(connection)
-                return
-    raise HermesError(f"A process holds {home.root} but does not answer on its socket. Restart it.")
-
-
-@contextlib.asynccontextmanager
-async def _running_alone(home: Home, settings: Settings) -> AsyncIterator[None]:
-    from hermes.serving import running
-
-    log_to_stderr(Redactor.for_settings(settings), logging.ERROR)
-    async with running(home, settings, Clock(), services=False) as core:
-        try:
-            yield
-        finally:
-            # Long enough to record the last receipt, or a parting /stop.
-            await core.runner.drain(turns=1, deliveries=0.2)
