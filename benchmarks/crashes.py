@@ -1,0 +1,49 @@
+"""What is lost or repeated when a busy gateway is killed hundreds of times.
+
+Run it as `python -m benchmarks.crashes`. docs/performance.md gives the method.
+"""
+
+import argparse
+import asyncio
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.stage import use_only
+from profiles.home import Home
+from tests.crashes import Crashes
+from tests.standins.discord import DiscordServer
+from tests.standins.model import ModelServer
+from tests.standins.slack import SlackServer
+from tests.standins.telegram import TelegramServer
+
+
+async def run(home, options):
+    async with (
+        ModelServer() as model,
+        TelegramServer() as telegram,
+        DiscordServer() as discord,
+        SlackServer() as slack,
+    ):
+        crashes = Crashes(home, model, (telegram, discord, slack), people=12, seed=options.seed)
+        wrong = await crashes.run(options.kills)
+    for what, count in (crashes.counts + wrong).items():
+        print(f"{count:6,} {what}")
+    return wrong
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=1)
+    options, folder = parser.parse_args(), Path(tempfile.mkdtemp())
+    use_only(home := Home(folder / "home"))
+    if asyncio.run(run(home, options)):
+        sys.exit(f"The promises were broken. The home and the log are kept in {folder}.")
+    shutil.rmtree(folder)
+    print("Nothing was lost, nothing was repeated unmarked, and the database is whole.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,203 @@
+"""A real gateway on all three platforms, killed again and again while everything else fails too."""
+
+import asyncio
+import json
+import random
+import re
+import time
+from collections import Counter
+from datetime import UTC, datetime
+
+from adapters.base import REPEAT_MARK
+from adapters.discord.logins import MARK as LOGINS
+from cron.timetable import Timetable
+from tests.bot import household_in, write_settings
+from tests.commands import GatewayProcess
+from tests.standins.model import Call, Events, Refuse, chunk, last_text, tool_results
+from tests.waiting import until
+
+PATIENCE = 900
+MEAN_LIFE = 1.5  # seconds, from the first poll
+SECONDS_BETWEEN_JOBS = 2
+NAME = r"(?:turn|effect|job)\d+x"
+
+
+class Crashes:
+    def __init__(self, home, model, servers, *, people, seed):
+        self._home, self._model, self._servers = home, model, servers
+        self._people = [(server, number) for server in servers for number in range(2, people + 2)]
+        # Apart, so that the kills come as the seed has them however the requests interleave.
+        self._kills, self._chance = random.Random(seed), random.Random(seed)
+        self._asked = {}  # a request's name, to its platform and its message's id
+        self._latest = {}  # each person's last request
+        self._jobs = []
+        self._stormy = False
+        self.gateway = GatewayProcess(home)
+        self.counts = Counter()
+
+    async def run(self, kills):
+        """Return what went wrong, and how often."""
+        allowed = {
+            server.name: {"allowed_users": [server.user(number) for _, number in self._people]}
+            for server in self._servers
+        }
+        write_settings(self._home, self._model, *self._servers, **allowed)
+        self._model.script = self._answer
+        for server in self._servers:
+            server.fault = self._drops_connection
+        async with household_in(self._home) as household, self.gateway:
+            self._db = household.db
+            await self._meet_everyone()
+            await self._schedule(household, kills * MEAN_LIFE // SECONDS_BETWEEN_JOBS * 2)
+            async with asyncio.TaskGroup() as tasks:
+                self._stormy = True
+                tasks.create_task(self._keep_asking())
+                tasks.create_task(self._keep_failing())
+                for _ in range(kills):
+                    await self._live_and_die()
+                self._stormy = False
+            await self._start()
+            await until(self._is_settled, PATIENCE)
+            return await self._audit()
+
+    async def _start(self):
+        # Left alone, the guard against crash loops would make each login wait two minutes.
+        await self._db.execute("DELETE FROM marks WHERE name = $1", LOGINS)
+        for server in self._servers:
+            server.listening.clear()
+        await self.gateway.start()
+
+    async def _meet_everyone(self):
+        await self._start()
+        await until(lambda: all(each.listening.is_set() for each in self._servers), PATIENCE)
+        for person in self._people:
+            await self._ask(person, "turn")
+        await until(self._is_settled, PATIENCE)
+        await self.gateway.kill()
+
+    async def _schedule(self, household, count):
+        jobs = []
+        for number in range(int(count)):
+            due = datetime.fromtimestamp(time.time() + (number + 2) * SECONDS_BETWEEN_JOBS, UTC)
+            server, person = self._people[number * 7 % len(self._people)]
+            name = f"job{number}x"
+            work = {"prompt": name} if number % 2 else {"text": f"Finished {name}"}
+            where = f"{server.name}:{server.dm(person)}"
+            jobs.append({"schedule": due.isoformat(timespec="seconds"), "deliver": where} | work)
+            self._jobs.append(name)
+        file = self._home.profiles / "default" / "cron" / "jobs.json"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps({"version": 1, "jobs": jobs}))
+        await Timetable(household).load("default")
+
+    async def _live_and_die(self):
+        await self._start()
+        if self._kills.random() > 0.1:  # the others die while they start
+            await until(lambda: any(each.listening.is_set() for each in self._servers), PATIENCE)
+        await asyncio.sleep(self._kills.expovariate(1 / MEAN_LIFE))
+        assert await self.gateway.kill() == -9, self.gateway.log.read_text()[-3000:]
+        self.counts["kills"] += 1
+
+    async def _ask(self, person, kind):
+        server, number = person
+        self._latest[person] = name = f"{kind}{len(self._asked)}x"
+        self._asked[name] = (server.name, await server.say(number, name))
+
+    async def _keep_asking(self):
+        """Each person waits for an answer, since a second message would join the first's turn."""
+        while self._stormy:
+            unanswered = await self._unanswered()
+            if free := [each for each in self._people if self._latest[each] not in unanswered]:
+                kind = self._chance.choices(("turn", "effect"), (3, 1))[0]
+                await self._ask(self._chance.choice(free), kind)
+            await asyncio.sleep(0.15)
+
+    async def _keep_failing(self):
+        while self._stormy:
+            await asyncio.sleep(self._chance.expovariate(1))
+            server, number = self._chance.choice(self._people)
+            if self._chance.random() < 0.8:
+                server.retry_after[server.dm(number)] = 1
+                self.counts["platforms' 429s"] += 1
+            else:
+                server.down = True
+                await asyncio.sleep(self._chance.uniform(0.1, 1))
+                server.down = False
+                self.counts["platforms' spells of 502"] += 1
+
+    async def _drops_connection(self, stage, text):
+        await asyncio.sleep(0.02)  # long enough for a kill to fall within a send
+        drops = self._stormy and self._chance.random() < 0.02
+        self.counts["dropped sends"] += drops
+        return drops
+
+    async def _answer(self, request):
+        name = re.findall(NAME, last_text(request))[-1]
+        await asyncio.sleep(self._chance.uniform(0, 0.2))
+        if self._stormy and not name.startswith("job") and self._chance.random() < 0.05:
+            self.counts["model failures"] += 1
+            cut_off = Events([chunk(content="Fini")])
+            return self._chance.choice((Refuse(429, retry_after=0.5), Refuse(503), cut_off))
+        if name.startswith("effect") and not tool_results(request):
+            return Call("terminal", command=f"echo {name} >> effects")
+        return f"Finished {name}"
+
+    def _finished(self, *, marked):
+        texts = (shown.text for server in self._servers for shown in server.shown.values())
+        kept = " ".join(text for text in texts if marked or not text.endswith(REPEAT_MARK))
+        return Counter(re.findall(f"Finished ({NAME})", kept))
+
+    async def _told_of_failure(self):
+        rows = await self._db.all(
+            """SELECT platform, reply_to, acknowledgement FROM outbox
+               WHERE purpose = 'failure' AND state = 'delivered'"""
+        )
+        shown = {(server.name, key) for server in self._servers for key in server.shown}
+        told = {(row[0], row[1]) for row in rows if (row[0], row[2]) in shown}
+        return {name for name, message in self._asked.items() if message in told}
+
+    async def _unanswered(self):
+        return self._asked.keys() - self._finished(marked=True) - await self._told_of_failure()
+
+    async def _is_settled(self):
+        await asyncio.sleep(0.2)
+        return await self._db.value(
+            """SELECT (SELECT COUNT(*) FROM inbox WHERE state <> 'open') = $1
+               AND NOT EXISTS (SELECT 1 FROM jobs WHERE next_at IS NOT NULL)
+               AND NOT EXISTS (SELECT 1 FROM job_runs WHERE state = 'open')
+               AND NOT EXISTS (SELECT 1 FROM previews)
+               AND NOT EXISTS (SELECT 1 FROM outbox WHERE state IN ('pending', 'sending')
+                               AND platform <> 'person')""",
+            len(self._asked),
+        )
+
+    async def _audit(self):
+        db, wrong = self._db, Counter()
+        wrong["messages unanswered"] = len(await self._unanswered())
+        wrong["unmarked repeats"] = sum(n > 1 for n in self._finished(marked=False).values())
+        runs = Counter(row[0] for row in await db.all("SELECT state FROM job_runs"))
+        reported = len(self._finished(marked=True).keys() & self._jobs)
+        wrong["runs missing or doubled"] = abs(runs.total() - len(self._jobs))
+        wrong["reports missing"] = runs["ran"] - reported
+        files = self._home.profiles.glob("*/workspace/effects")
+        effects = Counter(name for file in files for name in file.read_text().split())
+        wrong["effects repeated"] = effects.total() - len(effects)
+        for server in self._servers:
+            owed = "SELECT COUNT(*) FROM outbox WHERE platform = $1 AND purpose <> 'retraction'"
+            extra = len(server.shown) - await db.value(owed, server.name)
+            if server.name == "telegram":
+                self.counts["marked repeats on Telegram"] = extra
+            else:
+                wrong[f"messages too many or too few on {server.name}"] = abs(extra)
+        wrong["left in the journal"] = await db.value("SELECT COUNT(*) FROM journal")
+        if db.dialect == "sqlite":
+            wrong["damaged database"] = await db.value("PRAGMA integrity_check") != "ok"
+            wrong["broken references"] = len(await db.all("PRAGMA foreign_key_check"))
+        self.counts += {
+            "messages": len(self._asked),
+            "of them told of a failure instead": len(await self._told_of_failure()),
+            "shell effects": len(effects),
+            "job runs": runs.total(),
+            "of them reported as failed": runs["failed"],
+        }
+        return +wrong

@@ -1,0 +1,9 @@
+"""A short form of `python -m benchmarks.crashes`."""
+
+from tests.crashes import Crashes
+
+
+async def test_nothing_is_lost_or_repeated_through_kills_and_faults(trio):
+    crashes = Crashes(trio.home, trio.model, trio.servers, people=3, seed=1)
+    assert await crashes.run(kills=5) == {}
+    assert crashes.counts["messages"] > 9 and crashes.counts["job runs"] == 6
