@@ -1,6 +1,6 @@
 """How long a search takes in a large home, and what the index adds to a turn.
 
-Run it as `python benchmarks/search.py [--messages N]`. docs/memory.md gives the method.
+Run it as `python -m benchmarks.search [--messages N]`. docs/memory.md gives the method.
 """
 
 import argparse
@@ -64,25 +64,21 @@ class Language:
         }
 
 
-async def fill(db: Database, language: Language, count: int) -> None:
-    """Profile 1 gets half of the messages, and all the others share the rest."""
+async def fill(db: Database, language: Language, count: int, profiles: Sequence[str]) -> None:
+    """The first profile gets half of the messages, and all the others share the rest."""
+    begin = """INSERT INTO sessions (profile, address, started_at, updated_at)
+               VALUES ($1, '', 0, 0) RETURNING id"""
     async with db.transaction() as tx:
-        for number in range(1, PROFILES + 1):
-            await tx.execute(
-                """INSERT INTO sessions (id, profile, address, started_at, updated_at)
-                   VALUES ($1, $2, '', 0, 0)""",
-                *(number, f"p{number}"),
-            )
+        first, *others = [(name, await tx.value(begin, name)) for name in profiles]
     draw = language.random
     for start in range(0, count, BATCH):
         rows = [
-            (draw.choice((1, draw.randint(2, PROFILES))), dump_message(language.message(n)), n)
+            (*draw.choice((first, draw.choice(others))), dump_message(language.message(n)), n)
             for n in range(start, min(start + BATCH, count))
         ]
         await db.execute(
             """INSERT INTO messages (profile, session, run, body, at)
-               SELECT 'p' || (value ->> 0), value ->> 0, '', value ->> 1, value ->> 2
-               FROM json_each($1)""",
+               SELECT value ->> 0, value ->> 1, '', value ->> 2, value ->> 3 FROM json_each($1)""",
             json.dumps(rows),
         )
 
@@ -106,7 +102,7 @@ async def store_turn(db: Database, profile: Profile, messages: Sequence[Message]
 async def run(home: Home, count: int, seed: int) -> None:
     language, large = Language(seed), Profile("p1", home)
     async with open_database(home) as db:
-        await fill(db, language, count)
+        await fill(db, language, count, [f"p{number + 1}" for number in range(PROFILES)])
         index = await db.value("SELECT SUM(LENGTH(block)) FROM search_index_data")
         size = home.database.stat().st_size
         print(f"{count:,} messages: {size / 1e6:.0f} MB, of which the index is {index / 1e6:.0f}")

@@ -1,0 +1,144 @@
+"""Hermes Gateway beside hermes-agent and nanobot, each with its default settings.
+
+Run it as `python -m benchmarks.peers`. docs/performance.md gives the method.
+"""
+
+import argparse
+import asyncio
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.stage import Stage, answer_to
+from tests.standins.telegram import TOKEN
+
+STARTS = 3
+TURNS = 30
+CROWD = 100
+ENVIRONMENTS = Path(tempfile.gettempdir(), "hermes-gateway-peers")
+
+# nanobot has no setting for the Bot API's address, so its library is given another default.
+NANOBOT_AT_ADDRESS = """
+import runpy, sys, telegram.ext
+address, build = sys.argv.pop(1), telegram.ext.ApplicationBuilder.build
+telegram.ext.ApplicationBuilder.build = lambda builder: build(builder.base_url(address))
+runpy.run_module("nanobot", run_name="__main__")
+"""
+
+
+class HermesAgent(Stage):
+    programs = ENVIRONMENTS / "hermes-agent" / "bin"
+    packages = ("hermes-agent[messaging]==0.19.0",)
+
+    def command(self):
+        model = {"provider": "custom", "default": "stand-in", "context_length": 200_000}
+        model |= {"base_url": f"{self.model.url}/v1", "api_key": "unused"}
+        telegram = {"enabled": True, "extra": {"base_url": f"{self.telegram.url}/bot"}}
+        settings = {"model": model, "platforms": {"telegram": telegram}}
+        (self.home / "config.yaml").write_text(json.dumps(settings))
+        return [self.programs / "hermes", "gateway", "run"]
+
+    def environment(self):
+        # These spare it look-ups and downloads that would fail here, and count against it.
+        return super().environment() | {
+            "HERMES_DISABLE_LAZY_INSTALLS": "1",
+            "HERMES_TELEGRAM_DISABLE_FALLBACK_IPS": "1",
+            "TELEGRAM_FALLBACK_IPS": "149.154.167.220",
+            "TELEGRAM_HOME_CHANNEL": self.users[0],
+        }
+
+
+class Nanobot(Stage):
+    programs = ENVIRONMENTS / "nanobot" / "bin"
+    packages = (
+        "nanobot-ai==0.3.5",
+        "python-telegram-bot[socks,webhooks]>=22.6,<23",
+        "python-socks[asyncio]>=2.8,<3",
+        "socksio>=1,<2",
+    )
+
+    def command(self):
+        agent = {"provider": "custom", "model": "stand-in", "workspace": str(self.home / "work")}
+        settings = {
+            "agents": {"defaults": agent},
+            "providers": {"custom": {"apiBase": f"{self.model.url}/v1", "apiKey": "unused"}},
+            "channels": {"telegram": {"enabled": True, "token": TOKEN, "allowFrom": self.users}},
+        }
+        (file := self.home / "config.json").write_text(json.dumps(settings))
+        python = [self.programs / "python", "-c", NANOBOT_AT_ADDRESS, f"{self.telegram.url}/bot"]
+        return [*python, "gateway", "--config", file]
+
+
+GATEWAYS = {"Hermes Gateway": Stage, "nanobot 0.3.5": Nanobot, "hermes-agent 0.19.0": HermesAgent}
+
+
+async def measure(stage):
+    await stage.start()
+    await stage.turn(2)  # the first start lays out the home, and is not counted
+    starts = []
+    for person in range(3, 3 + STARTS):
+        await asyncio.sleep(2)
+        await stage.kill()
+        stage.model.requests.clear()
+        began = time.monotonic()
+        await stage.start()
+        await stage.turn(person)
+        starts.append(time.monotonic() - began)
+    first = max(stage.model.requests, key=lambda request: len(request.get("tools", ())))
+
+    await stage.turn(1)
+    await asyncio.sleep(3)
+    turns, cpu = [], stage.cpu_seconds()
+    for _ in range(TURNS):
+        turns.append(await stage.turn(1))
+        await asyncio.sleep(1.1)  # a chat may have one message a second
+    figures = {
+        "Start to first answer, s": statistics.median(starts),
+        "A turn, ms": 1000 * statistics.median(turns),
+        "CPU for a turn, ms": 1000 * (stage.cpu_seconds() - cpu) / TURNS,
+        "Resident memory, MB": stage.megabytes(),
+        "First request to the model, bytes": len(json.dumps(first, separators=(",", ":"))),
+    }
+    stage.model.script = lambda request: asyncio.sleep(1, answer_to(request))
+    waits = await asyncio.gather(*map(stage.turn, stage.people[-CROWD:]))
+    return figures | {f"{CROWD} people at once: last answer, s": max(waits)}
+
+
+async def compare():
+    results = []
+    for kind in GATEWAYS.values():
+        async with kind(people=CROWD + 10) as stage:
+            results.append(await measure(stage))
+    ours, nanobot, _ = results
+    print(f"| | {' | '.join(GATEWAYS)} | Ours ÷ nanobot |\n|---|---|---|---|---|")
+    for name in ours:
+        cells = (f"{each[name]:,.{int(each[name] < 20)}f}" for each in results)
+        print(f"| {name} | {' | '.join(cells)} | {ours[name] / nanobot[name]:.2f} |")
+
+
+def install(peer):
+    python = peer.programs / "python"
+    if not python.exists():
+        subprocess.run(["uv", "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
+    command = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, *peer.packages]
+    subprocess.run(command, check=True, cwd=ENVIRONMENTS)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)
+    if parser.parse_args().offline:
+        return asyncio.run(compare())
+    install(HermesAgent)
+    install(Nanobot)
+    # The peers call out by themselves, so all three run where there is only loopback.
+    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    sys.exit(subprocess.call([*offline, sys.executable, "-m", __spec__.name, "--offline"]))
+
+
+if __name__ == "__main__":
+    main()
