@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from playwright.async_api import expect
 
 from hermes.console.api import READS
@@ -21,6 +22,7 @@ ANSWER = f"""**Bold** {MARKUP} [run](javascript:alert(1)) ![pixel](https://other
 """
 
 
+@pytest.mark.timeout(300)
 async def test_a_visit(bot, model, link):
     async with chromium() as browser:
         page = await open_page(browser, link.split("#")[0], color_scheme="dark")
@@ -47,13 +49,14 @@ async def signing_in(page, link):
 async def text_stays_text(page, model):
     model.answers(ANSWER)
     await hermes("chat", "-q", MARKUP)
-    for _ in ("as it arrives", "from history"):
+    for from_history in (False, True):
+        if from_history:
+            await page.reload()
         await expect(page.locator(".said")).to_have_text(MARKUP)
         await expect(page.locator(".answer strong")).to_have_text("Bold")
         await expect(page.locator(".answer td")).to_have_text([MARKUP, "3"])
         await expect(page.locator(".items img, .items script")).to_have_count(0)
         await expect(page.locator(".items a")).to_have_text(["pixel"])
-        await page.reload()
 
 
 async def streaming(page, model):
