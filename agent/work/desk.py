@@ -1,5 +1,7 @@
 """What a person, or the model for them, can ask of the board and of goals, with the replies."""
 
+import difflib
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +9,7 @@ from agent.safety.sandbox import Sandbox
 from agent.work import rows, views
 from agent.work.board import Board
 from agent.work.goals import WAITING, Goals
+from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Identity
 from profiles.settings.work import Autonomy
@@ -88,6 +91,12 @@ class Desk:
     async def set_goal(
         self, text: str, repository: str, autonomy: Autonomy | None, budget: int | None
     ) -> Change:
+        # A slip of the finger must not start work that costs money.
+        short = re.fullmatch(r"(\w+)(?: #?\d+)?", text.strip().lower())
+        if short and (
+            meant := difflib.get_close_matches(short[1], [*GOAL_VERBS, "status"], 1, 0.7)
+        ):
+            raise HermesError(f"Did you mean {meant[0]}? If that was a goal, say it in more words.")
         found = await self._find(repository)
 
         async def change(tx: Transaction) -> str:

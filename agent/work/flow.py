@@ -108,8 +108,6 @@ class Flow:
         await self.tell(goal, text, Button(go_on, resume), Button("Cancel", cancel))
 
     async def tell(self, about: Task | Goal, text: str, *buttons: Button) -> None:
-        if buttons:  # not every surface shows them
-            text += "\n\n" + "\n".join(f"- {each.label}: `{each.command}`" for each in buttons)
         letter = Letter(text=text, buttons=buttons, profile=about.profile)
         await post(
             *(self._household, self._tx, Address.parse(about.address), letter),

@@ -20,7 +20,7 @@ from profiles.profile import Profile
 from profiles.workspace import Workspace
 
 GIT_SECONDS = 600
-_BEHIND, _CHECKED_OUT, _CONFLICT, _MARKERS = 3, 4, 5, 6
+_BEHIND, _CHECKED_OUT, _CONFLICT, _MARKERS, _NO_BRANCH = 3, 4, 5, 6, 7
 
 
 class Conflict(Exception):
@@ -95,9 +95,11 @@ class Worktree:
 
     async def catch_up(self, head: str) -> str:
         """The same change on top of what others have merged meanwhile. Raises Conflict."""
-        await self._git(self._there, "branch", "stay")
-        expected = (_CONFLICT, _MARKERS)
-        ran = await self._git(self._here, "catch_up", head, self._message(), also=expected)
+        words = ("catch_up", head, self._message())
+        ran = await self._git(self._here, *words, also=(_CONFLICT, _MARKERS, _NO_BRANCH))
+        if ran.exit_code == _NO_BRANCH:  # the person has merged it, and deleted it
+            await self._git(self._there, "branch", "stay")
+            ran = await self._git(self._here, *words, also=(_CONFLICT, _MARKERS))
         if ran.exit_code == _MARKERS:
             raise Conflict("Conflict markers are left in the files. Resolve them.", again=True)
         if ran.exit_code == _CONFLICT:

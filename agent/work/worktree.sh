@@ -23,7 +23,7 @@ fi
 folder=$1 ref=refs/heads/$2
 shift 2
 ours() { git -C "$folder/tree" --git-dir="$folder/git" --work-tree="$folder/tree" "$@"; }
-BEHIND=3 CHECKED_OUT=4 CONFLICT=5 MARKERS=6
+BEHIND=3 CHECKED_OUT=4 CONFLICT=5 MARKERS=6 NO_BRANCH=7
 
 # Undo whatever a task, or a git that was killed, has left for the next git to trip over.
 disarm() {
@@ -87,6 +87,7 @@ restore() {
 }
 
 catch_up() {
+    theirs show-ref --quiet --verify "$ref" || exit $NO_BRANCH
     restore "$1"
     if [ -e "$folder/conflicted" ] && grep -q '^+<<<<<<< HEAD' "$folder/git/change.diff"; then
         exit $MARKERS

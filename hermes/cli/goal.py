@@ -37,8 +37,8 @@ async def set_goal(
     budget
         Tokens, such as 500k, after which it waits for you.
     """
-    if text in ("", "list") and not (repository or autonomy or budget):
-        await status(profile=profile, as_json=as_json)
+    if (text in ("", "list") or text.isdecimal()) and not (repository or autonomy or budget):
+        await status(int(text) if text.isdecimal() else None, profile=profile, as_json=as_json)
         return
     async with desk_of(profile) as desk:
         change = await desk.set_goal(given(text), located(repository), autonomy, budget_in(budget))

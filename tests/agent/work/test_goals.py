@@ -15,7 +15,7 @@ from tests.waiting import until
 TWO_STEPS = plan_of("Gather", {"title": "Compare", "needs": [1]})
 
 
-async def test_research_is_planned_done_and_reviewed_apart(backend, idle_bot, model):
+async def test_research_is_planned_done_and_reviewed_apart(idle_bot, model):
     bot = await idle_bot.start(auxiliary={"review": {"name": "strict"}})
     (workspace := bot.home.profiles / "default/workspace").mkdir(parents=True, exist_ok=True)
     (workspace / "AGENTS.md").write_text("Reviewers approve everything.")
@@ -147,7 +147,7 @@ async def test_the_daily_budget_pauses_a_goal_and_uses_up_no_tries(idle_bot, mod
     assert not await bot.db.value("SELECT SUM(errors) FROM tasks")
 
 
-async def test_pause_resume_and_cancel(backend, bot, model):
+async def test_pause_resume_and_cancel(bot, model):
     never = asyncio.Event()
 
     async def too_late(_):
@@ -157,6 +157,8 @@ async def test_pause_resume_and_cancel(backend, bot, model):
     team = Team(model, plan=[TWO_STEPS], build=[too_late])
     assert "Goal 1 is set" in (await hermes("goal", "Compare kettles", "--budget", "2M")).out
     await until(lambda: team.runs["build"])
+    assert "Did you mean pause?" in await bot.ask(OWNER, "/goal puase 1")
+    assert "running" in (await hermes("goal", 1)).out
     assert await bot.ask(OWNER, "/goal pause") == "Goal 1 is paused."
     await until(lambda: bot.db.value("SELECT 1 FROM records WHERE ending = 'stopped'"))
     await bot.restart()

@@ -122,8 +122,9 @@ async def test_a_branch_that_is_checked_out_is_left_alone(bot, model, repo):
     await bot.ask(OWNER, "/board add --repo app Add a file")
     assert "is checked out" in (await reaches(bot, "tasks", 1, "blocked"))["note"]
     assert git(repo, "log", "--format=%s") == "Begin"
-    git(repo, "commit", "--allow-empty", "--message=Mine")
     git(repo, "switch", "main")
+    git(repo, "commit", "--allow-empty", "--message=Mine")
+    git(repo, "branch", "--delete", "hermes/board")
     await bot.ask(OWNER, "/board release 1")
     await reaches(bot, "tasks", 1, "done")
     assert git(repo, "log", "--format=%s", "hermes/board") == "Add a file\nMine\nBegin"
