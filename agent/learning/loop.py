@@ -17,6 +17,7 @@ from agent.messages import AssistantMessage, UserMessage
 from agent.safety.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
 from agent.toolbox import Toolbox, close_open_calls
+from agent.tools.delegation import CHILD
 from agent.turn import Answer, Route, Turn
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -152,7 +153,7 @@ class Learning:
             close_open_calls(turn)
             turn.messages.append(handover("it was interrupted"))
             turn.route.how = "fallback"
-        if replies or (turn.session is None and turn.routine is None):
+        if replies or not (_is_asked(turn) or turn.routine):
             return None
         if (shelf := await self.shelves.of(turn.profile.name)) is None or not shelf.versions:
             return None
@@ -181,6 +182,13 @@ class Learning:
         await module.evolve(self._performer, self._sandbox, profile)
 
 
+def _is_asked(turn: Turn) -> bool:
+    """In a chat, or as a task of the board that has the same tools and files as a chat."""
+    like_a_chat = turn.only_tools is None and turn.profile.workplace is None
+    task = turn.kind == "task" and CHILD not in turn.key and like_a_chat
+    return task or turn.session is not None
+
+
 def _lone_request(turn: Turn) -> str:
     """The request, unless it came with a file, a quotation, a skill or a second message."""
     if any(not isinstance(message, UserMessage) for message in turn.messages):
@@ -188,7 +196,7 @@ def _lone_request(turn: Turn) -> str:
     if turn.routine:
         return turn.request
     match [message for message in turn.messages if message != UserMessage(REDO)]:
-        case [UserMessage(images=()) as said] if turn.session is not None:
+        case [UserMessage(images=()) as said] if _is_asked(turn):
             attached = "\n\n[" in said.text or (said.untrusted and turn.identity.private)
             return "" if attached else turn.request
     return ""

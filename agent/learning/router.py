@@ -86,7 +86,7 @@ class Router:
             return None
         route.how = "paraphrase" if paraphrased else "match"
         turn.messages.append(AssistantMessage(text))
-        return Answer(text if turn.routine else text + MARK)
+        return Answer(text if turn.session is None else text + MARK)
 
 
 def handover(reason: str) -> UserMessage:

@@ -26,6 +26,9 @@ async def install(core: Core) -> None:
                 f"work.lanes.{name}.model is {lane.model}, which is not set up. "
                 f"Add it under `models`, or use one of {', '.join(models)}."
             )
+    plain_claude = settings.work.reviewer == "claude" and len(settings.work.claude_command) == 1
+    if plain_claude and not settings.work.claude_api_key:
+        raise HermesError("Claude Code cannot review without a key. Set work.claude_api_key.")
     working = bool(settings.cluster.redis_url)
 
     def desk_for(turn: Turn) -> "Desk":

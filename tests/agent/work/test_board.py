@@ -7,6 +7,7 @@ from agent.work import rows
 from agent.work.lanes import lanes_of, route
 from profiles.errors import HermesError
 from profiles.settings.work import WorkSettings
+from tests.agent.learning.school import School
 from tests.agent.work.scripts import Team, calling, last_shown, press, reaches, writing
 from tests.bot import ALICE, BOB, OWNER, write_settings
 from tests.commands import hermes
@@ -83,10 +84,27 @@ async def test_a_lane_has_its_own_model_skills_tools_and_concurrency(idle_bot, m
     await reaches(bot, "tasks", 2, "done")
 
 
-@pytest.mark.parametrize("lanes", [{"qa": {"model": "nonesuch"}}, {"general": {"concurrency": 0}}])
-async def test_a_lane_that_cannot_work_stops_the_start(idle_bot, lanes):
-    with pytest.raises(HermesError, match=r"work\.lanes\."):
-        await idle_bot.start(work={"lanes": lanes})
+async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
+    school = await School(bot := idle_bot).start()
+    for number, city in enumerate(("Paris", "Oslo", "New York") * 2 + ("Paris",), 1):
+        await school.settled()
+        school.asked.clear()
+        await bot.ask(OWNER, f"/board add weather in {city}")
+        task = await reaches(bot, "tasks", number, "done")
+    assert (task["result"], school.asked) == ("It is 21 degrees in Paris.", [])
+
+
+@pytest.mark.parametrize(
+    ("work", "key"),
+    [
+        ({"lanes": {"qa": {"model": "nonesuch"}}}, "work.lanes.qa.model"),
+        ({"lanes": {"general": {"concurrency": 0}}}, "work.lanes.general.concurrency"),
+        ({"reviewer": "claude"}, "work.claude_api_key"),
+    ],
+)
+async def test_settings_that_cannot_work_stop_the_start(idle_bot, work, key):
+    with pytest.raises(HermesError, match=key):
+        await idle_bot.start(work=work)
 
 
 async def test_a_task_that_keeps_failing_is_dead_until_retried(bot, model):
