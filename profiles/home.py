@@ -72,7 +72,8 @@ class Home:
         if not self.database.exists() and any((self.root / sign).exists() for sign in signs):
             raise HermesError(
                 f"{self.root} is a home of hermes-agent's, and is never written to. "
-                "Set HERMES_HOME to another folder."
+                "Set HERMES_HOME to another folder, and bring this one over with "
+                f"`hermes import {self.root}`."
             )
 
     def create(self) -> None:

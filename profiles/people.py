@@ -46,6 +46,11 @@ def own_profile(account: str) -> str:
     return _profile_name(platform, user)
 
 
+def own_group_profile(address: Address) -> str:
+    """The profile of a group that the settings give to no other."""
+    return _profile_name(address.platform, "group", address.chat)
+
+
 class People:
     def __init__(self, db: Queries, settings: Settings) -> None:
         self._db, self._settings = db, settings
@@ -179,5 +184,4 @@ class People:
         return Identity(person.id, name, Role.MEMBER, profile, address, private=False)
 
     def _group_profile(self, address: Address) -> str:
-        own = _profile_name(address.platform, "group", address.chat)
-        return self.channel(address).profile or own
+        return self.channel(address).profile or own_group_profile(address)

@@ -38,12 +38,16 @@ class History:
 
     async def begin(self, tx: Transaction, address: Address, now: float) -> int:
         """Start a session, and put the conversation in it."""
-        session: int = await tx.value(
-            """INSERT INTO sessions (profile, address, started_at, updated_at)
-               VALUES ($1, $2, $3, $3) RETURNING id""",
-            *(self._profile, str(address), now),
-        )
+        session = await self.create(tx, address, now)
         await self.enter(tx, address, session)
+        return session
+
+    async def create(self, tx: Transaction, address: Address, now: float, title: str = "") -> int:
+        session: int = await tx.value(
+            """INSERT INTO sessions (profile, address, title, started_at, updated_at)
+               VALUES ($1, $2, $3, $4, $4) RETURNING id""",
+            *(self._profile, str(address), title[:TITLE_LENGTH], now),
+        )
         return session
 
     async def enter(self, tx: Transaction, address: Address, session: int) -> None:

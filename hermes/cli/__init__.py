@@ -12,6 +12,7 @@ from profiles.errors import HermesError
 _COMMANDS = {
     "setup": ("hermes.cli.setup:setup", "Set up the model and the platforms, and try them."),
     "doctor": ("hermes.cli.doctor:doctor", "Check everything, and say what to mend."),
+    "import": ("hermes.cli.moving_in:import_home", "Bring over a home of hermes-agent's."),
     "completion": ("hermes.cli.completion:completion", "Print a script for tab completion."),
     "chat": ("hermes.cli.chat:chat", "Chat in the terminal."),
     "gateway": ("hermes.cli.gateway:app", "Run the gateway, install it, or see how it is doing."),

@@ -23,12 +23,24 @@ def add_server(
     values: Mapping[str, str | list[str]],
     named: Mapping[str, Mapping[str, str]],
 ) -> None:
+    draft = Draft.of(home, {})
+    if name in draft.check().mcp_servers:
+        raise HermesError(f"There is a server {name} already. Run `hermes mcp remove {name}`.")
+    draft_server(draft, name, values, named)
+    draft.check()
+    draft.save()
+
+
+def draft_server(
+    draft: Draft,
+    name: str,
+    values: Mapping[str, str | list[str]],
+    named: Mapping[str, Mapping[str, str]],
+) -> None:
     """`named` holds its `env` or its `headers`, whose secrets go to `.env`."""
     if not re.fullmatch(r"[A-Za-z][\w-]{0,39}", name, re.ASCII):
         raise HermesError(f"{name!r} cannot name a server. Use up to 40 letters, digits, - and _.")
-    draft, file = Draft.of(home, {}), str(home.config)
-    if name in draft.check().mcp_servers:
-        raise HermesError(f"There is a server {name} already. Run `hermes mcp remove {name}`.")
+    file = str(draft.home.config)
     for key, value in values.items():
         draft.config = with_value(draft.config, (SECTION, name, key), value, file)
     for key, entries in named.items():
@@ -37,8 +49,6 @@ def add_server(
                 draft.set((SECTION, name, key, entry), value)
             else:
                 draft.config = with_value(draft.config, (SECTION, name, key, entry), value, file)
-    draft.check()
-    draft.save()
 
 
 def remove_server(home: Home, name: str) -> list[str]:
