@@ -1,5 +1,6 @@
 """Whether a turn may make one more model call."""
 
+import functools
 from datetime import datetime, tzinfo
 from typing import NoReturn
 
@@ -93,11 +94,14 @@ class Treasurer:
                 f"The default is budgets.{run}_tokens or budgets.{run}_cost.",
             )
 
-    async def charge(self, turn: Turn, spent: Spending) -> None:
+    async def charge(self, turn: Turn, spent: Spending, *, patiently: bool = False) -> None:
+        """`patiently` waits out a failing database, which would else cost the caller its reply."""
         turn.spending.add(spent)
-        await self.ledger.add(turn.identity.person, turn.kind, spent)
+        charges = [functools.partial(self.ledger.add, turn.identity.person, turn.kind, spent)]
         if turn.purse:
-            await turn.purse.charge(spent)
+            charges.append(functools.partial(turn.purse.charge, spent))
+        for charge in charges:
+            await (self._household.outlast(charge) if patiently else charge())
 
     async def _refuse(self, turn: Turn, subject: str, reply: str, notice: str) -> NoReturn:
         who = turn.identity

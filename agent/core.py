@@ -12,6 +12,7 @@ from agent.model import Failure, ModelError
 from agent.recall.history import History
 from agent.toolbox import Toolbox, close_open_calls
 from agent.turn import Answer, Ending, Turn
+from profiles import trail
 from profiles.clock import Clock
 from profiles.concurrency import unless
 from profiles.errors import HermesError
@@ -43,7 +44,19 @@ class Agent:
         """Answer `turn.messages`. Only a failing database raises, and then the turn can resume."""
         if turn.stop.is_set():
             return STOPPED
-        return await unless(turn.stop.wait(), self._answer(turn)) or STOPPED
+        trail.note(turn.key, "began", kind=turn.kind, profile=turn.profile.name)
+        answer = await unless(turn.stop.wait(), self._answer(turn)) or STOPPED
+        trail.note(
+            turn.key,
+            "ended",
+            ending=answer.ending,
+            route=turn.route.how,
+            seconds=round(self._clock.now() - turn.started_at, 3),
+            model_calls=turn.spending.model_calls,
+            tokens=turn.spending.tokens,
+            text=answer.text,
+        )
+        return answer
 
     async def conclude(self, tx: Transaction, turn: Turn, answer: Answer) -> None:
         """Write the history and the record, in the transaction that also queues the answer."""
@@ -74,9 +87,9 @@ class Agent:
 
 def explain_failure(run: str, error: Exception) -> Answer:
     if not isinstance(error, HermesError):
-        log.error("%s failed", run, exc_info=error)
+        log.error("The run failed", exc_info=error, extra={"run": run})
         return BROKEN
-    log.warning("%s: %s", run, error)
+    log.warning("%s", error, extra={"run": run})
     hopeless = (Failure.BAD_REQUEST, Failure.OVERFLOW)
     refused = isinstance(error, ModelError) and error.kind in hopeless
     return Answer(str(error), Ending.REFUSED if refused else Ending.FAILED)

@@ -87,7 +87,7 @@ class _Gated:
             raise
         spent = self._priced(reply.model, reply.usage)
         spent.add(self._estimate(request, attempts.texts[:-1]))
-        await treasurer.charge(self.turn, spent)
+        await treasurer.charge(self.turn, spent, patiently=True)
         message = _redacted(reply.message, redact)
         if message.calls and message.text:
             on_text(message.text)  # a remark, with the tail that might have become a secret

@@ -11,8 +11,10 @@ from agent.messages import ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
 from agent.tool import Effect, Execute, Invocation, Output, call_handler
 from agent.turn import Turn
+from profiles import trail
 from profiles.clock import Clock
 from profiles.errors import HermesError
+from profiles.store.troubles import Troubles
 
 MAX_PARALLEL_READS = 8
 UNKNOWN_OUTCOME = (
@@ -33,6 +35,8 @@ class Toolbox:
         self.registry = registry
         self._journal, self._clock, self.redact = journal, clock, redact
         self._execute = journal.noting_effects(call_handler)
+        # Giving up on a full disk would lose a reply that is paid for, or an effect's outcome.
+        self._outlast = Troubles(clock).outlast
 
     def wrap(self, policy: Callable[[Execute], Execute]) -> None:
         """Put a policy in front of every call, and of the policies added before it."""
@@ -41,7 +45,7 @@ class Toolbox:
     async def run_open_calls(self, turn: Turn) -> None:
         _settle_interrupted_call(turn)
         if turn.open_calls():
-            await self._journal.save(turn)
+            await self._outlast(self._journal.save, turn)
         for call in turn.open_calls():
             await self.registry.wait_for(call)
         # A result with a note waits for the last batch, so that the two are saved together.
@@ -58,7 +62,7 @@ class Toolbox:
             turn.messages += [result for result, note in done if not (held and note)]
             turn.messages += [UserMessage(note) for _, note in done if note and not held]
             turn.running_call = None
-            await self._journal.save(turn)
+            await self._outlast(self._journal.save, turn)
 
     async def read(self, call: ToolCall, turn: Turn) -> ToolResult:
         """Run a call outside the turn's messages. It needs no journal, as it may only read."""
@@ -71,7 +75,9 @@ class Toolbox:
         try:
             return self.registry.prepare(call, turn)
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
-            return ToolResult(call.id, call.name, self.redact(_explain(call, error)), failed=True)
+            return ToolResult(
+                call.id, call.name, self.redact(_explain(call, turn, error)), failed=True
+            )
 
     async def _run(self, invocation: Invocation | ToolResult, turn: Turn) -> tuple[ToolResult, str]:
         if isinstance(invocation, ToolResult):
@@ -81,11 +87,12 @@ class Toolbox:
         try:
             output = await self._execute(invocation)
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
-            output = Output(_explain(call, error), failed=True)
+            output = Output(_explain(call, turn, error), failed=True)
         text = self.redact(output.text.encode(errors="replace").decode()) or "(no output)"
         seconds = round(self._clock.now() - began, 3)
         result = ToolResult(call.id, call.name, text, output.failed, output.untrusted, seconds)
         turn.emit(ToolFinished(result))
+        trail.note(turn.key, "tool", name=call.name, failed=output.failed, seconds=seconds)
         return result, self.redact(output.note)
 
 
@@ -106,8 +113,8 @@ def _reads(item: Invocation | ToolResult) -> bool:
     return isinstance(item, ToolResult) or item.action.effect is Effect.READ
 
 
-def _explain(call: ToolCall, error: Exception) -> str:
+def _explain(call: ToolCall, turn: Turn, error: Exception) -> str:
     if isinstance(error, HermesError):
         return f"Error: {error}"
-    log.error("The tool %s failed", call.name, exc_info=error)
+    log.error("The tool %s failed", call.name, exc_info=error, extra={"run": turn.key})
     return f"Error: {call.name} failed unexpectedly ({type(error).__name__}: {error})."

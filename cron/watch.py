@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 # A sweep finds edits made by hand, and what an alarm misses when the machine sleeps or its
 # clock is set.
 SWEEP_SECONDS = 10
-HISTORY_DAYS = 90
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,6 @@ class Watch:
         if abs(now - self._tidied_at) > DAY:
             self._tidied_at = now
             if self._stamps:
-                old = now - HISTORY_DAYS * DAY
-                await self._db.execute("DELETE FROM job_runs WHERE finished_at < $1", old)
                 await self._turn_back(now)
 
     async def _sweep(self) -> None:

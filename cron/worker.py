@@ -73,8 +73,11 @@ class Worker:
         if outcome.turn is None and outcome.state in ("skipped", "failed"):
             creator = result.planned.creator if result.planned else run.profile
             outcome = replace(outcome, turn=await self._performer.unfinished(run, creator))
+        await self._household.outlast(self._record, replace(result, outcome=outcome))
+
+    async def _record(self, result: Result) -> None:
         async with self._db.transaction() as tx:
-            await self._results.record(tx, replace(result, outcome=outcome))
+            await self._results.record(tx, result)
 
     async def _send_reminders(self) -> None:
         async def prepare(run: Run) -> Result | None:

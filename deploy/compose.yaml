@@ -12,6 +12,13 @@ services:
     stop_grace_period: 45s # running turns and deliveries get 25 s
     volumes:
       - data:/data
+    environment:
+      HERMES_MONITORING_PORT: "9464" # on the container's own loopback
+    healthcheck:
+      test: [CMD, curl, --fail-with-body, --silent, --noproxy, "*", "http://127.0.0.1:9464/healthz"]
+      interval: 30s
+      timeout: 20s
+      start_period: 1m
     read_only: true
     tmpfs:
       - /tmp:size=256m

@@ -45,6 +45,7 @@ class Doorkeeper:
             log.warning(
                 "This bot has no owner. To become it, send it this in private: /claim %s",
                 self.new_claim(),
+                extra={"secret": True},  # for standard error, and not for the log's files
             )
 
     def new_claim(self) -> str:

@@ -23,6 +23,7 @@ from gateway.cutting import cut_up
 from gateway.ledger import Obligation
 from gateway.pacing import backoff
 from gateway.traffic import Traffic, refused_topic
+from profiles import trail
 from profiles.household import Household
 from profiles.store.outbox import outbox_topic
 from profiles.store.queue import Dispatcher
@@ -56,7 +57,8 @@ class Courier:
                 cut = await cut_up(self._platform, obligation.outgoing, self._household.redact)
                 await ledger.cut(self._db, obligation, *cut)
             elif outcome := await self._attempt(obligation):
-                await self._record(obligation, outcome)
+                # Forgetting how a send ended would make it a doubt, and perhaps a copy.
+                await self._household.outlast(self._record, obligation, outcome)
                 if isinstance(outcome, RetryLater) and not outcome.after:
                     self._traffic.may_be_down = True
                     await self._traffic.pause(next(pauses))
@@ -72,7 +74,8 @@ class Courier:
             except Unavailable as error:
                 return RetryLater(str(error), error.after)
             except Exception as error:  # noqa: BLE001 - a marked copy is better than a loss
-                log.info("Outbox row %s may be a repeat: %r", obligation.id, error)
+                about = {"run": obligation.run}
+                log.info("Outbox row %s may be a repeat: %r", obligation.id, error, extra=about)
                 outgoing = replace(outgoing, possible_repeat=True)
         if not obligation.retracts:
             await traffic.wait_for_turn(outgoing)
@@ -84,7 +87,7 @@ class Courier:
                 return await self._platform.delete(outgoing.address, obligation.retracts)
             return await self._platform.send(outgoing)
         except Exception as error:  # an adapter's fault says nothing of whether it was sent
-            log.exception("Sending to %s failed", outgoing.address)
+            log.exception("Sending to %s failed", outgoing.address, extra={"run": obligation.run})
             return Unknown(type(error).__name__)
 
     async def _wait_for_an_opening(self, obligation: Obligation) -> None:
@@ -101,17 +104,23 @@ class Courier:
         after = await ledger.last_acknowledgement(self._db, obligation.outgoing.address)
         return await self._platform.find(obligation.outgoing, obligation.first_tried_at, after)
 
+    def _delivered(self, obligation: Obligation, outcome: Acknowledged) -> None:
+        chat, row, receipt = obligation.outgoing.address, obligation.id, outcome.message_id
+        trail.note(obligation.run, "delivered", chat=chat, outbox=row, acknowledgement=receipt)
+        self.on_delivered(obligation.outgoing)
+
     async def _record(self, obligation: Obligation, outcome: SendOutcome) -> None:
         if isinstance(outcome, Acknowledged):
             await ledger.deliver(self._db, obligation, outcome.message_id)
-            return None if obligation.retracts else self.on_delivered(obligation.outgoing)
+            return None if obligation.retracts else self._delivered(obligation, outcome)
         address, why = obligation.outgoing.address, self._household.redact(outcome.reason)
         if isinstance(outcome, Unknown) and obligation.doubts + 1 >= MAX_DOUBTS:
             why = f"no send was confirmed in {MAX_DOUBTS} tries ({why})"
             outcome = Rejected(why)
         if isinstance(outcome, Rejected) and obligation.retracts:
             return await ledger.deliver(self._db, obligation, obligation.retracts)  # nothing owed
-        log.info("Outbox row %s to %s: %s: %s", obligation.id, address, type(outcome).__name__, why)
+        what = (obligation.id, address, type(outcome).__name__, why)
+        log.info("Outbox row %s to %s: %s: %s", *what, extra={"run": obligation.run})
         async with self._db.transaction() as tx:
             match outcome:
                 case RetryLater(after=after, bad_token=bad_token):

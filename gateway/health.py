@@ -1,11 +1,15 @@
 """How the gateway is doing, for /status and `hermes gateway status`."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any
 
 from gateway import inbox, ledger
 from gateway.link import Link
 from profiles.household import Household
+from profiles.store.database import Database, StoreError
+
+TRIAL_SECONDS = 5
 
 
 async def report(household: Household, links: Mapping[str, Link]) -> dict[str, Any]:
@@ -21,6 +25,7 @@ async def report(household: Household, links: Mapping[str, Link]) -> dict[str, A
     }
     status = {
         "platforms": platforms,
+        "database": await _try_writing(household.db, now),
         "inbox": await inbox.backlog(household.db),
         "outbox": await ledger.backlog(household.db),
     }
@@ -31,8 +36,34 @@ async def report(household: Household, links: Mapping[str, Link]) -> dict[str, A
     return status
 
 
+async def _try_writing(db: Database, now: float) -> str:
+    """What stands in the way, if anything. A full or locked database can still be read."""
+    try:
+        async with asyncio.timeout(TRIAL_SECONDS):
+            await db.execute(
+                """INSERT INTO marks (platform, name, value) VALUES ('', 'checked', $1)
+                   ON CONFLICT (platform, name) DO UPDATE SET value = $1""",
+                str(now),
+            )
+    except StoreError as error:
+        return str(error)
+    except TimeoutError:
+        return f"A write has waited {TRIAL_SECONDS} s. Close any program that has locked it."
+    return ""
+
+
+def faults(status: Mapping[str, Any]) -> list[str]:
+    """What makes the gateway unhealthy, with no detail that is not for everyone."""
+    found = ["The database cannot be written."] if status["database"] else []
+    if ill := [name for name, each in status["platforms"].items() if each["state"] != "connected"]:
+        found.append(f"Not connected: {', '.join(ill)}.")
+    if unserved := status.get("unserved"):
+        found.append(f"No worker takes {', '.join(unserved)}. Start one: hermes worker")
+    return found
+
+
 def describe(status: Mapping[str, Any]) -> str:
-    lines = []
+    lines = [f"database: {status['database']}"] if status["database"] else []
     for name, each in status["platforms"].items():
         silent = each["silent_seconds"]
         heard = "" if silent is None else f", last heard {silent} s ago"

@@ -30,11 +30,15 @@ class Entry:
 
     @property
     def run(self) -> str:
-        return f"inbox:{self.id}"
+        return run_of(self.id)
 
     @property
     def stop_topic(self) -> str:
         return _stop_topic(self.id)
+
+
+def run_of(entry: int) -> str:
+    return f"inbox:{entry}"
 
 
 def _stop_topic(entry: int) -> str:
@@ -46,8 +50,8 @@ def _entry(row: Row) -> Entry:
     return Entry(row["id"], message, row["received_at"], row["attempts"])
 
 
-async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> bool:
-    """Store a message, unless it has been seen before or lies behind a horizon."""
+async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> str:
+    """Store a message and name its run, unless it has been seen or lies behind a horizon."""
     address = message.address
     added = await tx.one(
         """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at,
@@ -59,7 +63,7 @@ async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> bo
         *(_STORED.dump_json(message).decode(), now, min(message.at, now), EVERYWHERE),
     )
     tx.signal(INBOX_TOPIC)
-    return added is not None
+    return run_of(added["id"]) if added else ""
 
 
 async def move_horizon(tx: Transaction, address: str, sent_at: float) -> None:
@@ -131,6 +135,10 @@ async def stop(tx: Transaction, command: Entry) -> bool:
     for row in rows:
         tx.signal(_stop_topic(row["id"]))
     return bool(rows)
+
+
+async def is_open(db: Queries, entry: Entry) -> bool:
+    return bool(await db.value("SELECT state = 'open' FROM inbox WHERE id = $1", entry.id))
 
 
 async def is_stopping(db: Queries, entry: Entry) -> bool:

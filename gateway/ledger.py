@@ -24,6 +24,7 @@ _PLACE = "COALESCE(cut_from, id)"
 @dataclass(frozen=True, slots=True)
 class Obligation:
     id: int
+    run: str
     outgoing: Outgoing
     retracts: str  # the id of a message to delete, instead of sending one
     is_cut: bool
@@ -65,7 +66,9 @@ def _obligation(row: Row) -> Obligation:
     is_cut = bool(row["rich"] or row["file_name"] or retracts)
     in_flight = row["state"] == "sending"
     tried = row["first_tried_at"] or 0
-    return Obligation(row["id"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried)
+    return Obligation(
+        row["id"], row["run"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried
+    )
 
 
 async def cut(

@@ -9,6 +9,7 @@ from agent.learning.records import note_reaction
 from gateway import inbox, ledger
 from gateway.commands.registry import Commands
 from gateway.pieces import continues
+from profiles import trail
 from profiles.household import Household
 from profiles.identity import Address
 from profiles.store import chats
@@ -27,19 +28,25 @@ class Reception:
             return
         # Only one picture of an album has the caption that mentions the bot.
         albums = {e.album for e in events if isinstance(e, Message) and e.addressed} - {""}
+        stored: dict[str, Message] = {}
         async with self._household.db.transaction() as tx:
             for event in events:
                 if isinstance(event, Reaction):
                     await self._react(tx, event)
                 else:
                     addressed = event.addressed or event.album in albums
-                    await self._take(tx, replace(self._cleaned(event), addressed=addressed))
+                    message = replace(self._cleaned(event), addressed=addressed)
+                    if run := await self._take(tx, message):
+                        stored[run] = message
             for name, value in marks.items():
                 await tx.execute(
                     """INSERT INTO marks (platform, name, value) VALUES ($1, $2, $3)
                        ON CONFLICT (platform, name) DO UPDATE SET value = $3""",
                     *(self._platform.name, name, value),
                 )
+        for run, message in stored.items():
+            where, user = message.address, message.sender.id
+            trail.note(run, "received", chat=where, user=user, key=message.key, text=message.text)
 
     async def _react(self, tx: Transaction, reaction: Reaction) -> None:
         name = self._platform.name
@@ -49,17 +56,17 @@ class Reception:
                 tx, chat, reaction.message_id, person.id, reaction.thumb, removed=reaction.removed
             )
 
-    async def _take(self, tx: Transaction, message: Message) -> None:
+    async def _take(self, tx: Transaction, message: Message) -> str:
+        """Name its run, if it is stored."""
         sender, address = message.sender, message.address
         if not await self._household.people.find(address.platform, sender.id):
             # A stranger may get a word in private, and is never heard in a group.
-            if message.private and not sender.is_bot:
-                await self._store(tx, message)
-            return
+            return await self._store(tx, message) if message.private and not sender.is_bot else ""
         if not sender.is_bot:
             self._count_person(message)
-        if not await self._is_for_the_bot(tx, message) or not await self._store(tx, message):
-            return
+        is_ours = await self._is_for_the_bot(tx, message)
+        if not is_ours or not (run := await self._store(tx, message)):
+            return ""
         if sender.is_bot:
             self._bot_hops[address] += 1
         if message.in_thread:
@@ -73,6 +80,7 @@ class Reception:
             title=message.chat_title,
             at=message.at,
         )
+        return run
 
     def _count_person(self, message: Message) -> None:
         command = self._commands.named_in(message.text)
@@ -104,7 +112,7 @@ class Reception:
         allowed = self._household.settings.platforms[message.address.platform].allowed_bots
         return message.sender.id in allowed and self._bot_hops[message.address] < MAX_BOT_HOPS
 
-    async def _store(self, tx: Transaction, message: Message) -> bool:
+    async def _store(self, tx: Transaction, message: Message) -> str:
         command = self._commands.named_in(message.text)
         urgent = command is not None and command.urgent
         return await inbox.add(tx, message, urgent, self._household.clock.now())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import functools
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -17,6 +18,7 @@ from gateway.composer import Composer
 from gateway.inbox import Entry
 from gateway.link import Link
 from gateway.progress import showing_progress
+from profiles import trail
 from profiles.household import Household
 from profiles.people import Person
 from profiles.store.database import StoreError, Transaction
@@ -25,6 +27,7 @@ from profiles.store.outbox import Letter
 ShowProgress = Callable[[Household, Link, Turn], AbstractAsyncContextManager[None]]
 
 MAX_CRASHES = 3
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 IN_AN_EDITOR = (
     "The person writes from an editor that has {} open. Relative paths and commands start there, "
     "and your own workspace is ~."
@@ -73,14 +76,18 @@ class Responder:
                 await self.doorkeeper.answer(tx, message)
                 await self.agent.journal.discard(tx, entry.run)  # if revoked in mid-turn
                 await inbox.finish(tx, entry)
+            trail.note(entry.run, "turned away")
             return
         try:
             await self._attempt(entry, person)
-        except (asyncio.CancelledError, StoreError):
+        except asyncio.CancelledError:
             with contextlib.suppress(StoreError):
                 await inbox.forgive(db, entry)
             raise
-        except Exception as error:  # noqa: BLE001 - a message always gets an answer
+        except Exception as error:  # a message always gets an answer, if only later
+            if isinstance(error, StoreError) or getattr(error, "errno", None) in _NO_ROOM:
+                await self.household.outlast(inbox.forgive, db, entry)
+                raise
             await self._reply(entry, Response(explain_failure(entry.run, error).text, failed=True))
 
     async def _attempt(self, entry: Entry, person: Person) -> None:
@@ -149,7 +156,7 @@ class Responder:
         return True
 
     async def _converse(self, exchange: _Exchange) -> None:
-        entry, turn, clock = exchange.entry, exchange.turn, self.household.clock
+        turn, clock = exchange.turn, self.household.clock
         turn.steer = functools.partial(self._take_in_more, exchange)
         while pieces.may_continue(exchange.latest.message, exchange.link.platform.capabilities):
             settled = exchange.latest.received_at + pieces.SETTLE_SECONDS
@@ -159,10 +166,21 @@ class Responder:
         answer = await self.agent.run(turn)
         if answer is STOPPED:
             await turn.steer()
+        try:
+            await self._conclude(exchange, answer)
+        except StoreError:  # the answer is paid for, so it is held until it can be stored
+            await self.household.outlast(self._conclude_unless_done, exchange, answer)
+
+    async def _conclude(self, exchange: _Exchange, answer: Answer) -> None:
         async with self.household.db.transaction() as tx:
-            await self.agent.conclude(tx, turn, answer)
+            await self.agent.conclude(tx, exchange.turn, answer)
             await self._post(tx, exchange, answer)
-            await inbox.finish(tx, entry)
+            await inbox.finish(tx, exchange.entry)
+
+    async def _conclude_unless_done(self, exchange: _Exchange, answer: Answer) -> None:
+        # A commit whose reply was lost on the network has gone through.
+        if await inbox.is_open(self.household.db, exchange.entry):
+            await self._conclude(exchange, answer)
 
     async def _take_in_more(self, exchange: _Exchange) -> bool:
         """Move the asker's further messages from the inbox into the running turn."""
@@ -179,6 +197,7 @@ class Responder:
                 await self._notify(tx, turn, composed.problems)
                 await inbox.finish(tx, later)
             exchange.latest = later
+            trail.note(later.run, "joined", into=turn.key)
         return len(turn.messages) > before
 
     async def _belongs(self, exchange: _Exchange, later: Entry) -> bool:
@@ -232,7 +251,11 @@ class Responder:
                 purpose="failure" if response.failed else "answer",
                 reply_to=entry.message.id,
                 profile=profile,
+                run=entry.run,
             )
             await self.household.outbox.add(tx, entry.message.address, letter)
             await self.agent.journal.discard(tx, entry.run)
             await inbox.finish(tx, entry)
+        command = self.commands.named_in(entry.message.text)
+        name = command.name if command else ""
+        trail.note(entry.run, "replied", command=name, failed=response.failed, text=letter.text)

@@ -27,11 +27,11 @@ from profiles.store.cluster import rates
 from profiles.store.cluster.offering import Offering
 from profiles.store.cluster.streams import Streams, open_streams
 from profiles.store.cluster.taking import Taking
-from profiles.store.cluster.troubles import Troubles
 from profiles.store.leases import Lease, LeaseLostError, Leases
 from profiles.store.postgres import as_postgres
 from profiles.store.queue import Shared
 from profiles.store.schema import open_database
+from profiles.store.troubles import Troubles
 
 GATEWAY = "the gateway"
 LOOK_SECONDS = 1

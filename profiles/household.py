@@ -12,6 +12,7 @@ from profiles.settings.schema import Settings
 from profiles.store.database import Database
 from profiles.store.outbox import Outbox
 from profiles.store.schema import open_database
+from profiles.store.troubles import Troubles
 
 
 class Household:
@@ -19,8 +20,18 @@ class Household:
         self.home, self.settings, self.clock, self.db = home, settings, clock, db
         self.redact = Redactor.for_settings(settings)
         self.outbox = Outbox(clock, self.redact)
+        self.outlast = Troubles(clock).outlast
         self.people = People(db, settings)
         self.profiles = Profiles(home, settings.boundaries)
+
+    async def alert(self, subject: str, text: str) -> None:
+        """Tell the owner, as soon as the database takes it."""
+
+        async def tell() -> None:
+            async with self.db.transaction() as tx:
+                await self.outbox.tell_owner(tx, subject, text)
+
+        await self.outlast(tell)
 
 
 @contextlib.asynccontextmanager

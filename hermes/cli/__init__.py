@@ -31,6 +31,7 @@ _COMMANDS = {
     "board": ("hermes.cli.board:app", "See and change the board of tasks."),
     "goal": ("hermes.cli.goal:app", "Set a goal, and follow it."),
     "worker": ("hermes.cli.worker:worker", "Take work from a cluster's queue."),
+    "logs": ("hermes.cli.logs:logs", "Show the log, or one message's way through it."),
     "backup": ("hermes.cli.backup:backup", "Save the whole home as one file."),
     "restore": ("hermes.cli.backup:restore", "Make a home from a backup."),
     "db": ("hermes.cli.db:app", "Move a home to PostgreSQL."),

@@ -11,11 +11,10 @@ from cyclopts import App, Parameter
 
 from hermes.cli.common import AsJson
 from hermes.cli.first_run import ensure_model
-from hermes.logs import log_to_stderr
+from hermes.logs import log_as_service
 from profiles import wire
 from profiles.errors import HermesError
 from profiles.home import Home
-from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
 
 app = App(name="gateway")
@@ -33,7 +32,7 @@ async def serve(home: Home, settings: Settings) -> None:
     gc.disable()
     from hermes.serving import run_gateway
 
-    log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+    log_as_service(home, settings)
     await run_gateway(home, settings, shutdown_on_signal())
 
 
@@ -54,18 +53,18 @@ def shutdown_on_signal() -> asyncio.Event:
 
 @app.command
 async def status(*, as_json: AsJson = False) -> None:
-    """Show each platform's health and the backlog. Fails unless all are connected.
+    """Show each platform's health and the backlog. Fails unless all is well.
 
     In a cluster it lists the workers, and fails if a lane has none.
     """
-    from gateway.health import describe
+    from gateway.health import describe, faults
 
     report = await wire.ask(Home.from_environment(), "status")
+    if "error" in report:
+        raise HermesError(report["error"])
     print(json.dumps(report, indent=2) if as_json else describe(report))
-    if ill := [name for name, each in report["platforms"].items() if each["state"] != "connected"]:
-        raise HermesError(f"Not connected: {', '.join(ill)}.")
-    if unserved := report.get("unserved"):
-        raise HermesError(f"No worker takes {', '.join(unserved)}. Start one: hermes worker")
+    if found := faults(report):
+        raise HermesError("\n".join(found))
 
 
 @app.command

@@ -1,17 +1,15 @@
 """`hermes worker`."""
 
 import functools
-import logging
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from hermes.cli.gateway import shutdown_on_signal
-from hermes.logs import log_to_stderr
+from hermes.logs import log_as_service
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.home import Home
-from profiles.secrets.redaction import Redactor
 from profiles.settings.load import load_settings
 
 
@@ -34,6 +32,6 @@ async def worker(
         )
     from hermes import cluster
 
-    log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+    log_as_service(home, settings)
     term = functools.partial(cluster.working, home, settings, Clock(), lane)
     await cluster.serve_terms(home, settings, shutdown_on_signal(), term)

@@ -66,8 +66,7 @@ async def keep_serving(core: Core, on_start: Callable[[str | None], None]) -> No
     except HermesError as error:
         on_start(None)
         log.error("%s", error)
-        async with household.db.transaction() as tx:
-            await household.outbox.tell_owner(tx, "console", str(error))
+        await household.alert("console", str(error))
 
 
 def _application(core: Core, door: Door, files: dict[str, tuple[str, bytes]]) -> web.Application:

@@ -23,7 +23,7 @@ from profiles.wire import Json
 
 HERE = Address(TERMINAL, OWNERS_PROFILE)  # where `hermes chat` talks too
 OWNER = Identity(OWNERS_PROFILE, "Owner", Role.OWNER, OWNERS_PROFILE, HERE)
-COMMAND = ""  # the slot of a command's answer, which no run has produced
+COMMAND = ""  # the slot of a command's answer, which no turn has produced
 MESSAGES_SHOWN = 400
 SESSIONS_SHOWN = 50
 
@@ -76,8 +76,12 @@ class Transcript:
 
     async def arrived(self, arrival: Arrival) -> Json:
         """Its `slot` is that of the history's copy, if the page has one, which it replaces."""
-        run = await self._db.value("SELECT run FROM outbox WHERE key = $1", arrival.key)
-        item = await asyncio.to_thread(_arrived, arrival, run)
+        run = await self._db.value(
+            """SELECT run FROM outbox WHERE key = $1
+               AND (run IN (SELECT run FROM records) OR run IN (SELECT run FROM journal))""",
+            arrival.key,
+        )
+        item = await asyncio.to_thread(_arrived, arrival, run or COMMAND)
         return item | {"key": arrival.key}
 
     def _items(self, stored: Sequence[tuple[str, str]]) -> Iterator[Json]:

@@ -6,6 +6,7 @@ from gateway import health
 from gateway.commands.basics import Basics
 from gateway.commands.sessions import Sessions
 from hermes.core import Core
+from profiles.store.database import StoreError
 from profiles.wire import Json, Wire
 
 
@@ -17,7 +18,10 @@ async def install(core: Core) -> None:
     core.tools.add(CLARIFY, send_file_tool(household, limits), find_tools_tool(core.tools))
 
     async def status(wire: Wire, _: Json) -> None:
-        wire.send(**await health.report(household, links))
+        try:
+            wire.send(**await health.report(household, links))
+        except StoreError as error:
+            wire.send(error=household.redact(str(error)))
 
     async def signal(wire: Wire, request: Json) -> None:
         for topic in request["topics"]:

@@ -1,10 +1,7 @@
 """The learning loop: its router in front of the agent, its worker, and its commands."""
 
-import functools
-
 from agent.learning.loop import Learning
 from agent.learning.records import LEARNED_TOPIC
-from agent.learning.retention import expire_daily
 from gateway.commands.learning import LearningCommands
 from hermes.core import Core
 from profiles.profile import PROFILES_TOPIC
@@ -14,7 +11,6 @@ from profiles.store.queue import Shared
 async def install(core: Core) -> None:
     household = core.household
     core.commands.add(*LearningCommands(household).commands())
-    core.chores.append(functools.partial(expire_daily, household))
     if not household.settings.learning.enabled:
         return
     learning = Learning(household, core.toolbox, core.gate, core.sandbox)

@@ -15,7 +15,7 @@ from profiles.settings.schema import Settings
 
 _LOOK_SECONDS = 0.2
 # What a turn, and not a command, has brought the owner.
-_REPLIES = """FROM outbox WHERE platform = $1 AND profile = $2 AND run <> ''
+_REPLIES = """FROM outbox WHERE platform = $1 AND profile = $2 AND run IN (SELECT run FROM records)
               AND state = 'delivered' AND purpose = $3 AND id > $4"""
 
 

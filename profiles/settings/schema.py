@@ -21,6 +21,7 @@ from profiles.settings.learning import LearningSettings
 from profiles.settings.mcp import McpServers
 from profiles.settings.media import TranscriptionSettings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
+from profiles.settings.operating import LogSettings, MonitoringSettings, Retention
 from profiles.settings.platforms import (
     USER_ID_CHECKS,
     DiscordSettings,
@@ -81,6 +82,9 @@ class Settings(Section):
     mcp_servers: McpServers = {}
     """MCP servers, by name."""
     console: ConsoleSettings = ConsoleSettings()
+    retention: Retention = Retention()
+    logs: LogSettings = LogSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
 
     @property
     def platforms(self) -> dict[str, PlatformSettings]:

@@ -9,9 +9,9 @@ from typing import Any
 from profiles.household import Household
 from profiles.store.cluster import claims
 from profiles.store.cluster.streams import Streams
-from profiles.store.cluster.troubles import Troubles
 from profiles.store.leases import BEATS_IN_A_LEASE
 from profiles.store.queue import Shared
+from profiles.store.troubles import Troubles
 
 log = logging.getLogger(__name__)
 

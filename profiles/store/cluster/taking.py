@@ -8,9 +8,9 @@ from profiles.concurrency import Start, background, unless
 from profiles.household import Household
 from profiles.store.cluster import claims
 from profiles.store.cluster.streams import Streams
-from profiles.store.cluster.troubles import Troubles
 from profiles.store.leases import Lease
 from profiles.store.queue import Shared
+from profiles.store.troubles import Troubles
 
 MOST_AT_A_TIME = 8  # so that a burst is spread over the workers
 

@@ -1,4 +1,4 @@
-"""Waiting out an outage of PostgreSQL or Redis, without filling the log."""
+"""Waiting out a full disk, a lock or a server's outage, without filling the log."""
 
 import logging
 import math

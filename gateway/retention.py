@@ -1,0 +1,65 @@
+"""Deleting what is past its time. What is still owed, or needed by a run, never is."""
+
+from collections.abc import AsyncIterator
+
+from agent.learning.records import LEARNED_TOPIC
+from gateway import inbox
+from profiles.household import Household
+from profiles.store.database import Database
+from profiles.store.outbox import DAY
+
+BATCH = 200  # rows in a transaction, which every turn has to wait for
+FIRST_AFTER_SECONDS = 60  # a start has better things to do
+
+_INBOX = "state <> 'open' AND received_at < $1"
+# A resumed run's keys keep it from sending twice, and a job's history shows its deliveries.
+_OUTBOX = """state = 'delivered' AND COALESCE(first_tried_at, queued_at) < $1
+    AND NOT EXISTS (SELECT 1 FROM journal WHERE journal.run = outbox.run)
+    AND NOT EXISTS (SELECT 1 FROM job_runs WHERE job_runs.run = outbox.run)"""
+
+
+async def expire_daily(household: Household) -> None:
+    await household.clock.sleep(FIRST_AFTER_SECONDS)
+    while True:
+        await household.outlast(expire, household)
+        await household.clock.sleep(DAY)
+
+
+async def expire(household: Household) -> None:
+    db, kept, now = household.db, household.settings.retention, household.clock.now()
+    oldest_record = now - kept.record_days * DAY
+    await _expire_inbox(db, now - kept.inbox_days * DAY)
+    await _delete(db, "job_runs", "run", "finished_at < $1", oldest_record)
+    await _delete(db, "outbox", "id", _OUTBOX, now - kept.outbox_days * DAY)
+    await _delete(db, "records", "id", "started_at + seconds < $1", oldest_record)
+    async with db.transaction() as tx:
+        await tx.execute("DELETE FROM findings WHERE found_at < $1", oldest_record)
+        await tx.execute("DELETE FROM drafts WHERE began_at < $1", oldest_record)
+        await tx.execute("DELETE FROM holds WHERE until < $1", now)
+        tx.signal(LEARNED_TOPIC)
+
+
+async def _expire_inbox(db: Database, before: float) -> None:
+    """A platform's history can repeat a message at any age, so a horizon takes its key's place."""
+    async for span in _spans(db, "inbox", "id", _INBOX, before):
+        async with db.transaction() as tx:
+            rows = await tx.all(
+                f"DELETE FROM inbox WHERE {_INBOX} AND id BETWEEN $2 AND $3 RETURNING *", *span
+            )
+            for row in rows:
+                await inbox.move_horizon(tx, row["address"], row["sent_at"])
+
+
+async def _delete(db: Database, table: str, key: str, expired: str, before: float) -> None:
+    async for span in _spans(db, table, key, expired, before):
+        await db.execute(f"DELETE FROM {table} WHERE {expired} AND {key} BETWEEN $2 AND $3", *span)
+
+
+async def _spans(
+    db: Database, table: str, key: str, expired: str, before: float
+) -> AsyncIterator[tuple[float, object, object]]:
+    """The time, and the first and last key of each batch. Looking holds up no writer."""
+    after: object = 0 if key == "id" else ""
+    looking = f"SELECT {key} FROM {table} WHERE {expired} AND {key} > $2 ORDER BY {key} LIMIT $3"
+    while rows := await db.all(looking, before, after, BATCH):
+        yield before, rows[0][0], (after := rows[-1][0])

@@ -1,0 +1,55 @@
+"""/healthz and /metrics."""
+
+import socket
+
+import aiohttp
+
+from tests.bot import ALICE, OWNER
+from tests.waiting import until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+async def get(port, path):
+    try:
+        async with aiohttp.request("GET", f"http://127.0.0.1:{port}{path}") as response:
+            return response.status, await response.text()
+    except aiohttp.ClientConnectionError:
+        return None
+
+
+async def figures(port):
+    lines = (await get(port, "/metrics"))[1].splitlines()
+    return {name: float(value) for name, value in (n.rsplit(" ", 1) for n in lines if n[0] != "#")}
+
+
+async def test_they_follow_the_gateway(backend, idle_bot, telegram):
+    bot = await idle_bot.start(monitoring={"port": (port := free_port())})
+    assert await until(lambda: get(port, "/healthz")) == (200, "ok\n")
+    for count in (1, 2):
+        await bot.ask(ALICE, "hello")
+        found = await figures(port)
+        assert found['hermes_runs_total{kind="chat",route="agent",ending="answered"}'] == count
+        assert found['hermes_run_seconds_bucket{kind="chat",le="+Inf"}'] == count
+        assert found['hermes_model_calls_today{kind="chat"}'] == count
+    assert (
+        found['hermes_platform_up{platform="telegram"}'] == found["hermes_database_writable"] == 1
+    )
+    assert telegram.user(ALICE) not in "".join(found)
+
+    telegram.down = True
+    await bot.hurry(lambda: bot.core.runner.links["telegram"].health == "down", step=10)
+    assert await get(port, "/healthz") == (503, "Not connected: telegram.\n")
+    assert (await figures(port))['hermes_platform_up{platform="telegram"}'] == 0
+    assert (await get(port, "/"))[0] == 404
+
+
+async def test_a_port_that_is_taken_stops_nothing(idle_bot, telegram):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        bot = await idle_bot.start(monitoring={"port": taken.getsockname()[1]})
+        (notice,) = await until(lambda: telegram.texts(telegram.dm(OWNER)))
+    assert "monitoring.port" in notice
+    assert "hello" in await bot.ask(ALICE, "hello")
