@@ -102,9 +102,9 @@ class Bot:
 
     async def tell(self, user, text, *, server=None, **how):
         """Say something that is for the bot, and wait until it is in the inbox."""
-        before = await self.db.value("SELECT COUNT(*) FROM inbox")
+        before = await self.db.value("SELECT COALESCE(MAX(id), 0) FROM inbox")
         message_id = await (server or self.chat).say(user, text, **how)
-        await until(lambda: self.db.value("SELECT COUNT(*) > $1 FROM inbox", before))
+        await until(lambda: self.db.value("SELECT MAX(id) > $1 FROM inbox", before))
         return message_id
 
     async def ask(self, user, text, *, server=None, **how):

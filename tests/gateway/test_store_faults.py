@@ -145,8 +145,10 @@ async def test_a_hundred_sessions_beside_commands_that_write(home, model, telegr
             await telegram.say(person, "hello")
         for number in range(3):
             assert (await hermes("send", target, f"note {number}")).code == 0
-        await until(lambda: len(answers(telegram, OWNER)) == 3)
-        await until(lambda: all(answers(telegram, person) for person in people))
+        await until(lambda: bot.db.value("SELECT COUNT(*) = 100 FROM inbox"))
+        await bot.settled()
+        assert len(answers(telegram, OWNER)) == 3
+        assert all(len(answers(telegram, person)) == 1 for person in people)
         assert await bot.db.value("SELECT COUNT(*) FROM messages") == 200
         assert "locked" not in caplog.text
     finally:
