@@ -1,5 +1,6 @@
 """What a tool is: a schema for the model, a handler, and a declaration of what a call does."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -93,8 +94,7 @@ class Tool(Generic[A]):
             # Some providers refuse a schema that leaves these out.
             whole = {"type": "object", "properties": {}, **self.parameters}
         else:
-            derived = self.arguments.model_json_schema()
-            whole = _lean(derived, derived.get("$defs"))
+            whole = _parameters_of(self.arguments)
         return ToolSchema(self.name, self.description, _without_patterns(whole))
 
     def validate(self, values: dict[str, Any]) -> A:
@@ -128,6 +128,12 @@ Execute = Callable[[Invocation], Awaitable[Output]]
 async def call_handler(invocation: Invocation) -> Output:
     output = await invocation.tool.handler(invocation.arguments, invocation.context)
     return Output(output) if isinstance(output, str) else output
+
+
+@functools.lru_cache(maxsize=256)
+def _parameters_of(arguments: type[Arguments]) -> dict[str, Any]:
+    derived = arguments.model_json_schema()
+    return _lean(derived, derived.get("$defs"))
 
 
 def _without_patterns(schema: Any) -> Any:

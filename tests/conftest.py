@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -21,6 +22,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite: about SQLite itself, so never run on PostgreSQL")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the SDKs and every collected test
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path, request):
     """Keep the developer's own home, tokens and proxies out of every test."""
@@ -28,6 +33,8 @@ def clean_environment(monkeypatch, tmp_path, request):
         ours = name.startswith(("HERMES_", "TELEGRAM_", "DISCORD_", "SLACK_"))
         if ours or name.upper().endswith(("_PROXY", "_API_KEY")):
             monkeypatch.delenv(name)
+    # Where it is set, each real process would spend seconds on compiling the product again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "home"))
     if ALL_ON_POSTGRES and not request.node.get_closest_marker("sqlite"):
         request.getfixturevalue("on_postgres")

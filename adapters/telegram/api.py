@@ -18,6 +18,7 @@ from telegram.error import TelegramError, TimedOut
 from telegram.request import HTTPXRequest
 
 from adapters.telegram.errors import NoFreeConnection
+from agent.tls import trust_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,10 @@ class Api:
         self._free: dict[Lane, asyncio.Semaphore] = {}
         # One client for polls and sends alike, since each would load the CA bundle anew.
         self._request = HTTPXRequest(
-            read_timeout=None, write_timeout=None, media_write_timeout=None
+            read_timeout=None,
+            write_timeout=None,
+            media_write_timeout=None,
+            httpx_kwargs={"verify": trust_for(root)},
         )
         self._bot = Bot(
             token,

@@ -3,13 +3,13 @@
 import asyncio
 import importlib
 import json
-import ssl
 from collections.abc import Callable
 from typing import Any
 
 from agent.model import Failure
 from agent.providers.failures import failure, refusal
 from agent.providers.openai_sdk import import_openai
+from agent.tls import trust_for
 from profiles.settings.models import ModelSettings
 
 Json = dict[str, Any]
@@ -94,11 +94,8 @@ class Connection:
         key = settings.api_key.get_secret_value() if settings.api_key else "none"
         anthropic = settings.api_mode == "anthropic_messages"
         self._sdk = sdk = importlib.import_module("anthropic") if anthropic else import_openai()
-        # Reading the certificates is nearly all that a client costs, and plain HTTP needs none.
-        plain = (settings.base_url or "").startswith("http://")
-        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
         options = {
-            "http_client": sdk.DefaultAsyncHttpxClient(verify=trust),
+            "http_client": sdk.DefaultAsyncHttpxClient(verify=trust_for(settings.base_url or "")),
             "base_url": settings.base_url,
             "api_key": key,
             "max_retries": 0,
