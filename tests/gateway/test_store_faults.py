@@ -139,6 +139,7 @@ async def test_a_hundred_sessions_beside_commands_that_write(home, model, telegr
     people = range(10, 110)
     bot = Bot(home, model, telegram)
     await bot.start(telegram={"allowed_users": list(map(telegram.user, people))})
+    bot.core.runner.responder.show_progress = lambda *_: contextlib.nullcontext()
     try:
         target = f"telegram:{telegram.dm(OWNER)}"
         for person in people:
