@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import groupby
 from typing import Literal
 
 MAX_VALUE = 200
@@ -33,6 +34,17 @@ class Slot:
     @functools.cached_property
     def _known(self) -> frozenset[str]:
         return frozenset(map(fold, self.values))
+
+    @functools.cached_property
+    def _by_initial(self) -> dict[str, list[str]]:
+        return {
+            first: list(alike) for first, alike in groupby(sorted(self._known), lambda v: v[:1])
+        }
+
+    def known_ends(self, folded: str, start: int) -> list[int]:
+        """Where each confirmed value ends that stands at `start` in a folded text."""
+        alike = self._by_initial.get(folded[start], ())
+        return [start + len(value) for value in alike if folded.startswith(value, start)]
 
     def read(self, text: str, world: World) -> str | None:
         """The value that `text` stands for, or None if it fails the check."""

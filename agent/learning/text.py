@@ -42,12 +42,11 @@ def fixed(template: str) -> str:
 def abstract(text: str, known: Mapping[str, str]) -> str:
     """The template that gives `text`, with a hole wherever a known value stands by itself."""
     names = sorted(filter(known.get, known), key=lambda name: -len(known[name]))
-    if not names:
-        return escape(text)
+    found = [(*span, name) for name in names for span in _alone(known[name], text)]
     template, done = "", 0
-    for found in re.finditer("|".join(f"({_alone(known[n])})" for n in names), text, re.IGNORECASE):
-        template += f"{escape(text[done : found.start()])}{{{names[(found.lastindex or 1) - 1]}}}"
-        done = found.end()
+    for start, end, name in sorted(found, key=lambda each: each[0]):
+        if start >= done:
+            template, done = f"{template}{escape(text[done:start])}{{{name}}}", end
     return template + escape(text[done:])
 
 
@@ -55,18 +54,21 @@ def find(value: str, text: str) -> str | None:
     """The value as `text` spells it, if it stands there by itself."""
     if not value or value.casefold() not in text.casefold():
         return None
-    found = re.search(_alone(value), text, re.IGNORECASE)
-    return found[0] if found else None
+    return next((text[start:end] for start, end in _alone(value, text)), None)
 
 
-def _alone(value: str) -> str:
+def _alone(value: str, text: str) -> Iterator[tuple[int, int]]:
     before = rf"(?<!{_LETTER})(?<!\d)" if re.match(rf"{_LETTER}|\d", value) else ""
     after = rf"(?!{_LETTER}|\d)" if re.match(_LETTER, value[-1]) else ""
     if value[0].isdigit():
         before += r"(?<!\d\.)"
     if value[-1].isdigit():  # a unit may follow
         after = r"(?!\.?\d)"
-    return before + re.escape(value) + after
+    # Kept apart from the value, as a pattern with _LETTER in it takes milliseconds to compile.
+    opens, closes = re.compile(before), re.compile(after)
+    for found in re.finditer(f"(?=({re.escape(value)}))", text, re.IGNORECASE):
+        if opens.match(text, found.start(1)) and closes.match(text, found.end(1)):
+            yield found.span(1)
 
 
 def tokens(message: str) -> list[tuple[int, int]]:

@@ -3,6 +3,7 @@
 A trigger is normalised text with `{slot}` in it, and `{{` and `}}` for braces.
 """
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ MAX_STEPS = 5000  # of one search; a message that needs more is a miss
 _OPENING = re.compile(r"(?:(?:please|hey|hi|hello|(?:can|could|would) you),? |[¿¡])*")
 _CLOSING = re.compile(r"(?:,? (?:please|thanks|thank you)| ?[.?!。？！]){0,6}$")
 _PIECE = re.compile(r"\{(\w+)\}|\{\{|\}\}|.", re.DOTALL)
+_fold_character = functools.lru_cache(maxsize=4096)(fold)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +130,8 @@ class Matcher:
             if following := node.characters.get(text[at]):
                 paths.append((following, at + 1, values))
             for (name, slot), after in node.slots.items():
-                for end in _possible_ends(text, at, after):
+                closed = slot.kind == "seen"
+                for end in slot.known_ends(text, at) if closed else _possible_ends(text, at, after):
                     if value := slot.read(message[origins[at] : origins[end - 1] + 1], world):
                         paths.append((after, end, values | {name: value}))
         return []
@@ -155,7 +158,7 @@ def _normalise(message: str) -> tuple[str, list[int]]:
     """The folded text without its courtesies, and where in the message each character was."""
     text, origins = "", list[int]()
     for origin, character in enumerate(message):
-        folded = fold(character) or (" " if text[-1:].strip() else "")
+        folded = _fold_character(character) or (" " if text[-1:].strip() else "")
         text += folded
         origins += [origin] * len(folded)
     text = text.rstrip()
