@@ -50,6 +50,10 @@ class ToolRegistry:
     def names(self) -> list[str]:
         return list(self._tools)
 
+    @property
+    def common(self) -> list[str]:
+        return [name for name, tool in self._tools.items() if not tool.rare]
+
     def granted(self, turn: Turn) -> dict[str, Tool[Any]]:
         return {
             name: tool

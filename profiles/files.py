@@ -1,9 +1,12 @@
 """Reading and writing the text files of a home, which people also edit by hand."""
 
 import codecs
+import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from profiles.errors import HermesError
 
@@ -39,12 +42,18 @@ def make_folder(path: Path) -> Path:
 
 
 def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
     """Replace the file whole or not at all, readable by its owner alone."""
     path = path.resolve()  # a link into someone's dotfiles stays a link
     descriptor, draft = tempfile.mkstemp(dir=make_folder(path.parent), prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
+            yield file
             file.flush()
             os.fsync(descriptor)
         Path(draft).replace(path)

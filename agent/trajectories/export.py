@@ -1,0 +1,96 @@
+"""Choosing one profile's records, and making a line of training data of each."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from agent.learning.library import Library, Version
+from agent.learning.runs import Run
+from agent.learning.slots import fold
+from agent.learning.triggers import bare
+from agent.trajectories import sharegpt
+from agent.trajectories.rewards import rewards
+from agent.turn import Ending
+from profiles.household import Household
+from profiles.secrets.shapes import without_credentials
+from profiles.store.database import Row
+
+PAGE = 100
+FINDER = "find_tools"  # of no use in a conversation that lists its tools and calls them by name
+
+
+@dataclass
+class Export:
+    household: Household
+    profile: str
+    outcomes: Collection[str]
+    schemas: Mapping[str, Mapping[str, Any]]  # of every tool, by name
+    common: Collection[str]  # the tools that every conversation lists
+    left_out: Counter[str] = field(default_factory=Counter)  # by reason
+
+    async def lines(self) -> AsyncIterator[dict[str, Any]]:
+        """The latest first."""
+        versions = {v.id: v for v in await Library(self.household.db, self.profile).versions()}
+        seen = set[bytes]()
+        async for record in self._records():
+            if record["route"] not in ("agent", "audit"):
+                self.left_out["made by a procedure"] += 1
+            elif record["outcome"] not in self.outcomes:
+                self.left_out[f"with the outcome {record['outcome']}"] += 1
+            elif (line := self._line(record, versions.get(record["procedure"]))) is None:
+                self.left_out["with nothing asked or nothing done"] += 1
+            elif (key := _fingerprint(line["conversations"])) in seen:
+                self.left_out["the same as a later one"] += 1
+            else:
+                seen.add(key)
+                yield line
+
+    async def _records(self) -> AsyncIterator[Row]:
+        db = self.household.db
+        last = await db.value("SELECT MAX(id) FROM records WHERE profile = $1", self.profile) or 0
+        query = "SELECT * FROM records WHERE profile = $1 AND id <= $2 ORDER BY id DESC LIMIT $3"
+        while page := await db.all(query, self.profile, last, PAGE):
+            for record in page:
+                yield record
+            last = page[-1]["id"] - 1
+
+    def _line(self, record: Row, version: Version | None) -> dict[str, Any] | None:
+        # After any other ending, the output is the gateway's notice and not the model's words.
+        replied = record["ending"] in (Ending.ANSWERED, Ending.CUT_SHORT)
+        run = Run.of(record, UTC)
+        made = tuple(call for call in run.calls if call.tool != FINDER)
+        run = replace(run, calls=made, reply=run.reply if replied else "")
+        if not run.request.strip() or not (run.calls or run.reply):
+            return None
+        calls = [call for call in json.loads(record["calls"]) if call["tool"] != FINDER]
+        listed = {*self.common, *(call.tool for call in made)} - {FINDER}
+        schemas = [self.schemas[name] for name in sorted(listed & self.schemas.keys())]
+        # No null, empty list or varying key: `datasets` fixes a column's type by its first lines.
+        return {
+            "conversations": [
+                sharegpt.system_turn(schemas, self.household.redact),
+                *sharegpt.turns(run.request, calls, run.reply, self._redact),
+            ],
+            "timestamp": datetime.fromtimestamp(run.scene.at, UTC).isoformat(timespec="seconds"),
+            "completed": record["ending"] == Ending.ANSWERED,
+            "kind": record["kind"],
+            "outcome": run.outcome,
+            "untrusted": bool(record["untrusted"]),
+            "api_calls": run.model_calls,
+            "tokens": run.tokens,
+            "tool_calls": len(made),
+            "tool_errors": sum(call.failed for call in made),
+            "rewards": rewards(run, version, audit=record["route"] == "audit"),
+        }
+
+    def _redact(self, text: str) -> str:
+        return without_credentials(self.household.redact(text))
+
+
+def _fingerprint(conversation: list[dict[str, str]]) -> bytes:
+    _, request, *rest = (turn["value"] for turn in conversation)
+    return hashlib.sha256(json.dumps([fold(bare(request)), *rest]).encode()).digest()

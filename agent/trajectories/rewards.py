@@ -1,0 +1,63 @@
+"""Five scores from 0 to 1, for reinforcement learning. docs/trajectories.md defines each."""
+
+from collections.abc import Sequence
+
+from agent.learning.library import ROLLED_BACK, Version
+from agent.learning.procedure import text_of
+from agent.learning.records import CORRECTED
+from agent.learning.runs import Called, Run
+from agent.learning.text import numbers, telling
+
+FURTHER_CALLS_TO_HALVE = 10
+
+
+def rewards(run: Run, version: Version | None, *, audit: bool) -> dict[str, float]:
+    """`version` is the one that the run's record names."""
+    scores = {
+        "tool_call_accuracy": _share([not call.failed for call in run.calls]),
+        "decomposition": _decomposition(run),
+        "error_recovery": _error_recovery(run.calls),
+        "efficiency": 1 / (1 + max(run.model_calls - 1, 0) / FURTHER_CALLS_TO_HALVE),
+        "procedure_usefulness": _usefulness(run, version, audit),
+    }
+    return {name: round(score, 4) for name, score in scores.items()}
+
+
+def _share(marks: Sequence[bool]) -> float:
+    return sum(marks) / len(marks) if marks else 1.0
+
+
+def _decomposition(run: Run) -> float:
+    known, marks = _terms(run.request), []
+    given = [_terms(text_of(step.arguments)) for step in run.steps] + [_terms(run.reply)]
+    for place, step in enumerate(run.steps):
+        new = (given[place] | _terms(step.result)) - known
+        known |= new
+        repeats = any(_same(step, old) and step.result == old.result for old in run.steps[:place])
+        leads_on = place == len(run.steps) - 1 or any(new & later for later in given[place + 1 :])
+        marks.append(leads_on and not repeats)
+    return _share(marks) if marks or not any(call.failed for call in run.calls) else 0.0
+
+
+def _error_recovery(calls: Sequence[Called]) -> float:
+    def recovered(error: Called, later: Sequence[Called]) -> bool:
+        again = any(each.failed and _same(each, error) for each in later)
+        return not again and any(not each.failed for each in later)
+
+    return _share([recovered(c, calls[place:]) for place, c in enumerate(calls, 1) if c.failed])
+
+
+def _usefulness(run: Run, version: Version | None, audit: bool) -> float:
+    if not version or version.standing.disagreements or version.reason in (CORRECTED, ROLLED_BACK):
+        return 0.0
+    if run.key in version.procedure.evidence:
+        return 1.0
+    return 0.0 if audit else 0.5  # an audit's record names the version, agreed with or not
+
+
+def _terms(text: str) -> set[str | float]:
+    return {*telling(text), *numbers(text)}
+
+
+def _same(one: Called, other: Called) -> bool:
+    return (one.tool, one.arguments) == (other.tool, other.arguments)

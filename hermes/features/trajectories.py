@@ -1,0 +1,19 @@
+"""Telling `hermes trajectories` the tools' signatures, which no record holds."""
+
+from dataclasses import asdict
+
+from agent.registry import ToolRegistry
+from hermes.core import Core
+from profiles.wire import Json, Wire
+
+
+async def install(core: Core) -> None:
+    async def tools(wire: Wire, _: Json) -> None:
+        wire.send(**catalogue(core.tools))
+
+    core.socket_handlers["tools"] = tools
+
+
+def catalogue(registry: ToolRegistry) -> Json:
+    schemas = {name: asdict(registry.schema(name)) for name in registry.names}
+    return {"schemas": schemas, "common": registry.common}
