@@ -71,6 +71,8 @@ def fit(procedure: Procedure, run: Run) -> tuple[str, Lesson] | None:
     """The phrasing and the values with which a procedure makes the very calls of a run."""
     if run.path != procedure.path or len(run.request) > MAX_REQUEST:
         return None
+    if _parameters(procedure.steps) != _parameters(run.steps):
+        return None
     message, used = bare(run.request), _arguments(run)
     stretches = [(a, b) for a, b in phrases(message) if find(message[a:b], used)]
     guesses = itertools.permutations(stretches, len(procedure.slots))
@@ -102,6 +104,12 @@ def keeps_quotes(procedure: Procedure, trigger: str) -> bool:
     return all(f'"{{{name}}}"' in trigger for name in free)
 
 
+def _parameters(steps: Sequence[Step | Called]) -> list[set[str]]:
+    """Calls that name other parameters are other calls, which is quick to see."""
+    named = (step.arguments.items() for step in steps if step.tool != SHELL)
+    return [{name for name, value in each if value is not None} for each in named]
+
+
 def _enough(pattern: Pattern | None) -> Pattern | None:
     return pattern if pattern and len(pattern.lessons) >= MIN_RUNS else None
 
@@ -109,6 +117,8 @@ def _enough(pattern: Pattern | None) -> Pattern | None:
 def _differences(latest: Run, other: Run) -> list[Stretch] | None:
     """Where the latest request has other words. None if words were added or left out."""
     if other.routine or len(other.request) > MAX_REQUEST:
+        return None
+    if _parameters(latest.steps) != _parameters(other.steps):
         return None
     ours, theirs = bare(latest.request), bare(other.request)
     spans = tokens(ours)

@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent.learning.library import Library, Version
-from agent.learning.runs import Run
+from agent.learning.runs import Called, Run
 from agent.learning.slots import fold
 from agent.learning.triggers import bare
+from agent.registry import USE_TOOL
 from agent.trajectories import sharegpt
 from agent.trajectories.rewards import rewards
 from agent.turn import Ending
@@ -61,12 +62,11 @@ class Export:
     def _line(self, record: Row, version: Version | None) -> dict[str, Any] | None:
         # After any other ending, the output is the gateway's notice and not the model's words.
         replied = record["ending"] in (Ending.ANSWERED, Ending.CUT_SHORT)
-        run = Run.of(record, UTC)
-        made = tuple(call for call in run.calls if call.tool != FINDER)
+        calls = [c for c in map(_direct, json.loads(record["calls"])) if c["tool"] != FINDER]
+        run, made = Run.of(record, UTC), tuple(map(Called.of, calls))
         run = replace(run, calls=made, reply=run.reply if replied else "")
         if not run.request.strip() or not (run.calls or run.reply):
             return None
-        calls = [call for call in json.loads(record["calls"]) if call["tool"] != FINDER]
         listed = {*self.common, *(call.tool for call in made)} - {FINDER}
         schemas = [self.schemas[name] for name in sorted(listed & self.schemas.keys())]
         # No null, empty list or varying key: `datasets` fixes a column's type by its first lines.
@@ -89,6 +89,15 @@ class Export:
 
     def _redact(self, text: str) -> str:
         return without_credentials(self.household.redact(text))
+
+
+def _direct(call: dict[str, Any]) -> dict[str, Any]:
+    """A record names `use_tool` only where the arguments that it was to pass on were broken."""
+    if call["tool"] == USE_TOOL.name:
+        match Called.of(call).arguments:
+            case {"name": str(name), "arguments": str(broken)}:
+                return call | {"tool": name, "arguments": broken}
+    return call
 
 
 def _fingerprint(conversation: list[dict[str, str]]) -> bytes:

@@ -80,6 +80,13 @@ async def test_one_profile_is_filtered_deduplicated_and_redacted(school, tmp_pat
     assert "no profile" in (await hermes("trajectories", "export", "--profile", "nobody")).err
 
 
+async def test_broken_arguments_are_kept_as_an_error_of_the_tool_that_was_meant(school):
+    await school.bot.use(OWNER, "use_tool", name="weather", arguments="{city")
+    (line,), _ = await exported(*EVERY)
+    assert '{"name": "weather", "arguments": "{city"}' in said(line)[2]
+    assert (line["outcome"], line["tool_errors"]) == ("partial", 1)
+
+
 async def test_runs_are_credited_for_a_procedure_until_it_proves_wrong(school):
     async def usefulness():
         lines, summary = await exported(*EVERY)
