@@ -61,7 +61,7 @@ class Bench:
                    VALUES ('telegram', ?1, '', ?1)""",
                 user,
             )
-            self.query("INSERT INTO sightings VALUES ('telegram', ?1, ?1, 0)", user)
+            self.query("INSERT INTO sightings VALUES ('telegram', ?1, ?1, '', 0)", user)
 
     def write_jobs(self, reminder_at: float) -> None:
         """One reminder each, and other jobs of many schedules that are not due today."""

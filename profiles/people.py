@@ -164,13 +164,18 @@ class People:
         return self._group_profile(address) if known else None
 
     async def may_reach(self, identity: Identity, address: Address) -> bool:
-        """An owner reaches any chat; anyone else, those in which the bot has seen them."""
+        """An owner reaches any chat; anyone else, those in which the bot has seen them.
+
+        The same goes for a thread, which can be private. On Discord its id is also an address by
+        itself, and so could name any channel.
+        """
         if identity.role is Role.OWNER or address == identity.address:
             return True
         for account in await self.accounts(identity.person):
             if account.platform == address.platform and await self._db.one(
-                "SELECT 1 FROM sightings WHERE platform = $1 AND user_id = $2 AND chat = $3",
-                *(address.platform, account.user, address.chat),
+                """SELECT 1 FROM sightings
+                   WHERE platform = $1 AND user_id = $2 AND chat = $3 AND $4 IN ('', thread)""",
+                *(address.platform, account.user, address.chat, address.thread),
             ):
                 return True
         return False

@@ -8,7 +8,6 @@ from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity, Role
-from profiles.store.chats import has_joined
 from profiles.store.outbox import Letter
 from profiles.targets import resolve_target
 
@@ -52,7 +51,7 @@ async def _send_message(
     if not arguments.message.strip():
         raise HermesError("The message is empty. Give some text to send.")
     address = await resolve_target(household, who.person, target)
-    if not await _may_reach(household, who, address):
+    if not await household.people.may_reach(who, address):
         raise HermesError(OUT_OF_REACH)
     sender = _sender(who)
     text = f"Message from {sender}:\n\n{arguments.message}"
@@ -63,15 +62,6 @@ async def _send_message(
         else:
             await post(household, tx, address, letter, source=sender, untrusted=True)
     return "The message is on its way."
-
-
-async def _may_reach(household: Household, who: Identity, address: Address) -> bool:
-    if not await household.people.may_reach(who, address):
-        return False
-    if who.role is Role.OWNER or address == who.address or not address.thread:
-        return True
-    # On Discord a thread's id is an address by itself, so it must be known to lie in that chat.
-    return await has_joined(household.db, address)
 
 
 def _sender(who: Identity) -> str:

@@ -20,9 +20,10 @@ async def note_sighting(
         *(platform, chat, private, title),
     )
     await tx.execute(
-        """INSERT INTO sightings (platform, user_id, chat, seen_at) VALUES ($1, $2, $3, $4)
-           ON CONFLICT (platform, user_id, chat) DO UPDATE SET seen_at = $4""",
-        *(platform, user, chat, at),
+        """INSERT INTO sightings (platform, user_id, chat, thread, seen_at)
+           VALUES ($1, $2, $3, $4, $5)
+           ON CONFLICT (platform, user_id, chat, thread) DO UPDATE SET seen_at = $5""",
+        *(platform, user, chat, address.thread, at),
     )
 
 

@@ -16,13 +16,14 @@ CREATE TABLE chats (
     PRIMARY KEY (platform, chat)
 );
 
--- Who has been seen in which chat.
+-- Who has been seen in which chat, and in which of its threads.
 CREATE TABLE sightings (
     platform TEXT NOT NULL,
     user_id TEXT NOT NULL,
     chat TEXT NOT NULL,
+    thread TEXT NOT NULL DEFAULT '',
     seen_at DOUBLE PRECISION NOT NULL,
-    PRIMARY KEY (platform, user_id, chat)
+    PRIMARY KEY (platform, user_id, chat, thread)
 );
 
 CREATE TABLE joined_threads (address TEXT PRIMARY KEY);
