@@ -35,13 +35,17 @@ class UsageLedger:
         """What the person has spent, and what the whole home has."""
         own, home = Spending(), Spending()
         for row in await self._db.all(
-            """SELECT spender = $2, SUM(calls), SUM(input_tokens), SUM(output_tokens), SUM(cost)
-               FROM usage WHERE day = $1 GROUP BY 1""",
+            """SELECT spender = $2, SUM(calls), SUM(input_tokens), SUM(output_tokens), SUM(cost),
+                      TRUE FROM usage WHERE day = $1 GROUP BY 1
+               UNION ALL SELECT TRUE, 0, tokens, 0, cost, FALSE FROM carried_usage
+               WHERE day = $1 AND spender = $2""",
             *(self._day(), person),
         ):
-            spent = Spending(row[1], row[2], row[3], row[4])
-            home.add(spent)
-            own = spent if row[0] else own
+            spent, theirs, billed = Spending(row[1], row[2], row[3], row[4]), row[0], row[5]
+            if theirs:
+                own.add(spent)
+            if billed:
+                home.add(spent)
         return own, home
 
     async def report(self, days: int) -> list[dict[str, Any]]:

@@ -43,8 +43,23 @@ async def separate(tx: Transaction, account: str) -> None:
     )
     for name in itertools.chain([own], (f"{own}-{number}" for number in itertools.count(2))):
         if not await tx.one("SELECT 1 FROM admissions WHERE holder = $1", name):
-            return await decide(tx, account, holder=name, promoted=False, voucher="")
-    return None
+            break
+    if before := await decided(tx, account):
+        await _carry_usage(tx, before["holder"], name)
+    await decide(tx, account, holder=name, promoted=False, voucher="")
+
+
+async def _carry_usage(tx: Transaction, person: str, heir: str) -> None:
+    await tx.execute("DELETE FROM carried_usage WHERE spender = $1", heir)
+    await tx.execute(
+        """INSERT INTO carried_usage (spender, day, tokens, cost)
+           SELECT $2, day, SUM(tokens), SUM(cost) FROM (
+               SELECT day, input_tokens + output_tokens AS tokens, cost FROM usage
+               WHERE spender = $1
+               UNION ALL SELECT day, tokens, cost FROM carried_usage WHERE spender = $1
+           ) AS spent GROUP BY day ORDER BY day DESC LIMIT 1""",
+        *(person, heir),
+    )
 
 
 async def defer_to_settings(household: Household) -> None:

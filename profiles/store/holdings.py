@@ -1,5 +1,6 @@
 """A profile's rows, in whichever tables have a `profile` or `person` column."""
 
+import json
 from typing import Any
 
 from profiles.store import catalogue
@@ -8,6 +9,8 @@ from profiles.store.outbox import PERSON, outbox_topic
 
 Rows = list[dict[str, Any]]
 HISTORY = ("sessions", "messages", "records")
+# Tables of counts, by the columns of their keys. The first says whose a row is.
+_TALLIES = {"usage": ("spender", "day", "kind"), "savings": ("profile", "day", "name")}
 
 
 async def _columns(db: Queries) -> list[tuple[str, str]]:
@@ -18,9 +21,9 @@ async def _columns(db: Queries) -> list[tuple[str, str]]:
 
 async def read(db: Queries, profile: str) -> dict[str, Rows]:
     found = {}
-    for table, column in await _columns(db):
-        if column == "profile":
-            rows = await db.all(f"SELECT * FROM {table} WHERE profile = $1", profile)
+    for table, column in (*await _columns(db), ("usage", "spender")):
+        if column != "person":
+            rows = await db.all(f"SELECT * FROM {table} WHERE {column} = $1", profile)
             found[table] = [{key: row[key] for key in row.keys()} for row in rows]  # noqa: SIM118
     return found
 
@@ -46,6 +49,8 @@ async def merge(tx: Transaction, source: str, target: str) -> None:
            AND address IN (SELECT address FROM conversations WHERE profile = $1)""",
         *(source, target),
     )
+    await _add_up(tx, source, target)
+    await _set_procedures_apart(tx, source, target)
     for table, column in await _columns(tx):
         statement = {
             "sqlite": f"UPDATE OR IGNORE {table} SET {column} = $2 WHERE {column} = $1",
@@ -57,6 +62,37 @@ async def merge(tx: Transaction, source: str, target: str) -> None:
     )
     tx.signal(outbox_topic(PERSON))
     await erase(tx, source)
+
+
+async def _add_up(tx: Transaction, source: str, target: str) -> None:
+    tables = await catalogue.tables(tx)
+    for table, (whose, *keys) in _TALLIES.items():
+        counts = [column for column in tables[table] if column not in (whose, *keys)]
+        columns = ", ".join((*keys, *counts))
+        sums = ", ".join(f"{each} = {table}.{each} + excluded.{each}" for each in counts)
+        await tx.execute(
+            f"""INSERT INTO {table} ({whose}, {columns})
+                SELECT $2, {columns} FROM {table} WHERE {whose} = $1
+                ON CONFLICT ({whose}, {", ".join(keys)}) DO UPDATE SET {sums}""",
+            *(source, target),
+        )
+        await tx.execute(f"DELETE FROM {table} WHERE {whose} = $1", source)
+
+
+async def _set_procedures_apart(tx: Transaction, source: str, target: str) -> None:
+    """One whose name the target has is renamed, and retired so that only one of them answers."""
+    for row in await tx.all(
+        """SELECT id, name, body FROM procedures
+           WHERE profile = $1 AND name IN (SELECT name FROM procedures WHERE profile = $2)""",
+        *(source, target),
+    ):
+        name = f"{row['name']}-{source}"
+        body = json.dumps(json.loads(row["body"]) | {"name": name}, ensure_ascii=False)
+        await tx.execute(
+            """UPDATE procedures SET name = $3, body = $4, state = 'retired'
+               WHERE profile = $1 AND id = $2""",
+            *(source, row["id"], name, body),
+        )
 
 
 async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: str) -> None:

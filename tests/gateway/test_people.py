@@ -6,11 +6,14 @@ import re
 
 import pytest
 
+from agent.learning.library import Library
 from hermes.serving import running
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.files import write_text
 from profiles.settings.schema import Settings
+from profiles.store.outbox import DAY
+from tests.agent.learning.school import School
 from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
 from tests.commands import hermes
 from tests.waiting import until
@@ -49,6 +52,26 @@ async def test_the_printed_code_makes_one_owner(idle_bot, caplog, model):
     assert "not the code" in await bot.ask(ALICE, f"/claim {code}")
     assert (await person(bot, STRANGER)).id == "default"
     assert model.requests == []
+
+
+async def test_a_member_who_claims_brings_their_data_along(idle_bot, caplog):
+    bot = await idle_bot.start(owners=[])
+    await bot.ask(ALICE, "my topic")
+    assert "now the owner" in await bot.ask(ALICE, re.search(r"/claim \w+", caplog.text)[0])
+    assert (await person(bot, ALICE)).id == "default"
+    assert "my topic" in await bot.ask(ALICE, "/sessions")
+
+
+async def test_someone_who_is_refused_cannot_ask_again_for_a_week(bot):
+    await bot.ask(OWNER, "/start")
+    await bot.ask(STRANGER, "hello")
+    await until(lambda: question_to(bot, OWNER))
+    assert "Refused" in await choose(bot, OWNER, "Refuse")
+    assert "used or expired" in await choose(bot, OWNER, "Approve")
+    bot.clock.advance(6 * DAY)
+    assert await bot.ask(STRANGER, "please") == ""
+    bot.clock.advance(2 * DAY)
+    assert "pairing code" in await bot.ask(STRANGER, "please")
 
 
 async def test_a_stranger_is_answered_once_and_let_in_by_a_button(bot, model):
@@ -97,6 +120,8 @@ async def test_revoking_stops_a_turn_and_can_be_undone(bot, model):
     alice = await person(bot, ALICE)
     assert (alice.id, alice.role) == (profile_of(bot, ALICE), "owner")
     assert "HERMES_OWNERS" in await bot.ask(ALICE, "/people revoke default")
+    await bot.ask(OWNER, f"/people demote {profile_of(bot, ALICE)}")
+    assert "for owners" in await bot.ask(ALICE, "/people")
 
 
 async def test_linking_merges_everything_and_unlinking_leaves_it(bot):
@@ -117,6 +142,48 @@ async def test_linking_merges_everything_and_unlinking_leaves_it(bot):
     await bot.ask(ALICE, "/unlink")
     assert "topic" not in await bot.ask(ALICE, "/sessions")
     assert "topic2" in await bot.ask(BOB, "/sessions")
+
+
+async def test_accounts_on_three_platforms_become_one_person(trio, model):
+    bot, (telegram, *others) = await trio.start(), trio.servers
+    for server in others:
+        await bot.ask(ALICE, f"topic-{server.name}", server=server)
+        code = re.search(r"/link (\w+)", await bot.ask(ALICE, "/link"))[1]
+        await bot.ask(ALICE, f"/link confirm {code}", server=server)
+        assert "Linked" in await choose(bot, ALICE, "Confirm")
+    for server in (telegram, *others):
+        assert profile_of(bot, ALICE) in await bot.ask(ALICE, "/whoami", server=server)
+    found = await bot.ask(ALICE, "/search topic")
+    assert "topic-discord" in found and "topic-slack" in found
+    assert "topic-" not in await bot.ask(BOB, "/search topic")
+
+
+async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, bot, model):
+    ledger = bot.core.gate.treasurer.ledger
+    for user in (ALICE, BOB):
+        await bot.ask(user, "hello")
+    _, together = await ledger.today("")
+    await agree_to_link(bot, ALICE, BOB)
+    await choose(bot, ALICE, "Confirm")
+    await bot.ask(BOB, "/unlink")
+    report = [(row["person"], row["tokens"]) for row in await ledger.report(1)]
+    assert report == [(profile_of(bot, ALICE), together.tokens)]
+    own, home = await ledger.today(profile_of(bot, BOB))
+    assert own.tokens == home.tokens == together.tokens
+    bot.clock.advance(DAY)
+    assert (await ledger.today(profile_of(bot, BOB)))[0].tokens == 0
+
+
+async def test_linking_keeps_two_procedures_of_one_name(idle_bot):
+    school = await School(bot := idle_bot).start()
+    for user in (ALICE, BOB):
+        await school.teach(user=user)
+    await agree_to_link(bot, ALICE, BOB)
+    await choose(bot, ALICE, "Confirm")
+    versions = await Library(bot.db, profile_of(bot, ALICE)).versions()
+    assert sorted(version.state for version in versions) == ["live", "retired"]
+    assert len({version.procedure.name for version in versions}) == 2
+    assert await school.is_free("weather in Oslo", BOB)
 
 
 async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(bot):

@@ -7,9 +7,11 @@ import zipfile
 
 import pytest
 
+from agent.recall.skills.authoring import OwnSkill
 from profiles import archive, folders
 from profiles.files import write_text
 from profiles.home import Home
+from profiles.profile import Profile
 from tests.bot import ALICE, BOB, household_in
 from tests.commands import hermes
 
@@ -31,6 +33,8 @@ async def test_forgetting_leaves_no_byte_and_spares_others(bot, telegram):
     left = everything_in(bot.home)
     assert b"canary-alice" not in left
     assert b"canary-bob" in left
+    keys = await bot.db.all("SELECT owner FROM search_keys")
+    assert [row[0] for row in keys] == [f"telegram-{telegram.user(BOB)}"]
 
 
 @pytest.mark.sqlite
@@ -47,6 +51,9 @@ async def test_an_export_moves_to_a_home_that_shares_nothing(bot, telegram, tmp_
     (data,) = list(telegram.shown.values())[-1].files.values()
     packed = set(zipfile.ZipFile(io.BytesIO(data)).namelist())
     assert packed == {"profile.json", "files/workspace/a.txt", "files/cron/jobs.json"}
+    tables = json.loads(zipfile.ZipFile(io.BytesIO(data)).read("profile.json"))["tables"]
+    assert [row["spender"] for row in tables["usage"]] == [name]
+    assert not [table for table in tables if table.startswith("search")]
     with pytest.raises(archive.TooLarge, match="hermes profile export"):
         await archive.export(bot.household, name, io.BytesIO(), limit=100)
     assert (await hermes("profile", "clone", name, "team")).code == 0
@@ -84,6 +91,29 @@ async def test_a_bad_archive_leaves_nothing(home, tmp_path, name, mode, tables, 
         made.writestr(entry, "text")
     assert why in (await hermes("profile", "import", tmp_path / "a.zip")).err
     assert not list(home.profiles.glob("*"))
+
+
+async def test_an_archive_that_unpacks_to_too_much_is_refused(home, tmp_path):
+    home.config.write_text("sandbox: {max_workspace_mb: 1}")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as made:
+        made.writestr("profile.json", json.dumps({"format": 1, "name": "new", "tables": {}}))
+        made.writestr("files/workspace/zeros", bytes(2**20 + 1))
+    assert "too large" in (await hermes("profile", "import", tmp_path / "a.zip")).err
+    assert not list(home.profiles.glob("*"))
+
+
+async def test_the_agents_skills_stay_its_own_in_a_copy_and_a_merge(home):
+    def skill(profile, name="notes"):
+        return OwnSkill(Profile(profile, home), name)
+
+    skill("a").create("Keep notes short.", "Taking notes")
+    skill("b").create("Number every line.", "Writing things down")
+    skill("b", "plants").create("Water on Mondays.", "Care of plants")
+    await hermes("profile", "clone", "b", "copy")
+    folders.merge(home.profiles / "b", home.profiles / "a")
+    for profile in ("a", "copy"):
+        assert [skill(profile, name).live_version() for name in ("notes", "plants")] == [1, 1]
+    assert skill("a", "notes-b").versions() == skill("copy").versions()
 
 
 async def test_a_profile_at_work_is_not_deleted(home):

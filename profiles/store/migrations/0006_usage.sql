@@ -10,3 +10,12 @@ CREATE TABLE usage (
     cost DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (day, spender, kind)
 );
+
+-- What an unlinked account's former person had spent that day. It counts against the account's own
+-- budget, or linking and unlinking would renew that, and it is in no report.
+CREATE TABLE carried_usage (
+    spender TEXT PRIMARY KEY,
+    day TEXT NOT NULL,
+    tokens BIGINT NOT NULL,
+    cost DOUBLE PRECISION NOT NULL
+);
