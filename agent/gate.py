@@ -106,7 +106,21 @@ class _Gated:
 
 def _redacted(message: AssistantMessage, redact: Redactor) -> AssistantMessage:
     calls = (replace(c, arguments=_redacted_json(c.arguments, redact)) for c in message.calls)
-    return replace(message, text=redact(message.text), calls=tuple(calls))
+    if reasoning := message.reasoning:
+        # This breaks a signature, if there is one, and the provider is then sent no reasoning.
+        reasoning = replace(reasoning, data=_redacted_data(reasoning.data, redact))
+    return replace(message, text=redact(message.text), calls=tuple(calls), reasoning=reasoning)
+
+
+def _redacted_data(data: object, redact: Redactor) -> object:
+    match data:
+        case str():
+            return redact(data)
+        case dict():
+            return {key: _redacted_data(value, redact) for key, value in data.items()}
+        case list() | tuple():
+            return [_redacted_data(each, redact) for each in data]
+    return data
 
 
 def _redacted_json(text: str, redact: Redactor) -> str:

@@ -33,6 +33,13 @@ class EnvFile:
     def get(self, name: str) -> Found | None:
         return self.entries.get(name)
 
+    def secrets(self) -> Iterator[str]:
+        """The values that are written out under a secret's name."""
+        for name, found in self.entries.items():
+            refers = "${" in found.value and name not in self.literal
+            if name.endswith(("_API_KEY", "_TOKEN", "_SECRET", "_PASSWORD")) and not refers:
+                yield found.value
+
 
 def with_variable(text: str, name: str, value: str) -> str:
     """The file's text with `name` set to `value`, and every other line as it was."""

@@ -72,7 +72,7 @@ def _secrets_in(value: object) -> Iterator[str]:
             for password in _URL_PASSWORD.findall(value):
                 yield from (password, unquote(password))
         case BaseModel():
-            yield from _secrets_in(dict(value))
+            yield from _secrets_in([dict(value), value.__pydantic_private__])
         case Mapping():
             yield from _secrets_in(list(value.values()))
         case list() | tuple() | set() | frozenset():

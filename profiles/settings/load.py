@@ -81,6 +81,7 @@ def settings_from(
     named.problems += unknown_in_file(env_file, keys, used)
     named.problems += misspelt_in_environment(environment, keys, used)
     settings: Settings = _with_provider_keys(validate(Settings, _merge(layers), layers), variables)
+    settings._secrets_in_env_file = tuple(map(SecretStr, env_file.secrets()))
     return settings
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, PositiveInt, ValidationInfo
+from pydantic import AfterValidator, PositiveInt, SecretStr, ValidationInfo
 
 from profiles.settings.approvals import ApprovalSettings
 from profiles.settings.boundaries import Boundaries
@@ -85,6 +85,8 @@ class Settings(Section):
     retention: Retention = Retention()
     logs: LogSettings = LogSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
+
+    _secrets_in_env_file: tuple[SecretStr, ...] = ()  # redacted even if no setting uses them
 
     @property
     def platforms(self) -> dict[str, PlatformSettings]:
