@@ -9,7 +9,6 @@ from profiles.content import Button
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity
-from profiles.people import TERMINAL
 from profiles.store.database import Queries, Row, Transaction
 from profiles.store.outbox import DAY, Letter, privately
 
@@ -125,8 +124,6 @@ class Approvals:
             )
         wider = f" [{'|'.join(question.choices)}]" if len(question.choices) > 1 else ""
         how = f"Answer within {minutes} min: `/approve {code}{wider}` or `/deny {code}`."
-        if address.platform == TERMINAL:
-            how += f" From another terminal: `hermes chat -q '/approve {code}'`."
         buttons = [Button(_LABELS[each], f"/approve {code} {each}") for each in question.choices]
         letter = Letter(
             text=f"{question.text}\n\n{how}",

@@ -66,6 +66,10 @@ async def _ask(client: Client, text: str) -> bool:
     def show(arrival: Arrival) -> None:
         good = is_answer(arrival) and arrival.purpose == "answer"
         print(arrival.text, file=sys.stdout if good else sys.stderr, flush=True)
+        for button in arrival.buttons[:1]:
+            if button.command.startswith("/approve "):  # nothing can be typed here
+                hint = f"Answer from another terminal: hermes chat -q '{button.command}'"
+                print(hint, file=sys.stderr, flush=True)
 
     try:
         while not is_answer(arrival := await client.receive(show)):

@@ -2,21 +2,18 @@
 
 import asyncio
 import json
-import re
 
 import pytest
 
-from adapters.terminal.client import join
 from agent.messages import UserMessage
 from agent.safety.approvals import Approvals, Question, Verdict
 from agent.safety.sandbox import Kind
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from agent.turn import IterationBudget, Turn
 from hermes.features import guard
-from profiles import wire
 from profiles.identity import Address, Identity, Role
 from tests.bot import ALICE, BOB, OWNER
-from tests.commands import hermes
+from tests.commands import HERMES, hermes
 from tests.standins.model import Call, Refuse, tool_results
 from tests.waiting import until
 
@@ -315,15 +312,22 @@ async def test_a_very_long_call_is_shown_in_full_and_can_be_answered(bot, ran):
 
 async def test_a_question_in_one_terminal_is_answered_from_another(bot, model, ran):
     model.answers(Call("pretend", text=RISKY), "Done.")
-    seen = []
-    async with wire.attach(bot.home, "chat", chat="default") as connection:
-        client = await join(connection)
-        client.say("Go on", steers=False)
-        request = await client.receive(seen.append)
-        answer = re.search(r"hermes chat -q '(.+?)'", request.text)[1]
-        async with asyncio.TaskGroup() as tasks:
-            other = tasks.create_task(hermes("chat", "-q", answer))
-            while (await client.receive(seen.append)).text != "Done.":
-                pass
-    assert other.result().out == "Approved.\n"
+    pipe = asyncio.subprocess.PIPE
+    asking = await asyncio.create_subprocess_exec(
+        HERMES, "chat", "-q", "Go on", stdout=pipe, stderr=pipe
+    )
+    await asking.stderr.readuntil(b"hermes chat -q '")
+    answer = (await asking.stderr.readline()).decode().rstrip("'\n")
+    assert (await hermes("chat", "-q", answer)).out == "Approved.\n"
+    assert (await asking.communicate())[0] == b"Done.\n"
+    assert ran == [RISKY]
+    assert not await bot.db.one("SELECT 1 FROM outbox WHERE text LIKE '%another terminal%'")
+
+
+async def test_the_buttons_work_on_every_platform_and_only_for_the_asker(gateway, server, ran):
+    request = await asked(gateway, ALICE, chat=server.group(1), mention=True)
+    await server.press(BOB, request, "Once")
+    await until(lambda: any("No such request" in text for text in server.texts(request.chat)))
+    assert ran == []
+    await press(gateway, ALICE, request, "Once")
     assert ran == [RISKY]

@@ -50,6 +50,22 @@ async def test_kill_9_in_a_tool_repeats_no_effect(home, gateway, model, telegram
     assert query(home, "PRAGMA integrity_check") == "ok"
 
 
+async def test_an_approval_outlasts_kill_9(home, gateway, model, telegram):
+    write_settings(home, model, telegram, boundaries={"require_confirmation_for": "write"})
+    model.answers(Call("write_file", path="a.txt", content="yes"), "Written.")
+    await gateway.start()
+    await telegram.say(OWNER, "write it")
+    (request,) = await until(lambda: [m for m in telegram.shown.values() if m.buttons])
+    await until(lambda: query(home, "SELECT COUNT(*) FROM outbox WHERE state = 'delivered'"))
+    await gateway.kill()
+    await telegram.press(OWNER, request, "Once")
+
+    await gateway.start()
+    await until(lambda: "Written." in answers(telegram, OWNER))
+    assert (home.profiles / "default/workspace/a.txt").read_text() == "yes"
+    assert [m for m in telegram.shown.values() if m.buttons] == [request]
+
+
 async def test_a_message_that_keeps_killing_it_is_set_aside_alone(home, gateway, model, telegram):
     deaths = 0
 
