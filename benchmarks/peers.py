@@ -104,8 +104,12 @@ async def measure(stage):
         "First request to the model, bytes": len(json.dumps(first, separators=(",", ":"))),
     }
     stage.model.script = lambda request: asyncio.sleep(1, answer_to(request))
-    waits = await asyncio.gather(*map(stage.turn, stage.people[-CROWD:]))
-    return figures | {f"{CROWD} people at once: last answer, s": max(waits)}
+    ends = await asyncio.gather(*map(stage.turn, stage.people[-CROWD:]), return_exceptions=True)
+    waits = [each for each in ends if isinstance(each, float)]
+    return figures | {
+        f"{CROWD} people at once: answered": len(waits),
+        f"{CROWD} people at once: last answer, s": max(waits),
+    }
 
 
 async def compare():
