@@ -153,8 +153,9 @@ async def note_origin(tx: Transaction, origin: Origin, at: float) -> None:
         return
     account = (address.platform, origin.user)
     if await tx.one(
-        "SELECT 1 FROM sightings WHERE platform = $1 AND user_id = $2 AND chat = $3",
-        *(*account, address.chat),
+        """SELECT 1 FROM sightings
+           WHERE platform = $1 AND user_id = $2 AND chat = $3 AND thread = $4""",
+        *(*account, address.chat, address.thread),
     ):
         return
     name = await tx.value(
