@@ -146,6 +146,8 @@ class Roster:
                 await admissions.separate(tx, account)
             await admissions.decide(tx, account, revoked=True, promoted=False)
             await _stop_turns(tx, account)
+        if person != OWNERS_PROFILE:
+            await _interrupt_tasks(tx, person)
         return f"Revoked {', '.join(accounts)}. Their data is kept, and `restore` undoes this."
 
     async def restore(self, tx: Transaction, who: str) -> str:
@@ -173,6 +175,7 @@ class Roster:
             if (row := await admissions.decided(tx, account)) and row["promoted"]:
                 await admissions.decide(tx, account, promoted=False)
                 await _stop_turns(tx, account)
+                await _interrupt_tasks(tx, person)
         return f"{person} is now a member."
 
     async def separate(self, tx: Transaction, account: str) -> None:
@@ -217,3 +220,10 @@ async def _stop_turns(tx: Transaction, account: str) -> None:
     for lane in {inbox.Lane(row["address"], bool(row["urgent"])) for row in rows}:
         if (running := await inbox.first(tx, lane)) and running.id in stopped:
             tx.signal(running.stop_topic)
+
+
+async def _interrupt_tasks(tx: Transaction, person: str) -> None:
+    """A task takes its person's rights at each step, so its present one must end."""
+    running = "SELECT name FROM leases JOIN tasks ON name = 'task:' || id WHERE person = $1"
+    for row in await tx.all(running, person):
+        tx.signal(row["name"])
