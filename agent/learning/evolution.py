@@ -109,7 +109,8 @@ class _Examination:
             found = await self._survey()
             async with self._db.transaction() as tx:
                 if await tx.one(
-                    "UPDATE records SET counted = TRUE WHERE id = $1 RETURNING id", run.id
+                    "UPDATE records SET counted = TRUE WHERE id = $1 AND profile = $2 RETURNING id",
+                    *(run.id, self._profile.name),
                 ):
                     await self._count(tx, comparisons)
                     for finding in found:

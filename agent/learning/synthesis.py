@@ -40,8 +40,9 @@ async def consider(trials: Trials, latest: Run) -> None:
     except Refused as refused:
         candidate, refusal = None, findings.Finding("not learned", subject, f"Because {refused}.")
     async with db.transaction() as tx:
-        if not await tx.value("SELECT 1 FROM records WHERE id = $1 AND usable", latest.id):
-            return  # it was erased meanwhile
+        still = "SELECT 1 FROM records WHERE id = $1 AND profile = $2 AND usable"
+        if not await tx.value(still, latest.id, profile):
+            return  # it was erased meanwhile, or merged into another profile
         if refusal:
             await findings.save(tx, profile, refusal, now)
         elif candidate:
