@@ -80,9 +80,5 @@ async def targets_of(household: Household, cleared: Cleared) -> tuple[list[Addre
 
 async def _check_still_theirs(household: Household, person: Person, origin: Address) -> None:
     """An owner reaches every chat, even that of an account which they have since given up."""
-    user = await household.db.value(
-        "SELECT user_id FROM accounts WHERE platform = $1 AND direct_chat = $2",
-        *(origin.platform, origin.chat),
-    )
-    if user and await household.people.find(origin.platform, user) != person:
+    if await household.people.is_anothers(person.id, origin):
         raise HermesError(f"{origin} is no longer one of your accounts. Give it another target.")

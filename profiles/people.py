@@ -11,6 +11,7 @@ from profiles.profiles import check_name
 from profiles.settings.platforms import USER_ID_CHECKS, ChannelSettings
 from profiles.settings.schema import Settings
 from profiles.store.database import Queries, Row
+from profiles.store.outbox import privately
 
 # Only the home's own user can reach this platform. Its chats are named after profiles.
 TERMINAL = "terminal"
@@ -153,9 +154,7 @@ class People:
         platform, chat = address.platform, address.chat
         if platform == TERMINAL:
             return chat
-        if user := await self._db.value(
-            "SELECT user_id FROM accounts WHERE platform = $1 AND direct_chat = $2", platform, chat
-        ):
+        if user := await self._user_at(address):
             person = await self.find(platform, user)
             return person.id if person else None
         known = await self._db.one(
@@ -179,6 +178,24 @@ class People:
             ):
                 return True
         return False
+
+    async def is_anothers(self, person: str, address: Address) -> bool:
+        """Whether this is the private chat of an account that is not, or no longer, theirs."""
+        if (user := await self._user_at(address)) is None:
+            return False
+        holder = await self.find(address.platform, user)
+        return holder is None or holder.id != person
+
+    async def still_at(self, person: str, address: Address) -> Address:
+        """Where the person asked for something, unless they have since given that account up."""
+        return privately(person) if await self.is_anothers(person, address) else address
+
+    async def _user_at(self, address: Address) -> str | None:
+        user: str | None = await self._db.value(
+            "SELECT user_id FROM accounts WHERE platform = $1 AND direct_chat = $2",
+            *(address.platform, address.chat),
+        )
+        return user
 
     def identify(self, person: Person, name: str, address: Address, private: bool) -> Identity:
         if private:

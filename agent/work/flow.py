@@ -109,8 +109,9 @@ class Flow:
 
     async def tell(self, about: Task | Goal, text: str, *buttons: Button) -> None:
         letter = Letter(text=text, buttons=buttons, profile=about.profile)
+        address = await self._household.people.still_at(about.person, Address.parse(about.address))
         await post(
-            *(self._household, self._tx, Address.parse(about.address), letter),
+            *(self._household, self._tx, address, letter),
             source="the board",
             untrusted=about.untrusted,
         )

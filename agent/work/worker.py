@@ -83,7 +83,7 @@ class Worker:
         # Others can shape what is in any other profile, so only one's own has an owner's rights.
         own = task.profile == task.person
         role = person.role if person and own else Role.MEMBER
-        address = Address.parse(task.address)
+        address = await self._household.people.still_at(task.person, Address.parse(task.address))
         turn = Turn(
             key=task.run,
             kind="task",
