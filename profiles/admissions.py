@@ -34,13 +34,6 @@ async def decide(tx: Transaction, account: str, **columns: str | bool) -> None:
 async def separate(tx: Transaction, account: str) -> None:
     """Make the account a member with a profile that no other account has."""
     own = own_profile(account)
-    await tx.execute(
-        """DELETE FROM home_channels WHERE address IN (
-               SELECT platform || ':' || direct_chat FROM accounts
-               WHERE platform = $1 AND user_id = $2
-           )""",
-        *account.split(":", 1),
-    )
     for name in itertools.chain([own], (f"{own}-{number}" for number in itertools.count(2))):
         if not await tx.one("SELECT 1 FROM admissions WHERE holder = $1", name):
             break

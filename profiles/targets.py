@@ -30,8 +30,11 @@ async def home_channels(household: Household, person: str) -> dict[str, Address]
         if section.home_channel and person == OWNERS_PROFILE
     }
     rows = await household.db.all("SELECT * FROM home_channels WHERE profile = $1", person)
-    chosen = configured | {row["platform"]: row["address"] for row in rows}
-    return {name: Address.parse(address) for name, address in chosen.items()}
+    homes = {name: Address.parse(address) for name, address in configured.items()}
+    for address in (Address.parse(row["address"]) for row in rows):
+        if not await household.people.is_anothers(person, address):
+            homes[address.platform] = address
+    return homes
 
 
 async def resolve_target(household: Household, person: str, target: str) -> Address:

@@ -112,7 +112,7 @@ def describe(version: Version) -> str:
 
 
 async def ask_for_approval(
-    household: Household, tx: Transaction, profile: str, version: Version, address: str
+    household: Household, tx: Transaction, profile: str, version: Version, address: Address
 ) -> None:
     command = f"/learned approve {version.id[:CODE_LENGTH]}"
     why = "has effects" if not version.procedure.reads_only else "acts after reading outside text"
@@ -122,9 +122,7 @@ async def ask_for_approval(
         buttons=[Button("Approve", command)],
         profile=profile,
     )
-    await household.outbox.add(
-        tx, Address.parse(address), letter, f"learned:{profile}:{version.id}"
-    )
+    await household.outbox.add(tx, address, letter, f"learned:{profile}:{version.id}")
 
 
 @dataclass(frozen=True)

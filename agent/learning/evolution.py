@@ -186,10 +186,9 @@ class _Examination:
 
     async def _follow_up(self, tx: Transaction, version: Version, before: str) -> None:
         if version.state == "waiting" != before:
-            record = self._record
-            await ask_for_approval(
-                self._household, tx, self._profile.name, version, record["address"]
-            )
+            person, asked_at = self._record["person"], Address.parse(self._record["address"])
+            address = await self._household.people.still_at(person, asked_at)
+            await ask_for_approval(self._household, tx, self._profile.name, version, address)
         if before == "live" and version.reason.startswith(promotion.DRIFTED):
             await recall_earlier(tx, self._profile.name, version)
 

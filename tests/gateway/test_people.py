@@ -13,6 +13,7 @@ from profiles.errors import HermesError
 from profiles.files import write_text
 from profiles.settings.schema import Settings
 from profiles.store.outbox import DAY
+from profiles.targets import home_channels
 from tests.agent.learning.school import School
 from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
 from tests.commands import hermes
@@ -187,6 +188,7 @@ async def test_linking_keeps_two_procedures_of_one_name(idle_bot):
 
 
 async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(bot):
+    await bot.ask(OWNER, "/sethome")
     await agree_to_link(bot, OWNER, ALICE)
     await choose(bot, ALICE, "Confirm")
     assert (await person(bot, ALICE)).role == "member"
@@ -194,6 +196,7 @@ async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(b
     assert (await person(bot, ALICE)).id == "default"
     await bot.restart(owners=[f"telegram:{bot.chat.user(BOB)}"])
     assert [await person(bot, user) for user in (OWNER, ALICE)] == [None, None]
+    assert await home_channels(bot.household, "default") == {}
 
 
 async def test_grants_bind_members_and_groups(idle_bot, telegram):
