@@ -12,6 +12,7 @@ from profiles import archive, folders
 from profiles.files import write_text
 from profiles.home import Home
 from profiles.profile import Profile
+from profiles.store import catalogue
 from tests.bot import ALICE, BOB, household_in
 from tests.commands import hermes
 
@@ -114,6 +115,19 @@ async def test_the_agents_skills_stay_its_own_in_a_copy_and_a_merge(home):
     for profile in ("a", "copy"):
         assert [skill(profile, name).live_version() for name in ("notes", "plants")] == [1, 1]
     assert skill("a", "notes-b").versions() == skill("copy").versions()
+
+
+@pytest.mark.sqlite
+async def test_a_table_names_its_profile_or_is_known_to_need_none(home):
+    follow_a_row_that_does = {"outbox_files", "reactions"}
+    erased_by_account = {"accounts", "codes", "inbox", "sightings"}
+    outlast_an_erasure = {"admissions", "carried_usage", "imported", "usage"}
+    bookkeeping = {"chats", "holds", "horizons", "joined_threads", "leases", "marks", "previews"}
+    async with household_in(home) as household:
+        tables = await catalogue.tables(household.db)
+    others = ("search_", "sqlite_", "migrations")
+    found = {t for t in tables if "profile" not in tables[t] and not t.startswith(others)}
+    assert found == follow_a_row_that_does | erased_by_account | outlast_an_erasure | bookkeeping
 
 
 async def test_a_profile_at_work_is_not_deleted(home):
