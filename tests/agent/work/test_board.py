@@ -180,8 +180,8 @@ async def test_a_task_has_the_rights_that_its_person_has_now(bot, model, telegra
     assert "someone else's" in await bot.ask(BOB, "/board drop 2", **group)
     await until(lambda: gate.waiting)
     assert not (await hermes("people", "revoke", f"telegram:{telegram.user(ALICE)}")).code
+    assert "no access" in (await reaches(bot, "tasks", 1, "blocked"))["note"]
     gate.opened.set()
-    assert "no access" in (await reaches(bot, "tasks", 2, "blocked"))["note"]
     assert len(team.runs["build"]) == 1
 
 
