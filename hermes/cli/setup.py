@@ -16,8 +16,8 @@ from profiles.settings.load import load_settings
 
 _RESTART = "\nA gateway runs this home. Restart it to use any new settings."
 _NEXT = """
-hermes                  runs it here
-hermes gateway install  keeps it running, as a systemd service
+hermes                  runs it here; with Docker, use `docker compose up -d`
+hermes gateway install  keeps it running, where there is systemd
 hermes doctor           checks everything"""
 
 
