@@ -3,10 +3,12 @@
 import io
 import os
 import sys
-
-from cyclopts import App
+from typing import TYPE_CHECKING
 
 from profiles.errors import HermesError
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 # Named rather than imported, so that a command loads only what it uses.
 _COMMANDS = {
@@ -67,7 +69,20 @@ def _version() -> str:
     return version("hermes-gateway")
 
 
-def build_app() -> App:
+def _overview() -> str:
+    about = (line.strip() for line in (_main_job.__doc__ or "").strip().splitlines())
+    rows = sorted((name, summary) for name, (_, summary) in _COMMANDS.items())
+    rows += [
+        ("--help", "Show this, or after a command, its own help."),
+        ("--version", "Show the version."),
+    ]
+    table = (f"  {name:<14}{summary}" for name, summary in rows)
+    return "\n".join(["Usage: hermes [COMMAND]", "", *about, "", *table])
+
+
+def build_app() -> "App":
+    from cyclopts import App
+
     # Help in Markdown would import a parser and a highlighter, a quarter of its time.
     app = App(name="hermes", default_command=_main_job, version=_version, help_format="plaintext")
     for name, (target, summary) in _COMMANDS.items():
@@ -79,7 +94,13 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build_app()()
+        match sys.argv[1:]:  # the parser takes several times as long to import as these to run
+            case ["--help" | "-h"]:
+                print(_overview())
+            case ["--version"]:
+                print(_version())
+            case _:
+                build_app()()
     except HermesError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

@@ -13,12 +13,12 @@ async def test_the_version_is_the_projects():
     assert (await hermes("--version")).out == f"{project['project']['version']}\n"
 
 
-@pytest.mark.parametrize("flag", ["--help", "--version"])
-async def test_help_and_version_load_nothing_heavy(flag):
+@pytest.mark.parametrize(("flag", "said"), [("--help", "  doctor  "), ("--version", ".")])
+async def test_help_and_version_load_nothing_heavy(flag, said):
     ran = await hermes_process("-X", "importtime", HERMES, flag, command=sys.executable)
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.err.splitlines()}
-    assert (ran.code, "cyclopts" in loaded) == (0, True)
-    assert not loaded & {"agent", "gateway", "adapters", "pydantic", "markdown_it", "aiosqlite"}
+    assert (ran.code, said in ran.out, "hermes" in loaded) == (0, True, True)
+    assert not loaded & {"agent", "gateway", "adapters", "pydantic", "cyclopts", "rich", "asyncio"}
 
 
 async def test_bash_completes_commands_and_flags(tmp_path):
