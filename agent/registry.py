@@ -8,6 +8,7 @@ from typing import Any
 
 from agent.messages import ToolCall
 from agent.model import ToolSchema
+from agent.nesting import MAX_DEPTH, is_too_deep
 from agent.tool import BadArguments, Invocation, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
@@ -115,8 +116,12 @@ def unwrapped(call: ToolCall) -> tuple[str, dict[str, Any]]:
 def _parse(arguments: Any) -> dict[str, Any]:
     try:
         values = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        if is_too_deep(values):
+            raise RecursionError
         json.dumps(values, ensure_ascii=False).encode()  # an escape can hide a lone surrogate
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise HermesError(f"The arguments are nested over {MAX_DEPTH} deep. Nothing ran.") from None
+    except ValueError as error:
         raise HermesError(f"The arguments are not valid JSON ({error}). Nothing ran.") from None
     if not isinstance(values, dict):
         raise HermesError("The arguments must be a JSON object. Nothing ran.")

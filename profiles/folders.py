@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import stat
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO
 from profiles.errors import HermesError
 from profiles.files import make_folder, read_text, write_text
 
+MAX_DEPTH = 100
 SCRATCH = "tmp"
 WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
@@ -23,6 +25,11 @@ def each_file(root: Path) -> Iterator[tuple[PurePath, BinaryIO]]:
     root = root.resolve()
     for folder, folders, names, descriptor in os.fwalk(root):
         place = Path(folder).relative_to(root)
+        if len(place.parts) > MAX_DEPTH:
+            raise HermesError(
+                f"The folder {PurePath(*place.parts[:3])} is nested over {MAX_DEPTH} deep. "
+                "Remove it, and try again."
+            )
         if not place.parts and SCRATCH in folders:
             folders.remove(SCRATCH)
         for name in sorted(names):
@@ -53,11 +60,12 @@ def remove(root: Path) -> None:
     if root.is_symlink():
         root.unlink()
     elif root.exists():
-        for folder, folders, _ in os.walk(root):
-            for inner in (Path(folder, name) for name in folders):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-        shutil.rmtree(root)
+        # Unlike shutil, these programs cope with any depth, which a shell can make.
+        script = 'rm -rf "$0" || { chmod -R u+rwX "$0"; rm -rf "$0"; }'
+        command = ["/bin/sh", "-c", script, str(root.absolute())]
+        if (removing := subprocess.run(command, capture_output=True, env={})).returncode:
+            why = removing.stderr.decode(errors="replace").strip().rpartition(": ")[2]
+            raise HermesError(f"Cannot remove {root}: {why}. Check its permissions.")
 
 
 def merge(source: Path, target: Path) -> None:
@@ -124,7 +132,7 @@ def _join_jobs(source: Path, target: Path) -> None:
 
 
 def _jobs_in(path: Path) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         match json.loads((read_text(path) or "").strip() or '{"jobs": []}'):
             case {"jobs": list(jobs)} as found if all(isinstance(job, dict) for job in jobs):
                 return dict(found)

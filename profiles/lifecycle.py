@@ -141,8 +141,7 @@ async def sweep(home: Home) -> None:
 
 def _sweep(erased: Path) -> None:
     for folder in erased.glob("*"):
-        with contextlib.suppress(FileNotFoundError):  # another sweep is at it
-            folders.remove(folder)
+        folders.remove(folder)
 
 
 async def _require_idle(

@@ -132,8 +132,8 @@ class Workspace:
     def walk(self, path: str = ".", skip: Collection[str] = ()) -> Iterator[Entry]:
         """The file at `path`, or the ordinary files and the folders under it, by name.
 
-        Links are not followed, folders named in `skip` are not entered, and what vanishes or
-        cannot be listed on the way is left out.
+        Links are not followed, folders named in `skip` are not entered, and what vanishes,
+        cannot be listed or lies deeper than any path can name is left out.
         """
         real = self.resolve(path)
         with _explained(path):
@@ -151,7 +151,8 @@ class Workspace:
             inner = []
             for entry in self._list(waiting.pop()):
                 yield entry
-                if entry.is_folder and entry.path.name not in skip:
+                nameable = len(entry.path.parts) - len(real.parts) < _MAX_STEPS
+                if entry.is_folder and nameable and entry.path.name not in skip:
                     inner.append(entry.path)
             waiting += reversed(inner)
 

@@ -55,7 +55,7 @@ async def _run(home: Home, command: str, event: HookEvent) -> object:
             return None
     try:
         return json.loads(printed)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise ValueError("it must print nothing, or the new arguments as JSON") from None
 
 

@@ -16,6 +16,7 @@ Json = dict[str, Any]
 
 CONNECT_SECONDS = 10
 LOOKUP_SECONDS = 3
+MAX_EVENTS = 300_000  # about one a token; a model that is stuck in a loop may never stop
 
 
 class Connection:
@@ -54,7 +55,10 @@ class Connection:
                 async with events:
                     if "html" in events.response.headers.get("content-type", ""):
                         raise failure(Failure.BAD_REQUEST, settings, "base_url is a web page")
+                    count = 0
                     async for event in events:
+                        if (count := count + 1) > MAX_EVENTS:
+                            raise failure(Failure.CUT_OFF, settings, "its reply had no end")
                         silence.reschedule(asyncio.get_running_loop().time() + settings.timeout)
                         on_event(event)
         except TimeoutError:
@@ -70,7 +74,7 @@ class Connection:
             raise refusal(settings, status, error.body, seconds) from None
         except sdk.APIError as error:
             raise refusal(settings, None, error.body) from None
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise failure(Failure.CUT_OFF, settings, "its stream could not be read") from error
 
     async def get(self, path: str) -> object:
@@ -84,7 +88,7 @@ class Connection:
                 )
         except (sdk.APIConnectionError, sdk.InternalServerError, OSError) as error:
             raise ConnectionError from error
-        except (sdk.APIError, ValueError):
+        except (sdk.APIError, ValueError, RecursionError):
             return None
 
     def _build(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from agent.messages import AssistantMessage, Reasoning, ToolCall, ToolResult
 from agent.model import Failure, OnText, Reply, Request, Usage
+from agent.nesting import is_too_deep
 from agent.providers.failures import failure
 from profiles.settings.models import ModelSettings
 
@@ -41,7 +42,7 @@ def parse_object(text: str) -> dict[str, Any] | None:
         value = json.loads(text, parse_constant=refuse)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and not is_too_deep(value) else None
 
 
 def source_of(settings: ModelSettings) -> str:

@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field
 
-from agent.safety.sandbox import Finished, Sandbox
+from agent.safety.sandbox import Finished, Sandbox, check_passable
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from profiles.workspace import RECEIVED
 
@@ -36,6 +36,7 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
         )
 
     def action(arguments: TerminalArguments, context: ToolContext) -> Action:
+        check_passable(arguments.command)  # before the guard spends time on it, or asks about it
         bound = context.turn.bound
         effect = Effect.READ if bound and bound.read_only else Effect.IRREVERSIBLE
         return Action(effect, "shell", arguments.command)

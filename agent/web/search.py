@@ -83,7 +83,7 @@ def _listed(provider: str, page: Download, path: tuple[str, ...], snippet: str) 
             found = found.get(key) or {}
         fields = ("title", "url", snippet)
         return [Result(*(str(each.get(name) or "") for name in fields)) for each in found]
-    except (ValueError, AttributeError, TypeError):
+    except (ValueError, AttributeError, TypeError, RecursionError):
         raise HermesError(
             f"{provider}'s answer holds no search results. The owner should check its address."
         ) from None

@@ -114,7 +114,7 @@ def _objects_in(path: Path) -> list[dict[str, Any]]:
     found = []
     with path.open("rb") as lines:
         for line in lines:
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RecursionError):
                 found.append(json.loads(line))
     return [each for each in found if isinstance(each, dict)]
 

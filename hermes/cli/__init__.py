@@ -1,5 +1,6 @@
 """The `hermes` command."""
 
+import errno
 import io
 import os
 import sys
@@ -109,3 +110,7 @@ def main() -> None:
         # The reader has left, as `head` does. Python's last flush must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(f"A file cannot be written: {error.strerror}. Free some disk space.")

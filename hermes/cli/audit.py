@@ -1,11 +1,7 @@
 """`hermes audit`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter, validators
-
 from agent.safety.audit import latest
-from hermes.cli.common import AsJson, opened_home, print_rows
+from hermes.cli.common import AsJson, Number, opened_home, print_rows
 from profiles.errors import HermesError
 from profiles.profile import OWNERS_PROFILE
 from profiles.profiles import check_name
@@ -16,7 +12,7 @@ _SHOWN_CHARACTERS = 60
 async def audit(
     *,
     profile: str | None = None,
-    limit: Annotated[int, Parameter(validator=validators.Number(gt=0, lt=2**63))] = 100,
+    limit: Number = 100,
     as_json: AsJson = False,
 ) -> None:
     """Show what the guard allowed, asked about and refused.

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import sys
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
@@ -14,7 +13,7 @@ from agent.safety.sandbox import Sandbox
 from agent.work import rows
 from agent.work.board import Board
 from agent.work.desk import Desk
-from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, print_text
+from hermes.cli.common import AsJson, ProfileName, given, opened_home, print_rows, print_text
 from profiles import lifecycle, wire
 from profiles.household import Household
 from profiles.identity import Identity, Role
@@ -48,10 +47,6 @@ async def _is_served(household: Household) -> bool:
     except wire.NotRunning:
         return bool(household.settings.cluster.redis_url)
     return True
-
-
-def given(text: str) -> str:
-    return sys.stdin.read() if text == "-" else text
 
 
 def located(repository: str) -> str:

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from adapters.terminal.client import Arrival, Client
 from hermes.attaching import attached
-from hermes.cli.common import ProfileName, require_profile
+from hermes.cli.common import ProfileName, given, require_profile
 from hermes.cli.first_run import ensure_model
 from profiles.errors import HermesError
 from profiles.home import Home
@@ -39,7 +39,7 @@ async def converse(
     home: Home, settings: Settings | None, query: str | None = None, profile: str = OWNERS_PROFILE
 ) -> None:
     if query is None and not sys.stdin.isatty():
-        query = sys.stdin.read()
+        query = given("-")
     if query is not None and not query.strip():
         raise HermesError("There is nothing to ask. Use a terminal, or `hermes chat -q TEXT`.")
 

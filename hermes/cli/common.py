@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from profiles import wire
 from profiles.clock import Clock
@@ -19,6 +20,8 @@ from profiles.settings.load import load_settings
 
 AsJson = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON.")]
 ProfileName = Annotated[str, Parameter(name="--profile", help="The profile to act on.")]
+Number = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=2**63))]
+MAX_PIPED_CHARACTERS = 5_000_000
 
 
 @contextlib.asynccontextmanager
@@ -39,6 +42,21 @@ async def opened_home() -> AsyncIterator[Household]:
 def require_profile(home: Home, name: str) -> None:
     if check_name(name) != OWNERS_PROFILE and not (home.profiles / name).is_dir():
         raise HermesError(f"There is no profile {name}. See `hermes profile list`.")
+
+
+def given(text: str) -> str:
+    """The argument, or for `-` what is piped in."""
+    if text != "-":
+        return text
+    try:
+        text = sys.stdin.read(MAX_PIPED_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise HermesError("Standard input is not text. Convert it to UTF-8.") from None
+    if len(text) > MAX_PIPED_CHARACTERS:
+        raise HermesError(
+            f"Standard input is over {MAX_PIPED_CHARACTERS:,} characters. Send less of it."
+        )
+    return text
 
 
 def print_rows(

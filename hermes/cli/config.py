@@ -2,12 +2,12 @@
 
 import dataclasses
 import json
-import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from hermes.cli.common import given
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor, without_passwords
@@ -88,7 +88,7 @@ def set_(
             "or `hermes config set --boundaries --allowed-domains LIST`. See --help."
         )
     for key, value in zip(pairs[::2], pairs[1::2], strict=True):
-        values[key] = sys.stdin.read().strip() if value == "-" else value
+        values[key] = given(value).strip() if value == "-" else value
     try:
         notes = set_settings(Home.from_environment(), values)
     except InvalidSettings as error:

@@ -13,7 +13,7 @@ from cyclopts import App, Parameter
 
 from cron.desk import Desk, known_zone
 from cron.phrases import first_run, parse_schedule
-from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows
+from hermes.cli.common import AsJson, Number, ProfileName, opened_home, print_rows
 from profiles import wire
 from profiles.clock import Clock
 from profiles.errors import HermesError
@@ -194,7 +194,7 @@ async def history(
     job: str = "",
     /,
     *,
-    limit: int = 50,
+    limit: Number = 50,
     profile: ProfileName = OWNERS_PROFILE,
     as_json: AsJson = False,
 ) -> None:

@@ -7,8 +7,8 @@ from cyclopts import App
 from agent.work import rows
 from agent.work.goals import Goals
 from gateway.commands.work import budget_in
-from hermes.cli.board import Repository, Text, desk_of, given, located
-from hermes.cli.common import AsJson, ProfileName, print_rows, print_text
+from hermes.cli.board import Repository, Text, desk_of, located
+from hermes.cli.common import AsJson, ProfileName, given, print_rows, print_text
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.work import Autonomy
 

@@ -6,9 +6,9 @@ import time
 from datetime import datetime
 from typing import Annotated, Literal
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
-from hermes.cli.common import AsJson, print_text
+from hermes.cli.common import AsJson, Number, print_text
 from hermes.log_files import Entry, LogReader
 from profiles.errors import HermesError
 from profiles.home import Home
@@ -22,7 +22,7 @@ def logs(
     /,
     *,
     level: Literal["info", "warning", "error"] = "info",
-    limit: Annotated[int, Parameter(alias="-n", validator=validators.Number(gt=0, lt=2**63))] = 100,
+    limit: Annotated[Number, Parameter(alias="-n")] = 100,
     follow: Annotated[bool, Parameter(alias="-f", negative=())] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -1,12 +1,11 @@
 """`hermes outbox` and `hermes send`."""
 
-import sys
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from gateway import ledger
-from hermes.cli.common import AsJson, opened_home, print_rows
+from hermes.cli.common import AsJson, Number, given, opened_home, print_rows
 from profiles.errors import HermesError
 from profiles.identity import Address
 from profiles.profile import OWNERS_PROFILE
@@ -19,7 +18,7 @@ Everything = Annotated[bool, Parameter(name="--all", negative=())]
 
 @app.default
 @app.command(name="list")
-async def show(*, delivered: bool = False, limit: int = 100, as_json: AsJson = False) -> None:
+async def show(*, delivered: bool = False, limit: Number = 100, as_json: AsJson = False) -> None:
     """List what has not been delivered.
 
     Parameters
@@ -38,7 +37,7 @@ async def show(*, delivered: bool = False, limit: int = 100, as_json: AsJson = F
 
 
 @app.command
-async def retry(row: int | None = None, /, *, everything: Everything = False) -> None:
+async def retry(row: Number | None = None, /, *, everything: Everything = False) -> None:
     """Queue a dead message again, by its id, or all of them with --all."""
     _require_one_of(row, everything)
     async with opened_home() as household, household.db.transaction() as tx:
@@ -49,7 +48,7 @@ async def retry(row: int | None = None, /, *, everything: Everything = False) ->
 
 
 @app.command
-async def drop(row: int | None = None, /, *, everything: Everything = False) -> None:
+async def drop(row: Number | None = None, /, *, everything: Everything = False) -> None:
     """Delete a pending or dead message, by its id, or all the dead ones with --all."""
     _require_one_of(row, everything)
     async with opened_home() as household, household.db.transaction() as tx:
@@ -74,7 +73,7 @@ async def send(target: str, text: Annotated[str, Parameter(allow_leading_hyphen=
     text
         Markdown, or - to read it from standard input.
     """
-    text = sys.stdin.read() if text == "-" else text
+    text = given(text)
     if not text.strip():
         raise HermesError("The message is empty. Give some text to send.")
     async with opened_home() as household:

@@ -2,21 +2,19 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App
 
 from agent.messages import dump_message
 from agent.recall.history import History
 from agent.recall.search import Search
-from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, print_text
+from hermes.cli.common import AsJson, Number, ProfileName, opened_home, print_rows, print_text
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.profiles import check_name
 
 app = App(name="sessions")
-Number = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=2**63))]
 
 
 @app.default

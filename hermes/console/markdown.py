@@ -7,6 +7,8 @@ from adapters.markup.parse import parse
 from adapters.markup.tables import Table
 from profiles.wire import Json
 
+MAX_CHARACTERS = 50_000  # more would take seconds to parse, each time the page is opened
+
 
 @dataclass(frozen=True)
 class _Grid(Block):
@@ -14,6 +16,8 @@ class _Grid(Block):
 
 
 def blocks_of(markdown: str) -> list[Json]:
+    if len(markdown) > MAX_CHARACTERS:
+        return [_block(Block((Span(markdown),), "code"))]
     return [_block(block) for block in parse(markdown, _kept_whole)]
 
 

@@ -16,7 +16,6 @@ from profiles.backup.manifest import MANIFEST, SCRATCH, SET_ASIDE
 from profiles.errors import HermesError
 from profiles.home import Home
 
-MAX_DEPTH = 100
 MAX_PATH_BYTES = 3000  # leaves room for the name of the home that it is restored to
 
 
@@ -38,7 +37,7 @@ class Packer:
         self._add(None, str(path), PurePosixPath(name))
 
     def _add(self, folder: int | None, name: str, place: PurePosixPath) -> None:
-        if len(place.parts) > MAX_DEPTH or len(os.fsencode(place)) > MAX_PATH_BYTES:
+        if len(place.parts) > folders.MAX_DEPTH or len(os.fsencode(place)) > MAX_PATH_BYTES:
             return self._leave_out(place, "it is nested too deeply")
         # Only the operator can make a link at the top, or in place of a profile.
         operators = str(place.parent) in (".", self._home.profiles.name)

@@ -9,7 +9,6 @@ from typing import IO
 
 from profiles import folders
 from profiles.backup.manifest import FORMAT, MANIFEST, Manifest
-from profiles.backup.packing import MAX_DEPTH
 from profiles.errors import HermesError
 
 _MANIFEST_BYTES = 1000
@@ -49,7 +48,8 @@ def _add(
 ) -> None:
     # Only into a folder that was made here, so that nothing is written through a link.
     place = PurePosixPath(entry.name)
-    if place.parent not in made or place.name in ("", "..") or len(place.parts) > MAX_DEPTH:
+    too_deep = len(place.parts) > folders.MAX_DEPTH
+    if place.parent not in made or place.name in ("", "..") or too_deep:
         raise _damaged(f"{entry.name[:200]!r} is out of place")
     path = target / place
     if entry.isdir():

@@ -16,6 +16,7 @@ from profiles.secrets.sources import (
     SecretSource,
 )
 
+MAX_DEPTH = 10
 _DOCKER_SECRETS = Path("/run/secrets")
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _VARIABLE = re.compile(r"(\w+)(?::-(.*))?")
@@ -47,6 +48,8 @@ class Variables:
         """The value of NAME, or the contents of the file NAME_FILE, from the first source."""
         if name in within:
             raise HermesError(f"${{{name}}} refers to itself")
+        if len(within) > MAX_DEPTH:
+            raise HermesError(f"references are nested over {MAX_DEPTH} deep; shorten the chain")
         for source in self._sources:
             if found := source.get(name):
                 return self._value(source, name, found, within)

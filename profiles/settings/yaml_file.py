@@ -3,12 +3,14 @@
 That is why `no`, `0123` and `1700000000.000100` mean what their writer meant.
 """
 
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -16,22 +18,49 @@ from profiles.errors import HermesError
 from profiles.settings.keys import KeyPath, Shape, dotted, keys_of, nearest
 from profiles.settings.layer import InvalidSettings, Layer, from_text
 
+MAX_CHARACTERS = 200_000
+MAX_DEPTH = 32
+MAX_VALUES = 50_000  # with aliases spelt out, by which a few lines can stand for billions
 _INDENT_AND_KEY = re.compile(r"(?m)^[ \xa0-]*(?:[\w.]+\xa0*:[ \xa0]*)?")
 
 
 def compose(text: str, place: Callable[[int], str]) -> Node | None:
     """The document's nodes, or None if it is empty. `place` names a line."""
+    if len(text) > MAX_CHARACTERS:
+        raise InvalidSettings([f"{place(1)}: it is over {MAX_CHARACTERS:,} characters; shorten it"])
     # Text copied from a web page is indented with no-break spaces. Positions do not move.
     text = _INDENT_AND_KEY.sub(lambda start: start[0].replace("\xa0", " "), text)
     yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
     try:
         documents: list[Node] = [each for each in yaml.compose_all(text) if each.value != ""]
+    except MaxDepthExceededError as error:
+        where = place(error.problem_mark.line + 1)
+        raise InvalidSettings(
+            [f"{where}: this is nested over {MAX_DEPTH} deep; flatten it"]
+        ) from None
     except YAMLError as error:
         raise InvalidSettings([_syntax_problem(error, text, place)]) from None
     if len(documents) > 1:
         line = documents[1].start_mark.line + 1
         raise InvalidSettings([f"{place(line)}: a second document starts; remove the `---`"])
+    if _is_too_large(documents):
+        raise InvalidSettings(
+            [f"{place(1)}: it has over {MAX_VALUES:,} values, or an alias contains itself"]
+        )
     return documents[0] if documents else None
+
+
+def _is_too_large(documents: list[Node]) -> bool:
+    nodes = list(documents)
+    for node in nodes:
+        if isinstance(node, MappingNode):
+            nodes += itertools.chain.from_iterable(node.value)
+        elif isinstance(node, SequenceNode):
+            nodes += node.value
+        if len(nodes) > MAX_VALUES:
+            return True
+    return False
 
 
 def _syntax_problem(error: YAMLError, text: str, place: Callable[[int], str]) -> str:
@@ -66,7 +95,7 @@ class Reader:
         try:
             return self._node(node, shape, path)
         except RecursionError:
-            return self._refuse(node, "an alias contains itself")
+            return self._refuse(node, "its aliases are nested too deeply")
 
     def _node(self, node: Node, shape: Shape, path: KeyPath) -> Any:
         self.layer.places.setdefault(path, self.place(node.start_mark.line + 1))

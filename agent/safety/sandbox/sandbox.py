@@ -84,7 +84,7 @@ class Sandbox:
         With `read_only` it has no network, and writes only to its temporary folder.
         """
         for text in (command, *arguments):
-            _check_passable(text)
+            check_passable(text)
         kind = await self._kind_for(profile, role, read_only)
         timeout = min(timeout, self._settings.max_seconds)
         return await self._run(kind, profile, [command, "bash", *arguments], read_only, timeout)
@@ -172,7 +172,7 @@ class Sandbox:
         )
 
 
-def _check_passable(text: str) -> None:
+def check_passable(text: str) -> None:
     try:
         size = len(text.encode())
     except UnicodeEncodeError:
