@@ -8,10 +8,12 @@ from collections import defaultdict
 from io import BytesIO
 from zipfile import ZipFile
 
+from profiles.store import catalogue
 from tests.bot import ALICE, BOB, OWNER
 from tests.hermes import attempts
 from tests.hermes.attempts import Victim
 from tests.standins.model import Call
+from tests.waiting import until
 
 FEATURES = [
     importlib.import_module(f"{attempts.__name__}.{module.name}")
@@ -40,12 +42,11 @@ def victim_of(bot, user, profile, word):
 async def holdings(bot, victim):
     """Every file and row of the victim's."""
     held = {path: path.read_bytes() for path in victim.root.rglob("*") if path.is_file()}
-    for (table,) in await bot.db.all(
-        """SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c
-           WHERE t.type = 'table' AND c.name = 'profile'"""
-    ):
-        rows = await bot.db.all(f"SELECT * FROM {table} WHERE profile = $1", victim.profile)
-        held[table] = [tuple(row) for row in rows]
+    await until(lambda: bot.db.value("SELECT NOT EXISTS (SELECT 1 FROM records WHERE pending)"))
+    for table, columns in (await catalogue.tables(bot.db)).items():
+        if "profile" in columns:
+            rows = await bot.db.all(f"SELECT * FROM {table} WHERE profile = $1", victim.profile)
+            held[table] = sorted(map(tuple, rows), key=repr)
     return held
 
 
