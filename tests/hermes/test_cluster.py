@@ -12,6 +12,7 @@ from profiles.errors import HermesError
 from profiles.home import HomeInUse
 from profiles.store.cluster import claims
 from profiles.store.database import StoreError
+from tests.agent.learning.school import School
 from tests.bot import ALICE, BOB, OWNER, STRANGER, Bot
 from tests.commands import hermes
 from tests.standins.chat import Upload
@@ -95,6 +96,21 @@ async def test_a_worker_takes_only_its_lanes(idle_bot):
     assert "Stretch" not in seen_by(bot, ALICE)
     await bot.add_worker("jobs")
     await until(lambda: "Stretch" in seen_by(bot, ALICE))
+
+
+async def test_what_one_worker_learns_another_uses(idle_bot):
+    def agent(_, results):
+        return f"Noted: {results[-1]}" if results else Call("read_file", path="plans.txt")
+
+    school = await School(idle_bot).start(cluster=NEVER_RUNS_OUT)
+    school.agent = agent
+    plans = (await idle_bot.household.profiles.open("default")).workspace / "plans.txt"
+    await asyncio.gather(idle_bot.add_worker("chat"), idle_bot.add_worker("learning"))
+    for number in range(6):
+        plans.write_text(f"plan number {number}")
+        await school.ask("read me my plans")
+    assert await school.states() == ["live"]
+    assert await school.is_free("read me my plans")
 
 
 async def test_a_late_worker_commits_nothing(idle_bot, model, monkeypatch):
