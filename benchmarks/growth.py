@@ -15,7 +15,8 @@ from profiles.store.schema import open_database
 from tests.standins.model import Call, last_text, tool_results
 
 PEOPLE = 1000
-AT_ONCE = 20
+AT_ONCE = 5  # enough to reach the rate at which Telegram takes answers
+TIMED_PEOPLE = 20  # so that none has more than a message a second
 TIMED_TURNS = 200
 UNIQUE_COLUMNS = {"inbox": "key", "outbox": "key", "records": "run"}
 
@@ -57,11 +58,11 @@ async def speed(options):
         turns = {empty: [], grown: []}
         for stage in turns:
             await stage.start()
-            await in_parallel(stage, ((person,) for person in stage.people[:AT_ONCE]))
+            await in_parallel(stage, ((person,) for person in stage.people[:TIMED_PEOPLE]))
         for number in range(TIMED_TURNS):
             for stage, seconds in turns.items():  # by turns, so that the machine's drift cancels
                 await asyncio.sleep(0.05)
-                seconds.append(await stage.turn(1 + number % AT_ONCE))
+                seconds.append(await stage.turn(1 + number % TIMED_PEOPLE))
         size = (grown.home / "gateway.db").stat().st_size / 2**20
     before, after = (1000 * statistics.median(seconds) for seconds in turns.values())
     print(f"A turn in an empty home: {before:.1f} ms")
