@@ -118,9 +118,9 @@ class Desk:
 
         return change
 
-    def steer_goal(self, verb: str, number: int | None) -> Change:
+    def steer_goal(self, verb: str, number: int | None, *stop: int) -> Change:
         async def change(tx: Transaction) -> str:
-            goal = await getattr(self._goals, verb)(tx, number)
+            goal = await getattr(self._goals, verb)(tx, number, *stop)
             return f"Goal {goal.id} {GOAL_VERBS[verb]}."
 
         return change

@@ -95,16 +95,17 @@ class Flow:
         return tasks
 
     async def halt(self, goal: Goal, state: GoalState, note: str) -> None:
-        await rows.update(self._tx, goal, state=state, note=note)
+        await rows.update(self._tx, goal, state=state, note=note, stops=goal.stops + 1)
         for task in await rows.tasks_of(self._tx, goal):
             self._tx.signal(task.name)
 
     async def ask(self, goal: Goal, state: GoalState, question: str, go_on: str) -> None:
         """Stop the goal until its person has had their say."""
+        goal = await rows.goal_by_id(self._tx, goal.id) or goal  # it may have been paused since
         await self.halt(goal, state, question)
         text = f"Goal {goal.id}: {goal.title}\n\n{question}\n\n"
         text += f"To tell me more, and have it planned anew: `/goal answer {goal.id} TEXT`"
-        resume, cancel = f"/goal resume {goal.id}", f"/goal cancel {goal.id}"
+        resume, cancel = f"/goal resume {goal.id}.{goal.stops + 1}", f"/goal cancel {goal.id}"
         await self.tell(goal, text, Button(go_on, resume), Button("Cancel", cancel))
 
     async def tell(self, about: Task | Goal, text: str, *buttons: Button) -> None:

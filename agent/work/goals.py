@@ -72,9 +72,13 @@ class Goals:
         await Flow(self.household, tx).halt(goal, "paused", "It was paused on request.")
         return goal
 
-    async def resume(self, tx: Transaction, number: int | None) -> Goal:
+    async def resume(self, tx: Transaction, number: int | None, stop: int | None = None) -> Goal:
         """Go on as things stand: unanswered, with the plan, with new tries or a new budget."""
         goal, flow = await self._own(tx, number, *WAITING), Flow(self.household, tx)
+        if stop not in (None, goal.stops):
+            raise HermesError(
+                f"That button is out of date. `/goal {goal.id}` shows what the goal waits for now."
+            )
         agreed = goal.agreed or goal.state == "proposed"
         budgets = max(goal.budgets + goal.is_spent, goal.tokens // goal.budget_tokens + 1)
         await rows.update(tx, goal, state="running", note="", agreed=agreed, budgets=budgets)
@@ -97,6 +101,7 @@ class Goals:
             answers=f"{goal.answers}\n\n{said}".strip(),
             untrusted=untrusted,
             replans=0,
+            agreed=False,
         )
         await flow.advance(goal.profile)
         return goal

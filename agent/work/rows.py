@@ -72,6 +72,7 @@ class Goal(NamedTuple):
     autonomy: Autonomy
     state: GoalState
     note: str
+    stops: int
     answers: str
     asked: bool
     agreed: bool

@@ -68,6 +68,8 @@ class WorkCommands:
         if found := _whole(rf"(pause|resume|cancel|stop)(?:\s+{_ID})?", words):
             verb = found[1].lower().replace("stop", "cancel")
             return Response(write=desk.steer_goal(verb, _number(found[2])))
+        if found := _whole(rf"resume\s+{_ID}\.{_ID}", words):  # a checkpoint's button
+            return Response(write=desk.steer_goal("resume", int(found[1]), int(found[2])))
         found = _whole(rf"answer(?:\s+{_ID}[:,]?)?(\s.*|)", words)
         if found and (found[1] or not found[2] or await desk.awaits_an_answer()):
             return Response(write=desk.answer(_number(found[1]), found[2]))

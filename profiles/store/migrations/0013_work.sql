@@ -11,6 +11,7 @@ CREATE TABLE goals (
         state IN ('running', 'asking', 'proposed', 'paused', 'done', 'failed', 'cancelled')
     ),
     note TEXT NOT NULL DEFAULT '',  -- its questions, or why it has stopped
+    stops INTEGER NOT NULL DEFAULT 0,  -- so far; a button names the one that it ends
     answers TEXT NOT NULL DEFAULT '',  -- all that its person has added since
     asked BOOLEAN NOT NULL DEFAULT FALSE,
     agreed BOOLEAN NOT NULL DEFAULT FALSE,  -- its person has approved a plan

@@ -108,12 +108,27 @@ async def test_medium_autonomy_asks_once_for_the_plan(idle_bot, model):
     assert "at most medium" in await bot.ask(ALICE, "/goal --autonomy high Do it")
     await bot.ask(ALICE, "/goal Do it")
     await reaches(bot, "goals", 1, "proposed")
+    first = last_shown(bot, ALICE)
     await bot.ask(ALICE, "/goal answer 1 Not like that")
     await reaches(bot, "goals", 1, "proposed")
     assert "Right" in last_shown(bot, ALICE).text and not team.runs["build"]
+    await bot.chat.press(ALICE, first, "Go ahead")
+    await until(lambda: "out of date" in last_shown(bot, ALICE).text)
     await press(bot, ALICE, "Go ahead")
     await reaches(bot, "goals", 1, "done", hurry=True)
     assert "Otherwise" in team.told("build")[-1]
+
+
+async def test_a_redirected_goal_asks_for_its_new_plan(bot, model):
+    never = asyncio.Event()
+    Team(model, plan=[plan_of("Look")], build=[lambda _: never.wait()])
+    await bot.ask(OWNER, "/goal --autonomy medium Look")
+    await reaches(bot, "goals", 1, "proposed")
+    await bot.ask(OWNER, "/goal resume")
+    await bot.ask(OWNER, "/goal pause")
+    await bot.ask(OWNER, "/goal answer 1 Look elsewhere")
+    await reaches(bot, "goals", 1, "proposed")
+    never.set()
 
 
 async def test_low_autonomy_asks_before_every_task(bot, model):
