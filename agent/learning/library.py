@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from agent.learning.procedure import Procedure, load_procedure
-from agent.learning.records import CORRECTED, LEARNED_TOPIC, RECORDS_TOPIC
+from agent.learning.records import CORRECTED, LEARNED_TOPIC, RECORDS_TOPIC, REJECTED
 from agent.learning.results import digest
 from agent.learning.triggers import Signature
 from profiles.store.database import Queries, Row, Transaction
@@ -147,7 +147,7 @@ async def recall_earlier(tx: Transaction, profile: str, version: Version) -> int
     name, number = version.procedure.name, version.procedure.version
     for each in await Library(tx, profile).versions():
         earlier = each.procedure.name == name and each.procedure.version < number
-        wrong = each.standing.disagreements or each.reason in (CORRECTED, ROLLED_BACK)
+        wrong = each.standing.disagreements or each.reason in (CORRECTED, REJECTED, ROLLED_BACK)
         if earlier and each.standing.proven and not wrong:
             await tx.execute(
                 "UPDATE procedures SET state = 'recalled' WHERE profile = $1 AND id = $2",

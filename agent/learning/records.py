@@ -15,6 +15,7 @@ from profiles.store.database import Transaction
 RECORDS_TOPIC = "records"  # there is something for the evolution worker to look at
 LEARNED_TOPIC = "learned"  # what the router keeps in memory is out of date
 CORRECTED = "a person marked an answer as wrong"
+REJECTED = "a task failed its checks or its review"
 RUN_PROCEDURE = "run_procedure"
 STEP_CALL = "step_"  # begins the id of a call that a procedure made
 REDO = "[The person asks you to do this yourself, in place of a learned procedure.]"
@@ -112,6 +113,17 @@ async def rate(tx: Transaction, run: str, person: str, thumb: int) -> None:
            ON CONFLICT (run, person) DO UPDATE SET thumb = $3""",
         *(run, person, thumb),
     )
+    await _relabel(tx, run, thumb, CORRECTED)
+
+
+async def note_check(tx: Transaction, run: str, *, passed: bool) -> None:
+    """What a task's checks or its review found of the run that built it."""
+    observed = "success" if passed else "failure"
+    await tx.execute("UPDATE records SET observed = $2 WHERE run = $1", run, observed)
+    await _relabel(tx, run, 1 if passed else -1, REJECTED)
+
+
+async def _relabel(tx: Transaction, run: str, thumb: int, reason: str) -> None:
     await tx.execute(
         """UPDATE records SET outcome = CASE
                (SELECT MIN(thumb) FROM reactions WHERE run = $1 AND thumb <> 0)
@@ -125,7 +137,7 @@ async def rate(tx: Transaction, run: str, person: str, thumb: int) -> None:
                WHERE state IN ('shadow', 'waiting', 'live', 'suspended') AND (profile, id) IN (
                    SELECT profile, procedure FROM records WHERE run = $1 AND route <> 'fallback'
                )""",
-            *(run, CORRECTED),
+            *(run, reason),
         )
     elif thumb > 0:  # it may be the word that a procedure with effects was lacking
         await tx.execute("UPDATE records SET pending = usable WHERE run = $1", run)

@@ -12,6 +12,7 @@ from profiles.errors import HermesError
 
 M = TypeVar("M", bound=BaseModel)
 MAX_PASSED_ON = 8000
+EARLIER_CALLS = "Calls of earlier attempts. Their effects stay, so check before you repeat one"
 
 
 def section(title: str, text: str) -> str:

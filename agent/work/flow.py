@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from agent.recall.posting import post
 from agent.safety.approvals import as_code
 from agent.work import rows
+from agent.work.briefs import EARLIER_CALLS, shortened
 from agent.work.lanes import PLANNING
 from agent.work.queue import IN_A_RUNNING_GOAL
 from agent.work.rows import Goal, GoalState, Task
@@ -69,7 +70,7 @@ class Flow:
         checkpoints = self._settings.human_checkpoints
         if task.state == "done" and task.goal is None and "on_completion" in checkpoints:
             text = f"Task {task.id} is done: {task.title}\n\n{task.result}"
-            await self.tell(task, text + _where(task))
+            await self.tell(task, text + _where(task), run=task.built)
         if task.state == "dead" and "on_error" in checkpoints:
             whose = f" of goal {task.goal}" if task.goal else ""
             retry = [] if task.goal else [Button("Retry", f"/board retry {task.id}")]
@@ -108,8 +109,9 @@ class Flow:
         resume, cancel = f"/goal resume {goal.id}.{goal.stops + 1}", f"/goal cancel {goal.id}"
         await self.tell(goal, text, Button(go_on, resume), Button("Cancel", cancel))
 
-    async def tell(self, about: Task | Goal, text: str, *buttons: Button) -> None:
-        letter = Letter(text=text, buttons=buttons, profile=about.profile)
+    async def tell(self, about: Task | Goal, text: str, *buttons: Button, run: str = "") -> None:
+        """`run` is the one whose result the text holds, and which a thumb or /wrong then rates."""
+        letter = Letter(text=text, buttons=buttons, profile=about.profile, run=run)
         address = await self._household.people.still_at(about.person, Address.parse(about.address))
         await post(
             *(self._household, self._tx, address, letter),
@@ -124,7 +126,8 @@ class Flow:
         if all(task.state == "done" for task in tasks):
             await rows.update(self._tx, goal, state="done")
             if "on_completion" in settings.human_checkpoints:
-                await self.tell(goal, _report(goal, tasks))
+                run = tasks[-1].built if tasks else ""
+                await self.tell(goal, _report(goal, tasks), run=run)
             return
         dead = next((task for task in tasks if task.state == "dead"), None)
         able = f"goal = $1 AND state = 'todo' AND {_FREE}"
@@ -152,6 +155,8 @@ def _as_left(task: Task) -> str:
     if task.stage == "plan":
         return task.feedback
     how = f"It failed: {task.note[:MAX_QUOTED]}" if task.state == "dead" else "It was not finished."
+    if task.trail and not task.repository:
+        how += f"\n{EARLIER_CALLS}:\n{shortened(task.trail, MAX_QUOTED)}"
     return f"{task.text[:MAX_QUOTED]}\nChecks: {json.dumps(task.checks)}\n{how}"
 
 

@@ -41,6 +41,7 @@ class Task(NamedTuple):
     note: str
     feedback: str
     trail: str
+    built: str
     result: str
     head: str
     approved: bool

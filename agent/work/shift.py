@@ -13,7 +13,7 @@ from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.safety.sandbox import Sandbox
 from agent.toolbox import Toolbox
 from agent.turn import Answer, BudgetReached, Ending, Spending, Turn
-from agent.work import rows
+from agent.work import briefs, rows
 from agent.work.errors import Held
 from agent.work.lanes import GENERAL, lanes_of
 from agent.work.rows import Goal, Task
@@ -25,6 +25,7 @@ from profiles.store.database import Database, Transaction
 
 # Nobody is there to answer, and further tasks would escape the goal's budget and its review.
 WITHOUT_TOOLS = frozenset({"clarify", "board", "goal"})
+MAX_CALL_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,17 @@ class Shift:
     def lane(self) -> Lane:
         lanes = lanes_of(self.settings)
         return lanes.get(self.task.lane, lanes[GENERAL])
+
+    @property
+    def trail(self) -> str:
+        """What its builds have done so far, so that the next does not blindly repeat it."""
+        task, turn = self.task, self.turn
+        if task.stage != "build":
+            return task.trail
+        calls = [(call, "failed" if result.failed else "ran") for call, result in turn.exchanges()]
+        calls += [(call, "unknown") for call in turn.open_calls() if call.id == turn.running_call]
+        lines = (f"{how}: {c.name} {c.arguments[:MAX_CALL_CHARACTERS]}" for c, how in calls)
+        return briefs.shortened("\n".join([task.trail, *lines]).strip())
 
     def tools_like(self, patterns: Sequence[str]) -> frozenset[str] | None:
         if "*" in patterns:

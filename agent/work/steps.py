@@ -29,7 +29,7 @@ async def build(shift: Shift) -> Outcome:
         await _assignment(shift),
         section("What your last attempt reported", briefs.shortened(task.result)),
         section("Why that was not accepted. Its files are still there", task.feedback),
-        section("Calls of an attempt that was cut off. Check before you repeat one", task.trail),
+        section(briefs.EARLIER_CALLS, task.trail),
     )
     turn.instructions = joined(template("build"), template("build_code") if worktree else "")
     opening = partial(_opening, shift, request)
@@ -44,7 +44,8 @@ async def build(shift: Shift) -> Outcome:
         result=result,
         head=await worktree.commit() if worktree else "",
         approved=False,
-        trail="",
+        trail="" if worktree else shift.trail,  # a worktree itself shows what was done
+        built=turn.key,
     )
 
 

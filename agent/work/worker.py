@@ -5,8 +5,9 @@ import logging
 from functools import partial
 
 from agent.core import explain_failure
+from agent.learning.records import note_check
 from agent.turn import IterationBudget, Turn
-from agent.work import briefs, queue, rows
+from agent.work import queue, rows
 from agent.work.board import storable
 from agent.work.errors import Held
 from agent.work.flow import Flow
@@ -25,7 +26,6 @@ from profiles.store.leases import Lease, LeaseLostError, Leases
 
 MAX_CRASHES = 3
 RETRY_AFTER = (5, 30, 180, 600)
-MAX_CALL_CHARACTERS = 200
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Worker:
         outcome = await unless(changed.wait(), self._attempt(shift, lease))
         async with self._db.transaction() as tx:
             await lease.check(tx)
-            await self._commit(tx, shift, outcome or Outcome(_trail(shift)))
+            await self._commit(tx, shift, outcome or Outcome({"trail": shift.trail}))
 
     async def _shift(self, task: Task) -> Shift:
         person = await self._household.people.get(task.person)
@@ -102,20 +102,20 @@ class Worker:
         task = shift.task
         if lease.takeovers >= MAX_CRASHES:
             note = f"Its worker died {MAX_CRASHES} times. Check the log and the machine's memory."
-            return Outcome(_trail(shift) | {"state": "dead", "note": note})
+            return Outcome({"trail": shift.trail, "state": "dead", "note": note})
         if await self._household.people.get(task.person) is None:
             note = f"Its person, {task.person}, has no access."
-            return Outcome(_trail(shift) | {"state": "blocked", "note": note})
+            return Outcome({"trail": shift.trail, "state": "blocked", "note": note})
         try:
             await shift.open_profile()
             outcome = await STEPS[task.stage](shift)
         except StoreError:
             raise
         except Held as held:
-            return Outcome(_trail(shift), partial(self._hold, task, str(held)))
+            return Outcome({"trail": shift.trail}, partial(self._hold, task, str(held)))
         except Exception as error:  # noqa: BLE001 - a step always ends in an outcome
             why = storable(self._household, explain_failure(task.run, error).text)
-            return Outcome(_trail(shift) | self._after_error(task, why))
+            return Outcome({"trail": shift.trail} | self._after_error(task, why))
         return Outcome({"note": ""} | outcome.changes, outcome.write)
 
     def _after_error(self, task: Task, why: str) -> dict[str, object]:
@@ -153,6 +153,8 @@ class Worker:
         await flow.change(now, **changes, step=now.step + 1)
         if overruled:
             return
+        if (rejected := "rejections" in changes) or (finished and now.checks):
+            await note_check(tx, now.built, passed=not rejected)
         if outcome.write:
             await outcome.write(tx)
         if changes.get("state") in ("done", "dead"):
@@ -166,14 +168,3 @@ class Worker:
             deleted = await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", shift.task.id)
             if deleted and shift.turn.messages:
                 await self._shop.agent.conclude(tx, shift.turn, shift.answer)
-
-
-def _trail(shift: Shift) -> dict[str, object]:
-    """What a build that did not end has done, so that the next does not blindly repeat it."""
-    task, turn = shift.task, shift.turn
-    if task.stage != "build":
-        return {}
-    calls = [(call, "failed" if result.failed else "ran") for call, result in turn.exchanges()]
-    calls += [(call, "unknown") for call in turn.open_calls() if call.id == turn.running_call]
-    lines = (f"{how}: {call.name} {call.arguments[:MAX_CALL_CHARACTERS]}" for call, how in calls)
-    return {"trail": briefs.shortened("\n".join([task.trail, *lines]).strip())}

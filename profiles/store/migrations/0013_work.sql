@@ -49,7 +49,8 @@ CREATE TABLE tasks (
     retry_at DOUBLE PRECISION NOT NULL DEFAULT 0,
     note TEXT NOT NULL DEFAULT '',  -- for people: why it is where it is
     feedback TEXT NOT NULL,  -- for the model: what to put right
-    trail TEXT NOT NULL DEFAULT '',  -- the calls of runs that were cut off
+    trail TEXT NOT NULL DEFAULT '',  -- the calls that a further build must not repeat blindly
+    built TEXT NOT NULL DEFAULT '',  -- the run that gave its result
     result TEXT NOT NULL DEFAULT '',
     head TEXT NOT NULL DEFAULT '',  -- the commit that is checked, reviewed and merged
     approved BOOLEAN NOT NULL DEFAULT FALSE,

@@ -92,6 +92,7 @@ async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
         await bot.ask(OWNER, f"/board add weather in {city}")
         task = await reaches(bot, "tasks", number, "done")
     assert (task["result"], school.asked) == ("It is 21 degrees in Paris.", [])
+    assert "its procedure is suspended" in await bot.ask(OWNER, "/wrong")
 
 
 @pytest.mark.parametrize(
@@ -130,6 +131,8 @@ async def test_red_checks_go_back_to_the_builder_and_pass_the_guard(idle_bot, mo
     await bot.ask(OWNER, "/board add --check “cat a.txt” Write a.txt")
     await reaches(bot, "tasks", 1, "done")
     assert "No such file" in team.told("build")[1]
+    builds = await bot.db.all("SELECT outcome FROM records WHERE model_calls > 0 ORDER BY id")
+    assert [row[0] for row in builds] == ["failure", "success"]
     await bot.ask(OWNER, "/board add --check 'rm a.txt' Tidy up")
     assert "forbidden_operations" in (await reaches(bot, "tasks", 2, "dead"))["note"]
     assert (bot.home.profiles / "default/workspace/a.txt").exists()

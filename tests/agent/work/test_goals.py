@@ -6,7 +6,16 @@ import pytest
 from agent.work.briefs import read_json
 from agent.work.review import Verdict
 from profiles.errors import HermesError
-from tests.agent.work.scripts import APPROVAL, Team, last_shown, plan_of, press, reaches, rejection
+from tests.agent.work.scripts import (
+    APPROVAL,
+    Team,
+    last_shown,
+    plan_of,
+    press,
+    reaches,
+    rejection,
+    writing,
+)
 from tests.bot import ALICE, OWNER
 from tests.commands import hermes
 from tests.standins.model import Call, Refuse, text_of
@@ -90,10 +99,13 @@ async def test_failure_leads_to_a_new_plan_and_then_to_the_person(backend, idle_
     bot = await idle_bot.start(work={"max_rounds": 2, "max_replans": 1})
     reviews = [APPROVAL, rejection("correctness", "No sources")]
     team = Team(model, plan=[TWO_STEPS, plan_of("Compare anew")], review=reviews)
+    team.answers["build"] = [writing({"sent.txt": "once"})]
     await bot.ask(OWNER, "/goal Compare kettles")
     await reaches(bot, "goals", 1, "paused")
     assert [len(team.runs[role]) for role in ("plan", "build")] == [2, 5]
     assert "No sources" in team.told("plan")[1] and "### Gather" in team.told("plan")[1]
+    told = team.told("build")[2], team.told("plan")[1]
+    assert all('ran: write_file {"path": "sent.txt"' in each for each in told)
     assert "No sources" in last_shown(bot, OWNER).text
     team.answers["review"] = [APPROVAL]
     await press(bot, OWNER, "Try again")
