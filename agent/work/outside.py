@@ -21,7 +21,6 @@ CODEX_OPTIONS = (
     *("--json", "--sandbox", "workspace-write", "--ephemeral"),
     # The first could mark the worktree as trusted, and the builder can write the second.
     *("--ignore-user-config", "--ignore-rules"),
-    "-",
 )
 CLAUDE_OPTIONS = (
     # Without these it would run hooks and MCP servers that the builder has put in the worktree.
@@ -29,6 +28,7 @@ CLAUDE_OPTIONS = (
     *("--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk"),
     *("--print", "--no-session-persistence", "--output-format", "json"),
 )
+WHERE = "The project's files are in the folder `tree`."
 _NOT_RUNNABLE = (126, 127)
 
 
@@ -39,7 +39,8 @@ def is_used(shift: Shift, program: str) -> bool:
 
 async def codex(shift: Shift, prompt: str) -> str:
     """Its last message."""
-    words = [*shift.settings.codex_command, *CODEX_OPTIONS]
+    assert shift.worktree
+    words = [*shift.settings.codex_command, *CODEX_OPTIONS, "--cd", str(shift.worktree.tree), "-"]
     key = _variable("CODEX_API_KEY", shift.settings.codex_api_key)
     events, failure = await _run(shift, "codex", words, key, prompt)
     spent, report, completed, error = Spending(1), "", False, ""
@@ -62,13 +63,11 @@ async def codex(shift: Shift, prompt: str) -> str:
 async def claude(shift: Shift, prompt: str, schema: dict[str, Any]) -> object:
     """Its structured answer."""
     words = [*shift.settings.claude_command, *CLAUDE_OPTIONS, "--json-schema", json.dumps(schema)]
-    if shift.worktree:
-        words += ["--add-dir", str(shift.worktree.diff.parent)]
     if (goal := shift.goal) and goal.budget_cost is not None:
         left = max(goal.budget_cost * goal.budgets - goal.cost, 0.01)
         words += ["--max-budget-usd", f"{left:.2f}"]
     key = _variable("ANTHROPIC_API_KEY", shift.settings.claude_api_key)
-    events, failure = await _run(shift, "claude", words, key, prompt)
+    events, failure = await _run(shift, "claude", words, key, f"{prompt}\n\n{WHERE}")
     result = events[-1] if events else {}
     cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
     spent = _tokens(result.get("usage"), "input_tokens", *cached)
@@ -91,11 +90,13 @@ async def _run(
     prompt, minutes = storable(shift.household, prompt), shift.settings.outside_minutes
     shift.turn.messages.append(UserMessage(prompt))  # so that the run leaves a record
     shift.turn.untrusted_history = True  # nobody can tell what it has read
-    given, printed = shift.worktree.folder / "prompt", shift.worktree.folder / "output"
-    await asyncio.to_thread(given.write_text, prompt, encoding="utf-8")
+    # Not started in the tree, where npx, a version manager or a relative PATH would find, and run,
+    # what the task has written.
+    folder = shift.worktree.folder
+    await asyncio.to_thread((folder / "prompt").write_text, prompt, encoding="utf-8")
     ran = await shift.shop.sandbox.run_outside(
         shift.worktree.profile,
-        ['exec "${@:3}" <"$1" >"$2"', "bash", str(given), str(printed), *words],
+        ['cd "$1" && exec "${@:2}" <prompt >output', "bash", str(folder), *words],
         {"HOME": str(Path.home())} | key,
         minutes * 60,
     )
@@ -107,7 +108,7 @@ async def _run(
     failure = f"exit code {ran.exit_code}. {ran.output.strip()[-1000:]}" if ran.exit_code else ""
     if ran.timed_out:
         failure = f"it took over {minutes} min (work.outside_minutes)"
-    return await asyncio.to_thread(_objects_in, printed), failure
+    return await asyncio.to_thread(_objects_in, folder / "output"), failure
 
 
 def _objects_in(path: Path) -> list[dict[str, Any]]:

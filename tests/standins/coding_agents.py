@@ -16,11 +16,11 @@ for name, how in {options!r}.items():
 call = dict(options=vars(parser.parse_args()), prompt=sys.stdin.read(), variables=dict(os.environ))
 log = pathlib.Path({log!r})
 with log.open("a") as file:
-    print(json.dumps(call | dict(pid=os.getpid())), file=file)
+    print(json.dumps(call | dict(pid=os.getpid(), sees=os.listdir())), file=file)
 answers = {answers!r}
 answer = answers[min(len(log.read_text().splitlines()), len(answers)) - 1]
 for name, text in answer.get("files", {{}}).items():
-    pathlib.Path(name).write_text(text)
+    pathlib.Path(call["options"]["cd"], name).write_text(text)
 time.sleep(answer.get("sleep", 0))
 print("a warning", file=sys.stderr)
 for line in answer.get("lines", ()):
@@ -34,12 +34,13 @@ _OPTIONS = {
         "prompt": {},
         "--sandbox": {"choices": ["read-only", "workspace-write", "danger-full-access"]},
         "--model": {},
+        "--cd": {},
         **dict.fromkeys(("--json", "--ephemeral", "--ignore-user-config", "--ignore-rules"), _FLAG),
     },
     "claude": {
         "--output-format": {"choices": ["text", "json", "stream-json"]},
         "--permission-mode": {"choices": ["acceptEdits", "auto", "manual", "dontAsk", "plan"]},
-        **{name: {} for name in ("--tools", "--json-schema", "--add-dir", "--max-budget-usd")},
+        **{name: {} for name in ("--tools", "--json-schema", "--max-budget-usd")},
         **dict.fromkeys(("--print", "--bare", "--restricted", "--strict-mcp-config"), _FLAG),
         **dict.fromkeys(("--disable-slash-commands", "--no-session-persistence"), _FLAG),
     },

@@ -42,6 +42,7 @@ async def test_codex_builds_and_claude_reviews(idle_bot, model, tmp_path):
     build, review = codex.calls[-1], claude.calls[-1]
     assert "Rewrite a; $(exit) --help" in build["prompt"] and "Still a draft" in build["prompt"]
     assert "+final" in review["prompt"]
+    assert all("tree" in call["sees"] and "a" not in call["sees"] for call in (build, review))
     assert build["options"]["sandbox"] == "workspace-write"
     assert review["options"]["bare"] and review["options"]["tools"] == "Read,Grep,Glob"
     assert set(json.loads(review["options"]["json_schema"])["required"]) == set(APPROVAL)
