@@ -140,8 +140,9 @@ def _is_exposed(outline: Procedure, lesson: Lesson) -> bool:
     untrusted = [place for place, step in enumerate(lesson.run.steps, 1) if step.untrusted]
     if not untrusted:
         return False
-    until_then = constants(replace(outline, steps=outline.steps[: untrusted[0]]), lesson.run)
-    return bool(constants(outline, lesson.run, untrusted[0]) - until_then)
+    request = lesson.run.request
+    until_then = constants(replace(outline, steps=outline.steps[: untrusted[0]]), request)
+    return bool(constants(outline, request, untrusted[0]) - until_then)
 
 
 def _expect(

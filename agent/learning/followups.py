@@ -64,7 +64,7 @@ def leaned(procedure: Procedure, trigger: str, run: Run, earlier: Sequence[Earli
     others = [each for each in earlier if not alike.readings(each.asked, World())][:TURNS]
     if not others:
         return False
-    if any(_supplies(turn, term) for term in constants(procedure, run) for turn in others):
+    if any(_supplies(turn, term) for term in constants(procedure, run.request) for turn in others):
         return True
     # It may answer a question, or mean "the same again", unless it names its own subject.
     last = others[0]
@@ -74,7 +74,7 @@ def leaned(procedure: Procedure, trigger: str, run: Run, earlier: Sequence[Earli
     return (asks(last.told) or steps <= done) and not telling(fixed(trigger)) & subject
 
 
-def constants(procedure: Procedure, run: Run, first_step: int = 0) -> set[str]:
+def constants(procedure: Procedure, request: str, first_step: int = 0) -> set[str]:
     """The terms in the steps' arguments that neither the request nor a slot accounts for."""
     texts = (
         shell.operands(fixed(step.arguments["command"]))
@@ -83,7 +83,7 @@ def constants(procedure: Procedure, run: Run, first_step: int = 0) -> set[str]:
         for step in procedure.steps[first_step:]
     )
     terms = {term for text in texts for term in _TERM.findall(text)}
-    return {t for t in terms if t.casefold() not in _EVERYWHERE and not find(t, run.request)}
+    return {t for t in terms if t.casefold() not in _EVERYWHERE and not find(t, request)}
 
 
 def _supplies(turn: Earlier, term: str) -> bool:

@@ -9,8 +9,9 @@ from agent.gate import ModelGate
 from agent.learning.asking import judge
 from agent.learning.interpreter import Call, Execution, Scene
 from agent.learning.procedure import Procedure, Step
-from agent.learning.promotion import CHANGED_TOOL
+from agent.learning.promotion import CHANGED_MEMORY, CHANGED_TOOL
 from agent.learning.records import STEP_CALL
+from agent.learning.remembered import remembered
 from agent.learning.results import Stop, digest
 from agent.learning.text import render
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
@@ -77,7 +78,7 @@ class Performer:
     async def dry_run(self, turn: Turn, procedure: Procedure) -> None:
         """Run its reads on its example. It ends before an effect, or a question to a person."""
         execution = Execution(procedure, procedure.example_values, _scene(turn))
-        self._check_tools(turn, procedure)
+        await self._check_pins(turn, procedure)
         for step in procedure.steps:
             call = execution.call(step)
             invocation = self._prepared(turn, step, call)
@@ -100,7 +101,7 @@ class Performer:
         values: Mapping[str, str],
         perform: Callable[[Call], Awaitable[ToolResult]],
     ) -> Execution:
-        self._check_tools(turn, procedure)
+        await self._check_pins(turn, procedure)
         execution = Execution(procedure, values, _scene(turn))
         for step in procedure.steps:
             call = execution.call(step)
@@ -109,13 +110,15 @@ class Performer:
             execution.take(step, result.text, failed=result.failed)
         return execution
 
-    def _check_tools(self, turn: Turn, procedure: Procedure) -> None:
+    async def _check_pins(self, turn: Turn, procedure: Procedure) -> None:
         granted = self.toolbox.registry.granted(turn)
         for step in procedure.steps:
             if step.tool not in granted:
                 raise Stop(f"{step.tool} cannot be used here", drift=False)
             if step.pin != self.pin(step.tool):
                 raise Stop(CHANGED_TOOL)
+        if procedure.remembered != await remembered(turn.profile, procedure):
+            raise Stop(CHANGED_MEMORY)
 
     def _prepared(self, turn: Turn, step: Step, call: Call) -> Invocation:
         try:

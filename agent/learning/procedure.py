@@ -42,6 +42,7 @@ class Procedure:
     judge: str | None = None  # how the model is to write the reply, from the results
     repeats: bool = False  # the job's agent reported again when nothing had changed
 
+    remembered: str = ""  # a digest of the entries in memory that it may rest on
     exposed: bool = False  # the agent chose a step after it had read untrusted text
     example: str
     example_values: dict[str, str] = field(default_factory=dict)

@@ -12,6 +12,7 @@ MAX_VALUES = 500
 MAX_PROPOSED = 50
 DRIFTED = "it has drifted: "
 CHANGED_TOOL = "a tool's parameters or effects have changed"
+CHANGED_MEMORY = "memory has changed on something that it may rest on"
 
 
 def note_comparison(
@@ -47,7 +48,7 @@ def note_answer(version: Version) -> None:
 
 def note_fault(version: Version, fault: str) -> None:
     _note_check(version, fault)
-    if fault == CHANGED_TOOL and version.state in WATCHED:
+    if fault in (CHANGED_TOOL, CHANGED_MEMORY) and version.state in WATCHED:
         version.state, version.reason = "suspended", DRIFTED + fault
 
 

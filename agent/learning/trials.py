@@ -12,6 +12,7 @@ from agent.learning.drafter import Drafter
 from agent.learning.extraction import Pattern
 from agent.learning.performer import Performer, request_of
 from agent.learning.procedure import SHELL, Procedure, Step
+from agent.learning.remembered import remembered
 from agent.learning.replay import replay
 from agent.learning.results import Stop
 from agent.learning.runs import Called
@@ -59,7 +60,7 @@ class Trials:
             raise Refused("it has effects, and nobody has given one of its runs a thumbs-up")
         if praised and any(step.tool == SHELL for step in steps):
             try:
-                await self._performer.dry_run(self.turn, outline)
+                await self._performer.dry_run(self.turn, await self._pinned(outline))
             except Stop:  # so a command of it does more than read, after all
                 shells = (replace(s, effect=Effect.IRREVERSIBLE) for s in steps)
                 steps = [
@@ -95,6 +96,9 @@ class Trials:
         if not candidates.draws_on_results(evidences[-1]):
             raise refusal
         return await self._drafted(evidences[-1])
+
+    async def _pinned(self, procedure: Procedure) -> Procedure:
+        return replace(procedure, remembered=await remembered(self.turn.profile, procedure))
 
     async def _declared(self, step: Step, calls: Sequence[Called]) -> Step:
         call = ToolCall("", step.tool, json.dumps(calls[0].arguments))
@@ -147,7 +151,7 @@ class Trials:
             validation.check_mutations(candidate, evidence.hidden)
             return candidate
 
-        candidate = await asyncio.to_thread(on_the_records)
+        candidate = await self._pinned(await asyncio.to_thread(on_the_records))
         try:
             await self._performer.dry_run(self.turn, candidate)
         except Stop as stop:

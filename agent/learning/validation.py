@@ -71,7 +71,8 @@ def _check_provenance(outline: Procedure, run: Run) -> None:
         powerful = step.tool == SHELL or step.effect is not Effect.READ
         if powerful and any(source.untrusted for source in sources):
             raise Refused("untrusted text would steer a command or an effect")
-        later = constants(outline, run, place + 1) - constants(_until(outline, place), run)
+        later = constants(outline, run.request, place + 1)
+        later -= constants(_until(outline, place), run.request)
         if called.untrusted and any(find(term, called.result) for term in later):
             raise Refused("a step follows what untrusted text said")
 

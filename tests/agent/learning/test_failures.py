@@ -94,6 +94,20 @@ async def test_4_accidents_do_not_freeze(school):
     assert await school.is_free("diary") and school.fetched[-1] == "2037-01-07"
 
 
+async def test_4_what_came_from_memory_does_not_outlive_it(school, home):
+    (folder := home.profiles / "default/memories").mkdir(parents=True, exist_ok=True)
+    (memory := folder / "USER.md").write_text("- Lives in Paris\n")
+    school.agent = lambda _, results: weather(memory.read_text(), results)
+    await school.teach("weather at home", 3)
+    await school.ask("/learned approve weather-at-home")
+    memory.write_text("- Lives in Paris\n- Has a cat\n")
+    assert await school.is_free("weather at home")
+    memory.write_text("- Lives in Oslo\n- Has a cat\n")
+    assert await school.ask("weather at home") == "It is -4 degrees in Oslo."
+    await school.teach("weather at home", 3)
+    assert await school.states() == ["shadow", "suspended"]
+
+
 async def test_5_silence_and_self_praise_are_no_success(school):
     school.agent = lambda *a: f"Success! {weather(*a)}" if a[1] else weather(*a)
     report, school.report = school.report, lambda _: HermesError("No such city.")
