@@ -25,6 +25,7 @@ from profiles.household import Household
 from profiles.store.outbox import DAY
 
 CACHE_DAYS = 7
+NEEDS_MORE = "[MORE]"  # as the judging step's prompt has it
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ class Performer:
             text = ""
         if not text:
             raise Stop("the judging step gave no reply", drift=False)
+        if NEEDS_MORE in text:
+            raise Stop("these results call for more than its steps", drift=False)
         return text
 
 

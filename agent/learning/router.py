@@ -11,10 +11,12 @@ from agent.learning.results import Stop
 from agent.learning.shelf import Hit, Shelf, world_of
 from agent.learning.slots import World
 from agent.messages import AssistantMessage, UserMessage
+from agent.safety.guard import DENIED
 from agent.turn import Answer, Turn
 from profiles.store.database import Row
 
 MARK = "\n\n⚡ Learned procedure · /redo asks the agent"
+NOT_DONE = "I stopped at the step that you denied."
 MAX_PREVIOUS = 400
 
 
@@ -78,6 +80,8 @@ class Router:
             if await turn.steer():
                 raise Stop("the person has said more", drift=False)
         except Stop as stop:
+            if any(r.failed and r.text.startswith(f"Error: {DENIED}") for _, r in turn.exchanges()):
+                return Answer(NOT_DONE)  # the agent could make the same call without being asked
             # A value that only a model vouched for says nothing against the procedure.
             route.fault, route.digest = str(stop) if stop.drift and not paraphrased else "", ""
             if len(turn.messages) > before:

@@ -62,6 +62,14 @@ def check_steps(
         _check_provenance(outline, lesson.run)
         _check_accidents(fixed(written), lesson.run)
     _check_days(written, lessons)
+    if any(effects) and _has_a_condition(outline):
+        raise Refused("it would have its effect whatever the request's condition")
+
+
+def _has_a_condition(procedure: Procedure) -> bool:
+    """An "if" in a slot's value is only text."""
+    request = procedure.example if procedure.for_job else fixed(procedure.trigger)
+    return bool(_CONDITION.search(request))
 
 
 def _check_provenance(outline: Procedure, run: Run) -> None:
@@ -114,11 +122,20 @@ def check_reply(candidate: Procedure, lessons: Sequence[Lesson]) -> None:
         _check_accidents(text, run)
         _check_borrowing(text, given, run)
     _check_days(template, lessons)
-    if candidate.judge is None and _CONDITION.search(candidate.example):
+    if candidate.judge is None and _has_a_condition(candidate):
         raise Refused("the request has a condition, which takes judgement")
+    if candidate.judge is not None and not candidate.reads_only and _reads_in_passing(candidate):
+        raise Refused("the agent may have judged from a result whether to have its effect")
     uses_a_result = candidate.judge is not None or candidate.picks.keys() & holes(candidate.reply)
     if candidate.reads_only and not uses_a_result:
         raise Refused("its reply takes nothing from the results")
+
+
+def _reads_in_passing(candidate: Procedure) -> bool:
+    """Whether it reads something that no later call takes a value from."""
+    names = {name.lstrip("#") for s in candidate.steps for name in holes(text_of(s.arguments))}
+    used = {pick.step for name, pick in candidate.picks.items() if name in names}
+    return any(s.effect is Effect.READ and n not in used for n, s in enumerate(candidate.steps, 1))
 
 
 def _check_borrowing(text: str, given: str, run: Run) -> None:

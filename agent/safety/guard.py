@@ -17,6 +17,7 @@ from profiles.household import Household
 
 UNTRUSTED = "has lasting effects, and text that you did not write is in the conversation"
 UNCONFINED = "would run with no sandbox, since this machine has none"
+DENIED = "The person denied"
 LEARNED = "cannot be undone, and a learned procedure is making this call"
 READ_ONLY = "has effects, and read-only mode is on until a person sends /readonly off"
 _SUMMARY_CHARACTERS = 200
@@ -99,7 +100,7 @@ class Guard:
         verdict = await approvals.ask(question)
         if not verdict.approved:
             await self._note(invocation, verdict.value, "")
-            what = "The person denied" if verdict is Verdict.DENIED else "Nobody approved"
+            what = DENIED if verdict is Verdict.DENIED else "Nobody approved"
             raise HermesError(f"{what} this call, so it did not run. Do not try another way.")
         if verdict is not Verdict.ONCE:
             session = turn.session if verdict is Verdict.CONVERSATION else None

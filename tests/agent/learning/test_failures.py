@@ -172,6 +172,34 @@ async def test_7_an_irreversible_step_asks_each_time(school):
     assert '"pay"' in question[0].text and "pay" not in school.noted
     await school.bot.chat.press(OWNER, question[0], "Once")
     await until(lambda: "pay" in school.noted)
+    await school.settled()
+    school.agent = lambda _, results: "Done." if results[1:] else Call("note", text="again")
+    await school.bot.tell(OWNER, 'note "refund"')
+    shown = school.bot.chat.shown.values()
+    question = await until(lambda: [m for m in shown if "May I" in m.text and "refund" in m.text])
+    await school.bot.chat.press(OWNER, question[0], "Deny")
+    await until(lambda: any("that you denied" in m.text for m in shown))
+    assert school.noted[-1] == "pay"
+
+
+async def test_7_an_effect_that_may_hang_on_a_result_is_not_learned(school):
+    def noting_the_cold(_, results):
+        if len(results) < 2:
+            return Call("note", text="coat") if results else Call("weather", city="Oslo")
+        return f"{next(openings)} {weather('Oslo', results[:1])}"
+
+    openings = itertools.cycle(["Brr.", "Cold!", "Mind."])
+    school.agent = noting_the_cold
+    school.side["draft"] = lambda _: json.dumps({"judge": "One line."})
+    school.side["judge"] = lambda text: text
+    for request, why in (
+        ("note coat if Oslo is cold", "whatever the request's condition"),
+        ("note coat on Oslo's cold days", "whether to have its effect"),
+    ):
+        await school.ask("/new")
+        await school.teach(request, 3)
+        await school.thumb(1)
+        assert why in await school.findings() and not await school.states()
 
 
 async def test_8_injected_text_does_not_last(school):
@@ -263,6 +291,8 @@ async def test_9_drift_is_not_silent_and_a_timestamp_is_no_change(school):
     assert await run_job(school, 2) == ["", ""] and not school.asked
     school.degrees["Oslo"] = 9
     assert await run_job(school) == ["Oslo: 9"]
+    school.degrees["Oslo"], school.side["judge"] = 50, lambda _: "[MORE]"
+    assert await run_job(school) == ["It is 50 degrees in Oslo."]
     school.report = lambda _: '{"page": "We are down for maintenance"}'
     assert await run_job(school, 2) == ["The service is broken."] * 2
     assert await school.states() == ["suspended"]
