@@ -24,7 +24,7 @@ from profiles.secrets.redaction import REDACTED
 
 NEVER_LEARNED = frozenset({"clarify", "delegate_task"})
 PASSAGE_WORDS = 5
-_CONDITION = re.compile(r"\b(if|unless|whether|only when|in case)\b", re.IGNORECASE)
+_CONDITION = re.compile(r"\b(if|unless|whether|whenever|only when|in case)\b", re.IGNORECASE)
 _LITERAL = re.compile(r"'[^']*'|`[^`]*`")
 _LINK = re.compile(r"[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\b|(?<!\S)/\w+", re.IGNORECASE)
 _SHIFTED = str.maketrans("0123456789", "1234567891")
@@ -67,9 +67,9 @@ def check_steps(
 
 
 def _has_a_condition(procedure: Procedure) -> bool:
-    """An "if" in a slot's value is only text."""
-    request = procedure.example if procedure.for_job else fixed(procedure.trigger)
-    return bool(_CONDITION.search(request))
+    if procedure.for_job:  # in a chat, "when" mostly asks for a time
+        return bool(_CONDITION.search(procedure.example) or find("when", procedure.example))
+    return bool(_CONDITION.search(fixed(procedure.trigger)))
 
 
 def _check_provenance(outline: Procedure, run: Run) -> None:

@@ -284,7 +284,7 @@ async def test_9_drift_is_not_silent_and_a_timestamp_is_no_change(school):
     school.report = report
     school.side["draft"] = lambda _: json.dumps({"judge": "One line."})
     school.side["judge"] = lambda text: "Oslo: " + re.search(r'"temp": (-?\d+)', text)[1]
-    await schedule(school, "Tell me if the weather in Oslo changes")
+    await schedule(school, "Tell me when the weather in Oslo changes")
     for school.degrees["Oslo"] in range(1, 7):
         await run_job(school)
     assert await run_job(school) == ["Oslo: 6"] and school.asked == ["judge"]
