@@ -1,5 +1,6 @@
-"""Ending a run: its row, its report and its job's state, in the caller's transaction."""
+"""Ending a run: its row, its report and its job's state, in one transaction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.core import Agent
@@ -33,12 +34,18 @@ class Results:
     def __init__(self, household: Household, agent: Agent) -> None:
         self._household, self._agent = household, agent
 
-    async def record(self, tx: Transaction, result: Result) -> None:
+    async def record(self, results: Sequence[Result]) -> None:
+        async with self._household.db.transaction() as tx:
+            still_open = await runs.still_open(tx, [result.run for result in results])
+            for result in results:
+                if result.run.key in still_open:
+                    await self._record(tx, result)
+
+    async def _record(self, tx: Transaction, result: Result) -> None:
         run, planned, outcome = result.run, result.planned, result.outcome
         detail = result.undeliverable if outcome.state == "ran" else outcome.text
         detail, now = self._household.redact(detail), self._household.clock.now()
-        if not await runs.close(tx, run, outcome.state, detail, result.late, now):
-            return
+        await runs.close(tx, run, outcome.state, detail, result.late, now)
         if outcome.turn:
             await self._agent.conclude(tx, *outcome.turn)
         for key in (run.key, script_key(run)):

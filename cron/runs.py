@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
@@ -9,7 +10,7 @@ from agent.turn import Spending
 from cron.timetable import Planned
 from profiles.household import Household
 from profiles.identity import Address
-from profiles.store.database import Database, Queries, Row, Transaction
+from profiles.store.database import Database, Queries, Row, Transaction, places
 from profiles.store.outbox import Letter, privately
 
 RUNS_TOPIC = "job runs"
@@ -48,21 +49,25 @@ class Run:
 async def record_due(household: Household) -> None:
     """Give each job that is due a run, and its next due time, in the same transaction."""
     db, now = household.db, household.clock.now()
-    due = "SELECT * FROM jobs WHERE next_at <= $1 ORDER BY next_at LIMIT $2"
+    # A due time has its row already if the clock was set back.
+    due = """SELECT *, EXISTS (
+                 SELECT 1 FROM job_runs WHERE profile = j.profile AND job = j.job
+                 AND due_at = j.next_at
+             ) AS recorded FROM jobs AS j WHERE next_at <= $1 ORDER BY next_at LIMIT $2"""
     while await db.one(due, now, 1):
         async with db.transaction() as tx:
             for row in await tx.all(due, now, BATCH):
-                await _fire(household, tx, Planned.of(row), row["next_at"], now)
+                await _fire(household, tx, row, now)
             tx.signal(RUNS_TOPIC)
 
 
-async def _fire(
-    household: Household, tx: Transaction, planned: Planned, due: float, now: float
-) -> None:
+async def _fire(household: Household, tx: Transaction, row: Row, now: float) -> None:
+    planned, due, is_new = Planned.of(row), row["next_at"], not row["recorded"]
     job, missed = planned.job, now - due > GRACE_SECONDS
     if missed and job.missed == "skip":
         following = planned.due_after(now - GRACE_SECONDS)
-        if await add(tx, planned, due, skipped="It was missed.", now=now):
+        if is_new:
+            await add(tx, planned, due, skipped="It was missed.", now=now)
             text = (
                 f"I skipped {job.label}: it was due {planned.schedule.show(due)}, "
                 "when I was not running."
@@ -73,7 +78,8 @@ async def _fire(
         # One run may wait behind the one that is going. More would only pile up.
         if not job.text and await count_open(tx, planned) > 1:
             await add(tx, planned, due, skipped="An earlier run was still going.", now=now)
-        elif await add(tx, planned, due):
+        elif is_new:
+            await add(tx, planned, due)
             planned = replace(planned, fired=planned.fired + 1)
         following = planned.due_after(now if missed else due)
     await tx.execute(
@@ -91,16 +97,14 @@ async def add(
     manual: bool = False,
     skipped: str = "",
     now: float | None = None,
-) -> bool:
-    """False if that due time has its row already."""
-    row = await tx.one(
+) -> None:
+    await tx.execute(
         """INSERT INTO job_runs (run, profile, job, due_at, manual, reminder, state, detail,
                                  finished_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING run""",
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING""",
         *(f"job:{uuid.uuid4().hex}", planned.profile, planned.job.id, due, manual),
         *(bool(planned.job.text), "skipped" if skipped else "open", skipped, now),
     )
-    return row is not None
 
 
 async def count_open(db: Queries, planned: Planned) -> int:
@@ -142,16 +146,23 @@ async def postpone(db: Database, run: Run, until: float, why: str) -> None:
     )
 
 
+async def still_open(tx: Transaction, some: Sequence[Run]) -> set[str]:
+    """Not one that has ended already, or whose profile has been erased or merged into another."""
+    rows = await tx.all(
+        f"SELECT run, profile FROM job_runs WHERE state = 'open' AND run IN ({places(len(some))})",
+        *(run.key for run in some),
+    )
+    profiles = {row["run"]: row["profile"] for row in rows}
+    return {run.key for run in some if profiles.get(run.key) == run.profile}
+
+
 async def close(
     tx: Transaction, run: Run, state: Ended, detail: str, late: bool, now: float
-) -> bool:
-    """False if it has ended already, or its profile has been erased or merged into another."""
-    row = await tx.one(
-        """UPDATE job_runs SET state = $3, detail = $4, late = $5, finished_at = $6
-           WHERE run = $1 AND profile = $2 AND state = 'open' RETURNING run""",
-        *(run.key, run.profile, state, detail, late, now),
+) -> None:
+    await tx.execute(
+        "UPDATE job_runs SET state = $2, detail = $3, late = $4, finished_at = $5 WHERE run = $1",
+        *(run.key, state, detail, late, now),
     )
-    return row is not None
 
 
 async def refusal_before(db: Database, run: Run) -> str:

@@ -1,6 +1,7 @@
 """Whether a run may go on, with whose rights, and to which chats: all as of now."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cron.jobs_file import Busy
@@ -38,10 +39,21 @@ Standing = Cleared | Barred
 
 
 async def standing_of(household: Household, run: Run) -> Standing:
-    timetable = Timetable(household)
-    with contextlib.suppress(Busy):  # whoever holds the file signals when they are done
-        await timetable.refresh(run.profile)
-    if (planned := await timetable.get(run.profile, run.job)) is None:
+    return (await standings_of(household, [run]))[0]
+
+
+async def standings_of(household: Household, due: Sequence[Run]) -> list[Standing]:
+    """Their files and their jobs are looked at together, as trips are what a run costs."""
+    timetable, profiles = Timetable(household), {run.profile for run in due}
+    for profile in await timetable.outdated(profiles):
+        with contextlib.suppress(Busy):  # whoever holds the file signals when they are done
+            await timetable.load(profile)
+    jobs = await timetable.several({(run.profile, run.job) for run in due})
+    return [await _standing(household, run, jobs.get((run.profile, run.job))) for run in due]
+
+
+async def _standing(household: Household, run: Run, planned: Planned | None) -> Standing:
+    if planned is None:
         return Barred(None, "The job was removed.")
     if planned.state == "paused" and not run.manual:
         return Barred(planned, "The job was paused.")

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,10 +16,12 @@ from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
-from profiles.store.database import Row, Transaction
+from profiles.store.database import Row, Transaction, places
 from profiles.store.outbox import Letter, privately
 
 JOBS_TOPIC = "jobs"
+
+Key = tuple[str, str]  # a profile, and the id of a job
 
 log = logging.getLogger(__name__)
 
@@ -82,18 +84,24 @@ class Timetable:
         rows = await self._db.all("SELECT * FROM jobs WHERE profile = $1 ORDER BY job", profile)
         return {row["job"]: Planned.of(row) for row in rows}
 
-    async def get(self, profile: str, job: str) -> Planned | None:
-        row = await self._db.one("SELECT * FROM jobs WHERE profile = $1 AND job = $2", profile, job)
-        return Planned.of(row) if row else None
+    async def several(self, keys: Collection[Key]) -> dict[Key, Planned]:
+        rows = await self._rows("jobs", {profile for profile, _ in keys})
+        found = {(row["profile"], row["job"]): row for row in rows}
+        return {key: Planned.of(found[key]) for key in keys if key in found}
+
+    async def outdated(self, profiles: Collection[str]) -> list[str]:
+        """Those whose file has changed since it was loaded."""
+        known = {row["profile"]: row["stamp"] for row in await self._rows("job_files", profiles)}
+        return await asyncio.to_thread(
+            lambda: [each for each in profiles if self._file(each).stamp() != known.get(each, "")]
+        )
 
     async def refresh(self, profile: str) -> str:
         """Catch up with the profile's file if it has changed, and say what is wrong with it."""
-        file = self._file(profile)
-        known = await self._db.one("SELECT * FROM job_files WHERE profile = $1", profile)
-        stamp, problems = (known["stamp"], known["problems"]) if known else ("", "")
-        if await asyncio.to_thread(file.stamp) == stamp:
-            return problems
-        return await self.load(profile)
+        if await self.outdated([profile]):
+            return await self.load(profile)
+        query = "SELECT problems FROM job_files WHERE profile = $1"
+        return await self._db.value(query, profile) or ""
 
     async def load(self, profile: str) -> str:
         async with self._file(profile).locked(self._clock):
@@ -115,11 +123,15 @@ class Timetable:
 
     async def revive(self, profile: str, job: str) -> None:
         """Undo a pause that the gateway imposed."""
-        if (planned := await self.get(profile, job)) and planned.halted:
+        if (planned := (await self.jobs(profile)).get(job)) and planned.halted:
             planned = replace(planned, halted="")
             async with self._db.transaction() as tx:
                 await _store(tx, replace(planned, next_at=planned.due_after(self._clock.now())))
                 announce(tx, profile)
+
+    async def _rows(self, table: str, profiles: Collection[str]) -> list[Row]:
+        query = f"SELECT * FROM {table} WHERE profile IN ({places(len(profiles))})"
+        return await self._db.all(query, *profiles)
 
     def _file(self, profile: str) -> JobsFile:
         return JobsFile(Profile(profile, self._household.home).root)

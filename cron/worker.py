@@ -10,7 +10,15 @@ from cron import runs
 from cron.performer import Assignment, Outcome, Performer
 from cron.results import Result, Results
 from cron.runs import Run
-from cron.standing import Barred, Cleared, Standing, standing_of, targets_of, until_changed
+from cron.standing import (
+    Barred,
+    Cleared,
+    Standing,
+    standing_of,
+    standings_of,
+    targets_of,
+    until_changed,
+)
 from profiles.concurrency import unless
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -73,26 +81,20 @@ class Worker:
         if outcome.turn is None and outcome.state in ("skipped", "failed"):
             creator = result.planned.creator if result.planned else run.profile
             outcome = replace(outcome, turn=await self._performer.unfinished(run, creator))
-        await self._household.outlast(self._record, replace(result, outcome=outcome))
-
-    async def _record(self, result: Result) -> None:
-        async with self._db.transaction() as tx:
-            await self._results.record(tx, result)
+        await self._household.outlast(self._results.record, [replace(result, outcome=outcome)])
 
     async def _send_reminders(self) -> None:
-        async def prepare(run: Run) -> Result | None:
-            standing = await standing_of(self._household, run)
+        async def prepare(run: Run, standing: Standing) -> Result | None:
             if isinstance(standing, Barred) or standing.planned.job.text:
                 return await self._attempt(run, standing)
             await self._db.execute("UPDATE job_runs SET reminder = FALSE WHERE run = $1", run.key)
             return None  # it has just been edited into something slower
 
         due = await runs.waiting_reminders(self._db, limit=runs.BATCH)
+        standings = await standings_of(self._household, due)
         async with asyncio.TaskGroup() as tasks:
-            prepared = [tasks.create_task(prepare(run)) for run in due]
-        async with self._db.transaction() as tx:
-            for result in filter(None, (task.result() for task in prepared)):
-                await self._results.record(tx, result)
+            prepared = [tasks.create_task(each) for each in map(prepare, due, standings)]
+        await self._results.record([result for task in prepared if (result := task.result())])
 
     async def _attempt(self, run: Run, standing: Standing) -> Result:
         if isinstance(standing, Barred):

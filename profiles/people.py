@@ -74,6 +74,8 @@ class People:
         return self._judge(platform, user, row)
 
     def _judge(self, platform: str, user: str, row: Row | None) -> Person | None:
+        if f"{platform}:{user}" in self._settings.owners:
+            return Person(OWNERS_PROFILE, Role.OWNER)
         own = own_profile(f"{platform}:{user}")
         listed = self._listed.get(own) == (platform, user)
         if row is None:
@@ -118,12 +120,16 @@ class People:
         return found
 
     async def _held_by(self, person: str) -> dict[tuple[str, str], Person]:
+        listed = self._listed.get(person)
+        rows = await self._db.all(
+            "SELECT * FROM admissions WHERE holder = $1 OR (platform = $2 AND user_id = $3)",
+            *(person, *(listed or ("", ""))),
+        )
+        decided = {(row["platform"], row["user_id"]): row for row in rows}
         owners = self._settings.owners if person == OWNERS_PROFILE else ()
         candidates = [(platform, user) for platform, user in (each.split(":") for each in owners)]
-        candidates += [self._listed[person]] if person in self._listed else []
-        rows = await self._db.all("SELECT * FROM admissions WHERE holder = $1", person)
-        candidates += [(row["platform"], row["user_id"]) for row in rows]
-        holders = {account: await self.find(*account) for account in dict.fromkeys(candidates)}
+        candidates += [*([listed] if listed else []), *decided]
+        holders = {account: self._judge(*account, decided.get(account)) for account in candidates}
         return {account: who for account, who in holders.items() if who and who.id == person}
 
     def is_personal(self, profile: str) -> bool:
@@ -154,9 +160,8 @@ class People:
         platform, chat = address.platform, address.chat
         if platform == TERMINAL:
             return chat
-        if user := await self._user_at(address):
-            person = await self.find(platform, user)
-            return person.id if person else None
+        if (holder := await self._holder_at(address)) is not None:
+            return holder or None
         known = await self._db.one(
             "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2 AND NOT private", platform, chat
         )
@@ -170,32 +175,35 @@ class People:
         """
         if identity.role is Role.OWNER or address == identity.address:
             return True
-        for account in await self.accounts(identity.person):
-            if account.platform == address.platform and await self._db.one(
+        for platform, user in await self._held_by(identity.person):
+            if platform == address.platform and await self._db.one(
                 """SELECT 1 FROM sightings
                    WHERE platform = $1 AND user_id = $2 AND chat = $3 AND $4 IN ('', thread)""",
-                *(address.platform, account.user, address.chat, address.thread),
+                *(platform, user, address.chat, address.thread),
             ):
                 return True
         return False
 
     async def is_anothers(self, person: str, address: Address) -> bool:
         """Whether this is the private chat of an account that is not, or no longer, theirs."""
-        if (user := await self._user_at(address)) is None:
-            return False
-        holder = await self.find(address.platform, user)
-        return holder is None or holder.id != person
+        return await self._holder_at(address) not in (None, person)
 
     async def still_at(self, person: str, address: Address) -> Address:
         """Where the person asked for something, unless they have since given that account up."""
         return privately(person) if await self.is_anothers(person, address) else address
 
-    async def _user_at(self, address: Address) -> str | None:
-        user: str | None = await self._db.value(
-            "SELECT user_id FROM accounts WHERE platform = $1 AND direct_chat = $2",
+    async def _holder_at(self, address: Address) -> str | None:
+        """Whose private chat this is: empty for a stranger's, and None if it is no such chat."""
+        row = await self._db.one(
+            """SELECT a.user_id AS account, d.* FROM accounts AS a LEFT JOIN admissions AS d
+               ON d.platform = a.platform AND d.user_id = a.user_id
+               WHERE a.platform = $1 AND a.direct_chat = $2""",
             *(address.platform, address.chat),
         )
-        return user
+        if row is None:
+            return None
+        person = self._judge(address.platform, row["account"], row if row["user_id"] else None)
+        return person.id if person else ""
 
     def identify(self, person: Person, name: str, address: Address, private: bool) -> Identity:
         if private:

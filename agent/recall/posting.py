@@ -29,7 +29,6 @@ async def post(
     `source` names the sender to the model, such as "the job Morning news". The note is untrusted
     if `untrusted` says so, or if `letter.profile` is not the profile that answers in that chat.
     """
-    key = key or uuid.uuid4().hex
     if not await household.outbox.add(tx, address, letter, key):
         return False
     if name := await household.people.profile_at(address):
@@ -41,7 +40,7 @@ async def post(
         ) or await history.begin(tx, address, now)
         text = _note(household, letter, source)
         note = UserMessage(text, untrusted=untrusted or letter.profile != name)
-        await history.append(tx, session, NOTE_RUN + key, [note], now)
+        await history.append(tx, session, NOTE_RUN + (key or uuid.uuid4().hex), [note], now)
     return True
 
 

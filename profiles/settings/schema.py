@@ -91,7 +91,7 @@ class Settings(Section):
     @property
     def platforms(self) -> dict[str, PlatformSettings]:
         """Each chat platform's section, whether it is on or not."""
-        ours = {name: value for name, value in self if isinstance(value, PlatformSettings)}
+        ours = {"telegram": self.telegram, "discord": self.discord, "slack": self.slack}
         added = self.extensions.platforms.items()
         return ours | {name: PlatformSettings(**dict(section)) for name, section in added}
 

@@ -37,6 +37,11 @@ def _for_sqlite(statement: str) -> str:
     return re.sub(r"\$(\d+)", r"?\1", statement)
 
 
+def places(count: int) -> str:
+    """For `IN (...)`, in a statement that has no other parameters."""
+    return ", ".join(f"${number + 1}" for number in range(count)) or "NULL"
+
+
 Statement = tuple[str, Sequence[object]]
 # Runs them in order, even if the caller is cancelled, and returns the last one's rows.
 Run = Callable[[Sequence[Statement]], Awaitable[list[Row]]]

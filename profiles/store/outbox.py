@@ -13,6 +13,10 @@ from profiles.store.database import Transaction
 
 PERSON = "person"  # the platform of a message that waits to be given a person's private chat
 DAY = 86_400
+_INSERT = """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
+                                 file_name, profile, run, queued_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+             ON CONFLICT (key) DO NOTHING RETURNING id"""
 
 
 def outbox_topic(platform: str) -> str:
@@ -42,11 +46,14 @@ class Outbox:
 
     async def add(self, tx: Transaction, address: Address, letter: Letter, key: str = "") -> bool:
         """Queue a letter, and say whether it is new: one with an earlier one's `key` is dropped."""
-        key, added = key or uuid.uuid4().hex, False
-        if letter.text.strip():
-            added = await self._insert(tx, address, letter, key, None) is not None
+        key, is_unique, added = key or uuid.uuid4().hex, not key, bool(letter.text.strip())
+        if added and is_unique:  # nothing to ask, so it costs no trip of its own
+            await tx.execute(_INSERT, *self._row(address, letter, key, None))
+        elif added:
+            added = await tx.one(_INSERT, *self._row(address, letter, key, None)) is not None
         for number, file in enumerate(letter.files):
-            if row := await self._insert(tx, address, letter, f"{key}/file{number}", file.name):
+            values = self._row(address, letter, f"{key}/file{number}", file.name)
+            if row := await tx.value(_INSERT, *values):
                 await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, file.data)
                 added = True
         tx.signal(outbox_topic(address.platform))
@@ -66,18 +73,13 @@ class Outbox:
             *(PERSON, len(prefix), prefix),
         )
 
-    async def _insert(
-        self, tx: Transaction, address: Address, letter: Letter, key: str, file_name: str | None
-    ) -> int | None:
+    def _row(
+        self, address: Address, letter: Letter, key: str, file_name: str | None
+    ) -> tuple[object, ...]:
         text = "" if file_name else self._redact(letter.text.encode(errors="replace").decode())
         buttons = [] if file_name else [(button.label, button.command) for button in letter.buttons]
-        row: int | None = await tx.value(
-            """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
-                                   file_name, profile, run, queued_at)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
-               ON CONFLICT (key) DO NOTHING RETURNING id""",
+        return (
             *(key, address.platform, address.chat, address.thread, letter.purpose, text),
             *(letter.reply_to, json.dumps(buttons), file_name, letter.profile, letter.run),
             self._clock.now(),
         )
-        return row
