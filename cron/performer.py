@@ -5,12 +5,12 @@ import json
 from dataclasses import dataclass, replace
 
 from agent.core import STOPPED, Agent
-from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.recall.skills.library import Skills
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
 from agent.toolbox import Toolbox
 from agent.turn import Allowance, Answer, Ending, IterationBudget, Routine, Turn
-from cron.job import short_id
+from cron.job import Job, short_id
 from cron.runs import Ended, Run
 from cron.timetable import Planned
 from profiles.household import Household
@@ -128,12 +128,10 @@ class Performer:
         )
         # After a crash or a failure the turn goes on from its journal, and repeats no effect.
         await self._agent.journal.restore(turn)
-        if not turn.messages:
-            turn.messages += await asyncio.to_thread(_opening, assignment.planned, turn, script)
-            if script is None:  # a procedure could not tell what a script's output should change
-                skills = [message.text for message in turn.messages[: len(job.skills)]]
-                key = short_id(job.id, job.prompt, job.always_report, skills)
-                turn.routine = Routine(f"{job.id}/{key}", "" if job.always_report else SILENT)
+        opening = await asyncio.to_thread(_opening, assignment.planned, turn, script)
+        turn.messages = turn.messages or opening
+        if script is None:  # a procedure could not tell what a script's output should change
+            turn.routine = _routine(job, turn, opening[: len(job.skills)])
         self._targets[turn.key] = assignment.targets
         try:
             answer = await self._agent.run(turn)
@@ -161,7 +159,15 @@ class Performer:
         )
 
 
-def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[UserMessage]:
+def _routine(job: Job, turn: Turn, skills: list[Message]) -> Routine | None:
+    """None for a run that resumes from before an edit, and so is no example of this job."""
+    if turn.request != job.prompt or any(skill not in turn.messages for skill in skills):
+        return None
+    key = short_id(job.id, job.prompt, job.always_report, [skill.text for skill in skills])
+    return Routine(f"{job.id}/{key}", "" if job.always_report else SILENT)
+
+
+def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[Message]:
     skills = map(Skills(turn.profile).get, planned.job.skills)
     messages = [UserMessage(skill.message()) for skill in skills]
     if planned.report:

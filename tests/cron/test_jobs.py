@@ -141,6 +141,9 @@ async def test_a_restart_repeats_no_effect_and_files_reach_every_target(bot, mod
     assert await ended(bot, 1, after=0) == ["ran"]
     with_files = [message.chat for message in telegram.shown.values() if message.files]
     assert sorted(with_files) == sorted([telegram.dm(ALICE), telegram.group(1)])
+    await ended(bot, 2)
+    resumed, whole = await bot.db.all("SELECT routine FROM records WHERE kind = 'job'")
+    assert resumed[0] == whole[0] != ""
 
 
 async def test_a_report_that_could_not_be_sent_arrives_after_a_restart(bot, model, telegram):
