@@ -38,15 +38,18 @@ async def serve(home: Home, settings: Settings) -> None:
 
 def shutdown_on_signal() -> asyncio.Event:
     shutdown, loop = asyncio.Event(), asyncio.get_running_loop()
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
 
     def drain() -> None:
         log.info("Finishing the running turns. A second signal stops at once, and loses nothing.")
         shutdown.set()
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in numbers:
             loop.remove_signal_handler(number)
             signal.signal(number, signal.SIG_DFL)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in numbers:
         loop.add_signal_handler(number, drain)
     return shutdown
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import signal
+import subprocess
+import sys
 import sqlite3
 from contextlib import closing
 
@@ -122,6 +124,24 @@ async def test_beside_a_gateway_and_through_its_sigterm(home, gateway, model, te
     assert (answers(telegram, ALICE), answers(telegram, BOB)) == (["finished"], [])
     assert query(home, "SELECT COUNT(*) FROM inbox WHERE state = 'open'") == 1
     assert "Traceback" not in gateway.log.read_text()
+
+
+def test_a_hangup_is_a_gentle_stop_unless_it_is_ignored():
+    def hang_up(disposition):
+        code = f"""if True:
+            import asyncio, signal
+            from hermes.cli.gateway import shutdown_on_signal
+            async def main():
+                shutdown = shutdown_on_signal()
+                signal.raise_signal(signal.SIGHUP)
+                if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+                    await shutdown.wait()
+                print(shutdown.is_set())
+            signal.signal(signal.SIGHUP, signal.{disposition})
+            asyncio.run(main())"""
+        return subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
+
+    assert (hang_up("SIG_DFL"), hang_up("SIG_IGN")) == ("True\n", "False\n")
 
 
 async def test_planned_restarts_never_set_a_message_aside(bot, model, telegram):
