@@ -84,8 +84,7 @@ class Compressing:
         messages = [each.message for each in view.earlier[:count]]
         summary = await self._summary(request, old.summary, messages)
         untrusted = old.untrusted or any(map(is_untrusted, messages))
-        if not untrusted:  # or a web page could write to memory, with nobody asked
-            await self.keep(summary.facts)
+        await self.keep(summary.facts)
         new = replace(
             old,
             layers=await self.read_layers(),

@@ -16,6 +16,7 @@ from agent.recall.history import Stored
 from agent.turn import Ending
 from profiles.settings.models import ModelSettings
 from tests.agent.context.talking import Talk, extends, is_summary, prose, summarising, text_in
+from tests.bot import ALICE
 from tests.standins.model import Call, Events, ModelServer, Refuse, chunk, text_of, tokens
 
 
@@ -174,21 +175,24 @@ async def test_an_image_that_the_provider_refuses_poisons_nothing(talk, model):
 
 
 async def test_a_summary_of_untrusted_text_stays_untrusted(talk, model):
-    kept = []
-
-    async def keep(_, facts):
-        kept.extend(facts)
-
-    talk.context.keepers.append(keep)
-    model.script = summarising(in_turn("ok"), "They talked.\nFACTS:\n- A fact")
+    model.script = summarising(in_turn("ok"))
     for untrusted in (False, True):
-        kept.clear()
         first, *rest = chatter(20)
         await talk.store([replace(first[0], untrusted=untrusted), first[1]], *rest)
         await talk.say("hi")
         await talk.context.compress(talk.turn(), ())
         await talk.run(turn := talk.turn("again"))
-        assert (turn.untrusted, not kept) == (untrusted, untrusted)
+        assert turn.untrusted == untrusted
+
+
+async def test_facts_from_untrusted_text_are_kept_and_shown(bot, model, telegram):
+    group = {"chat": telegram.group(1), "mention": True}
+    await bot.ask(ALICE, "We meet on Fridays", **group)
+    model.answers("They talked.\nFACTS:\n- The team meets on Fridays")
+    shown = await bot.ask(ALICE, "/compress", **group)
+    assert "Undo it" in shown and "The team meets on Fridays" in shown
+    (file,) = bot.home.profiles.rglob("MEMORY.md")
+    assert "The team meets on Fridays" in file.read_text()
 
 
 async def test_the_providers_overflow_is_believed_a_bounded_number_of_times(talk, model):
