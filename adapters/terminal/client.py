@@ -44,7 +44,7 @@ class Preview:
 
 @dataclass(frozen=True, slots=True)
 class Said:
-    """What another client has said in this conversation."""
+    """What a client has said in this conversation."""
 
     id: str
     text: str
@@ -57,6 +57,9 @@ class Client:
         self.on_preview: Callable[[str], None] = lambda _: None
         # Of a client that attached with `follows`. They come in order with the arrivals.
         self.on_event: Callable[[Event], Awaitable[None]] | None = None
+        # Of its own messages, each once the gateway has committed it.
+        self.on_stored: Callable[[Said], Awaitable[None]] | None = None
+        self._unstored: dict[str, Said] = {}
         self.folder = ""  # where its turns work, in place of the workspace
 
     def say(
@@ -71,16 +74,18 @@ class Client:
         message_id = message_id or uuid.uuid4().hex
         encoded = [(file.name, base64.b64encode(file.data).decode()) for file in files]
         self._wire.send(id=message_id, text=text, steers=steers, files=encoded, folder=self.folder)
+        self._unstored[message_id] = Said(message_id, text, tuple(file.name for file in files))
         return message_id
 
     async def next(self) -> Arrival | Preview | Said:
-        while (line := await self._wire.receive()) and "event" in line:
-            if self.on_event:
+        while (line := await self._wire.receive()) and line.keys() & {"event", "stored"}:
+            if "stored" in line:
+                if (said := self._unstored.pop(line["stored"], None)) and self.on_stored:
+                    await self.on_stored(said)
+            elif self.on_event:
                 await self.on_event(events.decode(line))
         if line is None:
-            raise Disconnected(
-                "The gateway has stopped. Any answer will be here when you come back."
-            )
+            raise Disconnected(self._farewell())
         if "preview" in line:
             return Preview(line["preview"])
         if "said" in line:
@@ -99,6 +104,15 @@ class Client:
         show(arrival := replace(event, text=_CONTROLS.sub("", await text_of(event))))
         self.confirm(arrival.key)
         return arrival
+
+    def _farewell(self) -> str:
+        if not self._unstored:
+            return "The gateway has stopped. Any answer will be here when you come back."
+        texts = "".join(f"\n> {said.text[:200]}" for said in self._unstored.values())
+        return (
+            "The gateway stopped before it confirmed this. "
+            f"If it is not answered when you come back, send it again:{texts}"
+        )
 
 
 async def join(wire: Wire) -> Client:

@@ -93,6 +93,7 @@ class Terminal(Platform):
             if wire is not speaker:
                 wire.send(said=message.text, id=message.id, files=names)
         await host.receive([message])
+        speaker.send(stored=message.id)
 
     async def download(self, attachment: Attachment) -> bytes:
         return await asyncio.to_thread(base64.b64decode, attachment.ref)

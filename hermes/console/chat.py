@@ -57,6 +57,7 @@ class Chat:
 class _Relay:
     def __init__(self, client: Client, page: web.WebSocketResponse, transcript: Transcript) -> None:
         self._client, self._page, self._transcript = client, page, transcript
+        client.on_stored = self._stored
 
     async def from_page(self) -> None:
         async for message in self._page:
@@ -71,12 +72,15 @@ class _Relay:
 
     async def _take(self, frame: _Frame) -> None:
         if frame.seen:
-            return self._client.confirm(frame.seen)
-        if not frame.text.strip() and not frame.files:
+            self._client.confirm(frame.seen)
+        elif frame.text.strip() or frame.files:
+            self._client.say(frame.text, steers=True, files=[File(*file) for file in frame.files])
+        else:
             raise HermesError("The message is empty.")
-        self._client.say(frame.text, steers=True, files=[File(*file) for file in frame.files])
-        names = [name for name, _ in frame.files]
-        return await self._send("item", kind="said", text=frame.text, files=names, own=True)
+
+    async def _stored(self, said: Said) -> None:
+        """Until this, the page keeps the text in its box."""
+        await self._send("item", kind="said", text=said.text, files=said.files, own=True)
 
     async def to_page(self) -> None:
         transcript = self._transcript

@@ -68,6 +68,18 @@ async def test_an_attachment_outlasts_a_restart_and_goes_with_its_message(bot, m
     assert await bot.db.value("SELECT message FROM inbox") is None
 
 
+async def test_a_message_that_was_not_committed_is_named_when_the_gateway_goes(bot):
+    async with client_of(bot) as client:
+        client.say("plums", steers=False)
+        await arrival(client)
+        await bot.settled()
+        async with bot.db.transaction():  # holds up the commit
+            client.say("pears", steers=False)
+            await bot.core.runner.links["terminal"].platform.close()
+            with pytest.raises(HermesError, match=r"send it again:\n> pears$"):
+                await arrival(client)
+
+
 async def test_a_bystander_sees_the_exchange_and_the_asker_gets_the_answer(bot, model):
     model.answers("Paris.")
     async with client_of(bot) as bystander:
