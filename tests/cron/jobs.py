@@ -5,6 +5,7 @@ from datetime import datetime
 
 from tests.bot import ALICE, OWNER
 from tests.clocks import MovableClock
+from tests.waiting import until
 
 HOUR = 3600
 
@@ -38,6 +39,14 @@ async def ended(bot, count, after=HOUR):
     await bot.hurry(lambda: bot.db.value(query, count), step=1)
     await bot.settled()
     return [row[0] for row in await bot.db.all("SELECT state FROM job_runs ORDER BY due_at")]
+
+
+async def script_ended(bot, count):
+    """The same, with no hurry once the run is there: the sandbox has deadlines on this clock."""
+    bot.clock.advance(HOUR)
+    await bot.hurry(lambda: bot.db.value("SELECT COUNT(*) >= $1 FROM job_runs", count))
+    await until(lambda: bot.db.value("SELECT COUNT(*) = 0 FROM job_runs WHERE state = 'open'"))
+    return await ended(bot, count, after=0)
 
 
 async def told(bot, user, words):

@@ -15,6 +15,7 @@ from tests.cron.jobs import (
     file_of,
     held_at_the_model,
     on_monday_at_seven,
+    script_ended,
     seen_by,
     told,
 )
@@ -165,15 +166,15 @@ async def test_a_report_that_could_not_be_sent_arrives_after_a_restart(bot, mode
 async def test_a_script_reports_wakes_the_agent_and_obeys_the_guard(bot, model):
     await create(bot, script="cat news.txt 2>/dev/null; true")
     model.requests.clear()
-    assert await ended(bot, 1) == ["silent"]
+    assert await script_ended(bot, 1) == ["silent"]
     (file_of(bot, ALICE).parents[1] / "workspace" / "news.txt").write_text("rain")
-    await ended(bot, 2)
+    await script_ended(bot, 2)
     assert seen_by(bot, ALICE)[-1] == "rain" and not model.requests
     await bot.ask(ALICE, "/cron edit news prompt Explain")
-    await ended(bot, 3)
+    await script_ended(bot, 3)
     assert "script]\\nrain" in json.dumps(model.requests[-1])
     await bot.ask(ALICE, "/readonly on")
-    assert (await ended(bot, 4))[-1] == "failed"
+    assert (await script_ended(bot, 4))[-1] == "failed"
 
 
 async def test_a_run_has_memory_skills_and_limits_but_not_the_chat(bot, model):
