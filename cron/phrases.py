@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from cron.schedule import UNITS, Schedule
+from cron.wording import plain
 from profiles.errors import HermesError
 
 EXAMPLES = (
@@ -16,16 +17,7 @@ EXAMPLES = (
 SHORTEST_INTERVAL = 60
 LONGEST_SPAN = 100 * 365 * UNITS["day"]
 
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
+_WHICH_MIDNIGHT = "Midnight at the start or the end of that day? Write 00:00 or 23:59."
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -37,7 +29,11 @@ _SECONDS_IN = {"hr": 3600, "hrs": 3600, "min": 60, "mins": 60, "sec": 1, "secs":
 }
 _AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]+) ?(?:and )?"
 _CRON = r"[\d*][\d*,/-]* [\d*][\d*,/-]*( \S+){3,5}"
-_TIME = re.compile(r"(?<![\w:./-])(\d\d?)(?:[:.](\d\d))? ?(am|pm)?(?![\w:./-])")
+_TIME = re.compile(
+    r"(?<![\w:./-])(\d\d?)(?:[:.](\d\d))? ?(am|pm)?(?![\w:./-]| (?:day|week|month|year)s?\b)"
+)
+_ZONE = re.compile(r"\b(?:utc|gmt|bst|ist|jst|[ecmp][sd]?t|[cew]es?t|[a-z]{4,}/[a-z_]{4,})$")
+_NTH = {"first": "#1", "second": "#2", "third": "#3", "fourth": "#4", "last": "L"}
 _PART_OF_DAY = re.compile(r"\b(?:in the )?(morning|afternoon|evening|night)s?\b")
 _FILLER = re.compile(r"\b(?:at|on|the|of|and|o'clock)\b|[,&]")
 
@@ -48,10 +44,8 @@ class ZoneNeeded(HermesError):
 
 def parse_schedule(text: str, zone: str | None, now: float) -> Schedule:
     """Phrases such as `tomorrow` and `every 2h` count from `now`."""
-    words = " ".join(text.lower().split()).strip("`\"'“”.")
-    words = _NICKNAMES.get(words, words)
     try:
-        schedule, needs_zone = _read(words, zone or "UTC", now)
+        schedule, needs_zone = _read(plain(text), zone or "UTC", now)
     except (ValueError, OverflowError):
         raise HermesError(f"{text!r} is not a schedule. Write one like {EXAMPLES}.") from None
     if needs_zone and not zone:
@@ -97,14 +91,14 @@ def _cron(expression: str, zone: str) -> Schedule:
         CronSim(expression, datetime.fromtimestamp(0, ZoneInfo(zone)))
     except CronSimError as error:
         raise HermesError(
-            f"{expression!r} never fires: {str(error).lower()}. "
-            "The fields are minute, hour, day, month and weekday."
+            f"{expression!r} never fires: {str(error).lower()}. The fields are minute, hour, day, "
+            "month and weekday. Names have three letters, and a range runs upwards."
         ) from None
     return Schedule(zone, cron=expression)
 
 
 def _duration(words: str) -> int | None:
-    words = re.sub(r"^(?:an?|one) ", "1 ", words.replace("half an hour", "30m"))
+    words = re.sub(r"^an? ", "1 ", words)
     if not re.fullmatch(f"(?:{_AMOUNT})+", words):
         return None
     amounts = re.findall(_AMOUNT, words)
@@ -119,6 +113,8 @@ def _duration(words: str) -> int | None:
 def _on_the_calendar(words: str, zone: str, now: float) -> Schedule:
     if found := re.search(r"\b\d+/\d\d?\b(?:/\d+)?|\b\d\d?\.\d\d?\.\d+", words):
         raise HermesError(f"Which is the month in {found[0]}? Write the date as YYYY-MM-DD.")
+    if _ZONE.search(words):
+        raise HermesError("Give the time zone apart from the schedule, by a name like Asia/Tokyo.")
     today = datetime.fromtimestamp(now, ZoneInfo(zone)).date()
     days, times = _split_off_times(words)
     fields, day = _recurring(days), None
@@ -143,11 +139,11 @@ def _on_the_calendar(words: str, zone: str, now: float) -> Schedule:
 def _split_off_times(words: str) -> tuple[str, list[time]]:
     """The words that name days, and the times of day."""
     if "midnight" in words and not re.match(r"(at )?midnight$|every|daily|week", words):
-        raise HermesError("Midnight at the start or the end of that day? Write 00:00 or 23:59.")
+        raise HermesError(_WHICH_MIDNIGHT)
     words = re.sub(r"\b([ap])\.m\b\.?|(?<=\d)([ap])\.m\b\.?", r"\1\2m", words)
     words = re.sub(r"\b(?:12 )?noon\b", "12:00", words).replace("midnight", "00:00")
     words = re.sub(r"\b(?:tonight|this(?= morning| afternoon| evening))", r"today \g<0>", words)
-    words = words.replace("today tonight", "today evening").replace("today this", "today")
+    words = words.replace("today tonight", "today night").replace("today this", "today")
     part = _PART_OF_DAY.search(words)
     if part:
         words = re.sub(r"^(?:every|each) +(?=at\b|\d|$)", "daily ", _PART_OF_DAY.sub("", words))
@@ -156,23 +152,27 @@ def _split_off_times(words: str) -> tuple[str, list[time]]:
     words = re.sub(rf"(?<![:.-])\b(\d\d?) ({month})\b", r"\1th \2", words)
     words = re.sub(rf"(?<!th )\b({month}) (\d\d?)\b(?![:.]| ?[ap]m)", r"\1 \2th", words)
     days = " ".join(_FILLER.sub(" ", _TIME.sub(" ", words)).split())
-    if re.search(r"^every (\d|other)", words):
+    if re.search(r"^every (\d+\b|other)|\d(st|nd|rd|th)? month\b", words):
         raise ValueError(words)
-    half = part and ("am" if part[1] == "morning" else "pm")
-    if part and part[1] == "night":
-        half = None  # 11 at night is after noon, and 2 at night is not
     # "Weekdays at 8" is the morning, but "at 8" and "tomorrow at 5" could be either.
     doubtful = range(1, 7 if days and not part else 12)
-    return days, [_time(found, half, doubtful) for found in _TIME.finditer(words)]
+    return days, [
+        _time(found, part[1] if part else "", doubtful) for found in _TIME.finditer(words)
+    ]
 
 
-def _time(found: re.Match[str], implied: str | None, doubtful: range) -> time:
+def _time(found: re.Match[str], part: str, doubtful: range) -> time:
     hours, minutes, half = found.groups("")
     hour, written = int(hours), f"{hours}:{minutes}" if minutes else hours
     if half and not 1 <= hour <= 12:
         raise ValueError(written)
-    if half or (implied and 1 <= hour < 12):
-        hour = hour % 12 + 12 * ((half or implied) == "pm")
+    if not half and part == "night" and hour == 12:
+        raise HermesError(_WHICH_MIDNIGHT)
+    # 11 at night is after noon, and 2 at night is not.
+    if not half and part and (6 if part == "night" else 1) <= hour < 12:
+        half = "am" if part == "morning" else "pm"
+    if half:
+        hour = hour % 12 + 12 * (half == "pm")
     elif hour in doubtful and not hours.startswith("0") and not (minutes and hour > 9):
         raise HermesError(f"Is that {written}am or {written}pm?")
     return time(hour, int(minutes or 0))
@@ -182,11 +182,15 @@ def _recurring(days: str) -> str | None:
     """Cron's day, month and weekday fields, or None if the words name at most one day."""
     if days in ("daily", "everyday"):
         return "* * *"
-    if found := re.fullmatch(r"(?:every month|monthly) (.+)|(.+) (?:every|each) month", days):
-        dates = (found[1] or found[2]).replace("last day", "L").split()
-        return f"{','.join(each if each == 'L' else str(_ordinal(each)) for each in dates)} * *"
     if days in ("weekly", "monthly", "every month", "every week"):
         raise HermesError("On which day? Write `every monday 9am` or `monthly on the 1st at 9am`.")
+    monthly = r"(?:every month|monthly) (.+)|(?:every )?(.+?) (?:every |each )?month"
+    if found := re.fullmatch(monthly, days):
+        return _in_each_month(found[1] or found[2])
+    if found := re.fullmatch(r"every (?:year )?(\S+) (\S+)", days):
+        with suppress(ValueError):
+            month, day = _month_and_day(found[1], found[2])
+            return f"{day} {month} *"
     named = re.sub(r"^(?:every week|every|each|weekly) ", "", days)
     names = re.sub(r" ?(?:-|–|\bto\b|\bthrough\b) ?", "-", named).split()
     try:
@@ -197,6 +201,15 @@ def _recurring(days: str) -> str | None:
     if not names or (single and named == days):
         return None
     return f"* * {','.join(weekdays)}"
+
+
+def _in_each_month(days: str) -> str:
+    """`1st 15th`, `last day` or `first monday`, as cron's fields."""
+    match days.replace("last day", "L").removesuffix(" day").split():
+        case [nth, name] if nth in _NTH and name.isalpha() and name != "L":
+            return f"* * {_index(name, _DAYS)}{_NTH[nth]}"
+        case dates:
+            return f"{','.join(each if each == 'L' else str(_ordinal(each)) for each in dates)} * *"
 
 
 def _weekdays(name: str) -> str:
@@ -212,6 +225,8 @@ def _date(days: str, today: date) -> date:
     if re.fullmatch(r"\d{4}-\d\d-\d\d", days):
         return date.fromisoformat(days)
     match days.split():
+        case ["in", count, "day" | "days" | "week" | "weeks" as unit]:
+            return today + timedelta(days=int(count) * (7 if unit.startswith("week") else 1))
         case ["next" | "this" as which, name]:
             ahead = (_index(name, _DAYS) - today.isoweekday()) % 7
             return today + timedelta(days=ahead or 7 * (which == "next"))
@@ -219,11 +234,15 @@ def _date(days: str, today: date) -> date:
             name = _DAYS[_index(name, _DAYS)]
             raise HermesError(f"Once or every week? Write `next {name}` or `every {name}`.")
         case [one, other, *year] if len(year) < 2:
-            day, month = (one, other) if one[0].isdigit() else (other, one)
-            named = (_index(month, _MONTHS) + 1, _ordinal(day))
+            named = _month_and_day(one, other)
             coming = today.year + (named < (today.month, today.day))
             return date(int(year[0]) if year else coming, *named)
     raise ValueError(days)
+
+
+def _month_and_day(one: str, other: str) -> tuple[int, int]:
+    day, month = (one, other) if one[0].isdigit() else (other, one)
+    return _index(month, _MONTHS) + 1, _ordinal(day)
 
 
 def _index(word: str, names: tuple[str, ...]) -> int:

@@ -38,7 +38,17 @@ def runs(text, start=WEDNESDAY, count=2):
         ("every mon and thu at 5:30pm", "01-07 17:30, 01-11 17:30"),
         ("daily at 9am and 5pm", "01-06 17:00, 01-07 09:00"),
         ("every morning at 6", "01-07 06:00, 01-08 06:00"),
-        ("monthly on the 1st at 9am", "02-01 09:00, 03-01 09:00"),
+        ("monthly on the 1st at 9am|first day of the month at 9am", "02-01 09:00, 03-01 09:00"),
+        ("last day of the month at 6pm", "01-31 18:00, 02-28 18:00"),
+        ("first monday of the month at 9am", "02-01 09:00, 03-01 09:00"),
+        ("last friday of every month at 5pm", "01-29 17:00, 02-26 17:00"),
+        ("every march 3 at 9am|yearly on 3 March at 9am", "03-03 09:00, 03-03 09:00"),
+        ("in two hours|after 2 hours", "01-06 14:00"),
+        ("in an hour and a half|in ninety minutes", "01-06 13:30"),
+        ("every half hour|@every 30m", "01-06 12:30, 01-06 13:00"),
+        ("hourly|@hourly|every hour on the hour", "01-06 13:00, 01-06 14:00"),
+        ("in 2 days at 9am|the day after tomorrow at nine am", "01-08 09:00"),
+        ("every night at 11|nightly at 11pm|once a day at 23:00", "01-06 23:00, 01-07 23:00"),
     ],
 )
 def test_phrases(texts, expected):
@@ -71,6 +81,13 @@ def test_clock_changes(text, start, expected):
     ("texts", "reply"),
     [
         ("at 8|tomorrow at 5|daily at 5:30", r"am or .*pm\?"),
+        ("every night at 2|tonight at 1", r"am or .*pm\?"),
+        ("every night at 12|tonight at 12", "start or the end of that day"),
+        ("9am EST|daily 9am Europe/Paris", "time zone apart"),
+        (
+            "in 1 month|every 2nd month at 9am|next month at 9am|in forty-five minutes",
+            "not a schedule",
+        ),
         ("monday 9am", "Once or every week"),
         ("every monday|tomorrow|every day|2027-03-01", "At what time"),
         ("03/04 9am", "Which is the month"),
