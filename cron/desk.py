@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent.recall.skills.library import Skills
 from cron import runs
+from cron.faults import check_names, faults_of
 from cron.job import Entry, Job, short_id
 from cron.phrases import ZoneNeeded, first_run, parse_schedule
 from cron.timetable import Planned, Timetable
@@ -44,6 +44,12 @@ class Desk:
         problems = await self._timetable.refresh(self.profile.name)
         jobs = (await self._timetable.jobs(self.profile.name)).values()
         return sorted(jobs, key=lambda each: (each.next_at is None, each.next_at or 0)), problems
+
+    async def checked_jobs(self) -> tuple[list[Planned], str]:
+        """The same, and also what would make any of them fail."""
+        jobs, problems = await self.jobs()
+        faults = await faults_of(self.household, jobs, self.models)
+        return jobs, "\n".join([problems, *(text for _, text in faults)]).strip()
 
     async def find(self, wanted: str) -> Planned:
         jobs, problems = await self.jobs()
@@ -169,10 +175,7 @@ class Desk:
         return {"timezone": zone, "schedule": moment.isoformat()}
 
     async def _check_names(self, job: Job) -> None:
-        for skill in job.skills:
-            await asyncio.to_thread(Skills(self.profile).get, skill)
-        if job.model and job.model not in self.models:
-            raise HermesError(f"There is no model {job.model}. Choose {' or '.join(self.models)}.")
+        await check_names(job, self.profile, self.models)
         needed = {*(job.tools or ()), *(["terminal"] if job.script else [])}
         if self.tools is not None and (unknown := needed - set(self.tools)):
             raise HermesError(f"You have no tool named {min(unknown)} to give to a job.")

@@ -15,7 +15,7 @@ async def list_jobs(desk: Desk, wanted: str = "") -> str:
         planned = await desk.find(wanted)
         fields = planned.job.model_dump(mode="json", exclude_defaults=True)
         return "\n".join([_line(planned), *(f"- {key}: {value}" for key, value in fields.items())])
-    jobs, problems = await desk.jobs()
+    jobs, problems = await desk.checked_jobs()
     listing = "\n".join(f"- {_line(planned)}" for planned in jobs) or "There are no jobs."
     return f"{listing}\n\n{problems}".strip()
 

@@ -4,15 +4,18 @@ import asyncio
 import importlib
 import logging
 import math
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from cron import runs
+from cron.faults import faults_of
+from cron.job import short_id
 from cron.jobs_file import stamps
 from cron.timetable import JOBS_TOPIC, Planned, Timetable
 from profiles.household import Household
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
-from profiles.store.outbox import DAY
+from profiles.store.outbox import DAY, Letter, privately
 
 if TYPE_CHECKING:
     from cron.scheduler import Alarms
@@ -25,7 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Watch:
-    def __init__(self, household: Household) -> None:
+    def __init__(self, household: Household, models: Collection[str]) -> None:
+        self._models = models
         self._household, self._db, self._clock = household, household.db, household.clock
         self._timetable = Timetable(household)
         self._alarms: Alarms | None = None
@@ -79,12 +83,21 @@ class Watch:
         for profile in sorted({name for name, _ in found.items() ^ known.items()}):
             try:
                 await self._timetable.load(profile)
+                await self._tell_of_faults(profile)
             except StoreError:
                 raise
             except Exception:  # one profile's trouble must not stop the others' jobs
                 log.exception("Cannot load the jobs of %s", profile)
                 found.pop(profile, None)  # so the next sweep tries again
         self._stamps = found
+
+    async def _tell_of_faults(self, profile: str) -> None:
+        """An edit by hand has met none of the checks that a command makes."""
+        household, jobs = self._household, (await self._timetable.jobs(profile)).values()
+        for planned, text in await faults_of(household, jobs, self._models):
+            letter, key = Letter(text=text, profile=profile), f"job-fault:{short_id(profile, text)}"
+            async with self._db.transaction() as tx:
+                await household.outbox.add(tx, privately(planned.creator), letter, key)
 
     async def _set_alarms(self) -> None:
         """Only for what is near, so that many jobs cost no more to hold than a few."""

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
@@ -16,7 +17,7 @@ from profiles.home import Home
 from profiles.household import Household, open_household
 from profiles.profile import OWNERS_PROFILE
 from profiles.profiles import check_name
-from profiles.settings.load import load_settings
+from profiles.settings.load import load_extensions, load_settings
 
 AsJson = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON.")]
 ProfileName = Annotated[str, Parameter(name="--profile", help="The profile to act on.")]
@@ -57,6 +58,16 @@ def given(text: str) -> str:
             f"Standard input is over {MAX_PIPED_CHARACTERS:,} characters. Send less of it."
         )
     return text
+
+
+def plugin_skills(home: Home) -> tuple[Path, ...]:
+    if not (settings := load_extensions(home)).plugins:
+        return ()
+    from hermes.api.loading import add_plugins
+    from hermes.extensions import Extensions
+
+    add_plugins(extensions := Extensions(), home, settings)
+    return tuple(extensions.skills)
 
 
 def print_rows(

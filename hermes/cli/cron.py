@@ -13,7 +13,15 @@ from cyclopts import App, Parameter
 
 from cron.desk import Desk, known_zone
 from cron.phrases import first_run, parse_schedule
-from hermes.cli.common import AsJson, Number, ProfileName, opened_home, print_rows
+from hermes.cli.common import (
+    AsJson,
+    Number,
+    ProfileName,
+    opened_home,
+    plugin_skills,
+    print_rows,
+    require_profile,
+)
 from profiles import wire
 from profiles.clock import Clock
 from profiles.errors import HermesError
@@ -21,7 +29,6 @@ from profiles.home import Home
 from profiles.identity import Address, Identity, Role
 from profiles.people import TERMINAL, Person
 from profiles.profile import OWNERS_PROFILE, Profile
-from profiles.profiles import check_name
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
 
@@ -67,7 +74,8 @@ def _fields(options: Options | None, **more: str | None) -> dict[str, Any]:
 async def _desk(name: str, zone: str | None = None) -> AsyncIterator[Desk]:
     """Acts for the person whose profile it is, or else for the owner."""
     async with opened_home() as household:
-        _existing(name)
+        require_profile(household.home, name)
+        household.profiles.plugin_skills = plugin_skills(household.home)
         person = await household.people.get(name) or Person(OWNERS_PROFILE, Role.OWNER)
         identity = Identity(person.id, person.id, person.role, name, Address(TERMINAL, name))
         settings = household.settings
@@ -76,17 +84,12 @@ async def _desk(name: str, zone: str | None = None) -> AsyncIterator[Desk]:
         yield Desk(household, identity, await household.profiles.open(name), names, None, zone)
 
 
-def _existing(name: str) -> Profile:
-    profile = Profile(check_name(name), Home.from_environment())
-    if name != OWNERS_PROFILE and not profile.root.is_dir():
-        raise HermesError(f"There is no profile {name}. See `hermes profile list`.")
-    return profile
-
-
 def _zone(given: str | None, profile: str) -> str:
     if given:
         return known_zone(given)
-    zone, whose = load_section(_existing(profile).config, ProfileSettings).timezone, "the profile's"
+    require_profile(home := Home.from_environment(), profile)
+    config = Profile(profile, home).config
+    zone, whose = load_section(config, ProfileSettings).timezone, "the profile's"
     if not zone:
         import tzlocal
 
@@ -143,9 +146,9 @@ async def edit(
 @app.default
 @app.command(name="list")
 async def show(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
-    """List the jobs. Fails if something is wrong with their file."""
+    """List the jobs. Fails if something is wrong with one, or with their file."""
     async with _desk(profile) as desk:
-        jobs, problems = await desk.jobs()
+        jobs, problems = await desk.checked_jobs()
     rows = [
         each.job.model_dump(mode="json")
         | {"title": each.job.title, "kind": each.job.kind, "creator": each.creator}

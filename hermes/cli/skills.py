@@ -1,6 +1,5 @@
 """`hermes skills`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +8,11 @@ from cyclopts import App, Parameter
 from agent.recall.skills import document, installing, sources
 from agent.recall.skills.authoring import OwnSkill
 from agent.recall.skills.library import Broken, Skill, Skills, scan
-from hermes.cli.common import AsJson, ProfileName, print_rows
+from hermes.cli.common import AsJson, ProfileName, plugin_skills, print_rows, require_profile
 from profiles.errors import HermesError
 from profiles.files import read_text
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE, Profile
-from profiles.profiles import check_name
-from profiles.settings.load import load_extensions
 
 app = App(name="skills")
 Flag = Annotated[bool, Parameter(negative=())]
@@ -147,16 +144,8 @@ def rollback(
 
 
 def _existing(name: str) -> Profile:
-    profile = Profile(check_name(name), Home.from_environment())
-    if name != OWNERS_PROFILE and not profile.root.is_dir():
-        raise HermesError(f"There is no profile named {name}. See `hermes profile list`.")
-    if (settings := load_extensions(profile.home)).plugins:
-        from hermes.api.loading import add_plugins
-        from hermes.extensions import Extensions
-
-        add_plugins(extensions := Extensions(), profile.home, settings)
-        return replace(profile, plugin_skills=tuple(extensions.skills))
-    return profile
+    require_profile(home := Home.from_environment(), name)
+    return Profile(name, home, plugin_skills=plugin_skills(home))
 
 
 def _skills_folder(profile: str | None) -> Path:

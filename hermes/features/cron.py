@@ -23,5 +23,5 @@ async def install(core: Core) -> None:
     performer = Performer(household, core.agent, core.toolbox)
     core.toolbox.wrap(performer.sending_files_to_targets)
     dispatcher = Worker(household, core.agent, performer).dispatcher
-    core.services += [Watch(household).run, dispatcher.run]
+    core.services += [Watch(household, core.gate.models.names).run, dispatcher.run]
     core.shared.append(Shared("jobs", dispatcher))

@@ -259,6 +259,24 @@ async def test_fifty_jobs_written_by_hand_each_reach_only_their_chat(bot, model,
     assert file_of(bot, OWNER).read_text("utf-8-sig") == text
 
 
+async def test_names_in_a_job_written_by_hand_are_checked_before_it_is_due(bot):
+    await bot.ask(ALICE, "hello")
+    sound = {"schedule": "in 3 days", "prompt": "Go", "deliver": f"telegram:{bot.chat.dm(ALICE)}"}
+    faults = {"skills": "tides", "model": "huge", "deliver": "telegram:777"}
+    jobs = [sound, *(sound | {"name": key, key: value} for key, value in faults.items())]
+    file_of(bot, ALICE).parent.mkdir(parents=True)
+    file_of(bot, ALICE).write_text(json.dumps({"jobs": jobs}))
+    for words in ("no skill named tides", "no model huge", "telegram:777 is not one"):
+        assert len(await told(bot, ALICE, words)) == 1
+    assert not await bot.db.all("SELECT * FROM job_runs")
+    skill = bot.home.skills / "tides" / "SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: tides\ndescription: Tides\n---\nLook them up.")
+    listed = await hermes("cron", "list", "--profile", f"telegram-{bot.chat.user(ALICE)}")
+    assert (listed.code, listed.err.count("cannot run as it is written")) == (1, 2)
+    assert "tides" not in listed.err
+
+
 async def test_a_damaged_file_is_left_alone_and_its_jobs_go_on(bot):
     await create(bot, text="Water")
     damaged = file_of(bot, ALICE).read_text().replace('"Water"', "Water")
