@@ -13,7 +13,7 @@ from agent.work.rows import Goal, GoalState, Task
 from profiles.content import Button
 from profiles.household import Household
 from profiles.identity import Address
-from profiles.store.database import Transaction
+from profiles.store.database import Transaction, places
 from profiles.store.outbox import Letter
 
 _FREE = """NOT EXISTS (SELECT 1 FROM task_needs n JOIN tasks needed ON needed.id = n.needs
@@ -30,8 +30,9 @@ class Flow:
         blank = {"checks": [], "repository": "", "branch": "", "stage": "build", "feedback": ""}
         fields = blank | fields | {"created_at": now, "updated_at": now}
         fields["checks"] = json.dumps(fields["checks"])
-        places = ", ".join(f"${number}" for number in range(1, len(fields) + 1))
-        statement = f"INSERT INTO tasks ({', '.join(fields)}) VALUES ({places}) RETURNING id"
+        statement = (
+            f"INSERT INTO tasks ({', '.join(fields)}) VALUES ({places(len(fields))}) RETURNING id"
+        )
         task: int = await self._tx.value(statement, *fields.values())
         for need in set(needs):
             await self._tx.execute(

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.store import catalogue, schema
-from profiles.store.database import BUSY_SECONDS, MAX_UNSENT, Queries, Transaction, connect
+from profiles.store.database import BUSY_SECONDS, MAX_UNSENT, Queries, Transaction, connect, places
 
 
 async def snapshot(home: Home, url: SecretStr | None, target: Path) -> None:
@@ -56,14 +56,15 @@ async def _copy_table(
     source: Queries, tx: Transaction, table: str, columns: dict[str, str]
 ) -> None:
     names = ", ".join(f'"{column}"' for column in columns)
-    places = ", ".join(f"${number + 1}" for number in range(len(columns)))
     page = 1 if "bytea" in columns.values() else MAX_UNSENT  # a row may hold a whole file
     await tx.execute(f'DELETE FROM "{table}"')  # whatever a migration put there
     await source.all(f'DECLARE "{table}" NO SCROLL CURSOR FOR SELECT {names} FROM "{table}"')
     while rows := await source.all(f'FETCH {page} FROM "{table}"'):
         for row in rows:
             values = (row[column] for column in columns)
-            await tx.execute(f'INSERT INTO "{table}" ({names}) VALUES ({places})', *values)
+            await tx.execute(
+                f'INSERT INTO "{table}" ({names}) VALUES ({places(len(columns))})', *values
+            )
         await tx.all("SELECT 1")  # sends the page
 
 

@@ -38,7 +38,7 @@ def _for_sqlite(statement: str) -> str:
 
 
 def places(count: int) -> str:
-    """For `IN (...)`, in a statement that has no other parameters."""
+    """`$1, $2, ...`, for `VALUES (...)` or `IN (...)`."""
     return ", ".join(f"${number + 1}" for number in range(count)) or "NULL"
 
 

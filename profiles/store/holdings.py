@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from profiles.store import catalogue
-from profiles.store.database import Database, Queries, Transaction
+from profiles.store.database import Database, Queries, Transaction, places
 from profiles.store.outbox import PERSON, outbox_topic
 
 Rows = list[dict[str, Any]]
@@ -108,9 +108,9 @@ async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: 
                 values |= {"run": f"{mark}:{row['run']}", "session": sessions.get(row["session"])}
             if table == "records":
                 values["person"] = profile
-            places = ", ".join(f"${number}" for number in range(1, len(values) + 1))
             added = await tx.value(
-                f"INSERT INTO {table} ({', '.join(values)}) VALUES ({places}) RETURNING id",
+                f"""INSERT INTO {table} ({", ".join(values)}) VALUES ({places(len(values))})
+                    RETURNING id""",
                 *values.values(),
             )
             if table == "sessions":

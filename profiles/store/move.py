@@ -7,7 +7,7 @@ from pydantic import SecretStr
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.store import catalogue, postgres_home, schema
-from profiles.store.database import MAX_UNSENT, Queries, Transaction, read_only
+from profiles.store.database import MAX_UNSENT, Queries, Transaction, places, read_only
 
 
 async def move(home: Home, url: SecretStr) -> dict[str, int]:
@@ -69,7 +69,6 @@ async def _copy_table(
     source: Queries, tx: Transaction, table: str, columns: Mapping[str, str]
 ) -> int:
     names = ", ".join(f'"{column}"' for column in columns)
-    places = ", ".join(f"${number + 1}" for number in range(len(columns)))
     page = 1 if "bytea" in columns.values() else MAX_UNSENT  # a row may hold a whole file
     await tx.execute(f'DELETE FROM "{table}"')  # whatever a migration put there
     count, after = 0, -(2**63)
@@ -80,7 +79,9 @@ async def _copy_table(
     ):
         for row in rows:
             values = (catalogue.typed(row[column], kind) for column, kind in columns.items())
-            await tx.execute(f'INSERT INTO "{table}" ({names}) VALUES ({places})', *values)
+            await tx.execute(
+                f'INSERT INTO "{table}" ({names}) VALUES ({places(len(columns))})', *values
+            )
         await tx.all("SELECT 1")  # sends the page
         count, after = count + len(rows), rows[-1][0]
     return count

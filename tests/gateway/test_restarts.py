@@ -3,9 +3,9 @@
 import asyncio
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
-import sqlite3
 from contextlib import closing
 
 import pytest
