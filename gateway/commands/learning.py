@@ -15,6 +15,13 @@ from profiles.household import Household
 from profiles.store.database import Transaction
 
 ALREADY_DONE = "[What its calls have done stays done. Do not do it a second time.]"
+# A run that made no call, or that a procedure answered which needed nobody's approval.
+_ONLY_READ = """
+    SELECT 1 FROM records r WHERE run = $1 AND (calls = '[]' OR route IN ('match', 'paraphrase')
+        AND EXISTS (SELECT 1 FROM procedures WHERE profile = r.profile AND id = r.procedure)
+        AND NOT EXISTS (
+            SELECT 1 FROM procedure_approvals WHERE profile = r.profile AND procedure = r.procedure
+        ))"""
 USAGE = "Send /learned, or /learned show, approve, suspend, rollback or delete, and a name."
 
 
@@ -77,12 +84,8 @@ class LearningCommands:
         if session is None or last is None or not last[1]:
             raise HermesError("There is no message to answer again.")
         run, ask = last[0], [UserMessage(REDO), *last[1]]
-        had_effects = await self.household.db.value(
-            """SELECT 1 FROM records JOIN procedure_approvals USING (profile, procedure)
-               WHERE run = $1""",
-            run,
-        )
-        if had_effects:  # the agent must see what has been done already
+        if not await self.household.db.value(_ONLY_READ, run):
+            # The agent must see what has been done already.
             return Response(ask=[UserMessage(REDO), UserMessage(ALREADY_DONE), *last[1]])
         return Response(ask=ask, write=functools.partial(history.undo, session=session, run=run))
 

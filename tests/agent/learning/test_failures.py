@@ -164,6 +164,16 @@ async def test_7_a_write_happens_once(school, model):
     assert "outcome is unknown" in tool_results(model.requests[-1])[-1]
 
 
+async def test_7_redo_shows_the_agent_what_was_written(school, model):
+    await school.ask(f"/learned approve {await teach_notes(school)}")
+    assert await school.is_free('note "only once"')
+    await school.ask("/learned delete note")
+    school.agent = lambda *_: "That is done already."
+    await school.ask("/redo")
+    sent = model.requests[-1]["messages"]
+    assert "only once" in json.dumps([message.get("tool_calls") for message in sent])
+
+
 async def test_7_an_irreversible_step_asks_each_time(school):
     school.add("note", Note, school._note, Effect.IRREVERSIBLE)
     await school.ask(f"/learned approve {await teach_notes(school)}")
