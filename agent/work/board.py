@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent.work import rows
 from agent.work.flow import Flow
 from agent.work.lanes import lanes_of, route
-from agent.work.rows import MAX_ID, Task
+from agent.work.rows import MAX_ID, Goal, Task
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Identity, Role
@@ -37,10 +37,15 @@ def checked(household: Household, text: str, what: str) -> str:
     return text
 
 
-def require_say(who: Identity, person: str, what: str) -> None:
+def require_changeable(who: Identity, work: Task | Goal, states: Sequence[str]) -> None:
     """Work runs with its person's rights and budget, so others in a group may only look."""
-    if who.person != person and who.role is not Role.OWNER:
+    what = f"{type(work).__name__} {work.id}"
+    if who.person != work.person and who.role is not Role.OWNER:
         raise HermesError(f"{what} is someone else's. Ask them to change it.")
+    if work.state not in states:
+        raise HermesError(
+            f"{what} is {work.state}, and that is for one that is {' or '.join(states)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -127,11 +132,7 @@ class Board:
 
     async def _own(self, tx: Transaction, number: int, *states: str) -> Task:
         task = await self.get(tx, number)
-        require_say(self.who, task.person, f"Task {number}")
-        if task.state not in states:
-            raise HermesError(
-                f"Task {number} is {task.state}, and that is for one that is {' or '.join(states)}."
-            )
+        require_changeable(self.who, task, states)
         return task
 
     async def _move(self, tx: Transaction, task: Task, **changes: object) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent.work import rows
-from agent.work.board import AFRESH, checked, require_say
+from agent.work.board import AFRESH, checked, require_changeable
 from agent.work.flow import Flow
 from agent.work.rows import MAX_ID, Goal
 from profiles.errors import HermesError
@@ -124,9 +124,5 @@ class Goals:
                 raise HermesError(f"Say which goal: {' or '.join(map(str, numbers))}.")
             number = numbers[0]
         goal = await self.get(tx, number)
-        require_say(self.who, goal.person, f"Goal {number}")
-        if goal.state not in states:
-            raise HermesError(
-                f"Goal {number} is {goal.state}, and that is for one that is {' or '.join(states)}."
-            )
+        require_changeable(self.who, goal, states)
         return goal
