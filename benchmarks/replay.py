@@ -1,7 +1,7 @@
 """Ninety days of jobs and chat on a movable clock, with learning and without.
 
 The workload is synthetic and the model is scripted; all between them is the product. Run it from
-the repository's root as `python -m benchmarks.replay`. It rewrites docs/learning-replay.svg.
+the repository's root as `python -m benchmarks.replay`. It rewrites docs/images/replay.svg.
 """
 
 import argparse
@@ -33,7 +33,7 @@ PHRASINGS = {
     "how is the weather over in {} at the moment?": 1,
     "weather in {}, and should I take a coat?": 2,
 }
-PLOT = Path(__file__).parents[1] / "docs" / "learning-replay.svg"
+PLOT = Path(__file__).parents[1] / "docs" / "images" / "replay.svg"
 
 
 @dataclass

@@ -162,7 +162,7 @@ class Desk:
             raise HermesError(f"{name} has no earlier version that was live. Suspend it instead.")
         async with changing(self.tx, self.profile, found.id) as version:
             if version:
-                version.state, version.reason = "retired", ROLLED_BACK
+                version.state, version.reason = "suspended", ROLLED_BACK
         return f"{name} goes back to version {earlier}, if that passes a dry run now."
 
     async def delete(self, wanted: str) -> str:

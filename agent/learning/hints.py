@@ -7,6 +7,7 @@ from typing import Any
 
 from agent.learning.procedure import leaves
 from agent.learning.records import RUN_PROCEDURE
+from agent.learning.results import is_refusal
 from agent.learning.shelf import Shelf
 from agent.learning.text import overlap, telling
 from agent.turn import Turn
@@ -35,9 +36,9 @@ def hints_for(turn: Turn, shelf: Shelf) -> str:
 
 
 def error_of(tool: str, arguments: Mapping[str, Any], result: str) -> str:
-    """The same text each time that an error recurs. Empty for a refusal, which needs no fix."""
+    """The same text each time that an error recurs. Empty for a refusal, which nothing may get round."""
     lines = [line for line in result.splitlines() if line.strip() and not line.startswith("[")]
-    if not lines or "Do not try another way" in result:
+    if not lines or is_refusal(result):
         return ""
     error = lines[-1][: 2 * MAX_ERROR]
     for value in (leaf for leaf in leaves(arguments) if isinstance(leaf, str) and len(leaf) > 2):

@@ -16,7 +16,7 @@ EMPTY = ("", "(no output)", "[No output]", "[The file is empty.]", "Nothing matc
 _CUT_OFF = re.compile(r"\[There is more: |\[[\d,]+ characters left out\]")
 _PASSING = re.compile(
     r"\b(429|50[0234])\b|timed? ?out|did not answer|rate.limit|too many requests|cannot connect"
-    r"|connection (refused|reset)|temporar|try again|unavailable|do not try another way",
+    r"|connection (refused|reset)|temporar|try again|unavailable",
     re.IGNORECASE,
 )
 _ERROR = re.compile(
@@ -114,8 +114,13 @@ class Pick:
 
 
 def failure(result: str) -> Stop:
-    """Network errors, rate limits and a person's no are not drift."""
-    return Stop("a step failed", drift=not _PASSING.search(result))
+    """Network errors, rate limits and refusals are not drift."""
+    return Stop("a step failed", drift=not (_PASSING.search(result) or is_refusal(result)))
+
+
+def is_refusal(result: str) -> bool:
+    """By the guard, a person or a hook."""
+    return "Do not try another way" in result or "A hook blocked this call" in result
 
 
 def project(expression: str, result: str) -> Any:

@@ -14,7 +14,7 @@ from agent.learning.performer import Performer, request_of
 from agent.learning.procedure import SHELL, Procedure, Step
 from agent.learning.remembered import remembered
 from agent.learning.replay import replay
-from agent.learning.results import Stop
+from agent.learning.results import Stop, digest
 from agent.learning.runs import Called
 from agent.learning.shelf import world_of
 from agent.learning.text import facts
@@ -62,12 +62,7 @@ class Trials:
             try:
                 await self._performer.dry_run(self.turn, await self._pinned(outline))
             except Stop:  # so a command of it does more than read, after all
-                shells = (replace(s, effect=Effect.IRREVERSIBLE) for s in steps)
-                steps = [
-                    new if new.tool == SHELL else old
-                    for old, new in zip(steps, shells, strict=True)
-                ]
-                outline = replace(outline, steps=tuple(steps))
+                outline = replace(outline, steps=tuple(map(_unconfined, steps)))
                 await asyncio.to_thread(validation.check_steps, outline, pattern.lessons, redact)
         return outline
 
@@ -116,7 +111,7 @@ class Trials:
         return replace(step, effect=effect, pin=self._performer.pin(step.tool))
 
     async def _drafted(self, evidence: Evidence) -> Procedure | None:
-        key = self.profile, evidence.pattern.outline.trigger, self.turn.started_at
+        key = self.profile, digest(evidence.pattern.outline.trigger), self.turn.started_at
         earlier = await self.db.all(
             """SELECT began_at, passed FROM drafts
                WHERE profile = $1 AND subject = $2 AND began_at > $3""",
@@ -164,3 +159,7 @@ class Trials:
             if len(wanted & facts(written)) < MIN_SHARED_FACTS * len(wanted):
                 raise Refused("on a recorded run, its judging step left out most of the facts")
         return candidate
+
+
+def _unconfined(step: Step) -> Step:
+    return replace(step, effect=Effect.IRREVERSIBLE) if step.tool == SHELL else step

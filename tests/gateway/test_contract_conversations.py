@@ -191,6 +191,7 @@ async def test_thumbs_are_kept_on_the_record(gateway, server):
     await server.react(ALICE, latest(server), -1)
     await until(lambda: gateway.db.value("SELECT thumb = -1 FROM reactions"))
     assert await thumbs() == [-1]
+    assert await gateway.db.value("SELECT outcome FROM records") == "failure"
 
 
 async def test_documents_are_saved_and_read(gateway, model, server):

@@ -2,9 +2,11 @@
 
 import json
 
+from agent.learning.records import note_reaction
 from agent.learning.savings import by_day
 from agent.tool import Effect
 from profiles.errors import HermesError
+from profiles.identity import Address
 from profiles.store.outbox import DAY
 from tests.agent.learning.school import Place, School, weather
 from tests.bot import ALICE, OWNER
@@ -172,6 +174,32 @@ async def test_a_praised_run_is_a_hint(school, model):
     await school.thumb(1)
     await school.ask("forecast weather Oslo")
     assert "was done well with: weather('Paris')" in json.dumps(model.requests[-1])
+
+
+async def test_taking_one_thumb_back_leaves_the_other(school):
+    await school.ask("hello")
+    db, message = school.bot.db, list(school.bot.chat.shown.values())[-1]
+    outcomes = []
+    for thumb, removed in ((1, False), (-1, False), (1, True), (-1, True)):
+        async with db.transaction() as tx:
+            chat = Address("telegram", message.chat)
+            await note_reaction(tx, chat, message.id, "default", thumb, removed=removed)
+        outcomes.append(await db.value("SELECT outcome FROM records"))
+    assert outcomes == ["success", "failure", "failure", "unknown"]
+
+
+async def test_a_learned_command_can_only_read(school, home):
+    await school.ask("hello")
+    workspace = home.profiles / "default" / "workspace"
+    (workspace / "count.sh").write_text("echo 5")
+    call = Call("terminal", command="bash count.sh")
+    school.agent = lambda _, results: f"Count: {results[-1]}" if results else call
+    await school.teach("visitor count", 3)
+    await school.ask("/learned approve visitor-count")
+    assert await school.is_free("visitor count")
+    (workspace / "count.sh").write_text("touch written; echo 6")
+    assert not await school.is_free("visitor count")
+    assert not (workspace / "written").exists()
 
 
 async def test_a_recurring_error_comes_with_its_fix_and_a_slowdown_is_found(school, model):
