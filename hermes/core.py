@@ -19,7 +19,7 @@ from gateway.commands.registry import Commands
 from gateway.runner import GatewayRunner
 from hermes.extensions import Extensions
 from profiles.household import Household
-from profiles.store.queue import Shared
+from profiles.store.queue import Dispatcher, Shared
 from profiles.wire import Handler
 
 
@@ -50,6 +50,8 @@ class Core:
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
         # Run beside either.
         self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        # The queues of chores, which a process that is no gateway works off before it leaves.
+        self.to_finish: list[Dispatcher[Any]] = []
         # The queues that a cluster's workers take over. No service runs on a worker.
         self.shared: list[Shared[Any]] = [self.runner.lanes.shared]
         self.resources = AsyncExitStack()

@@ -21,6 +21,7 @@ from profiles.settings.schema import Settings
 
 # What a stop waits for. The timeouts of the unit and the compose files are longer than the sum.
 TURN_SECONDS, DELIVERY_SECONDS = 20, 5
+CHORE_SECONDS = 10
 
 
 @contextlib.asynccontextmanager
@@ -58,6 +59,8 @@ async def running(
                 start(service())
             async with wire.serve(home, core.socket_handlers, start):
                 yield core
+                for queue in () if services else core.to_finish:
+                    await queue.settle(CHORE_SECONDS)
 
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:

@@ -36,7 +36,7 @@ def hints_for(turn: Turn, shelf: Shelf) -> str:
 
 
 def error_of(tool: str, arguments: Mapping[str, Any], result: str) -> str:
-    """The same text each time that an error recurs. Empty for a refusal, which nothing may get round."""
+    """The same text each time that an error recurs. Empty for a refusal, which has no fix."""
     lines = [line for line in result.splitlines() if line.strip() and not line.startswith("[")]
     if not lines or is_refusal(result):
         return ""

@@ -21,4 +21,5 @@ async def install(core: Core) -> None:
     core.context.notes.append(learning.hints)
     core.tools.add(learning.tool())
     core.chores.append(learning.dispatcher.run)
+    core.to_finish.append(learning.dispatcher)
     core.shared.append(Shared("learning", learning.dispatcher))

@@ -9,7 +9,7 @@ from profiles.errors import HermesError
 from profiles.identity import Address
 from profiles.store.outbox import DAY
 from tests.agent.learning.school import Place, School, weather
-from tests.bot import ALICE, OWNER
+from tests.bot import ALICE, OWNER, write_settings
 from tests.commands import hermes
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
@@ -235,3 +235,13 @@ async def test_it_can_be_turned_off(idle_bot):
     school = await School(idle_bot).start(learning={"enabled": False})
     await school.teach(times=3)
     assert not await school.states() and not await by_day(idle_bot.db)
+
+
+async def test_it_learns_with_no_gateway_running(home, model):
+    write_settings(home, model)
+    await hermes("chat", "-q", "hello")
+    (home.profiles / "default" / "workspace" / "plan").write_text("Rest")
+    model.script = lambda asked: next(iter(tool_results(asked)), Call("read_file", path="plan"))
+    for _ in range(3):
+        await hermes("chat", "-q", "my plan")
+    assert "shadow" in (await hermes("learning")).out
