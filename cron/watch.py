@@ -60,7 +60,7 @@ class Watch:
     async def _look(self) -> None:
         now = self._clock.now()
         if now < self._swept_at - runs.GRACE_SECONDS:
-            await self._turn_back(now)
+            await self._turn_back()
         if self._reshuffled.is_set():
             self._reshuffled.clear()
             self._stamps = None
@@ -72,7 +72,7 @@ class Watch:
         if abs(now - self._tidied_at) > DAY:
             self._tidied_at = now
             if self._stamps:
-                await self._turn_back(now)
+                await self._turn_back()
 
     async def _sweep(self) -> None:
         found = await stamps(self._household.home)
@@ -109,9 +109,10 @@ class Watch:
         if self._alarms:
             self._alarms.add(row[0] for row in rows)
 
-    async def _turn_back(self, now: float) -> None:
+    async def _turn_back(self) -> None:
         """Jobs that ran while the clock was ahead must not wait until it gets there again."""
         async with self._db.transaction() as tx:
+            now = self._clock.now()  # an earlier reading would find a job that has just fired
             ahead = "SELECT * FROM jobs WHERE last_at > $1 AND next_at IS NOT NULL"
             for planned in map(Planned.of, await tx.all(ahead, now)):
                 await tx.execute(
