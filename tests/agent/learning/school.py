@@ -83,6 +83,7 @@ class School:
                    AND NOT EXISTS (SELECT 1 FROM procedures WHERE state = 'recalled')"""
             )
         )
+        await self.bot.settled()  # the worker may have asked for an approval
 
     async def ask(self, text, user=OWNER, **how):
         """The reply. `asked` is then who the model was asked to be, the worker's calls included."""
