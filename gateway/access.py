@@ -43,7 +43,7 @@ class Doorkeeper:
     async def offer_ownership(self) -> None:
         if not await self._household.people.accounts(OWNERS_PROFILE):
             log.warning(
-                "This bot has no owner. To become it, send it this in private: /claim %s",
+                "This bot has no owner. To become it, send it this code in private: %s",
                 self.new_claim(),
                 extra={"secret": True},  # for standard error, and not for the log's files
             )

@@ -45,7 +45,7 @@ async def agree_to_link(bot, first, second):
 
 async def test_the_printed_code_makes_one_owner(idle_bot, caplog, model):
     bot = await idle_bot.start(owners=[])
-    code = re.search(r"/claim (\w+)", caplog.text)[1]
+    code = re.search(r"code in private: (\w+)", caplog.text)[1]
     for text in (*["A" * 16] * 5, code):
         await bot.ask(8, text)
     assert await person(bot, 8) is None
@@ -58,7 +58,8 @@ async def test_the_printed_code_makes_one_owner(idle_bot, caplog, model):
 async def test_a_member_who_claims_brings_their_data_along(idle_bot, caplog):
     bot = await idle_bot.start(owners=[])
     await bot.ask(ALICE, "my topic")
-    assert "now the owner" in await bot.ask(ALICE, re.search(r"/claim \w+", caplog.text)[0])
+    code = re.search(r"code in private: (\w+)", caplog.text)[1]
+    assert "now the owner" in await bot.ask(ALICE, f"/claim {code}")
     assert (await person(bot, ALICE)).id == "default"
     assert "my topic" in await bot.ask(ALICE, "/sessions")
 

@@ -54,7 +54,7 @@ async def test_one_id_follows_a_message_and_no_text_is_kept(home, model, telegra
     (file,) = home.logs.iterdir()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert "canary" not in file.read_text() + gateway.log.read_text()
-    assert "/claim" in gateway.log.read_text() and "/claim" not in file.read_text()
+    assert "this code" in gateway.log.read_text() and "this code" not in file.read_text()
 
 
 async def test_text_on_request_is_redacted_and_can_be_followed(home, model, telegram):
