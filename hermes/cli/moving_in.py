@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from hermes.cli.common import print_text
 from hermes.importer.moving import move_in
+from profiles.errors import HermesError
 from profiles.home import Home
 
 
@@ -35,3 +36,5 @@ async def import_home(
         print("\nNothing was changed.")
     elif report.brought:
         print(f"\nIt is in {home.root}. Run `hermes doctor`, then start or restart the gateway.")
+    if report.failed:
+        raise HermesError("The parts under Failed could not be read. Mend them, and import again.")

@@ -14,6 +14,7 @@ from cron.phrases import first_run, parse_schedule
 from cron.timetable import announce
 from hermes.importer.people import Residents, note_origin
 from hermes.importer.plan import Plan, Step
+from hermes.importer.report import Damaged
 from hermes.importer.source import Source, items, listed, mapping, words
 from hermes.importer.state import Origin
 from profiles.errors import HermesError
@@ -94,7 +95,7 @@ class Jobs:
             case {"kind": "cron", "expr": expression}:
                 text = words(expression)
             case _:
-                raise HermesError("Its schedule cannot be read.")
+                raise Damaged("Its schedule cannot be read.")
         first_run(parse_schedule(text, self.zone, self.plan.now), self.plan.now)
         return text
 

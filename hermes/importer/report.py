@@ -9,17 +9,25 @@ from profiles.errors import HermesError
 from profiles.store.database import StoreError
 
 
+class Damaged(HermesError):
+    """A part that should have come, and cannot be read."""
+
+
 @dataclass
 class Report:
     """A line that comes up several times is counted."""
 
     brought: Counter[str] = field(default_factory=Counter)
     left: Counter[str] = field(default_factory=Counter)
+    failed: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
     earlier: int = 0
 
     def leave(self, what: str, why: str) -> None:
-        self.left[f"{what}: {' '.join(why.split())}"] += 1
+        self.left[_line(what, why)] += 1
+
+    def fail(self, what: str, why: str) -> None:
+        self.failed[_line(what, why)] += 1
 
     def note(self, text: str) -> None:
         self.notes[text] = 1
@@ -31,15 +39,18 @@ class Report:
             yield
         except StoreError:
             raise
+        except Damaged as error:
+            self.fail(what, str(error))
         except HermesError as error:
             self.leave(what, str(error))
         except OSError as error:
-            self.leave(what, f"{error.filename or 'It'} cannot be used: {error.strerror}.")
+            self.fail(what, f"{error.filename or 'It'} cannot be used: {error.strerror}.")
 
     def text(self, dry_run: bool) -> str:
         sections = {
             "Would bring" if dry_run else "Brought": self.brought,
             "Left out": self.left,
+            "Failed": self.failed,
             "Notes": self.notes,
         }
         blocks = [
@@ -52,3 +63,7 @@ class Report:
         if self.earlier:
             blocks.append(f"Brought by an earlier import, and not touched: {self.earlier}.")
         return "\n\n".join(blocks)
+
+
+def _line(what: str, why: str) -> str:
+    return f"{what}: {' '.join(why.split())}"

@@ -11,6 +11,7 @@ from agent.recall.skills.document import canonical
 from agent.recall.skills.library import Broken, scan
 from hermes.importer.editor import KEPT
 from hermes.importer.plan import Plan, Step
+from hermes.importer.report import Damaged
 from hermes.importer.source import Source, mapping
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -27,7 +28,7 @@ def skills(plan: Plan, source: Source, coming: set[tuple[str, str]]) -> Iterator
         what = source.label(f"Skill {found.name}")
         with plan.report.attempt(what):
             if isinstance(found, Broken):
-                raise HermesError(found.problem)
+                raise Damaged(found.problem)
             if not plan.is_new(what):
                 continue
             if stock and _fingerprint(found.folder) in stock:

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from agent.providers.replies import clean
-from hermes.importer.report import Report
+from hermes.importer.report import Damaged, Report
 from profiles.errors import HermesError
 from profiles.files import read_text
 from profiles.profile import OWNERS_PROFILE
@@ -31,7 +31,7 @@ class Source:
         self._env = {name: words(value) for name, value in self._config.items() if name.isupper()}
         for line in parse_stream(io.StringIO(self.text(".env"))):
             if line.error:
-                report.leave(self.label(f".env, line {line.original.line}"), "It is damaged.")
+                report.fail(self.label(f".env, line {line.original.line}"), "It is damaged.")
             elif line.key and line.value:
                 self._env[line.key] = _REFERENCE.sub(
                     lambda found: self._env.get(found[1], found[0]), line.value.strip()
@@ -45,11 +45,13 @@ class Source:
         return what if self.is_main else f"{what} (profile {self.profile})"
 
     def text(self, name: str) -> str:
-        with self._report.attempt(self.label(name)):
+        try:
             if "\0" in (text := read_text(self.root / name) or ""):
-                raise HermesError("It is not text.")
-            return text
-        return ""
+                raise Damaged("It is not text.")
+        except HermesError as error:
+            self._report.fail(self.label(name), str(error))
+            return ""
+        return text
 
     def json(self, name: str) -> dict[str, Any]:
         return self._parsed(name, _json)
@@ -94,7 +96,7 @@ class Source:
         with self._report.attempt(self.label(name)):
             content = parse(text) if (text := self.text(name)).strip() else None
             if not isinstance(content, dict | None):
-                raise HermesError("It is damaged: it should hold keys with values.")
+                raise Damaged("It is damaged: it should hold keys with values.")
             return mapping(content)
         return {}
 
@@ -131,11 +133,11 @@ def _yaml(text: str) -> object:
     except (YAMLError, ValueError, RecursionError) as error:
         # The parser's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
-        raise HermesError(f"It is damaged{f' at line {mark.line + 1}' if mark else ''}.") from None
+        raise Damaged(f"It is damaged{f' at line {mark.line + 1}' if mark else ''}.") from None
 
 
 def _json(text: str) -> object:
     try:
         return clean(json.loads(text, strict=False))
     except (ValueError, RecursionError) as error:
-        raise HermesError(f"It is damaged: {error}.") from None
+        raise Damaged(f"It is damaged: {error}.") from None

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from agent.providers.replies import clean
-from hermes.importer.report import Report
+from hermes.importer.report import Damaged, Report
 from hermes.importer.source import Source, mapping, words
-from profiles.errors import HermesError
 from profiles.identity import Address
 
 COPY_ATTEMPTS = 5
@@ -72,7 +71,7 @@ class State:
     def load(self, db: sqlite3.Connection, source: Source) -> None:
         self._db = db
         routes = list(source.json("sessions/sessions.json").values())
-        with contextlib.suppress(HermesError):  # older homes have only the file
+        with contextlib.suppress(Damaged):  # older homes have only the file
             rows = self._rows("SELECT entry_json FROM gateway_routing")
             routes = [decoded(row["entry_json"]) for row in rows] or routes
         live = {words(each.get("session_id")): each.get("origin") for each in map(mapping, routes)}
@@ -91,7 +90,7 @@ class State:
         try:
             return [dict(row) for row in self._db.execute(statement, values)] if self._db else []
         except sqlite3.Error as error:
-            raise HermesError(f"The database is damaged: {error}.") from None
+            raise Damaged(f"The database is damaged: {error}.") from None
 
 
 @contextlib.contextmanager
@@ -128,4 +127,4 @@ def _copy(root: Path, folder: Path) -> None:
                 shutil.copyfile(root / name, folder / name)
             if stamps() == before:
                 return
-    raise HermesError("It keeps changing. Stop hermes-agent, and import again.")
+    raise Damaged("It keeps changing. Stop hermes-agent, and import again.")

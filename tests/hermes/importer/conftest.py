@@ -54,9 +54,9 @@ class OldHome:
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places})"
         self.db.execute(statement, tuple(columns.values()))
 
-    async def bring(self, *flags):
+    async def bring(self, *flags, code=0):
         ran = await hermes("import", self.root, *flags)
-        assert ran.code == 0, ran.err
+        assert ran.code == code, ran.err
         return ran.out
 
 

@@ -262,10 +262,13 @@ async def test_damaged_parts_are_named_and_come_once_mended(old, home, tmp_path)
     for name, text in damaged.items():
         old.write(name, text)
     old.write("memories/MEMORY.md", "Whole")
-    out = await old.bring()
-    assert all(f"{name}: " in out for name in damaged)
+    await old.bring("--dry-run", code=1)
+    out = await old.bring(code=1)
+    assert all(f"{name}: " in out.partition("Failed:")[2] for name in damaged)
     assert "sk-secret" not in out
     assert "Whole" in (home.profiles / "default/memories/MEMORY.md").read_text()
+    for name in damaged:
+        (old.root / name).unlink()
     old.jobs(weigh={})
     await old.bring()
     assert list(jobs(home)) == ["weigh"]
