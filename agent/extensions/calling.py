@@ -51,12 +51,12 @@ class Caller:
     @property
     def inside_a_turn(self) -> bool:
         """Whether the code that asks is a tool, hook, command or model that a turn waits for."""
-        task = asyncio.current_task() if _running_loop() else None
+        task = asyncio.current_task() if running_loop() else None
         return threading.current_thread() in self._in_turn or task in self._in_turn
 
     def block(self, loop: Loop, work: Coroutine[Any, Any, T]) -> T:
         """Run our own coroutine on our own loop, for a caller who cannot await."""
-        with _listed(self._blocked, _running_loop()):
+        with _listed(self._blocked, running_loop()):
             done, cancel = _submit(loop, work)
             try:
                 return done.result()
@@ -163,7 +163,7 @@ def _ordinary(error: BaseException) -> Exception:
     return wrapped
 
 
-def _running_loop() -> Loop | None:
+def running_loop() -> Loop | None:
     with contextlib.suppress(RuntimeError):
         return asyncio.get_running_loop()
     return None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import inspect
 import logging
 import math
 import uuid
@@ -15,7 +16,7 @@ from urllib.parse import unquote
 from adapters import base
 from adapters.base import REPEAT_MARK, Acknowledged, Outgoing, Part, SendOutcome
 from agent.core import BROKEN
-from agent.extensions.calling import Caller, Loop
+from agent.extensions.calling import Caller, Loop, running_loop
 from hermes.api.views import View
 from hermes.platforms import BasePlatform, Message
 from profiles.concurrency import unless
@@ -68,6 +69,14 @@ class _SenderAgent:
         return await self.door.wait(lambda bridge: bridge.ask(self.message, text))
 
 
+def _send_reply(door: Door, send_reply: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A plain `on_message` cannot await an async `send_reply`, and its reply would be lost."""
+    work = functools.partial(send_reply, *args, **kwargs)
+    if running_loop():
+        return work()
+    return door.block(lambda _: door.caller.call(work, in_turn=False))
+
+
 class Bridge(base.Platform):
     core: "Core"  # given when the features are installed
     capabilities = base.Capabilities(
@@ -113,7 +122,11 @@ class Bridge(base.Platform):
                 await runner.doorkeeper.answer(tx, inbound)
             await runner.links[self.name].courier.dispatcher.settle(PARTING_SECONDS)
             return None
-        view: Any = View(self._platform, agent=_SenderAgent(self._door(), inbound))
+        door, send_reply = self._door(), self._platform.send_reply
+        changed: dict[str, object] = {"agent": _SenderAgent(door, inbound)}
+        if inspect.iscoroutinefunction(send_reply):
+            changed["send_reply"] = functools.partial(_send_reply, door, send_reply)
+        view: Any = View(self._platform, **changed)
         return await self._caller.call(functools.partial(view.on_message, message), in_turn=False)
 
     async def ask(self, about: base.Message, text: str) -> str:

@@ -41,15 +41,20 @@ class Plain(Queued):
         return self.agent.run(text)
 
 
-class Awaiting(Plain):
-    async def on_message(self, message):
-        self.handled += 1
-        self.send_reply(message.from_user, await self.agent.arun(message.text))
-
-
 class BlockingItsLoop(Plain):
     async def on_message(self, message):
         super().on_message(message)
+
+
+class SendingAsync(Plain):
+    async def send_reply(self, user_id, content):
+        self.sent.append((user_id, content))
+
+
+class AllAsync(SendingAsync):
+    async def on_message(self, message):
+        self.handled += 1
+        await self.send_reply(message.from_user, await self.agent.arun(message.text))
 
 
 def connect(platform, *replies, members=("ann", "bob"), **options):
@@ -58,7 +63,7 @@ def connect(platform, *replies, members=("ann", "bob"), **options):
     return hermes
 
 
-@pytest.mark.parametrize("kind", [Queued, Plain, Awaiting, BlockingItsLoop])
+@pytest.mark.parametrize("kind", [Queued, Plain, BlockingItsLoop, SendingAsync, AllAsync])
 async def test_each_sender_has_their_own_history_and_strangers_are_paired(kind):
     platform = kind()
     async with connect(platform):
