@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import logging
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -25,8 +24,6 @@ from profiles.wire import Json, Wire
 Connect = Callable[..., contextlib.AbstractAsyncContextManager[Wire]]
 
 INTERNAL_ERROR = -32603
-
-log = logging.getLogger(__name__)
 
 
 class EditorAgent:
@@ -61,8 +58,6 @@ class EditorAgent:
     async def load_session(
         self, cwd: str, session_id: str, **more: Any
     ) -> schema.LoadSessionResponse:
-        if more.get("mcp_servers"):
-            log.warning("The editor's MCP servers are not used. Add them with `hermes mcp add`.")
         with _shown():
             folder = await asyncio.to_thread(_real_folder, cwd)
             opened = await self._ask(folder=str(folder), id=session_id)
@@ -72,6 +67,11 @@ class EditorAgent:
                 )
                 self._sessions[session_id] = Session(session_id, self._editor, attach, self._start)
             await self._sessions[session_id].open(folder, opened["past"])
+        if names := ", ".join(server.name for server in more.get("mcp_servers") or ()):
+            self._sessions[session_id].notice = (
+                f"The editor's MCP servers ({names}) are not used. "
+                "Add those that you want with `hermes mcp add`."
+            )
         return schema.LoadSessionResponse()
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:

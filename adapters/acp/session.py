@@ -38,6 +38,7 @@ class Session:
         self._questions: dict[str, asyncio.Event] = {}  # by call; set once it needs no answer
         self._replayed = ""  # the last answer, which the outbox may still owe
         self._cancels = 0
+        self.notice = ""  # shown with the next answer, when the editor is sure to be listening
 
     async def open(self, folder: Path, past: Sequence[Json]) -> None:
         self._narrator = narrator = Narrator(folder)
@@ -55,6 +56,9 @@ class Session:
     async def prompt(self, text: str, files: Sequence[File]) -> schema.StopReason:
         cancels = self._cancels
         client = await self._attached()
+        if notice := self.notice:
+            self.notice = ""
+            await self._send(self._narrator.aside(notice))
         if self._cancels > cancels:
             return "cancelled"
         client.folder = str(self._narrator.folder)

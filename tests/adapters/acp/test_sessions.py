@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import json
 
+import aiohttp
 import pytest
 from acp import RequestError, schema
 
 from tests.adapters.acp.editor import editor_on
 from tests.bot import ALICE
 from tests.commands import hermes
+from tests.hermes.console.visiting import Visitor, link_of, text_of
 from tests.standins.model import Call, Refuse, last_text, tool_results
 from tests.waiting import until
 
@@ -17,10 +19,19 @@ ASK_FIRST = {"require_confirmation_for": "write"}
 WRITE = Call("write_file", path="new.txt", content="text")
 
 
-async def test_a_conversation_from_the_terminal_goes_on_in_the_editor(bot, model, editor, project):
+async def test_a_conversation_goes_from_the_terminal_to_the_console_and_the_editor(
+    idle_bot, model, editor, project
+):
+    bot = await idle_bot.start(console={"enabled": True, "port": 0})
     await bot.ask(ALICE, "A member's secret")
-    model.answers(["Let me look.", Call("search_files", pattern="fern")], "None.", "Ferns.", "Yes.")
+    model.answers(["Let me look.", Call("search_files", pattern="fern")], "None.", "No.", "Good.")
     await hermes("chat", "-q", "Find my ferns")
+    async with aiohttp.ClientSession() as http, Visitor(http, await link_of(bot)).chat() as tab:
+        assert (tab.shown[0], tab.shown[-1]) == (("said", "Find my ferns"), ("answer", "None."))
+        assert await tab.ask("Any moss?") == "No."
+        await hermes("chat", "-q", "Never mind")
+        assert [text_of(await tab.next()) for _ in range(2)] == ["Never mind", "Good."]
+
     [listed] = (await editor.agent.list_sessions(cwd=str(project))).sessions
     assert listed.title == "Find my ferns"
 
@@ -29,12 +40,16 @@ async def test_a_conversation_from_the_terminal_goes_on_in_the_editor(bot, model
     assert told == [
         *("user_message_chunk", "agent_message_chunk"),
         *("tool_call", "tool_call_update", "agent_message_chunk"),
+        *("user_message_chunk", "agent_message_chunk") * 2,
     ]
+    model.answers("Ferns.", "Yes.")
     assert await editor.prompt("What was I after?") == "end_turn"
     assert editor.text == "Ferns."
-    assert "Find my ferns" in json.dumps(model.requests[-1])
-    await hermes("chat", "-q", "Did the editor ask?")
-    assert "What was I after?" in json.dumps(model.requests[-1])
+    assert (await hermes("chat", "-q", "Did the editor ask?")).out == "Yes.\n"
+    said = ("Find my ferns", "Any moss?", "Never mind", "What was I after?")
+    for count, request in enumerate(model.requests[-4:], 1):
+        assert all(text in json.dumps(request) for text in said[:count])
+    assert await bot.db.value("SELECT COUNT(*) FROM sessions WHERE profile = 'default'") == 1
 
     alices = await bot.db.value("SELECT id FROM sessions WHERE profile <> 'default'")
     for unknown in (str(alices), "99", "../x", "9" * 30):
@@ -122,6 +137,18 @@ async def test_mentions_reach_the_model(bot, model, editor, project):
     assert last_text(model.requests[-1]).endswith(said)
     with pytest.raises(RequestError, match="empty"):
         await editor.prompt(" ")
+
+
+async def test_it_says_once_that_the_editors_servers_are_not_used(bot, model, editor, project):
+    servers = [schema.McpServerStdio(name="notes", command="notes-mcp", args=[], env=[])]
+    opened = await editor.agent.new_session(cwd=str(project), mcp_servers=servers)
+    editor.session = opened.session_id
+    model.answers("One.", "Two.")
+    await editor.prompt("Hello")
+    assert "(notes) are not used" in editor.text
+    assert editor.text.endswith("`hermes mcp add`.\n\nOne.")
+    await editor.prompt("Again")
+    assert editor.text == "Two."
 
 
 @pytest.mark.parametrize("answer", ["Once", "Deny", "dismissed", "from the terminal"])

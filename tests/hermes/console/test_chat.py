@@ -1,24 +1,9 @@
 import base64
-import json
 
 from tests.bot import ALICE
-from tests.commands import hermes
 from tests.hermes.console.visiting import PUSH, add_risky_tool, text_of
 from tests.standins.model import Call
 from tests.waiting import until
-
-
-async def test_a_conversation_goes_from_the_terminal_to_the_console_and_back(bot, model, visitor):
-    model.answers("Noted.", "Plums.", "Still plums.")
-    await hermes("chat", "-q", "I like plums")
-    async with visitor.chat() as tab:
-        assert tab.shown == [("said", "I like plums"), ("answer", "Noted.")]
-        assert await tab.ask("What do I like?") == "Plums."
-        assert "I like plums" in json.dumps(model.requests[-1])
-        await hermes("chat", "-q", "And now?")
-        assert "What do I like?" in json.dumps(model.requests[-1])
-        assert [text_of(await tab.next()) for _ in range(2)] == ["And now?", "Still plums."]
-    assert await bot.db.value("SELECT COUNT(*) FROM sessions") == 1
 
 
 async def test_commands_that_change_the_past_replace_what_is_shown(model, visitor):
