@@ -45,6 +45,8 @@ class Jobs:
             key = self.source.label(f"job {id_of(given)}")
             if self.plan.is_new(key):
                 with self.plan.report.attempt(what):
+                    if self.source.has_lost_settings:  # and a job that has come is not corrected
+                        raise Damaged("It waits for config.yaml, which may give its time zone.")
                     yield self._step(what, key, given)
 
     def _step(self, what: str, key: str, given: Entry) -> Step:

@@ -101,7 +101,8 @@ class Residents:
             "their private chat was the home channel": [a for a in listed if a in at_home],
             "nobody else used the bot": everyone,
         }
-        for why, found in signs.items():
+        # A file that could not be read may be the one that tells against a sign.
+        for why, found in () if self._plan.report.failed else signs.items():
             # An owner who was taken out here is not made one again.
             is_clear = len(found) == 1 and found[0] in let_in - self._decided.keys()
             if is_clear and not self._plan.earlier(f"owners {found[0]}"):

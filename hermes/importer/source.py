@@ -26,7 +26,9 @@ class Source:
     def __init__(self, root: Path, report: Report, profile: str = OWNERS_PROFILE) -> None:
         self.root, self.profile, self._report = root, profile, report
         self._used: set[tuple[str, ...]] = {("_config_version",)}
+        failures = report.failed.total()
         self._config = self._parsed("config.yaml", _yaml)
+        self.has_lost_settings = report.failed.total() > failures
         # `hermes config set NAME value` put variables in config.yaml.
         self._env = {name: words(value) for name, value in self._config.items() if name.isupper()}
         for line in parse_stream(io.StringIO(self.text(".env"))):

@@ -21,7 +21,7 @@ Transport = Literal["stdio", "http", "streamable-http", "sse"]
 
 def is_secret(name: str, value: str) -> bool:
     """Servers take tokens and settings alike as variables, and `production` is no secret."""
-    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+    return bool(value and (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value)))
 
 
 def _sort_secrets(values: dict[str, SecretStr]) -> dict[str, SecretStr]:

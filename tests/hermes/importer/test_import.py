@@ -156,7 +156,7 @@ mcp_servers:
   chat:
     command: chat-mcp
     args: [--token, sk-four, "${command:echo ran}"]
-    env: {SLACK_BOT_TOKEN: "${SLACK_BOT_TOKEN}"}
+    env: {SLACK_BOT_TOKEN: "${SLACK_BOT_TOKEN}", SPARE_TOKEN: ""}
     tools: {include: [read]}
   broken: {timeout: 5}
 """,
@@ -267,11 +267,16 @@ async def test_damaged_parts_are_named_and_come_once_mended(old, home, tmp_path)
     assert all(f"{name}: " in out.partition("Failed:")[2] for name in damaged)
     assert "sk-secret" not in out
     assert "Whole" in (home.profiles / "default/memories/MEMORY.md").read_text()
-    for name in damaged:
-        (old.root / name).unlink()
+    assert load_settings(home).owners == ()  # the list of those who had to pair is among them
+
     old.jobs(weigh={})
+    assert "Job weigh: It waits" in await old.bring(code=1)
+    for name in damaged.keys() - {"cron/jobs.json"}:
+        (old.root / name).unlink()
+    old.write("config.yaml", "timezone: Asia/Tokyo")
     await old.bring()
-    assert list(jobs(home)) == ["weigh"]
+    assert jobs(home)["weigh"]["timezone"] == "Asia/Tokyo"
+    assert load_settings(home).owners == ("telegram:11",)
 
 
 async def test_refusals(old, tmp_path, monkeypatch):
