@@ -102,6 +102,8 @@ def log_as_service(home: Home, settings: Settings) -> None:
     days, room = settings.retention.log_days, settings.logs.max_mb * 2**20
     files = _ToFiles(LogWriter(home.logs, socket.gethostname(), days, room))
     files.setFormatter(_JsonLines(redact, with_text))
-    logging.getLogger().addHandler(files)
+    root = logging.getLogger()
+    # A program may serve more than once.
+    root.handlers = [*(each for each in root.handlers if not isinstance(each, _ToFiles)), files]
     trail.log.handlers, trail.log.propagate = [files], False
     trail.log.setLevel(logging.DEBUG)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import logging
 import os
 import signal
 import sys
@@ -22,12 +21,11 @@ from hermes.api.provider import ProvidedModel
 from hermes.api.registrar import Registrar
 from hermes.attaching import ATTACH_TRIES, attached
 from hermes.extensions import Extensions
-from hermes.logs import log_to_stderr
+from hermes.logs import log_as_service
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
 from profiles.errors import HermesError
 from profiles.home import Home, HomeInUse
-from profiles.secrets.redaction import Redactor
 from profiles.settings.load import load_settings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
 from profiles.settings.schema import Settings
@@ -217,7 +215,7 @@ class HermesAgent(Registrar):
                 "or pass model_provider."
             )
         if serving:
-            log_to_stderr(Redactor.for_settings(settings), logging.INFO)
+            log_as_service(self._home, settings)
         return settings, extensions
 
 

@@ -125,7 +125,9 @@ async def test_an_approval_passes_a_waiting_on_message():
     assert ("ann", "It is paid.") in platform.sent
 
 
-async def test_an_answer_outlasts_an_outage_and_a_restart():
+async def test_an_answer_outlasts_an_outage_and_a_restart(monkeypatch):
+    monkeypatch.setattr("hermes.api.agent.log_as_service", lambda *_: None)  # or it would stay
+
     class Down(Queued):
         def send_reply(self, user_id, content):
             self.sent.append(content)
@@ -195,3 +197,4 @@ async def test_a_program_serves_until_it_is_told_to_stop():
         process.send_signal(signal.SIGTERM)
     assert await process.stdout.read() == b"closed\n"
     assert await process.wait() == 0
+    assert "delivered" in (await command("logs", "inbox:1")).out
