@@ -13,6 +13,7 @@ from typing import IO, Annotated
 from cyclopts import Parameter
 
 from gateway import rewinding
+from hermes.cli.common import Switch
 from profiles.backup import restoring
 from profiles.backup.making import back_up
 from profiles.backup.manifest import SCRATCH
@@ -23,7 +24,6 @@ from profiles.settings.load import load_settings
 from profiles.store.database import StoreError
 from profiles.store.schema import open_database
 
-Switch = Annotated[bool, Parameter(negative=())]
 PathOrDash = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 _MAX_REMARKS = 20
 

@@ -19,6 +19,7 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.profiles import check_name
 from profiles.settings.load import load_extensions, load_settings
 
+Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 AsJson = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON.")]
 ProfileName = Annotated[str, Parameter(name="--profile", help="The profile to act on.")]
 Number = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=2**63))]

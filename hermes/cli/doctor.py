@@ -3,15 +3,10 @@
 import json
 import logging
 from dataclasses import asdict
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from hermes.cli.common import AsJson
+from hermes.cli.common import AsJson, Switch
 from profiles.errors import HermesError
 from profiles.home import Home
-
-Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
 async def doctor(

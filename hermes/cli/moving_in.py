@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hermes.cli.common import print_text
+from hermes.cli.common import Switch, print_text
 from hermes.importer.moving import move_in
 from profiles.errors import HermesError
 from profiles.home import Home
@@ -16,7 +16,7 @@ async def import_home(
     /,
     *,
     owner: Annotated[list[str] | None, Parameter(negative=())] = None,
-    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    dry_run: Switch = False,
 ) -> None:
     """Bring over a home of hermes-agent's, which is only read. It is safe to run again.
 

@@ -8,14 +8,20 @@ from cyclopts import App, Parameter
 from agent.recall.skills import document, installing, sources
 from agent.recall.skills.authoring import OwnSkill
 from agent.recall.skills.library import Broken, Skill, Skills, scan
-from hermes.cli.common import AsJson, ProfileName, plugin_skills, print_rows, require_profile
+from hermes.cli.common import (
+    AsJson,
+    ProfileName,
+    Switch,
+    plugin_skills,
+    print_rows,
+    require_profile,
+)
 from profiles.errors import HermesError
 from profiles.files import read_text
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE, Profile
 
 app = App(name="skills")
-Flag = Annotated[bool, Parameter(negative=())]
 OrShared = Annotated[
     str | None, Parameter(name="--profile", help="Act on this profile's skills, not the shared.")
 ]
@@ -67,8 +73,8 @@ def install(
     *,
     path: str = "",
     profile: OrShared = None,
-    replace: Flag = False,
-    yes: Flag = False,
+    replace: Switch = False,
+    yes: Switch = False,
 ) -> None:
     """Show a skill, and activate it if you agree. Nothing in it is run.
 
