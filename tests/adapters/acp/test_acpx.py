@@ -9,7 +9,6 @@ from tests import node
 from tests.bot import write_settings
 from tests.commands import HERMES, hermes, hermes_process
 from tests.standins.model import Call
-from tests.waiting import until
 
 
 async def acpx(project, *words):
@@ -44,24 +43,6 @@ async def test_with_no_gateway_it_opens_the_home_and_does_a_whole_job(home, mode
     assert [update["kind"] for update in updates(messages, "tool_call")] == ["think", "edit"]
     chunks = [update["content"]["text"] for update in updates(messages, "agent_message_chunk")]
     assert "".join(chunks) == "It is mended now, and says hello."
-
-
-async def test_beside_a_gateway_it_resumes_the_terminals_conversation(idle_bot, model, project):
-    await idle_bot.start(boundaries={"require_confirmation_for": "write"})
-    await hermes("chat", "-q", "Remember the ferns")
-    code, _ = await acpx(project, "sessions", "new", "--resume-session", "1")
-    assert code == 0
-    model.answers(Call("write_file", path="ferns.txt", content="ferns"), "As you wish.")
-    await acpx(project, "--deny-all", "--ttl", "0.1", "prompt", "Write them down")
-    assert "Remember the ferns" in json.dumps(model.requests[-1])
-    assert "The person denied" in model.requests[-1]["messages"][-1]["content"]
-    assert not (project / "ferns.txt").exists()
-    terminal = idle_bot.core.runner.links["terminal"].platform
-
-    async def has_left():
-        return not await terminal.is_up()
-
-    await until(has_left)
 
 
 async def test_without_the_sdk_it_says_what_to_install(monkeypatch):

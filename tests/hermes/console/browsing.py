@@ -15,7 +15,7 @@ async def chromium():
     if path is None:
         pytest.skip("needs chromium or google-chrome on PATH")
     async with async_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic"]
+        flags = ["--disable-gpu", "--disable-software-rasterizer", "--disable-quic"]
         browser = await playwright.chromium.launch(executable_path=path, args=flags)
         try:
             yield browser

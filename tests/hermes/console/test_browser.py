@@ -25,7 +25,9 @@ ANSWER = f"""**Bold** {MARKUP} [run](javascript:alert(1)) ![pixel](https://other
 @pytest.mark.timeout(300)
 async def test_a_visit(bot, model, link):
     async with chromium() as browser:
-        page = await open_page(browser, link.split("#")[0], color_scheme="dark")
+        # Drawing is most of the cost, so the window is small and nothing moves.
+        cheap = {"viewport": {"width": 900, "height": 560}, "reduced_motion": "reduce"}
+        page = await open_page(browser, link.split("#")[0], color_scheme="dark", **cheap)
         await signing_in(page, link)
         await text_stays_text(page, model)
         await streaming(page, model)

@@ -160,18 +160,20 @@ async def test_a_weak_token_is_refused(home):
     assert "24 to 200" in ran.err
 
 
-async def test_desktop_opens_a_window_and_keeps_the_token_off_its_command_line(bot, tmp_path):
+async def test_desktop_opens_a_window_and_keeps_the_token_off_its_command_line(
+    bot, tmp_path, monkeypatch
+):
     browser, seen = tmp_path / "chromium", tmp_path / "seen.json"
-    environment = os.environ | {"PATH": str(tmp_path)}
+    monkeypatch.setenv("PATH", str(tmp_path))
     if sys.platform == "linux":
-        assert "needs Chromium" in (await hermes_process("desktop", env=environment)).err
+        assert "needs Chromium" in (await hermes("desktop")).err
     browser.write_text(
         f"#!{sys.executable}\nimport json, sys, pathlib\n"
         "page = pathlib.Path(sys.argv[1].removeprefix('--app=file://')).read_text()\n"
         f"pathlib.Path({str(seen)!r}).write_text(json.dumps([sys.argv, page]))\n"
     )
     browser.chmod(0o700)
-    assert (await hermes_process("desktop", env=environment)).code == 0
+    assert (await hermes_process("desktop")).code == 0
     words, page = json.loads(seen.read_text())
     (token,) = re.findall(r"http://127\.0\.0\.1:\d+/#token=([\w-]+)", page)
     assert token not in " ".join(words)

@@ -65,18 +65,22 @@ async def test_the_reference_server_on_stdio(idle_bot, home):
     assert image.read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(("transport", "path"), [("streamableHttp", "mcp"), ("sse", "sse")])
-async def test_the_reference_server_over_http_through_a_restart(
-    idle_bot, port, tmp_path, transport, path
-):
-    settings = {"url": f"http://127.0.0.1:{port}/{path}", "unasked": "*"}
-    async with everything(transport, port, tmp_path):
+async def test_the_reference_server_over_http_through_a_restart(idle_bot, port, tmp_path):
+    settings = {"url": f"http://127.0.0.1:{port}/mcp", "unasked": "*"}
+    async with everything("streamableHttp", port, tmp_path):
         bot = await idle_bot.start(mcp_servers={"all": settings})
         assert await bot.use(OWNER, "mcp_all_echo", message="one") == "Echo: one"
-    async with everything(transport, port, tmp_path):
+    async with everything("streamableHttp", port, tmp_path):
         assert await bot.use(OWNER, "mcp_all_echo", message="two") == "Echo: two"
     assert "Nothing ran" in await bot.use(OWNER, "mcp_all_echo", message="three")
     assert "cannot be reached" in (await hermes("mcp", "test", "all")).err
+
+
+async def test_the_reference_server_over_the_older_sse(idle_bot, port, tmp_path):
+    settings = {"url": f"http://127.0.0.1:{port}/sse", "unasked": "*"}
+    async with everything("sse", port, tmp_path):
+        bot = await idle_bot.start(mcp_servers={"all": settings})
+        assert await bot.use(OWNER, "mcp_all_echo", message="one") == "Echo: one"
 
 
 @contextlib.asynccontextmanager

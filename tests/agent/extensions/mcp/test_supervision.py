@@ -1,10 +1,12 @@
 """Servers that fail, hang or will not leave."""
 
+import json
+import signal
 import sys
 
 from profiles import wire
 from tests.agent.extensions.mcp.programs import Program
-from tests.bot import OWNER, write_settings
+from tests.bot import OWNER
 from tests.commands import GatewayProcess, hermes
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
@@ -80,7 +82,7 @@ async def test_one_that_is_stuck_is_replaced(idle_bot, tmp_path):
     await until(lambda: program.alive() and first not in program.alive())
 
 
-async def test_no_child_outlives_the_gateway(idle_bot, home, model, telegram, tmp_path):
+async def test_no_child_outlives_a_stop_or_a_kill(idle_bot, home, tmp_path):
     program = Program(tmp_path / "notes", "stubborn")
     bot = await idle_bot.start(mcp_servers={"notes": program.settings()})
     await bot.use(OWNER, "mcp_notes_echo")
@@ -88,11 +90,13 @@ async def test_no_child_outlives_the_gateway(idle_bot, home, model, telegram, tm
     await bot.stop()
     assert not program.alive()
 
-    write_settings(home, model, telegram, mcp_servers={"notes": program.settings()})
-    async with GatewayProcess(home) as gateway:
-        await gateway.start()
+    # The lightest process that starts a server, in the same way as a gateway.
+    program = Program(tmp_path / "slow", "stubborn", "slow")
+    home.config.write_text(json.dumps({"mcp_servers": {"slow": program.settings()}}))
+    async with GatewayProcess(home) as process:
+        await process.start(("mcp", "test", "slow"))
         await until(lambda: len(program.alive()) == 2)
-        await gateway.kill()
+        assert await process.kill() == -signal.SIGKILL
     await until(lambda: not program.alive())
 
 
