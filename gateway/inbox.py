@@ -146,5 +146,5 @@ async def is_stopping(db: Queries, entry: Entry) -> bool:
 
 
 async def backlog(db: Queries) -> dict[str, int]:
-    rows = await db.all("SELECT state, COUNT(*) FROM inbox WHERE state <> 'done' GROUP BY state")
-    return {"open": 0, "set aside": 0} | {row[0]: row[1] for row in rows}
+    count = "SELECT COUNT(*) FROM inbox WHERE state = '{}'"  # spelt out, for the partial indexes
+    return {state: await db.value(count.format(state)) for state in ("open", "set aside")}

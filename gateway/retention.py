@@ -8,7 +8,7 @@ from profiles.household import Household
 from profiles.store.database import Database
 from profiles.store.outbox import DAY
 
-BATCH = 200  # rows in a transaction, which every turn has to wait for
+BATCH = 200  # rows in one query or transaction, which every turn has to wait for
 FIRST_AFTER_SECONDS = 60  # a start has better things to do
 
 _INBOX = "state <> 'open' AND received_at < $1"
@@ -58,8 +58,10 @@ async def _delete(db: Database, table: str, key: str, expired: str, before: floa
 async def _spans(
     db: Database, table: str, key: str, expired: str, before: float
 ) -> AsyncIterator[tuple[float, object, object]]:
-    """The time, and the first and last key of each batch. Looking holds up no writer."""
+    """The time, and the first and last key of each batch in which something has expired."""
     after: object = 0 if key == "id" else ""
-    looking = f"SELECT {key} FROM {table} WHERE {expired} AND {key} > $2 ORDER BY {key} LIMIT $3"
+    looking = f"SELECT {key}, {expired} FROM {table} WHERE {key} > $2 ORDER BY {key} LIMIT $3"
     while rows := await db.all(looking, before, after, BATCH):
-        yield before, rows[0][0], (after := rows[-1][0])
+        after = rows[-1][0]
+        if any(row[1] for row in rows):
+            yield before, rows[0][0], after

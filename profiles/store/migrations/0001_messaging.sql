@@ -53,6 +53,7 @@ CREATE TABLE inbox (
     CHECK ((state = 'done') = (message IS NULL))
 );
 CREATE INDEX inbox_open ON inbox (address, urgent, id) WHERE state = 'open';
+CREATE INDEX inbox_set_aside ON inbox (id) WHERE state = 'set aside';
 
 -- What was sent in a conversation up to this time is kept out, in place of the keys that expired.
 CREATE TABLE horizons (address TEXT PRIMARY KEY, sent_at DOUBLE PRECISION NOT NULL);
