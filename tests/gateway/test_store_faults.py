@@ -146,7 +146,8 @@ async def test_a_hundred_sessions_beside_commands_that_write(home, model, telegr
             await telegram.say(person, "hello")
         for number in range(3):
             assert (await hermes("send", target, f"note {number}")).code == 0
-        await until(lambda: bot.db.value("SELECT COUNT(*) = 100 FROM inbox"))
+        for count in (25, 50, 75, 103):
+            await until(lambda count=count: len(telegram.shown) >= count)
         await bot.settled()
         assert len(answers(telegram, OWNER)) == 3
         assert all(len(answers(telegram, person)) == 1 for person in people)

@@ -7,7 +7,6 @@ import re
 import pytest
 from redis.asyncio import Redis
 
-from gateway.responder import Responder
 from profiles.errors import HermesError
 from profiles.home import HomeInUse
 from profiles.store.cluster import claims
@@ -113,29 +112,21 @@ async def test_what_one_worker_learns_another_uses(idle_bot):
     assert await school.is_free("read me my plans")
 
 
-async def test_a_late_worker_commits_nothing(idle_bot, model, monkeypatch):
+async def test_a_late_worker_commits_nothing(idle_bot, model, caplog):
     bot = await idle_bot.start(cluster=NEVER_RUNS_OUT)
-    wake_up, refused, respond = asyncio.Event(), [], Responder.respond
+    wake_up = asyncio.Event()
 
     async def late(_):
         await wake_up.wait()
         return "late"
 
-    async def noting_refusals(*arguments):
-        try:
-            await respond(*arguments)
-        except StoreError as error:
-            refused.append(str(error))
-            raise
-
-    monkeypatch.setattr(Responder, "respond", noting_refusals)
     model.script = late
     stop_first = await bot.add_worker()
     await bot.tell(ALICE, "hello")
     await until(lambda: model.requests)
     await fall_silent(bot)
     wake_up.set()
-    assert "gone to another" in (await until(lambda: refused))[0]
+    await until(lambda: "gone to another" in caplog.text)
     await stop_first()
 
     model.answers("in time")
@@ -217,7 +208,7 @@ async def test_a_persons_rate_and_the_printed_code_hold_across_workers(idle_bot,
     await bot.add_worker()
     await bot.tell(ALICE, "two")
     await until(lambda: "more than 1 messages" in seen_by(bot, ALICE)[-1])
-    (code,) = re.findall(r"/claim \w+", caplog.text)
+    (code,) = re.findall(r"in private: (\w+)", caplog.text)
     await bot.tell(STRANGER, code)
     await until(lambda: "now the owner" in "".join(seen_by(bot, STRANGER)))
 
