@@ -34,6 +34,12 @@ def describe(account: str, name: str) -> str:
     return f"`{account}` (named `{plain}`)" if plain else f"`{account}`"
 
 
+def claim_in(text: str) -> str:
+    """The code that the text would be, if it has the length of one."""
+    typed = codes.as_typed(text).removeprefix("CLAIM")
+    return typed if len(typed) == CLAIM_LENGTH else ""
+
+
 class Doorkeeper:
     def __init__(self, household: Household) -> None:
         self._household = household
@@ -55,8 +61,7 @@ class Doorkeeper:
 
     def is_claim(self, account: str, text: str) -> bool:
         """Whether this is the printed code. A wrong one counts against the account."""
-        typed = codes.as_typed(text).removeprefix("CLAIM")
-        if not self._claim or len(typed) != CLAIM_LENGTH:
+        if not self._claim or not (typed := claim_in(text)):
             return False
         if self._attempts[account] >= MAX_CLAIM_ATTEMPTS:
             return False

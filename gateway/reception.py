@@ -7,6 +7,7 @@ from dataclasses import replace
 from adapters.base import Inbound, Message, Platform, Quote, Reaction
 from agent.learning.records import note_reaction
 from gateway import inbox, ledger
+from gateway.access import claim_in
 from gateway.commands.registry import Commands
 from gateway.pieces import continues
 from profiles import trail
@@ -61,7 +62,10 @@ class Reception:
         sender, address = message.sender, message.address
         if not await self._household.people.find(address.platform, sender.id):
             # A stranger may get a word in private, and is never heard in a group.
-            return await self._store(tx, message) if message.private and not sender.is_bot else ""
+            if not message.private or sender.is_bot:
+                return ""
+            # Urgent, so that the gateway answers it: a cluster's workers do not know the code.
+            return await self._store(tx, message, urgent=bool(claim_in(message.text)))
         if not sender.is_bot:
             self._count_person(message)
         is_ours = await self._is_for_the_bot(tx, message)
@@ -112,9 +116,9 @@ class Reception:
         allowed = self._household.settings.platforms[message.address.platform].allowed_bots
         return message.sender.id in allowed and self._bot_hops[message.address] < MAX_BOT_HOPS
 
-    async def _store(self, tx: Transaction, message: Message) -> str:
+    async def _store(self, tx: Transaction, message: Message, *, urgent: bool = False) -> str:
         command = self._commands.named_in(message.text)
-        urgent = command is not None and command.urgent
+        urgent |= command is not None and command.urgent
         return await inbox.add(tx, message, urgent, self._household.clock.now())
 
     def _cleaned(self, message: Message) -> Message:
