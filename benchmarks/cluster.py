@@ -72,7 +72,7 @@ async def turns_a_second(postgres, redis, workers, options):
 async def throughput(postgres, redis, options):
     for workers in (1, 2, 4):
         rate = await turns_a_second(postgres, redis, workers, options)
-        print(f"{workers} worker{'s' * (workers > 1)}: {rate:.1f} turns a second")
+        print(f"{workers} worker{'s' * (workers > 1)}: {rate:.1f} turns a second", flush=True)
 
 
 async def ordeal(postgres, redis, options):

@@ -6,7 +6,6 @@ One advisory lock makes transactions serial, as SQLite's are, and all the code r
 import asyncio
 import contextlib
 import json
-import logging
 import uuid
 import zlib
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -16,6 +15,7 @@ from profiles.clock import Clock
 from profiles.store.database import Database, Row, Statement, StoreError, Transaction
 from profiles.store.leases import Lease
 from profiles.store.postgres_line import Line
+from profiles.store.troubles import Troubles
 
 PING_SECONDS = 10
 SIGNALS = "signals"
@@ -27,8 +27,6 @@ _SIGNAL = """
     INSERT INTO signals (topic) SELECT unnest($1::text[])
     ON CONFLICT (topic) DO UPDATE SET number = excluded.number, at = excluded.at
     RETURNING pg_notify($2, number || ' ' || $3 || ' ' || topic)"""
-
-log = logging.getLogger(__name__)
 
 
 class Postgres(Database):
@@ -102,17 +100,15 @@ class Postgres(Database):
             del self._receivers[channel]
 
     async def keep_listening(self) -> None:
-        lost = self._listener.lost
+        lost, outlast = self._listener.lost, Troubles(Clock()).outlast
         while True:
+            if await Clock().wait(lost, PING_SECONDS):
+                await outlast(self.listen)
+                continue
             try:
-                if await Clock().wait(lost, PING_SECONDS):
-                    await self.listen()
-                else:
-                    await self._listener.run([("SELECT 1", ())], may_connect=False)
-            except StoreError as error:
-                log.warning("%s", error)
+                await self._listener.run([("SELECT 1", ())], may_connect=False)
+            except StoreError:
                 lost.set()
-                await asyncio.sleep(1)
 
     async def listen(self) -> None:
         """Listen, and pass on the signals that came while nobody did."""
