@@ -29,6 +29,7 @@ async def test_each_kind_goes_in_its_time_and_history_stays(backend, bot, monkey
     monkeypatch.setattr(retention, "BATCH", 2)
     for number in range(3):
         await bot.ask(ALICE, f"number {number}")
+    await bot.db.execute("UPDATE inbox SET sent_at = sent_at - $1", DAY)  # not this very second
     await age(bot, 29)
     assert await counts(bot, "inbox", "outbox", "records") == [3, 3, 3]
     await age(bot, 2)
