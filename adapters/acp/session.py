@@ -37,6 +37,7 @@ class Session:
         self._own: dict[str, bool] = {}  # commands of our own, and whether to show a failure
         self._questions: dict[str, asyncio.Event] = {}  # by call; set once it needs no answer
         self._replayed = ""  # the last answer, which the outbox may still owe
+        self._drafts: list[str] = []  # what has streamed during this prompt, reply by reply
         self._cancels = 0
         self.notice = ""  # shown with the next answer, when the editor is sure to be listening
 
@@ -113,6 +114,10 @@ class Session:
         self._replayed = ""
         # A cluster's events can come after the answer, which they would then repeat.
         if not all(prompt.done() for prompt in self._prompts.values()):
+            if isinstance(event, Drafted):
+                if self._drafts and event.text.startswith(self._drafts[-1]):
+                    self._drafts.pop()
+                self._drafts.append(event.text)
             await self._send(self._narrator.tell(event))
 
     async def _take(self, client: Client, arrival: Arrival, start: Start) -> None:
@@ -133,11 +138,16 @@ class Session:
                 prompt.set_result(arrival)
         elif not ends_turn:
             await self._send(self._narrator.aside(await text_of(arrival)))
-        elif not (self._replayed and arrival.text.startswith(self._replayed)):
+        elif not self._has_shown(arrival.text):
             # Of a turn that outlasted its prompt. The blank lines set it off from the next.
             await self._send(self._narrator.tell(Drafted(f"{await text_of(arrival)}\n\n")))
             await self._end_turn()
         client.confirm(arrival.key)
+
+    def _has_shown(self, answer: str) -> bool:
+        """An earlier turn's answer can come after it was replayed, or after the next has begun."""
+        replayed = bool(self._replayed) and answer.startswith(self._replayed)
+        return replayed or answer in self._drafts[:-1]
 
     async def _ask(self, client: Client, question: Arrival, call: schema.ToolCallUpdate) -> None:
         options = permissions.options_of(question)
@@ -156,6 +166,7 @@ class Session:
         self._own[client.say(text, steers=False)] = not may_fail
 
     async def _end_turn(self) -> None:
+        self._drafts.clear()
         await self._send(self._narrator.ended())
         while self._questions:
             self._questions.popitem()[1].set()
