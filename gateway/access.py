@@ -211,7 +211,7 @@ class Roster:
             return person.id, [who]
         raise HermesError(
             f"{who} is the first owner. Take an account out of HERMES_OWNERS, or revoke a linked "
-            "one by its own name, such as telegram:1001."
+            "one by its own name, as `hermes people` lists it."
         )
 
 

@@ -30,8 +30,8 @@ async def outlook(db: Queries, now: float, *, skipping: bool) -> list[str]:
         "Unanswered messages, which are answered or resumed, tools and all": await db.value(
             "SELECT COUNT(*) FROM inbox WHERE state = 'open'"
         ),
-        "Undelivered messages, which are sent unless the chat's history has them (Telegram has "
-        "none, so there they are marked as possible repeats)": await db.value(
+        "Undelivered messages, which are sent unless the chat's history has them (where there "
+        "is none, they are marked as possible repeats)": await db.value(
             "SELECT COUNT(*) FROM outbox WHERE state IN ('pending', 'sending')"
         ),
         "Jobs that were running or have come due, which run once": await db.value(
@@ -48,6 +48,6 @@ async def outlook(db: Queries, now: float, *, skipping: bool) -> list[str]:
         return [*lines, "No message that was sent before now is answered."]
     return [
         *lines,
-        "Where a platform has a history (Discord, Slack), all that was said to the bot since the "
+        "Where a platform has a history, all that was said to the bot since the "
         "backup is answered again, tools and all. `--from-now` prevents that.",
     ]
