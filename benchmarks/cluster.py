@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from adapters.base import REPEAT_MARK
+from benchmarks.stage import use_only
 from profiles.home import Home
 from tests.cluster import PATIENCE, Cluster, Ordeal
 from tests.servers import PostgresServer, RedisServer
@@ -34,11 +35,7 @@ FAULTS = Counter(
 @contextlib.asynccontextmanager
 async def new_cluster(postgres, redis, people, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        (home := Home(Path(folder, "home"))).create()
-        for name in list(os.environ):
-            if name.startswith(("HERMES_", "TELEGRAM_", "DISCORD_", "SLACK_")):
-                del os.environ[name]
-        os.environ["HERMES_HOME"] = str(home.root)
+        use_only(home := Home(Path(folder, "home")))
         os.environ["HERMES_DATABASE_URL"] = postgres.new_schema()
         os.environ["HERMES_REDIS_URL"] = redis.url
         async with (

@@ -5,6 +5,7 @@ Run it as `python -m benchmarks.crashes`. docs/performance.md gives the method.
 
 import argparse
 import asyncio
+import logging
 import shutil
 import sys
 import tempfile
@@ -38,6 +39,7 @@ def main():
     parser.add_argument("--kills", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp())
+    logging.getLogger("aiohttp.server").disabled = True  # the stand-ins' client keeps dying
     use_only(home := Home(folder / "home"))
     if asyncio.run(run(home, options)):
         sys.exit(f"The promises were broken. The home and the log are kept in {folder}.")

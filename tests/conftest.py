@@ -1,9 +1,13 @@
 import gc
+import logging
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hermes.logs import OUR_PACKAGES
+from profiles import trail
 from profiles.home import Home
 from tests.bot import Bot
 from tests.servers import PostgresServer, RedisServer, find
@@ -15,10 +19,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LOG_LEVELS = {name: logging.getLogger(name).level for name in (*OUR_PACKAGES, trail.log.name)}
 ALL_ON_POSTGRES = bool(os.environ.get("HERMES_TEST_POSTGRES"))
 
 
 def pytest_configure(config):
+    # A run in the background ignores these, and so would every process that a test starts.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
+    config.addinivalue_line("markers", "slow: left out unless asked for, with `-m slow`")
     config.addinivalue_line("markers", "sqlite: about SQLite itself, so never run on PostgreSQL")
 
 
@@ -38,6 +49,19 @@ def clean_environment(monkeypatch, tmp_path, request):
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "home"))
     if ALL_ON_POSTGRES and not request.node.get_closest_marker("sqlite"):
         request.getfixturevalue("on_postgres")
+
+
+@pytest.fixture(autouse=True)
+def logging_as_it_was():
+    """A command that runs in this process sets the log up for good."""
+    yield
+    for name in (*OUR_PACKAGES, trail.log.name):
+        logger = logging.getLogger(name)
+        logger.setLevel(LOG_LEVELS[name])
+        logger.handlers, logger.propagate = [], True
+    root = logging.getLogger()
+    root.setLevel(logging.WARNING)
+    root.handlers = [each for each in root.handlers if type(each).__module__ != "hermes.logs"]
 
 
 @pytest.fixture(scope="session")

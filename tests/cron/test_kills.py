@@ -21,6 +21,7 @@ START, DAY = 2_000_000_000, 86_400
 
 
 @pytest.mark.timeout(120 + 20 * KILLS)
+@pytest.mark.slow
 async def test_each_due_time_is_recorded_once_and_delivered(home, model, telegram):
     chance, rounds = random.Random(6), KILLS + 1
     model.script = lambda request: last_text(request).split()[-1]

@@ -1,8 +1,12 @@
 """A short form of `python -m benchmarks.crashes`."""
 
+import pytest
+
 from tests.crashes import Crashes
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_nothing_is_lost_or_repeated_through_kills_and_faults(trio):
     crashes = Crashes(trio.home, trio.model, trio.servers, people=3, seed=1)
     assert await crashes.run(kills=5) == {}

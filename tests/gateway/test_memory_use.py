@@ -3,11 +3,15 @@
 import gc
 import tracemalloc
 
+import pytest
+
 from tests.standins.model import Call, tool_results
 
 PEOPLE = range(10, 22)
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_nothing_of_a_conversation_is_kept_in_memory(idle_bot, home, model, telegram):
     bot = await idle_bot.start(telegram={"allowed_users": list(map(telegram.user, PEOPLE))})
     model.script = lambda request: "Read." if tool_results(request) else Call("read_file", path="a")

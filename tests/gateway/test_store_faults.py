@@ -135,6 +135,8 @@ async def test_a_lock_in_mid_turn_repeats_nothing(impatient, bot, model, telegra
     assert await bot.db.value("SELECT SUM(calls) FROM usage") == 2
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_a_hundred_sessions_beside_commands_that_write(home, model, telegram, caplog):
     people = range(10, 110)
     bot = Bot(home, model, telegram)

@@ -6,6 +6,7 @@ from tests.cluster import Cluster, Ordeal
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_kills_and_restarts_lose_nothing_and_commit_nothing_twice(
     clustered, home, model, telegram, postgres, redis
 ):

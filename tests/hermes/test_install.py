@@ -39,6 +39,8 @@ async def repository(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_an_installed_copy_answers(source, repository, tmp_path, home, model):
     # The dependencies are borrowed from this environment, so that nothing is downloaded.
     offline = ("--offline", "--no-build-isolation", "--python", sys.executable)

@@ -5,6 +5,8 @@ import os
 import shlex
 import sys
 
+import pytest
+
 from tests import node
 from tests.bot import write_settings
 from tests.commands import HERMES, hermes, hermes_process
@@ -28,6 +30,8 @@ def updates(messages, kind):
     return [update for update in found if update.get("sessionUpdate") == kind]
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_with_no_gateway_it_opens_the_home_and_does_a_whole_job(home, model, project):
     write_settings(home, model, boundaries={"require_confirmation_for": "write"})
     model.answers(
@@ -45,6 +49,8 @@ async def test_with_no_gateway_it_opens_the_home_and_does_a_whole_job(home, mode
     assert "".join(chunks) == "It is mended now, and says hello."
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_without_the_sdk_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "acp", None)
     ran = await hermes("acp")

@@ -36,6 +36,8 @@ def in_turn(*answers):
     return lambda _: next(remaining)
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_500_turns_on_8000_tokens(talk, model):
     def script(request):
         if not text_of(request["messages"][-1]).endswith(f"。 {number}"):

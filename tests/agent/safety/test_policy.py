@@ -13,6 +13,7 @@ from agent.safety.shell.operations import operations
 from agent.safety.shell.parse import parse
 from agent.tool import Invocation
 from agent.tools.terminal import terminal_tool
+from profiles.errors import HermesError
 from profiles.settings.schema import Settings
 from tests.agent.contexts import tool_context
 
@@ -288,12 +289,14 @@ def test_an_unknown_operation_is_an_error_that_names_the_nearest():
         Settings.model_validate({"boundaries": {"forbidden_operations": "sudo,delet"}})
 
 
-PIECES = [*"'\"`$(){}<>|&;\\\n#é\0 ", "<<", "rm", "sh -c ", "xargs ", "find ", "cd ", "env ", "-"]
+PIECES = [*"'\"`$(){}<>|&;\\\n#é ", "<<", "rm", "sh -c ", "xargs ", "find ", "cd ", "env ", "-"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_any_text_can_be_assessed(judged, text):
     assert isinstance(judged(text, **STRICT), Assessment)
+    with pytest.raises(HermesError, match="NUL"):
+        judged(f"{text}\0{text}", **STRICT)
 
 
 def test_a_huge_pattern_is_read_without_backtracking(judged):

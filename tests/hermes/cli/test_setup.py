@@ -54,6 +54,8 @@ def files_of(home):
     return [path.read_bytes() for path in (home.config, home.env_file)]
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_a_newcomer_is_walked_to_a_first_answer_on_each_platform(home, model, servers):
     servers[1].content_intent = False
     async with Terminal("setup") as terminal:

@@ -53,7 +53,7 @@ async def test_install_replace_show_and_remove(home, tmp_path):
     source = put_skill(tmp_path, "ferns")
     (source / ".env").write_text("KEY=1")
     install = ("skills", "install", source, "--yes", "--profile")
-    assert "no profile named" in (await hermes(*install, "nobody")).err
+    assert "no profile nobody" in (await hermes(*install, "nobody")).err
     assert (await hermes(*install, "default")).code == 0
     assert not list(home.profiles.rglob(".env"))
     put_skill(tmp_path, "ferns", body="Second")

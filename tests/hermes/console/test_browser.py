@@ -23,6 +23,7 @@ ANSWER = f"""**Bold** {MARKUP} [run](javascript:alert(1)) ![pixel](https://other
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_a_visit(bot, model, link):
     async with chromium() as browser:
         # Drawing is most of the cost, so the window is small and nothing moves.

@@ -65,6 +65,8 @@ async def test_the_reference_server_on_stdio(idle_bot, home):
     assert image.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_the_reference_server_over_http_through_a_restart(idle_bot, port, tmp_path):
     settings = {"url": f"http://127.0.0.1:{port}/mcp", "unasked": "*"}
     async with everything("streamableHttp", port, tmp_path):
@@ -76,6 +78,8 @@ async def test_the_reference_server_over_http_through_a_restart(idle_bot, port, 
     assert "cannot be reached" in (await hermes("mcp", "test", "all")).err
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
 async def test_the_reference_server_over_the_older_sse(idle_bot, port, tmp_path):
     settings = {"url": f"http://127.0.0.1:{port}/sse", "unasked": "*"}
     async with everything("sse", port, tmp_path):
