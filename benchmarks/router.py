@@ -25,7 +25,7 @@ from agent.learning.library import Library
 from agent.learning.performer import Performer
 from agent.learning.shelf import Shelf
 from agent.learning.slots import World, fold
-from agent.learning.triggers import Example, Matcher, Span, induce, trigger_of
+from agent.learning.triggers import Example, Matcher, Span, trigger_of
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
 from agent.turn import Answer, IterationBudget, Route, Turn
@@ -36,6 +36,7 @@ from profiles.home import Home
 from profiles.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
+from tests.agent.learning.signatures import induce
 from tests.standins.model import ModelServer
 
 TEMPLATES = 1000

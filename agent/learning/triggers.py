@@ -1,15 +1,14 @@
-"""Triggers: inducing templates from examples, and matching a whole message with no model call.
+"""Triggers: a template from an example, and matching a whole message with no model call.
 
 A trigger is normalised text with `{slot}` in it, and `{{` and `}}` for braces.
 """
 
 import functools
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from agent.learning.slots import MAX_VALUE, Slot, World, fold, slot_for
+from agent.learning.slots import MAX_VALUE, Slot, World, fold
 
 MIN_FIXED_LETTERS = 2
 MAX_STEPS = 5000  # of one search; a message that needs more is a miss
@@ -62,23 +61,6 @@ def trigger_of(example: Example) -> str | None:
         fixed, done = fixed + text[done : inside[0]], inside[-1] + 1
     enough = sum(map(str.isalpha, fixed + text[done:])) >= MIN_FIXED_LETTERS
     return trigger + escape(text[done:]) if enough else None
-
-
-def induce(name: str, examples: Iterable[Example], world: World) -> Signature:
-    triggers: dict[str, None] = {}
-    values: defaultdict[str, set[str]] = defaultdict(set)
-    for example in examples:
-        if trigger := trigger_of(example):
-            triggers[trigger] = None
-        for span in example.spans:
-            values[span.slot].add(example.text[span.start : span.end])
-
-    def quoted(slot: str) -> bool:
-        uses = [trigger for trigger in triggers if f"{{{slot}}}" in trigger]
-        return bool(uses) and all(f'"{{{slot}}}"' in trigger for trigger in uses)
-
-    slots = {slot: slot_for(seen, world, quoted=quoted(slot)) for slot, seen in values.items()}
-    return Signature(name, tuple(triggers), slots)
 
 
 def bare(message: str) -> str:

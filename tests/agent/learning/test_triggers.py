@@ -3,7 +3,8 @@ from datetime import date
 import pytest
 
 from agent.learning.slots import World
-from agent.learning.triggers import Example, Matcher, Span, induce, trigger_of
+from agent.learning.triggers import Example, Matcher, Span, trigger_of
+from tests.agent.learning.signatures import induce
 
 WORLD = World(date(2030, 3, 1), {"Notes.txt", "a.txt", "b.txt"}.__contains__)
 
