@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import gc
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from adapters.base import Platform
@@ -64,6 +65,9 @@ async def running(
 
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
+    # Each step of a commit waits this long for a busy event loop to let go of the interpreter.
+    sys.setswitchinterval(0.0005)
+
     @contextlib.asynccontextmanager
     async def term() -> AsyncIterator[Callable[[], Awaitable[None]]]:
         clock = Clock()

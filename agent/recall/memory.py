@@ -41,6 +41,8 @@ class Memory:
         self._folder = profile.root / "memories"
 
     async def entries(self) -> list[Entry]:
+        if not os.path.lexists(self._folder):  # noqa: ASYNC240 - far cheaper than a thread
+            return []
         return await asyncio.to_thread(
             lambda: [entry for target in FILES for entry in parse(target, self._read(target))]
         )

@@ -1,7 +1,8 @@
 """What members, and so groups, may use. Owners may use everything."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import functools
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from profiles.errors import HermesError
@@ -39,7 +40,7 @@ class Grants(Section):
         for key, patterns in self:
             known = [*tools, *prefixes] if key.endswith("tools") else commands
             for pattern in (each for each in patterns if not each.startswith(prefixes)):
-                if not any(_matches(name, [pattern]) for name in known):
+                if not any(_matches(name, (pattern,)) for name in known):
                     (nearest,) = difflib.get_close_matches(pattern, known, n=1, cutoff=0)
                     raise HermesError(
                         f"grants.{key} names {pattern!r}, which does not exist. "
@@ -47,5 +48,6 @@ class Grants(Section):
                     )
 
 
-def _matches(name: str, patterns: Iterable[str]) -> bool:
+@functools.lru_cache(maxsize=4096)
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern.removeprefix("/")) for pattern in patterns)

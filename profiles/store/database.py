@@ -14,6 +14,7 @@ from typing import Any, Literal, Protocol
 import aiosqlite
 
 from profiles.errors import HermesError
+from profiles.store.glance import Glance
 from profiles.store.signals import Signals
 from profiles.store.words import search_tokens
 
@@ -131,9 +132,18 @@ class Database(Queries, ABC):
 
 
 class Sqlite(Database):
-    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
-        super().__init__(functools.partial(_run, reader), "sqlite")
+    def __init__(
+        self, glance: Glance, reader: aiosqlite.Connection, writer: aiosqlite.Connection
+    ) -> None:
+        super().__init__(self._read, "sqlite")
+        self._glance, self._reader = glance, reader
         self._writer, self._write = writer, functools.partial(_run, writer)
+
+    async def _read(self, statements: Sequence[Statement]) -> list[Row]:
+        [(statement, values)] = statements
+        await asyncio.sleep(0)  # so that a loop of reads lets others run, and can be cancelled
+        rows = self._glance.read(_for_sqlite(statement), values)
+        return await _run(self._reader, statements) if rows is None else list(rows)
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
@@ -162,7 +172,8 @@ async def connect(path: Path) -> AsyncIterator[Database]:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     async with _connection(path) as writer, _connection(path) as reader:
         await reader.execute_fetchall("PRAGMA query_only = ON")
-        yield Sqlite(reader, writer)
+        with contextlib.closing(Glance(path)) as glance:
+            yield Sqlite(glance, reader, writer)
 
 
 @contextlib.asynccontextmanager

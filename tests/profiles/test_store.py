@@ -112,3 +112,15 @@ async def test_a_home_of_hermes_agents_is_never_written_to(tmp_path):
         async with open_database(Home(tmp_path)):
             pass
     assert [path.name for path in tmp_path.iterdir()] == ["state.db"]
+
+
+@pytest.mark.sqlite
+async def test_a_long_read_leaves_the_event_loop_free(home):
+    count = """WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
+               SELECT COUNT(*) FROM n"""
+    async with open_database(home) as db:
+        long = asyncio.create_task(db.value(count, 3_000_000))
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert not long.done()
+        assert await long == 3_000_000
