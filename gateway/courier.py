@@ -11,6 +11,7 @@ from adapters.base import (
     FindsSends,
     Misconfigured,
     Outgoing,
+    Part,
     Platform,
     Rejected,
     RetryLater,
@@ -53,15 +54,27 @@ class Courier:
         while obligation := await ledger.next_owed(self._db, self._platform.name, chat):
             if obligation.in_flight:
                 await self._record(obligation, Unknown("interrupted while sending"))
-            elif not obligation.is_cut:
-                cut = await cut_up(self._platform, obligation.outgoing, self._household.redact)
-                await ledger.cut(self._db, obligation, *cut)
-            elif outcome := await self._attempt(obligation):
+            elif (ready := await self._fitted(obligation)) and (
+                outcome := await self._attempt(ready)
+            ):
                 # Forgetting how a send ended would make it a doubt, and perhaps a copy.
                 await self._household.outlast(self._record, obligation, outcome)
                 if isinstance(outcome, RetryLater) and not outcome.after:
                     self._traffic.may_be_down = True
                     await self._traffic.pause(next(pauses))
+
+    async def _fitted(self, obligation: Obligation) -> Obligation | None:
+        """As one part that can be sent. None if it has been replaced by several."""
+        if obligation.is_cut:
+            return obligation
+        whole = obligation.outgoing
+        match await cut_up(self._platform, whole, self._household.redact):
+            case [Part() as part], buttons:  # stored as the send begins, which spares a commit
+                outgoing = replace(whole, part=part, buttons=tuple(buttons))
+                return replace(obligation, outgoing=outgoing, is_cut=True)
+            case pieces, buttons:
+                await ledger.cut(self._db, obligation, pieces, buttons)
+        return None
 
     async def _attempt(self, obligation: Obligation) -> SendOutcome | None:
         """None if it was dropped while it waited."""
@@ -85,6 +98,7 @@ class Courier:
         try:
             if obligation.retracts and isinstance(self._platform, Edits):
                 return await self._platform.delete(outgoing.address, obligation.retracts)
+            await traffic.keep_to_rate()
             return await self._platform.send(outgoing)
         except Exception as error:  # an adapter's fault says nothing of whether it was sent
             log.exception("Sending to %s failed", outgoing.address, extra={"run": obligation.run})

@@ -14,6 +14,7 @@ from profiles.store.outbox import Letter
 from profiles.store.queue import Dispatcher, Shared
 
 SUSPECT_AFTER_CRASHES = 2
+STAGGER_SECONDS = 0.012
 
 
 class Lanes:
@@ -26,6 +27,7 @@ class Lanes:
         self._suspect = asyncio.Lock()
         self._rates = Buckets(household.clock)
         self.reserve: Callable[[str, float, float], Awaitable[float]] = self._reserve
+        self._starting = asyncio.Lock()
         self._draining = False
         self._dispatcher = Dispatcher(
             household.db, household.clock, inbox.INBOX_TOPIC, self._waiting, self._work
@@ -61,8 +63,14 @@ class Lanes:
                     if entry.attempts == SUSPECT_AFTER_CRASHES:
                         await held.enter_async_context(self._suspect)
                     await held.enter_async_context(self._slots)
+                    await self._stagger()
                 if self._is_open(lane):
                     await self._responder.respond(entry)
+
+    async def _stagger(self) -> None:
+        """A lone turn goes straight on. A crowd in step would all reach the model late."""
+        await self._starting.acquire()
+        asyncio.get_running_loop().call_later(STAGGER_SECONDS, self._starting.release)
 
     async def _reserve(self, person: str, per_second: float, burst: float) -> float:
         return self._rates.reserve(person, per_second, burst)

@@ -75,7 +75,7 @@ async def cut(
     db: Database, whole: Obligation, pieces: Sequence[Part | File], buttons: Sequence[Button]
 ) -> None:
     """Replace a text by its pieces. The first is the reply, and the last has the buttons."""
-    keyboard = json.dumps([(button.label, button.command) for button in buttons])
+    keyboard = _keyboard(buttons)
     async with db.transaction() as tx:
         for number, piece in enumerate(pieces):
             if isinstance(piece, File):
@@ -93,6 +93,10 @@ async def cut(
                 )
 
 
+def _keyboard(buttons: Sequence[Button]) -> str:
+    return json.dumps([(button.label, button.command) for button in buttons])
+
+
 async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> Any:
     return await tx.value(
         """INSERT INTO outbox (key, text, rich, buttons, file_name, cut_from, platform, chat,
@@ -107,10 +111,12 @@ async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> 
 
 async def begin(db: Database, obligation: Obligation, now: float) -> bool:
     """False if it has been dropped meanwhile."""
+    part, keyboard = obligation.outgoing.part, _keyboard(obligation.outgoing.buttons)
     rows = await db.execute(
-        """UPDATE outbox SET state = 'sending', first_tried_at = COALESCE(first_tried_at, $2)
+        """UPDATE outbox SET state = 'sending', first_tried_at = COALESCE(first_tried_at, $2),
+                             text = $3, rich = $4, buttons = $5
            WHERE id = $1 AND state = 'pending' RETURNING id""",
-        *(obligation.id, now),
+        *(obligation.id, now, part.text, json.dumps(part.rich), keyboard),
     )
     return bool(rows)
 

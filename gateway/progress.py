@@ -88,8 +88,8 @@ class _Progress:
         typist, pause = self._typist(), TYPING_AFTER_SECONDS
         while typist and not await self._clock.wait(self._done, pause):
             pause = self._link.platform.capabilities.typing_seconds * 0.9
-            held = self._link.traffic.held_for(self._address.chat)
-            if self._link.health is Health.CONNECTED and not held and not self._waiting:
+            wanted = self._link.health is Health.CONNECTED and not self._waiting
+            if wanted and self._link.traffic.may_type(self._address.chat):
                 await self._heed(await typist.typing(self._address))
 
     async def show_preview(self) -> None:

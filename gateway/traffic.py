@@ -7,7 +7,9 @@ from gateway.pacing import Buckets, backoff
 from profiles.household import Household
 from profiles.store.database import Transaction
 
-_ALL_CHATS = ""
+WIRE_BURST_SECONDS = 0.9  # the rest of a second is for the network to bunch them in
+TYPING_PER_SECOND = 15
+_ALL_CHATS, _ON_THE_WIRE, _TYPING = "", " wire", " typing"  # no chat has such an id
 
 
 def alive_topic(platform: str) -> str:
@@ -56,6 +58,16 @@ class Traffic:
     async def wait_for_turn(self, outgoing: Outgoing) -> None:
         await self._buckets.take(outgoing.address.chat, self.chat_rate(outgoing.private))
         await self._buckets.take(_ALL_CHATS, self._platform.capabilities.sends_per_second)
+
+    async def keep_to_rate(self) -> None:
+        """Just before a send: those whose turns were well spaced can bunch up while they commit."""
+        rate = self._platform.capabilities.sends_per_second
+        if wait := self._buckets.reserve(_ON_THE_WIRE, rate, rate * WIRE_BURST_SECONDS):
+            await self._clock.sleep(wait)
+
+    def may_type(self, chat: str) -> bool:
+        """In a crowd only some see it, since each call takes time from the answers."""
+        return not self.held_for(chat) and self._buckets.take_spare(_TYPING, TYPING_PER_SECOND)
 
     def take_spare(self, chat: str) -> bool:
         """Whether a call that is no obligation can be made without delaying one."""
