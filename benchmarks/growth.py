@@ -86,6 +86,7 @@ async def memory(options):
     texts = (language.text(12) + ending for ending in with_report)
     async with Stage(PEOPLE) as stage:
         stage.model.script = working
+        (stage.home / ".env").write_text("HERMES_BUDGETS_HOME_DAILY_TOKENS=unlimited")
         await stage.start()
         for done in range(0, options.turns, step):
             people = (1 + (done + number) % PEOPLE for number in range(step))
