@@ -82,6 +82,11 @@ class TelegramServer(ChatServer):
     def group(self, number):
         return str(-1001000000000 - number)
 
+    def forget(self):
+        """Drop every message that has been sent, by anyone."""
+        for record in (self.shown, self.requests, self._messages):
+            record.clear()
+
     # What people do.
 
     async def open_thread(self, chat, message_id):
