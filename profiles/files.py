@@ -1,12 +1,13 @@
-"""Reading and writing the text files of a home, which people also edit by hand."""
+"""Reading text as people save it, and writing files whole."""
 
 import codecs
 import contextlib
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from profiles.errors import HermesError
 
@@ -48,19 +49,39 @@ def write_text(path: Path, text: str) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """Replace the file whole or not at all, readable by its owner alone."""
+    """The same as `replacing_bytes`, in UTF-8, and with any missing folders made."""
+    make_folder(path.resolve().parent)
+    with (
+        replacing_bytes(path) as file,
+        open(file.fileno(), "w", encoding="utf-8", newline="", closefd=False) as text,
+    ):
+        yield text
+
+
+@contextlib.contextmanager
+def replacing_bytes(path: Path) -> Iterator[BinaryIO]:
+    """Write the file whole or not at all, to outlast a power cut, readable by its owner alone."""
     path = path.resolve()  # a link into someone's dotfiles stays a link
-    descriptor, draft = tempfile.mkstemp(dir=make_folder(path.parent), prefix=f".{path.name}.")
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
+        with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(descriptor)
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
     try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        # A folder for backups may be write-only, or on a network file system that cannot do this.
+        if error.errno not in (errno.EACCES, errno.EINVAL):
+            raise

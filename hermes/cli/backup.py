@@ -1,14 +1,11 @@
 """`hermes backup` and `hermes restore`."""
 
 import contextlib
-import os
 import sqlite3
 import sys
-import tempfile
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -16,9 +13,9 @@ from gateway import rewinding
 from hermes.cli.common import Switch
 from profiles.backup import restoring
 from profiles.backup.making import back_up
-from profiles.backup.manifest import SCRATCH
 from profiles.clock import Clock
 from profiles.errors import HermesError
+from profiles.files import replacing_bytes
 from profiles.home import Home
 from profiles.settings.load import load_settings
 from profiles.store.database import StoreError
@@ -46,7 +43,7 @@ async def backup(to: PathOrDash = Path(), /) -> None:
             remarks = await back_up(home, url, sys.stdout.buffer, home.root, now)
             sys.stdout.buffer.flush()
         else:
-            with _new_file(to := _destination(home, to, now)) as out:
+            with replacing_bytes(to := _destination(home, to, now)) as out:
                 remarks = await back_up(home, url, out, to.parent, now)
     except OSError as error:
         raise HermesError(
@@ -69,20 +66,6 @@ def _destination(home: Home, path: Path, now: float) -> Path:
     if path.exists():
         raise HermesError(f"{path} exists. Name a new file, or a folder.")
     return path
-
-
-@contextlib.contextmanager
-def _new_file(path: Path) -> Iterator[IO[bytes]]:
-    """Its owner's alone, and there only once it is whole."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=SCRATCH)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).rename(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
 
 
 async def restore(

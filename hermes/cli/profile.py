@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 from hermes.cli.common import AsJson, opened_home, print_rows
 from profiles import archive, lifecycle
 from profiles.errors import HermesError
+from profiles.files import replacing_bytes
 from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE
 
@@ -75,26 +76,20 @@ async def export(name: str, file: Path | None = None, /) -> None:
     """Write a profile's files and rows to a new zip, by default NAME.zip."""
     path = file or Path(f"{name}.zip")
     async with opened_home() as household:
-        if _lies_in(path, lifecycle.existing(household.home, name)):
-            raise HermesError("The zip would contain itself. Name a file outside the profile.")
+        _check_place(path, lifecycle.existing(household.home, name))
         try:
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
-                try:
-                    await archive.export(household, name, out)
-                except BaseException:
-                    _remove(path)
-                    raise
+            with replacing_bytes(path) as out:
+                await archive.export(household, name, out)
         except OSError as error:
             raise HermesError(f"Cannot write {path}: {error.strerror}. Name another.") from error
     print(f"Wrote {path}.")
 
 
-def _lies_in(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
-
-
-def _remove(path: Path) -> None:
-    path.unlink()
+def _check_place(path: Path, profile: Path) -> None:
+    if path.resolve().is_relative_to(profile.resolve()):
+        raise HermesError("The zip would contain itself. Name a file outside the profile.")
+    if os.path.lexists(path):
+        raise HermesError(f"{path} exists. Name a new file.")
 
 
 @app.command(name="import")

@@ -220,3 +220,16 @@ async def test_a_backup_through_a_pipe(used, tmp_path):
     process = await asyncio.create_subprocess_exec("bash", "-c", line, HERMES, tmp_path / "new")
     assert await process.wait() == 0
     assert (tmp_path / "new/profiles/default/workspace/note").read_text() == "piped"
+
+
+@pytest.mark.parametrize("command", [("backup",), ("profile", "export", "default")])
+async def test_what_is_said_to_be_saved_outlasts_a_power_cut(used, saved, monkeypatch, command):
+    synced, fsync = [], os.fsync
+
+    def noting(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, saved.exists()))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", noting)
+    await succeeds(*command, saved)
+    assert synced == [(saved.stat().st_ino, False), (saved.parent.stat().st_ino, True)]
