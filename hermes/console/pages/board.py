@@ -9,7 +9,7 @@ from hermes.core import Core
 from profiles.wire import Json
 
 _TASK = ("id", "title", "state", "lane", "goal", "needs", "note", "updated_at")
-_GOAL = ("id", "title", "state", "note", "tokens")
+_GOAL = ("id", "title", "state", "note", "tokens", "stops")
 
 
 async def read(core: Core, query: Query) -> Json:
@@ -35,15 +35,25 @@ async def _add(core: Core, query: Query) -> str:
     return await desk.commit(await desk.add_task(query.get("text", ""), "", (), (), ""))
 
 
-def _applying(verb: str) -> Act:
+def _moving(verb: str) -> Act:
     async def act(core: Core, query: Query) -> str:
         desk = _desk(core)
-        change = desk.move_task if verb in TASK_VERBS else desk.steer_goal
-        return await desk.commit(change(verb, number(query, "id")))
+        return await desk.commit(desk.move_task(verb, number(query, "id")))
 
     return act
 
 
-ACTIONS: dict[str, Act] = {verb: _applying(verb) for verb in TASK_VERBS | GOAL_VERBS} | {
-    "add": _add
+def _steering(verb: str) -> Act:
+    async def act(core: Core, query: Query) -> str:
+        # Resuming can approve a plan or a new budget, so it names the stop that the page showed.
+        desk, stop = _desk(core), [number(query, "stop")] if verb == "resume" else []
+        return await desk.commit(desk.steer_goal(verb, number(query, "id"), *stop))
+
+    return act
+
+
+ACTIONS: dict[str, Act] = {
+    "add": _add,
+    **{verb: _moving(verb) for verb in TASK_VERBS},
+    **{verb: _steering(verb) for verb in GOAL_VERBS},
 }

@@ -5,6 +5,7 @@ from profiles.content import File
 from profiles.identity import Address
 from profiles.store.outbox import Letter
 from tests.agent.learning.school import School
+from tests.agent.work.scripts import Team, plan_of, reaches
 from tests.bot import ALICE, OWNER, STRANGER
 from tests.commands import hermes
 from tests.hermes.console.visiting import Visitor, link_of, text_of
@@ -81,6 +82,24 @@ async def test_a_task_is_added_blocked_and_dropped(model, visitor):
         assert await tasks() == []
     finally:
         done = "Too late."
+
+
+async def test_resume_ends_only_the_stop_that_the_page_showed(bot, model, visitor):
+    async def shown():
+        (goal,) = (await visitor.read("board"))["goals"]
+        return goal
+
+    Team(model, plan=[{"questions": ["Which city?"]}, plan_of("Book it")])
+    await hermes("goal", "Plan a trip", "--autonomy", "medium")
+    await reaches(bot, "goals", 1, "asking")
+    stale = await shown()
+    await hermes("goal", "answer", 1, "Lisbon")
+    await reaches(bot, "goals", 1, "proposed")
+    got = await visitor.request("POST", "/api/board/resume", id=1, stop=stale["stops"])
+    assert (got.status, "out of date" in got.body) == (400, True)
+    assert (await shown())["state"] == "proposed"
+    await visitor.act("board/resume", id=1, stop=(await shown())["stops"])
+    await reaches(bot, "goals", 1, "done")
 
 
 async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):

@@ -103,11 +103,11 @@ function progress(tasks) {
   return `${tasks.filter((task) => task.state === "done").length} of ${tasks.length}`;
 }
 
-function steering({ id, state }) {
+function steering({ id, state, stops }) {
   return [
     state === "running"
       ? action("Pause", "board/pause", { id })
-      : action("Resume", "board/resume", { id }),
+      : action("Resume", "board/resume", { id, stop: stops }),
     action(
       "Cancel goal",
       "board/cancel",
