@@ -27,6 +27,10 @@ def read_text(path: Path) -> str | None:
     try:
         return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
+        if path.is_symlink():  # as when the disk with someone's dotfiles is not mounted
+            raise HermesError(
+                f"{path} is a link to a file that is missing. Put that back, or delete the link."
+            ) from None
         return None
     except UnicodeDecodeError as error:
         raise HermesError(f"{path} is not text. Save it as UTF-8.") from error

@@ -35,7 +35,11 @@ def _split_commas(value: Any) -> Any:
 
 
 def check_url(url: str) -> str:
-    pieces = urlsplit(url)
+    try:
+        pieces = urlsplit(url)
+        _ = pieces.port
+    except ValueError:  # its text may quote a password
+        raise ValueError("its host or port is malformed") from None
     if pieces.scheme not in ("http", "https") or not pieces.hostname:
         raise ValueError("write a full address that starts with http:// or https://")
     return url.rstrip("/")

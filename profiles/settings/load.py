@@ -120,6 +120,8 @@ def _extensions(layers: list[Layer]) -> ExtensionSettings:
 
 def _read_yaml(path: Path, text: str, shape: Shape, expand: Callable[[str], str] = str) -> Layer:
     layer = Layer()
+    if (misnamed := path.with_suffix(".yml")).exists():
+        layer.problems.append(f"{misnamed} is never read; move what it holds to {path.name}")
     if text:
         from profiles.settings.yaml_file import Reader
 

@@ -102,6 +102,7 @@ def test_references(home, monkeypatch):
         ("\nmodle: x", "line 2: modle is not a setting. Did you mean model?"),
         (f"model:\n  apikey: {SECRET}", "line 2: model.apikey is not a setting. Did you mean api_"),
         ("telegram:\nbot_token: x", "Did you mean telegram.bot_token?"),
+        (f"model:\n  base_url: http://a:{SECRET}/v1", "line 2: model.base_url: its host or port"),
         ("model: a\nmodel: b", "line 2: model is already set on line 1"),
         (f"limits:\n\n  iterations: {SECRET}", "line 3: limits.iterations: it should be a valid"),
         ("telegram:\n  allowed_users:\n  - 1\n  - ann", "line 4: telegram.allowed_users.1: use"),
@@ -147,6 +148,20 @@ def test_a_fault_in_the_env_file_is_named_with_its_line(home, env, expected):
     message = refusal(home, env=env)
     assert expected in message
     assert str(home.env_file) in message
+
+
+@pytest.mark.parametrize("name", ["config.yaml", ".env"])
+def test_a_link_to_a_missing_file_does_not_give_the_defaults(home, tmp_path, name):
+    (home.root / name).symlink_to(target := tmp_path / "dotfile")
+    with pytest.raises(HermesError, match="link to a file that is missing"):
+        load_settings(home)
+    target.touch()
+    assert load_settings(home) == Settings()
+
+
+def test_a_misnamed_config_is_not_passed_over(home):
+    (home.root / "config.yml").write_text("approvals: {deny: git push}")
+    assert "config.yml is never read" in refusal(home)
 
 
 def test_every_problem_is_reported_at_once(home):
