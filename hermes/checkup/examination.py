@@ -6,6 +6,7 @@ from hermes.checkup import machine, models, store
 from hermes.checkup.cluster import check_cluster
 from hermes.checkup.gateway import check_gateway, check_its_sandbox
 from hermes.checkup.platforms import check_platform
+from hermes.checkup.rehearsal import rehearse
 from hermes.checkup.report import gathered, has_fault
 from profiles.errors import HermesError
 from profiles.findings import Finding
@@ -51,7 +52,7 @@ async def examine(
 async def _check_settings(home: Home, settings: Settings) -> AsyncIterator[Finding]:
     if settings.model.name is None:
         raise HermesError("No model is set. Run `hermes setup`.")
-    models.in_use(settings)
+    await rehearse(home, settings)
     yield Finding("ok", f"The settings of {home.root} are valid.")
     if not (settings.platforms_on or settings.extensions.platforms):
         text = "No platform is on, so the bot talks only in the terminal. Run `hermes setup`."

@@ -1,12 +1,10 @@
-"""Whether the enabled plugins load, and offer the providers that the settings name."""
+"""Whether the enabled plugins load."""
 
 import asyncio
 from collections.abc import AsyncIterator
 
-from agent.providers.resolve import open_model
 from hermes.api.loading import add_plugins
 from hermes.extensions import Extensions
-from profiles.clock import Clock
 from profiles.findings import Finding
 from profiles.home import Home
 from profiles.settings.schema import Settings
@@ -16,8 +14,5 @@ async def check_plugins(home: Home, settings: Settings) -> AsyncIterator[Finding
     await asyncio.to_thread(add_plugins, extensions := Extensions(), home, settings.extensions)
     for problem in extensions.problems:
         yield Finding("fault", problem)
-    if settings.model.name:
-        async with open_model(settings, Clock(), extensions.providers):
-            pass
     if not extensions.problems:
         yield Finding("ok", f"These load: {', '.join(settings.extensions.plugins)}.")

@@ -100,9 +100,13 @@ def set_(
 
 
 @app.command
-def check() -> None:
+async def check() -> None:
     """Load the settings as a start would, and report every problem."""
-    settings = load_settings(Home.from_environment())
+    from hermes.checkup.rehearsal import rehearse
+
+    settings = load_settings(home := Home.from_environment())
+    if settings.model.name:
+        await rehearse(home, settings)
     print("The settings are valid.")
     print(f"Model: {settings.model.name or 'none yet; set HERMES_MODEL'}")
     print(f"Platforms: {', '.join(settings.platforms_on) or 'none'}")

@@ -41,6 +41,8 @@ def test_set_then_get(config):
     assert config("get owners") == "slack:U1,slack:U2\n"
     assert "limits.iterations = 90\n" in config("get")
     assert json.loads(config("get limits --json"))["iterations"] == 90
+    assert "failed: The model small has no address" in config("check")
+    config("set model.provider ollama")
     assert "Model: small" in config("check")
 
 

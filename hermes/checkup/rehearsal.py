@@ -1,0 +1,21 @@
+"""Finding the faults in the settings that show only when the features are installed."""
+
+import tempfile
+from pathlib import Path
+
+from hermes.app import assembled
+from hermes.extensions import Extensions
+from profiles.clock import Clock
+from profiles.home import Home
+from profiles.settings.cluster import ClusterSettings
+from profiles.settings.schema import Settings
+
+
+async def rehearse(home: Home, settings: Settings) -> None:
+    """Raise what a start would. An empty home stands in, and nothing is dialled or started."""
+    settings = await (extensions := Extensions()).load_plugins(home, settings)
+    loaded = settings.extensions.model_copy(update={"plugins": ()})
+    alone = settings.model_copy(update={"extensions": loaded, "cluster": ClusterSettings()})
+    with tempfile.TemporaryDirectory() as folder:
+        async with assembled(Home(Path(folder)), alone, Clock(), extensions=extensions):
+            pass
