@@ -7,7 +7,7 @@ from typing import Any
 from hermes.importer.editor import KEPT, Editor
 from hermes.importer.source import Source, items, listed, literal, mapping
 from profiles.errors import HermesError
-from profiles.secrets.env_file import EnvFile, with_variable
+from profiles.secrets.env_file import SECRET_ENDINGS, EnvFile, with_variable
 from profiles.settings.edit import Draft
 from profiles.settings.mcp import is_secret
 from profiles.settings.mcp_edit import SECTION, draft_server
@@ -31,8 +31,9 @@ def bring_servers(editor: Editor, source: Source) -> None:
 
 
 def _add(editor: Editor, source: Source, name: str, given: dict[str, Any], draft: Draft) -> None:
-    def refer(variable: str, value: str) -> str:
+    def refer(variable: str, value: str, *, secret: bool = False) -> str:
         """The prefix keeps a server's SLACK_BOT_TOKEN from becoming the gateway's."""
+        variable = _marked(variable) if secret or is_secret(variable, value) else variable
         variable = re.sub(r"\W", "_", f"HERMES_{SECTION}_{name}_{variable}").upper()
         while (taken := EnvFile(draft.home.env_file, draft.env).get(variable)) is not None:
             if taken.value == literal(value):
@@ -43,7 +44,8 @@ def _add(editor: Editor, source: Source, name: str, given: dict[str, Any], draft
 
     def hidden(key: str, value: object, flag: str = "") -> str:
         text = source.expand(value, refer)
-        return refer(key, text) if "${" not in text and is_secret(flag, text) else text
+        is_plain = "${" in text or not is_secret(flag, text)
+        return text if is_plain else refer(key, text, secret=True)
 
     if editor.current((SECTION, name)):
         raise HermesError(KEPT)
@@ -68,6 +70,11 @@ def _add(editor: Editor, source: Source, name: str, given: dict[str, Any], draft
     for key in ("include", "exclude"):
         if tools := items(mapping(given.get("tools")).get(key)):
             draft.set((SECTION, name, "tools", key), literal(",".join(tools)))
+
+
+def _marked(variable: str) -> str:
+    """In an argument or an address, a secret is redacted only by its variable's name."""
+    return variable if variable.endswith(SECRET_ENDINGS) else f"{variable}_SECRET"
 
 
 def _flag(word: str) -> str:

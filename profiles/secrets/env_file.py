@@ -9,6 +9,8 @@ from dotenv.parser import Binding, parse_stream
 
 from profiles.secrets.sources import Found
 
+SECRET_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
+
 
 class EnvFile:
     def __init__(self, path: Path, text: str) -> None:
@@ -37,7 +39,7 @@ class EnvFile:
         """The values that are written out under a secret's name."""
         for name, found in self.entries.items():
             refers = "${" in found.value and name not in self.literal
-            if name.endswith(("_API_KEY", "_TOKEN", "_SECRET", "_PASSWORD")) and not refers:
+            if name.endswith(SECRET_ENDINGS) and not refers:
                 yield found.value
 
 

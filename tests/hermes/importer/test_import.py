@@ -142,7 +142,8 @@ async def test_a_paired_persons_home_channel_does_not_make_them_the_owner(old, h
 
 async def test_settings_join_those_of_the_home(old, home):
     home.config.write_text("# mine\nowners: [telegram:5]\ntelegram:\n  home_channel: 5  # here\n")
-    old.write(".env", "ANTHROPIC_API_KEY=sk-one\nLAB_KEY=sk-two\nSLACK_BOT_TOKEN=xoxb-three\n")
+    keys = "ANTHROPIC_API_KEY=sk-one\nLAB_KEY=sk-two\nLAB_PAT=sk-five-five\n"
+    old.write(".env", f"{keys}SLACK_BOT_TOKEN=xoxb-three\n")
     old.write(
         "config.yaml",
         """
@@ -155,7 +156,7 @@ display: {skin: dark}
 mcp_servers:
   chat:
     command: chat-mcp
-    args: [--token, sk-four, "${command:echo ran}"]
+    args: [--token, sk-four-four, "${command:echo ran}", "--pat=${LAB_PAT}"]
     env: {SLACK_BOT_TOKEN: "${SLACK_BOT_TOKEN}", SPARE_TOKEN: ""}
     tools: {include: [read]}
   broken: {timeout: 5}
@@ -170,13 +171,16 @@ mcp_servers:
     (fallback,) = settings.fallback_providers
     assert (fallback.name, fallback.api_key.get_secret_value()) == ("small", "sk-two")
     (server,) = settings.mcp_servers.values()
-    assert server.args == ("--token", "sk-four", "${command:echo ran}")
+    assert server.args == ("--token", "sk-four-four", "${command:echo ran}", "--pat=sk-five-five")
     assert server.env["SLACK_BOT_TOKEN"].get_secret_value() == "xoxb-three"
     assert server.tools.include == ("read",)
     assert not settings.platforms_on
     assert config.startswith("# mine\n")
     assert "# here" in config
     assert not any(secret in config + out for secret in ("sk-", "xoxb-three"))
+    for command in (("config", "get"), ("mcp", "list")):
+        shown = (await hermes(*command)).out
+        assert "chat-mcp" in shown and "sk-" not in shown
     left = out.partition("Left out:")[2]
     for name in ("copilot", "server broken", "Slack token", "Telegram home channel", "display"):
         assert name in left
