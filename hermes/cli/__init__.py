@@ -111,6 +111,19 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        sys.exit(_explained(error))
+    except UnicodeEncodeError:
+        if not any("\udc80" <= each <= "\udcff" for each in "".join(sys.argv)):
             raise
-        sys.exit(f"A file cannot be written: {error.strerror}. Free some disk space.")
+        sys.exit("An argument is not UTF-8. Check the terminal's encoding.")
+
+
+def _explained(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"A file cannot be written: {error.strerror}. Free some disk space."
+    if isinstance(error, PermissionError):
+        place = f" for {error.filename}" if error.filename else ""
+        return f"Permission is denied{place}. Run this as the user who owns the home."
+    if not error.filename:
+        raise error
+    return f"Cannot use {error.filename}: {error.strerror}. Check the path."

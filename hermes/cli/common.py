@@ -37,8 +37,16 @@ async def opened_home() -> AsyncIterator[Household]:
             yield household
         finally:
             if topics:
-                with contextlib.suppress(wire.NotRunning):
-                    await wire.ask(home, "signal", topics=sorted(topics))
+                await _wake(home, sorted(topics))
+
+
+async def _wake(home: Home, topics: list[str]) -> None:
+    try:
+        await wire.ask(home, "signal", topics=topics)
+    except wire.NotRunning:
+        pass
+    except HermesError as error:  # the change is stored, and a failure would have it made again
+        print(error, file=sys.stderr)
 
 
 def require_profile(home: Home, name: str) -> None:

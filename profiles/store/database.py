@@ -173,7 +173,15 @@ async def connect(path: Path) -> AsyncIterator[Database]:
     async with _connection(path) as writer, _connection(path) as reader:
         await reader.execute_fetchall("PRAGMA query_only = ON")
         with contextlib.closing(Glance(path)) as glance:
-            yield Sqlite(glance, reader, writer)
+            try:
+                yield Sqlite(glance, reader, writer)
+            except sqlite3.DatabaseError as error:
+                # Only here, since within the block a StoreError is waited out.
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_CORRUPT:
+                    raise
+                raise StoreError(
+                    f"{path} is damaged. Stop the gateway, and restore it from a backup."
+                ) from error
 
 
 @contextlib.asynccontextmanager

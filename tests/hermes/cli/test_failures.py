@@ -1,0 +1,63 @@
+"""What any command says when the machine, and not the request, is at fault."""
+
+import errno
+import os
+import sys
+
+import pytest
+
+from hermes.cli import main
+from profiles import wire
+from profiles.concurrency import background
+from tests.bot import database_in
+from tests.commands import hermes
+
+
+@pytest.fixture
+def failure(monkeypatch):
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["hermes", *words])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code
+
+    return run
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:Cyclopts application invoked without tokens")
+
+
+def test_another_users_home(failure, monkeypatch):
+    async def refused(*_, **__):  # root, who may run this test, is never refused
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+    monkeypatch.setattr(wire.asyncio, "open_unix_connection", refused)
+    assert "Run this as the user who owns the home" in failure("gateway", "status")
+
+
+def test_arguments_that_the_system_cannot_take(failure, home):
+    assert "File name too long" in failure("import", "a" * 300)
+    assert "UTF-8" in failure("people", "revoke", os.fsdecode(b"caf\xe9"))
+
+
+@pytest.mark.sqlite
+async def test_a_database_that_is_damaged_within(home):
+    async with database_in(home) as db:
+        pages = await db.all("SELECT rootpage FROM sqlite_master WHERE tbl_name = 'outbox'")
+        size = await db.value("PRAGMA page_size")
+    with home.database.open("r+b") as file:
+        for (page,) in pages:
+            file.seek((page - 1) * size)
+            file.write(b"\xff" * size)
+    ran = await hermes("outbox")
+    assert (ran.code, "is damaged" in ran.err, "backup" in ran.err) == (1, True, True)
+
+
+@pytest.mark.sqlite
+async def test_what_is_stored_has_not_failed_if_the_gateway_cannot_be_woken(home):
+    async def hang_up(*_):
+        pass
+
+    async with background() as start, wire.serve(home, {"signal": hang_up}, start):
+        ran = await hermes("send", "terminal:default", "hello")
+    assert (ran.code, "Queued" in ran.out, "Restart it" in ran.err) == (0, True, True)
