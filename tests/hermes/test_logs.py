@@ -22,6 +22,10 @@ async def entries(*words):
     return [json.loads(line) for line in (await hermes("logs", "--json", *words)).out.splitlines()]
 
 
+def written(home):
+    return "".join(file.read_text() for file in home.logs.iterdir())  # midnight begins another
+
+
 async def delivered(home, run):
     await until(lambda: LogReader(home.logs, lambda e: e["event"] == "delivered", [run]).latest(1))
 
@@ -34,7 +38,7 @@ async def test_one_id_follows_a_message_and_no_text_is_kept(home, model, telegra
         async def script(_):
             if len(model.requests) == 2:
                 await telegram.say(ALICE, "one more canary")
-                await until(lambda: "inbox:2" in next(home.logs.iterdir()).read_text())
+                await until(lambda: "inbox:2" in written(home))
             return next(replies)
 
         model.script = script
@@ -51,10 +55,9 @@ async def test_one_id_follows_a_message_and_no_text_is_kept(home, model, telegra
     assert [each["event"] for each in await entries("3")] == ["received", "replied", "delivered"]
     assert "INFO inbox:1 tool name=write_file failed=False" in (await hermes("logs")).out
     assert await entries("--level", "error") == []
-    (file,) = home.logs.iterdir()
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
-    assert "canary" not in file.read_text() + gateway.log.read_text()
-    assert "this code" in gateway.log.read_text() and "this code" not in file.read_text()
+    assert {stat.S_IMODE(file.stat().st_mode) for file in home.logs.iterdir()} == {0o600}
+    assert "canary" not in written(home) + gateway.log.read_text()
+    assert "this code" in gateway.log.read_text() and "this code" not in written(home)
 
 
 async def test_text_on_request_is_redacted_and_can_be_followed(home, model, telegram):

@@ -4,13 +4,9 @@ import socket
 
 import aiohttp
 
+from profiles.store.outbox import DAY
 from tests.bot import ALICE, OWNER
 from tests.waiting import until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 async def get(port, path):
@@ -26,8 +22,9 @@ async def figures(port):
     return {name: float(value) for name, value in (n.rsplit(" ", 1) for n in lines if n[0] != "#")}
 
 
-async def test_they_follow_the_gateway(backend, idle_bot, telegram):
-    bot = await idle_bot.start(monitoring={"port": (port := free_port())})
+async def test_they_follow_the_gateway(backend, idle_bot, telegram, port):
+    idle_bot.clock.advance(DAY - idle_bot.clock.now() % DAY)  # so that today does not end meanwhile
+    bot = await idle_bot.start(monitoring={"port": port})
     assert await until(lambda: get(port, "/healthz")) == (200, "ok\n")
     for count in (1, 2):
         await bot.ask(ALICE, "hello")

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import stat
+import threading
 
 import pytest
 
@@ -119,8 +120,13 @@ async def test_a_long_read_leaves_the_event_loop_free(home):
     count = """WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
                SELECT COUNT(*) FROM n"""
     async with open_database(home) as db:
-        long = asyncio.create_task(db.value(count, 3_000_000))
+        # With the reader's thread held up, only the event loop itself could end the read.
+        release = threading.Event()
+        held = asyncio.create_task(db._reader._execute(release.wait))
+        long = asyncio.create_task(db.value(count, 1_000_000))
         for _ in range(5):
             await asyncio.sleep(0)
-        assert not long.done()
-        assert await long == 3_000_000
+        ended_on_the_loop = long.done()
+        release.set()
+        await held
+        assert (ended_on_the_loop, await long) == (False, 1_000_000)

@@ -52,6 +52,7 @@ async def test_an_interrupt_at_a_question_stops_it(home):
         await terminal.shows("starts with http://")
         await terminal.shows("endpoint")
         terminal.process.send_signal(signal.SIGINT)
+        await terminal.answer("", "")  # a signal just before the read is seen only after it
         await terminal.shows("No model is set. Set HERMES_BASE_URL")
         assert await terminal.process.wait() == 1
     assert not home.config.exists()

@@ -55,7 +55,8 @@ async def test_a_gateway_has_a_port_only_while_asked_and_then_on_loopback(
 
         process, link = await console_process()
         visitor = Visitor(http, link)
-        assert listening(gateway.process.pid) == ["0100007F"]
+        # The kernel's table can skip or repeat a line while other tests change it.
+        assert set(await until(lambda: listening(gateway.process.pid))) == {"0100007F"}
         assert (await visitor.read("health"))["platforms"]["telegram"]["state"] == "connected"
         process.kill()
         await process.wait()
@@ -128,9 +129,7 @@ async def test_a_token_lasts_only_if_it_is_set(bot, link):
     assert (await link_of(bot)).endswith(f"#token={TOKEN}")
 
 
-async def test_a_named_proxy_is_let_in(idle_bot, http):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+async def test_a_named_proxy_is_let_in(idle_bot, http, port):
     url = "https://hermes.example"
     await idle_bot.start(console={"enabled": True, "port": port, "token": TOKEN, "url": url})
     assert await link_of(idle_bot) == f"{url}/#token={TOKEN}"
