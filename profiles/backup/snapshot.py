@@ -9,8 +9,9 @@ from pydantic import SecretStr
 
 from profiles.errors import HermesError
 from profiles.home import Home
-from profiles.store import catalogue, schema
-from profiles.store.database import BUSY_SECONDS, MAX_UNSENT, Queries, Transaction, connect, places
+from profiles.store import schema
+from profiles.store.copying import copy_tables
+from profiles.store.database import BUSY_SECONDS, Queries, Transaction, connect
 
 
 async def snapshot(home: Home, url: SecretStr | None, target: Path) -> None:
@@ -39,33 +40,9 @@ def _from_sqlite(source: Path, target: Path) -> None:
 
 async def _from_postgres(source: Queries, target: Path) -> None:
     await source.all("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-    applied = {row[0] for row in await source.all("SELECT number FROM migrations")}
-    scripts = schema.numbered(schema.MIGRATIONS.glob("*.sql"))
     async with connect(target) as db, db.transaction() as tx:
-        await schema.apply(tx, {number: scripts[number] for number in applied})
-        await tx.execute("PRAGMA defer_foreign_keys = ON")
-        # A table that only one side has is derived from the others, as a search index is.
-        theirs = await catalogue.tables(source)
-        for table, columns in (await catalogue.tables(tx)).items():
-            if table in theirs and table != "migrations":
-                await _copy_table(source, tx, table, columns)
+        await copy_tables(source, tx)
         await _copy_counters(source, tx)
-
-
-async def _copy_table(
-    source: Queries, tx: Transaction, table: str, columns: dict[str, str]
-) -> None:
-    names = ", ".join(f'"{column}"' for column in columns)
-    page = 1 if "bytea" in columns.values() else MAX_UNSENT  # a row may hold a whole file
-    await tx.execute(f'DELETE FROM "{table}"')  # whatever a migration put there
-    await source.all(f'DECLARE "{table}" NO SCROLL CURSOR FOR SELECT {names} FROM "{table}"')
-    while rows := await source.all(f'FETCH {page} FROM "{table}"'):
-        for row in rows:
-            values = (row[column] for column in columns)
-            await tx.execute(
-                f'INSERT INTO "{table}" ({names}) VALUES ({places(len(columns))})', *values
-            )
-        await tx.all("SELECT 1")  # sends the page
 
 
 async def _copy_counters(source: Queries, tx: Transaction) -> None:

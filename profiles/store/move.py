@@ -1,13 +1,12 @@
 """Carrying a home's database from SQLite to PostgreSQL."""
 
-from collections.abc import Mapping
-
 from pydantic import SecretStr
 
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.store import catalogue, postgres_home, schema
-from profiles.store.database import MAX_UNSENT, Queries, Transaction, places, read_only
+from profiles.store.copying import copy_tables
+from profiles.store.database import Queries, Transaction, read_only
 
 
 async def move(home: Home, url: SecretStr) -> dict[str, int]:
@@ -43,18 +42,7 @@ async def _require_empty(tx: Transaction) -> None:
 
 
 async def _copy(source: Queries, tx: Transaction) -> dict[str, int]:
-    # At the source's own schema. The later migrations follow when the home is next opened.
-    scripts = schema.numbered(schema.MIGRATIONS.glob("*.sql"))
-    applied = {row[0] for row in await source.all("SELECT number FROM migrations")}
-    schema.refuse_newer(applied, scripts)
-    await schema.apply(tx, {number: scripts[number] for number in applied})
-    # A table that only one side has is derived from the others, as a search index is.
-    theirs, ours = await catalogue.tables(source), await catalogue.tables(tx)
-    counts = {
-        table: await _copy_table(source, tx, table, columns)
-        for table, columns in ours.items()
-        if table in theirs and table != "migrations"
-    }
+    counts = await copy_tables(source, tx)
     # Not from the highest id that is left: an id is never used twice, since runs are named by it.
     for row in await source.all("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
         await tx.execute(
@@ -63,25 +51,3 @@ async def _copy(source: Queries, tx: Transaction) -> dict[str, int]:
             *(row["name"], row["seq"]),
         )
     return counts
-
-
-async def _copy_table(
-    source: Queries, tx: Transaction, table: str, columns: Mapping[str, str]
-) -> int:
-    names = ", ".join(f'"{column}"' for column in columns)
-    page = 1 if "bytea" in columns.values() else MAX_UNSENT  # a row may hold a whole file
-    await tx.execute(f'DELETE FROM "{table}"')  # whatever a migration put there
-    count, after = 0, -(2**63)
-    while rows := await source.all(
-        f'SELECT rowid, {names} FROM "{table}" WHERE rowid > $1 ORDER BY rowid LIMIT $2',
-        after,
-        page,
-    ):
-        for row in rows:
-            values = (catalogue.typed(row[column], kind) for column, kind in columns.items())
-            await tx.execute(
-                f'INSERT INTO "{table}" ({names}) VALUES ({places(len(columns))})', *values
-            )
-        await tx.all("SELECT 1")  # sends the page
-        count, after = count + len(rows), rows[-1][0]
-    return count
