@@ -17,6 +17,7 @@ from hermes.app import assembled, chat_platforms
 from hermes.core import Core
 from hermes.extensions import Extensions
 from hermes.service.watchdog import supervised
+from hermes.serving import TURN_SECONDS
 from profiles.clock import Clock
 from profiles.concurrency import background, unless
 from profiles.errors import HermesError
@@ -35,7 +36,6 @@ from profiles.store.troubles import Troubles
 
 GATEWAY = "the gateway"
 LOOK_SECONDS = 1
-DRAIN_SECONDS = 20
 
 Drain = Callable[[], Awaitable[None]]
 Term = Callable[[], contextlib.AbstractAsyncContextManager[Drain]]
@@ -106,7 +106,7 @@ async def working(
 
             async def drain() -> None:
                 runner.lanes.close()
-                await taking.drain(DRAIN_SECONDS)
+                await taking.drain(TURN_SECONDS)
 
             yield drain
 

@@ -64,6 +64,10 @@ async def running(
                     await queue.settle(CHORE_SECONDS)
 
 
+async def wind_down(core: Core) -> None:
+    await core.runner.drain(turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS)
+
+
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
     # Each step of a commit waits this long for a busy event loop to let go of the interpreter.
     sys.setswitchinterval(0.0005)
@@ -72,9 +76,7 @@ async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -
     async def term() -> AsyncIterator[Callable[[], Awaitable[None]]]:
         clock = Clock()
         async with running(home, settings, clock, chat_platforms(settings, clock)) as core:
-            yield functools.partial(
-                core.runner.drain, turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS
-            )
+            yield functools.partial(wind_down, core)
 
     if settings.cluster.redis_url:
         from hermes.cluster import serve_terms

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hermes.app import chat_platforms
 from hermes.core import Core
 from hermes.extensions import Extensions
-from hermes.serving import DELIVERY_SECONDS, TURN_SECONDS, running
+from hermes.serving import DELIVERY_SECONDS, TURN_SECONDS, running, wind_down
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.home import Home
@@ -89,7 +89,7 @@ class Keeper:
             ) as core:
                 opened.set_result(core)
                 await leave.wait()
-                await (_stop_serving(core) if serving else _finish(core))
+                await (wind_down(core) if serving else _finish(core))
 
         # A task of its own, since a task group must be left by the task that entered it.
         task = asyncio.create_task(hold())
@@ -111,10 +111,6 @@ class Keeper:
                 await opening.task
             finally:
                 self.opening = None
-
-
-async def _stop_serving(core: Core) -> None:
-    await core.runner.drain(turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS)
 
 
 async def _finish(core: Core) -> None:

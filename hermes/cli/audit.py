@@ -1,10 +1,7 @@
 """`hermes audit`."""
 
 from agent.safety.audit import latest
-from hermes.cli.common import AsJson, Number, opened_home, print_rows
-from profiles.errors import HermesError
-from profiles.profile import OWNERS_PROFILE
-from profiles.profiles import check_name
+from hermes.cli.common import AsJson, Number, opened_home, print_rows, require_profile
 
 _SHOWN_CHARACTERS = 60
 
@@ -25,9 +22,8 @@ async def audit(
         Show at most this many of the latest.
     """
     async with opened_home() as household:
-        named = profile is not None and check_name(profile) != OWNERS_PROFILE
-        if named and not (household.home.profiles / str(profile)).is_dir():
-            raise HermesError(f"There is no profile {profile}. See `hermes profile list`.")
+        if profile is not None:
+            require_profile(household.home, profile)
         rows = await latest(household.db, profile, limit)
     for row in () if as_json else rows:
         if len(row["arguments"]) > _SHOWN_CHARACTERS:

@@ -24,6 +24,7 @@ AsJson = Annotated[bool, Parameter(name="--json", negative=(), help="Print JSON.
 ProfileName = Annotated[str, Parameter(name="--profile", help="The profile to act on.")]
 Number = Annotated[int, Parameter(validator=validators.Number(gt=0, lt=2**63))]
 MAX_PIPED_CHARACTERS = 5_000_000
+RESTART = "A gateway that is running needs a restart."
 
 
 @contextlib.asynccontextmanager

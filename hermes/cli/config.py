@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from hermes.cli.common import given
+from hermes.cli.common import RESTART, AsJson, given
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor, without_passwords
@@ -19,8 +19,6 @@ from profiles.settings.reference import Entry, reference
 from profiles.settings.schema import Settings
 
 app = App(name="config", help="Read, change and check the settings.")
-
-AsJson = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON.")]
 
 
 @app.command
@@ -96,7 +94,7 @@ def set_(
             f"{error}\nNothing was changed. To change keys together, "
             "write `hermes config set KEY VALUE KEY VALUE`."
         ) from None
-    print(*notes, "A gateway that is running needs a restart.", sep="\n")
+    print(*notes, RESTART, sep="\n")
 
 
 @app.command

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from cyclopts import App, Parameter
 
-from hermes.cli.common import AsJson, print_rows
+from hermes.cli.common import RESTART, AsJson, print_rows
 from profiles import wire
 from profiles.clock import Clock
 from profiles.errors import HermesError
@@ -25,7 +25,6 @@ from profiles.settings.mcp_edit import add_server, remove_server
 app = App(name="mcp", help="Add, list, test and remove MCP servers.")
 
 Repeated = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
-RESTART = "A gateway that is running needs a restart."
 
 
 @app.command

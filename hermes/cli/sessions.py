@@ -8,11 +8,18 @@ from cyclopts import App
 from agent.messages import dump_message
 from agent.recall.history import History
 from agent.recall.search import Search
-from hermes.cli.common import AsJson, Number, ProfileName, opened_home, print_rows, print_text
+from hermes.cli.common import (
+    AsJson,
+    Number,
+    ProfileName,
+    opened_home,
+    print_rows,
+    print_text,
+    require_profile,
+)
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE, Profile
-from profiles.profiles import check_name
 
 app = App(name="sessions")
 
@@ -63,6 +70,5 @@ async def export(
 
 
 async def _open(household: Household, name: str) -> Profile:
-    if name != OWNERS_PROFILE and not (household.home.profiles / check_name(name)).is_dir():
-        raise HermesError(f"There is no profile {name}. See `hermes profile list`.")
+    require_profile(household.home, name)
     return await household.profiles.open(name)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from gateway.link import Health
 from hermes.app import chat_platforms
 from hermes.core import Core
-from hermes.serving import DELIVERY_SECONDS, TURN_SECONDS, running
+from hermes.serving import running, wind_down
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.home import Home
@@ -33,7 +33,7 @@ async def answer_owner(home: Home, settings: Settings, seconds: float | None) ->
                     f"No message of the owner's was answered on {name.capitalize()} in "
                     f"{seconds:g} s. The settings are saved; see `hermes doctor`."
                 ) from None
-        await core.runner.drain(turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS)
+        await wind_down(core)
 
 
 class _Trial:

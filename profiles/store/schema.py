@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic import SecretStr
 
 from profiles.errors import HermesError
+from profiles.extras import needing_extra
 from profiles.home import Home
 from profiles.store.database import Database, Queries, Transaction, connect, read_only
 
@@ -81,12 +82,8 @@ def _refuse_other_backend(home: Home, url: SecretStr | None) -> None:
 
 
 def connect_postgres(url: SecretStr) -> "contextlib.AbstractAsyncContextManager[Postgres]":
-    try:
+    with needing_extra("cluster"):
         from profiles.store import postgres
-    except ModuleNotFoundError as error:
-        raise HermesError(
-            "HERMES_DATABASE_URL needs the cluster extra. Install hermes-gateway[cluster]."
-        ) from error
     return postgres.connect(url.get_secret_value())
 
 

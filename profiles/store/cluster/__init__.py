@@ -1,8 +1,7 @@
 """Spreading queues over workers. Only a home with HERMES_REDIS_URL imports this."""
 
-import importlib.util
+from profiles.extras import needing_extra
 
-from profiles.errors import HermesError
-
-if not all(map(importlib.util.find_spec, ("asyncpg", "redis"))):
-    raise HermesError("HERMES_REDIS_URL needs the cluster extra. Install hermes-gateway[cluster].")
+with needing_extra("cluster"):
+    import asyncpg  # noqa: F401
+    import redis  # noqa: F401
