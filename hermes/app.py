@@ -73,7 +73,7 @@ async def assembled(
         open_model(settings, clock, extensions.providers) as models,
         open_household(home, settings, clock) as household,
     ):
-        terminal = Terminal(clock)
+        terminal = Terminal(household.db, clock)
         core = Core(household, models, [terminal, *platforms, *extensions.bridges], extensions)
         core.socket_handlers["chat"] = terminal.attend
         async with core.resources:

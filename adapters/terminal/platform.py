@@ -46,7 +46,6 @@ class _Seat:
 
 class Terminal(Platform):
     name = TERMINAL
-    db: Database  # given when the features are installed
     capabilities = Capabilities(
         hint="You are in a terminal that shows Markdown.",
         sends_per_second=1000,
@@ -59,8 +58,8 @@ class Terminal(Platform):
         max_answer_length=None,
     )
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, db: Database, clock: Clock) -> None:
+        self._db, self._clock = db, clock
         self._host: asyncio.Future[Host] = asyncio.get_running_loop().create_future()
         self._clients: dict[Wire, _Seat] = {}
         self._receipts: dict[tuple[Wire, str], asyncio.Event] = {}
@@ -105,7 +104,7 @@ class Terminal(Platform):
         address, file = outgoing.address, outgoing.file
         wires = self._wires_at(address)
         others = {seat.address.thread for seat in self._clients.values()} - {address.thread}
-        if await sidings.give_way(self.db, address, blocking=bool(others) and not wires):
+        if await sidings.give_way(self._db, address, blocking=bool(others) and not wires):
             return RetryLater(NOBODY_THERE, after=sidings.MOMENT)
         if not wires:
             return RetryLater(NOBODY_THERE)
