@@ -20,8 +20,18 @@ def _check_slack_id(user: str) -> str:
 
 
 USER_ID_CHECKS = {"telegram": _check_number, "discord": _check_number, "slack": _check_slack_id}
+
+
+def _check_place(place: str) -> str:
+    pieces = place.split(":")
+    if len(pieces) > 2 or not all(pieces) or pieces[0].lower() in USER_ID_CHECKS:
+        raise ValueError("write `chat` or `chat:thread`, without the platform's name")
+    return place
+
+
 NumericId = Annotated[str, AfterValidator(_check_number)]
 SlackId = Annotated[str, AfterValidator(_check_slack_id)]
+Place = Annotated[str, AfterValidator(_check_place)]
 
 
 class ChannelSettings(Section):
@@ -44,9 +54,9 @@ class PlatformSettings(Section):
     """The only groups and channels to answer in. Empty means any."""
     allowed_bots: CommaList[str] = ()
     """The ids of other bots to answer, as members."""
-    home_channel: str | None = None
+    home_channel: Place | None = None
     """The default place for reports, as `chat` or `chat:thread`."""
-    channels: dict[str, ChannelSettings] = {}
+    channels: dict[Place, ChannelSettings] = {}
     """Settings of single channels, by `chat` or `chat:thread`."""
 
 

@@ -103,6 +103,8 @@ def test_references(home, monkeypatch):
         (f"model:\n  apikey: {SECRET}", "line 2: model.apikey is not a setting. Did you mean api_"),
         ("telegram:\nbot_token: x", "Did you mean telegram.bot_token?"),
         (f"model:\n  base_url: http://a:{SECRET}/v1", "line 2: model.base_url: its host or port"),
+        ("telegram:\n  home_channel: telegram:1", "line 2: telegram.home_channel: write `chat`"),
+        ("slack:\n  channels:\n    slack:C1: {}", "without the platform's name"),
         ("model: a\nmodel: b", "line 2: model is already set on line 1"),
         (f"limits:\n\n  iterations: {SECRET}", "line 3: limits.iterations: it should be a valid"),
         ("telegram:\n  allowed_users:\n  - 1\n  - ann", "line 4: telegram.allowed_users.1: use"),
