@@ -6,7 +6,10 @@ from collections.abc import AsyncIterator
 from agent.messages import AssistantMessage, Message, dump_message, load_message
 from agent.tool import Effect, Execute, Invocation, Output
 from agent.turn import Turn
-from profiles.store.database import Database, Transaction
+from profiles.store.database import Database, StoreError, Transaction
+
+_ADD = """INSERT INTO journal (run, position, profile, body) VALUES ($1, $2, $3, $4)
+          ON CONFLICT DO NOTHING"""
 
 
 class Journal:
@@ -27,17 +30,19 @@ class Journal:
     @contextlib.asynccontextmanager
     async def saving(self, turn: Turn, more: Message | None = None) -> AsyncIterator[Transaction]:
         """A transaction that also saves the turn's new messages, and adds one if it commits."""
-        messages = [*turn.messages, *filter(None, [more])]
-        async with self._db.transaction() as tx:
-            for position in range(turn.journaled, len(messages)):
-                await tx.execute(
-                    """INSERT INTO journal (run, position, profile, body) VALUES ($1, $2, $3, $4)
-                       ON CONFLICT DO NOTHING""",
-                    *(turn.key, position, turn.profile.name, dump_message(messages[position])),
-                )
-            yield tx
-            # Not after the commit: a stop that cancels the wait for it does not undo it.
-            turn.messages[:], turn.journaled = messages, len(messages)
+        known, saved = turn.messages[:], turn.journaled
+        messages = [*known, *filter(None, [more])]
+        try:
+            async with self._db.transaction() as tx:
+                for position in range(saved, len(messages)):
+                    body = dump_message(messages[position])
+                    await tx.execute(_ADD, turn.key, position, turn.profile.name, body)
+                yield tx
+                # Not after the commit: a stop that cancels the wait for it does not undo it.
+                turn.messages[:], turn.journaled = messages, len(messages)
+        except StoreError:
+            turn.messages[:], turn.journaled = known, saved
+            raise
 
     async def save(self, turn: Turn) -> None:
         async with self.saving(turn):
