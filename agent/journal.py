@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from agent.messages import AssistantMessage, Message, dump_message, load_message
-from agent.tool import Effect, Execute, Invocation, Output
 from agent.turn import Turn
 from profiles.store.database import Database, StoreError, Transaction
 
@@ -51,20 +50,13 @@ class Journal:
     async def discard(self, tx: Transaction, run: str) -> None:
         await tx.execute("DELETE FROM journal WHERE run = $1", run)
 
-    def noting_effects(self, execute: Execute) -> Execute:
-        """Commit that a call with effects has begun, and only then let it run."""
-
-        async def noted(invocation: Invocation) -> Output:
-            turn = invocation.context.turn
-            if invocation.action.effect is not Effect.READ:
-                await self._db.execute(
-                    "UPDATE journal SET started_call = $1 WHERE run = $2 AND position = $3",
-                    *(invocation.call.id, turn.key, _latest_reply(turn)),
-                )
-                turn.running_call = invocation.call.id
-            return await execute(invocation)
-
-        return noted
+    async def note_start(self, turn: Turn, call_id: str) -> None:
+        """Commit that a call with effects begins. Only then may it run."""
+        await self._db.execute(
+            "UPDATE journal SET started_call = $1 WHERE run = $2 AND position = $3",
+            *(call_id, turn.key, _latest_reply(turn)),
+        )
+        turn.running_call = call_id
 
 
 def _latest_reply(turn: Turn) -> int:

@@ -34,7 +34,7 @@ class Toolbox:
     ) -> None:
         self.registry = registry
         self._journal, self._clock, self.redact = journal, clock, redact
-        self._execute = journal.noting_effects(call_handler)
+        self._execute: Execute = self._start
         # Giving up on a full disk would lose a reply that is paid for, or an effect's outcome.
         self._outlast = Troubles(clock).outlast
 
@@ -70,6 +70,12 @@ class Toolbox:
         if not _reads(prepared):
             return ToolResult(call.id, call.name, "Error: this call has effects.", failed=True)
         return (await self._run(prepared, turn))[0]
+
+    async def _start(self, invocation: Invocation) -> Output:
+        if not _reads(invocation):
+            turn, call = invocation.context.turn, invocation.call
+            await self._outlast(self._journal.note_start, turn, call.id)
+        return await call_handler(invocation)
 
     def _prepare(self, call: ToolCall, turn: Turn) -> Invocation | ToolResult:
         try:

@@ -31,7 +31,7 @@ class Guard:
 
     def __call__(self, execute: Execute) -> Execute:
         async def guarded(invocation: Invocation) -> Output:
-            await self._admit(invocation)
+            await self.household.outlast(self._admit, invocation)
             if invocation.action.operation == "shell":
                 return await self._keeping_instructions(execute, invocation)
             return await execute(invocation)
