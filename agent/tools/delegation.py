@@ -91,13 +91,13 @@ class Delegation:
             raise HermesError("Give a goal, or a list of tasks.")
         children = [self._child(context.turn, task, arguments.context) for task in tasks]
         answers: dict[str, Answer] = {}
-        slots = asyncio.Semaphore(MAX_AT_ONCE)
+        slots, outlast = asyncio.Semaphore(MAX_AT_ONCE), self.household.outlast
 
         async def run(child: Turn) -> None:
             async with slots:
-                await self._begin(child)
-                answers[child.key] = await self.agent.run(child)
-                await self._conclude([child], answers)
+                await outlast(self._begin, child)
+                answers[child.key] = await outlast(self.agent.run, child)
+                await outlast(self._conclude, [child], answers)
 
         try:
             with ungrouped():
@@ -105,7 +105,8 @@ class Delegation:
                     for child in children:
                         group.create_task(run(child))
         except BaseException:
-            await self._conclude(children, answers)
+            with contextlib.suppress(StoreError):  # then they are closed as after a crash
+                await self._conclude(children, answers)
             raise
         ended = [answers[child.key] for child in children]
         reports = (f"Task {n} ({each.ending}):\n{each.text}" for n, each in enumerate(ended, 1))
