@@ -1,12 +1,13 @@
 """The durable count of who spent what, by day."""
 
 import asyncio
+import contextlib
 from datetime import UTC, datetime
 from typing import Any
 
 from agent.turn import Spending
 from profiles.clock import Clock
-from profiles.store.database import Database
+from profiles.store.database import Database, StoreError
 from profiles.store.outbox import DAY
 
 KEPT_DAYS = 400
@@ -28,7 +29,8 @@ class UsageLedger:
         try:
             await asyncio.shield(writing)
         except asyncio.CancelledError:
-            await writing  # a /stop that comes just now must not make the call free
+            with contextlib.suppress(StoreError):  # or the caller would try again, and go on
+                await writing  # a /stop that comes just now must not make the call free
             raise
 
     async def today(self, person: str) -> tuple[Spending, Spending]:
