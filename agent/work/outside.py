@@ -53,7 +53,7 @@ async def codex(shift: Shift, prompt: str) -> str:
                 spent.add(_tokens(rest.get("usage"), "input_tokens"))
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 error = message
-    await shift.shop.treasurer.charge(shift.turn, spent)
+    await shift.shop.treasurer.charge(shift.turn, spent, patiently=True)
     if error or failure or not completed:
         raise _failed(shift, f"Codex failed: {error or failure or 'it did not finish its turn'}")
     shift.answer = Answer(storable(shift.household, report))
@@ -73,7 +73,7 @@ async def claude(shift: Shift, prompt: str, schema: dict[str, Any]) -> object:
     spent = _tokens(result.get("usage"), "input_tokens", *cached)
     cost = result.get("total_cost_usd")
     spent.add(Spending(1, cost=cost if isinstance(cost, int | float) else 0))
-    await shift.shop.treasurer.charge(shift.turn, spent)
+    await shift.shop.treasurer.charge(shift.turn, spent, patiently=True)
     if failure or result.get("is_error") is not False:
         said = result.get("is_error") and (result.get("result") or result.get("subtype"))
         raise _failed(shift, f"Claude Code failed: {said or failure or 'it gave no result'}")

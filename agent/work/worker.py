@@ -74,9 +74,13 @@ class Worker:
             await self._clear_up(shift, lease)
             return
         outcome = await unless(changed.wait(), self._attempt(shift, lease))
-        async with self._db.transaction() as tx:
-            await lease.check(tx)
-            await self._commit(tx, shift, outcome or Outcome({"trail": shift.trail}))
+
+        async def commit() -> None:
+            async with self._db.transaction() as tx:
+                await lease.check(tx)
+                await self._commit(tx, shift, outcome or Outcome({"trail": shift.trail}))
+
+        await self._household.outlast(commit)  # it is paid for, so held while the lease lasts
 
     async def _shift(self, task: Task) -> Shift:
         person = await self._household.people.get(task.person)
@@ -139,6 +143,8 @@ class Worker:
         if (now := await rows.task_by_id(tx, shift.task.id)) is None:
             await self._shop.agent.journal.discard(tx, shift.turn.key)  # erased with its person
             return
+        if now.step != shift.task.step:
+            return  # a commit whose reply was lost on the network has gone through
         if shift.turn.messages:
             await self._shop.agent.conclude(tx, shift.turn, shift.answer)
         if shift.turn.untrusted:  # and so is all that comes of it
