@@ -2,21 +2,18 @@
 
 import asyncio
 import codecs
-import contextlib
-import fcntl
 import hashlib
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agent.recall.locking import locked
 from agent.recall.memory_file import Entry, edited, parse
 from profiles.errors import HermesError
-from profiles.files import decode, make_folder, write_text
+from profiles.files import decode, write_text
 from profiles.profile import Profile
 
 FILES = {"user": "USER.md", "memory": "MEMORY.md"}
-LOCK_SECONDS = 10
 _FILLER = frozenset(("the", "an", "user", "user's", "also", "really"))
 
 
@@ -53,7 +50,7 @@ class Memory:
 
     def _apply(self, changes: Sequence[Change]) -> bool:
         complete = True
-        with self._locked():
+        with locked(self._folder, "memory"):
             read = {change.target: self._read(change.target) for change in changes}
             texts = dict(read)
             for change in changes:
@@ -86,29 +83,6 @@ class Memory:
         if "\0" in text:
             raise HermesError(f"{name} is not text. Save it as UTF-8.")
         return "\ufeff" * data.startswith(codecs.BOM_UTF8) + text
-
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        # On the folder, since a write replaces the file.
-        try:
-            folder = os.open(make_folder(self._folder), os.O_RDONLY)
-            try:
-                _lock(folder)
-                yield
-            finally:
-                os.close(folder)
-        except OSError as error:
-            raise HermesError(
-                f"Cannot write the memory: {error.strerror}. Check disk space and permissions."
-            ) from error
-
-
-def _lock(descriptor: int) -> None:
-    for _ in range(LOCK_SECONDS * 100):
-        with contextlib.suppress(BlockingIOError):
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.01)
-    raise HermesError("Another process is holding the memory files. Try again.")
 
 
 def handle(entry: Entry) -> str:

@@ -5,15 +5,15 @@ here. Versions lie outside every folder that a tool can reach, so no file can cl
 """
 
 import contextlib
-import fcntl
 import json
 from collections.abc import Iterator
 
+from agent.recall.locking import locked
 from agent.recall.skills import document
 from agent.recall.skills.document import FILE, Document
 from agent.recall.skills.library import Skill, Skills, stems
 from profiles.errors import HermesError
-from profiles.files import make_folder, write_text
+from profiles.files import write_text
 from profiles.profile import Profile
 
 KEPT_VERSIONS = 20
@@ -90,8 +90,7 @@ class OwnSkill:
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         """Keep other chats and the command line out, and refuse what is not the agent's."""
-        with (make_folder(self._history.parent) / ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self._history.parent, "skill"):
             if self.live_version() is None and (self._visible_files() or self._name_is_taken()):
                 raise HermesError(
                     f"{self.name} was written, installed or edited by a person, so only a person "

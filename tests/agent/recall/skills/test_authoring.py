@@ -1,7 +1,10 @@
 """What the agent may write, and what it must leave alone."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from agent.recall import locking
 from agent.recall.skills.authoring import KEPT_VERSIONS, OwnSkill
 from agent.recall.skills.library import Skills
 from profiles.errors import HermesError
@@ -78,3 +81,10 @@ def test_an_invalid_skill_is_not_saved(profile, name, content, description):
     with pytest.raises(HermesError):
         OwnSkill(profile, name).create(content, description)
     assert not list(profile.home.root.rglob("*.md"))
+
+
+def test_a_lock_that_is_never_given_up_is_an_error(profile, ferns, monkeypatch):
+    with locking.locked(profile.root / "skill-versions", "skill"):
+        monkeypatch.setattr(locking, "time", SimpleNamespace(sleep=lambda _: None))
+        with pytest.raises(HermesError, match="holding the skill files"):
+            ferns.edit("Feel the soil.")
