@@ -13,6 +13,7 @@ from profiles.store.database import Queries, Row, Transaction
 from profiles.store.outbox import DAY, Letter, privately
 
 _KEPT_SECONDS = 30 * DAY
+_UNANSWERED = "SELECT 1 FROM approvals WHERE key = $1 AND verdict IS NULL"
 
 
 class Verdict(StrEnum):
@@ -63,8 +64,11 @@ class Approvals:
             async with db.transaction() as tx:
                 request = await tx.one("SELECT * FROM approvals WHERE key = $1", question.key)
                 expires_at = request["expires_at"] if request else await self._post(tx, question)
-            if not (request and request["verdict"]):
-                await clock.wait(answered, expires_at - clock.now())
+            # An answer whose commit has failed signals too.
+            while await db.one(_UNANSWERED, question.key):
+                if not await clock.wait(answered, expires_at - clock.now()):
+                    break
+                answered.clear()
         rows = await db.execute(
             "UPDATE approvals SET verdict = COALESCE(verdict, $2) WHERE key = $1 RETURNING verdict",
             *(question.key, Verdict.EXPIRED.value),

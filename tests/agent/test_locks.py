@@ -6,6 +6,7 @@ import contextlib
 import pytest
 
 from agent.safety import audit
+from agent.safety.approvals import Approvals, Question, Verdict
 from agent.tool import Effect
 from agent.tools.delegation import Delegation
 from agent.turn import Spending
@@ -166,3 +167,22 @@ async def test_a_lock_that_outlasts_a_lease_repeats_no_effect(bot, model, lock, 
     task = await bot.hurry(lambda: bot.db.one("SELECT * FROM tasks WHERE state = 'done'"))
     assert done == ["once"]
     assert "outcome is unknown" in task["result"]
+
+
+async def test_an_answer_that_could_not_be_stored_does_not_expire_its_request(bot):
+    approvals, who = Approvals(bot.household), tool_context(bot.home).identity
+    question = Question(key="k", person=who.person, profile=who.profile, text="May I?")
+
+    async def approve(*, fail):
+        async with bot.db.transaction() as tx:
+            await approvals.answer(tx, who, "", Verdict.ONCE)
+            if fail:
+                raise StoreError("The disk is full.")
+
+    asking = asyncio.create_task(approvals.ask(question))
+    await until(lambda: approvals.was_asked(question.key))
+    with pytest.raises(StoreError):
+        await approve(fail=True)
+    await bot.ask(OWNER, "/whoami")
+    await approve(fail=False)
+    assert await asking is Verdict.ONCE
