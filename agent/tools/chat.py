@@ -35,7 +35,8 @@ async def _clarify(arguments: Clarify, context: ToolContext) -> str:
         Button(line, line.encode()[:MAX_BUTTON_BYTES].decode(errors="ignore")) for line in numbered
     )
     context.turn.conclusion = Answer(text, buttons=buttons)
-    return "Asked. The next message is the answer."
+    # It is so in the history, and a turn that crashes before its end still has to ask.
+    return "Your reply now asks this question. The message after that is the answer."
 
 
 CLARIFY = Tool(
