@@ -86,6 +86,7 @@ async def merge(
     moving, staying = await people.accounts(source), await people.accounts(target.id)
     await _require_idle(tx, source, moving, asking)
     await _require_idle(tx, target.id, staying, asking)
+    await _require_repositories_keep_their_names(tx, profiles, source, target.id)
     await holdings.merge(tx, source, target.id)
     promoted = target.id != OWNERS_PROFILE and target.role is Role.OWNER
     for account in (*moving, *staying):
@@ -168,3 +169,23 @@ async def _require_idle(
             f"The profile {profile} is at work, so nothing was changed. "
             "Try again when it has finished, or first /stop it or pause its job or goal."
         )
+
+
+async def _require_repositories_keep_their_names(
+    tx: Transaction, profiles: Path, source: str, target: str
+) -> None:
+    """A clashing folder is renamed, and work that names it would go on in the other one."""
+    for row in await tx.all(
+        """SELECT 'goal', id, repository FROM goals
+           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'cancelled')
+           UNION ALL SELECT 'task', id, repository FROM tasks
+           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'dropped')""",
+        source,
+    ):
+        what, number, top = row[0], row[1], (*Path(row[2]).parts, ".git")[0]
+        both = [profiles / name / "workspace" / top for name in (source, target)]
+        if top != "/" and await asyncio.to_thread(all, map(os.path.lexists, both)):
+            raise HermesError(
+                f"Both workspaces have `{top}`, and {what} {number} of {source} is unfinished "
+                f"there, so nothing was changed. End that {what}, or rename `{top}` in {target}."
+            )
