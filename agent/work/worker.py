@@ -140,11 +140,11 @@ class Worker:
 
     async def _commit(self, tx: Transaction, shift: Shift, outcome: Outcome) -> None:
         flow, changes = Flow(self._household, tx), dict(outcome.changes)
-        if (now := await rows.task_by_id(tx, shift.task.id)) is None:
-            await self._shop.agent.journal.discard(tx, shift.turn.key)  # erased with its person
+        now = await rows.task_by_id(tx, shift.task.id)
+        # It was erased with its person, or a commit whose reply was lost has gone through.
+        if now is None or now.step != shift.task.step:
+            await self._shop.agent.journal.discard(tx, shift.turn.key)
             return
-        if now.step != shift.task.step:
-            return  # a commit whose reply was lost on the network has gone through
         if shift.turn.messages:
             await self._shop.agent.conclude(tx, shift.turn, shift.answer)
         if shift.turn.untrusted:  # and so is all that comes of it
