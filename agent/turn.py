@@ -119,7 +119,7 @@ class Purse(Protocol):
     async def charge(self, spent: Spending) -> None: ...
 
 
-async def _nobody_steers() -> bool:
+async def nobody_steers() -> bool:
     return False
 
 
@@ -143,7 +143,7 @@ class Turn:
 
     emit: Callable[[Event], None] = lambda _: None
     # Adds to `messages` what the asker has said meanwhile, and says whether there was any.
-    steer: Callable[[], Awaitable[bool]] = _nobody_steers
+    steer: Callable[[], Awaitable[bool]] = nobody_steers
     stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     messages: list[Message] = field(default_factory=list)  # this turn's own

@@ -13,7 +13,7 @@ from agent.core import STOPPED, Agent
 from agent.events import Drafted, Event, Planned
 from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from agent.turn import Answer, Ending, IterationBudget, Spending, Turn
+from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, nobody_steers
 from profiles.concurrency import ungrouped
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -133,7 +133,7 @@ class Delegation:
             instructions=template("delegate"),
             without_tools=parent.without_tools | TALKING_TOOLS | deepest,
             emit=emit,
-            steer=_nobody_steers,
+            steer=nobody_steers,
             messages=[UserMessage(text, now, untrusted=parent.untrusted)],
             journaled=0,
             running_call=None,
@@ -164,7 +164,3 @@ def _action(_: DelegateTask, context: ToolContext) -> Action:
     # Each of a child's calls is guarded by itself. But a child may have had effects, so the call
     # must not run again after a crash, unless the profile allows none.
     return Action(Effect.READ if context.profile.settings.readonly else Effect.WRITE, "delegate")
-
-
-async def _nobody_steers() -> bool:
-    return False

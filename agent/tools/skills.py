@@ -1,7 +1,6 @@
 """Loading a skill, and writing one."""
 
 import asyncio
-import json
 from typing import Literal, assert_never
 
 from pydantic import Field
@@ -11,7 +10,7 @@ from agent.recall.skills.authoring import OwnSkill
 from agent.recall.skills.document import FILE, MAX_CHARACTERS
 from agent.recall.skills.index import index, summary
 from agent.recall.skills.library import Skill, Skills
-from agent.registry import USE_TOOL, ToolRegistry
+from agent.registry import ToolRegistry, unwrapped
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
@@ -119,6 +118,6 @@ def _still_failing(turn: Turn) -> set[str]:
 
 def _tool_of(call: ToolCall) -> str:
     try:
-        return str(json.loads(call.arguments)["name"]) if call.name == USE_TOOL.name else call.name
-    except (ValueError, LookupError, TypeError):
+        return unwrapped(call)[0]
+    except HermesError:
         return call.name
