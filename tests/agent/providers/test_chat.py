@@ -11,7 +11,8 @@ from agent.messages import AssistantMessage, ToolCall, ToolResult, dump_message
 from agent.model import ignore_text
 from agent.providers.chat_stream import ChatStream
 from tests.agent.providers.asking import after, ask
-from tests.standins.model import Events, chunk
+from tests.bot import ALICE
+from tests.standins.model import Events, ModelServer, Refuse, chunk
 
 A, B = '{"path": "a"}', '{"path": "b"}'
 ONE, TWO = [("read", A)], [("read", A), ("read", B)]
@@ -167,3 +168,24 @@ async def test_only_claude_gets_cache_markers_through_openrouter(server, connect
     for name in models.names:
         await models.named(name).complete(ask())
     assert [json.dumps(request).count("cache_control") for request in server.requests] == [2, 0]
+
+
+async def test_required_reasoning_outlasts_a_restart_and_stays_from_a_fallback(idle_bot, model):
+    def strict(request):
+        called = [message for message in request["messages"] if "tool_calls" in message]
+        if not called:
+            return Events([chunk(reasoning_content="private"), *calling(piece("todo")).events])
+        whole = all(message.get("reasoning_content") == "private" for message in called)
+        return "Done." if whole else Refuse(400, "reasoning_content must be passed back")
+
+    model.script = strict
+    model.message_fields += " reasoning_content"
+    async with ModelServer(lambda _: "From the spare.") as spare:
+        fallback = {"fallback_providers": [spare.settings(name="spare")]}
+        bot = await idle_bot.start(**fallback)
+        assert await bot.ask(ALICE, "one") == "Done."
+        await bot.restart(**fallback)
+        assert await bot.ask(ALICE, "two") == "Done."
+        model.answers(Refuse(402))
+        assert await bot.ask(ALICE, "three") == "From the spare."
+        assert "private" not in json.dumps(spare.requests[0]["messages"][1:])

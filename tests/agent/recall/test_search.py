@@ -11,6 +11,8 @@ from profiles.profile import Profile
 from tests.agent.contexts import call, tool_context
 from tests.bot import BOB, OWNER, household_in
 from tests.commands import hermes
+from tests.cron.jobs import create, ended, on_monday_at_seven
+from tests.standins.model import Call, tool_results
 
 
 @pytest.fixture
@@ -90,3 +92,14 @@ async def test_the_chat_and_the_command_line(bot):
     assert "no profile" in (await hermes("sessions", "list", "--profile", "nobody")).err
     await bot.ask(OWNER, "/undo")
     assert await bot.ask(OWNER, "/search dentist") == "Nothing was found."
+
+
+async def test_a_job_searches_its_own_persons_history_alone(idle_bot, model):
+    bot = await on_monday_at_seven(idle_bot)
+    await bot.ask(OWNER, "the dentist is canary")
+    await bot.ask(BOB, "the dentist is on Friday")
+    await create(bot, BOB, prompt="Look it up")
+    model.answers(Call("session_search", query="dentist"), "Done.")
+    assert await ended(bot, 1) == ["ran"]
+    [found] = tool_results(model.requests[-1])
+    assert "Friday" in found and "canary" not in found

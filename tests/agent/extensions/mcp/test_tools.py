@@ -11,7 +11,7 @@ from profiles.errors import HermesError
 from profiles.settings.schema import Settings
 from tests.agent.extensions.mcp.programs import Program
 from tests.bot import ALICE, BOB, OWNER
-from tests.standins.model import Call, tool_results
+from tests.standins.model import Call, text_of, tool_results
 from tests.waiting import until
 
 
@@ -83,6 +83,8 @@ async def test_a_result_is_untrusted_so_the_next_effect_is_asked_about(idle_bot,
     await bot.chat.press(OWNER, question, "Deny")
     await until(lambda: len(model.requests) == 4)
     assert notes.noted("calls") == ["echo", "fail"]
+    roles = {m["role"] for m in model.requests[-1]["messages"] if planted in text_of(m)}
+    assert roles == {"tool"}
 
 
 async def test_only_the_operator_can_say_that_a_tool_is_read_only(idle_bot, notes):
