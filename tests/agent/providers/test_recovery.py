@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 
 import pytest
 from aiohttp import web
@@ -73,9 +74,10 @@ async def test_a_silent_server_runs_into_the_deadline(server, connect):
 
 
 async def test_a_server_that_is_down_names_the_setting(connect):
-    async with ModelServer() as stopped:
-        models = await connect(stopped.settings())
-    assert "base_url" in str(await failure_of(models))
+    with socket.socket() as closed:  # held, so that no other test is given its port
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        assert "base_url" in str(await failure_of(await connect({"name": "m", "base_url": url})))
 
 
 async def test_a_web_page_is_not_taken_for_an_api(enter, connect):
