@@ -1,4 +1,4 @@
-import tracemalloc
+import pickle
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,19 +10,20 @@ SMALL = {"max_memory_mb": 24, "max_processes": 16, "max_workspace_mb": 1}
 HOLD = "perl -e 'open F, q(/dev/zero); sysread F, $x, shift() << 20; sleep shift'"
 
 
-async def test_output_is_capped_while_it_is_read(shell):
-    await shell(":")
-    tracemalloc.start()
-    try:
-        finished = await shell("echo first; yes | head -c 20000000; echo last")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+async def test_output_is_capped_while_it_is_read(shell, monkeypatch):
+    add, held = Capture.add, []
+
+    def measured(capture, data):
+        add(capture, data)
+        held.append(len(data) + len(pickle.dumps(vars(capture))))
+
+    monkeypatch.setattr(Capture, "add", measured)
+    finished = await shell("echo first; yes | head -c 20000000; echo last")
     assert finished.output.startswith("first\ny\n")
     assert finished.output.endswith("y\nlast\n")
     assert "[19,980,011 characters left out]" in finished.output
     assert len(finished.output) < MAX_OUTPUT + 50
-    assert peak < 3_000_000
+    assert max(held) < 2**20 + 2 * MAX_OUTPUT  # a pipe's content, and the two ends
 
 
 @given(st.text().filter(lambda text: "\0" not in text), st.integers(1, 5))
