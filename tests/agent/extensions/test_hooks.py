@@ -9,7 +9,7 @@ import pytest
 from tests.agent.extensions.plugins import install
 from tests.bot import ALICE, OWNER
 from tests.commands import hermes
-from tests.standins.model import Refuse
+from tests.standins.model import Call, Refuse
 from tests.waiting import until
 
 EVENTS = (
@@ -47,10 +47,11 @@ async def test_every_event_comes_in_order_whatever_other_hooks_do(idle_bot, home
     assert [e["failed"] for e in logged(home) if e["name"] == "post_llm_call"][-1]
 
 
-async def test_a_command_blocks_by_failing_in_any_way(idle_bot, home):
+async def test_a_command_blocks_by_failing_in_any_way(idle_bot, home, model):
     hooks = {
         "read_file": {"command": "echo Not today >&2; exit 2"},
-        "write_file": {"command": "sleep 100 & echo $! > child; wait", "timeout": 2},
+        "write_file": {"command": "sleep 100", "timeout": 0.05},
+        "web_search": {"command": "sleep 100 & echo $! > new; mv new child; wait", "timeout": 60},
         "search_files": {"command": "echo looks fine"},
         "todo": {"command": """echo '{"nonsense": 1}'"""},
     }
@@ -63,6 +64,10 @@ async def test_a_command_blocks_by_failing_in_any_way(idle_bot, home):
     assert "blocked" not in await bot.use(OWNER, "find_tools")
     assert not (home.profiles / "default/workspace/a").exists()
     assert "extensions.hooks.0: Not today" in (await hermes("audit", "--json")).out
+    model.answers(Call("web_search", query=""))
+    await bot.tell(OWNER, "Search")
+    await until((home.root / "child").exists)
+    await bot.ask(OWNER, "/stop")
     await until(lambda: has_ended(int((home.root / "child").read_text())))
 
 
@@ -78,16 +83,18 @@ import asyncio
 def first(event):
     event.arguments["content"] += " first"
 
+async def hangs(event):
+    await asyncio.Event().wait()
+
 async def second(event):
-    if event.arguments["path"] == "slow":
-        await asyncio.Event().wait()
     if event.arguments["path"] == "no":
         return False
     return event.arguments | {"content": event.arguments["content"] + " second"}
 
 def register(ctx):
     ctx.register_hook("pre_tool_call", first, tools="write_*")
-    ctx.register_hook("pre_tool_call", second, tools=["write_file"], timeout=2)
+    ctx.register_hook("pre_tool_call", second, tools=["write_file"])
+    ctx.register_hook("pre_tool_call", hangs, tools="read_file", timeout=0.05)
     ctx.register_hook("pre_tool_call", lambda _: {"command": "shred -u notes"}, tools="terminal")
 """
 
@@ -105,5 +112,5 @@ async def test_changes_add_up_and_the_guard_judges_the_result(changing_bot, home
     await bot.use(OWNER, "write_file", path="a", content="text")
     assert (home.profiles / "default/workspace/a").read_text() == "text first second"
     assert "approvals.deny" in await bot.use(OWNER, "terminal", command="true")
-    for path in ("slow", "no"):
-        assert "A hook blocked" in await bot.use(OWNER, "write_file", path=path, content="")
+    assert "A hook blocked" in await bot.use(OWNER, "write_file", path="no", content="")
+    assert "A hook blocked" in await bot.use(OWNER, "read_file", path="a")
