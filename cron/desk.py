@@ -48,7 +48,7 @@ class Desk:
     async def checked_jobs(self) -> tuple[list[Planned], str]:
         """The same, and also what would make any of them fail."""
         jobs, problems = await self.jobs()
-        faults = await faults_of(self.household, jobs, self.models)
+        faults = await faults_of(self.household, jobs, self.models, self.tools)
         return jobs, "\n".join([problems, *(text for _, text in faults)]).strip()
 
     async def find(self, wanted: str) -> Planned:

@@ -1,6 +1,7 @@
 """What would make a job fail when it runs, found before then."""
 
 import asyncio
+import difflib
 from collections.abc import Collection, Iterable
 
 from agent.recall.skills.library import Skills
@@ -10,6 +11,7 @@ from cron.timetable import Planned
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.profile import Profile
+from profiles.settings.mcp import tool_prefix
 from profiles.store.database import StoreError
 
 
@@ -20,23 +22,38 @@ async def check_names(job: Job, profile: Profile, models: Collection[str]) -> No
         raise HermesError(f"There is no model {job.model}. Choose {' or '.join(models)}.")
 
 
+def check_tools(household: Household, job: Job, tools: Collection[str]) -> None:
+    """An MCP server's tools pass by their prefix, since they exist only while it is up."""
+    prefixes = tuple(map(tool_prefix, household.settings.mcp_servers))
+    for name in job.tools or ():
+        if name not in tools and not name.startswith(prefixes):
+            nearest = difflib.get_close_matches(name, tools, n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else "Take it out of the job's tools."
+            raise HermesError(f"There is no tool named {name}. {hint}")
+
+
 async def faults_of(
-    household: Household, jobs: Iterable[Planned], models: Collection[str]
+    household: Household,
+    jobs: Iterable[Planned],
+    models: Collection[str],
+    tools: Collection[str] | None,
 ) -> list[tuple[Planned, str]]:
     """Of one profile's active jobs. They stay scheduled, since the cure may lie elsewhere."""
     alike: dict[object, str] = {}
     found = []
     for planned in (each for each in jobs if each.state == "active"):
         job = planned.job
-        needs = (job.creator, job.origin, job.deliver, job.skills, job.model)
+        needs = (job.creator, job.origin, job.deliver, job.skills, job.model, job.tools)
         if needs not in alike:
-            alike[needs] = await _fault(household, planned, models)
+            alike[needs] = await _fault(household, planned, models, tools)
         if alike[needs]:
             found.append((planned, f"{job.label} cannot run as it is written. {alike[needs]}"))
     return found
 
 
-async def _fault(household: Household, planned: Planned, models: Collection[str]) -> str:
+async def _fault(
+    household: Household, planned: Planned, models: Collection[str], tools: Collection[str] | None
+) -> str:
     profile = Profile(
         planned.profile, household.home, plugin_skills=household.profiles.plugin_skills
     )
@@ -44,6 +61,8 @@ async def _fault(household: Household, planned: Planned, models: Collection[str]
         return ""  # its next run stops it, and tells the owner
     try:
         await check_names(planned.job, profile, models)
+        if tools is not None:
+            check_tools(household, planned.job, tools)
         return (await targets_of(household, Cleared(planned, creator)))[1]
     except StoreError:
         raise

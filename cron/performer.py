@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from agent.core import STOPPED, Agent
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.recall.skills.library import Skills
+from agent.registry import ToolRegistry
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
 from agent.toolbox import Toolbox
 from agent.turn import Allowance, Answer, Ending, IterationBudget, Routine, Turn
+from cron.faults import check_tools
 from cron.job import Job, short_id
 from cron.runs import Ended, Run
 from cron.timetable import Planned
@@ -54,14 +56,17 @@ def script_key(run: Run) -> str:
 
 
 class Performer:
-    def __init__(self, household: Household, agent: Agent, toolbox: Toolbox) -> None:
-        self._household, self._agent, self._toolbox = household, agent, toolbox
+    def __init__(
+        self, household: Household, agent: Agent, toolbox: Toolbox, tools: ToolRegistry
+    ) -> None:
+        self._household, self._agent, self._toolbox, self._tools = household, agent, toolbox, tools
         self._targets: dict[str, list[Address]] = {}  # of the turns that are running
 
     async def perform(self, assignment: Assignment) -> Outcome:
         job = assignment.planned.job
         if job.text:
             return Outcome("ran", job.text)
+        check_tools(self._household, job, self._tools.names)
         profile = await self._household.profiles.open(assignment.run.profile)
         if not job.script:
             return await self._ask_agent(assignment, profile, None)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from agent.registry import ToolRegistry
 from cron import runs
 from cron.faults import faults_of
 from cron.job import short_id
@@ -28,8 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Watch:
-    def __init__(self, household: Household, models: Collection[str]) -> None:
-        self._models = models
+    def __init__(self, household: Household, models: Collection[str], tools: ToolRegistry) -> None:
+        self._models, self._tools = models, tools
         self._household, self._db, self._clock = household, household.db, household.clock
         self._timetable = Timetable(household)
         self._alarms: Alarms | None = None
@@ -80,9 +81,12 @@ class Watch:
             return
         rows = await self._db.all("SELECT profile, stamp FROM job_files")
         known = {row["profile"]: row["stamp"] for row in rows}
-        for profile in sorted({name for name, _ in found.items() ^ known.items()}):
+        changed = found.items() ^ known.items()
+        if self._stamps is not None:  # a command or a run may have loaded the edit first
+            changed |= found.items() - self._stamps.items()
+        for profile in sorted({name for name, _ in changed}):
             try:
-                await self._timetable.load(profile)
+                await self._timetable.refresh(profile)
                 await self._tell_of_faults(profile)
             except StoreError:
                 raise
@@ -94,7 +98,7 @@ class Watch:
     async def _tell_of_faults(self, profile: str) -> None:
         """An edit by hand has met none of the checks that a command makes."""
         household, jobs = self._household, (await self._timetable.jobs(profile)).values()
-        for planned, text in await faults_of(household, jobs, self._models):
+        for planned, text in await faults_of(household, jobs, self._models, self._tools.names):
             letter, key = Letter(text=text, profile=profile), f"job-fault:{short_id(profile, text)}"
             async with self._db.transaction() as tx:
                 await household.outbox.add(tx, privately(planned.creator), letter, key)

@@ -81,7 +81,15 @@ async def _desk(name: str, zone: str | None = None) -> AsyncIterator[Desk]:
         settings = household.settings
         models = (settings.model, *settings.fallback_providers, *settings.models)
         names = [model.name for model in models if model.name]
-        yield Desk(household, identity, await household.profiles.open(name), names, None, zone)
+        profile = await household.profiles.open(name)
+        yield Desk(household, identity, profile, names, await _tools(household.home), zone)
+
+
+async def _tools(home: Home) -> list[str] | None:
+    """Only a running gateway knows them all, with those of its plugins."""
+    with contextlib.suppress(HermesError):
+        return list((await wire.ask(home, "tools"))["schemas"])
+    return None
 
 
 def _zone(given: str | None, profile: str) -> str:

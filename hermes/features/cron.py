@@ -20,8 +20,8 @@ async def install(core: Core) -> None:
 
     core.tools.add(cronjob_tool(desk_for))
     core.commands.add(*Cron(desk_for).commands())
-    performer = Performer(household, core.agent, core.toolbox)
+    performer = Performer(household, core.agent, core.toolbox, core.tools)
     core.toolbox.wrap(performer.sending_files_to_targets)
     dispatcher = Worker(household, core.agent, performer).dispatcher
-    core.services += [Watch(household, core.gate.models.names).run, dispatcher.run]
+    core.services += [Watch(household, core.gate.models.names, core.tools).run, dispatcher.run]
     core.shared.append(Shared("jobs", dispatcher))

@@ -1,4 +1,4 @@
-"""Telling `hermes trajectories` the tools' signatures, which no record holds."""
+"""Telling `hermes trajectories` and `hermes cron` which tools there are, and their signatures."""
 
 from dataclasses import asdict
 

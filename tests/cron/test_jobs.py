@@ -6,6 +6,8 @@ import subprocess
 import sys
 from functools import partial
 
+from cron.timetable import Timetable
+from profiles.settings.mcp import tool_prefix
 from tests.bot import ALICE, BOB, OWNER, Bot
 from tests.commands import hermes
 from tests.cron.jobs import (
@@ -275,6 +277,26 @@ async def test_names_in_a_job_written_by_hand_are_checked_before_it_is_due(bot):
     listed = await hermes("cron", "list", "--profile", f"telegram-{bot.chat.user(ALICE)}")
     assert (listed.code, listed.err.count("cannot run as it is written")) == (1, 2)
     assert "tides" not in listed.err
+
+
+async def test_an_unknown_tool_is_told_listed_and_costs_no_model_call(idle_bot, model):
+    away = {"notes": {"command": "notes", "enabled": False}}
+    bot = await on_monday_at_seven(idle_bot, mcp_servers=away)
+    sound = {"schedule": "every 1h", "prompt": "Go", "deliver": f"telegram:{bot.chat.dm(OWNER)}"}
+    tools = {"good": ["read_file", tool_prefix("notes") + "find"], "bad": ["read_fiel"]}
+    jobs = [sound | {"id": name, "tools": each} for name, each in tools.items()]
+    file_of(bot, OWNER).parent.mkdir(parents=True)
+    file_of(bot, OWNER).write_text(json.dumps({"jobs": jobs}))
+    fault = "no tool named read_fiel. Did you mean read_file?"
+    await Timetable(bot.household).load("default")  # as a command does that comes before the watch
+    (notice,) = await told(bot, OWNER, "cannot run as it is written")
+    listed = await hermes("cron", "list")
+    for text in (notice, listed.err, await bot.ask(OWNER, "/cron")):
+        assert fault in text and text.count("cannot run") == 1
+    assert "no tool named nope" in (await hermes("cron", "edit", "good", "--tool", "nope")).err
+    assert sorted(await ended(bot, 2)) == ["failed", "ran"]
+    assert fault in (await told(bot, OWNER, "failed."))[0]
+    assert len(model.requests) == 1
 
 
 async def test_a_damaged_file_is_left_alone_and_its_jobs_go_on(bot):
