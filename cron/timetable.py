@@ -162,7 +162,7 @@ class Timetable:
             if stamp:
                 await tx.execute("INSERT INTO job_files VALUES ($1, $2, $3)", profile, stamp, text)
             if text and text != before:
-                log.warning("%s", text)
+                log.info("%s", text)  # no warning: a command would print it beside its own error
                 letter, key = Letter(text=text, profile=profile), short_id(stamp, text)
                 await self._household.outbox.add(tx, privately(told), letter, f"jobs-file:{key}")
             announce(tx, profile)

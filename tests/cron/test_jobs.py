@@ -9,7 +9,7 @@ from functools import partial
 from cron.timetable import Timetable
 from profiles.settings.mcp import tool_prefix
 from tests.bot import ALICE, BOB, OWNER, Bot
-from tests.commands import hermes
+from tests.commands import hermes, hermes_process
 from tests.cron.jobs import (
     HOUR,
     create,
@@ -324,6 +324,14 @@ async def test_the_command_line(home):
     assert (job["schedule"], job["state"]) == ("every 2h", "paused")
     assert "no profile" in (await hermes("cron", "list", "--profile", "nobody")).err
     assert "Removed" in (await hermes("cron", "remove", "a")).out
+
+
+async def test_a_bad_edit_is_named_once_by_the_listing(home):
+    file = home.profiles / "default/cron/jobs.json"
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps({"jobs": [{"schedule": "never", "text": "x"}]}))
+    listed = await hermes_process("cron", "list")
+    assert (listed.code, listed.err.count("not a schedule")) == (1, 1)
 
 
 def test_the_feature_imports_no_scheduling_library_by_itself():
