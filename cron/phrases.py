@@ -46,6 +46,7 @@ def parse_schedule(text: str, zone: str | None, now: float) -> Schedule:
     """Phrases such as `tomorrow` and `every 2h` count from `now`."""
     try:
         schedule, needs_zone = _read(plain(text), zone or "UTC", now)
+        schedule.local(schedule.first)  # the calendar's ends are out of range in some zones
     except (ValueError, OverflowError):
         raise HermesError(f"{text!r} is not a schedule. Write one like {EXAMPLES}.") from None
     if needs_zone and not zone:

@@ -1,6 +1,6 @@
 """Whether a run may go on, with whose rights, and to which chats: all as of now."""
 
-import contextlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +14,8 @@ from profiles.people import TERMINAL, Person
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
 from profiles.targets import HERE, reachable_targets
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,14 @@ async def standings_of(household: Household, due: Sequence[Run]) -> list[Standin
     """Their files and their jobs are looked at together, as trips are what a run costs."""
     timetable, profiles = Timetable(household), {run.profile for run in due}
     for profile in await timetable.outdated(profiles):
-        with contextlib.suppress(Busy):  # whoever holds the file signals when they are done
+        try:
             await timetable.load(profile)
+        except Busy:
+            continue  # whoever holds the file signals when they are done
+        except StoreError:
+            raise
+        except Exception:  # its last good jobs go on, and so do everyone else's reminders
+            log.exception("Cannot load the jobs of %s", profile)
     jobs = await timetable.several({(run.profile, run.job) for run in due})
     return [await _standing(household, run, jobs.get((run.profile, run.job))) for run in due]
 

@@ -310,6 +310,14 @@ async def test_a_damaged_file_is_left_alone_and_its_jobs_go_on(bot):
     assert file_of(bot, ALICE).read_text() == damaged
 
 
+async def test_a_file_that_defeats_the_loader_holds_up_no_reminder(bot, monkeypatch):
+    for user in (ALICE, BOB):
+        await create(bot, user, text="Water")
+    monkeypatch.setattr("cron.jobs_file.JobsFile.read", lambda _: 1 / 0)
+    file_of(bot, ALICE).write_text("{}")
+    assert await ended(bot, 2) == ["ran", "ran"]
+
+
 async def test_the_command_line(home):
     home.config.write_text("telegram: {bot_token: '1:a'}")
     words = ("next", "weekdays 8am", "--tz", "Asia/Tokyo", "--from", "2027-01-08T09:00")

@@ -92,6 +92,7 @@ def test_clock_changes(text, start, expected):
         ("every monday|tomorrow|every day|2027-03-01", "At what time"),
         ("03/04 9am", "Which is the month"),
         ("0 0 30 2 *|2020-01-01T00:00|today 9am|61 * * * *|in 0m", "never fires"),
+        ("0001-01-01T00:00|9999-12-31T23:59-12:00", "not a schedule"),
         ("0 0 9 * * *", "Write five"),
         ("every 5s", "once a minute"),
         ("|soon|@reboot|every other monday 9am|every 2 days at 9am|daily 25:00", "not a schedule"),
