@@ -3,7 +3,7 @@
 import asyncio
 
 from adapters.base import Outgoing, Platform
-from gateway.pacing import Buckets, backoff
+from gateway.pacing import Buckets, Stopwatch, backoff
 from profiles.household import Household
 from profiles.store.database import Transaction
 
@@ -24,28 +24,29 @@ class Traffic:
     def __init__(self, household: Household, platform: Platform) -> None:
         self._db, self._clock, self._platform = household.db, household.clock, platform
         self._buckets = Buckets(household.clock)
-        self._holds: dict[str, float] = {}
+        self._stopwatch = Stopwatch(household.clock)
+        self._holds: dict[str, float] = {}  # when each ends, by the stopwatch
         self._probing = asyncio.Lock()
         self._answered_probes = 0
         self.may_be_down = False  # something has failed since the last answered probe
 
     async def load_holds(self) -> None:
         rows = await self._db.all(
-            "SELECT chat, until FROM holds WHERE platform = $1 AND until > $2",
+            "SELECT chat, until - $2 AS seconds FROM holds WHERE platform = $1 AND until > $2",
             *(self._platform.name, self._clock.now()),
         )
-        self._holds = {row["chat"]: row["until"] for row in rows}
+        self._holds = {row["chat"]: self._stopwatch.read() + row["seconds"] for row in rows}
 
     async def hold(self, tx: Transaction, chat: str, seconds: float) -> None:
-        self._holds[chat] = until = self._clock.now() + seconds
+        self._holds[chat] = self._stopwatch.read() + seconds
         await tx.execute(
             """INSERT INTO holds (platform, chat, until) VALUES ($1, $2, $3)
                ON CONFLICT (platform, chat) DO UPDATE SET until = $3""",
-            *(self._platform.name, chat, until),
+            *(self._platform.name, chat, self._clock.now() + seconds),
         )
 
     def held_for(self, chat: str) -> float:
-        return max(0, self._holds.get(chat, 0) - self._clock.now())
+        return max(0, self._holds.get(chat, 0) - self._stopwatch.read())
 
     async def wait_out_hold(self, chat: str) -> None:
         while seconds := self.held_for(chat):

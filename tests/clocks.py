@@ -20,17 +20,41 @@ class MovableClock(Clock):
         self._offset += seconds
         for timeout, deadline in self._waits.items():
             if not timeout.expired():
-                timeout.reschedule(asyncio.get_running_loop().time() + deadline - self.now())
+                timeout.reschedule(self._end_of(deadline))
+
+    def set_by(self, seconds):
+        """As an operator or a waking machine does: no wait ends sooner or later for it."""
+        self._offset += seconds
+        self._waits = {timeout: deadline + seconds for timeout, deadline in self._waits.items()}
+
+    def _end_of(self, deadline):
+        """On the loop's clock."""
+        return asyncio.get_running_loop().time() + deadline - self.now()
 
     async def wait(self, event, seconds):
+        deadline = self.now() + seconds
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds) as timeout:
-                self._waits[timeout] = self.now() + seconds
+            async with asyncio.timeout_at(self._end_of(deadline)) as timeout:
+                self._waits[timeout] = deadline
                 try:
                     await event.wait()
                 finally:
                     del self._waits[timeout]
         return event.is_set()
+
+
+class StillClock(MovableClock):
+    """Moves only when told to, so whatever a test does in between takes no time."""
+
+    def __init__(self, start=None):
+        super().__init__()
+        self._start = super().now() if start is None else start
+
+    def now(self):
+        return self._start + self._offset
+
+    def _end_of(self, deadline):
+        return super()._end_of(deadline) if deadline <= self.now() else None
 
 
 class InstantClock(MovableClock):

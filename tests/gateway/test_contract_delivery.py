@@ -192,6 +192,14 @@ async def test_sends_keep_to_the_platforms_pace(idle_gateway, server):
     assert latest(server).text == "m3"
 
 
+async def test_a_clock_that_is_set_back_holds_up_no_answer(bot, model, telegram):
+    model.script, telegram.retry_after[telegram.dm(ALICE)] = last_word, 1
+    await bot.tell(ALICE, "before")
+    await bot.hurry(lambda: "before" in telegram.texts(telegram.dm(ALICE)))
+    bot.clock.set_by(-3600)
+    assert await bot.ask(ALICE, "after") == "after"
+
+
 async def test_kill_9_at_every_point_of_a_send(trio, home, model):
     """One real process is killed with four conversations cut off on each of three platforms."""
     parts_user, streaming_user, stuck = 4, 5, []
