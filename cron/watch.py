@@ -16,7 +16,7 @@ from cron.timetable import JOBS_TOPIC, Planned, Timetable
 from profiles.household import Household
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
-from profiles.store.outbox import DAY, Letter, privately
+from profiles.store.outbox import Letter, privately
 
 if TYPE_CHECKING:
     from cron.scheduler import Alarms
@@ -37,7 +37,7 @@ class Watch:
         self._wake = asyncio.Event()
         self._reshuffled = asyncio.Event()
         self._stamps: dict[str, str] | None = None
-        self._swept_at = self._tidied_at = -math.inf
+        self._swept_at = math.inf  # the clock may have been set back since the last process
 
     async def run(self) -> None:
         listen = self._db.signals.listen
@@ -70,10 +70,6 @@ class Watch:
             self._swept_at = now
         await runs.record_due(self._household)
         await self._set_alarms()
-        if abs(now - self._tidied_at) > DAY:
-            self._tidied_at = now
-            if self._stamps:
-                await self._turn_back()
 
     async def _sweep(self) -> None:
         found = await stamps(self._household.home)
@@ -115,9 +111,11 @@ class Watch:
 
     async def _turn_back(self) -> None:
         """Jobs that ran while the clock was ahead must not wait until it gets there again."""
+        now = self._clock.now()
+        ahead = "SELECT * FROM jobs WHERE last_at > $1 AND next_at IS NOT NULL"
+        if not await self._db.one(f"{ahead} LIMIT 1", now):
+            return
         async with self._db.transaction() as tx:
-            now = self._clock.now()  # an earlier reading would find a job that has just fired
-            ahead = "SELECT * FROM jobs WHERE last_at > $1 AND next_at IS NOT NULL"
             for planned in map(Planned.of, await tx.all(ahead, now)):
                 await tx.execute(
                     "UPDATE jobs SET next_at = $3 WHERE profile = $1 AND job = $2",

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from functools import partial
 
+import pytest
+
 from cron.timetable import Timetable
 from profiles.settings.mcp import tool_prefix
 from tests.bot import ALICE, BOB, OWNER, Bot
@@ -88,13 +90,26 @@ async def test_a_pause_owes_nothing_and_a_count_ends_the_job(bot):
     assert "finished" in await bot.ask(ALICE, "/cron")
 
 
-async def test_a_clock_that_is_set_back_does_not_hold_a_job_up(bot):
+@pytest.mark.parametrize("restarts", [True, False])
+async def test_a_clock_that_is_set_back_does_not_hold_a_job_up(bot, restarts):
     await create(bot, text="Water")
     await ended(bot, 1, after=365 * 24 * HOUR)
-    bot.clock.advance(-364.9 * 24 * HOUR)
-    await bot.restart()
-    await until(lambda: bot.db.value("SELECT next_at < $1 FROM jobs", bot.clock.now() + HOUR))
+    bot.clock.set_by(-364.9 * 24 * HOUR)
+    if restarts:
+        await bot.restart()
+    await bot.hurry(lambda: bot.db.value("SELECT next_at < $1 FROM jobs", bot.clock.now() + HOUR))
     assert await ended(bot, 2) == ["ran", "ran"]
+
+
+async def test_a_due_time_that_the_clock_passes_twice_runs_once(bot):
+    await create(bot, text="Water")
+    await ended(bot, 1)
+    due, upcoming = await bot.db.value("SELECT due_at FROM job_runs"), "SELECT next_at FROM jobs"
+    for step, expected in ((-HOUR / 2, due), (HOUR * 0.6, due + HOUR)):
+        bot.clock.set_by(step)  # which wakes nothing, so only a sweep can notice
+        await bot.hurry(partial(bot.db.value, f"{upcoming} WHERE next_at = $1", expected))
+    assert await ended(bot, 1, after=0) == ["ran"]
+    assert await bot.db.value("SELECT fired FROM jobs") == seen_by(bot, ALICE).count("Water") == 1
 
 
 async def test_silence_is_only_the_bare_marker(bot, model):
