@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from gateway import inbox, ledger
+from gateway import inbox, ledger, marks
 from gateway.link import Link
 from profiles.household import Household
 from profiles.store.database import Database, StoreError
@@ -37,14 +37,10 @@ async def report(household: Household, links: Mapping[str, Link]) -> dict[str, A
 
 
 async def _try_writing(db: Database, now: float) -> str:
-    """What stands in the way, if anything. A full or locked database can still be read."""
+    """What stands in the way, if anything."""
     try:
         async with asyncio.timeout(TRIAL_SECONDS):
-            await db.execute(
-                """INSERT INTO marks (platform, name, value) VALUES ('', 'checked', $1)
-                   ON CONFLICT (platform, name) DO UPDATE SET value = $1""",
-                str(now),
-            )
+            await marks.try_writing(db, now)
     except StoreError as error:
         return str(error)
     except TimeoutError:

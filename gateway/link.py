@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NoReturn
 
 from adapters.base import Degraded, Inbound, Misconfigured, Platform, Unavailable
-from gateway import previews
+from gateway import marks, previews
 from gateway.commands.registry import Commands
 from gateway.courier import Courier
 from gateway.pacing import backoff
@@ -69,10 +69,7 @@ class Link:
         await self._reception.receive(events, marks or {})
 
     async def marks(self) -> Mapping[str, str]:
-        rows = await self._household.db.all(
-            "SELECT name, value FROM marks WHERE platform = $1", self.platform.name
-        )
-        return {row["name"]: row["value"] for row in rows}
+        return await marks.read(self._household.db, self.platform.name)
 
     async def people(self) -> Sequence[str]:
         return await self._household.people.users_on(self.platform.name)
@@ -95,6 +92,10 @@ class Link:
             try:
                 await unless(self._watch(), self.platform.listen(self))
                 raise Unavailable("The connection ended, and is being rebuilt.")
+            except StoreError as error:
+                await self._note(error)
+                # Connecting costs the platform a login and a catch-up, which would fail again.
+                await self._household.outlast(marks.try_writing, self._household.db, clock.now())
             except Exception as error:  # noqa: BLE001 - one platform must not disturb another
                 await self._note(error)
             if self.health is Health.STOPPED:

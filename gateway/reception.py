@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from adapters.base import Inbound, Message, Platform, Quote, Reaction
 from agent.learning.records import note_reaction
-from gateway import inbox, ledger
+from gateway import inbox, ledger, marks
 from gateway.access import claim_in
 from gateway.commands.registry import Commands
 from gateway.pieces import continues
@@ -24,8 +24,8 @@ class Reception:
         self._household, self._commands, self._platform = household, commands, platform
         self._bot_hops: Counter[Address] = Counter()
 
-    async def receive(self, events: Sequence[Inbound], marks: Mapping[str, str]) -> None:
-        if not events and not marks:
+    async def receive(self, events: Sequence[Inbound], notes: Mapping[str, str]) -> None:
+        if not events and not notes:
             return
         # Only one picture of an album has the caption that mentions the bot.
         albums = {e.album for e in events if isinstance(e, Message) and e.addressed} - {""}
@@ -39,12 +39,8 @@ class Reception:
                     message = replace(self._cleaned(event), addressed=addressed)
                     if run := await self._take(tx, message):
                         stored[run] = message
-            for name, value in marks.items():
-                await tx.execute(
-                    """INSERT INTO marks (platform, name, value) VALUES ($1, $2, $3)
-                       ON CONFLICT (platform, name) DO UPDATE SET value = $3""",
-                    *(self._platform.name, name, value),
-                )
+            for name, value in notes.items():
+                await marks.write(tx, self._platform.name, name, value)
         for run, message in stored.items():
             where, user = message.address, message.sender.id
             trail.note(run, "received", chat=where, user=user, key=message.key, text=message.text)

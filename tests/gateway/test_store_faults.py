@@ -75,6 +75,20 @@ async def test_a_lock_acknowledges_nothing_and_passes(impatient, gateway, server
     assert len(answers(server, ALICE)) == 1 and "meanwhile" in answers(server, ALICE)[0]
 
 
+async def test_a_platform_is_left_alone_until_the_database_takes_writes(gateway, server):
+    link, listens = gateway.core.runner.links[server.name], []
+    listen = link.platform.listen
+    link.platform.listen = lambda host: listens.append(host) or listen(host)
+    await gateway.db.execute("PRAGMA query_only = ON")
+    await server.say(ALICE, "meanwhile")
+    await until(lambda: "database" in link.problem)
+    end = gateway.clock.now() + 60
+    await gateway.hurry(lambda: gateway.clock.now() > end, step=2)
+    assert (listens, link.health) == ([], "down")
+    await gateway.db.execute("PRAGMA query_only = OFF")
+    await gateway.hurry(lambda: answers(server, ALICE))
+
+
 async def test_a_full_disk_acknowledges_nothing_and_passes(home, model, server):
     write_settings(home, model, server)
     async with GatewayProcess(home) as gateway:

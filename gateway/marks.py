@@ -1,0 +1,21 @@
+"""Each adapter's durable notes, and one of the gateway's own that tries the database."""
+
+from profiles.store.database import Database, Queries, Transaction
+
+
+async def read(db: Queries, platform: str) -> dict[str, str]:
+    rows = await db.all("SELECT name, value FROM marks WHERE platform = $1", platform)
+    return {row["name"]: row["value"] for row in rows}
+
+
+async def write(db: Database | Transaction, platform: str, name: str, value: str) -> None:
+    await db.execute(
+        """INSERT INTO marks (platform, name, value) VALUES ($1, $2, $3)
+           ON CONFLICT (platform, name) DO UPDATE SET value = $3""",
+        *(platform, name, value),
+    )
+
+
+async def try_writing(db: Database, now: float) -> None:
+    """Raises StoreError if the database is full or locked, when it can still be read."""
+    await write(db, "", "checked", str(now))
