@@ -6,7 +6,8 @@ come the threads in which the bot last took part. Channels without a mark are re
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+import logging
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from adapters.base import Host, Unavailable
@@ -24,6 +25,8 @@ BATCH = 100
 RETRY_SECONDS = 2
 COMPLAIN_SECONDS = 300
 TURN_SECONDS = 1
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -144,14 +147,18 @@ class Intake:
     async def _commit(self, channel: Channel) -> None:
         """Messages leave `waiting` only once committed, so none can be passed over."""
         batch = _oldest(channel)
-        heard = [raw for raw in batch if not self._bot.wrote(raw)]
-        wanted = {key for raw in heard for key in (channel.id, *decode.named_ids(raw))}
+        wanted: set[str] = set()
+        for raw in (raw for raw in batch if not self._bot.wrote(raw)):
+            with _unless_unreadable(raw):
+                wanted |= {channel.id, *decode.named_ids(raw)}
         names = await self._directory.names(wanted)
         if _oldest(channel)[: len(batch)] != batch:
             return  # an earlier message has come in meanwhile, and goes first
         events = []
         for raw in batch:
-            event = decode.message(channel.id, raw, self._bot, names, self._host.commands)
+            event = None
+            with _unless_unreadable(raw):
+                event = decode.message(channel.id, raw, self._bot, names, self._host.commands)
             if event:
                 events.append(event)
             takes_part = self._bot.wrote(raw) or (event and (event.addressed or event.private))
@@ -166,6 +173,14 @@ class Intake:
         channel.mark, self._marks[channel.id] = mark, note
         for raw in batch:
             del channel.waiting[raw["ts"]]
+
+
+@contextlib.contextmanager
+def _unless_unreadable(raw: Json) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError):  # it would end every connection from now on
+        log.exception("Skipped Slack message %s, whose shape is unknown", raw["ts"])
 
 
 def _oldest(channel: Channel) -> list[Json]:

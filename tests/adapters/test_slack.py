@@ -307,6 +307,17 @@ async def test_a_failed_commit_of_a_command_is_not_acknowledged(server, host, on
     assert server.acks == []
 
 
+@pytest.mark.parametrize("odd", [{"files": [{}]}, {"attachments": ["a"]}])
+async def test_a_message_of_unknown_shape_blocks_nothing(server, host, online, odd):
+    async with online():
+        pass
+    await server.post("D1", user="U1", text="odd", **odd)
+    await server.say(1, "next")
+    async with online() as task:
+        await until(lambda: host.events or task.done())
+    assert host.texts == ["next"]
+
+
 async def test_catching_up_sits_out_a_rate_limit(server, host, online, clock):
     async with online():
         pass
