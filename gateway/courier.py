@@ -81,8 +81,9 @@ class Courier:
         outgoing, traffic = obligation.outgoing, self._traffic
         await self._wait_for_an_opening(obligation)
         if obligation.doubts and not obligation.retracts:
+            after = await ledger.last_acknowledgement(self._db, outgoing.address)
             try:
-                if found := await self._look_for(obligation):
+                if found := await self._look_for(obligation, after):
                     return found
             except Unavailable as error:
                 return RetryLater(str(error), error.after)
@@ -112,10 +113,9 @@ class Courier:
         if obligation.doubts or self._traffic.may_be_down:
             await self._traffic.wait_until_up()
 
-    async def _look_for(self, obligation: Obligation) -> Acknowledged | None:
+    async def _look_for(self, obligation: Obligation, after: str) -> Acknowledged | None:
         if not isinstance(self._platform, FindsSends):
             raise Misconfigured("The platform has no history to look in.")
-        after = await ledger.last_acknowledgement(self._db, obligation.outgoing.address)
         return await self._platform.find(obligation.outgoing, obligation.first_tried_at, after)
 
     def _delivered(self, obligation: Obligation, outcome: Acknowledged) -> None:

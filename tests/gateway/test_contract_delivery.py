@@ -8,6 +8,7 @@ from adapters.base import REPEAT_MARK
 from gateway import ledger
 from gateway.courier import MAX_DOUBTS
 from profiles.content import File
+from profiles.store.database import StoreError
 from tests.bot import ALICE, BOB, OWNER
 from tests.commands import GatewayProcess
 from tests.gateway.contract import (
@@ -101,6 +102,21 @@ async def test_a_wait_demanded_of_the_search_is_kept_too(gateway, server):
     await queue(gateway, server, server.dm(ALICE), "patient")
     until_then = await gateway.hurry(lambda: gateway.db.value("SELECT until FROM holds"), step=0.2)
     assert until_then > gateway.clock.now() + 400
+
+
+@pytest.mark.parametrize("server", [SlackServer], indirect=True)
+async def test_a_failed_read_of_the_database_makes_no_copy(gateway, server, monkeypatch):
+    read = ledger.last_acknowledgement
+
+    async def fail_once(*_):
+        monkeypatch.setattr(ledger, "last_acknowledgement", read)
+        raise StoreError("The connection was lost.")
+
+    monkeypatch.setattr(ledger, "last_acknowledgement", fail_once)
+    drop_connection(server, "after")
+    await queue(gateway, server, server.dm(ALICE), "once")
+    await deliver(gateway)
+    assert server.texts(server.dm(ALICE)) == ["once"]
 
 
 async def test_an_outage_is_waited_out_without_further_sends(gateway, server):
