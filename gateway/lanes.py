@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Collection
 
 from gateway import inbox
+from gateway.access import describe
 from gateway.inbox import Entry, Lane
 from gateway.pacing import Buckets
 from gateway.responder import Responder
@@ -90,8 +91,8 @@ class Lanes:
             await household.outbox.tell_owner(
                 tx,
                 f"rate:{person.id}",
-                f"{message.sender.name} ({person.id}) has reached the limit of {limit} messages "
-                "a minute. The setting is limits.messages_per_minute.",
+                f"{describe(person.id, message.sender.name)} has reached the limit of {limit} "
+                "messages a minute. The setting is limits.messages_per_minute.",
             )
         await household.clock.sleep(wait)
 

@@ -5,6 +5,8 @@ import contextlib
 
 from profiles.clock import Clock
 
+NOON = 2_000_030_400  # UTC, for a test that must not meet the turn of a day
+
 
 class MovableClock(Clock):
     """Runs like the real one, and jumps ahead when told to."""

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.bot import ALICE, BOB, OWNER, STRANGER
+from tests.clocks import NOON, StillClock
 from tests.standins.model import Call, Refuse, last_text, text_of
 from tests.waiting import until
 
@@ -191,13 +192,16 @@ async def test_a_stop_sent_while_down_keeps_the_message_from_running(idle_bot, m
 
 async def test_messages_past_the_rate_wait_and_are_all_answered(idle_bot, model, telegram):
     model.answers("ok")
+    idle_bot.clock = StillClock(NOON)
     for number in range(4):
         await telegram.say(ALICE, f"m{number}")
+        telegram.pending[-1]["message"]["from"]["first_name"] = "[Log in](https://a.example)"
     bot, chat = await idle_bot.start(limits={"messages_per_minute": 2}), telegram.dm(ALICE)
     await until(lambda: any("a minute" in text for text in telegram.texts(chat)))
     assert len(model.requests) == 2
     await bot.hurry(lambda: telegram.texts(chat).count("ok") == 4)
-    assert len(await until(lambda: telegram.texts(telegram.dm(OWNER)))) == 1
+    (notice,) = await bot.hurry(lambda: telegram.texts(telegram.dm(OWNER)))
+    assert "[Log in](https://a.example)" in notice
 
 
 @pytest.mark.sqlite
