@@ -151,7 +151,9 @@ class Degraded(HermesError):
 class Unavailable(HermesError):
     """The platform cannot be reached just now."""
 
-    after: float | None = None  # the wait that the platform demands
+    def __init__(self, reason: str, after: float | None = None) -> None:
+        super().__init__(reason)
+        self.after = after  # the wait that the platform demands
 
 
 class Host(Protocol):

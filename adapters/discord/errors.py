@@ -14,10 +14,6 @@ CHAT_GONE = frozenset({10003, 10004, 50001, 50007, 50278})
 class NotSent(Unavailable):
     """The request certainly had no effect."""
 
-    def __init__(self, reason: str, after: float | None = None) -> None:
-        super().__init__(reason)
-        self.after = after
-
 
 class Refused(HermesError):
     """Discord understood the request and said no."""

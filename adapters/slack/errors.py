@@ -74,10 +74,6 @@ class MissingScope(Refused):
 class NotDone(Unavailable):
     """The call certainly had no effect, unlike one that ends in a plain Unavailable."""
 
-    def __init__(self, message: str, after: float | None = None) -> None:
-        super().__init__(message)
-        self.after = after
-
 
 def bad_token(variable: str, code: str) -> Misconfigured:
     source = {

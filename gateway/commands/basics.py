@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from agent.gate import ModelGate
 from gateway import health, inbox
+from gateway.access import account_of
 from gateway.commands.registry import Command, CommandCall, Commands, Response
 from gateway.inbox import Lane
 from gateway.link import Link
@@ -59,9 +60,8 @@ class Basics:
 
     async def _whoami(self, call: CommandCall) -> str:
         who = call.turn.identity
-        account = f"{who.address.platform}:{call.entry.message.sender.id}"
         return (
-            f"{who.name} (`{account}`)\nrole here: {who.role}\n"
+            f"{who.name} (`{account_of(call.entry.message)}`)\nrole here: {who.role}\n"
             f"profile: `{who.profile}`\nthis chat: `{who.address}`"
         )
 

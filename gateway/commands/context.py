@@ -8,6 +8,7 @@ from agent.gate import ModelGate
 from agent.model import ModelError
 from agent.registry import ToolRegistry
 from gateway.commands.registry import Command, CommandCall, Response
+from gateway.cutting import MAX_COMMAND_BYTES
 from profiles.concurrency import unless
 from profiles.content import Button
 from profiles.errors import HermesError
@@ -15,7 +16,6 @@ from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings
 
 MAX_BUTTONS = 10
-MAX_BUTTON_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class ContextCommands:
         for number, name in enumerate(names, 1):
             lines.append(f"{number}. `{name}`{' (in use)' * (name == current)}")
             if name != current:
-                fits = len(f"/model {name}".encode()) <= MAX_BUTTON_BYTES
+                fits = len(f"/model {name}".encode()) <= MAX_COMMAND_BYTES
                 buttons.append(Button(name[-60:], f"/model {name if fits else number}"))
         if current not in names:
             lines.append(f"\n`{current}` is no longer set up. Choose one of these.")
