@@ -49,6 +49,13 @@ class Host(RecordingHost):
         return [event.text for event in self.events]
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """These deadlines are in real time, and a busy machine must not meet them by accident."""
+    for name in ("directory.DEADLINE_SECONDS", "intake.TURN_SECONDS", "listeners.CHECK_SECONDS"):
+        monkeypatch.setattr(f"adapters.slack.{name}", 60)
+
+
 @pytest.fixture
 async def server():
     async with SlackServer() as server:
@@ -269,7 +276,10 @@ async def test_what_was_said_before_the_bot_was_invited_is_left(server, host, on
     assert host.texts == ["after"]
 
 
-async def test_a_live_message_neither_overtakes_a_backfill_nor_hides_it(server, host, online):
+async def test_a_live_message_neither_overtakes_a_backfill_nor_hides_it(
+    server, host, online, monkeypatch
+):
+    monkeypatch.setattr("adapters.slack.intake.TURN_SECONDS", 0.01)
     async with online():
         await server.say(1, "seen")
     await server.say(1, "missed")

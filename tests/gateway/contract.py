@@ -2,6 +2,7 @@
 
 from profiles.identity import Address
 from profiles.store.outbox import Letter
+from tests.clocks import StillClock
 from tests.standins.model import last_text, text_of
 
 SOURCE = "\n\n".join(f"Paragraph {n}: " + "lorem ipsum " * 40 + "end." for n in range(40))
@@ -25,6 +26,12 @@ def in_parts(bot, server, count):
     texts = ("\n\n".join(paragraphs[:length]) for length in range(1, len(paragraphs)))
     text = next(text for text in texts if len(platform.render(text)) == count)
     return text, [part.text for part in platform.render(text)]
+
+
+async def standing_still(bot):
+    """Start it on a clock that only the test moves, so that no turn is slow by accident."""
+    bot.clock = StillClock()
+    return await bot.start()
 
 
 async def queue(bot, server, chat, text="", **letter):

@@ -11,7 +11,7 @@ import gateway as gateway_package
 from gateway.reception import MAX_BOT_HOPS
 from tests.agent.media.samples import OGG, pdf, picture
 from tests.bot import ALICE, BOB, STRANGER
-from tests.gateway.contract import last_word, latest, prompt
+from tests.gateway.contract import last_word, latest, prompt, standing_still
 from tests.standins.chat import Upload
 from tests.standins.discord import DiscordServer
 from tests.standins.model import Call, last_text, tool_results
@@ -165,8 +165,9 @@ async def test_an_album_makes_one_turn(gateway, model, server):
 
 
 @pytest.mark.parametrize("server", [TelegramServer, SlackServer], indirect=True)
-async def test_a_paste_that_the_client_split_makes_one_turn(gateway, model, server):
+async def test_a_paste_that_the_client_split_makes_one_turn(idle_gateway, model, server):
     """Discord's client makes a file of a long paste."""
+    gateway = await standing_still(idle_gateway)
     model.script = lambda request: str(prompt(request).count("§"))
     for pastes, chat in enumerate((server.dm(ALICE), server.group(1)), 1):
         await server.say(ALICE, "§" * 3900, chat=chat, mention=True)

@@ -4,6 +4,7 @@ import pytest
 
 from gateway import health
 from tests.bot import ALICE, OWNER, Bot
+from tests.clocks import NOON, MovableClock
 from tests.gateway.contract import deliver, queue
 from tests.standins.discord import DiscordServer
 from tests.standins.slack import SlackServer
@@ -106,6 +107,7 @@ async def test_a_refused_resume_leads_to_a_fresh_login_while_the_others_answer(t
 async def test_twenty_restarts_give_one_notice_and_a_new_fault_another(home, model):
     async with SlackServer() as slack, DiscordServer() as discord:
         bot, discord.token_valid = Bot(home, model, slack, discord), False
+        bot.clock = MovableClock(NOON)
         try:
             for _ in range(20):
                 await bot.restart(connected=False)

@@ -7,7 +7,7 @@ from gateway.progress import CURSOR
 from profiles.content import Button
 from tests.agent.media.samples import picture
 from tests.bot import ALICE, OWNER
-from tests.gateway.contract import SOURCE, latest, queue
+from tests.gateway.contract import SOURCE, latest, queue, standing_still
 from tests.standins.model import Call
 
 TYPING = {"sendChatAction", "POST channels/typing", "assistant.threads.setStatus"}
@@ -111,7 +111,7 @@ async def test_a_slow_turn_shows_typing_progress_and_the_answer_streaming_in(
     thread = await server.open_thread(group, await server.say(ALICE, "here", chat=group))
     await bot.tell(ALICE, "slow", chat=group, thread=thread, mention=True)
     await bot.hurry(showing(server, "dig"), step=0.2)
-    assert TYPING & {method for method, _ in server.calls}
+    await bot.hurry(lambda: TYPING & {method for method, _ in server.calls}, step=0.2)
     steps.put_nowait("dug")
     await bot.hurry(showing(server, "The first half"), step=0.2)
     (preview,) = server.shown.values()
@@ -131,13 +131,12 @@ async def test_a_silent_model_is_not_met_with_silence(gateway, model, server):
     assert bool(server.shown) == (server.name == "slack")  # which has no typing outside threads
 
 
-async def test_a_fast_turn_is_one_send(gateway, server):
-    await gateway.ask(ALICE, "the first turn also loads the model's library")
-    before = await gateway.db.value("SELECT COUNT(*) FROM outbox")
+async def test_a_fast_turn_is_one_send(idle_gateway, server):
+    gateway = await standing_still(idle_gateway)
     await gateway.ask(ALICE, "hi")
     # A preview would have left a second row, for its deletion.
-    assert await gateway.db.value("SELECT COUNT(*) FROM outbox") == before + 1
-    assert [message.edits for message in server.shown.values()] == [0, 0]
+    assert await gateway.db.value("SELECT COUNT(*) FROM outbox") == 1
+    assert [message.edits for message in server.shown.values()] == [0]
 
 
 async def test_a_restart_leaves_no_half_answer_beside_the_whole(gateway, model, server):

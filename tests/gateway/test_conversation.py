@@ -7,6 +7,7 @@ import pytest
 
 from tests.bot import ALICE, BOB, OWNER, STRANGER
 from tests.clocks import NOON, StillClock
+from tests.gateway.contract import standing_still
 from tests.standins.model import Call, Refuse, last_text, text_of
 from tests.waiting import until
 
@@ -23,7 +24,8 @@ def held_until(release, answer=lambda request: f"Saw: {' | '.join(said(request))
     return script
 
 
-async def test_a_fast_turn_is_one_send(bot, model, telegram):
+async def test_a_fast_turn_is_one_send(idle_bot, model, telegram):
+    bot = await standing_still(idle_bot)
     model.answers("Hello **there**")
     assert await bot.ask(ALICE, "hi") == "Hello there"
     assert [method for method, _ in telegram.calls].count("sendMessage") == 1
@@ -157,14 +159,23 @@ async def test_a_steering_message_survives_a_restart(bot, model, telegram):
     assert telegram.texts(telegram.dm(ALICE)) == ["one two"]
 
 
-async def test_a_split_paste_makes_one_turn(bot, model, telegram):
+async def test_a_split_paste_makes_one_turn(idle_bot, model, telegram):
+    bot = await standing_still(idle_bot)
     model.script = lambda request: f"{sum(text.count('a') for text in said(request))} of them"
     await bot.tell(ALICE, "a" * 2500)
+    bot.clock.advance(1.3)
     await bot.tell(ALICE, "a" * 3900)
     await bot.hurry(lambda: telegram.shown)
     await bot.settled()
     (answer,) = telegram.texts(telegram.dm(ALICE))
     assert int(answer.split()[0]) >= 6400
+
+
+async def test_stop_does_not_wait_for_the_rest_of_a_paste(idle_bot, model):
+    bot = await standing_still(idle_bot)
+    await bot.tell(ALICE, "a" * 2500)
+    assert "Stopped." in await bot.ask(ALICE, "/stop")
+    assert not model.requests
 
 
 async def test_stop_ends_the_turn_and_starts_no_further_tool(bot, model, telegram):

@@ -16,6 +16,7 @@ from profiles.store.outbox import DAY
 from profiles.targets import home_channels
 from tests.agent.learning.school import School
 from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
+from tests.clocks import NOON, MovableClock
 from tests.commands import hermes
 from tests.waiting import until
 
@@ -160,7 +161,9 @@ async def test_accounts_on_three_platforms_become_one_person(trio, model):
     assert "topic-" not in await bot.ask(BOB, "/search topic")
 
 
-async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, bot, model):
+async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, idle_bot, model):
+    idle_bot.clock = MovableClock(NOON)
+    bot = await idle_bot.start()
     ledger = bot.core.gate.treasurer.ledger
     for user in (ALICE, BOB):
         await bot.ask(user, "hello")
