@@ -208,6 +208,29 @@ async def test_a_run_has_memory_skills_and_limits_but_not_the_chat(bot, model):
     assert await bot.db.value("SELECT COUNT(*) FROM jobs") == 1
 
 
+async def test_a_run_cannot_schedule_by_any_route(bot, model):
+    await create(bot, prompt="Remind me in a minute to stretch")
+    job = {"action": "create", "schedule": "in 1m", "text": "Again"}
+    direct = Call("cronjob", **job)
+    wrapped = Call("use_tool", name="cronjob", arguments=job)
+    model.answers(direct, wrapped, Call("delegate_task", goal="Schedule it"), direct, "Done.")
+    model.requests.clear()
+    assert await ended(bot, 1) == ["ran"]
+    child, parent = map(tool_results, model.requests[-2:])
+    assert ["no tool named cronjob" in result for result in (*parent[:2], *child)] == [True] * 3
+    assert await bot.db.value("SELECT COUNT(*) FROM jobs") == 1
+
+
+async def test_an_idle_month_calls_no_model(bot, model):
+    await bot.use(ALICE, "memory", action="add", target="user", content="Likes quinces")
+    await create(bot, prompt="Digest")
+    await bot.ask(ALICE, "/cron pause news")
+    calls, end = len(model.requests), bot.clock.now() + 30 * 24 * HOUR
+    await bot.hurry(lambda: bot.clock.now() > end, step=12 * HOUR)
+    await bot.ask(ALICE, "/status")
+    assert len(model.requests) == calls
+
+
 async def test_a_slow_run_is_not_doubled_by_its_next_due_times_or_a_restart(bot):
     await create(bot, prompt="Digest")
     release = await held_at_the_model(bot)

@@ -116,12 +116,13 @@ async def test_only_the_asker_answers_and_only_in_time(bot, ran):
     assert ran == []
 
 
-async def test_two_calls_get_a_request_each(bot, ran):
+@pytest.mark.parametrize(("first", "run"), [("/deny", "b"), ("/approve", "ab")])
+async def test_two_calls_get_a_request_each(bot, ran, first, run):
     await asked(bot, ALICE, [Call("pretend", text="sudo a"), Call("pretend", text="sudo b")])
-    await bot.tell(ALICE, "/deny")
+    await bot.tell(ALICE, first)
     assert "sudo b" in (await until(lambda: requests(bot)[1:]))[0].text
     await bot.ask(ALICE, "/approve")
-    assert ran == ["sudo b"]
+    assert ran == [f"sudo {letter}" for letter in run]
 
 
 async def test_a_request_survives_a_restart_and_is_not_repeated(bot, ran):
