@@ -5,9 +5,12 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from profiles.errors import HermesError
-from profiles.profile import Profile
+
+if TYPE_CHECKING:
+    from profiles.profile import Profile
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -19,7 +22,7 @@ class OutOfReach(Exception):
 class Reach:
     """Its methods take real paths: absolute, with no link and no `..` in them."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: "Profile") -> None:
         self.workspace = _real(profile.workspace)
         home = profile.home
         self._home = _real(home.root)
@@ -79,7 +82,7 @@ class Reach:
             return None
 
 
-def with_open_folder(profile: Profile, folder: Path) -> Profile:
+def with_open_folder(profile: "Profile", folder: Path) -> "Profile":
     """`folder` is a real path. If it has become a link since it was opened, it is refused."""
     if not os.path.isdir(folder) or _real(folder) != folder:  # noqa: PTH112 - Path's can raise
         raise HermesError(f"{folder} is not a folder any more. Open it again in the editor.")

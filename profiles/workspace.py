@@ -9,12 +9,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from profiles.errors import HermesError
 from profiles.files import make_folder
-from profiles.profile import Profile
 from profiles.reach import OutOfReach, Reach
+
+if TYPE_CHECKING:
+    from profiles.profile import Profile
 
 INSTRUCTIONS = "AGENTS.md"  # feeds the prompt
 RECEIVED = "received"  # holds what people sent
@@ -40,15 +42,19 @@ class Workspace:
     Every method blocks, and fails with HermesError.
     """
 
-    def __init__(self, profile: Profile, max_bytes: int | None = None) -> None:
+    def __init__(self, profile: "Profile", max_bytes: int | None = None) -> None:
         self._profile = profile
         self._max_bytes = max_bytes
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the profile, whose settings would triple the start of a process apart."""
+        return {"_reach": self._reach, "_start": self._start, "_max_bytes": self._max_bytes}
 
     @cached_property
     def _reach(self) -> Reach:
         return Reach(self._profile)
 
-    @property
+    @cached_property
     def _start(self) -> Path:
         return self._profile.open_folder or self._reach.workspace
 

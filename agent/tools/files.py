@@ -119,7 +119,8 @@ async def _read_file(apart: Apart, arguments: ReadFile, context: ToolContext) ->
 
 async def _search_files(apart: Apart, arguments: SearchFiles, context: ToolContext) -> Output:
     names, glob = arguments.target == "files", arguments.file_glob or ""
-    work = partial(search, context.profile, arguments.pattern, arguments.path, names, glob)
+    workspace = Workspace(context.profile)
+    work = partial(search, workspace, arguments.pattern, arguments.path, names, glob)
     found, finished = await apart.run(work, SEARCH_SECONDS)
     lines = [line for line, _ in found]
     if not finished:

@@ -9,7 +9,6 @@ from pathlib import Path
 from agent.media.kinds import format_of
 from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
 from profiles.errors import HermesError
-from profiles.profile import Profile
 from profiles.workspace import RECEIVED, Workspace
 
 MAX_RESULTS = 100
@@ -21,8 +20,9 @@ _SKIPPED = (".git", ".hg", ".venv", "__pycache__", "node_modules")
 Found = tuple[str, bool]
 
 
-def search(profile: Profile, pattern: str, path: str, names: bool, glob: str) -> Iterator[Found]:
-    workspace = Workspace(profile)
+def search(
+    workspace: Workspace, pattern: str, path: str, names: bool, glob: str
+) -> Iterator[Found]:
     start = workspace.resolve(path)
     regex = None if names else _compile(pattern)
     if names and not set(pattern) & set("*?[{"):

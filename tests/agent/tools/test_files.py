@@ -3,6 +3,8 @@ import dataclasses
 import json
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -13,6 +15,7 @@ from agent.tools import files
 from agent.tools.reading import MAX_CHARACTERS
 from agent.tools.search import MAX_RESULTS, search
 from profiles.errors import HermesError
+from profiles.workspace import Workspace
 from tests.agent.contexts import call, tool_context
 from tests.agent.media.samples import OGG, pdf, picture
 
@@ -215,7 +218,7 @@ def test_searching(context, put):
     (context.profile.workspace / "out").symlink_to(context.profile.home.root)
 
     def found(pattern, path="", names=False, glob=""):
-        lines = [line for line, _ in search(context.profile, pattern, path, names, glob)]
+        lines = [line for line, _ in search(Workspace(context.profile), pattern, path, names, glob)]
         assert all(len(line) < 200 for line in lines)
         return [re.split("[: ]", line)[0] for line in lines]
 
@@ -239,3 +242,8 @@ async def test_a_pattern_that_never_finishes_is_stopped(use, put, monkeypatch):
     output = await use("search_files", pattern="(a+)+$")
     assert output.failed
     assert "cut short" in output.text
+
+
+def test_a_search_starts_without_the_settings_library():
+    code = "import sys, agent.apart, agent.tools.search; sys.exit('pydantic' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
