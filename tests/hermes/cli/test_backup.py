@@ -6,6 +6,7 @@ import os
 import sqlite3
 import stat
 import tarfile
+import time
 from contextlib import closing
 
 import pytest
@@ -102,10 +103,11 @@ async def test_a_restore_repeats_what_it_says(idle_gateway, server, saved, from_
     await bot.stop()
 
     said = (await succeeds("restore", saved, "--replace", *["--from-now"] * from_now)).out
+    restored_at = time.time()
     assert "possible repeats): 1." in said
     assert ("answered again" in said) != from_now
     await deliver(await bot.start())
-    await asyncio.sleep(from_now and 1 - bot.clock.now() % 1)  # Telegram counts whole seconds
+    await until(lambda: not from_now or int(time.time()) > restored_at)  # Telegram's whole seconds
     await server.say(ALICE, "last")
     await until(lambda: "last" in "".join(server.texts(chat)))
     shown, has_history = "\n".join(server.texts(chat)), server.name != "telegram"
