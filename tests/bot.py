@@ -5,10 +5,13 @@ import contextlib
 import inspect
 import json
 import os
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 from hermes.app import chat_platforms
 from hermes.serving import running
+from profiles.home import Home
 from profiles.household import open_household
 from profiles.settings.schema import Settings
 from profiles.store.schema import open_database
@@ -48,6 +51,8 @@ def write_settings(home, model, /, *servers, **sections):
 class Bot:
     """`await bot.start()`, then talk to it. Messages go through the first of `servers`."""
 
+    _new_database = None
+
     def __init__(self, home, model, *servers):
         self.home, self.model, self.servers, self.chat = home, model, servers, servers[0]
         self.clock = MovableClock()
@@ -58,6 +63,8 @@ class Bot:
         settings = validated(settings_for(self.model, *self.servers, **sections))
         self.settings = settings
         write_settings(self.home, self.model, *self.servers, **sections)
+        if not (settings.cluster.database_url or self.home.database.exists()):
+            await self._copy_new_database()
         platforms = chat_platforms(settings, self.clock)
         for platform in () if paced else platforms:
             rates = ("sends_per_second", "chat_sends_per_second", "group_sends_per_second")
@@ -70,6 +77,16 @@ class Bot:
             links = self.core.runner.links.values()
             await until(lambda: all(link.health == "connected" for link in links))
         return self
+
+    async def _copy_new_database(self):
+        """The migrations are a third of a start, so they run once for all bots."""
+        if Bot._new_database is None:
+            with tempfile.TemporaryDirectory() as folder:
+                async with open_database(empty := Home(Path(folder))):
+                    pass
+                Bot._new_database = empty.database.read_bytes()
+        self.home.database.touch(0o600)
+        self.home.database.write_bytes(Bot._new_database)
 
     async def add_worker(self, *lanes):
         """Start a cluster's worker in this process, and return a way to cut it off."""

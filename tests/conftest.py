@@ -2,6 +2,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +25,10 @@ ALL_ON_POSTGRES = bool(os.environ.get("HERMES_TEST_POSTGRES"))
 
 
 def pytest_configure(config):
+    # Where this is off, every worker and every real process would compile the same files again.
+    sys.dont_write_bytecode = False
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    gc.set_threshold(50_000)  # at the usual 700, a twentieth of the run goes on collecting
     # A run in the background ignores these, and so would every process that a test starts.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -44,8 +49,6 @@ def clean_environment(monkeypatch, tmp_path, request):
         ours = name.startswith(("HERMES_", "TELEGRAM_", "DISCORD_", "SLACK_"))
         if ours or name.upper().endswith(("_PROXY", "_API_KEY")):
             monkeypatch.delenv(name)
-    # Where it is set, each real process would spend seconds on compiling the product again.
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "home"))
     if ALL_ON_POSTGRES and not request.node.get_closest_marker("sqlite"):
         request.getfixturevalue("on_postgres")

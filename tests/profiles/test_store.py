@@ -22,7 +22,9 @@ async def test_it_is_durable(home):
 
 
 @pytest.mark.sqlite
-async def test_nothing_in_a_used_home_is_open_to_others(bot):
+async def test_nothing_in_a_used_home_is_open_to_others(home, idle_bot):
+    async with database_in(home):  # made by the product, where a bot would be given a copy
+        bot = await idle_bot.start()
     await bot.use(ALICE, "write_file", path="a/b.txt", content="x")
     paths = [bot.home.root, *bot.home.root.rglob("*")]
     assert {"gateway.db", "gateway.db-wal", "gateway.sock", "b.txt"} <= {p.name for p in paths}

@@ -10,6 +10,14 @@ def project(tmp_path):
 
 
 @pytest.fixture
+def acp():
+    """The SDK takes seconds to import, which every worker would pay as it collected the tests."""
+    import acp
+
+    return acp
+
+
+@pytest.fixture
 async def editor(home):
     from tests.adapters.acp.editor import editor_on
 

@@ -6,7 +6,6 @@ import io
 import os
 
 import pytest
-from acp import RequestError, schema
 from PIL import Image
 
 from tests.agent.safety.sandbox.shells import require
@@ -57,12 +56,12 @@ async def test_tools_work_there_and_never_reach_the_home(idle_bot, model, editor
     assert "canary" not in repr(results)
 
 
-async def test_attachments_stay_out_of_it_and_are_untrusted(bot, model, editor, project):
+async def test_attachments_stay_out_of_it_and_are_untrusted(bot, model, acp, editor, project):
     picture = io.BytesIO()
     Image.new("RGB", (4, 4)).save(picture, "PNG")
     data = base64.b64encode(picture.getvalue()).decode()
     await editor.open(project)
-    await editor.prompt(schema.ImageContentBlock(data=data, mime_type="image/png"))
+    await editor.prompt(acp.schema.ImageContentBlock(data=data, mime_type="image/png"))
     assert "image_url" in repr(model.requests[-1])
     assert names_in(project) == ["main.py"]
 
@@ -79,18 +78,18 @@ async def test_attachments_stay_out_of_it_and_are_untrusted(bot, model, editor, 
         await prompting
 
 
-async def test_a_folder_that_cannot_be_worked_in_is_refused(bot, editor, project):
+async def test_a_folder_that_cannot_be_worked_in_is_refused(bot, acp, editor, project):
     for folder in (bot.home.root, bot.home.profiles, "/"):
-        with pytest.raises(RequestError, match="may not work in"):
+        with pytest.raises(acp.RequestError, match="may not work in"):
             await editor.open(folder)
     for folder in ("relative", project / "main.py", "/a\0b"):
-        with pytest.raises(RequestError, match="not the full path of a folder"):
+        with pytest.raises(acp.RequestError, match="not the full path of a folder"):
             await editor.open(folder)
 
     await editor.open(project)
     project.rename(moved := project.with_name("moved"))
     project.symlink_to(moved)
-    with pytest.raises(RequestError, match="not a folder any more"):
+    with pytest.raises(acp.RequestError, match="not a folder any more"):
         await editor.prompt("Hello")
     await editor.open(project, editor.session)
     assert await editor.prompt("Hello") == "end_turn"

@@ -6,7 +6,6 @@ import json
 
 import aiohttp
 import pytest
-from acp import RequestError, schema
 
 from tests.adapters.acp.editor import editor_on
 from tests.bot import ALICE
@@ -20,7 +19,7 @@ WRITE = Call("write_file", path="new.txt", content="text")
 
 
 async def test_a_conversation_goes_from_the_terminal_to_the_console_and_the_editor(
-    idle_bot, model, editor, project
+    idle_bot, model, acp, editor, project
 ):
     bot = await idle_bot.start(console={"enabled": True, "port": 0})
     await bot.ask(ALICE, "A member's secret")
@@ -53,7 +52,7 @@ async def test_a_conversation_goes_from_the_terminal_to_the_console_and_the_edit
 
     alices = await bot.db.value("SELECT id FROM sessions WHERE profile <> 'default'")
     for unknown in (str(alices), "99", "../x", "9" * 30):
-        with pytest.raises(RequestError, match="no such conversation"):
+        with pytest.raises(acp.RequestError, match="no such conversation"):
             await editor.open(project, unknown)
 
 
@@ -123,24 +122,24 @@ async def test_tool_calls_and_the_plan_are_shown(bot, model, editor, project):
     assert (diff.path, diff.old_text, diff.new_text) == (str(project / "main.py"), "helo", "hello")
 
 
-async def test_mentions_reach_the_model(bot, model, editor, project):
+async def test_mentions_reach_the_model(bot, model, acp, editor, project):
     await editor.open(project)
     path = project / "main.py"
-    selection = schema.TextResourceContents(uri=f"{path.as_uri()}#L1:1", text="``` unsaved")
+    selection = acp.schema.TextResourceContents(uri=f"{path.as_uri()}#L1:1", text="``` unsaved")
     await editor.prompt(
         "Compare",
-        schema.ResourceContentBlock(name="main.py", uri=path.as_uri()),
+        acp.schema.ResourceContentBlock(name="main.py", uri=path.as_uri()),
         " with ",
-        schema.EmbeddedResourceContentBlock(resource=selection),
+        acp.schema.EmbeddedResourceContentBlock(resource=selection),
     )
     said = f"Compare `{path}` with `{path}#L1:1`\n\n`{path}#L1:1`:\n````\n``` unsaved\n````"
     assert last_text(model.requests[-1]).endswith(said)
-    with pytest.raises(RequestError, match="empty"):
+    with pytest.raises(acp.RequestError, match="empty"):
         await editor.prompt(" ")
 
 
-async def test_it_says_once_that_the_editors_servers_are_not_used(bot, model, editor, project):
-    servers = [schema.McpServerStdio(name="notes", command="notes-mcp", args=[], env=[])]
+async def test_it_says_once_that_the_editors_servers_are_not_used(bot, model, acp, editor, project):
+    servers = [acp.schema.McpServerStdio(name="notes", command="notes-mcp", args=[], env=[])]
     opened = await editor.agent.new_session(cwd=str(project), mcp_servers=servers)
     editor.session = opened.session_id
     model.answers("One.", "Two.")
@@ -204,10 +203,10 @@ async def test_closing_the_editor_stops_its_turn_and_shows_the_end_once(bot, mod
         assert editor.text.count("Stopped.") == 1
 
 
-async def test_an_answer_survives_the_gateways_restart(bot, model, editor, project):
+async def test_an_answer_survives_the_gateways_restart(bot, model, acp, editor, project):
     await editor.open(project)
     model.answers(Refuse(401))
-    with pytest.raises(RequestError, match="key"):
+    with pytest.raises(acp.RequestError, match="key"):
         await editor.prompt("Hello")
 
     model.requests.clear()
@@ -215,7 +214,7 @@ async def test_an_answer_survives_the_gateways_restart(bot, model, editor, proje
     prompting = asyncio.create_task(editor.prompt("Think hard"))
     await until(lambda: model.requests)
     await bot.stop()
-    with pytest.raises(RequestError, match="gateway has stopped"):
+    with pytest.raises(acp.RequestError, match="gateway has stopped"):
         await prompting
     model.answers(WRITE, "Thought.", "Welcome.")
     await bot.start()
