@@ -1,6 +1,7 @@
 """The `hermes` command."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -116,6 +117,8 @@ def main() -> None:
         if not any("\udc80" <= each <= "\udcff" for each in "".join(sys.argv)):
             raise
         sys.exit("An argument is not UTF-8. Check the terminal's encoding.")
+    finally:
+        gc.freeze()  # or the interpreter spends a tenth of a command's time on taking it apart
 
 
 def _explained(error: OSError) -> str:
