@@ -142,6 +142,10 @@ class Stage:
             )
         await self._patiently(self.telegram.listening.wait())
 
+    async def stop(self):
+        self._process.terminate()
+        await self._process.wait()
+
     async def kill(self):
         for process in self._processes():
             with contextlib.suppress(psutil.NoSuchProcess):
