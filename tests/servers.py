@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -27,8 +28,13 @@ class _Server:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="hermes-server-"))
         self._process: subprocess.Popen[bytes] | None = None
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port: int = free.getsockname()[1]
+        # Held throughout, so that no other test is given the port while the server is down.
+        self._held = socket.socket()
+        self._held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._held.bind(("127.0.0.1", 0))
+        self.port: int = self._held.getsockname()[1]
+        if sys.platform != "linux":  # elsewhere the server could not bind it too
+            self._held.close()
         self._user = None
         if os.getuid() == 0:  # PostgreSQL refuses to run as root
             self._user = pwd.getpwnam("nobody").pw_uid
@@ -40,6 +46,7 @@ class _Server:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+        self._held.close()
         shutil.rmtree(self.folder)
 
     def start(self) -> None:

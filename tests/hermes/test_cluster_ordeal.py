@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cluster import Cluster, Ordeal
+from tests.waiting import until
 
 
 @pytest.mark.timeout(300)
@@ -14,4 +15,5 @@ async def test_kills_and_restarts_lose_nothing_and_commit_nothing_twice(
         await cluster.start(gateways=1, workers=3)
         faults = ["kill_worker", "restart_redis", "restart_postgres"]
         assert await Ordeal(cluster, postgres, redis, seed=1).run(40, faults) == {}
-        assert "has gone silent" in cluster.logs()
+        # If the worker had just finished its work, nothing has had to wait for this.
+        await until(lambda: "has gone silent" in cluster.logs())

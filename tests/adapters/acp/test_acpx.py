@@ -49,8 +49,6 @@ async def test_with_no_gateway_it_opens_the_home_and_does_a_whole_job(home, mode
     assert "".join(chunks) == "It is mended now, and says hello."
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(300)
 async def test_without_the_sdk_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "acp", None)
     ran = await hermes("acp")

@@ -50,6 +50,8 @@ async def everything(transport, port, tmp_path):
 async def test_the_reference_server_on_stdio(idle_bot, home):
     settings = {"command": node.program("mcp-server-everything"), "unasked": "*"}
     bot = await idle_bot.start(mcp_servers={"all": settings})
+    # A search waits only so long for a server, which a busy machine can outlast.
+    await bot.hurry(lambda: "mcp_all_get_sum" in bot.core.tools.names, step=0.1)
     assert "mcp_all_get_sum" in await bot.use(OWNER, "find_tools", query="sum of two numbers")
     assert "is 5" in await bot.use(OWNER, "mcp_all_get_sum", a=2, b=3)
     assert "Bad arguments" in await bot.use(OWNER, "mcp_all_get_sum", a=2)
