@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import io
+import multiprocessing
+import os
 import signal
 import sys
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from pathlib import Path
 
 from hermes.cli import build_app
 from profiles.errors import HermesError
+from tests.waiting import until
 
 HERMES = str(Path(sys.executable).with_name("hermes"))
 
@@ -78,3 +81,26 @@ class GatewayProcess:
 
     async def __aexit__(self, *_):
         await self.kill()
+
+
+class ForkedGateway(GatewayProcess):
+    """As real a process, with its imports done. Not for tests of how one starts or exits."""
+
+    async def start(self, words=("gateway", "run")):
+        from tests import preloaded
+
+        forks = multiprocessing.get_context("forkserver")
+        forks.set_forkserver_preload([preloaded.__name__])
+        self.log.touch()
+        arguments = (words, dict(os.environ), self.log)
+        self.process = forks.Process(target=preloaded.run_hermes, args=arguments)
+        await asyncio.to_thread(self.process.start)
+
+    async def kill(self, number=signal.SIGKILL):
+        if self.process is None:
+            return None
+        if self.process.is_alive():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.process.pid, number)
+        await until(lambda: not self.process.is_alive())
+        return self.process.exitcode

@@ -10,7 +10,7 @@ from gateway.courier import MAX_DOUBTS
 from profiles.content import File
 from profiles.store.database import StoreError
 from tests.bot import ALICE, BOB, OWNER
-from tests.commands import GatewayProcess
+from tests.commands import ForkedGateway
 from tests.gateway.contract import (
     deliver,
     drop_connection,
@@ -232,7 +232,7 @@ async def test_kill_9_at_every_point_of_a_send(trio, home, model):
         return long[word][0] if word in long else half() if word == "stream" else word
 
     model.script = script
-    async with GatewayProcess(home) as process:
+    async with ForkedGateway(home) as process:
         for server in trio.servers:
             third = long[server.name][1][2]
             hang_at(server, {("before", "before"), ("after", "after"), ("before", third)}, stuck)

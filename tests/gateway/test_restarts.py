@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from tests.bot import ALICE, BOB, OWNER, write_settings
-from tests.commands import GatewayProcess, hermes, hermes_process
+from tests.commands import ForkedGateway, GatewayProcess, hermes, hermes_process
 from tests.standins.model import Call, last_text, tool_results
 from tests.waiting import until
 
@@ -19,9 +19,9 @@ pytestmark = pytest.mark.sqlite
 
 
 @pytest.fixture
-async def gateway(home, model, telegram):
+async def gateway(request, home, model, telegram):
     write_settings(home, model, telegram)
-    async with GatewayProcess(home) as process:
+    async with getattr(request, "param", ForkedGateway)(home) as process:
         yield process
 
 
@@ -96,6 +96,7 @@ async def test_a_message_that_keeps_killing_it_is_set_aside_alone(home, gateway,
     assert "poison" not in json.dumps(model.requests[-1])
 
 
+@pytest.mark.parametrize("gateway", [GatewayProcess], indirect=True)
 async def test_beside_a_gateway_and_through_its_sigterm(home, gateway, model, telegram):
     release = asyncio.Event()
 

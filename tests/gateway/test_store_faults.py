@@ -10,7 +10,7 @@ import pytest
 
 from profiles.store import database
 from tests.bot import ALICE, BOB, OWNER, Bot, write_settings
-from tests.commands import GatewayProcess, hermes
+from tests.commands import ForkedGateway, hermes
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
 
@@ -91,7 +91,7 @@ async def test_a_platform_is_left_alone_until_the_database_takes_writes(gateway,
 
 async def test_a_full_disk_acknowledges_nothing_and_passes(home, model, server):
     write_settings(home, model, server)
-    async with GatewayProcess(home) as gateway:
+    async with ForkedGateway(home) as gateway:
         await gateway.start()
         await server.listening.wait()
         await server.say(BOB, "hello")
@@ -188,7 +188,7 @@ async def test_nothing_else_opens_the_database_and_so_drops_its_locks(
         Call("send_file", path=str(home.database)),
     ]
     model.answers(*reads, "Done.")
-    async with GatewayProcess(home) as gateway:
+    async with ForkedGateway(home) as gateway:
         await gateway.start()
         await telegram.say(OWNER, "read them")
         await until(lambda: "Done." in answers(telegram, OWNER))

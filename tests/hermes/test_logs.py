@@ -11,7 +11,7 @@ import pytest
 from hermes.log_files import LogReader, LogWriter
 from hermes.logs import _JsonLines
 from tests.bot import ALICE, write_settings
-from tests.commands import HERMES, GatewayProcess, hermes
+from tests.commands import HERMES, ForkedGateway, hermes
 from tests.standins.model import Call
 from tests.waiting import until
 
@@ -33,7 +33,7 @@ async def delivered(home, run):
 async def test_one_id_follows_a_message_and_no_text_is_kept(home, model, telegram):
     write_settings(home, model, telegram, owners=[])
     replies = iter([Call("write_file", path="canary.txt", content="canary"), "-", "canary back"])
-    async with GatewayProcess(home) as gateway:
+    async with ForkedGateway(home) as gateway:
 
         async def script(_):
             if len(model.requests) == 2:
@@ -66,7 +66,7 @@ async def test_text_on_request_is_redacted_and_can_be_followed(home, model, tele
     token, pipe = telegram.settings()["bot_token"], asyncio.subprocess.PIPE
     follower = await asyncio.create_subprocess_exec(HERMES, "logs", "1", "-f", stdout=pipe)
     try:
-        async with GatewayProcess(home) as gateway:
+        async with ForkedGateway(home) as gateway:
             await gateway.start()
             await telegram.say(ALICE, f"my\n\x1b[2J token is {token}")
             shown = (await follower.stdout.readuntil(b"delivered")).decode()

@@ -6,7 +6,7 @@ import subprocess
 
 from tests.agent.work.scripts import APPROVAL, Team, git, make_repository, plan_of, rejection
 from tests.bot import OWNER, write_settings
-from tests.commands import GatewayProcess, hermes
+from tests.commands import ForkedGateway, hermes
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
 
@@ -52,7 +52,7 @@ async def test_failing_tests_become_a_merged_reviewed_change(home, model, telegr
     )
     sections = {"boundaries": {"allowed_file_paths": [str(repo)]}, "cluster": {"lease_seconds": 3}}
     write_settings(home, model, telegram, **sections)
-    async with GatewayProcess(home) as gateway:
+    async with ForkedGateway(home) as gateway:
         await gateway.start()
         await telegram.say(OWNER, "/goal Make the tests of my project pass")
         await until(held.is_set)
