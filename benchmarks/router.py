@@ -6,14 +6,15 @@ docs/router.md gives the method.
 
 import argparse
 import asyncio
+import itertools
 import json
 import random
 import statistics
 import tempfile
 import time
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
@@ -25,7 +26,7 @@ from agent.learning.library import Library
 from agent.learning.performer import Performer
 from agent.learning.shelf import Shelf
 from agent.learning.slots import World, fold
-from agent.learning.triggers import Example, Matcher, Span, trigger_of
+from agent.learning.triggers import Example, Span, bare
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
 from agent.turn import Answer, IterationBudget, Route, Turn
@@ -36,15 +37,10 @@ from profiles.home import Home
 from profiles.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
-from tests.agent.learning.signatures import induce
 from tests.standins.model import ModelServer
 
-TEMPLATES = 1000
 WORLD = World()
 CHAT = Address.parse("terminal:default")
-
-Reading = tuple[str, Mapping[str, Any]]  # an intent, and the values of its slots
-Read = Callable[[str], Reading | None]
 
 
 @dataclass(frozen=True)
@@ -109,8 +105,8 @@ async def record(core: Core, key: str, utterance: Utterance) -> None:
         await core.agent.conclude(tx, turn, Answer(f"Your reference is {number}."))
 
 
-async def learned(lessons: Sequence[Utterance], home: Home) -> Read:
-    """The router of a new profile, once the evolution worker has seen the lessons in turn."""
+async def learned(lessons: Sequence[Utterance], home: Home) -> Shelf:
+    """What a new profile has learned, once the evolution worker has seen the lessons in turn."""
     async with (
         ModelServer() as model,  # drafts nothing of use: the replies align without it
         assembled(home, Settings.model_validate({"model": model.settings()}), Clock()) as core,
@@ -132,59 +128,52 @@ async def learned(lessons: Sequence[Utterance], home: Home) -> Read:
                 await record(core, str(number), utterance)
                 await evolve(performer, core.sandbox, OWNERS_PROFILE)
                 shelf = Shelf(await library.watched())
-    live = [version for version in shelf.versions.values() if version.state == "live"]
-    print(f"Procedures: {len(live)} live, {len(shelf.versions) - len(live)} in shadow")
-
-    def read(text: str) -> Reading | None:
-        if (hit := shelf.match(text, "", WORLD)) is None:
-            return None
-        procedure = hit.version.procedure
-        call = Execution(procedure, hit.values, Scene(0, UTC, str(CHAT))).call(procedure.steps[0])
-        return procedure.path, call.arguments
-
-    return read
+    return shelf
 
 
-def trusting(lessons: Sequence[Utterance]) -> Read:
-    """What the same matcher would do if one sighting proved a phrasing, or a value."""
-    intents = {each.intent for each in lessons}
-    matcher = Matcher(
-        induce(intent, (each.example for each in lessons if each.intent == intent), WORLD)
-        for intent in intents
-    )
-    return lambda text: (found := matcher.match(text, WORLD)) and (found.name, found.values)
+def reading(shelf: Shelf, text: str) -> tuple[str, dict[str, str]] | None:
+    """The intent and the values of the call that tier 0 would make."""
+    if (hit := shelf.match(text, "", WORLD)) is None:
+        return None
+    procedure = hit.version.procedure
+    call = Execution(procedure, hit.values, Scene(0, UTC, str(CHAT))).call(procedure.steps[0])
+    return procedure.path, folded(call.arguments)
 
 
-def score(name: str, read: Read, exam: Sequence[Utterance], strays: Sequence[Utterance]) -> None:
-    def folded(values: Mapping[str, Any]) -> dict[str, str]:
-        return {slot: fold(str(value)) for slot, value in values.items()}
+def folded(values: Mapping[str, Any]) -> dict[str, str]:
+    return {slot: fold(str(value)) for slot, value in values.items()}
 
-    hits = [(each, reading) for each in exam if (reading := read(each.text))]
+
+def score(shelf: Shelf, exam: Sequence[Utterance], strays: Sequence[Utterance]) -> None:
+    states = Counter(version.state for version in shelf.versions.values())
+    print(f"Procedures: {states['live']} live, {states['shadow']} in shadow")
+    hits = [(each, found) for each in exam if (found := reading(shelf, each.text))]
     meant = [(each, values) for each, (intent, values) in hits if intent == each.intent]
-    bad_slots = sum(folded(values) != folded(each.values) for each, values in meant)
+    bad_slots = sum(values != folded(each.values) for each, values in meant)
     print(
-        f"{name}: {len(hits)} hits of {len(exam)} ({len(hits) / len(exam):.1%}), "
+        f"Hits: {len(hits)} of {len(exam)} ({len(hits) / len(exam):.1%}), "
         f"{len(hits) - len(meant)} with a wrong intent, {bad_slots} with a wrong slot"
     )
-    if strays:
-        print(f"  out of scope: {sum(bool(read(s.text)) for s in strays)} hits of {len(strays)}")
+    texts = [bare(each.text) for each, _ in hits]
+    for name, misses in (
+        ("Out of scope", [each.text for each in strays]),
+        ("Negated", [f"do not {text}" for text in texts]),
+        ("With a second request", [f"{a} and {b}" for a, b in itertools.pairwise(texts)]),
+    ):
+        taken = [f"{text} -> {found}" for text in misses if (found := reading(shelf, text))]
+        print(f"{name}: {len(taken)} of {len(misses)}", *taken, sep="\n  ")
 
 
-def time_matching(lessons: Sequence[Utterance], exam: Sequence[Utterance]) -> None:
-    """Each template has its own lists of values, so the trie can share the least."""
-    phrasings: defaultdict[str, list[Example]] = defaultdict(list)
-    for each in lessons:
-        if trigger := trigger_of(each.example):
-            phrasings[trigger].append(each.example)
-    signatures = [induce(*phrasing, WORLD) for phrasing in list(phrasings.items())[:TEMPLATES]]
-    matcher, costs = Matcher(signatures), []
+def time_matching(shelf: Shelf, exam: Sequence[Utterance]) -> None:
+    costs = []
     for each in exam:
         began = time.process_time()
-        matcher.match(each.text, WORLD)
+        shelf.match(each.text, "", WORLD)
         costs.append(1000 * (time.process_time() - began))
+    templates = sum(len(version.standing.streaks) for version in shelf.versions.values())
     print(
-        f"CPU time a message with {len(signatures)} templates: mean {statistics.mean(costs):.2f} "
-        f"ms, 99th percentile {statistics.quantiles(costs, n=100)[-1]:.2f} ms"
+        f"CPU time a message with {templates} templates: mean {statistics.mean(costs):.2f} ms, "
+        f"99th percentile {statistics.quantiles(costs, n=100)[-1]:.2f} ms"
     )
 
 
@@ -201,11 +190,10 @@ def main() -> None:
     else:
         held_out = len(lessons) // 5
         exam, lessons, strays = lessons[:held_out], lessons[held_out:], []
-    time_matching(lessons, exam)
-    score("Trusting one sighting", trusting(lessons), exam, strays)
     with tempfile.TemporaryDirectory() as folder:
-        read = asyncio.run(learned(lessons, Home(Path(folder).resolve())))
-    score("The learning loop", read, exam, strays)
+        shelf = asyncio.run(learned(lessons, Home(Path(folder).resolve())))
+    score(shelf, exam, strays)
+    time_matching(shelf, exam)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent.learning.performer import Performer
 from agent.learning.results import Stop
-from agent.learning.shelf import Shelf, spelled, world_of
+from agent.learning.shelf import Shelf, world_of
 from agent.tool import Output
 from agent.turn import Turn
 from profiles.errors import HermesError
@@ -37,7 +37,7 @@ async def call_by_name(
         raise HermesError(f"The procedure cannot take that {unfit[0]}. Use other tools.")
     if turn.key.count(CALLED) >= MAX_DEPTH:
         raise HermesError("Procedures are calling each other too deeply. Use other tools.")
-    values = spelled(version, {each: value or "" for each, value in read.items()})
+    values = version.spelled({each: value or "" for each, value in read.items()})
     inner = replace(turn, key=f"{turn.key}{CALLED}{version.id}")
     try:
         text, untrusted = await performer.aside(inner, version.procedure, values)

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agent.learning.alignment import aligned_reply, known
-from agent.learning.extraction import Pattern
 from agent.learning.followups import constants
 from agent.learning.procedure import Procedure, Step, text_of
 from agent.learning.results import (
@@ -22,6 +21,7 @@ from agent.learning.results import (
 )
 from agent.learning.runs import Lesson
 from agent.learning.text import NUMBER, abstract, facts, fixed, words
+from agent.learning.tracing import Pattern
 from agent.tool import Effect
 
 MAX_MARKS = 12

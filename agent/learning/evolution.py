@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 from agent.learning import findings, promotion, savings, synthesis
 from agent.learning.desk import ask_for_approval
-from agent.learning.extraction import fit, phrasing
 from agent.learning.followups import leaned, turns_before
-from agent.learning.library import Library, Version, changing, recall_earlier
+from agent.learning.library import Hit, Library, Version, changing, recall_earlier
 from agent.learning.performer import Performer
 from agent.learning.replay import Verdict, compare
 from agent.learning.results import Stop
 from agent.learning.runs import Lesson, Run
 from agent.learning.savings import Cost
-from agent.learning.shelf import Hit, Shelf, world_of
+from agent.learning.shelf import Shelf, world_of
 from agent.learning.slots import World, fold
+from agent.learning.tracing import fit, phrasing
 from agent.learning.trials import Trials
 from agent.learning.triggers import bare
 from agent.safety.sandbox import Sandbox
@@ -134,14 +134,17 @@ class _Examination:
 
         if not shelf.versions:
             return []
-        if (known := await asyncio.to_thread(with_those_that_read_it)) or run.routine:
+        known = await asyncio.to_thread(with_those_that_read_it)
+        if run.routine or any(each.verdict.kind == "agrees" for each in known):
             return known
-        for version in (v for v in shelf.versions.values() if not v.procedure.for_job):
-            if new := await asyncio.to_thread(_as_new_request, version, run, self._world):
-                before = await turns_before(self._db, self._profile.name, run)
-                if not leaned(version.procedure, new.hit.trigger, run, before):
-                    return [new]
-        return []
+        compared = {each.hit.version.id for each in known}
+        others = (v for v in shelf.versions.values() if v.id not in compared)
+        fitting = (_as_new_request(v, run, self._world) for v in others if not v.procedure.for_job)
+        for new in await asyncio.to_thread(lambda: [each for each in fitting if each]):
+            before = await turns_before(self._db, self._profile.name, run)
+            if not leaned(new.hit.version.procedure, new.hit.trigger, run, before):
+                return [*known, new]
+        return known
 
     async def _count(self, tx: Transaction, comparisons: list[_Comparison]) -> None:
         run, profile = self._run, self._profile.name
@@ -228,11 +231,11 @@ class _Examination:
 
 def _as_new_request(version: Version, run: Run, world: World) -> _Comparison | None:
     """A new value for a known phrasing, or a new phrasing that got the very same reply."""
-    if (found := fit(version.procedure, run)) is None:
+    if (lesson := fit(version.procedure, run)) is None:
         return None
-    trigger, lesson = found
+    trigger = lesson.phrasing
     for name, slot in version.procedure.slots.items():
-        if slot.kind != "seen" and not slot.read(lesson.values[name], world):
+        if not slot.confirmable and not slot.read(lesson.values[name], world):
             return None
     verdict = compare(version.procedure, lesson)
     if verdict.kind == "agrees" and (verdict.word_for_word or trigger in version.standing.streaks):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
@@ -32,6 +32,7 @@ WATCHED = ("shadow", "waiting", "live")
 @dataclass
 class Standing:
     streaks: dict[str, int]  # for each trigger, the agreements in a row
+    faithful: dict[str, bool] = field(default_factory=dict)  # by trigger: has it always agreed?
     confirmed: dict[str, list[str]] = field(default_factory=dict)  # further values, by slot
     proposed: dict[str, list[str]] = field(default_factory=dict)  # values that await an agreement
     answers: int = 0
@@ -46,6 +47,15 @@ class Standing:
     @property
     def proven(self) -> list[str]:
         return [trigger for trigger, streak in self.streaks.items() if streak >= AGREEMENTS]
+
+    @property
+    def agreed(self) -> list[str]:
+        return [trigger for trigger, always in self.faithful.items() if always]
+
+    @property
+    def tested(self) -> bool:
+        """Whether its steps and its reply have agreed often enough, in whichever phrasings."""
+        return sum(self.streaks.values()) >= AGREEMENTS
 
     @property
     def audit_due(self) -> bool:
@@ -70,9 +80,23 @@ class Version:
             slots[name] = replace(slot, values=(*slot.values, *more))
         return Signature(self.id, tuple(standing.proven if proven else standing.streaks), slots)
 
+    def spelled(self, values: Mapping[str, str]) -> dict[str, str]:
+        slots = self.signature(proven=False).slots
+        return {name: slots[name].spelled(value) for name, value in values.items()}
+
     def serves(self, person: str) -> bool:
         approved = person in self.approvers or not self.procedure.needs_approval
         return self.state == "live" and approved
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A version's reading of a request."""
+
+    version: Version
+    trigger: str
+    values: dict[str, str]
+    spliced: bool = False
 
 
 @dataclass(frozen=True)
@@ -148,7 +172,7 @@ async def recall_earlier(tx: Transaction, profile: str, version: Version) -> int
     for each in await Library(tx, profile).versions():
         earlier = each.procedure.name == name and each.procedure.version < number
         wrong = each.standing.disagreements or each.reason in (CORRECTED, REJECTED, ROLLED_BACK)
-        if earlier and each.standing.proven and not wrong:
+        if earlier and each.standing.tested and not wrong:
             await tx.execute(
                 "UPDATE procedures SET state = 'recalled' WHERE profile = $1 AND id = $2",
                 *(profile, each.id),
@@ -179,4 +203,4 @@ async def changing(tx: Transaction, profile: str, version: str) -> AsyncIterator
 
 def _routing(version: Version) -> object:
     signatures = [version.signature(proven=proven) for proven in (True, False)]
-    return version.state, version.standing.audit_due, signatures
+    return version.state, version.standing.audit_due, {**version.standing.faithful}, signatures

@@ -8,15 +8,13 @@ from typing import Any
 from agent.context.prompt import template
 from agent.gate import ModelGate
 from agent.learning.asking import ask, json_in
-from agent.learning.library import Version
-from agent.learning.shelf import Hit, spelled
+from agent.learning.library import Hit, Version
 from agent.learning.slots import MAX_VALUE, World
 from agent.learning.text import find, phrases
 from agent.messages import UserMessage
 from agent.model import ModelError
 from agent.turn import Turn
 
-MAX_MESSAGE = 500
 MAX_FOLLOW_UP_WORDS = 8
 MAX_NEW_VALUE_WORDS = 4
 
@@ -51,7 +49,7 @@ async def recognise(
         if version.procedure.name == answer.get("procedure") and answer.get("leftover") == "":
             said = f"{turn.request}\n{previous}"
             values = await asyncio.to_thread(_checked, version, answer.get("slots"), said, world)
-            return None if values is None else Hit(version, "", spelled(version, values))
+            return None if values is None else Hit(version, "", version.spelled(values))
     return None
 
 

@@ -63,6 +63,21 @@ class Procedure:
     def path(self) -> str:
         return " ".join(step.tool for step in self.steps)
 
+    def asked_for(self) -> dict[tuple[int, str], str]:
+        """The slot, for each step and parameter whose whole argument is one."""
+        alone = {f"{{{number}{name}}}": name for name in self.slots for number in ("", "#")}
+        return {
+            (place, key): alone[each]
+            for place, step in enumerate(self.steps)
+            for key, each in step.arguments.items()
+            if isinstance(each, str) and each in alone
+        }
+
+    def keeps_quotes(self, trigger: str) -> bool:
+        """Free text is only ever taken from inside quotes."""
+        free = (name for name, slot in self.slots.items() if slot.kind == "quoted")
+        return all(f'"{{{name}}}"' in trigger for name in free)
+
     def acts_like(self, other: "Procedure") -> bool:
         def conduct(each: Procedure) -> object:
             calls = [(step.tool, step.arguments) for step in each.steps]

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from agent.learning.library import WATCHED, Version
 from agent.learning.replay import Verdict
+from agent.learning.slots import World
 
 RECENT_RUNS = 10
 MAX_FAILED_CHECKS = 2
-MAX_TRIGGERS = 50
+MAX_TRIGGERS = 200
 MAX_VALUES = 500
 MAX_PROPOSED = 50
 DRIFTED = "it has drifted: "
@@ -23,15 +24,16 @@ def note_comparison(
     if version.state not in WATCHED:
         return
     if verdict.kind == "agrees":
-        if trigger in standing.proven and standing.audit_due:
+        if standing.audit_due:
             standing.audits, standing.since_audit = standing.audits + 1, 0
         if trigger in standing.streaks or len(standing.streaks) < MAX_TRIGGERS:
             standing.streaks[trigger] = standing.streaks.get(trigger, 0) + 1
+            standing.faithful.setdefault(trigger, True)
         standing.agreements, standing.last_agreed = standing.agreements + 1, record
         _add_values(version, standing.confirmed, values, MAX_VALUES)
         _note_check(version, "")
     elif verdict.kind == "differs":
-        standing.streaks[trigger] = 0
+        standing.streaks[trigger], standing.faithful[trigger] = 0, False
     elif verdict.kind == "disagrees":
         standing.disagreements += 1
         version.state, version.reason = "suspended", verdict.reason
@@ -69,7 +71,7 @@ def propose(version: Version, trigger: str | None, values: Mapping[str, str]) ->
 def settle(version: Version) -> None:
     if version.state in WATCHED:
         cleared = version.approvers or not version.procedure.needs_approval
-        version.state = ("live" if cleared else "waiting") if version.standing.proven else "shadow"
+        version.state = ("live" if cleared else "waiting") if version.standing.tested else "shadow"
 
 
 def _note_check(version: Version, fault: str) -> None:
@@ -85,5 +87,7 @@ def _add_values(
 ) -> None:
     slots = version.signature(proven=True).slots
     for name, value in values.items():
-        if slots[name].kind == "seen" and value not in (*slots[name].values, *into.get(name, ())):
+        slot = slots[name]
+        known = value in slot.values if slot.kind == "seen" else slot.read(value, World())
+        if slot.confirmable and not known and value not in into.get(name, ()):
             into[name] = [*into.get(name, ()), value][-most:]

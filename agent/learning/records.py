@@ -10,7 +10,7 @@ from agent.registry import unwrapped
 from agent.turn import Answer, Ending, Turn
 from profiles.errors import HermesError
 from profiles.identity import Address
-from profiles.store.database import Transaction
+from profiles.store.database import Queries, Transaction
 
 RECORDS_TOPIC = "records"  # there is something for the evolution worker to look at
 LEARNED_TOPIC = "learned"  # what the router keeps in memory is out of date
@@ -19,6 +19,8 @@ REJECTED = "a task failed its checks or its review"
 RUN_PROCEDURE = "run_procedure"
 STEP_CALL = "step_"  # begins the id of a call that a procedure made
 REDO = "[The person asks you to do this yourself, in place of a learned procedure.]"
+MARK = "\n\n⚡ Learned procedure · /redo asks the agent"
+REPORT_MARK = "\n\n⚡ Learned procedure · /wrong hands it back to the agent"
 QUICK_SECONDS = 120
 SCAFFOLDING = frozenset({"find_tools", "todo"})  # how the agent found its way, and no part of it
 CORRECTION = re.compile(
@@ -55,6 +57,12 @@ async def write_record(
     )
     if pending:
         tx.signal(RECORDS_TOPIC)
+
+
+async def report_mark(db: Queries, run: str) -> str:
+    """What follows a job's or a task's result, where people read it."""
+    route = await db.value("SELECT route FROM records WHERE run = $1", run)
+    return REPORT_MARK if route in ("match", "paraphrase") else ""
 
 
 def call_record(call: ToolCall, result: ToolResult) -> dict[str, Any]:

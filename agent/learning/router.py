@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 from agent.learning import paraphrases
 from agent.learning.followups import asks
+from agent.learning.library import Hit
 from agent.learning.performer import Performer
-from agent.learning.records import CORRECTION
+from agent.learning.records import CORRECTION, MARK
 from agent.learning.results import Stop
-from agent.learning.shelf import Hit, Shelf, world_of
+from agent.learning.shelf import Shelf, world_of
 from agent.learning.slots import World
+from agent.learning.triggers import MAX_REQUEST
 from agent.messages import AssistantMessage, UserMessage
+from agent.safety.approvals import Approvals
 from agent.safety.guard import DENIED
 from agent.turn import Answer, Turn
 from profiles.store.database import Row
 
-MARK = "\n\n⚡ Learned procedure · /redo asks the agent"
 NOT_DONE = "I stopped at the step that you denied."
 MAX_PREVIOUS = 400
 
@@ -32,6 +34,8 @@ class Router:
         )
         if hit and not hit.version.serves(turn.identity.person):
             return None
+        if hit and hit.spliced and await self._went_another_way(turn, hit):
+            hit = None
         if hit and (redo or hit.version.standing.audit_due):
             route.how, route.procedure = "audit", hit.version.id
         if route.how == "audit" or redo or (watching and not hit):
@@ -39,11 +43,29 @@ class Router:
             route.withheld = frozenset(shelf.versions if redo else (h.version.id for h in watching))
             return None
         last = await self._last_turn(turn)
-        if hit and not (last and asks(last["output"])):
+        if hit and not await self._may_be_an_answer(turn, last):
             return await self._run(turn, hit, paraphrased=False)
         if not turn.routine and (hit := await self._paraphrase(turn, shelf, last, world)):
             return await self._run(turn, hit, paraphrased=True)
         return None
+
+    async def _went_another_way(self, turn: Turn, hit: Hit) -> bool:
+        """No regression test has seen a spliced phrasing, so its own history is asked now."""
+        last = await self.performer.household.db.one(
+            """SELECT procedure FROM records WHERE profile = $1 AND LOWER(input) = LOWER($2)
+               AND route = 'agent' AND path <> '' ORDER BY id DESC LIMIT 1""",
+            *(turn.profile.name, turn.request),
+        )
+        return last is not None and last["procedure"] != hit.version.id
+
+    async def _may_be_an_answer(self, turn: Turn, last: Row | None) -> bool:
+        """To a question that the agent has asked, or to a request for approval."""
+        if turn.session is None:
+            return False
+        if last and asks(last["output"]):
+            return True
+        household = self.performer.household
+        return bool(await Approvals(household).open_to(household.db, turn.identity))
 
     async def _last_turn(self, turn: Turn) -> Row | None:
         if turn.session is None:
@@ -59,7 +81,7 @@ class Router:
     ) -> Hit | None:
         request, person = turn.request, turn.identity.person
         alone = len(turn.messages) == 1 and not getattr(turn.messages[0], "images", ())
-        if not alone or len(request) > paraphrases.MAX_MESSAGE or CORRECTION.match(request):
+        if not alone or len(request) > MAX_REQUEST or CORRECTION.match(request):
             return None
         shortlist = shelf.like(request, person)
         latest = shelf.versions.get(last["procedure"]) if last and not shortlist else None

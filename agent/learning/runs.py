@@ -75,3 +75,4 @@ class Lesson:
 
     run: Run
     values: dict[str, str]
+    phrasing: str = ""  # as a trigger, if it is not the procedure's own

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
-from itertools import groupby
 from typing import Literal
 
 MAX_VALUE = 200
 RELATIVE_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_OPENING = 4  # characters
 _NUMBER = re.compile(r"[0-9]{1,15}(\.[0-9]{1,15})?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _QUOTES = str.maketrans("“”„«»「」‘’", '"""""""\'\'')
@@ -32,19 +32,28 @@ class Slot:
     values: tuple[str, ...] = ()  # confirmed in earlier runs
 
     @functools.cached_property
-    def _known(self) -> frozenset[str]:
-        return frozenset(map(fold, self.values))
+    def _known(self) -> dict[str, str]:
+        return {fold(value): value for value in reversed(self.values)}
 
     @functools.cached_property
-    def _by_initial(self) -> dict[str, list[str]]:
-        return {
-            first: list(alike) for first, alike in groupby(sorted(self._known), lambda v: v[:1])
-        }
+    def _openings(self) -> frozenset[str]:
+        return frozenset(value[:end] for value in self._known for end in range(1, _OPENING + 1))
 
-    def known_ends(self, folded: str, start: int) -> list[int]:
-        """Where each confirmed value ends that stands at `start` in a folded text."""
-        alike = self._by_initial.get(folded[start], ())
-        return [start + len(value) for value in alike if folded.startswith(value, start)]
+    def may_begin(self, folded: str) -> bool:
+        """A quick way to rule out a value, by how it begins."""
+        numeric = self.kind == "number" and folded[:1].isdigit()
+        return numeric or not self.confirmable or folded[:_OPENING] in self._openings
+
+    @property
+    def confirmable(self) -> bool:
+        """Whether it takes any value that a run has confirmed, as a number does "four"."""
+        return self.kind in ("seen", "number")
+
+    def spelled(self, value: str) -> str:
+        """A confirmed value as it was written in the runs that confirmed it."""
+        if not self.confirmable or value in self.values:
+            return value
+        return self._known.get(fold(value), value)
 
     def read(self, text: str, world: World) -> str | None:
         """The value that `text` stands for, or None if it fails the check."""
@@ -54,7 +63,7 @@ class Slot:
             case "date":
                 return _date(text, world)
             case "number":
-                passes = bool(_NUMBER.fullmatch(text))
+                passes = bool(_NUMBER.fullmatch(text)) or fold(text) in self._known
             case "path":
                 passes = text in self.values or world.has_path(text)
             case "quoted":
@@ -73,8 +82,9 @@ def slot_for(values: Collection[str], world: World, *, quoted: bool) -> Slot:
     """The check that all the values pass. With no parser or resolver, only they themselves do."""
     known = tuple(sorted(set(values)))
     kinds: tuple[Kind, ...] = ("number", "date", "path")
-    for kind in kinds:
-        if all(Slot(kind).read(value, world) for value in known):
+    for kind in kinds if len(known) > 1 else ():
+        # As it stands: a tool that was given "today" is not to be given a date.
+        if all(Slot(kind).read(value, world) == value for value in known):
             return Slot(kind, known if kind == "path" else ())
     return Slot("quoted") if quoted else Slot("seen", known)
 

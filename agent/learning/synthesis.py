@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent.learning import candidates, findings, library, savings
-from agent.learning.extraction import MIN_RUNS, Pattern, extract
+from agent.learning.extraction import MIN_RUNS, extract, extract_reworded
 from agent.learning.followups import leaned, turns_before
 from agent.learning.library import ROLLED_BACK, WATCHED, Library, Standing, Version
 from agent.learning.procedure import Procedure
@@ -14,6 +14,7 @@ from agent.learning.records import CORRECTED
 from agent.learning.results import format_of, looks_like_an_error
 from agent.learning.runs import Run
 from agent.learning.slots import World
+from agent.learning.tracing import Pattern, fit
 from agent.learning.trials import Trials
 from agent.learning.triggers import Matcher, Signature
 from agent.learning.validation import Refused
@@ -30,7 +31,7 @@ async def consider(trials: Trials, latest: Run) -> None:
     if (pattern := await _pattern(trials, latest)) is None:
         return
     versions = await Library(db, profile).versions()
-    family = await asyncio.to_thread(_family, pattern.outline, versions, trials.world)
+    family = await asyncio.to_thread(_family, pattern, versions, trials.world)
     if not (patterns := _worth_trying(pattern, family)):
         return
     subject = " ".join(latest.request.split())[:80] if latest.routine else pattern.outline.trigger
@@ -43,10 +44,10 @@ async def consider(trials: Trials, latest: Run) -> None:
         still = "SELECT 1 FROM records WHERE id = $1 AND profile = $2 AND usable"
         if not await tx.value(still, latest.id, profile):
             return  # it was erased meanwhile, or merged into another profile
-        if refusal:
+        if refusal and not pattern.reworded:  # those would be a finding for each phrasing
             await findings.save(tx, profile, refusal, now)
         elif candidate:
-            name = await _shelve(tx, trials, _named(candidate, family, versions), family, latest.id)
+            name = await _shelve(tx, trials, _named(candidate, family, versions), family, pattern)
             await tx.execute(
                 "DELETE FROM findings WHERE profile = $1 AND subject = $2", profile, subject
             )
@@ -68,7 +69,8 @@ async def _pattern(trials: Trials, latest: Run) -> Pattern | None:
     def search() -> Pattern | None:
         earlier = (Run.of(record, latest.scene.zone) for record in records)
         alike = [run for run in earlier if _is_sound(run) and _formats(run) == _formats(latest)]
-        return extract(latest, alike, trials.world)
+        ways = (extract, extract_reworded)
+        return next(filter(None, (way(latest, alike, trials.world) for way in ways)), None)
 
     return await asyncio.to_thread(search) if len(records) + 1 >= MIN_RUNS else None
 
@@ -77,7 +79,8 @@ async def _check_alone(trials: Trials, pattern: Pattern) -> None:
     outline = pattern.outline
     for lesson in () if outline.for_job else pattern.lessons:
         before = await turns_before(trials.db, trials.profile, lesson.run)
-        if await asyncio.to_thread(leaned, outline, outline.trigger, lesson.run, before):
+        trigger = lesson.phrasing or outline.trigger
+        if await asyncio.to_thread(leaned, outline, trigger, lesson.run, before):
             raise Refused("it seems to lean on what was said before it")
 
 
@@ -89,8 +92,9 @@ def _formats(run: Run) -> list[str]:
     return [format_of(step.result) for step in run.steps]
 
 
-def _family(outline: Procedure, versions: Sequence[Version], world: World) -> list[Version]:
+def _family(pattern: Pattern, versions: Sequence[Version], world: World) -> list[Version]:
     """The versions of the procedure that the new one would be a version of, the latest first."""
+    outline = pattern.outline
 
     def reads(one: Procedure, other: Procedure) -> bool:
         matcher = Matcher([Signature("", (one.trigger,), one.slots)])
@@ -100,6 +104,8 @@ def _family(outline: Procedure, versions: Sequence[Version], world: World) -> li
         old = version.procedure
         if old.for_job or outline.for_job:  # a job's key begins with its id
             return old.trigger.partition("/")[0] == outline.trigger.partition("/")[0]
+        if pattern.reworded:
+            return fit(old, pattern.lessons[0].run) is not None
         known = outline.trigger in version.standing.streaks
         return known or reads(old, outline) or reads(outline, old)
 
@@ -111,6 +117,8 @@ def _worth_trying(pattern: Pattern, family: Sequence[Version]) -> list[Pattern]:
     if any(version.state in ("paused", "recalled") for version in family):
         return []
     same = [version for version in family if pattern.outline.trigger in version.standing.streaks]
+    if pattern.reworded and (same := list(family)) and not same[0].reason.startswith(DRIFTED):
+        return []  # other words never get round a procedure that is there, or was turned down
     if not same:
         return [pattern]
     since = max(version.standing.last_agreed for version in same)
@@ -154,11 +162,22 @@ def _named(candidate: Procedure, family: Sequence[Version], every: Sequence[Vers
 
 
 async def _shelve(
-    tx: Transaction, trials: Trials, procedure: Procedure, family: Sequence[Version], record: int
+    tx: Transaction,
+    trials: Trials,
+    procedure: Procedure,
+    family: Sequence[Version],
+    pattern: Pattern,
 ) -> str:
-    standing = Standing({procedure.trigger: 0}, last_agreed=record)
+    lessons = [lesson for lesson in pattern.lessons if lesson.run.key in procedure.evidence]
+    phrasings = [procedure.trigger, *filter(None, (lesson.phrasing for lesson in lessons))]
+    standing = Standing(
+        streaks=dict.fromkeys(phrasings, 0),
+        faithful=dict.fromkeys(phrasings, True),
+        last_agreed=pattern.lessons[0].run.id,
+    )
     for old in family[:1] if not procedure.for_job else ():
-        if old.procedure.slots.keys() == procedure.slots.keys():
+        alike = old.procedure.slots.keys() == procedure.slots.keys()
+        if alike and (procedure.trigger in old.standing.streaks or not pattern.reworded):
             # Its phrasings have to be earned again, and its values do not.
             standing.streaks |= dict.fromkeys(old.standing.streaks, 0)
             slots = old.signature(proven=True).slots.items()

@@ -17,6 +17,7 @@ _LETTER = rf"[^\W\d_{_UNSPACED}]"
 _HOLE = re.compile(r"\{\{|\}\}|\{([\w#+-]+)\}")
 _TOKEN = re.compile(rf"""(?!["'“„«‘(`])[^\s{_UNSPACED}]*[^\s{_UNSPACED}"'”»’)`?!.,;:]|\S""")
 _WORD = re.compile(rf"{_LETTER}+|(?=\w)[{_UNSPACED}]")
+_PIECE = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?")
 _THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
 _LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
@@ -52,12 +53,12 @@ def abstract(text: str, known: Mapping[str, str]) -> str:
 
 def find(value: str, text: str) -> str | None:
     """The value as `text` spells it, if it stands there by itself."""
-    if not value or value.casefold() not in text.casefold():
-        return None
     return next((text[start:end] for start, end in _alone(value, text)), None)
 
 
 def _alone(value: str, text: str) -> Iterator[tuple[int, int]]:
+    if not value or value.casefold() not in text.casefold():
+        return
     before = rf"(?<!{_LETTER})(?<!\d)" if re.match(rf"{_LETTER}|\d", value) else ""
     after = rf"(?!{_LETTER}|\d)" if re.match(_LETTER, value[-1]) else ""
     if value[0].isdigit():
@@ -74,6 +75,11 @@ def _alone(value: str, text: str) -> Iterator[tuple[int, int]]:
 def tokens(message: str) -> list[tuple[int, int]]:
     """Where each word, path, mark or unspaced character of a short message starts and ends."""
     return [found.span() for found in _TOKEN.finditer(message)]
+
+
+def pieces(text: str) -> list[tuple[int, int]]:
+    """Finer than `tokens`: every mark is a piece by itself."""
+    return [found.span() for found in _PIECE.finditer(text)]
 
 
 def phrases(message: str) -> Iterator[tuple[int, int]]:

@@ -9,7 +9,6 @@ from agent.learning import candidates, shell, validation
 from agent.learning.asking import judge
 from agent.learning.candidates import Draft, Evidence
 from agent.learning.drafter import Drafter
-from agent.learning.extraction import Pattern
 from agent.learning.performer import Performer, request_of
 from agent.learning.procedure import SHELL, Procedure, Step
 from agent.learning.remembered import remembered
@@ -18,6 +17,7 @@ from agent.learning.results import Stop, digest
 from agent.learning.runs import Called
 from agent.learning.shelf import world_of
 from agent.learning.text import facts
+from agent.learning.tracing import Pattern
 from agent.learning.validation import Asked, Refused
 from agent.messages import ToolCall
 from agent.safety.sandbox.sandbox import Kind, Sandbox
@@ -57,7 +57,7 @@ class Trials:
         await asyncio.to_thread(validation.check_steps, outline, pattern.lessons, redact)
         praised = any(run.outcome == "success" for run in runs)
         if not praised and not outline.reads_only:
-            raise Refused("it has effects, and nobody has given one of its runs a thumbs-up")
+            raise Refused("it has effects, and nobody has marked one of its runs as right")
         if praised and any(step.tool == SHELL for step in steps):
             try:
                 await self._performer.dry_run(self.turn, await self._pinned(outline))
@@ -88,7 +88,8 @@ class Trials:
                     raise
                 except Refused as refused:
                     refusal = refused
-        if not candidates.draws_on_results(evidences[-1]):
+        # Only the same reply shows that requests in other words were the same request.
+        if evidences[-1].pattern.reworded or not candidates.draws_on_results(evidences[-1]):
             raise refusal
         return await self._drafted(evidences[-1])
 

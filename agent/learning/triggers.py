@@ -6,15 +6,17 @@ A trigger is normalised text with `{slot}` in it, and `{{` and `}}` for braces.
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from agent.learning.slots import MAX_VALUE, Slot, World, fold
 
 MIN_FIXED_LETTERS = 2
+MAX_REQUEST = 500
+INDEXED = 12  # the first characters of a trigger, by which it is looked up
 MAX_STEPS = 5000  # of one search; a message that needs more is a miss
 _OPENING = re.compile(r"(?:(?:please|hey|hi|hello|(?:can|could|would) you),? |[¿¡])*")
 _CLOSING = re.compile(r"(?:,? (?:please|thanks|thank you)| ?[.?!。？！]){0,6}$")
-_PIECE = re.compile(r"\{(\w+)\}|\{\{|\}\}|.", re.DOTALL)
+_BRACES = re.compile(r"\{(\w+)\}|\{\{|\}\}")
 _fold_character = functools.lru_cache(maxsize=4096)(fold)
 
 
@@ -49,7 +51,7 @@ class Match:
 
 def trigger_of(example: Example) -> str | None:
     """None if the spans overlap, repeat a slot, or leave too few fixed letters."""
-    text, origins = _normalise(example.text)
+    text, origins = normalise(example.text)
     trigger, fixed, done = "", "", 0
     for span in sorted(example.spans, key=lambda span: span.start):
         inside = [i for i, origin in enumerate(origins) if span.start <= origin < span.end]
@@ -65,7 +67,7 @@ def trigger_of(example: Example) -> str | None:
 
 def bare(message: str) -> str:
     """The message as it was written, without its courtesies."""
-    _, origins = _normalise(message)
+    _, origins = normalise(message)
     return message[origins[0] : origins[-1] + 1] if origins else ""
 
 
@@ -73,21 +75,22 @@ def escape(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-@dataclass(slots=True)
-class _Node:
-    characters: dict[str, "_Node"] = field(default_factory=dict)
-    slots: dict[tuple[str, Slot], "_Node"] = field(default_factory=dict)
-    ends: list[tuple[str, str]] = field(default_factory=list)  # a signature's name, its trigger
+def split(trigger: str) -> tuple[list[str], list[str]]:
+    """Its fixed stretches, and the names of the slots between them."""
+    apart = _BRACES.sub(lambda found: "\n" if found[1] else found[0][0], trigger)  # it is one line
+    return apart.split("\n"), [name for name in _BRACES.findall(trigger) if name]
 
 
 class Matcher:
-    """All the triggers in one trie of characters, so a message costs the same however many."""
-
     def __init__(self, signatures: Iterable[Signature]) -> None:
-        self._root, self._longest = _Node(), 0
+        self._by_opening: dict[str, list[tuple[Signature, str, list[str], list[str]]]] = {}
+        self._longest = 0
         for signature in signatures:
             for trigger in signature.triggers:
-                self._add(signature, trigger)
+                fixed, names = split(trigger)
+                alike = self._by_opening.setdefault(fixed[0][:INDEXED], [])
+                alike.append((signature, trigger, fixed, names))
+                self._longest = max(self._longest, len(trigger) + MAX_VALUE * len(names))
 
     def match(self, message: str, world: World) -> Match | None:
         """The one reading of the whole message. Two readings are as good as none."""
@@ -98,52 +101,49 @@ class Matcher:
         """Each distinct (signature, values) that consumes the whole message."""
         if len(message) > 2 * self._longest + MAX_VALUE:
             return []
-        text, origins = _normalise(message)
+        text, origins = normalise(message)
         found: dict[object, Match] = {}
-        paths: list[tuple[_Node, int, dict[str, str]]] = [(self._root, 0, {})]
-        for _ in range(MAX_STEPS):
+        paths = [
+            (Match(signature.name, trigger, {}), signature.slots, fixed, names, len(fixed[0]))
+            for opening in (text[:length] for length in range(min(INDEXED, len(text)) + 1))
+            for signature, trigger, fixed, names in self._by_opening.get(opening, ())
+            if text.startswith(fixed[0]) and text.endswith(fixed[-1])
+            if all(map(text.__contains__, fixed))
+        ]
+        for _ in range(len(paths) + MAX_STEPS):
             if not paths:
                 return list(found.values())
-            node, at, values = paths.pop()
-            if at == len(text):
-                for name, trigger in node.ends:
-                    found.setdefault((name, *sorted(values.items())), Match(name, trigger, values))
+            match, slots, fixed, names, at = paths.pop()
+            if (filled := len(match.values)) == len(names):
+                if at == len(text):
+                    found[match.name, *sorted(match.values.items())] = match
                 continue
-            if following := node.characters.get(text[at]):
-                paths.append((following, at + 1, values))
-            for (name, slot), after in node.slots.items():
-                closed = slot.kind == "seen"
-                for end in slot.known_ends(text, at) if closed else _possible_ends(text, at, after):
-                    if value := slot.read(message[origins[at] : origins[end - 1] + 1], world):
-                        paths.append((after, end, values | {name: value}))
+            name, following = names[filled], fixed[filled + 1]
+            for end in _ends(text, at, following, last=filled + 1 == len(names)):
+                if value := slots[name].read(message[origins[at] : origins[end - 1] + 1], world):
+                    longer = replace(match, values={**match.values, name: value})
+                    paths.append((longer, slots, fixed, names, end + len(following)))
         return []
 
-    def _add(self, signature: Signature, trigger: str) -> None:
-        node, length = self._root, 0
-        for piece in _PIECE.finditer(trigger):
-            if name := piece[1]:
-                node = node.slots.setdefault((name, signature.slots[name]), _Node())
-            else:
-                node = node.characters.setdefault(piece[0][0], _Node())
-            length += MAX_VALUE if name else 1
-        node.ends.append((signature.name, trigger))
-        self._longest = max(self._longest, length)
+
+def _ends(text: str, start: int, following: str, *, last: bool) -> Iterator[int]:
+    """Where a value that begins at `start` could end, given the fixed text that follows it."""
+    end = len(text) - len(following) if last else text.find(following, start + 1)
+    while start < end <= start + MAX_VALUE:
+        yield end
+        end = -1 if last else text.find(following, end + 1)
 
 
-def _possible_ends(text: str, start: int, after: _Node) -> Iterator[int]:
-    for end in range(start + 1, min(len(text), start + MAX_VALUE) + 1):
-        if after.ends if end == len(text) else (after.slots or text[end] in after.characters):
-            yield end
-
-
-def _normalise(message: str) -> tuple[str, list[int]]:
+def normalise(message: str) -> tuple[str, list[int]]:
     """The folded text without its courtesies, and where in the message each character was."""
-    text, origins = "", list[int]()
-    for origin, character in enumerate(message):
-        folded = _fold_character(character) or (" " if text[-1:].strip() else "")
-        text += folded
-        origins += [origin] * len(folded)
-    text = text.rstrip()
+    text, origins = fold(message), list(range(len(message)))
+    if not message.isascii() or len(text) != len(message):
+        text, origins = "", []
+        for origin, character in enumerate(message):
+            folded = _fold_character(character) or (" " if text[-1:].strip() else "")
+            text += folded
+            origins += [origin] * len(folded)
+        text = text.rstrip()
     opening, closing = _OPENING.match(text), _CLOSING.search(text)
     start, end = opening.end() if opening else 0, closing.start() if closing else len(text)
     return text[start:end], origins[start:end]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, date
 
 import pytest
 
@@ -12,7 +12,7 @@ from agent.learning.interpreter import Execution, Scene
 from agent.learning.procedure import load_procedure
 from agent.learning.results import Stop
 from agent.learning.runs import Called, Run
-from agent.learning.slots import World
+from agent.learning.slots import Slot, World, slot_for
 from agent.learning.triggers import Matcher, Signature
 
 SCENE = Scene(2.2e9, UTC, "telegram:1")
@@ -115,6 +115,25 @@ LESSONS = {
 def test_it_does_what_the_agent_would_with_a_run_that_it_has_not_seen(name):
     *seen, new = LESSONS[name]
     assert perform(learn(seen), new) == ([step.arguments for step in new.steps], new.reply)
+
+
+def test_words_that_are_one_argument_are_one_value():
+    cities = ("New Delhi", "Old York", "New York")
+    runs = [
+        run(f"people in {city}", f"{count} people", ("census", {"city": city}, str(count)))
+        for count, city in enumerate(cities, 11)
+    ]
+    assert learn(runs).slots == {"value": Slot("seen", tuple(sorted(cities)))}
+
+
+def test_a_tool_that_was_given_a_word_for_a_day_is_not_given_a_date():
+    world = World(date(2030, 3, 1))
+    assert slot_for(["today", "tomorrow"], world, quoted=False).read("today", world) == "today"
+
+
+def test_a_number_slot_also_takes_a_confirmed_word():
+    slot = Slot("number", ("four",))
+    assert [slot.read(text, WORLD) for text in ("9", "Four", "five")] == ["9", "Four", None]
 
 
 def build(number, status):

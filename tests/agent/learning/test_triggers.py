@@ -2,9 +2,8 @@ from datetime import date
 
 import pytest
 
-from agent.learning.slots import World
-from agent.learning.triggers import Example, Matcher, Span, trigger_of
-from tests.agent.learning.signatures import induce
+from agent.learning.slots import World, slot_for
+from agent.learning.triggers import Example, Matcher, Signature, Span, trigger_of
 
 WORLD = World(date(2030, 3, 1), {"Notes.txt", "a.txt", "b.txt"}.__contains__)
 
@@ -15,7 +14,8 @@ def example(text, **values):
 
 
 def signature(name, phrase, *values):
-    return induce(name, [example(phrase.replace("_", v), x=v) for v in values], WORLD)
+    triggers = {trigger_of(example(phrase.replace("_", v), x=v)) for v in values}
+    return Signature(name, tuple(triggers), {"x": slot_for(values, WORLD, quoted='"' in phrase)})
 
 
 MATCHER = Matcher(
@@ -23,7 +23,7 @@ MATCHER = Matcher(
         signature("weather", "Weather in _?", "Paris", "New York"),
         signature("lines", "count the lines of _", "a.txt", "b.txt"),
         signature("issue", "show issue _", "12", "7"),
-        signature("agenda", "agenda for _", "2030-01-05", "today"),
+        signature("agenda", "agenda for _", "2030-01-05", "2030-01-06"),
         signature("search", 'search for "_"', "red shoes", "hats"),
         signature("天気", "_の天気は？", "東京", "大阪"),
         signature("braces", "print {x} for _", "one", "two"),
