@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from agent.registry import ToolRegistry
 from hermes.app import assembled
 from hermes.extensions import Extensions
 from profiles.clock import Clock
@@ -11,11 +12,14 @@ from profiles.settings.cluster import ClusterSettings
 from profiles.settings.schema import Settings
 
 
-async def rehearse(home: Home, settings: Settings) -> None:
-    """Raise what a start would. An empty home stands in, and nothing is dialled or started."""
+async def rehearse(home: Home, settings: Settings) -> ToolRegistry:
+    """The tools that a start would have, or else its error.
+
+    An empty home stands in, and nothing is dialled or started.
+    """
     settings = await (extensions := Extensions()).load_plugins(home, settings)
     loaded = settings.extensions.model_copy(update={"plugins": ()})
     alone = settings.model_copy(update={"extensions": loaded, "cluster": ClusterSettings()})
     with tempfile.TemporaryDirectory() as folder:
-        async with assembled(Home(Path(folder)), alone, Clock(), extensions=extensions):
-            pass
+        async with assembled(Home(Path(folder)), alone, Clock(), extensions=extensions) as core:
+            return core.tools

@@ -67,11 +67,10 @@ async def _tools(household: Household) -> wire.Json:
     """Only a running gateway knows those of its MCP servers."""
     with contextlib.suppress(wire.NotRunning):
         return await wire.ask(household.home, "tools")
-    from hermes.app import assembled
+    from hermes.checkup.rehearsal import rehearse
     from hermes.features.trajectories import catalogue
 
-    async with assembled(household.home, household.settings, household.clock) as core:
-        return catalogue(core.tools)
+    return catalogue(await rehearse(household.home, household.settings))
 
 
 def _left_out(runs: Export) -> str:
