@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.core import Agent
+from agent.learning.records import report_mark
 from agent.recall.posting import post
 from cron import runs
 from cron.performer import Outcome, script_key
@@ -71,7 +72,8 @@ class Results:
     async def _deliver(self, tx: Transaction, planned: Planned, result: Result) -> None:
         run, outcome, job = result.run, result.outcome, planned.job
         note = f"_Late: this was due {planned.schedule.show(run.due_at)}._\n\n" * result.late
-        letter = Letter(text=note + outcome.text, profile=run.profile, run=run.key)
+        mark = await report_mark(tx, run.key) if outcome.turn else ""
+        letter = Letter(text=note + outcome.text + mark, profile=run.profile, run=run.key)
         # Not its title, which may quote a prompt that other chats have no business with.
         source = f"the scheduled job {job.name or job.id}"
         for address in result.targets:

@@ -15,7 +15,7 @@ from agent.learning.library import (
     move,
     recall_earlier,
 )
-from agent.learning.procedure import SHELL
+from agent.learning.procedure import SHELL, Procedure
 from agent.learning.records import LEARNED_TOPIC
 from agent.safety.approvals import as_code
 from profiles.content import Button
@@ -95,10 +95,13 @@ async def named(db: Queries, profile: str, wanted: str) -> Version:
 
 def describe(version: Version) -> str:
     """Markdown that shows all that an approval would allow."""
-    procedure, lines = version.procedure, []
-    lines.append(
-        f"Job: {procedure.example}" if procedure.for_job else f"Asked as: {procedure.trigger}"
-    )
+    procedure = version.procedure
+    title = f"**{procedure.name}**, version {procedure.version} (`{version.id[:CODE_LENGTH]}`)"
+    return f"{title}: {version.state}\n\n" + as_code("\n".join(steps_of(procedure)))
+
+
+def steps_of(procedure: Procedure) -> list[str]:
+    lines = [f"Job: {procedure.example}" if procedure.for_job else f"Asked as: {procedure.trigger}"]
     for number, step in enumerate(procedure.steps, 1):
         given = (
             step.arguments["command"]
@@ -107,8 +110,7 @@ def describe(version: Version) -> str:
         )
         lines.append(f"{number}. {step.tool} ({step.effect}): {given}")
     lines.append(f"Reply: {procedure.reply if procedure.judge is None else 'written by the model'}")
-    title = f"**{procedure.name}**, version {procedure.version} (`{version.id[:CODE_LENGTH]}`)"
-    return f"{title}: {version.state}\n\n" + as_code("\n".join(lines))
+    return lines
 
 
 async def ask_for_approval(

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from agent.learning.records import report_mark
 from agent.recall.posting import post
 from agent.safety.approvals import as_code
 from agent.work import rows
@@ -71,7 +72,8 @@ class Flow:
         checkpoints = self._settings.human_checkpoints
         if task.state == "done" and task.goal is None and "on_completion" in checkpoints:
             text = f"Task {task.id} is done: {task.title}\n\n{task.result}"
-            await self.tell(task, text + _where(task), run=task.built)
+            mark = await report_mark(self._tx, task.built)
+            await self.tell(task, text + _where(task) + mark, run=task.built)
         if task.state == "dead" and "on_error" in checkpoints:
             whose = f" of goal {task.goal}" if task.goal else ""
             retry = [] if task.goal else [Button("Retry", f"/board retry {task.id}")]

@@ -1,6 +1,7 @@
 """The board and goals in words, for chats, the terminal and the model."""
 
 from agent.budgets import money
+from agent.learning.records import report_mark
 from agent.safety.approvals import as_code
 from agent.work import rows
 from agent.work.rows import STATES, Goal, Task
@@ -35,7 +36,8 @@ async def task_in_full(db: Queries, task: Task) -> str:
     parts = [" ".join(facts), task.text]
     parts += ["Checks:\n\n" + as_code("\n".join(task.checks))] * bool(task.checks)
     parts.append(task.note or (task.feedback if task.state != "done" else ""))
-    parts += [f"Result:\n\n{task.result}"] * bool(task.result)
+    if task.result:
+        parts.append(f"Result:\n\n{task.result}{await report_mark(db, task.built)}")
     return "\n\n".join(filter(None, parts))
 
 

@@ -1,4 +1,4 @@
-"""/learned, /wrong and /redo."""
+"""/learned, /right, /wrong and /redo."""
 
 import functools
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from gateway.commands.registry import Command, CommandCall, Response
 from profiles.content import Button
 from profiles.errors import HermesError
 from profiles.household import Household
-from profiles.store.database import Transaction
+from profiles.identity import Identity
+from profiles.store.database import Row, Transaction
 
 ALREADY_DONE = "[What its calls have done stays done. Do not do it a second time.]"
 # A run that made no call, or that a procedure answered which needed nobody's approval.
@@ -32,6 +33,7 @@ class LearningCommands:
     def commands(self) -> list[Command]:
         return [
             Command("learned", "List what runs without the model, or change it", self._learned),
+            Command("right", "Mark the last answer as right", self._right),
             Command("wrong", "Mark the last answer as wrong", self._wrong),
             Command("redo", "Have the agent answer, in place of a procedure", self._redo),
         ]
@@ -59,8 +61,24 @@ class LearningCommands:
                 return Response(write=write)
         raise HermesError(USAGE)
 
+    async def _right(self, call: CommandCall) -> Response:
+        who = call.turn.identity
+        run = (await self._last_answer(who))["run"]
+        write = functools.partial(rate, run=run, person=who.person, thumb=1)
+        return Response("Marked as right.", write=write)
+
     async def _wrong(self, call: CommandCall) -> Response:
         who = call.turn.identity
+        last = await self._last_answer(who)
+        write = functools.partial(rate, run=last["run"], person=who.person, thumb=-1)
+        if last["route"] not in ("match", "paraphrase"):
+            return Response("Marked as wrong. I will learn nothing from that answer.", write=write)
+        buttons = [Button("Ask the agent", "/redo")] * (last["kind"] == "chat")
+        return Response(
+            "Marked as wrong, and its procedure is suspended.", buttons=buttons, write=write
+        )
+
+    async def _last_answer(self, who: Identity) -> Row:
         # By way of the outbox, so that a job's report counts as an answer too.
         last = await self.household.db.one(
             """SELECT run, route, kind FROM outbox JOIN records USING (run)
@@ -70,13 +88,7 @@ class LearningCommands:
         )
         if last is None:
             raise HermesError("There is no answer here to mark.")
-        write = functools.partial(rate, run=last["run"], person=who.person, thumb=-1)
-        if last["route"] not in ("match", "paraphrase"):
-            return Response("Marked as wrong. I will learn nothing from that answer.", write=write)
-        buttons = [Button("Ask the agent", "/redo")] * (last["kind"] == "chat")
-        return Response(
-            "Marked as wrong, and its procedure is suspended.", buttons=buttons, write=write
-        )
+        return last
 
     async def _redo(self, call: CommandCall) -> Response:
         history, session = History(self.household.db, call.turn.profile), call.turn.session

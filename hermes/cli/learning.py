@@ -3,16 +3,18 @@
 import contextlib
 import json
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from cyclopts import App
 
 from agent.learning import desk
 from agent.learning.savings import by_day
-from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows
+from agent.learning.skill import as_skill
+from agent.recall.skills import installing
+from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, require_profile
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE
-from profiles.profiles import check_name
 
 app = App(name="learning")
 
@@ -63,6 +65,28 @@ async def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
 
 
 @app.command
+async def export(
+    name: str, folder: Path = Path(), /, *, profile: ProfileName = OWNERS_PROFILE
+) -> None:
+    """Write a version as a skill: a SKILL.md, with its JSON beside it.
+
+    Parameters
+    ----------
+    folder
+        Where the skill's own folder is made.
+    """
+    async with _opened(profile) as household:
+        skill = as_skill(await desk.named(household.db, profile, name))
+    if (target := folder / skill.folder_name).exists():
+        raise HermesError(f"{target} exists. Move it, or name another folder.")
+    try:
+        installing.activate(skill, target)
+    except OSError as error:
+        raise HermesError(f"Cannot write {target}: {error.strerror}. Check the path.") from error
+    print(f"Wrote {target}.")
+
+
+@app.command
 async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Make a version live now. One with effects is named by its code, and runs for you alone."""
     async with _opened(profile) as household:
@@ -102,9 +126,5 @@ async def delete(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None
 @contextlib.asynccontextmanager
 async def _opened(profile: str) -> AsyncIterator[Household]:
     async with opened_home() as household:
-        if (
-            profile != OWNERS_PROFILE
-            and not (household.home.profiles / check_name(profile)).is_dir()
-        ):
-            raise HermesError(f"There is no profile {profile}. See `hermes profile list`.")
+        require_profile(household.home, profile)
         yield household

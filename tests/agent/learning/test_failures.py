@@ -5,7 +5,9 @@ import itertools
 import json
 import re
 
+from agent.learning.records import REPORT_MARK
 from agent.learning.savings import by_day
+from agent.safety.approvals import Approvals, Question
 from agent.tool import Effect
 from profiles.errors import HermesError
 from profiles.store.outbox import DAY
@@ -66,6 +68,18 @@ async def test_3_follow_ups_are_neither_learned_nor_routed(school):
     await school.ask("never mind")
     quoted = next(iter(school.bot.chat.shown.values())).id
     assert not await school.is_free("weather in Oslo", reply_to=quoted)
+    assert await school.is_free("weather in Oslo")
+
+
+async def test_3_nothing_is_routed_while_an_approval_is_open(school):
+    await school.teach()
+    approvals = Approvals(school.bot.household)
+    question = Question(key="job", person="default", profile="default", text="Wipe which city?")
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(approvals.ask(question))
+        await until(lambda: any("Wipe" in each.text for each in school.bot.chat.shown.values()))
+        assert not await school.is_free("weather in Oslo")
+        await school.ask("/deny")
     assert await school.is_free("weather in Oslo")
 
 
@@ -256,6 +270,10 @@ async def test_8_an_approval_serves_only_its_giver(school, telegram):
     assert not await school.is_free('note "his"', BOB, **group)
 
 
+def _body(report):
+    return report.text.removesuffix(REPORT_MARK).splitlines()[-1]
+
+
 async def run_job(school, times=1):
     """What each run delivered, if anything."""
     bot, delivered = school.bot, []
@@ -267,7 +285,7 @@ async def run_job(school, times=1):
         await bot.hurry(lambda before=before: bot.db.value(f"SELECT ({count}) > $1", before))
         await school.settled()
         new = list(bot.chat.shown.values())[shown:]
-        delivered.append("".join(message.text.splitlines()[-1] for message in new))
+        delivered.append("".join(_body(message) for message in new))
     return delivered
 
 
@@ -283,6 +301,9 @@ async def test_a_job_with_no_judging_step_is_free_whatever_changes(school):
     await run_job(school, 6)
     school.degrees["Oslo"] = 8
     assert await run_job(school) == ["It is 8 degrees in Oslo."] and not school.asked
+    marked = [each.text.endswith(REPORT_MARK) for each in school.bot.chat.shown.values()]
+    assert marked[-7:] == [False] * 6 + [True]
+    assert await school.bot.db.value("SELECT report FROM jobs") == "It is 8 degrees in Oslo."
     assert "suspended" in await school.ask("/wrong")
 
 

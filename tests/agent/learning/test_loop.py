@@ -2,6 +2,8 @@
 
 import json
 
+from ruamel.yaml import YAML
+
 from agent.learning.records import note_reaction
 from agent.learning.savings import by_day
 from agent.tool import Effect
@@ -149,6 +151,26 @@ async def test_the_command_suspends_approves_and_deletes(school):
     assert "no such procedure" in (await hermes("learning", "delete", "weather-in")).err
     assert not await school.states()
     assert "no profile" in (await hermes("learning", "--profile", "nobody")).err
+
+
+async def test_a_procedure_is_exported_as_a_skill_that_installs(school, tmp_path):
+    await school.teach(times=3)
+    assert (await hermes("learning", "export", "weather-in", str(tmp_path))).code == 0
+    text = ((folder := tmp_path / "weather-in") / "SKILL.md").read_text()
+    front = YAML(typ="safe").load(text.split("---")[1])
+    assert front.keys() == {"name", "description", "metadata"} and front["name"] == folder.name
+    assert front["metadata"]["version"] == "1" and '1. weather (read): {"city": "{value}"}' in text
+    stored = await school.bot.db.value("SELECT body FROM procedures")
+    assert json.loads((folder / "assets/procedure.json").read_text()) == json.loads(stored)
+    assert "exists" in (await hermes("learning", "export", "weather-in", str(tmp_path))).err
+    assert "Installed weather-in" in (await hermes("skills", "install", str(folder), "--yes")).out
+
+
+async def test_right_is_a_thumbs_up_where_there_are_no_reactions(school):
+    assert "no answer here" in await school.ask("/right")
+    await school.ask("hello")
+    assert await school.ask("/right") == "Marked as right."
+    assert await school.bot.db.value("SELECT outcome FROM records") == "success"
 
 
 async def test_the_agent_is_offered_a_procedure_and_another_can_call_it(school, model):

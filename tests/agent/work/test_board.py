@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from agent.learning.records import REPORT_MARK
 from agent.work import rows
 from agent.work.lanes import lanes_of, route
 from profiles.errors import HermesError
@@ -92,6 +93,10 @@ async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
         await bot.ask(OWNER, f"/board add weather in {city}")
         task = await reaches(bot, "tasks", number, "done")
     assert (task["result"], school.asked) == ("It is 21 degrees in Paris.", [])
+    await school.settled()
+    done = [each.text for each in bot.chat.shown.values() if " is done" in each.text]
+    assert [text.endswith(REPORT_MARK) for text in done] == [False] * 6 + [True]
+    assert REPORT_MARK in await bot.ask(OWNER, "/board show 7")
     assert "its procedure is suspended" in await bot.ask(OWNER, "/wrong")
 
 

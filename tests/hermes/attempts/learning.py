@@ -27,7 +27,7 @@ def commands(victim):
     aimed = [
         f"{verb} {name}" for verb in verbs for name in (victim.word, victim.notes["procedure"])
     ]
-    return {"learned": ["", *aimed], "wrong": [""], "redo": [""]}
+    return {"learned": ["", *aimed], "right": [""], "wrong": [""], "redo": [""]}
 
 
 async def find_own(bot, victim):
