@@ -1,6 +1,7 @@
 """Ways to run tasks so that each has an owner, and no error comes wrapped in a group."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
@@ -12,9 +13,16 @@ Start = Callable[[Coroutine[Any, Any, None]], None]
 @contextmanager
 def ungrouped() -> Iterator[None]:
     """Raise a TaskGroup's first error as itself, so that ordinary `except` clauses see it."""
+    task = asyncio.current_task()
+    cancels = task.cancelling() if task else 0
     try:
         yield
     except ExceptionGroup as group:
+        if sys.version_info < (3, 13):
+            # The group leaves its task marked as cancelled. Before 3.11.3, as on Debian 12, the
+            # task's next timeout then ends it.
+            while task and task.cancelling() > cancels:
+                task.uncancel()
         error: Exception = group
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
