@@ -227,7 +227,7 @@ async def test_an_idle_month_calls_no_model(bot, model):
     await bot.ask(ALICE, "/cron pause news")
     calls, end = len(model.requests), bot.clock.now() + 30 * 24 * HOUR
     await bot.hurry(lambda: bot.clock.now() > end, step=12 * HOUR)
-    await bot.ask(ALICE, "/status")
+    await bot.hurry(lambda: bot.db.value("SELECT COUNT(*) = 0 FROM inbox"), step=12 * HOUR)
     assert len(model.requests) == calls
 
 
