@@ -2,6 +2,7 @@ import gc
 import logging
 import os
 import signal
+import socket
 import sys
 
 import pytest
@@ -109,6 +110,15 @@ def home(tmp_path):
     home = Home(tmp_path / "home")
     home.create()
     return home
+
+
+@pytest.fixture
+def port():
+    """Bound but not listening, so that a server can take it and no other test is given it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import socket
 
 import pytest
 
@@ -19,15 +18,6 @@ net.Server.prototype.listen = function (port, ...rest) {
   return listen.call(this, Number(port), "127.0.0.1", ...rest);
 };
 """
-
-
-@pytest.fixture
-def port():
-    """Held for the whole test where the system allows, so that no other test is given it."""
-    with socket.socket() as held:
-        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
 
 
 @contextlib.asynccontextmanager
