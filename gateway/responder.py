@@ -21,6 +21,7 @@ from gateway.progress import showing_progress
 from profiles import trail
 from profiles.household import Household
 from profiles.people import Person
+from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
 from profiles.store.outbox import Letter
 
@@ -111,7 +112,11 @@ class Responder:
         household, message = self.household, entry.message
         address = message.address
         identity = household.people.identify(person, message.sender.name, address, message.private)
-        profile = await household.profiles.open(identity.profile, message.folder)
+        command = self.commands.named_in(message.text)
+        if command and command.name == "stop":  # even if the profile broke while the turn ran
+            profile = Profile(identity.profile, household.home)
+        else:
+            profile = await household.profiles.open(identity.profile, message.folder)
         instructions = (
             link.platform.capabilities.hint,
             "" if message.private else "This is a group chat: each message names its speaker.",

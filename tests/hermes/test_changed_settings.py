@@ -1,10 +1,13 @@
 """When a change to the settings takes effect, and what a broken one does."""
 
+import asyncio
+
 import pytest
 
 from profiles.errors import HermesError
 from tests.bot import ALICE, OWNER, write_settings
 from tests.commands import hermes
+from tests.waiting import until
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,15 @@ async def test_a_profiles_settings_count_at_once_and_never_fall_back(bot, model)
     profile.config.write_text("readonly: false\n")
     await bot.use(OWNER, "write_file", path="a", content="x")
     assert (profile.workspace / "a").exists()
+
+
+async def test_a_turn_can_be_stopped_after_its_profiles_settings_broke(bot, model):
+    model.script = lambda _: asyncio.Event().wait()
+    await bot.tell(OWNER, "Think for ever")
+    await until(lambda: model.requests)
+    (bot.home.profiles / "default/config.yaml").write_text("readonly: true\n timezone: UTC\n")
+    assert "Stopped." in await bot.ask(OWNER, "/stop")
+    assert "config.yaml, line 2" in await bot.ask(OWNER, "Go on")
 
 
 @pytest.mark.parametrize(
