@@ -76,6 +76,12 @@ class Planned:
         return None if spent or self.state == "paused" else self.schedule.after(moment)
 
 
+@dataclass(frozen=True)
+class _DefaultZone:
+    name: str | None = None
+    remedy: str = 'Give it a "timezone".'  # for a job that needs one, if there is none
+
+
 class Timetable:
     def __init__(self, household: Household) -> None:
         self._household, self._db, self._clock = household, household.db, household.clock
@@ -148,7 +154,7 @@ class Timetable:
         try:
             entries, zone = await asyncio.to_thread(self._read, profile)
         except DamagedFile as error:
-            entries, zone, problems = None, None, [str(error)]
+            entries, zone, problems = None, _DefaultZone(), [str(error)]
         told = profile if await self._household.people.get(profile) else OWNERS_PROFILE
         async with self._db.transaction() as tx:
             if await asyncio.to_thread(file.stamp) != stamp:
@@ -168,20 +174,22 @@ class Timetable:
             announce(tx, profile)
         return text
 
-    def _read(self, profile: str) -> tuple[list[Entry], str | None]:
-        entries, zone = self._file(profile).read(), None
+    def _read(self, profile: str) -> tuple[list[Entry], _DefaultZone]:
+        entries, zone = self._file(profile).read(), _DefaultZone()
         if not self._household.people.is_personal(profile):  # only the owner can write it by hand
             entries = [
                 each | {"creator": each.get("creator") or OWNERS_PROFILE} for each in entries
             ]
         if not all(entry.get("timezone") for entry in entries):
             config = Profile(profile, self._household.home).config
-            with contextlib.suppress(HermesError):  # the jobs that need the zone then say so
-                zone = load_section(config, ProfileSettings).timezone
+            try:
+                zone = _DefaultZone(load_section(config, ProfileSettings).timezone)
+            except HermesError as error:  # told only by the jobs that need the zone
+                zone = _DefaultZone(remedy=f"The profile's cannot be read: {error}")
         return entries, zone
 
     async def _mirror(
-        self, tx: Transaction, profile: str, entries: list[Entry], zone: str | None
+        self, tx: Transaction, profile: str, entries: list[Entry], zone: _DefaultZone
     ) -> list[str]:
         rows = await tx.all("SELECT * FROM jobs WHERE profile = $1", profile)
         known, seen, problems = {row["job"]: Planned.of(row) for row in rows}, set(), []
@@ -191,10 +199,11 @@ class Timetable:
                 if name in seen:
                     raise HermesError("an earlier job has the same id or name.")
                 seen.add(name)
-                if (new := _plan(profile, Job.of(entry), old, zone, self._clock.now())) != old:
+                new = _plan(profile, Job.of(entry), old, zone.name, self._clock.now())
+                if new != old:
                     await _store(tx, new)
             except HermesError as error:
-                hint = ' Give it a "timezone".' * isinstance(error, ZoneNeeded)
+                hint = f" {zone.remedy}" * isinstance(error, ZoneNeeded)
                 fate = "Its last good version stays in force." if old else "It does not run."
                 problems.append(f"Job {number} in profiles/{profile}/{NAME}: {error}{hint} {fate}")
         for name in known:

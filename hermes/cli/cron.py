@@ -161,10 +161,11 @@ async def show(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
         each.job.model_dump(mode="json")
         | {"title": each.job.title, "kind": each.job.kind, "creator": each.creator}
         | {"state": each.state, "next_at": each.next_at, "halted": each.halted}
+        | {"next": each.next_at and each.schedule.show(each.next_at)}
         | {"targets": ", ".join(each.job.deliver)}
         for each in jobs
     ]
-    columns = ["id", "title", "kind", "schedule", "timezone", "state", "next_at", "targets"]
+    columns = ["id", "title", "kind", "schedule", "timezone", "state", "next", "targets"]
     if rows or not problems:
         print_rows(rows, as_json, columns, "There are no jobs.")
     if problems:

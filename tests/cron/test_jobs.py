@@ -10,7 +10,7 @@ import pytest
 
 from cron.timetable import Timetable
 from profiles.settings.mcp import tool_prefix
-from tests.bot import ALICE, BOB, OWNER, Bot
+from tests.bot import ALICE, BOB, OWNER, Bot, household_in
 from tests.commands import hermes, hermes_process
 from tests.cron.jobs import (
     HOUR,
@@ -346,6 +346,20 @@ async def test_a_damaged_file_is_left_alone_and_its_jobs_go_on(bot):
     assert await ended(bot, 1) == ["ran"]
     assert len(await told(bot, ALICE, "cannot be read: line")) == 1
     assert file_of(bot, ALICE).read_text() == damaged
+
+
+async def test_a_job_that_lacks_its_profiles_zone_names_the_broken_settings(home):
+    (file := home.profiles / "default/cron/jobs.json").parent.mkdir(parents=True)
+    job = {"schedule": "0 9 * * *", "text": "Water", "deliver": "terminal:default"}
+    file.write_text(json.dumps({"jobs": [job]}))
+    (config := home.profiles / "default/config.yaml").write_text("timezone: Asia/Tokyo\n a: b")
+    async with household_in(home) as household:
+        problems = await Timetable(household).refresh("default")
+    assert "config.yaml, line 2" in problems and "Give it" not in problems
+
+    config.write_text("timezone: Asia/Tokyo\n")
+    listed = await hermes("cron", "list")
+    assert (listed.code, "09:00 JST" in listed.out) == (0, True)
 
 
 async def test_a_file_that_defeats_the_loader_holds_up_no_reminder(bot, monkeypatch):
