@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from profiles.errors import HermesError
 
 if TYPE_CHECKING:
-    from cyclopts import App
+    from cyclopts import App, CycloptsError
 
 # Named rather than imported, so that a command loads only what it uses.
 _COMMANDS = {
@@ -82,27 +82,54 @@ def _overview() -> str:
     return "\n".join(["Usage: hermes [COMMAND]", "", *about, "", *table])
 
 
+def _mistake(error: "CycloptsError") -> object:
+    """The parser's own words for a mistyped command are "Unused Tokens"."""
+    import difflib
+
+    from cyclopts import CycloptsPanel, UnusedCliTokensError
+
+    if not (isinstance(error, UnusedCliTokensError) and error.unused_tokens and error.app):
+        return CycloptsPanel(error)
+    command, word = " ".join(["hermes", *(error.command_chain or ())]), error.unused_tokens[0]
+    if nearest := difflib.get_close_matches(word, list(error.app), n=1, cutoff=0.75):
+        hint = f"Did you mean `{command} {nearest[0]}`?"
+    else:
+        hint = f"See `{command} --help`, and quote any text that has spaces."
+    return CycloptsPanel(f"`{command}` does not take {word!r}. {hint}")
+
+
 def build_app() -> "App":
     from cyclopts import App
 
-    # Help in Markdown would import a parser and a highlighter, a quarter of its time.
-    app = App(name="hermes", default_command=_main_job, version=_version, help_format="plaintext")
+    app = App(
+        name="hermes",
+        default_command=_main_job,
+        version=_version,
+        help_format="plaintext",  # Markdown's parser and highlighter would be a quarter of its time
+        error_formatter=_mistake,
+    )
     for name, (target, summary) in _COMMANDS.items():
         app.command(target, name=name, help=summary)
     return app
+
+
+def _run() -> None:
+    match sys.argv[1:]:  # the parser takes several times as long to import as these to run
+        case ["--help" | "-h" | "help"]:
+            print(_overview())
+        case ["--version"]:
+            print(_version())
+        case ["help", *words]:
+            build_app()([*words, "--help"])
+        case _:
+            build_app()()
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        match sys.argv[1:]:  # the parser takes several times as long to import as these to run
-            case ["--help" | "-h"]:
-                print(_overview())
-            case ["--version"]:
-                print(_version())
-            case _:
-                build_app()()
+        _run()
     except HermesError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

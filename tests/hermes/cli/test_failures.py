@@ -1,4 +1,4 @@
-"""What any command says when the machine, and not the request, is at fault."""
+"""What any command says when it is mistyped, or the machine is at fault."""
 
 import errno
 import os
@@ -25,6 +25,25 @@ def failure(monkeypatch):
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:Cyclopts application invoked without tokens")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["stup"], "Did you mean `hermes setup`?"),
+        (["cron", "lst"], "Did you mean `hermes cron list`?"),
+        (["send", "terminal:default", "hello", "[/you]"], "does not take '[/you]'. See `hermes"),
+    ],
+)
+def test_a_word_too_many(failure, capsys, monkeypatch, words, said):
+    monkeypatch.setenv("COLUMNS", "200")
+    assert failure(*words) == 2
+    assert said in capsys.readouterr().err
+
+
+def test_help_is_taken_as_a_word_too(failure, capsys):
+    assert not failure("help", "gateway", "install")
+    assert "Usage: hermes gateway install" in capsys.readouterr().out
 
 
 def test_another_users_home(failure, monkeypatch):
