@@ -31,7 +31,8 @@ async def backup(to: PathOrDash = Path(), /) -> None:
     Parameters
     ----------
     to
-        A new file, a folder to put one in, or - for standard output.
+        A new file, a folder to put one in, or - for standard output. A new name with no
+        extension is a folder.
     """
     home, now, piped = Home.from_environment(), Clock().now(), str(to) == "-"
     # Settings with a mistake in them do not stand in the way of saving a home that has no server.
@@ -54,17 +55,19 @@ async def backup(to: PathOrDash = Path(), /) -> None:
     if len(remarks) > _MAX_REMARKS:
         print(f"So it is with {len(remarks) - _MAX_REMARKS} more.", file=sys.stderr)
     if not piped:
-        print(f"Saved {to} ({to.stat().st_size / 2**20:.1f} MB). It holds the home's secrets.")
+        print(f"Saved {to} ({to.stat().st_size:,} bytes). It holds the home's secrets.")
 
 
 def _destination(home: Home, path: Path, now: float) -> Path:
     path = path.expanduser().resolve()
-    if path.is_dir():
+    if is_folder := path.is_dir() or not (path.suffix or path.exists()):
         path /= f"hermes-{datetime.fromtimestamp(now).astimezone():%Y%m%d-%H%M%S}.tar.gz"
     if path.is_relative_to(home.root):
         raise HermesError(f"{path} is inside the home. Name a place outside it.")
     if path.exists():
         raise HermesError(f"{path} exists. Name a new file, or a folder.")
+    if is_folder:  # but not its parents, which may be a disk that is not mounted
+        path.parent.mkdir(mode=0o700, exist_ok=True)
     return path
 
 

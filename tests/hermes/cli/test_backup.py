@@ -216,6 +216,12 @@ async def test_places_that_a_backup_cannot_go(home, saved):
     assert "exists" in (await hermes("backup", saved)).err
 
 
+async def test_a_folder_that_is_not_there_yet_is_made(used, tmp_path):
+    await succeeds("backup", f"{tmp_path}/backups/")
+    assert len(list(tmp_path.glob("backups/hermes-*.tar.gz"))) == 1
+    assert stat.S_IMODE((tmp_path / "backups").stat().st_mode) == 0o700
+
+
 async def test_a_backup_through_a_pipe(used, tmp_path):
     (used / "note").write_text("piped")
     line = 'set -o pipefail; "$0" backup - | HERMES_HOME="$1" "$0" restore -'
