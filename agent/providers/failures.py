@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from agent.model import Failure, ModelError
 from profiles.settings.models import ModelSettings
@@ -73,7 +74,9 @@ def refusal(
         return failure(kind, settings)  # such messages quote a part of the key
     detail = message or f"HTTP {status}"
     if status == 404:
-        detail = f"its name or base_url may be wrong: {detail}"
+        bare = settings.base_url and not urlsplit(settings.base_url).path
+        hint = "a base_url usually ends in /v1" if bare else "its name or base_url may be wrong"
+        detail = f"{hint}: {detail}"
     result = failure(kind, settings, detail, retry_after)
     if _ABOUT_IMAGES.search(message):
         blind = bool(_NO_VISION.search(message)) and not _BAD_IMAGE.search(message)

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 
 from agent.safety.sandbox import Kind, Sandbox
 from profiles.findings import Finding
@@ -13,19 +14,25 @@ MB = 2**20
 FULL_BYTES, LOW_BYTES = 100 * MB, 1024 * MB
 
 
+def _nearest_folder(home: Home) -> Path:
+    """The home, or the folder that it would be made in."""
+    return next(each for each in (home.root, *home.root.parents) if each.exists())
+
+
 def check_files(home: Home) -> Iterator[Finding]:
-    if not home.root.exists():
-        return
-    if not os.access(home.root, os.W_OK | os.X_OK):
-        text = f"{home.root} cannot be written. Run this as the gateway's user, or use chown."
+    # One `sudo hermes` is enough to leave any of these to root.
+    within = [*home.root.glob(f"{home.database.name}*"), home.lock_file, home.logs, home.profiles]
+    refused = (path for path in (_nearest_folder(home), *within) if not os.access(path, os.W_OK))
+    if closed := next(filter(os.path.exists, refused), None):
+        text = f"{closed} cannot be written. Run this as the gateway's user, or use chown or chmod."
         yield Finding("fault", text)
-    elif home.root.stat().st_mode & 0o077:
+    elif home.root.exists() and home.root.stat().st_mode & 0o077:
         text = f"Other users can look into the home. Run: chmod 700 {home.root}"
         yield Finding("warning", text)
 
 
 async def check_disk(home: Home) -> AsyncIterator[Finding]:
-    folder = next(each for each in (home.root, *home.root.parents) if each.exists())
+    folder = _nearest_folder(home)
     free = shutil.disk_usage(folder).free
     text = f"{free // MB:,} MB are free in {folder}."
     if free >= LOW_BYTES:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -78,6 +79,20 @@ async def test_an_open_home_a_full_disk_and_no_owner(home, model, telegram, room
     for line in ("chmod 700", "Make room", "has no owner", "No gateway runs", "/absent is missing"):
         assert line in ran.out
     assert not model.requests + telegram.calls
+
+
+@pytest.mark.parametrize("name", ["gateway.db", "gateway.lock", "logs"])
+async def test_a_part_of_the_home_that_is_another_users(name, home, model, monkeypatch):
+    write_settings(home, model)
+    (closed := home.root / name).touch()
+    access = os.access  # root, who may run this test, is never refused
+    monkeypatch.setattr(os, "access", lambda path, mode: path != closed and access(path, mode))
+    assert f"fault: {closed} cannot be written" in await found("settings", "--offline")
+
+
+async def test_an_address_without_its_path(home, model):
+    write_settings(home, model, model={"base_url": model.url})
+    assert "base_url usually ends in /v1" in await found("model")
 
 
 async def test_a_fallback_does_not_hide_a_bad_key(home, model):
