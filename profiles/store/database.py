@@ -65,9 +65,10 @@ async def _run(connection: aiosqlite.Connection, statements: Sequence[Statement]
     try:
         return list(await private._execute(run))
     except sqlite3.OperationalError as error:
-        raise StoreError(
-            f"The database failed: {error}. Check the home's disk space and permissions."
-        ) from error
+        remedy = "Check the home's disk space and permissions."
+        if "locked" in str(error):
+            remedy = "Close any program that is writing to it."
+        raise StoreError(f"The database failed: {error}. {remedy}") from error
 
 
 class Queries:

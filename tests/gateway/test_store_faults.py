@@ -141,7 +141,7 @@ async def test_a_lock_in_mid_turn_repeats_nothing(impatient, bot, model, telegra
     bot.core.agent.wrap(lambda inner: locking("ending", inner))
     async with hold:
         await bot.tell(ALICE, "go")
-        await until(lambda: "database is locked" in caplog.text)
+        await until(lambda: "database is locked. Close any program" in caplog.text)
     await bot.hurry(lambda: bot.db.value("SELECT 1 FROM outbox WHERE state = 'delivered'"))
     await bot.hurry(lambda: telegram.texts(telegram.dm(ALICE)) == ["Done."])
     assert len(model.requests) == 2
