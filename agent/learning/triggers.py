@@ -15,7 +15,10 @@ MAX_REQUEST = 500
 INDEXED = 12  # the first characters of a trigger, by which it is looked up
 MAX_STEPS = 5000  # of one search; a message that needs more is a miss
 _OPENING = re.compile(r"(?:(?:please|hey|hi|hello|(?:can|could|would) you),? |[¿¡])*")
-_CLOSING = re.compile(r"(?:,? (?:please|thanks|thank you)| ?[.?!。？！]){0,6}$")
+_CLOSING = re.compile(
+    r"(?!(?<=/)\.\.|(?<=/\.)\.)"  # the dots of "docs/.." are no full stops
+    r"(?:,? (?:please|thanks|thank you)| ?[.?!。？！]){0,6}$"
+)
 _BRACES = re.compile(r"\{(\w+)\}|\{\{|\}\}")
 _fold_character = functools.lru_cache(maxsize=4096)(fold)
 

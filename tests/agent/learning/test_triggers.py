@@ -5,7 +5,7 @@ import pytest
 from agent.learning.slots import World, slot_for
 from agent.learning.triggers import Example, Matcher, Signature, Span, trigger_of
 
-WORLD = World(date(2030, 3, 1), {"Notes.txt", "a.txt", "b.txt"}.__contains__)
+WORLD = World(date(2030, 3, 1), {"Notes.txt", "a.txt", "b.txt", "a/", "a/.", "a/.."}.__contains__)
 
 
 def example(text, **values):
@@ -36,6 +36,7 @@ MATCHER = Matcher(
     [
         ("  Please,  WEATHER in\nnew york, thanks!", "weather", "new york"),
         ("Could you count the lines of Notes.txt?", "lines", "Notes.txt"),
+        ("count the lines of a/..?", "lines", "a/.."),
         ("show issue 4711", "issue", "4711"),
         ("agenda for yesterday", "agenda", "2030-02-28"),
         ("search for “Straße and more”", "search", "Straße and more"),
