@@ -142,7 +142,8 @@ class _Examination:
         fitting = (_as_new_request(v, run, self._world) for v in others if not v.procedure.for_job)
         for new in await asyncio.to_thread(lambda: [each for each in fitting if each]):
             before = await turns_before(self._db, self._profile.name, run)
-            if not leaned(new.hit.version.procedure, new.hit.trigger, run, before):
+            procedure, trigger = new.hit.version.procedure, new.hit.trigger
+            if not await asyncio.to_thread(leaned, procedure, trigger, run, before):
                 return [*known, new]
         return known
 

@@ -79,7 +79,9 @@ def _replied_alike(one: Run, other: Run) -> bool:
     texts = (
         text for run in (one, other) for text in (arguments_of(run), *(s.result for s in run.steps))
     )
-    return not (words(one.reply) ^ words(other.reply)).difference(*map(words, texts))
+    supplied, apart = "\n".join(texts).casefold(), words(one.reply) ^ words(other.reply)
+    # Results are long, and a hundred runs are tried, so the quick search comes first.
+    return not apart or (all(word in supplied for word in apart) and apart <= words(supplied))
 
 
 def _passed_on(latest: Run, other: Run) -> list[Stretch]:
