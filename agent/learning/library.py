@@ -72,6 +72,12 @@ class Version:
     approvers: frozenset[str]
     created_at: float
 
+    @property
+    def turned_down(self) -> bool:
+        """By a person, and nothing has taken its place."""
+        by_hand = self.state == "suspended" and self.reason in (CORRECTED, ROLLED_BACK)
+        return by_hand or self.state == "paused"
+
     def signature(self, *, proven: bool) -> Signature:
         """What may be answered, or else all that is worth a comparison."""
         standing, slots = self.standing, {}

@@ -11,6 +11,7 @@ from agent.learning.library import ROLLED_BACK, WATCHED, Library, Standing, Vers
 from agent.learning.procedure import Procedure
 from agent.learning.promotion import DRIFTED
 from agent.learning.records import CORRECTED
+from agent.learning.replay import compare
 from agent.learning.results import format_of, looks_like_an_error
 from agent.learning.runs import Run
 from agent.learning.slots import World
@@ -104,19 +105,30 @@ def _family(pattern: Pattern, versions: Sequence[Version], world: World) -> list
         old = version.procedure
         if old.for_job or outline.for_job:  # a job's key begins with its id
             return old.trigger.partition("/")[0] == outline.trigger.partition("/")[0]
+        if version.turned_down and _answers_alike(old, pattern.lessons[0].run):
+            return True
         if pattern.reworded:
             return fit(old, pattern.lessons[0].run) is not None
         known = outline.trigger in version.standing.streaks
         return known or reads(old, outline) or reads(outline, old)
 
-    name = next((version.procedure.name for version in versions if is_kin(version)), None)
+    # What a person has stopped comes first, and what a merge has set aside comes last.
+    ranked = sorted(versions, key=lambda each: (not each.turned_down, each.state == "retired"))
+    name = next((version.procedure.name for version in ranked if is_kin(version)), None)
     return [version for version in versions if version.procedure.name == name]
+
+
+def _answers_alike(procedure: Procedure, run: Run) -> bool:
+    lesson = fit(procedure, run) if procedure.judge is None else None
+    return lesson is not None and compare(procedure, lesson).kind == "agrees"
 
 
 def _worth_trying(pattern: Pattern, family: Sequence[Version]) -> list[Pattern]:
     if any(version.state in ("paused", "recalled") for version in family):
         return []
     same = [version for version in family if pattern.outline.trigger in version.standing.streaks]
+    if not same and any(v.turned_down and not v.procedure.for_job for v in family):
+        return []
     if pattern.reworded and (same := list(family)) and not same[0].reason.startswith(DRIFTED):
         return []  # other words never get round a procedure that is there, or was turned down
     if not same:
