@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from agent.learning.results import Expect, Pick
 from agent.learning.slots import Slot
+from agent.learning.text import counts_from_today, fixed, has_a_condition, names_a_day, numbers
 from agent.tool import Effect
 
 SHELL = "terminal"
@@ -73,8 +74,16 @@ class Procedure:
             if isinstance(each, str) and each in alone
         }
 
-    def keeps_quotes(self, trigger: str) -> bool:
-        """Free text is only ever taken from inside quotes."""
+    def may_be_asked_as(self, trigger: str) -> bool:
+        """False for a phrasing that is unsafe, however often it has agreed."""
+        said, own = fixed(trigger), fixed(self.trigger)
+        written = "\n".join([self.reply, *(text_of(step.arguments) for step in self.steps)])
+        if has_a_condition(said) and not has_a_condition(own):
+            return False
+        if names_a_day(said) and counts_from_today(written):
+            return False
+        if set(numbers(own)).intersection(numbers(fixed(written))).difference(numbers(said)):
+            return False  # "my last order" will not always be order 1234
         free = (name for name, slot in self.slots.items() if slot.kind == "quoted")
         return all(f'"{{{name}}}"' in trigger for name in free)
 

@@ -135,7 +135,7 @@ class _Kin:
                 return None
             values[names[role]] = slot.spelled(value)
         trigger = trigger_of(Example(text, [Span(names[role], *at) for role, *at in filled]))
-        if not trigger or not procedure.keeps_quotes(trigger):
+        if not trigger or not procedure.may_be_asked_as(trigger):
             return None
         said = set(_parts(trigger))
         complete = any(said >= _words(each) for each in self._phrasings)

@@ -21,6 +21,13 @@ _PIECE = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?")
 _THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
 _LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
+_CONDITION = re.compile(r"\b(if|unless|whether|whenever|only when|in case)\b", re.IGNORECASE)
+_NAMED_DAY = re.compile(
+    r"\b((mon|tues|wednes|thurs|fri|satur|sun)day|weekend|(this|next|last) (week|month)"
+    r"|january|february|march|april|june|july|august|(septem|octo|novem|decem)ber"
+    r"|may \d+|\d+ may|\d+(st|nd|rd|th)|\d+[-/.]\d+[-/.]\d+)\b",
+    re.IGNORECASE,
+)
 # A backstop: words that point at something else, and words that say nothing of what is wanted.
 _POINTING = """about again also and another continue do else for go how it more next no now ok okay
     on once one other repeat same sure that the them then there these they this those what
@@ -103,6 +110,19 @@ def telling(text: str) -> set[str]:
 
 def only_points(text: str) -> bool:
     return words(text).issubset(_POINTING.split())
+
+
+def has_a_condition(text: str) -> bool:
+    return bool(_CONDITION.search(text))
+
+
+def names_a_day(text: str) -> bool:
+    """One that is not always the same number of days from today."""
+    return bool(_NAMED_DAY.search(text))
+
+
+def counts_from_today(template: str) -> bool:
+    return any(name.startswith("today") for name in holes(template))
 
 
 def overlap(wanted: set[str], given: set[str]) -> float:

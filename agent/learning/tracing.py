@@ -92,7 +92,10 @@ def fit(procedure: Procedure, run: Run) -> Lesson | None:
         trigger = trigger_of(Example(message, spans))
         lesson = _lesson(run, {span.slot: message[span.start : span.end] for span in spans})
         if trigger and _takes(procedure, lesson):
-            return replace(lesson, phrasing=trigger) if procedure.keeps_quotes(trigger) else None
+            # Of two equal values, nothing says which stands for which slot.
+            distinct = len({fold(value) for value in lesson.values.values()}) == len(spans)
+            safe = distinct and procedure.may_be_asked_as(trigger)
+            return replace(lesson, phrasing=trigger) if safe else None
     return None
 
 
@@ -107,7 +110,7 @@ def phrasing(procedure: Procedure, request: str, values: Mapping[str, str]) -> s
         spans.append(Span(name, *where[0]))
     trigger = trigger_of(Example(message, spans))
     related = trigger and telling(fixed(trigger)) & telling(fixed(procedure.trigger))
-    return trigger if trigger and related and procedure.keeps_quotes(trigger) else None
+    return trigger if trigger and related and procedure.may_be_asked_as(trigger) else None
 
 
 def parameters_of(steps: Sequence[Step | Called]) -> list[set[str]]:

@@ -16,7 +16,16 @@ from agent.learning.replay import compare, replay
 from agent.learning.results import Stop, is_cut_off, is_empty
 from agent.learning.runs import Lesson, Run
 from agent.learning.slots import World, fold
-from agent.learning.text import find, fixed, holes, numbers, words
+from agent.learning.text import (
+    counts_from_today,
+    find,
+    fixed,
+    has_a_condition,
+    holes,
+    names_a_day,
+    numbers,
+    words,
+)
 from agent.learning.triggers import Matcher, Signature, bare
 from agent.tool import Effect
 from profiles.identity import Address
@@ -24,7 +33,6 @@ from profiles.secrets.redaction import REDACTED
 
 NEVER_LEARNED = frozenset({"clarify", "delegate_task"})
 PASSAGE_WORDS = 5
-_CONDITION = re.compile(r"\b(if|unless|whether|whenever|only when|in case)\b", re.IGNORECASE)
 _LITERAL = re.compile(r"'[^']*'|`[^`]*`")
 _LINK = re.compile(r"[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\b|(?<!\S)/\w+", re.IGNORECASE)
 _SHIFTED = str.maketrans("0123456789", "1234567891")
@@ -61,15 +69,15 @@ def check_steps(
     for lesson in lessons:
         _check_provenance(outline, lesson.run)
         _check_accidents(fixed(written), lesson.run)
-    _check_days(written, lessons)
-    if any(effects) and _has_a_condition(outline):
+    _check_days(outline, written, lessons)
+    if any(effects) and _is_conditional(outline):
         raise Refused("it would have its effect whatever the request's condition")
 
 
-def _has_a_condition(procedure: Procedure) -> bool:
+def _is_conditional(procedure: Procedure) -> bool:
     if procedure.for_job:  # in a chat, "when" mostly asks for a time
-        return bool(_CONDITION.search(procedure.example) or find("when", procedure.example))
-    return bool(_CONDITION.search(fixed(procedure.trigger)))
+        return has_a_condition(procedure.example) or bool(find("when", procedure.example))
+    return has_a_condition(fixed(procedure.trigger))
 
 
 def _check_provenance(outline: Procedure, run: Run) -> None:
@@ -99,9 +107,12 @@ def _check_accidents(text: str, run: Run) -> None:
         raise Refused("it holds the date, the time or the chat of one run")
 
 
-def _check_days(template: str, lessons: Sequence[Lesson]) -> None:
-    days = {lesson.run.scene.values()["today"] for lesson in lessons}
-    if len(days) == 1 and any(name.startswith("today") for name in holes(template)):
+def _check_days(procedure: Procedure, template: str, lessons: Sequence[Lesson]) -> None:
+    if not counts_from_today(template):
+        return
+    if not procedure.for_job and names_a_day(fixed(procedure.trigger)):
+        raise Refused("it would count from today to a day that is named")
+    if len({lesson.run.scene.values()["today"] for lesson in lessons}) == 1:
         raise Refused("it names a date, and has been seen on one day only")
 
 
@@ -121,8 +132,8 @@ def check_reply(candidate: Procedure, lessons: Sequence[Lesson]) -> None:
     for run in runs:
         _check_accidents(text, run)
         _check_borrowing(text, given, run)
-    _check_days(template, lessons)
-    if candidate.judge is None and _has_a_condition(candidate):
+    _check_days(candidate, template, lessons)
+    if candidate.judge is None and _is_conditional(candidate):
         raise Refused("the request has a condition, which takes judgement")
     if candidate.judge is not None and not candidate.reads_only and _reads_in_passing(candidate):
         raise Refused("the agent may have judged from a result whether to have its effect")

@@ -2,16 +2,24 @@
 
 import json
 import re
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
+from agent.learning.interpreter import Scene
 from agent.learning.library import Standing, Version
 from agent.learning.procedure import Procedure, Step
 from agent.learning.results import Pick
+from agent.learning.runs import Called, Run
 from agent.learning.shelf import Shelf
 from agent.learning.slots import Slot, World
+from agent.learning.tracing import fit
 from agent.tool import Effect
+from profiles.store.holdings import merge
+from profiles.store.outbox import DAY
 from tests.agent.learning.school import weather
+from tests.bot import ALICE
 from tests.standins.model import Call
 
 WORDINGS = (
@@ -151,3 +159,75 @@ def test_unspaced_text_is_spliced_too():
         "人数", [*wordings, "{city}の人数を教えて", "{city}の数を教えて"], city="東京"
     )
     assert read("今の東京の人数を教えて", shelved) == ("人数", {"city": "東京"})
+
+
+async def test_a_wording_with_a_condition_is_not_taken_on(school):
+    await school.teach()
+    await school.teach("weather in {} if it is below zero", 3, ["Oslo"])
+    school.degrees["Oslo"] = 10
+    assert not await school.is_free("weather in Oslo if it is below zero")
+
+
+async def test_a_named_day_is_not_taken_for_today(school):
+    def diary(_, results):
+        day = str(datetime.fromtimestamp(school.bot.clock.now(), UTC).date())
+        return f"Found {results[0]}" if results else Call("weather", city=day)
+
+    school.agent, school.report = diary, lambda day: str(int(day[-2:]) * 1000 + 1)
+    for _ in range(3):
+        await school.ask("agenda for Monday")
+        school.bot.clock.advance(7 * DAY)
+    assert not await school.states() and "a day that is named" in await school.findings()
+    for request in ("diary", "diary", "diary for Monday"):
+        await school.ask("/new")
+        await school.teach(request, 4)
+        school.bot.clock.advance(7 * DAY)
+    school.bot.clock.advance(DAY)
+    assert await school.is_free("diary")
+    assert not await school.is_free("diary for Monday")
+
+
+def test_equal_values_do_not_show_which_slot_is_which():
+    procedure = version("people", ["move {a} to {b}"], a="5", b="5 7").procedure
+
+    def phrasing(b):
+        calls = (Called("people", {"a": "5", "b": b}, "{}"),)
+        run = Run(f"give {b} what 5 has", calls, "", Scene(0, UTC, "telegram:1"))
+        return (lesson := fit(replace(procedure, picks={}), run)) and lesson.phrasing
+
+    assert (phrasing("7"), phrasing("5")) == ("give {b} what {a} has", None)
+
+
+@pytest.mark.parametrize("stop", ["/learned suspend weather-in", "/wrong"])
+async def test_what_a_person_has_stopped_is_not_learned_under_another_name(school, stop):
+    await school.teach(times=7)
+    await school.ask(stop)
+    await school.ask("/new")
+    await school.teach("forecast for {}")
+    await school.teach(times=3)
+    assert not await school.is_free("weather in Oslo")
+    assert len(await school.states()) == 1
+
+
+async def test_a_merge_does_not_get_round_a_suspension(school):
+    await school.teach(times=3)
+    await school.ask("/learned suspend weather-in")
+    school.bot.clock.advance(DAY)
+    await school.teach(times=3, user=ALICE)
+    async with school.bot.db.transaction() as tx:
+        hers = await tx.value("SELECT profile FROM procedures WHERE state = 'shadow'")
+        await merge(tx, hers, "default")
+    school.report = lambda city: json.dumps({"celsius": school.degrees[city]})
+    await school.teach()
+    assert await school.states() == ["paused"]
+
+
+async def test_other_words_must_spell_out_a_number_that_the_steps_keep(school):
+    school.agent = lambda _, results: results[0] if results else Call("weather", city="2037-01-05")
+    school.report = lambda _: "Dentist"
+    await school.teach("agenda for 2037-01-05")
+    await school.ask("/new")
+    await school.teach("agenda for today", 3)
+    school.bot.clock.advance(DAY)
+    assert await school.is_free("agenda for 2037-01-05")
+    assert not await school.is_free("agenda for today")
