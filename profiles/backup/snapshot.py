@@ -31,7 +31,7 @@ async def snapshot(home: Home, url: SecretStr | None, target: Path) -> None:
 
 def _from_sqlite(source: Path, target: Path) -> None:
     address = f"{source.as_uri()}?mode=ro"
-    with contextlib.closing(sqlite3.connect(address, BUSY_SECONDS, uri=True)) as live:
+    with contextlib.closing(sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True)) as live:
         live.execute("VACUUM INTO ?", (str(target),))
     with contextlib.closing(sqlite3.connect(target)) as copy:
         if (verdict := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":

@@ -17,7 +17,7 @@ from tests.waiting import until
 pytestmark = pytest.mark.sqlite
 
 HOLD = """import sqlite3, sys
-(db := sqlite3.connect(sys.argv[1], 60)).execute("BEGIN IMMEDIATE")
+(db := sqlite3.connect(sys.argv[1], timeout=60)).execute("BEGIN IMMEDIATE")
 print(flush=True)
 input()"""
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 
 import pytest
@@ -55,7 +56,8 @@ def test_another_users_home(failure, monkeypatch):
 
 
 def test_arguments_that_the_system_cannot_take(failure, home):
-    assert "File name too long" in failure("import", "a" * 300)
+    # From Python 3.14, a path that is too long simply does not exist.
+    assert re.search("File name too long|is not a home", failure("import", "a" * 300))
     assert "UTF-8" in failure("people", "revoke", os.fsdecode(b"caf\xe9"))
 
 

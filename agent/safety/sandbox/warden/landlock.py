@@ -5,6 +5,7 @@ what Landlock leaves open, and sends to the warden the calls that neither of the
 """
 
 # ruff: noqa: PTH118, PTH208
+import array  # noqa: F401 - `send_fds` imports it when called, and by then it is out of reach
 import contextlib
 import ctypes
 import errno

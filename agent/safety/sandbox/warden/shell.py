@@ -39,8 +39,9 @@ class Shell:
                 with contextlib.suppress(ValueError):  # it is lower already
                     resource.setrlimit(kind, (value, value))
             os.execve(argv[0], argv, self.environment)
-        except OSError as error:
-            print(f"Cannot start the shell: {error.strerror}.", file=sys.stderr, flush=True)
+        except Exception as error:  # noqa: BLE001 - nothing else would say why this process ended
+            cause = error.strerror if isinstance(error, OSError) else repr(error)
+            print(f"Cannot start the shell: {cause}.", file=sys.stderr, flush=True)
         finally:
             os._exit(CANNOT_START)
 
