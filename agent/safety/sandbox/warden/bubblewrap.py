@@ -51,8 +51,9 @@ class BubblewrapShell(Shell):
     def confine(self) -> list[str]:
         if os.getuid() == 0:
             _protect_devices()
-        rules = os.memfd_create("seccomp")
-        os.pwrite(rules, seccomp.program(seccomp.ALWAYS), 0)
+        rules, writing = os.pipe()  # portable builds of Python have no `memfd_create`
+        os.write(writing, seccomp.program(seccomp.ALWAYS))
+        os.close(writing)
         argv = [self.plan.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         passed = {"--info-fd": self._tell, "--block-fd": self._hold, "--seccomp": rules}
         for option, descriptor in passed.items():
