@@ -107,15 +107,25 @@ class Bot:
         await self.start(**sections)
 
     async def settled(self):
-        """Wait until every message has been answered, and every answer delivered."""
-        await until(
-            lambda: self.db.value(
-                """SELECT NOT EXISTS (SELECT 1 FROM inbox WHERE state = 'open')
-                   AND NOT EXISTS (SELECT 1 FROM previews)
-                   AND NOT EXISTS (SELECT 1 FROM outbox WHERE state IN ('pending', 'sending')
-                                   AND platform NOT IN ('person', 'terminal'))"""
-            )
+        """Wait until every message has been answered, and every answer and notice delivered."""
+        await until(self._is_settled)
+
+    async def _is_settled(self):
+        unfinished = await self.db.all(
+            """SELECT platform, chat FROM outbox
+               WHERE state IN ('pending', 'sending') AND platform <> 'terminal'
+               UNION ALL SELECT 'inbox', '' FROM inbox WHERE state = 'open'
+               UNION ALL SELECT 'preview', '' FROM previews"""
         )
+        served = {server.name for server in self.servers}
+        for kind, person in unfinished:
+            if kind != "person":
+                return False
+            # A notice for someone with no private chat here may wait for ever.
+            accounts = await self.household.people.accounts(person)
+            if any(each.direct_chat and each.platform in served for each in accounts):
+                return False
+        return True
 
     async def tell(self, user, text, *, server=None, **how):
         """Say something that is for the bot, and wait until it is in the inbox."""
