@@ -97,6 +97,7 @@ class ProvidedModel:
         try:
             async with asyncio.timeout(patience) as silence:
                 await self._caller.call(lambda: pump(stream()))
+            await asyncio.sleep(0)  # a quick stream can end while its pieces are still queued
         finally:
             wanted = False
 

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
+from agent.extensions.calling import Caller
 from hermes import HermesAgent, HermesError
 from hermes.models import BaseModelProvider
 from hermes.testing import ScriptedModel, tool_call
@@ -202,6 +203,14 @@ class StreamsAsync(Streams):
 @pytest.mark.parametrize("provider", [Streams, StreamsAsync])
 def test_a_stream_is_used(provider):
     assert HermesAgent(model_provider=provider(word="Hi")).run("Hello") == "Hi there"
+
+
+def test_a_stream_that_ends_before_anyone_waits_loses_nothing(monkeypatch):
+    async def at_once(_, work):
+        return work()
+
+    monkeypatch.setattr(Caller, "call", at_once)
+    assert HermesAgent(model_provider=Streams(word="Hi")).run("Hello") == "Hi there"
 
 
 def test_a_failing_model_is_tried_again_and_a_wrong_one_is_named():
