@@ -6,7 +6,7 @@ import errno
 import os
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO, TextIO
 
 from profiles.errors import HermesError
@@ -36,6 +36,11 @@ def read_text(path: Path) -> str | None:
         raise HermesError(f"{path} is not text. Save it as UTF-8.") from error
     except OSError as error:
         raise HermesError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+
+
+def lies_in(path: PurePath, folder: PurePath) -> bool:
+    """`is_relative_to`, which from Python 3.12 takes time as the square of a path's depth."""
+    return path.parts[: len(folder.parts)] == folder.parts
 
 
 def make_folder(path: Path) -> Path:

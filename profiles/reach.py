@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profiles.errors import HermesError
+from profiles.files import lies_in
 
 if TYPE_CHECKING:
     from profiles.profile import Profile
@@ -98,4 +99,4 @@ def _real(path: Path) -> Path:
 
 
 def _holder(folders: list[Path], path: Path) -> Path | None:
-    return min((folder for folder in folders if path.is_relative_to(folder)), default=None)
+    return min((folder for folder in folders if lies_in(path, folder)), default=None)

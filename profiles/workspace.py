@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from profiles.errors import HermesError
-from profiles.files import make_folder
+from profiles.files import lies_in, make_folder
 from profiles.reach import OutOfReach, Reach
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Workspace:
 
     def name_of(self, real: Path) -> str:
         """The short way to write a real path."""
-        if not real.is_relative_to(self._start):
+        if not lies_in(real, self._start):
             return str(real)
         relative = real.relative_to(self._start)
         return f"./{relative}" if relative.parts[:1] == ("~",) else str(relative)
@@ -90,7 +90,7 @@ class Workspace:
             inner, outer = (Path(str(self.resolve(each)).casefold()) for each in (path, place))
         except HermesError:
             return False
-        return inner.is_relative_to(outer)
+        return lies_in(inner, outer)
 
     @contextlib.contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
@@ -123,7 +123,7 @@ class Workspace:
         real = self.resolve(path)
         if self._reach.is_read_only(real):
             raise HermesError(f"{path} is in a folder that is read only, as the skills are.")
-        own = real.is_relative_to(self._reach.workspace)
+        own = lies_in(real, self._reach.workspace)
         with _explained(path):
             if own:
                 make_folder(self._reach.workspace)

@@ -14,7 +14,7 @@ from agent.registry import ToolRegistry, unwrapped
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
-from profiles.files import read_text
+from profiles.files import lies_in, read_text
 from profiles.profile import Profile
 
 MAX_FOUND = 10
@@ -63,7 +63,7 @@ def _view(skills: Skills, arguments: SkillView) -> Output:
 def _side_file(skill: Skill, name: str) -> str:
     folder = skill.folder.resolve()
     path = (folder / name).resolve()
-    if not (path.is_relative_to(folder) and path.is_file()):
+    if not (lies_in(path, folder) and path.is_file()):
         files = sorted(str(p.relative_to(folder)) for p in folder.rglob("[!.]*") if p.is_file())
         raise HermesError(f"{skill.name} has no file {name}. It has: {', '.join(files[:50])}")
     if path.stat().st_size > MAX_CHARACTERS:

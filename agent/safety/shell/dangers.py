@@ -15,6 +15,7 @@ from agent.safety.shell.operations import (
     formats,
 )
 from agent.safety.shell.script import FOUND, UNKNOWN, Command, Script, located
+from profiles.files import lies_in
 from profiles.profile import Profile
 
 _SYSTEM = re.compile(r"/+(bin|boot|dev|etc|home|lib|lib64|root|sbin|usr|var|Users)?")
@@ -144,12 +145,12 @@ class _Places:
 
     def outside(self, path: str) -> bool:
         real = self._absolute(path)
-        if real.is_relative_to(self._workspace):
+        if lies_in(real, self._workspace):
             return False
-        if real.is_relative_to(self._folder):  # an editor's, which may hold the gateway's home
-            return real.is_relative_to(self._home) or self._home.is_relative_to(real)
-        precious = any(real.is_relative_to(p) or p.is_relative_to(real) for p in self._precious)
-        return precious or not real.is_relative_to("/tmp")
+        if lies_in(real, self._folder):  # an editor's, which may hold the gateway's home
+            return lies_in(real, self._home) or lies_in(self._home, real)
+        precious = any(lies_in(real, p) or lies_in(p, real) for p in self._precious)
+        return precious or not lies_in(real, Path("/tmp"))
 
     def _absolute(self, path: str) -> Path:
         path = re.sub(r"^~(?=/|$)", lambda _: str(self._workspace), path)
