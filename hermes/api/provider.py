@@ -97,7 +97,7 @@ class ProvidedModel:
         try:
             async with asyncio.timeout(patience) as silence:
                 await self._caller.call(lambda: pump(stream()))
-            await asyncio.sleep(0)  # a quick stream can end while its pieces are still queued
+                await asyncio.sleep(0)  # a quick stream can end with its pieces still queued
         finally:
             wanted = False
 
