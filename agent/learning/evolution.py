@@ -128,9 +128,8 @@ class _Examination:
 
         def with_those_that_read_it() -> list[_Comparison]:
             hits = shelf.watching(run.request, run.routine, self._world)
-            return [
-                _Comparison(h, compare(h.version.procedure, Lesson(run, h.values))) for h in hits
-            ]
+            lessons = ((hit, Lesson(run, hit.values, hit.trigger)) for hit in hits)
+            return [_Comparison(hit, compare(hit.version.procedure, each)) for hit, each in lessons]
 
         if not shelf.versions:
             return []

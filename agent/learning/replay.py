@@ -52,7 +52,12 @@ def compare(procedure: Procedure, lesson: Lesson) -> Verdict:
         return Verdict("differs", "the agent made other calls")
     except Stop as stop:
         return Verdict("fails" if stop.drift else "declines", str(stop))
-    return _compare_replies(execution, lesson.run.request, lesson.run.reply)
+    verdict = _compare_replies(execution, lesson.run.request, lesson.run.reply)
+    reworded = procedure.verbatim and lesson.phrasing not in ("", procedure.trigger)
+    if reworded and verdict.kind == "agrees" and not verdict.word_for_word:
+        # The few words that it adds may answer what this phrasing adds.
+        return Verdict("differs", "the agent's reply to this phrasing has other words")
+    return verdict
 
 
 def _compare_replies(execution: Execution, request: str, theirs: str) -> Verdict:

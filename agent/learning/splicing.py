@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from agent.learning.library import AGREEMENTS, Hit, Version
 from agent.learning.slots import MAX_VALUE, Kind, Slot, World
-from agent.learning.text import pieces
+from agent.learning.text import fixed, pieces, words
 from agent.learning.triggers import (
     MAX_REQUEST,
     MAX_STEPS,
@@ -143,7 +143,7 @@ class _Kin:
 
 
 def _conduct(version: Version) -> str:
-    """The same for procedures that take the same facts from the same calls, but for slots."""
+    """The same for procedures that say the same of the same calls, but for their slots."""
     procedure, asked = version.procedure, version.procedure.asked_for()
     if procedure.judge is not None:  # only its own phrasing says what it reports
         return version.id
@@ -154,7 +154,8 @@ def _conduct(version: Version) -> str:
         )
         for place, step in enumerate(procedure.steps)
     ]
-    return json.dumps([calls, sorted(map(repr, procedure.picks.values()))], sort_keys=True)
+    facts, said = sorted(map(repr, procedure.picks.values())), sorted(words(fixed(procedure.reply)))
+    return json.dumps([calls, facts, said], sort_keys=True)
 
 
 def _names_by_role(version: Version) -> dict[Role, str]:

@@ -191,7 +191,7 @@ async def _shelve(
         alike = old.procedure.slots.keys() == procedure.slots.keys()
         if alike and (procedure.trigger in old.standing.streaks or not pattern.reworded):
             # Its phrasings have to be earned again, and its values do not.
-            standing.streaks |= dict.fromkeys(old.standing.streaks, 0)
+            standing.streaks |= dict.fromkeys(old.standing.agreed, 0)
             slots = old.signature(proven=True).slots.items()
             standing.confirmed = {name: list(slot.values) for name, slot in slots}
     version = await library.add(tx, trials.profile, procedure, standing, trials.turn.started_at)

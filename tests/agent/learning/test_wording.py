@@ -81,6 +81,16 @@ async def test_the_same_calls_for_another_purpose_are_another_request(school):
     assert await school.ask("tell me the wind in Paris") == "The wind is 5."
 
 
+async def test_a_phrasing_whose_reply_says_a_little_more_is_never_taken_on(school):
+    await school.teach()
+    answer = {"procedure": "weather-in", "slots": {"value": "Paris"}, "leftover": ""}
+    school.side["paraphrase"] = lambda _: json.dumps(answer)
+    await school.ask("weather in Paris, and a coat?")  # so the phrasing is proposed
+    school.agent = lambda *a: f"{weather(*a)} Take a coat." if a[1] else weather(*a)
+    for _ in range(5):
+        assert "Take a coat." in await school.ask("weather in Paris, and a coat?")
+
+
 async def test_other_words_do_not_get_round_a_suspension(school):
     await school.teach(times=3)
     await school.ask("/learned suspend weather-in")
@@ -89,13 +99,16 @@ async def test_other_words_do_not_get_round_a_suspension(school):
     assert await school.states() == ["paused"]
 
 
-def version(name, phrasings, fact="count", effect=Effect.READ, state="live", **values):
+def version(
+    name, phrasings, fact="count", reply="{fact1}", effect=Effect.READ, state="live", **values
+):
     slots = {slot: Slot("seen", tuple(known.split())) for slot, known in values.items()}
     procedure = Procedure(
         trigger=phrasings[0],
         slots=slots,
         steps=(Step("people", {slot: f"{{{slot}}}" for slot in slots}, effect),),
         picks={"fact1": Pick(1, fact)},
+        reply=reply,
         example="",
     )
     standing = Standing(dict.fromkeys(phrasings, 1), dict.fromkeys(phrasings, True))
@@ -141,14 +154,20 @@ def test_only_a_live_procedure_that_needs_no_approval_is_spliced():
         assert read("people in the office in Oslo now", shelved) is None
 
 
-@pytest.mark.parametrize(("fact", "is_read"), [("count", True), ("names", False)])
-def test_wordings_and_values_are_shared_by_those_that_report_the_same(fact, is_read):
+@pytest.mark.parametrize(
+    ("report", "is_read"),
+    [(["count"], True), (["names"], False), (["count", "{fact1}, which is too many"], False)],
+)
+def test_wordings_and_values_are_shared_by_those_that_report_the_same(report, is_read):
     by_day = [
         "people in the office in {city} on {day}",
         "staff in {city} on {day}",
         "{city} on {day}",
     ]
-    kin = version("office", OFFICE, city="Oslo"), version("day", by_day, fact, city="Rome", day="1")
+    kin = (
+        version("office", OFFICE, city="Oslo"),
+        version("day", by_day, *report, city="Rome", day="1"),
+    )
     expected = ("day", {"city": "Oslo", "day": "1"}) if is_read else None
     assert read("how many people in the office in Oslo on 1", *kin) == expected
 
