@@ -25,7 +25,15 @@ LOG_LEVELS = {name: logging.getLogger(name).level for name in (*OUR_PACKAGES, tr
 ALL_ON_POSTGRES = bool(os.environ.get("HERMES_TEST_POSTGRES"))
 
 
+class Loggers(dict):
+    """pytest walks the loggers before each phase, while a bot may be importing in a thread."""
+
+    def values(self):
+        return list(super().values())
+
+
 def pytest_configure(config):
+    logging.root.manager.loggerDict = Loggers(logging.root.manager.loggerDict)
     # Where this is off, every worker and every real process would compile the same files again.
     sys.dont_write_bytecode = False
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
