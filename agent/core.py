@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 
 from agent.context.window import Context
 from agent.journal import Journal
-from agent.learning.records import write_record
 from agent.loop import converse
 from agent.messages import AssistantMessage
 from agent.model import Failure, ModelError
 from agent.recall.history import History
+from agent.records import write_record
 from agent.toolbox import Toolbox, close_open_calls
 from agent.turn import Answer, Ending, Turn
 from profiles import trail

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Protocol
@@ -76,7 +76,7 @@ class BudgetReached(HermesError):
 
 
 @dataclass(frozen=True, slots=True)
-class Routine:
+class JobBinding:
     """A scheduled job, as a procedure is bound to it."""
 
     key: str  # changes with anything that the job tells the agent, but for its last report
@@ -84,7 +84,7 @@ class Routine:
 
 
 @dataclass
-class Route:
+class RoutingRecord:
     """How the router dealt with a turn, for its record."""
 
     how: Literal["", "agent", "match", "paraphrase", "audit", "fallback"] = ""
@@ -102,12 +102,13 @@ class Route:
 
 
 @dataclass(frozen=True, slots=True)
-class Bound:
-    """How the step of a procedure that is running now must be run."""
+class StepConstraints:
+    """How the steps of a procedure that are running now must be run."""
 
     read_only: bool
-    command: str = ""  # shell text, as people and the guard see it
-    words: tuple[str, ...] = ()  # the same as it runs: a script, then the values of $1, $2, ...
+    # By shell text as people and the guard see it: a script, then the values of $1, $2, ...
+    words: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    online: frozenset[str] = frozenset()  # the read-only commands that keep the network
 
 
 class Purse(Protocol):
@@ -153,10 +154,11 @@ class Turn:
     spending: Spending = field(default_factory=Spending)  # a child shares its parent's
     conclusion: Answer | None = None  # set by a tool that ends the turn
 
-    # A copy of the turn, such as a child, starts without these.
-    routine: Routine | None = field(default=None, init=False)
-    route: Route = field(default_factory=Route, init=False)
-    bound: Bound | None = field(default=None, init=False)
+    # For learning. A copy of the turn, such as a child, starts without these.
+    skill: str = field(default="", init=False)  # the one that a command named
+    routine: JobBinding | None = field(default=None, init=False)
+    route: RoutingRecord = field(default_factory=RoutingRecord, init=False)
+    bound: StepConstraints | None = field(default=None, init=False)
 
     @property
     def untrusted(self) -> bool:

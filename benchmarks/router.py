@@ -29,7 +29,7 @@ from agent.learning.slots import World, fold
 from agent.learning.triggers import Example, Span, bare
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
-from agent.turn import Answer, IterationBudget, Route, Turn
+from agent.turn import Answer, IterationBudget, RoutingRecord, Turn
 from hermes.app import assembled
 from hermes.core import Core
 from profiles.clock import Clock
@@ -95,7 +95,7 @@ async def record(core: Core, key: str, utterance: Utterance) -> None:
         started_at=now,
         iterations=IterationBudget(0),
     )
-    turn.route = Route("agent", utterance.text)
+    turn.route = RoutingRecord("agent", utterance.text)
     turn.messages += [
         UserMessage(utterance.text, at=now),
         AssistantMessage("", (ToolCall("1", utterance.intent, json.dumps(utterance.values)),)),

@@ -10,7 +10,7 @@ from agent.recall.skills.library import Skills
 from agent.registry import ToolRegistry
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
 from agent.toolbox import Toolbox
-from agent.turn import Allowance, Answer, Ending, IterationBudget, Routine, Turn
+from agent.turn import Allowance, Answer, Ending, IterationBudget, JobBinding, Turn
 from cron.faults import check_tools
 from cron.job import Job, short_id
 from cron.runs import Ended, Run
@@ -164,12 +164,12 @@ class Performer:
         )
 
 
-def _routine(job: Job, turn: Turn, skills: list[Message]) -> Routine | None:
+def _routine(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | None:
     """None for a run that resumes from before an edit, and so is no example of this job."""
     if turn.request != job.prompt or any(skill not in turn.messages for skill in skills):
         return None
     key = short_id(job.id, job.prompt, job.always_report, [skill.text for skill in skills])
-    return Routine(f"{job.id}/{key}", "" if job.always_report else SILENT)
+    return JobBinding(f"{job.id}/{key}", "" if job.always_report else SILENT)
 
 
 def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[Message]:

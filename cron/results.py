@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.core import Agent
-from agent.learning.records import report_mark
 from agent.recall.posting import post
+from agent.records import report_mark
 from cron import runs
 from cron.performer import Outcome, script_key
 from cron.runs import Run

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from adapters.base import Inbound, Message, Platform, Quote, Reaction
-from agent.learning.records import note_reaction
+from agent.records import note_reaction
 from gateway import inbox, ledger, marks
 from gateway.access import claim_in
 from gateway.commands.registry import Commands

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from agent.learning.records import LEARNED_TOPIC
+from agent.records import LEARNED_TOPIC
 from gateway import inbox
 from profiles.household import Household
 from profiles.store.database import Database

@@ -34,7 +34,7 @@ class Context:
 
     async def open(self, turn: Turn) -> Model:
         """A model that is given only the turn's own messages, and sees all that it needs."""
-        layers = await self._read_layers(turn)
+        layers = await self.read_layers(turn)
         model = await self._load(turn, layers)
         view = model.view
         if not view.checkpoint.id:
@@ -56,14 +56,14 @@ class Context:
 
     async def compress(self, turn: Turn, tools: Sequence[ToolSchema]) -> bool:
         """Summarise the whole session now. False if there is nothing new to summarise."""
-        model = await self._load(turn, await self._read_layers(turn))
+        model = await self._load(turn, await self.read_layers(turn))
         if count := len(model.view.earlier):
             await model.summarise_history(Request(messages=(), tools=tools), count)
         return count > 0
 
     async def usage(self, turn: Turn, tools: Sequence[ToolSchema]) -> tuple[int, dict[str, int]]:
         """The window's size, and the tokens that each part of the next request would take."""
-        model = await self._load(turn, await self._read_layers(turn))
+        model = await self._load(turn, await self.read_layers(turn))
         view, window = model.view, model.window
         layers = fitted(view.checkpoint.layers, window)
         parts = {name: tokens(text) for name, text in layers.items() if text} | {
@@ -89,7 +89,7 @@ class Context:
             checkpoints=Checkpoints(self._db, turn),
             summarise=functools.partial(self._summarise, turn, window),
             keep=functools.partial(self._keep, turn),
-            read_layers=functools.partial(self._read_layers, turn),
+            read_layers=functools.partial(self.read_layers, turn),
         )
 
     async def _view(self, turn: Turn, layers: Texts) -> View:
@@ -99,7 +99,7 @@ class Context:
         earlier = await History(self._db, turn.profile).after(turn.session, checkpoint.cut)
         return View(checkpoint, earlier, turn.profile.zone)
 
-    async def _read_layers(self, turn: Turn) -> Texts:
+    async def read_layers(self, turn: Turn) -> Texts:
         # Redacted here, since they are stored, and their changes travel as messages.
         layers = await read_layers(turn, self.layers)
         return {name: self._redact(text) for name, text in layers.items()}

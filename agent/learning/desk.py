@@ -16,7 +16,7 @@ from agent.learning.library import (
     recall_earlier,
 )
 from agent.learning.procedure import SHELL, Procedure
-from agent.learning.records import LEARNED_TOPIC
+from agent.records import LEARNED_TOPIC
 from agent.safety.approvals import as_code
 from profiles.content import Button
 from profiles.errors import HermesError

@@ -10,8 +10,8 @@ from typing import Literal
 
 from agent.learning.hints import error_of
 from agent.learning.procedure import SHELL, text_of
-from agent.learning.records import LEARNED_TOPIC
 from agent.learning.runs import Called, Run
+from agent.records import LEARNED_TOPIC
 from profiles.store.database import Transaction
 
 MIN_RUNS = 3

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from agent.learning import shell
 from agent.learning.procedure import SHELL, Procedure, text_of
-from agent.learning.records import call_record
 from agent.learning.runs import Called, Run
 from agent.learning.slots import Slot, World
 from agent.learning.text import find, fixed, holes, only_points, telling, words
 from agent.learning.triggers import Matcher, Signature
 from agent.messages import AssistantMessage, Message, ToolResult, UserMessage, load_message
 from agent.recall.posting import NOTE_RUN
+from agent.records import call_record
 from profiles.store.database import Queries
 
 MAX_MESSAGES = 120

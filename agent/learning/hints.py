@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent.learning.procedure import leaves
-from agent.learning.records import RUN_PROCEDURE
 from agent.learning.results import is_refusal
 from agent.learning.shelf import Shelf
 from agent.learning.text import overlap, telling
+from agent.records import RUN_PROCEDURE
 from agent.turn import Turn
 
 MAX_SUCCESSES = 2

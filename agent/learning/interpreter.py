@@ -14,7 +14,7 @@ from agent.learning.procedure import SHELL, Procedure, Step, mapped
 from agent.learning.results import Stop, body, failure, is_empty, project
 from agent.learning.text import NUMBER, holes, render
 from agent.tool import Effect
-from agent.turn import Bound
+from agent.turn import StepConstraints
 
 NEAR_DAYS = 31
 NOW_WITHIN_SECONDS = 300
@@ -51,7 +51,7 @@ class Scene:
 class Call:
     tool: str
     arguments: dict[str, Any]
-    bound: Bound
+    bound: StepConstraints
 
 
 class Execution:
@@ -66,9 +66,13 @@ class Execution:
     def call(self, step: Step) -> Call:
         arguments, read_only = mapped(step.arguments, self._fill), step.effect is Effect.READ
         if step.tool != SHELL:
-            return Call(step.tool, arguments, Bound(read_only))
+            return Call(step.tool, arguments, StepConstraints(read_only))
         command, words = shell.bind(step.arguments["command"], self.values)
-        return Call(step.tool, arguments | {"command": command}, Bound(read_only, command, words))
+        return Call(
+            step.tool,
+            arguments | {"command": command},
+            StepConstraints(read_only, {command: words}),
+        )
 
     def take(self, step: Step, result: str, *, failed: bool = False) -> None:
         if failed:

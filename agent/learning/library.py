@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from agent.learning.procedure import Procedure, load_procedure
-from agent.learning.records import CORRECTED, LEARNED_TOPIC, RECORDS_TOPIC, REJECTED
 from agent.learning.results import digest
 from agent.learning.triggers import Signature
+from agent.records import CORRECTED, LEARNED_TOPIC, RECORDS_TOPIC, REJECTED
 from profiles.store.database import Queries, Row, Transaction
 
 AGREEMENTS = 3

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from agent.core import Respond
 from agent.gate import ModelGate
-from agent.learning.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
 from agent.messages import AssistantMessage, UserMessage
+from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
 from agent.safety.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
 from agent.toolbox import Toolbox, close_open_calls
 from agent.tools.delegation import CHILD
-from agent.turn import Answer, Route, Turn
+from agent.turn import Answer, RoutingRecord, Turn
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.store.database import StoreError
@@ -144,7 +144,7 @@ class Learning:
 
     async def _route(self, turn: Turn) -> Answer | None:
         redo = UserMessage(REDO) in turn.messages
-        turn.route = Route("agent", _lone_request(turn))
+        turn.route = RoutingRecord("agent", _lone_request(turn))
         replies = [each for each in turn.messages if isinstance(each, AssistantMessage)]
         if replies and any(call.id.startswith(STEP_CALL) for call in replies[-1].calls):
             from agent.learning.router import handover

@@ -10,16 +10,16 @@ from agent.learning.asking import judge
 from agent.learning.interpreter import Call, Execution, Scene
 from agent.learning.procedure import Procedure, Step
 from agent.learning.promotion import CHANGED_MEMORY, CHANGED_TOOL
-from agent.learning.records import STEP_CALL
 from agent.learning.remembered import remembered
 from agent.learning.results import Stop, digest
 from agent.learning.text import render
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.model import ModelError
+from agent.records import STEP_CALL
 from agent.safety.policy import assess
 from agent.tool import Effect, Invocation
 from agent.toolbox import Toolbox
-from agent.turn import Routine, Turn
+from agent.turn import JobBinding, Turn
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.store.outbox import DAY
@@ -130,7 +130,9 @@ class Performer:
             raise Stop(CHANGED_TOOL)
         return invocation
 
-    async def _if_unchanged(self, turn: Turn, routine: Routine, procedure: Procedure) -> str | None:
+    async def _if_unchanged(
+        self, turn: Turn, routine: JobBinding, procedure: Procedure
+    ) -> str | None:
         """The digest is in the last run's record, which was committed with that run's report."""
         last = await self.household.db.one(
             """SELECT output, detail, outcome FROM records WHERE profile = $1 AND routine = $2

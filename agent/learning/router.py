@@ -7,12 +7,12 @@ from agent.learning import paraphrases
 from agent.learning.followups import asks
 from agent.learning.library import Hit
 from agent.learning.performer import Performer
-from agent.learning.records import CORRECTION, MARK
 from agent.learning.results import Stop
 from agent.learning.shelf import Shelf, world_of
 from agent.learning.slots import World
 from agent.learning.triggers import MAX_REQUEST
 from agent.messages import AssistantMessage, UserMessage
+from agent.records import CORRECTION, MARK
 from agent.safety.approvals import Approvals
 from agent.safety.guard import DENIED
 from agent.turn import Answer, Turn

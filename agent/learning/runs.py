@@ -8,7 +8,7 @@ from datetime import tzinfo
 from typing import Any, Self
 
 from agent.learning.interpreter import Scene
-from agent.learning.records import SCAFFOLDING
+from agent.records import SCAFFOLDING
 from profiles.store.database import Row
 
 

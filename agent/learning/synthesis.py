@@ -10,7 +10,6 @@ from agent.learning.followups import leaned, turns_before
 from agent.learning.library import ROLLED_BACK, WATCHED, Library, Standing, Version
 from agent.learning.procedure import Procedure
 from agent.learning.promotion import DRIFTED
-from agent.learning.records import CORRECTED
 from agent.learning.replay import compare
 from agent.learning.results import format_of, looks_like_an_error
 from agent.learning.runs import Run
@@ -19,6 +18,7 @@ from agent.learning.tracing import Pattern, fit
 from agent.learning.trials import Trials
 from agent.learning.triggers import Matcher, Signature
 from agent.learning.validation import Refused
+from agent.records import CORRECTED
 from profiles.store.database import Transaction
 
 MAX_STEPS = 8

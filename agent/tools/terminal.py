@@ -6,6 +6,7 @@ from pydantic import Field
 
 from agent.safety.sandbox import Finished, Sandbox, check_passable
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
+from agent.turn import StepConstraints
 from profiles.workspace import RECEIVED
 
 _RECEIVED_FILES = re.compile(rf"\b{RECEIVED}\b")
@@ -18,16 +19,16 @@ class TerminalArguments(Arguments):
 
 def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     async def terminal(arguments: TerminalArguments, context: ToolContext) -> Output:
-        bound, script, values = context.turn.bound, arguments.command, list[str]()
-        if bound and bound.command == script:  # unless a hook has put another in its place
-            script, *values = bound.words
+        bound, command = context.turn.bound or StepConstraints(read_only=False), arguments.command
+        script, *values = bound.words.get(command, (command,))  # a hook may have replaced it
         finished = await sandbox.run(
             context.profile,
             script,
             timeout=arguments.timeout,
             role=context.identity.role,
             arguments=values,
-            read_only=bool(bound and bound.read_only),
+            read_only=bound.read_only,
+            network=not bound.read_only or command in bound.online,
         )
         return Output(
             _report(finished),

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from agent.learning.library import ROLLED_BACK, Version
 from agent.learning.procedure import text_of
-from agent.learning.records import CORRECTED
 from agent.learning.runs import Called, Run
 from agent.learning.text import numbers, telling
+from agent.records import CORRECTED
 
 FURTHER_CALLS_TO_HALVE = 10
 

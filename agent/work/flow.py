@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from agent.learning.records import report_mark
 from agent.recall.posting import post
+from agent.records import report_mark
 from agent.safety.approvals import as_code
 from agent.work import rows
 from agent.work.briefs import EARLIER_CALLS, shortened

@@ -1,7 +1,7 @@
 """The board and goals in words, for chats, the terminal and the model."""
 
 from agent.budgets import money
-from agent.learning.records import report_mark
+from agent.records import report_mark
 from agent.safety.approvals import as_code
 from agent.work import rows
 from agent.work.rows import STATES, Goal, Task

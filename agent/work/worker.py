@@ -5,7 +5,7 @@ import logging
 from functools import partial
 
 from agent.core import explain_failure
-from agent.learning.records import note_check
+from agent.records import note_check
 from agent.turn import IterationBudget, Turn
 from agent.work import queue, rows
 from agent.work.board import storable

@@ -4,10 +4,10 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from agent.learning.records import REDO, rate
 from agent.messages import UserMessage
 from agent.recall.history import History
 from agent.recall.memory_writes import verbatim
+from agent.records import REDO, rate
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.content import Button
 from profiles.errors import HermesError

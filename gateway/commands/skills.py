@@ -38,6 +38,7 @@ async def _use(call: CommandCall) -> str | Response:
 
 
 async def _inject(call: CommandCall, skill: Skill, request: str) -> Response:
+    call.turn.skill = skill.name
     note = UserMessage(await asyncio.to_thread(skill.message))
     return Response(ask=[note, call.say(request or f"Use the skill {skill.name}.")])
 

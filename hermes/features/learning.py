@@ -1,7 +1,7 @@
 """The learning loop: its router in front of the agent, its worker, and its commands."""
 
 from agent.learning.loop import Learning
-from agent.learning.records import LEARNED_TOPIC
+from agent.records import LEARNED_TOPIC
 from gateway.commands.learning import LearningCommands
 from hermes.core import Core
 from profiles.profile import PROFILES_TOPIC

@@ -78,16 +78,18 @@ class Sandbox:
         role: Role,
         arguments: Sequence[str] = (),
         read_only: bool = False,
+        network: bool = True,
     ) -> Finished:
         """Run shell text, with `arguments` as $1, $2 and so on.
 
-        With `read_only` it has no network, and writes only to its temporary folder.
+        With `read_only` it writes only to its temporary folder.
         """
         for text in (command, *arguments):
             check_passable(text)
         kind = await self._kind_for(profile, role, read_only)
         timeout = min(timeout, self._settings.max_seconds)
-        return await self._run(kind, profile, [command, "bash", *arguments], read_only, timeout)
+        words = [command, "bash", *arguments]
+        return await self._run(kind, profile, words, read_only, timeout, network=network)
 
     async def run_outside(
         self, profile: Profile, words: Sequence[str], variables: Mapping[str, str], timeout: float
@@ -134,11 +136,12 @@ class Sandbox:
         read_only: bool,
         timeout: float,
         variables: Mapping[str, str] | None = None,
+        network: bool = True,
     ) -> Finished:
         stop = asyncio.Event()
         self._stops.add(stop)
         try:
-            plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only)
+            plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only, network)
             plan.environment |= variables or {}
             return await execute(plan, self._egress, self._clock, timeout, stop)
         except OSError as error:
@@ -148,7 +151,9 @@ class Sandbox:
         finally:
             self._stops.remove(stop)
 
-    def _plan(self, kind: Kind, profile: Profile, words: list[str], read_only: bool) -> Plan:
+    def _plan(
+        self, kind: Kind, profile: Profile, words: list[str], read_only: bool, network: bool
+    ) -> Plan:
         workspace = make_folder(profile.workspace).resolve()
         environment = {"PATH": _SYSTEM_PATH, "LANG": "C.UTF-8"} | harmless_variables()
         bubblewrap = shutil.which("bwrap", path=environment["PATH"])
@@ -164,7 +169,7 @@ class Sandbox:
             workspace=str(workspace),
             folder=str(profile.open_folder or workspace),
             scratch=str(make_folder(profile.root / "tmp").resolve() / secrets.token_hex(4)),
-            network=not read_only,
+            network=network,
             max_memory=self._settings.max_memory_mb * 2**20,
             max_processes=self._settings.max_processes,
             max_disk=self._settings.max_workspace_mb * 2**20,

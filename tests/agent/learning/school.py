@@ -4,7 +4,7 @@ import json
 import re
 
 from agent.learning.desk import findings_of, procedures
-from agent.learning.records import MARK
+from agent.records import MARK
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from profiles.errors import HermesError
 from tests.bot import OWNER

@@ -5,8 +5,8 @@ import itertools
 import json
 import re
 
-from agent.learning.records import REPORT_MARK
 from agent.learning.savings import by_day
+from agent.records import REPORT_MARK
 from agent.safety.approvals import Approvals, Question
 from agent.tool import Effect
 from profiles.errors import HermesError

@@ -4,8 +4,8 @@ import json
 
 from ruamel.yaml import YAML
 
-from agent.learning.records import note_reaction
 from agent.learning.savings import by_day
+from agent.records import note_reaction
 from agent.tool import Effect
 from profiles.errors import HermesError
 from profiles.identity import Address

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from agent.learning.records import REPORT_MARK
+from agent.records import REPORT_MARK
 from agent.work import rows
 from agent.work.lanes import lanes_of, route
 from profiles.errors import HermesError

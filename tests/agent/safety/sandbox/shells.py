@@ -48,6 +48,7 @@ class Shell:
             arguments=[str(argument) for argument in arguments],
             timeout=timeout,
             read_only=read_only,
+            network=not read_only,
             role=self.role,
         )
 
