@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from agent.messages import ToolCall, ToolResult
+from agent.messages import AssistantMessage, ToolCall, ToolResult
 from agent.registry import unwrapped
 from agent.turn import Answer, Ending, Turn
 from profiles.errors import HermesError
 from profiles.identity import Address
 from profiles.store.database import Queries, Transaction
 
-RECORDS_TOPIC = "records"  # there is something for the evolution worker to look at
+RECORDS_TOPIC = "records"  # there is something for the learning worker to look at
 LEARNED_TOPIC = "learned"  # what the router keeps in memory is out of date
 CORRECTED = "a person marked an answer as wrong"
 REJECTED = "a task failed its checks or its review"
@@ -35,9 +35,11 @@ async def write_record(
     tx: Transaction, turn: Turn, answer: Answer, now: float, redact: Callable[[str], str]
 ) -> None:
     identity, spent, route = turn.identity, turn.spending, turn.route
-    calls = [call_record(*exchange) for exchange in turn.exchanges()]
+    calls = [
+        _call_record(*each, n) for each, n in zip(turn.exchanges(), _rounds(turn), strict=True)
+    ]
     path = [c["tool"] for c in calls if not c["failed"] and c["tool"] not in SCAFFOLDING]
-    pending = bool(route.how and (calls or route.procedure or route.overhead.model_calls))
+    pending = bool(route.how and (calls or route.procedure))
     if turn.session is not None and CORRECTION.match(turn.request):
         await _correct_the_last(tx, turn)
     await tx.execute(
@@ -53,7 +55,7 @@ async def write_record(
         *(redact(answer.text), turn.untrusted, turn.started_at, now - turn.started_at),
         *(spent.model_calls, spent.input_tokens, spent.output_tokens),
         *(answer.ending.value, _outcome(turn, answer), route.how or "agent", route.procedure),
-        *(route.fault, route.detail(), route.request == turn.request != "", pending),
+        *(route.fault, json.dumps(route.detail), route.request == turn.request != "", pending),
     )
     if pending:
         tx.signal(RECORDS_TOPIC)
@@ -62,10 +64,19 @@ async def write_record(
 async def report_mark(db: Queries, run: str) -> str:
     """What follows a job's or a task's result, where people read it."""
     route = await db.value("SELECT route FROM records WHERE run = $1", run)
-    return REPORT_MARK if route in ("match", "paraphrase") else ""
+    return REPORT_MARK if route == "match" else ""
 
 
-def call_record(call: ToolCall, result: ToolResult) -> dict[str, Any]:
+def _rounds(turn: Turn) -> Iterator[int]:
+    """For each result, how many replies of the model came before its call."""
+    replies = 0
+    for message in turn.messages:
+        replies += isinstance(message, AssistantMessage)
+        if isinstance(message, ToolResult):
+            yield replies - 1
+
+
+def _call_record(call: ToolCall, result: ToolResult, round: int) -> dict[str, Any]:
     try:
         name, values = unwrapped(call)
         arguments = json.dumps(values, ensure_ascii=False)
@@ -78,6 +89,7 @@ def call_record(call: ToolCall, result: ToolResult) -> dict[str, Any]:
         "failed": result.failed,
         "untrusted": result.untrusted,
         "seconds": result.seconds,
+        "round": round,
     }
 
 
@@ -142,7 +154,7 @@ async def _relabel(tx: Transaction, run: str, thumb: int, reason: str) -> None:
     if thumb < 0:
         await tx.execute(
             """UPDATE procedures SET state = 'suspended', reason = $2
-               WHERE state IN ('shadow', 'waiting', 'live', 'suspended') AND (profile, id) IN (
+               WHERE state IN ('waiting', 'live', 'suspended') AND (profile, id) IN (
                    SELECT profile, procedure FROM records WHERE run = $1 AND route <> 'fallback'
                )""",
             *(run, reason),

@@ -1,7 +1,6 @@
 """One run of the agent: who asked, what has been said, and how it ended."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -87,18 +86,14 @@ class JobBinding:
 class RoutingRecord:
     """How the router dealt with a turn, for its record."""
 
-    how: Literal["", "agent", "match", "paraphrase", "audit", "fallback"] = ""
+    # reads: a procedure's steps came first, and the agent answered. match: a stored reply.
+    # fallback: the steps were cut short.
+    how: Literal["", "agent", "reads", "match", "fallback"] = ""
     request: str = ""  # as the router saw it, if it came alone and with nothing attached
     procedure: str = ""  # the id of a version
     fault: str = ""  # the check that it failed
-    values: dict[str, str] = field(default_factory=dict)  # of its slots
-    withheld: frozenset[str] = frozenset()  # versions that the agent must not fall back on
-    digest: str = ""  # of all that its judging step was given
-    overhead: Spending = field(default_factory=Spending)  # what routing and judging cost
-
-    def detail(self) -> str:
-        overhead = [self.overhead.model_calls, self.overhead.tokens]
-        return json.dumps({"values": self.values, "digest": self.digest, "overhead": overhead})
+    withheld: frozenset[str] = frozenset()  # versions that the agent is not offered
+    detail: dict[str, object] = field(default_factory=dict)  # see Router
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ RUNS = (
     "crashes",
     "search",
     "cron",
-    "replay",
+    "twin_life",
     "cluster throughput",
     "cluster ordeal",
 )

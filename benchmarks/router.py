@@ -1,4 +1,4 @@
-"""How many strangers' requests match a learned procedure, how many wrongly, and how fast.
+"""How often the right reads come first for strangers' requests, how often in vain, and how fast.
 
 Run it from the repository's root as `python -m benchmarks.router FOLDER [--test]`.
 docs/router.md gives the method.
@@ -15,21 +15,19 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
 from typing import Any
 
-from agent.learning.evolution import evolve
-from agent.learning.interpreter import Execution, Scene
-from agent.learning.library import Library
-from agent.learning.performer import Performer
-from agent.learning.shelf import Shelf
-from agent.learning.slots import World, fold
-from agent.learning.triggers import Example, Span, bare
-from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from agent.learning.procedure.interpreter import Execution, RunContext
+from agent.learning.procedure.model import Procedure, Step
+from agent.learning.procedure.store import ProcedureStore, Version, VersionStats
+from agent.learning.procedure.templates import fold, wording_of
+from agent.learning.routing.index import RoutingIndex
+from agent.messages import UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
-from agent.turn import Answer, IterationBudget, RoutingRecord, Turn
+from agent.turn import IterationBudget, Turn
 from hermes.app import assembled
 from hermes.core import Core
 from profiles.clock import Clock
@@ -37,143 +35,129 @@ from profiles.home import Home
 from profiles.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
-from tests.standins.model import ModelServer
+from tests.standins.model import Call, ModelServer, tool_results
 
-WORLD = World()
 CHAT = Address.parse("terminal:default")
+PROCEDURES = 1000
 
 
 @dataclass(frozen=True)
 class Utterance:
+    text: str
     intent: str
-    example: Example
+    values: dict[str, str]
 
-    @property
-    def text(self) -> str:
-        return self.example.text
-
-    @property
-    def values(self) -> dict[str, str]:
-        return {span.slot: self.text[span.start : span.end] for span in self.example.spans}
-
-
-def spans(row: Mapping[str, Any]) -> list[Span]:
-    """A name that comes again in one utterance is another slot."""
-    slots = row.get("slots", ())
-    return [
-        Span(name + "_" * sum(name == before for before, *_ in slots[:place]), start, end)
-        for place, (name, start, end) in enumerate(slots)
-    ]
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Utterance":
+        values: dict[str, str] = {}
+        for name, start, end in row.get("slots", ()):
+            while name in values:  # a name that comes again is another slot
+                name += "_"
+            values[name] = row["text"][start:end].strip()
+        return cls(row["text"], row["intent"], values)
 
 
 def load(path: Path) -> list[Utterance]:
     try:
-        rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-        return [Utterance(row["intent"], Example(row["text"], spans(row))) for row in rows]
+        lines = path.read_bytes().splitlines()
+        return [Utterance.of(json.loads(line)) for line in lines if line.strip()]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SystemExit(f"Cannot read {path}: {error}. See docs/router.md.") from None
-
-
-def reference(values: Mapping[str, Any]) -> int:
-    return zlib.crc32(json.dumps(values, sort_keys=True).encode())
-
-
-async def look_up(arguments: RawArguments, _: object) -> str:
-    return json.dumps({"reference": reference(arguments.model_dump())})
-
-
-async def record(core: Core, key: str, utterance: Utterance) -> None:
-    """Leave the record of an agent that made the very call that the labels describe."""
-    household, number = core.household, reference(utterance.values)
-    owner, now = await household.people.get(OWNERS_PROFILE), household.clock.now()
-    assert owner
-    turn = Turn(
-        key=key,
-        kind="chat",
-        identity=household.people.identify(owner, owner.id, CHAT, True),
-        profile=await household.profiles.open(OWNERS_PROFILE),
-        started_at=now,
-        iterations=IterationBudget(0),
-    )
-    turn.route = RoutingRecord("agent", utterance.text)
-    turn.messages += [
-        UserMessage(utterance.text, at=now),
-        AssistantMessage("", (ToolCall("1", utterance.intent, json.dumps(utterance.values)),)),
-        ToolResult("1", utterance.intent, json.dumps({"reference": number})),
-    ]
-    async with household.db.transaction() as tx:
-        await core.agent.conclude(tx, turn, Answer(f"Your reference is {number}."))
-
-
-async def learned(lessons: Sequence[Utterance], home: Home) -> Shelf:
-    """What a new profile has learned, once the evolution worker has seen the lessons in turn."""
-    async with (
-        ModelServer() as model,  # drafts nothing of use: the replies align without it
-        assembled(home, Settings.model_validate({"model": model.settings()}), Clock()) as core,
-    ):
-        for intent in {each.intent for each in lessons}:
-            tool = Tool(
-                name=intent,
-                description=intent,
-                arguments=RawArguments,
-                parameters={},
-                handler=look_up,
-                action=Action(Effect.READ),
-            )
-            core.tools.add(tool)
-        performer, shelf = Performer(core.household, core.toolbox, core.gate), Shelf([])
-        library = Library(core.household.db, OWNERS_PROFILE)
-        for number, utterance in enumerate(lessons):
-            if not shelf.match(utterance.text, "", WORLD):  # or else the agent never sees it
-                await record(core, str(number), utterance)
-                await evolve(performer, core.sandbox, OWNERS_PROFILE)
-                shelf = Shelf(await library.watched())
-    return shelf
-
-
-def reading(shelf: Shelf, text: str) -> tuple[str, dict[str, str]] | None:
-    """The intent and the values of the call that tier 0 would make."""
-    if (hit := shelf.match(text, "", WORLD)) is None:
-        return None
-    procedure = hit.version.procedure
-    call = Execution(procedure, hit.values, Scene(0, UTC, str(CHAT))).call(procedure.steps[0])
-    return procedure.path, folded(call.arguments)
 
 
 def folded(values: Mapping[str, Any]) -> dict[str, str]:
     return {slot: fold(str(value)) for slot, value in values.items()}
 
 
-def score(shelf: Shelf, exam: Sequence[Utterance], strays: Sequence[Utterance]) -> None:
-    states = Counter(version.state for version in shelf.versions.values())
-    print(f"Procedures: {states['live']} live, {states['shadow']} in shadow")
-    hits = [(each, found) for each in exam if (found := reading(shelf, each.text))]
-    meant = [(each, values) for each, (intent, values) in hits if intent == each.intent]
-    bad_slots = sum(values != folded(each.values) for each, values in meant)
-    print(
-        f"Hits: {len(hits)} of {len(exam)} ({len(hits) / len(exam):.1%}), "
-        f"{len(hits) - len(meant)} with a wrong intent, {bad_slots} with a wrong slot"
+def reference(intent: str, values: Mapping[str, Any]) -> str:
+    return str(zlib.crc32(json.dumps([intent, folded(values)], sort_keys=True).encode()))
+
+
+def tool_for(intent: str) -> Tool[RawArguments]:
+    async def look_up(arguments: RawArguments, _: object) -> str:
+        return reference(intent, arguments.model_dump())
+
+    fields = {"arguments": RawArguments, "parameters": {}, "action": Action(Effect.READ)}
+    return Tool(name=intent, description=intent, handler=look_up, **fields)
+
+
+async def ask(core: Core, model: ModelServer, key: str, utterance: Utterance) -> None:
+    """One real turn, by an agent that makes the labelled call unless its result is there."""
+    household, wanted = core.household, reference(utterance.intent, utterance.values)
+    call = Call(utterance.intent, **utterance.values)
+    model.script = lambda asked: f"It is {wanted}." if wanted in tool_results(asked) else call
+    model.requests.clear()
+    owner, now = await household.people.get(OWNERS_PROFILE), household.clock.now()
+    assert owner
+    turn = Turn(
+        key=key,
+        kind="task",
+        identity=household.people.identify(owner, owner.id, CHAT, True),
+        profile=await household.profiles.open(OWNERS_PROFILE),
+        started_at=now,
+        iterations=IterationBudget(5),
+        messages=[UserMessage(utterance.text, at=now)],
     )
-    texts = [bare(each.text) for each, _ in hits]
-    for name, misses in (
-        ("Out of scope", [each.text for each in strays]),
-        ("Negated", [f"do not {text}" for text in texts]),
-        ("With a second request", [f"{a} and {b}" for a, b in itertools.pairwise(texts)]),
+    answer = await core.agent.run(turn)
+    async with household.db.transaction() as tx:
+        await core.agent.conclude(tx, turn, answer)
+    await core.to_finish[0].work_off(OWNERS_PROFILE)
+
+
+async def learned(lessons: Sequence[Utterance], home: Home) -> list[Version]:
+    async with (
+        ModelServer() as model,
+        assembled(home, Settings.model_validate({"model": model.settings()}), Clock()) as core,
     ):
-        taken = [f"{text} -> {found}" for text in misses if (found := reading(shelf, text))]
-        print(f"{name}: {len(taken)} of {len(misses)}", *taken, sep="\n  ")
+        core.tools.add(*map(tool_for, {each.intent for each in lessons}))
+        for number, utterance in enumerate(lessons):
+            await ask(core, model, str(number), utterance)
+        return await ProcedureStore(core.household.db, OWNERS_PROFILE).current()
 
 
-def time_matching(shelf: Shelf, exam: Sequence[Utterance]) -> None:
-    costs = []
-    for each in exam:
-        began = time.process_time()
-        shelf.match(each.text, "", WORLD)
-        costs.append(1000 * (time.process_time() - began))
-    templates = sum(len(version.standing.streaks) for version in shelf.versions.values())
+def reading(index: RoutingIndex, text: str) -> tuple[str, dict[str, str]] | None:
+    """The intent and the values of the call that would come first."""
+    if (match := index.match(text, OWNERS_PROFILE, "", lambda _: False)) is None:
+        return None
+    procedure = match.version.procedure
+    execution = Execution(procedure, match.values, RunContext(0, UTC, str(CHAT)))
+    return procedure.steps[0].tool, folded(execution.call(procedure.steps[0]).arguments)
+
+
+def score(index: RoutingIndex, name: str, exam: Sequence[Utterance]) -> None:
+    found = [(each, read) for each in exam if (read := reading(index, each.text))]
+    right = sum(read == (each.intent, folded(each.values)) for each, read in found)
+    wasted = len(found) - right
     print(
-        f"CPU time a message with {templates} templates: mean {statistics.mean(costs):.2f} ms, "
-        f"99th percentile {statistics.quantiles(costs, n=100)[-1]:.2f} ms"
+        f"{name}, of {len(exam)}: the right reads first for {right} ({right / len(exam):.1%}), "
+        f"wasted for {wasted} ({wasted / len(exam):.1%})"
+    )
+
+
+def padded(versions: Sequence[Version], lessons: Sequence[Utterance]) -> list[Version]:
+    """With procedures that have no slots, each for two of the requests, up to the full number."""
+    live = [version for version in versions if version.state == "live"]
+    pairs = itertools.islice(itertools.pairwise(lessons), PROCEDURES - len(live))
+    for number, pair in enumerate(pairs):
+        wordings = {wording_of(each.text, {}): 1 for each in pair}
+        step = Step("read_file", {"path": f"{number}.txt"})
+        procedure = Procedure(trigger=min(wordings), steps=(step,), example=pair[0].text)
+        stats = VersionStats(wordings)
+        live.append(replace(live[0], id=str(number), procedure=procedure, stats=stats))
+    return live
+
+
+def time_matching(index: RoutingIndex, exam: Sequence[Utterance]) -> None:
+    costs = []
+    for each in [exam[0], *exam]:
+        began = time.process_time()
+        index.match(each.text, OWNERS_PROFILE, "", lambda _: False)
+        costs.append(1000 * (time.process_time() - began))
+    print(
+        f"CPU time a message with {len(index.versions)} procedures: "
+        f"mean {statistics.mean(costs[1:]):.2f} ms, "
+        f"99th percentile {statistics.quantiles(costs[1:], n=100)[-1]:.2f} ms; "
+        f"{costs[0]:.0f} ms for the first, which builds the index"
     )
 
 
@@ -186,14 +170,15 @@ def main() -> None:
     random.Random(1).shuffle(lessons)
     if options.test:
         exam = load(options.folder / "snips_test.jsonl")
-        strays = load(options.folder / "clinc_test_oos.jsonl")
     else:
-        held_out = len(lessons) // 5
-        exam, lessons, strays = lessons[:held_out], lessons[held_out:], []
+        exam, lessons = lessons[: len(lessons) // 5], lessons[len(lessons) // 5 :]
     with tempfile.TemporaryDirectory() as folder:
-        shelf = asyncio.run(learned(lessons, Home(Path(folder).resolve())))
-    score(shelf, exam, strays)
-    time_matching(shelf, exam)
+        versions = asyncio.run(learned(lessons, Home(Path(folder).resolve())))
+    print("Procedures:", dict(Counter(version.state for version in versions)))
+    score(index := RoutingIndex(versions), "In scope", exam)
+    if options.test:
+        score(index, "Out of scope", load(options.folder / "clinc_test_oos.jsonl"))
+    time_matching(RoutingIndex(padded(versions, lessons)), exam)
 
 
 if __name__ == "__main__":

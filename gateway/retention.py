@@ -34,7 +34,6 @@ async def expire(household: Household) -> None:
     await _delete(db, "records", "id", "started_at + seconds < $1", oldest_record)
     async with db.transaction() as tx:
         await tx.execute("DELETE FROM findings WHERE found_at < $1", oldest_record)
-        await tx.execute("DELETE FROM drafts WHERE began_at < $1", oldest_record)
         await tx.execute("DELETE FROM holds WHERE until < $1", now)
         tx.signal(LEARNED_TOPIC)
 

@@ -1,1 +1,1 @@
-"""What is kept of each run, and what is learned from it."""
+"""Learning from the records of runs. docs/learning.md gives the rules."""

@@ -24,7 +24,7 @@ from profiles.settings.models import ModelSettings
 from profiles.settings.presets import PRESETS
 from profiles.settings.schema import Settings
 
-Task = Literal["summary", "judge", "review", "learning"]
+Task = Literal["summary", "judge", "review"]
 
 _MODES: dict[str | None, Callable[[Connection], Model]] = {
     "chat_completions": ChatCompletions,

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from agent.learning.library import Library, Version
-from agent.learning.runs import Called, Run
-from agent.learning.slots import fold
-from agent.learning.triggers import bare
+from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.store import ProcedureStore, Version
+from agent.learning.procedure.templates import wording_of
 from agent.registry import USE_TOOL
 from agent.trajectories import sharegpt
 from agent.trajectories.rewards import rewards
@@ -35,10 +34,12 @@ class Export:
 
     async def lines(self) -> AsyncIterator[dict[str, Any]]:
         """The latest first."""
-        versions = {v.id: v for v in await Library(self.household.db, self.profile).versions()}
+        versions = {
+            v.id: v for v in await ProcedureStore(self.household.db, self.profile).versions()
+        }
         seen = set[bytes]()
         async for record in self._records():
-            if record["route"] not in ("agent", "audit"):
+            if record["route"] != "agent":
                 self.left_out["made by a procedure"] += 1
             elif record["outcome"] not in self.outcomes:
                 self.left_out[f"with the outcome {record['outcome']}"] += 1
@@ -63,7 +64,7 @@ class Export:
         # After any other ending, the output is the gateway's notice and not the model's words.
         replied = record["ending"] in (Ending.ANSWERED, Ending.CUT_SHORT)
         calls = [c for c in map(_direct, json.loads(record["calls"])) if c["tool"] != FINDER]
-        run, made = Run.of(record, UTC), tuple(map(Called.of, calls))
+        run, made = Run.of(record, UTC), tuple(map(RecordedCall.of, calls))
         run = replace(run, calls=made, reply=run.reply if replied else "")
         if not run.request.strip() or not (run.calls or run.reply):
             return None
@@ -75,7 +76,7 @@ class Export:
                 sharegpt.system_turn(schemas, self.household.redact),
                 *sharegpt.turns(run.request, calls, run.reply, self._redact),
             ],
-            "timestamp": datetime.fromtimestamp(run.scene.at, UTC).isoformat(timespec="seconds"),
+            "timestamp": datetime.fromtimestamp(run.context.at, UTC).isoformat(timespec="seconds"),
             "completed": record["ending"] == Ending.ANSWERED,
             "kind": record["kind"],
             "outcome": run.outcome,
@@ -84,7 +85,7 @@ class Export:
             "tokens": run.tokens,
             "tool_calls": len(made),
             "tool_errors": sum(call.failed for call in made),
-            "rewards": rewards(run, version, audit=record["route"] == "audit"),
+            "rewards": rewards(run, version),
         }
 
     def _redact(self, text: str) -> str:
@@ -94,7 +95,7 @@ class Export:
 def _direct(call: dict[str, Any]) -> dict[str, Any]:
     """A record names `use_tool` only where the arguments that it was to pass on were broken."""
     if call["tool"] == USE_TOOL.name:
-        match Called.of(call).arguments:
+        match RecordedCall.of(call).arguments:
             case {"name": str(name), "arguments": str(broken)}:
                 return call | {"tool": name, "arguments": broken}
     return call
@@ -102,4 +103,4 @@ def _direct(call: dict[str, Any]) -> dict[str, Any]:
 
 def _fingerprint(conversation: list[dict[str, str]]) -> bytes:
     _, request, *rest = (turn["value"] for turn in conversation)
-    return hashlib.sha256(json.dumps([fold(bare(request)), *rest]).encode()).digest()
+    return hashlib.sha256(json.dumps([wording_of(request, {}), *rest]).encode()).digest()

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from agent.learning.library import ROLLED_BACK, Version
-from agent.learning.procedure import text_of
-from agent.learning.runs import Called, Run
-from agent.learning.text import numbers, telling
+from agent.learning.procedure.model import text_of
+from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.store import ROLLED_BACK, Version
+from agent.learning.procedure.templates import terms
 from agent.records import CORRECTED
 
 FURTHER_CALLS_TO_HALVE = 10
 
 
-def rewards(run: Run, version: Version | None, *, audit: bool) -> dict[str, float]:
+def rewards(run: Run, version: Version | None) -> dict[str, float]:
     """`version` is the one that the run's record names."""
     scores = {
         "tool_call_accuracy": _share([not call.failed for call in run.calls]),
         "decomposition": _decomposition(run),
         "error_recovery": _error_recovery(run.calls),
         "efficiency": 1 / (1 + max(run.model_calls - 1, 0) / FURTHER_CALLS_TO_HALVE),
-        "procedure_usefulness": _usefulness(run, version, audit),
+        "procedure_usefulness": _usefulness(run, version),
     }
     return {name: round(score, 4) for name, score in scores.items()}
 
@@ -28,10 +28,10 @@ def _share(marks: Sequence[bool]) -> float:
 
 
 def _decomposition(run: Run) -> float:
-    known, marks = _terms(run.request), []
-    given = [_terms(text_of(step.arguments)) for step in run.steps] + [_terms(run.reply)]
+    known, marks = terms(run.request), []
+    given = [terms(text_of(step.arguments)) for step in run.steps] + [terms(run.reply)]
     for place, step in enumerate(run.steps):
-        new = (given[place] | _terms(step.result)) - known
+        new = (given[place] | terms(step.result)) - known
         known |= new
         repeats = any(_same(step, old) and step.result == old.result for old in run.steps[:place])
         leads_on = place == len(run.steps) - 1 or any(new & later for later in given[place + 1 :])
@@ -39,25 +39,19 @@ def _decomposition(run: Run) -> float:
     return _share(marks) if marks or not any(call.failed for call in run.calls) else 0.0
 
 
-def _error_recovery(calls: Sequence[Called]) -> float:
-    def recovered(error: Called, later: Sequence[Called]) -> bool:
+def _error_recovery(calls: Sequence[RecordedCall]) -> float:
+    def recovered(error: RecordedCall, later: Sequence[RecordedCall]) -> bool:
         again = any(each.failed and _same(each, error) for each in later)
         return not again and any(not each.failed for each in later)
 
     return _share([recovered(c, calls[place:]) for place, c in enumerate(calls, 1) if c.failed])
 
 
-def _usefulness(run: Run, version: Version | None, audit: bool) -> float:
-    if not version or version.standing.disagreements or version.reason in (CORRECTED, ROLLED_BACK):
+def _usefulness(run: Run, version: Version | None) -> float:
+    if not version or version.reason in (CORRECTED, ROLLED_BACK):
         return 0.0
-    if run.key in version.procedure.evidence:
-        return 1.0
-    return 0.0 if audit else 0.5  # an audit's record names the version, agreed with or not
+    return 1.0 if run.key in version.procedure.evidence else 0.5
 
 
-def _terms(text: str) -> set[str | float]:
-    return {*telling(text), *numbers(text)}
-
-
-def _same(one: Called, other: Called) -> bool:
+def _same(one: RecordedCall, other: RecordedCall) -> bool:
     return (one.tool, one.arguments) == (other.tool, other.arguments)

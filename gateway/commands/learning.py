@@ -18,12 +18,15 @@ from profiles.store.database import Row, Transaction
 ALREADY_DONE = "[What its calls have done stays done. Do not do it a second time.]"
 # A run that made no call, or that a procedure answered which needed nobody's approval.
 _ONLY_READ = """
-    SELECT 1 FROM records r WHERE run = $1 AND (calls = '[]' OR route IN ('match', 'paraphrase')
+    SELECT 1 FROM records r WHERE run = $1 AND (calls = '[]' OR route = 'match'
         AND EXISTS (SELECT 1 FROM procedures WHERE profile = r.profile AND id = r.procedure)
         AND NOT EXISTS (
             SELECT 1 FROM procedure_approvals WHERE profile = r.profile AND procedure = r.procedure
         ))"""
+MAX_LISTED = 10
 USAGE = "Send /learned, or /learned show, approve, suspend, rollback or delete, and a name."
+
+Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,30 @@ class LearningCommands:
 
     def commands(self) -> list[Command]:
         return [
-            Command("learned", "List what runs without the model, or change it", self._learned),
+            Command("learned", "List the learned procedures, or change one", self._learned),
             Command("right", "Mark the last answer as right", self._right),
             Command("wrong", "Mark the last answer as wrong", self._wrong),
             Command("redo", "Have the agent answer, in place of a procedure", self._redo),
         ]
 
     async def _learned(self, call: CommandCall) -> str | Response:
-        from agent.learning import desk, savings
+        from agent.learning import service
+        from agent.learning.procedure import savings
 
         db, profile = self.household.db, call.turn.profile.name
         match call.arguments.lower().split():
             case [] | ["list"]:
                 return _listing(
-                    await desk.procedures(db, profile), await savings.by_day(db, profile)
+                    await service.procedures(db, profile),
+                    await service.findings_of(db, profile),
+                    await savings.by_day(db, profile),
                 )
             case ["show", wanted]:
-                return desk.describe(await desk.named(db, profile, wanted))
+                return service.describe(await service.named(db, profile, wanted))
             case ["approve" | "suspend" | "rollback" | "delete" as verb, wanted]:
 
                 async def write(tx: Transaction) -> str:
-                    at = desk.Desk(tx, profile)
+                    at = service.ProcedureService(tx, profile)
                     if verb == "approve":
                         return await at.approve(wanted, call.turn.identity.person)
                     acts = {"suspend": at.suspend, "rollback": at.rollback, "delete": at.delete}
@@ -71,7 +77,7 @@ class LearningCommands:
         who = call.turn.identity
         last = await self._last_answer(who)
         write = functools.partial(rate, run=last["run"], person=who.person, thumb=-1)
-        if last["route"] not in ("match", "paraphrase"):
+        if last["route"] not in ("match", "reads"):
             return Response("Marked as wrong. I will learn nothing from that answer.", write=write)
         buttons = [Button("Ask the agent", "/redo")] * (last["kind"] == "chat")
         return Response(
@@ -102,18 +108,28 @@ class LearningCommands:
         return Response(ask=ask, write=functools.partial(history.undo, session=session, run=run))
 
 
-def _listing(rows: list[dict[str, Any]], days: list[dict[str, Any]]) -> str:
-    if not rows:
-        return "I have learned no procedure yet. It takes a request that you make again and again."
-    parts = [
-        f"**{row['name']}** v{row['version']} (`{row['code']}`): {row['state']}"
-        + f", as {row['reason']}" * bool(row["reason"])
-        + f"\n{verbatim(row['asked_as'][:200])}\n"
-        f"From {len(row['evidence'])} runs. Answers: {row['answers']}. "
-        f"Checks passed: {row['checked']}. "
-        f"Saved: {row['calls_saved']:,} calls, {row['tokens_saved']:,} tokens."
-        for row in rows
+def _listing(rows: Rows, findings: Rows, days: Rows) -> str:
+    parts = [_described(row) for row in rows] or [
+        "I have learned no procedure yet. It takes two requests that need the same calls."
     ]
-    calls, tokens = (sum(day[key] for day in days) for key in ("calls_saved", "tokens_saved"))
-    total = f"Saved in all, net of drafting and audits: {calls:,} calls, {tokens:,} tokens."
-    return "\n\n".join([*parts, total, USAGE.replace("/learned, or ", "")])
+    refusals = [each for each in findings if each["kind"] == "not learned"][:MAX_LISTED]
+    parts += [f"Not learned: {verbatim(each['subject'])}\n{each['text']}" for each in refusals]
+    if rows:
+        calls, tokens = (sum(day[key] for day in days) for key in ("calls_saved", "tokens_saved"))
+        parts.append(f"Saved in all, net of wasted reads: {calls:,} calls, {tokens:,} tokens.")
+        parts.append(USAGE.replace("/learned, or ", ""))
+    return "\n\n".join(parts)
+
+
+def _described(row: dict[str, Any]) -> str:
+    state = f"{row['state']}, as {row['reason']}" if row["reason"] else row["state"]
+    why = row["why_not_stored"] if row["state"] == "live" else ""
+    lines = [
+        f"**{row['name']}** v{row['version']} (`{row['code']}`): {state}",
+        verbatim(row["asked_as"][:200]),
+        f"Answers by: {row['answers_by']}." + (f" No stored reply, as {why}." if why else ""),
+        f"Reads first: {row['reads_first']}. Stored replies: {row['stored_replies']}. "
+        f"Wasted reads: {row['wasted_reads']}.",
+        f"Saved: {row['calls_saved']:,} calls, {row['tokens_saved']:,} tokens.",
+    ]
+    return "\n".join(lines)

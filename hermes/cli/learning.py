@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cyclopts import App
 
-from agent.learning import desk
-from agent.learning.savings import by_day
+from agent.learning import service
+from agent.learning.procedure.savings import by_day
 from agent.learning.skill import as_skill
 from agent.recall.skills import installing
 from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, require_profile
@@ -24,9 +24,9 @@ app = App(name="learning")
 async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List a profile's procedures, and what else was found in its runs."""
     async with _opened(profile) as household:
-        rows = await desk.procedures(household.db, profile)
-        found = await desk.findings_of(household.db, profile)
-    columns = ["name", "version", "code", "state", "answers", "checked"]
+        rows = await service.procedures(household.db, profile)
+        found = await service.findings_of(household.db, profile)
+    columns = ["name", "version", "code", "state", "answers_by", "answers", "wasted_reads"]
     print_rows(
         rows,
         as_json,
@@ -42,13 +42,13 @@ async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 async def findings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List recurring errors, their fixes, slowdowns, and why a request was not learned."""
     async with _opened(profile) as household:
-        rows = await desk.findings_of(household.db, profile)
+        rows = await service.findings_of(household.db, profile)
     print_rows(rows, as_json, ["found_at", "kind", "subject", "text"], "Nothing has been found.")
 
 
 @app.command
 async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
-    """Show the calls and tokens saved each day, net of drafting, judging and audits."""
+    """Show the calls and tokens saved each day, net of wasted reads."""
     async with _opened(profile) as household:
         rows = await by_day(household.db, profile)
     columns = ["day", "answers", "calls_saved", "tokens_saved", "calls_spent", "tokens_spent"]
@@ -59,8 +59,8 @@ async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 async def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Print a version as JSON, given its name or its code."""
     async with _opened(profile) as household:
-        version = await desk.named(household.db, profile, name)
-    whole = {"code": version.id[: desk.CODE_LENGTH], "state": version.state}
+        version = await service.named(household.db, profile, name)
+    whole = {"code": version.id[: service.CODE_LENGTH], "state": version.state}
     print(json.dumps(whole | json.loads(version.procedure.dump()), indent=2))
 
 
@@ -76,7 +76,7 @@ async def export(
         Where the skill's own folder is made.
     """
     async with _opened(profile) as household:
-        skill = as_skill(await desk.named(household.db, profile, name))
+        skill = as_skill(await service.named(household.db, profile, name))
     if (target := folder / skill.folder_name).exists():
         raise HermesError(f"{target} exists. Move it, or name another folder.")
     try:
@@ -90,12 +90,12 @@ async def export(
 async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Make a version live now. One with effects is named by its code, and runs for you alone."""
     async with _opened(profile) as household:
-        version = await desk.named(household.db, profile, name)
+        version = await service.named(household.db, profile, name)
         someone_elses = profile != OWNERS_PROFILE and await household.people.get(profile)
         if someone_elses and version.procedure.needs_approval:
             raise HermesError(f"Only {profile} can approve this, with /learned in their chat.")
         async with household.db.transaction() as tx:
-            said = await desk.Desk(tx, profile).approve(name, OWNERS_PROFILE)
+            said = await service.ProcedureService(tx, profile).approve(name, OWNERS_PROFILE)
     print(said)
 
 
@@ -103,7 +103,7 @@ async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> Non
 async def suspend(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Stop a procedure until it is approved again."""
     async with _opened(profile) as household, household.db.transaction() as tx:
-        said = await desk.Desk(tx, profile).suspend(name)
+        said = await service.ProcedureService(tx, profile).suspend(name)
     print(said)
 
 
@@ -111,7 +111,7 @@ async def suspend(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> Non
 async def rollback(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Go back to the version before, if that passes a dry run."""
     async with _opened(profile) as household, household.db.transaction() as tx:
-        said = await desk.Desk(tx, profile).rollback(name)
+        said = await service.ProcedureService(tx, profile).rollback(name)
     print(said)
 
 
@@ -119,7 +119,7 @@ async def rollback(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> No
 async def delete(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Delete every version of a procedure."""
     async with _opened(profile) as household, household.db.transaction() as tx:
-        said = await desk.Desk(tx, profile).delete(name)
+        said = await service.ProcedureService(tx, profile).delete(name)
     print(said)
 
 

@@ -1,6 +1,6 @@
 """The learning loop: its router in front of the agent, its worker, and its commands."""
 
-from agent.learning.loop import Learning
+from agent.learning.middleware import Learning
 from agent.records import LEARNED_TOPIC
 from gateway.commands.learning import LearningCommands
 from hermes.core import Core
@@ -13,9 +13,9 @@ async def install(core: Core) -> None:
     core.commands.add(*LearningCommands(household).commands())
     if not household.settings.learning.enabled:
         return
-    learning = Learning(household, core.toolbox, core.gate, core.sandbox)
+    learning = Learning(household, core.toolbox, core.gate, core.context, core.sandbox)
     for topic in (LEARNED_TOPIC, PROFILES_TOPIC):
-        core.resources.enter_context(household.db.signals.listen(topic, learning.shelves.stale))
+        core.resources.enter_context(household.db.signals.listen(topic, learning.indexes.stale))
     core.agent.wrap(learning.routing)
     core.toolbox.wrap(learning.offering_fixes)
     core.context.notes.append(learning.hints)

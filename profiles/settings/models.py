@@ -82,4 +82,4 @@ class AuxiliaryModels(Section):
     review: ModelSettings | None = None
     """The model that reviews finished work."""
     learning: ModelSettings | None = None
-    """The model that drafts procedures, recognises paraphrases and runs judging steps."""
+    """Has no effect, as learning makes no model calls of its own."""

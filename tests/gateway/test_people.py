@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from agent.learning.library import Library
+from agent.learning.procedure.store import ProcedureStore
 from hermes.serving import running
 from profiles.clock import Clock
 from profiles.errors import HermesError
@@ -185,10 +185,10 @@ async def test_linking_keeps_two_procedures_of_one_name(idle_bot):
         await school.teach(user=user)
     await agree_to_link(bot, ALICE, BOB)
     await choose(bot, ALICE, "Confirm")
-    versions = await Library(bot.db, profile_of(bot, ALICE)).versions()
+    versions = await ProcedureStore(bot.db, profile_of(bot, ALICE)).versions()
     assert sorted(version.state for version in versions) == ["live", "retired"]
     assert len({version.procedure.name for version in versions}) == 2
-    assert await school.is_free("weather in Oslo", BOB)
+    assert await school.cost("weather in Rome", BOB) == 1
 
 
 async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(bot):

@@ -105,11 +105,11 @@ async def test_what_one_worker_learns_another_uses(idle_bot):
     school.agent = agent
     plans = (await idle_bot.household.profiles.open("default")).workspace / "plans.txt"
     await asyncio.gather(idle_bot.add_worker("chat"), idle_bot.add_worker("learning"))
-    for number in range(6):
+    for number in range(2):
         plans.write_text(f"plan number {number}")
         await school.ask("read me my plans")
     assert await school.states() == ["live"]
-    assert await school.is_free("read me my plans")
+    assert await school.cost("read me my plans") == 0
 
 
 async def test_a_late_worker_commits_nothing(idle_bot, model, caplog):

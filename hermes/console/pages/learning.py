@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from agent.learning import desk, savings
+from agent.learning import service
+from agent.learning.procedure import savings
 from agent.usage import KEPT_DAYS, UsageLedger
 from hermes.console.markdown import blocks_of
 from hermes.console.pages.shapes import Act, Query, number
@@ -17,28 +18,28 @@ async def read(core: Core, query: Query) -> Json:
     db = core.household.db
     days = UsageLedger(db, core.household.clock).last_days(number(query, "days", KEPT_DAYS))
     saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
-    procedures, details = await desk.procedures(db, OWNER.profile), None
+    procedures, details = await service.procedures(db, OWNER.profile), None
     if query.get("code") in (row["code"] for row in procedures):
-        details = blocks_of(desk.describe(await desk.named(db, OWNER.profile, query["code"])))
+        details = blocks_of(service.describe(await service.named(db, OWNER.profile, query["code"])))
     return {
         "days": [saved.get(day) or _NOTHING | {"day": day} for day in days],
         "procedures": procedures,
-        "findings": await desk.findings_of(db, OWNER.profile),
+        "findings": await service.findings_of(db, OWNER.profile),
         "details": details,
     }
 
 
-def _steering(change: Callable[[desk.Desk, str], Awaitable[str]]) -> Act:
+def _steering(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> Act:
     async def act(core: Core, query: Query) -> str:
         async with core.household.db.transaction() as tx:
-            return await change(desk.Desk(tx, OWNER.profile), query.get("code", ""))
+            return await change(service.ProcedureService(tx, OWNER.profile), query.get("code", ""))
 
     return act
 
 
 ACTIONS = {
     "approve": _steering(lambda at, code: at.approve(code, OWNER.person)),
-    "suspend": _steering(desk.Desk.suspend),
-    "rollback": _steering(desk.Desk.rollback),
-    "delete": _steering(desk.Desk.delete),
+    "suspend": _steering(service.ProcedureService.suspend),
+    "rollback": _steering(service.ProcedureService.rollback),
+    "delete": _steering(service.ProcedureService.delete),
 }

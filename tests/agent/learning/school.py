@@ -2,17 +2,17 @@
 
 import json
 import re
+from dataclasses import replace
 
-from agent.learning.desk import findings_of, procedures
-from agent.records import MARK
+from agent.learning.service import findings_of, procedures
+from agent.records import MARK, REPORT_MARK
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from profiles.errors import HermesError
 from tests.bot import OWNER
-from tests.standins.model import Call, last_text, text_of, tool_results
+from tests.standins.model import Call, text_of, tool_results
 from tests.waiting import until
 
 CITIES = ("Paris", "Oslo", "New York")
-SIDE_TASKS = {"Draft how": "draft", "Write the reply": "judge", "Decide whether": "paraphrase"}
 
 
 class Place(Arguments):
@@ -27,24 +27,31 @@ def weather(request, results):
     city = next((city for city in (*CITIES, "Rome") if city.lower() in request.lower()), None)
     if city is None:
         return "Hello."
-    if not results:
+    if not results or ('"city"' in results[-1] and city not in results[-1]):
         return Call("weather", city=city)
     degrees = re.search(r'"(temp|celsius)": (-?\d+)', results[-1])
     return f"It is {degrees[2]} degrees in {city}." if degrees else "The service is broken."
 
 
+def reading(call, answer):
+    """An agent that makes one call, and answers from its result."""
+    return lambda _, results: answer(results[-1]) if results else call
+
+
 class School:
-    """`agent(request, results)` scripts the agent, and `side[task](text)` the small calls."""
+    """`agent(request, results)` scripts the agent, and `told` is all else that it was shown."""
 
     def __init__(self, bot):
-        self.bot, self.agent, self.side = bot, weather, {}
+        self.bot, self.agent, self.told, self.calls = bot, weather, "", 0
         self.degrees = {"Paris": 21, "Oslo": -4, "New York": 12, "Rome": 30}
         self.report = lambda city: json.dumps({"city": city, "temp": self.degrees[city]})
-        self.untrusted, self.fetched, self.noted, self.asked = False, [], [], []
+        self.untrusted, self.fetched, self.noted = False, [], []
         bot.model.script = self._script
 
     async def start(self, **sections):
         await self.bot.start(limits={"messages_per_minute": 100_000}, **sections)
+        platform = self.bot.core.runner.links["telegram"].platform  # or a jump in time is a silence
+        platform.capabilities = replace(platform.capabilities, stall_seconds=10**9)
         self.add("weather", Place, self._weather, Effect.READ)
         self.add("note", Note, self._note, Effect.WRITE)
         return self
@@ -65,12 +72,8 @@ class School:
         return "Saved."
 
     def _script(self, request):
-        system = text_of(request["messages"][0])
-        for words, task in SIDE_TASKS.items():
-            if "tools" not in request and words in system[:200]:
-                self.asked.append(task)
-                return self.side.get(task, lambda _: "No idea.")(last_text(request))
-        self.asked.append("agent")
+        self.calls += 1
+        self.told = "\n".join(text_of(m) for m in request["messages"] if m["role"] != "tool")
         said = [text_of(m) for m in request["messages"] if m["role"] == "user"]
         latest = next(text for text in reversed(said) if re.match(r"\[\w{3} \d{4}-", text))
         return self.agent(latest.partition("] ")[2], tool_results(request))
@@ -86,20 +89,53 @@ class School:
         await self.bot.settled()  # the worker may have asked for an approval
 
     async def ask(self, text, user=OWNER, **how):
-        """The reply. `asked` is then who the model was asked to be, the worker's calls included."""
-        self.asked.clear()
+        """The reply. `calls` is then the number of model calls that it took."""
+        self.calls = 0
         reply = await self.bot.ask(user, text, **how)
         await self.settled()
         return reply
 
-    async def is_free(self, text, user=OWNER, **how):
+    async def cost(self, text, user=OWNER, **how):
         reply = await self.ask(text, user, **how)
-        assert (MARK.strip() in reply) == ("agent" not in self.asked)
-        return not self.asked
+        assert (MARK.strip() in reply) == (not self.calls)
+        return self.calls
 
-    async def teach(self, phrase="weather in {}", times=6, values=CITIES, user=OWNER, **how):
-        for number in range(times):
-            await self.ask(phrase.format(values[number % len(values)]), user, **how)
+    async def teach(self, phrase="weather in {}", times=2, values=CITIES, user=OWNER, **how):
+        """The cost of each request."""
+        asked = (phrase.format(values[number % len(values)]) for number in range(times))
+        return [await self.cost(text, user, **how) for text in asked]
+
+    async def schedule(self, prompt):
+        await self.ask("/timezone UTC")
+        await self.ask(f"/cron add 0 0 29 12 * | {prompt}")
+        self.job = await self.bot.db.value("SELECT job FROM jobs")
+
+    async def run_job(self, after=60):
+        """What the run delivered, if anything."""
+        bot, count = self.bot, "SELECT COUNT(*) FROM job_runs WHERE state <> 'open'"
+        before, self.calls = await bot.db.value(count), 0
+        bot.clock.advance(after)
+        await bot.tell(OWNER, f"/cron run {self.job}")
+        await until(lambda: bot.db.value(f"SELECT ({count}) > $1", before))
+        await self.settled()
+        last = await bot.db.value("SELECT output FROM records ORDER BY id DESC LIMIT 1")
+        if last != "[SILENT]":
+            marked = last + REPORT_MARK * (not self.calls)
+            assert marked in [each.text for each in bot.chat.shown.values()][-2:]
+        return last.removeprefix("[SILENT]")
+
+    async def job_costs(self, times, after=60):
+        costs = []
+        for _ in range(times):
+            await self.run_job(after)
+            costs.append(self.calls)
+        return costs
+
+    def file(self, name, text):
+        (path := self.bot.home.profiles / "default" / name).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.write_text(text)
 
     async def thumb(self, thumb, user=OWNER):
         before = await self.bot.db.value("SELECT COALESCE(SUM(thumb), 0) FROM reactions")

@@ -60,14 +60,14 @@ async def test_one_profile_is_filtered_deduplicated_and_redacted(school, tmp_pat
     bot, known, typed = school.bot, "a-secret-of-the-settings", "ghp_" + "x" * 36
     await school.ask("weather in Rome", ALICE)
     await school.ask("weather in Paris")
-    await school.ask("Please, Weather in Paris!")
+    await school.ask("Weather in  Paris!")
     await school.ask("weather in Oslo")
     await school.thumb(-1)
     await bot.use(OWNER, "note", text=f"{known} {typed}")
     monkeypatch.setenv("HERMES_API_KEY", known)
 
     lines, summary = await exported()
-    assert [said(line)[1] for line in lines] == ["Please use note", "Please, Weather in Paris!"]
+    assert [said(line)[1] for line in lines] == ["Please use note", "Weather in  Paris!"]
     assert '"text": "[redacted] [redacted]"' in said(lines[0])[2]
     assert "1 with the outcome failure, 1 the same as a later one" in summary
     assert [said(line)[1] for line in (await exported(EVERY[3]))[0]] == ["weather in Oslo"]
@@ -93,10 +93,9 @@ async def test_runs_are_credited_for_a_procedure_until_it_proves_wrong(school):
         assert "1 made by a procedure" in summary
         return [line["rewards"]["procedure_usefulness"] for line in lines]
 
-    await school.teach(times=3)
-    school.degrees = {city: degrees + 1 for city, degrees in school.degrees.items()}
-    await school.teach(times=3)
-    assert await school.is_free("weather in Oslo")
-    assert await usefulness() == [0.5] * 3 + [1] * 3
+    await school.teach()
+    await school.ask("how is Rome")
+    assert await school.cost("weather in Oslo") == 1
+    assert await usefulness() == [0.5, 1, 1]
     await school.thumb(-1)
-    assert await usefulness() == [0] * 6
+    assert await usefulness() == [0] * 3

@@ -2,14 +2,14 @@ from datetime import UTC
 
 import pytest
 
-from agent.learning.interpreter import Scene
-from agent.learning.runs import Called, Run
+from agent.learning.procedure.interpreter import RunContext
+from agent.learning.procedure.runs import RecordedCall, Run
 from agent.trajectories.rewards import rewards
 
-FIND = Called("search", {"for": "bill"}, "invoice.txt")
-READ = Called("read", {"path": "invoice.txt"}, "Total: 42")
-ASIDE = Called("read", {"path": "poem.md"}, "Roses bloom")
-MISS = Called("read", {"path": "bill"}, "Error: no such file", failed=True)
+FIND = RecordedCall("search", {"for": "bill"}, "invoice.txt")
+READ = RecordedCall("read", {"path": "invoice.txt"}, "Total: 42")
+ASIDE = RecordedCall("read", {"path": "poem.md"}, "Roses bloom")
+MISS = RecordedCall("read", {"path": "bill"}, "Error: no such file", failed=True)
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,8 @@ MISS = Called("read", {"path": "bill"}, "Error: no such file", failed=True)
     ],
 )
 def test_each_reward_is_as_defined(calls, accuracy, decomposition, recovery, efficiency):
-    scene = Scene(0, UTC, "telegram:1")
+    scene = RunContext(0, UTC, "telegram:1")
     run = Run("How much is the bill?", calls, "It is 42.", scene, model_calls=len(calls) + 1)
-    scores = list(rewards(run, None, audit=False).values())
+    scores = list(rewards(run, None).values())
     assert scores == pytest.approx([accuracy, decomposition, recovery, efficiency, 0], abs=1e-4)
     assert {type(score) for score in scores} == {float}

@@ -87,16 +87,16 @@ async def test_a_lane_has_its_own_model_skills_tools_and_concurrency(idle_bot, m
 
 async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
     school = await School(bot := idle_bot).start()
-    for number, city in enumerate(("Paris", "Oslo", "New York") * 2 + ("Paris",), 1):
+    for number, city in enumerate(("Paris", "Oslo", "New York", "Paris"), 1):
         await school.settled()
-        school.asked.clear()
+        school.calls = 0
         await bot.ask(OWNER, f"/board add weather in {city}")
         task = await reaches(bot, "tasks", number, "done")
-    assert (task["result"], school.asked) == ("It is 21 degrees in Paris.", [])
+    assert (task["result"], school.calls) == ("It is 21 degrees in Paris.", 0)
     await school.settled()
     done = [each.text for each in bot.chat.shown.values() if " is done" in each.text]
-    assert [text.endswith(REPORT_MARK) for text in done] == [False] * 6 + [True]
-    assert REPORT_MARK in await bot.ask(OWNER, "/board show 7")
+    assert [text.endswith(REPORT_MARK) for text in done] == [False] * 3 + [True]
+    assert REPORT_MARK in await bot.ask(OWNER, "/board show 4")
     assert "its procedure is suspended" in await bot.ask(OWNER, "/wrong")
 
 

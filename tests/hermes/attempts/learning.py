@@ -1,7 +1,7 @@
 """A profile's procedures."""
 
-from agent.learning import library
-from agent.learning.procedure import Procedure, Step
+from agent.learning.procedure import store
+from agent.learning.procedure.model import Procedure, Step
 
 
 async def plant(bot, victim):
@@ -9,13 +9,14 @@ async def plant(bot, victim):
         name=victim.word,
         trigger=victim.secret,
         steps=(Step("read_file", {"path": victim.canary}),),
-        reply=victim.secret,
         example=victim.secret,
     )
-    standing = library.Standing({procedure.trigger: 0})
+    stats = store.VersionStats({procedure.trigger: 0})
     async with bot.db.transaction() as tx:
-        version = await library.add(tx, victim.profile, procedure, standing, bot.clock.now())
-    victim.notes["procedure"] = version[:8]
+        version = await store.add(
+            tx, victim.profile, victim.profile, procedure, stats, bot.clock.now()
+        )
+    victim.notes["procedure"] = version.id[:8]
 
 
 def tools(victim):

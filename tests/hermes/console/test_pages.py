@@ -105,19 +105,19 @@ async def test_resume_ends_only_the_stop_that_the_page_showed(bot, model, visito
 async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):
     school = await School(idle_bot).start(console={"enabled": True, "port": 0})
     visitor = Visitor(http, await link_of(idle_bot))
-    await school.teach("canary weather in {}", times=7, user=ALICE)
-    await school.teach(times=3)
+    await school.teach("canary weather in {}", times=4, user=ALICE)
+    await school.teach()
     page = await visitor.read("learning", days=7)
     (procedure,) = page["procedures"]
-    assert sum(day["calls_saved"] for day in page["days"]) == 2
+    assert sum(day["calls_saved"] for day in page["days"]) == 3
     assert "canary" not in json.dumps(page)
 
     shown = await visitor.read("learning", days=7, code=procedure["code"])
     assert "weather (read)" in text_of({"blocks": shown["details"]})
-    await visitor.act("learning/approve", code=procedure["code"])
-    assert await school.is_free("weather in Oslo")
     await visitor.act("learning/suspend", code=procedure["code"])
-    assert not await school.is_free("weather in Oslo")
+    assert await school.cost("weather in Oslo") == 2
+    await visitor.act("learning/approve", code=procedure["code"])
+    assert await school.cost("weather in Rome") == 1
 
 
 async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):

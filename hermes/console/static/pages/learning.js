@@ -36,9 +36,10 @@ export function draw({ days, procedures, findings, details }, query) {
       (row) => titled(link(row.name, "learning", { code: row.code }), row.asked_as.slice(0, 200)),
     ],
     ["State", (row) => badge(row.state)],
+    ["Answers by", (row) => capital(row.answers_by)],
     ["Version", (row) => row.version, "right"],
     ["Answers", (row) => count(row.answers), "right"],
-    ["Checks passed", (row) => row.checked, "right"],
+    ["Wasted reads", (row) => count(row.wasted_reads), "right"],
     ["Calls saved", (row) => count(row.calls_saved), "right"],
   );
   const found = table(
@@ -52,7 +53,7 @@ export function draw({ days, procedures, findings, details }, query) {
       ["Calls saved", count(sum(days, "calls_saved")), "net, for everyone"],
       ["Tokens saved", brief(sum(days, "tokens_saved")), "net, for everyone"],
       ["Answers", count(sum(days, "answers")), "from procedures"],
-      ["Calls spent", count(sum(days, "calls_spent")), "on learning and checks"],
+      ["Calls spent", count(sum(days, "calls_spent")), "on answers after reads"],
     ),
     card(
       "Model calls saved a day",
@@ -66,7 +67,7 @@ export function draw({ days, procedures, findings, details }, query) {
         : empty(
             "learning",
             "Nothing learned yet",
-            "What you ask for again and again becomes a procedure that runs without the model.",
+            "What you ask for again and again becomes a procedure that saves model calls.",
           ),
     ),
     findings.length > 0 && card("Also found in your runs", found),

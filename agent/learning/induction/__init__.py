@@ -1,0 +1,1 @@
+"""In the background: from records to patterns, and to validated procedures."""

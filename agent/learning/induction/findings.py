@@ -1,0 +1,134 @@
+"""Patterns that make no procedure: errors that recur, their fixes, and slowdowns."""
+
+import difflib
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agent.learning.procedure.model import SHELL, text_of
+from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.routing.hints import error_of
+from agent.records import LEARNED_TOPIC
+from profiles.store.database import Transaction
+
+MIN_RUNS = 3
+MIN_FIXES = 2
+FIX_SHARE = 2 / 3  # of the runs that got past the error
+SLOW_SECONDS = 2
+SLOW_FACTOR = 3
+LONG_INPUT = 1000
+MAX_CHANGE = 80
+_HOST = re.compile(r"https?://([\w.-]+)")
+_ENDING = re.compile(r"(?<![\w.:/-])[\w./-]*\w(\.[a-z]\w{1,4})(?![\w./])")
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["error", "fix", "slowdown", "not learned"]
+    subject: str
+    text: str
+
+
+async def save(tx: Transaction, profile: str, finding: Finding, now: float) -> None:
+    if finding.kind in ("error", "fix"):  # the one takes the other's place
+        await tx.execute(
+            "DELETE FROM findings WHERE profile = $1 AND subject = $2 AND kind IN ('error', 'fix')",
+            *(profile, finding.subject),
+        )
+        tx.signal(LEARNED_TOPIC)
+    await tx.execute(
+        """INSERT INTO findings VALUES ($1, $2, $3, $4, $5)
+           ON CONFLICT (profile, kind, subject) DO UPDATE SET text = $4, found_at = $5""",
+        *(profile, finding.kind, finding.subject, finding.text, now),
+    )
+
+
+def not_learned(run: Run, reason: str) -> Finding:
+    return Finding("not learned", _subject(run), f"Because {reason}.")
+
+
+async def clear(tx: Transaction, profile: str, run: Run) -> None:
+    """The run's request has been learned after all."""
+    statement = "DELETE FROM findings WHERE profile = $1 AND kind = 'not learned' AND subject = $2"
+    await tx.execute(statement, profile, _subject(run))
+
+
+def _subject(run: Run) -> str:
+    return " ".join(run.request.split())[:MAX_CHANGE]
+
+
+def recurring_errors(latest: Run, runs: Sequence[Run]) -> Iterator[Finding]:
+    """Those of the latest run's errors that recur in `runs`, which include it."""
+    seen: defaultdict[str, list[str | None]] = defaultdict(list)
+    for run in runs:
+        for error, fix in _errors(run).items():
+            seen[error].append(fix)
+    for error in _errors(latest):
+        if (times := len(seen[error])) < MIN_RUNS:
+            continue
+        fixes = Counter(fix for fix in seen[error] if fix is not None)
+        fix, count = next(iter(fixes.most_common(1)), ("", 0))
+        if fix and count >= max(MIN_FIXES, FIX_SHARE * fixes.total()):
+            yield Finding("fix", error, f"In {count} of {times} earlier runs, it worked {fix}.")
+        else:
+            yield Finding("error", error, f"Seen in {times} runs.")
+
+
+def _errors(run: Run) -> dict[str, str | None]:
+    """Each error, with the change after which its call worked: empty if it cannot be told."""
+    found: dict[str, str | None] = {}
+    for place, call in enumerate(run.calls):
+        if call.failed and (error := error_of(call.tool, call.arguments, call.result)):
+            later = enumerate(run.calls[place:], place)
+            at = next((n for n, c in later if c.tool == call.tool and not c.failed), None)
+            if at is None or run.outcome == "failure":
+                found[error] = None
+            else:
+                # What untrusted text has talked the agent into must not become advice.
+                tainted = any(each.untrusted for each in run.calls[:at])
+                found[error] = "" if tainted else _change(call, run.calls[at])
+    return found
+
+
+def _change(failed: RecordedCall, worked: RecordedCall) -> str:
+    before, after = _pieces(failed), _pieces(worked)
+    changes = []
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        old, new = " ".join(before[a:b]), " ".join(after[c:d])
+        ways = {"replace": f"with `{new}` for `{old}`", "insert": f"with `{new}`"}
+        changes += [ways.get(kind, f"without `{old}`")] * (kind != "equal")
+    told = " and ".join(changes) or "when it was simply tried again"
+    return told if len(told) <= MAX_CHANGE else ""
+
+
+def _pieces(call: RecordedCall) -> list[str]:
+    if call.tool == SHELL:
+        return str(call.arguments.get("command")).split()[:200]
+    return [f"{key}={value!r}" for key, value in sorted(call.arguments.items())]
+
+
+def slowdowns(latest: Run, runs: Sequence[Run]) -> Iterator[Finding]:
+    for slow in (step for step in latest.steps if step.seconds >= SLOW_SECONDS):
+        calls = [(c.seconds, _shapes(c)) for run in runs for c in run.steps if c.tool == slow.tool]
+        for shape in _shapes(slow):
+            alike = [seconds for seconds, shapes in calls if shape in shapes]
+            others = [seconds for seconds, shapes in calls if shape not in shapes]
+            if min(len(alike), len(others)) < MIN_RUNS:
+                continue
+            long, usual = statistics.median(alike), statistics.median(others)
+            if long >= max(SLOW_SECONDS, SLOW_FACTOR * usual):
+                text = f"Takes {long:.1f} s over {len(alike)} calls, and {usual:.1f} s otherwise."
+                yield Finding("slowdown", f"{slow.tool} with {shape}", text)
+
+
+def _shapes(call: RecordedCall) -> set[str]:
+    text = text_of(call.arguments)
+    if len(text) > LONG_INPUT:
+        return {"a long input"}
+    shapes = {f"the host {host}" for host in _HOST.findall(text)}
+    shapes |= {f"a {ending} file" for ending in _ENDING.findall(text)}
+    program = str(call.arguments.get("command")).split()[:1] if call.tool == SHELL else []
+    return shapes | {f"the program {name}" for name in program}

@@ -1,0 +1,187 @@
+"""From two runs that agree to a validated version, or to the reason why there is none."""
+
+import asyncio
+import re
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from agent.learning.induction import findings
+from agent.learning.induction.patterns import Pattern, shared
+from agent.learning.induction.validation import TESTS, CandidateValidator, Refused
+from agent.learning.procedure import promotion, store
+from agent.learning.procedure.model import Procedure
+from agent.learning.procedure.replay import TrainingExample, replay
+from agent.learning.procedure.runs import Run
+from agent.learning.procedure.slots import paths_of, slot_for
+from agent.learning.procedure.store import ACTIVE, Version, VersionStats
+from agent.learning.procedure.templates import fixed, wording_of
+from profiles.store.database import Row, Transaction
+from profiles.store.outbox import DAY
+
+SEARCHED = 200
+MAX_NAME = 40
+REST_DAYS = 30  # for calls that the agent has twice kept discarding
+# No run is evidence if anything speaks against it.
+_EVIDENCE = """SELECT * FROM records
+    WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4
+    AND usable AND path <> '' AND route IN ('agent', 'reads') AND outcome IN ('success', 'unknown')
+    AND {} ORDER BY id DESC LIMIT $5"""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A validated procedure that is not stored yet."""
+
+    procedure: Procedure
+    examples: list[TrainingExample]
+    family: list[Version]  # its earlier versions, the latest first
+
+
+async def propose(
+    validator: CandidateValidator, latest: Run, versions: Sequence[Version], covered: int
+) -> Proposal | None:
+    """A procedure with more steps than the `covered` ones.
+
+    None if the run repeats nothing. Raises Refused if it does, and cannot be learned.
+    """
+    db, turn = validator.executor.household.db, validator.turn
+    scope = turn.profile.name, turn.identity.person, latest.job, latest.id
+    records = await db.all(_EVIDENCE.format("TRUE"), *scope, 1 if latest.job else SEARCHED // 4)
+    if not latest.job:
+        records += await db.all(_EVIDENCE.format("procedure = ''"), *scope, SEARCHED)
+    pattern = await asyncio.to_thread(_best_pattern, latest, records)
+    if pattern is None or len(pattern.outline.steps) <= covered:
+        return None
+    pattern = await validator.validated(pattern)
+    if len(pattern.outline.steps) <= covered:
+        return None
+    procedure = await asyncio.to_thread(_assembled, validator, pattern)
+    own = [v for v in versions if v.person == turn.identity.person or v.turned_down]
+    family = await asyncio.to_thread(_family, procedure, pattern, own)
+    if any(version.state == "recalled" for version in family):
+        return None
+    _check_history(procedure, family, turn.started_at)
+    return Proposal(_named(procedure, family, versions), pattern.examples, family)
+
+
+async def save(tx: Transaction, validator: CandidateValidator, proposal: Proposal) -> Version:
+    procedure, examples, turn = proposal.procedure, proposal.examples, validator.turn
+    profile, stats = turn.profile.name, VersionStats({}, last_agreed=examples[0].run.id)
+    for old in proposal.family[:1] if not procedure.for_job else ():
+        stats.misses = old.stats.misses
+        if old.procedure.calls == procedure.calls:
+            stats.wordings, stats.confirmed = dict(old.stats.wordings), old.stats.confirmed
+    for example in examples:
+        stats.wordings[example.wording] = stats.wordings.get(example.wording, 0) + 1
+    version = await store.add(tx, profile, turn.identity.person, procedure, stats, turn.started_at)
+    for example in examples:
+        await tx.execute(
+            "UPDATE records SET procedure = $2 WHERE id = $1 AND route = 'agent'",
+            example.run.id,
+            version.id,
+        )
+        await findings.clear(tx, profile, example.run)
+    return version
+
+
+def _best_pattern(latest: Run, records: Sequence[Row]) -> Pattern | None:
+    tools, asked = {call.tool for call in latest.steps}, wording_of(latest.request, {})
+    ordered = [row for _, row in sorted({row["id"]: row for row in records}.items(), reverse=True)]
+
+    def patterns(rows: Iterable[Row]) -> Iterator[Pattern]:
+        runs = (Run.of(row, latest.context.zone) for row in rows)
+        return filter(None, (shared(latest, run) for run in runs if run.skill == latest.skill))
+
+    others = patterns(row for row in ordered if tools & set(row["path"].split()))
+    same = [row for row in ordered if latest.job or wording_of(row["input"], {}) == asked]
+    if not same:
+        best = None
+        for found in others:
+            if found.rank[0]:
+                return found
+            best = found if best is None or found.rank > best.rank else best
+        return best
+    # Of a request that was made before, only the latest way counts.
+    if (again := next(patterns(same[:1]), None)) is None:
+        raise Refused("the agent makes other calls for it each time")
+    general = (each for each in others if each.outline.slots and each.rank == again.rank)
+    return next((p for p in general if p.examples[0].wording == p.examples[1].wording), again)
+
+
+def _assembled(validator: CandidateValidator, pattern: Pattern) -> Procedure:
+    outline, examples, exists = pattern.outline, pattern.examples, paths_of(validator.turn.profile)
+    latest, runs = examples[0], [each.run for each in examples]
+    slots = {
+        name: slot_for(
+            [each.values[name] for each in examples],
+            exists,
+            quoted=all(f'"{{{name}}}"' in each.wording for each in examples),
+        )
+        for name in outline.slots
+    }
+    phrase = " ".join((outline.example if outline.for_job else latest.wording).split())
+    rounds = len({call.round for call in latest.calls})
+    return replace(
+        outline,
+        name=outline.skill or _slug(fixed(phrase)) or "procedure",
+        description=phrase[:200],
+        trigger=latest.wording,
+        slots=slots,
+        example_values=latest.values,
+        evidence=tuple(run.key for run in runs),
+        validated=TESTS,
+        usual_calls=rounds + 1,
+        usual_tokens=statistics.median_low(r.tokens // max(r.model_calls, 1) for r in runs)
+        * (rounds + 1),
+    )
+
+
+def _slug(text: str) -> str:
+    slug = "-".join(re.findall(r"[^\W_]+", text.casefold()))
+    return slug if len(slug) <= MAX_NAME else slug[:MAX_NAME].rsplit("-", 1)[0]
+
+
+def _family(new: Procedure, pattern: Pattern, versions: Sequence[Version]) -> list[Version]:
+    """The versions of the procedure that the new one would be a version of, the latest first."""
+    asked = {each.wording for each in pattern.examples}
+    asked |= {wording_of(each.run.request, {}) for each in pattern.examples}
+
+    def is_kin(version: Version) -> bool:
+        old = version.procedure
+        if old.for_job or new.for_job:  # a job's key begins with its id
+            return old.trigger.partition("/")[0] == new.trigger.partition("/")[0]
+        if old.skill != new.skill:
+            return False
+        if version.turned_down and any(replay(old, each.run) for each in pattern.examples):
+            return True  # other words do not get round a person's decision
+        # One that serves other requests too goes on serving them.
+        replaced = version.state not in ACTIVE or (
+            len(old.slots) <= len(new.slots) and version.stats.wordings.keys() <= asked
+        )
+        return old.calls == new.calls or (replaced and not asked.isdisjoint(version.stats.wordings))
+
+    # What a person has stopped comes first, and what a merge has set aside comes last.
+    ranked = sorted(versions, key=lambda each: (not each.turned_down, each.state == "retired"))
+    name = next((version.procedure.name for version in ranked if is_kin(version)), None)
+    return [version for version in versions if version.procedure.name == name]
+
+
+def _check_history(new: Procedure, family: Sequence[Version], now: float) -> None:
+    if any(version.state == "paused" for version in family):
+        raise Refused("its procedure is suspended until you approve it")
+    same = [version for version in family if version.procedure.calls[: len(new.calls)] == new.calls]
+    if any(version.turned_down for version in same):
+        raise Refused("it would be the same as a version that a person has turned down")
+    discarded = [version for version in same if version.reason == promotion.DISCARDED]
+    if sum(version.created_at > now - REST_DAYS * DAY for version in discarded) > 1:
+        raise Refused(promotion.DISCARDED)
+
+
+def _named(new: Procedure, family: Sequence[Version], every: Sequence[Version]) -> Procedure:
+    if family:
+        latest = max(version.procedure.version for version in family)
+        return replace(new, name=family[0].procedure.name, version=latest + 1)
+    taken = {version.procedure.name for version in every}
+    names = (new.name, *(f"{new.name}-{n}" for n in range(2, len(taken) + 2)))
+    return replace(new, name=next(name for name in names if name not in taken))

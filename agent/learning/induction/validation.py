@@ -1,0 +1,175 @@
+"""The tests that a pattern must pass to become a procedure."""
+
+import asyncio
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+from agent.learning.induction.patterns import Pattern, narrowed
+from agent.learning.procedure import shell
+from agent.learning.procedure.model import SHELL, Step, text_of
+from agent.learning.procedure.results import body
+from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.templates import fixed, names_in, terms
+from agent.learning.routing.executor import ProcedureExecutor
+from agent.messages import ToolCall
+from agent.safety.sandbox.sandbox import Kind, Sandbox
+from agent.tool import Action, Effect
+from agent.turn import Turn
+from profiles.errors import HermesError
+from profiles.secrets.redaction import REDACTED
+
+TESTS = ("static", "replay", "dry run")
+NEVER_LEARNED = frozenset({"clarify", "delegate_task"})
+MERE_RECEIPT = 80  # characters
+UNMARKED = "it does more than read, and nobody has marked one of its runs as right"
+
+
+class Refused(Exception):
+    """Its text continues "Not learned, because"."""
+
+
+@dataclass(frozen=True)
+class CandidateValidator:
+    """Tests patterns with the rights of the person who last asked."""
+
+    executor: ProcedureExecutor
+    turn: Turn
+    has_sandbox: bool
+
+    @classmethod
+    async def of(cls, executor: ProcedureExecutor, sandbox: Sandbox, turn: Turn, run: Run) -> Self:
+        uses_shell = any(call.tool == SHELL for call in run.steps)
+        return cls(executor, turn, uses_shell and await sandbox.kind() is not Kind.NONE)
+
+    def leading_reads(self, run: Run) -> list[RecordedCall]:
+        """A read that follows an effect may need that effect, and so cannot come first."""
+        for place, call in enumerate(run.steps):
+            step = Step(call.tool, call.arguments)
+            try:
+                if self._declared(step, [call], literal=True).effect is not Effect.READ:
+                    return run.steps[:place]
+            except Refused:
+                return run.steps[:place]
+        return run.steps
+
+    async def validated(self, pattern: Pattern) -> Pattern:
+        """The whole pattern if it may ask for approval, and else its leading reads."""
+        steps, refusal = await asyncio.to_thread(self._checked_steps, pattern)
+        trial = replace(
+            pattern.outline, steps=tuple(steps), example_values=pattern.examples[0].values
+        )
+        failed, why = await self.executor.dry_run(self.turn, trial)
+        if why and steps[failed].tool == SHELL:  # so it does more than read, after all
+            steps[failed] = replace(steps[failed], effect=Effect.IRREVERSIBLE)
+        elif why:
+            steps, refusal = steps[:failed], Refused(f"in a dry run, {why}")
+        return await asyncio.to_thread(self._cut, pattern, steps, refusal)
+
+    def _checked_steps(self, pattern: Pattern) -> tuple[list[Step], Refused | None]:
+        """The steps with their effects and pins, up to the first that is unfit."""
+        steps: list[Step] = []
+        try:
+            for place, step in enumerate(pattern.outline.steps):
+                steps.append(self._checked(pattern, place, step))
+        except Refused as refused:
+            return steps, refused
+        return steps, None
+
+    def _checked(self, pattern: Pattern, place: int, step: Step) -> Step:
+        step = self._declared(step, [each.calls[place] for each in pattern.examples])
+        written, picks = text_of(step.arguments), pattern.outline.picks
+        if REDACTED in written or self.executor.household.redact(written) != written:
+            raise Refused("a step holds a secret")
+        if step.tool == SHELL and shell.evaluates_a_hole(step.arguments["command"]):
+            raise Refused("a command could run a value as code")
+        sources = [picks[name].step - 1 for name in names_in(written) & picks.keys()]
+        steered = any(each.calls[n].untrusted for each in pattern.examples for n in sources)
+        if steered and not step.online and (step.tool == SHELL or step.effect is not Effect.READ):
+            raise Refused("untrusted text would steer a command or an effect")
+        calls = [(each.run, each.calls[place]) for each in pattern.examples]
+        if self._is_get(step) and all(c.round and _is_receipt(c, run) for run, c in calls):
+            raise Refused("a request may be an action that hangs on an earlier result")
+        return step
+
+    def _declared(self, step: Step, calls: list[RecordedCall], *, literal: bool = False) -> Step:
+        if step.tool in NEVER_LEARNED:
+            raise Refused(f"it uses {step.tool}")
+        action = self._action(calls[0])
+        if action.lasting and action.effect is Effect.WRITE:
+            raise Refused("it changes what later prompts say")
+        step = replace(step, effect=action.effect, pin=self.executor.pin(step.tool))
+        if step.tool == SHELL and self.has_sandbox:
+            template = (
+                re.sub("([{}])", r"\1\1", action.command) if literal else step.arguments["command"]
+            )
+            if shell.is_plain_get(template):
+                return replace(step, effect=Effect.READ, online=True)
+            used_network = any(call.untrusted for call in calls)
+            if not used_network and shell.seems_to_read(action.command):
+                return replace(step, effect=Effect.READ)
+        return step
+
+    def _action(self, call: RecordedCall) -> Action:
+        made = ToolCall("", call.tool, json.dumps(call.arguments))
+        try:
+            return self.executor.toolbox.registry.prepare(made, self.turn).action
+        except HermesError:
+            raise Refused(f"{call.tool} cannot be called in that way any more") from None
+
+    def _is_get(self, step: Step) -> bool:
+        return step.online or step.tool == "web_extract"
+
+    def _cut(self, pattern: Pattern, steps: list[Step], refusal: Refused | None) -> Pattern:
+        outline = replace(pattern.outline, steps=tuple(steps))
+        exposed = [_is_exposed(pattern, place) for place in range(len(steps))]
+        unaided = min([len(outline.reads), *(n for n, each in enumerate(exposed) if each)])
+        if unaided < len(steps) and not refusal:
+            if not any(each.run.outcome == "success" for each in pattern.examples):
+                refusal = Refused(UNMARKED)
+            elif len({each.wording for each in pattern.examples}) > 1:
+                refusal = Refused(
+                    "it does more than read, and is asked for in other words each time"
+                )
+            elif any(step.effect is Effect.READ for step in outline.effects):
+                refusal = Refused("it reads after it has had an effect")
+            elif whole := narrowed(
+                replace(pattern, outline=replace(outline, exposed=any(exposed))), steps
+            ):
+                return self._marked(whole)
+        leading = [self.leading_reads(each.run) for each in pattern.examples]
+        while unaided and not all(
+            call in reads
+            for each, reads in zip(pattern.examples, leading, strict=True)
+            for call in each.calls[:unaided]
+        ):
+            unaided, refusal = unaided - 1, Refused("it reads after it has had an effect")
+        if found := narrowed(pattern, steps[:unaided]):
+            return self._marked(found)
+        raise refusal or Refused("it has effects, and the agent's calls differ from run to run")
+
+    def _marked(self, pattern: Pattern) -> Pattern:
+        gets = [n for n, step in enumerate(pattern.outline.steps) if self._is_get(step)]
+        exact = any(all(_is_receipt(e.calls[n], e.run) for e in pattern.examples) for n in gets)
+        return replace(pattern, outline=replace(pattern.outline, exact=exact))
+
+
+def _is_receipt(call: RecordedCall, run: Run) -> bool:
+    """Like the "OK" of a lamp that a GET has switched: short, and of no use to the reply."""
+    text = body(call.result)
+    return len(text) < MERE_RECEIPT and not terms(text) & terms(run.reply) - terms(run.request)
+
+
+def _is_exposed(pattern: Pattern, place: int) -> bool:
+    """Whether the agent chose a step after reading untrusted text, with words from nowhere else."""
+    steps = pattern.outline.steps
+    for example in pattern.examples:
+        call = example.calls[place]
+        if any(each.untrusted and each.round < call.round for each in example.run.calls):
+            before = [text_of(step.arguments) for step in steps[:place]]
+            if terms(fixed(text_of(steps[place].arguments))) - terms(
+                "\n".join([example.run.request, *before])
+            ):
+                return True
+    return False

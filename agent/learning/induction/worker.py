@@ -1,0 +1,268 @@
+"""The learning worker's lane: it looks at each new record of one profile, in order."""
+
+import asyncio
+import json
+import logging
+from dataclasses import replace
+
+from agent.learning.induction import findings, synthesis
+from agent.learning.induction.usage import Use, use_of
+from agent.learning.induction.validation import CandidateValidator, Refused
+from agent.learning.procedure import promotion, savings
+from agent.learning.procedure.model import MAX_REQUEST
+from agent.learning.procedure.replay import TrainingExample, replay
+from agent.learning.procedure.results import digest
+from agent.learning.procedure.runs import Run
+from agent.learning.procedure.savings import Cost
+from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, changing
+from agent.learning.routing.executor import ProcedureExecutor
+from agent.learning.service import ask_for_approval
+from agent.safety.sandbox import Sandbox
+from agent.turn import IterationBudget, Turn
+from profiles.household import Household
+from profiles.identity import Address
+from profiles.profile import Profile
+from profiles.store.database import Row, StoreError, Transaction
+
+SURVEYED = 200
+
+log = logging.getLogger(__name__)
+
+
+async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile: str) -> None:
+    db = executor.household.db
+    pending = "SELECT * FROM records WHERE profile = $1 AND pending ORDER BY id LIMIT 1"
+    while record := await db.one(pending, profile):
+        try:
+            opened = await executor.household.profiles.open(profile)
+            await RecordProcessor(executor, sandbox, opened, record).run()
+        except StoreError:
+            raise
+        except Exception:  # a record that cannot be learned from must not hold up the others
+            log.exception("Cannot learn from %s", record["run"])
+        # If a person has had their say meanwhile, it is looked at again.
+        done = "UPDATE records SET pending = FALSE WHERE id = $1 AND outcome = $2"
+        await db.execute(done, record["id"], record["outcome"])
+    recalled = "SELECT id FROM procedures WHERE profile = $1 AND state = 'recalled'"
+    for row in await db.all(recalled, profile):
+        await _recall(executor, profile, row["id"])
+
+
+async def _recall(executor: ProcedureExecutor, profile: str, code: str) -> None:
+    household, fault = executor.household, "nobody is left whose rights it could be tried with"
+    db, opened = household.db, await household.profiles.open(profile)
+    version = await ProcedureStore(db, profile).get(code)
+    latest = "SELECT * FROM records WHERE profile = $1 AND person = $2 ORDER BY id DESC LIMIT 1"
+    record = version and await db.one(latest, profile, version.person)
+    if version and record and (turn := await _turn_like(household, opened, record)):
+        _, why = await executor.dry_run(turn, version.procedure)
+        fault = why and f"in a dry run, {why}"
+    async with db.transaction() as tx, changing(tx, profile, code) as found:
+        if found and found.state == "recalled":
+            found.state, found.reason, found.stats.recent = (
+                "suspended" if fault else "live",
+                fault,
+                [],
+            )
+
+
+async def _turn_like(household: Household, profile: Profile, record: Row) -> Turn | None:
+    """A turn with the rights that the record's person has now."""
+    if (person := await household.people.get(record["person"])) is None:
+        return None
+    address, private = Address.parse(record["address"]), bool(record["private"])
+    identity = household.people.identify(person, person.id, address, private)
+    return Turn(
+        key=f"learning:{record['run']}",
+        kind="task",
+        identity=replace(identity, profile=profile.name),
+        profile=profile,
+        started_at=household.clock.now(),
+        iterations=IterationBudget(0),
+    )
+
+
+class RecordProcessor:
+    """Counts one record for the procedures that it bears on, and learns what it can from it."""
+
+    def __init__(
+        self, executor: ProcedureExecutor, sandbox: Sandbox, profile: Profile, record: Row
+    ) -> None:
+        self._executor, self._sandbox, self._household = executor, sandbox, executor.household
+        self._db, self._profile, self._record = executor.household.db, profile, record
+        self._run, self._detail = Run.of(record, profile.zone), json.loads(record["detail"])
+
+    async def run(self) -> None:
+        record = self._record
+        if not record["counted"]:
+            await self._count()
+        if not self._run.calls or record["route"] not in ("agent", "reads"):
+            return
+        try:
+            await self._learn()
+        except Refused as refused:
+            async with self._db.transaction() as tx:
+                if await self._still_there(tx):
+                    await findings.save(
+                        tx,
+                        self._profile.name,
+                        findings.not_learned(self._run, str(refused)),
+                        self._run.context.at,
+                    )
+
+    async def _count(self) -> None:
+        record, run, profile = self._record, self._run, self._profile.name
+        found, use = await self._survey(), None
+        if record["route"] == "reads" and (steps := self._detail.get("steps")):
+            use = await asyncio.to_thread(use_of, run, steps, known=self._detail["known"])
+            self._detail["wasted"] = use.wasted
+        async with self._db.transaction() as tx:
+            if not await tx.one(
+                """UPDATE records SET counted = TRUE, detail = $3 WHERE id = $1 AND profile = $2
+                   RETURNING id""",
+                run.id,
+                profile,
+                json.dumps(self._detail),
+            ):
+                return
+            for finding in found:
+                await findings.save(tx, profile, finding, run.context.at)
+            async with changing(tx, profile, record["procedure"]) as version:
+                if version:
+                    await self._count_route(tx, version, use)
+        if use and use.wasted:
+            self._run = replace(run, calls=run.calls[self._detail["steps"] :])
+
+    async def _count_route(self, tx: Transaction, version: Version, use: Use | None) -> None:
+        record, run, procedure = self._record, self._run, version.procedure
+        avoided, spent = (use.avoided, use.spent) if use else (savings.NOTHING, savings.NOTHING)
+        stored = record["route"] == "match"
+        if stored:
+            avoided = Cost(procedure.usual_calls, procedure.usual_tokens)
+        if record["fault"]:
+            promotion.note_fault(version, record["fault"])
+        if answered := stored or bool(use and not use.wasted):
+            promotion.note_answer(version, stored=stored, why=self._detail.get("why", ""))
+        elif use:
+            guessed = None if self._detail["known"] else run.request
+            promotion.note_waste(version, guessed, discarded=use.discarded)
+        if (expected := self._detail.get("audited")) and run.outcome != "failure":
+            version.stats.audits += 1
+            version.stats.disagreements += expected != digest(run.reply)
+        profile, at = self._profile.name, run.context.at
+        await savings.count(
+            tx, profile, at, procedure.name, spent=spent, avoided=avoided, answers=int(answered)
+        )
+
+    async def _learn(self) -> None:
+        run, record, profile = self._run, self._record, self._profile.name
+        if obstacle := _obstacle(record, run):
+            again = """SELECT 1 FROM (
+                           SELECT input FROM records WHERE profile = $1 AND id < $2
+                           ORDER BY id DESC LIMIT 200
+                       ) AS latest WHERE input = $3"""
+            if (
+                not record["procedure"]
+                and run.request
+                and await self._db.one(again, profile, run.id, run.request)
+            ):
+                raise Refused(obstacle)
+            return
+        if not run.steps or not (turn := await _turn_like(self._household, self._profile, record)):
+            return
+        validator = await CandidateValidator.of(self._executor, self._sandbox, turn, run)
+        versions = await ProcedureStore(self._db, profile).versions()
+        agreed = await asyncio.to_thread(self._agreeing, validator, versions)
+        await self._note_agreements(agreed)
+        covered = max((len(version.procedure.steps) for version, _ in agreed), default=0)
+        led = 0 if self._detail.get("wasted") else self._detail.get("steps", 0)
+        if len(run.steps) <= max(covered, led):
+            return
+        try:
+            proposal = await synthesis.propose(validator, run, versions, covered)
+        except Refused:
+            if covered:
+                return
+            raise
+        async with self._db.transaction() as tx:
+            if proposal and await self._still_there(tx):
+                version = await synthesis.save(tx, validator, proposal)
+                if version.state == "waiting":
+                    address = await self._household.people.still_at(
+                        record["person"], turn.identity.address
+                    )
+                    await ask_for_approval(self._household, tx, profile, version, address)
+
+    def _agreeing(
+        self, validator: CandidateValidator, versions: list[Version]
+    ) -> list[tuple[Version, TrainingExample]]:
+        """Of the live versions and of the waiting ones, that which accounts for most of the run."""
+        run, person = self._run, self._record["person"]
+        best: dict[str, list[tuple[tuple[int, bool], Version, TrainingExample]]] = {}
+        reads = replace(run, calls=tuple(validator.leading_reads(run)))
+        for version in versions:
+            procedure = version.procedure
+            job = procedure.trigger if procedure.for_job else ""
+            theirs = person == version.person or person in version.approvers
+            serves = (
+                theirs
+                and version.state in ACTIVE
+                and (job, procedure.skill) == (run.job, run.skill)
+            )
+            if serves and (example := replay(procedure, run if procedure.effects else reads)):
+                rank = len(procedure.steps), example.wording in version.stats.wordings
+                best.setdefault(version.state, []).append((rank, version, example))
+        return [max(each, key=lambda option: option[0])[1:] for each in best.values()]
+
+    async def _note_agreements(self, agreed: list[tuple[Version, TrainingExample]]) -> None:
+        record, profile = self._record, self._profile.name
+        led = record["route"] == "reads" and record["procedure"]
+        for found, example in agreed:
+            async with self._db.transaction() as tx:
+                async with changing(tx, profile, found.id) as version:
+                    if version and version.stats.last_agreed < example.run.id:
+                        promotion.note_agreement(version, example)
+                await findings.clear(tx, profile, example.run)
+                if not led:
+                    bears_on = "UPDATE records SET procedure = $2 WHERE id = $1"
+                    await tx.execute(bears_on, example.run.id, found.id)
+                elif self._detail.get("wasted") and found.id != led:
+                    async with changing(tx, profile, led) as version:
+                        if version and len(version.stats.wordings) > 1:
+                            version.stats.wordings.pop(example.wording, None)
+
+    async def _still_there(self, tx: Transaction) -> bool:
+        """False if the record was erased meanwhile, or merged into another profile."""
+        query = "SELECT 1 FROM records WHERE id = $1 AND profile = $2 AND usable = $3"
+        return bool(
+            await tx.value(query, self._run.id, self._profile.name, bool(self._record["usable"]))
+        )
+
+    async def _survey(self) -> list[findings.Finding]:
+        latest = self._run
+        if not any(call.failed or call.seconds >= findings.SLOW_SECONDS for call in latest.calls):
+            return []
+        records = await self._db.all(
+            """SELECT * FROM records WHERE profile = $1 AND calls <> '[]' AND id <= $2
+               ORDER BY id DESC LIMIT $3""",
+            self._profile.name,
+            latest.id,
+            SURVEYED,
+        )
+
+        def survey() -> list[findings.Finding]:
+            runs = [Run.of(record, latest.context.zone) for record in records]
+            return [*findings.recurring_errors(latest, runs), *findings.slowdowns(latest, runs)]
+
+        return await asyncio.to_thread(survey)
+
+
+def _obstacle(record: Row, run: Run) -> str:
+    """Why a run is no evidence."""
+    if not record["usable"]:
+        return "it came with a file, a quotation, a script's output or tools of its own"
+    if run.outcome not in ("success", "unknown"):
+        return "its runs fail, or were marked as wrong"
+    if not run.job and len(run.request) > MAX_REQUEST:
+        return f"it is longer than {MAX_REQUEST} characters"
+    return ""

@@ -1,0 +1,251 @@
+"""The learning loop, as the rest of the product sees it.
+
+Most turns need none of it, so its parts are imported only once a profile has something to learn.
+"""
+
+import asyncio
+import functools
+import hashlib
+import importlib
+import itertools
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agent.context.window import Context
+from agent.core import Respond
+from agent.gate import ModelGate
+from agent.messages import AssistantMessage, Message, UserMessage
+from agent.recall.memory import Memory
+from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
+from agent.safety.sandbox import Sandbox
+from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
+from agent.toolbox import Toolbox, close_open_calls
+from agent.tools.delegation import CHILD
+from agent.turn import Answer, RoutingRecord, Turn
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.store.database import StoreError
+from profiles.store.queue import Dispatcher
+
+if TYPE_CHECKING:
+    from agent.learning.routing.executor import ProcedureExecutor
+    from agent.learning.routing.index import RoutingIndex
+
+MAX_INDEXES = 256
+
+
+class RunProcedure(Arguments):
+    name: str
+    values: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
+
+
+class IndexCache:
+    """Each profile's routing index, kept until `stale` is set."""
+
+    def __init__(self, household: Household) -> None:
+        self._db = household.db
+        self.stale = asyncio.Event()
+        self.stale.set()
+        self._loading = asyncio.Lock()
+        self._indexes: dict[str, RoutingIndex] = {}
+        self._learners: set[str] = set()
+
+    async def of(self, profile: str) -> "RoutingIndex | None":
+        """None, at no cost, if the profile has learned nothing."""
+        async with self._loading:
+            if self.stale.is_set():
+                await self._start_over()
+            if profile in self._learners and profile not in self._indexes:
+                from agent.learning.routing.index import RoutingIndex
+
+                if len(self._indexes) >= MAX_INDEXES:
+                    del self._indexes[next(iter(self._indexes))]
+                self._indexes[profile] = await RoutingIndex.load(self._db, profile)
+            return self._indexes.get(profile)
+
+    async def _start_over(self) -> None:
+        self.stale.clear()
+        try:
+            rows = await self._db.all(
+                """SELECT profile FROM procedures
+                   UNION SELECT profile FROM findings WHERE kind = 'fix'
+                   UNION SELECT profile FROM reactions JOIN records USING (run)"""
+            )
+        except BaseException:
+            self.stale.set()
+            raise
+        self._learners, self._indexes = {row[0] for row in rows}, {}
+
+
+class Learning:
+    """The middleware, the note, the tool and the queue that learning adds to the agent."""
+
+    def __init__(
+        self,
+        household: Household,
+        toolbox: Toolbox,
+        gate: ModelGate,
+        context: Context,
+        sandbox: Sandbox,
+    ) -> None:
+        self._household, self._toolbox, self._gate = household, toolbox, gate
+        self._context, self._sandbox = context, sandbox
+        self.indexes = IndexCache(household)
+        db, clock = household.db, household.clock
+        self.dispatcher = Dispatcher(db, clock, RECORDS_TOPIC, self._waiting, self._process)
+
+    def routing(self, respond: Respond) -> Respond:
+        """The middleware in front of the agent."""
+
+        async def routed(turn: Turn) -> Answer:
+            turn.route = RoutingRecord("agent", _lone_request(turn), detail={"skill": turn.skill})
+            fingerprint = functools.partial(self._fingerprint, turn, _notes(turn.messages))
+            if index := await self._index_for(turn):
+                from agent.learning.routing.router import Router
+
+                router = Router(self._executor, self._context, turn, fingerprint)
+                answer = await router.answer(index, respond)
+            else:
+                answer = await respond(turn)
+            if turn.route.request and turn.exchanges() and "fingerprint" not in turn.route.detail:
+                await fingerprint()
+            return answer
+
+        return routed
+
+    async def hints(self, turn: Turn) -> str:
+        if turn.route.procedure or (index := await self.indexes.of(turn.profile.name)) is None:
+            return ""
+        from agent.learning.routing.hints import hints_for
+
+        may_call = RUN_PROCEDURE in self._toolbox.registry.granted(turn)
+        return await asyncio.to_thread(hints_for, turn, index) if may_call else ""
+
+    def offering_fixes(self, execute: Execute) -> Execute:
+        """A tool policy: an error that has a known fix comes with it."""
+
+        async def policy(invocation: Invocation) -> Output:
+            try:
+                output = await execute(invocation)
+            except StoreError:
+                raise
+            except HermesError as error:
+                if fix := await self._fix(invocation, f"Error: {error}"):
+                    raise HermesError(f"{error}{fix}") from error
+                raise
+            if not output.failed:
+                return output
+            return replace(output, text=output.text + await self._fix(invocation, output.text))
+
+        return policy
+
+    def tool(self) -> Tool[RunProcedure]:
+        async def run(arguments: RunProcedure, context: ToolContext) -> Output:
+            from agent.learning.routing.tool import call_by_name
+
+            if (index := await self.indexes.of(context.profile.name)) is None:
+                raise HermesError("No procedure has been learned here yet.")
+            name, values = arguments.name, arguments.values
+            return await call_by_name(self._executor, index, context.turn, name, values)
+
+        return Tool(
+            name=RUN_PROCEDURE,
+            description="Run a learned procedure, with values for its slots.",
+            arguments=RunProcedure,
+            handler=run,
+            action=Action(Effect.READ),
+            rare=True,
+        )
+
+    @functools.cached_property
+    def _executor(self) -> "ProcedureExecutor":
+        from agent.learning.routing.executor import ProcedureExecutor
+
+        return ProcedureExecutor(self._household, self._toolbox)
+
+    async def _index_for(self, turn: Turn) -> "RoutingIndex | None":
+        """None if the turn is the agent's alone."""
+        replies = [each for each in turn.messages if isinstance(each, AssistantMessage)]
+        if replies and any(call.id.startswith(STEP_CALL) for call in replies[-1].calls):
+            turn.route.how = "fallback"
+            if turn.open_calls():
+                from agent.learning.routing.router import handover
+
+                # The loop must not run a step: it would do so without the step's confinement.
+                close_open_calls(turn)
+                turn.messages.append(handover("it was interrupted"))
+        if not turn.route.request or not (index := await self.indexes.of(turn.profile.name)):
+            return None
+        if UserMessage(REDO) in turn.messages:
+            turn.route.withheld = frozenset(index.versions)
+            return None
+        return index if index.versions else None
+
+    async def _fingerprint(self, turn: Turn, opening: Sequence[str]) -> tuple[str, str]:
+        """Note on the record a digest of all that the agent is told but for the conversation.
+
+        Returns it, and the part that people have written.
+        """
+        layers, entries = (
+            await self._context.read_layers(turn),
+            await Memory(turn.profile).entries(),
+        )
+        since = itertools.dropwhile(lambda m: isinstance(m, UserMessage), turn.messages)
+        written = [layers["identity"], layers["workspace"], turn.instructions, *opening]
+        written += [*_notes(list(since)), *(entry.line for entry in entries)]
+        model, who = self._gate.model_name(turn) or self._gate.models.names[0], turn.identity
+        tools = sorted(self._toolbox.registry.granted(turn))
+        told = [layers, written, model, who.person, str(who.address), str(turn.profile.zone), tools]
+        digest = turn.route.detail["fingerprint"] = hashlib.sha256(
+            json.dumps(told).encode()
+        ).hexdigest()[:16]
+        return digest, "\n".join(written)
+
+    async def _fix(self, invocation: Invocation, result: str) -> str:
+        if (index := await self.indexes.of(invocation.context.profile.name)) is None:
+            return ""
+        from agent.learning.routing.hints import error_of
+
+        error = error_of(invocation.tool.name, json.loads(invocation.call.arguments), result)
+        return f"\n[{index.fixes[error]}]" if error in index.fixes else ""
+
+    async def _waiting(self) -> list[str]:
+        rows = await self._household.db.all(
+            """SELECT profile FROM records WHERE pending
+               UNION SELECT profile FROM procedures WHERE state = 'recalled'"""
+        )
+        return [row[0] for row in rows]
+
+    async def _process(self, profile: str) -> None:
+        # In a thread, so that no turn waits for the imports.
+        worker = await asyncio.to_thread(importlib.import_module, "agent.learning.induction.worker")
+        await worker.process_records(self._executor, self._sandbox, profile)
+
+
+def _notes(messages: Sequence[Message]) -> list[str]:
+    """What the gateway has put among them, such as a skill or a job's previous report."""
+    notes = (each for each in messages if isinstance(each, UserMessage) and each.at is None)
+    return [note.text for note in notes if note.text != REDO]
+
+
+def _is_asked(turn: Turn) -> bool:
+    """In a chat, or as a task of the board that has the same tools and files as a chat."""
+    like_a_chat = turn.only_tools is None and turn.profile.workplace is None
+    task = turn.kind == "task" and CHILD not in turn.key and like_a_chat
+    return task or turn.session is not None
+
+
+def _lone_request(turn: Turn) -> str:
+    """The request, unless it came with a file, a quotation or a second message."""
+    if any(not isinstance(message, UserMessage) for message in turn.messages):
+        return ""
+    if turn.routine:
+        return turn.request
+    given = [message for message in turn.messages if message != UserMessage(REDO)]
+    match given[1:] if turn.skill else given:  # a skill's text comes first
+        case [UserMessage(images=()) as said] if _is_asked(turn):
+            attached = "\n\n[" in said.text or (said.untrusted and turn.identity.private)
+            return "" if attached else turn.request
+    return ""

@@ -1,0 +1,1 @@
+"""What a procedure is, how it is interpreted, and where it is stored."""

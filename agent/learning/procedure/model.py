@@ -1,0 +1,99 @@
+"""A procedure: data for a small interpreter, never code. A change to one is a new version."""
+
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from agent.learning.procedure.results import Pick
+from agent.learning.procedure.slots import Slot
+from agent.tool import Effect
+
+SHELL = "terminal"
+MAX_REQUEST = 500  # a longer message is matched with nothing
+
+
+@dataclass(frozen=True)
+class Step:
+    tool: str
+    arguments: dict[str, Any]  # each text is a template
+    effect: Effect = Effect.READ
+    pin: str = ""  # a digest of the tool's parameters
+    online: bool = False  # a shell command that reads by a plain GET
+
+
+@dataclass(frozen=True, kw_only=True)
+class Procedure:
+    name: str = ""
+    version: int = 1
+    description: str = ""
+    trigger: str  # the wording that it was learned from, or else the key of its job
+    for_job: bool = False
+    skill: str = ""  # the skill whose command it serves
+    slots: dict[str, Slot] = field(default_factory=dict)
+    steps: tuple[Step, ...]  # the reads, and then any effects
+    picks: dict[str, Pick] = field(default_factory=dict)
+
+    exposed: bool = False  # the agent chose a step after it had read untrusted text
+    exact: bool = False  # a GET of it may be an action, so a similar wording is not enough
+    example: str
+    example_values: dict[str, str] = field(default_factory=dict)
+    evidence: tuple[str, ...] = ()  # the runs that it was learned from
+    validated: tuple[str, ...] = ()  # the tests that it passed
+    usual_calls: int = 0  # what those runs cost
+    usual_tokens: int = 0
+
+    @property
+    def reads(self) -> tuple[Step, ...]:
+        return tuple(itertools.takewhile(lambda step: step.effect is Effect.READ, self.steps))
+
+    @property
+    def effects(self) -> tuple[Step, ...]:
+        return self.steps[len(self.reads) :]
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.exposed or bool(self.effects)
+
+    @property
+    def calls(self) -> list[tuple[str, dict[str, Any]]]:
+        return [(step.tool, step.arguments) for step in self.steps]
+
+    def dump(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+
+def load_procedure(stored: str) -> Procedure:
+    return _reader().validate_json(stored)
+
+
+@functools.cache
+def _reader() -> TypeAdapter[Procedure]:
+    return TypeAdapter(Procedure)
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """The same JSON, with each of its leaves changed."""
+    if isinstance(value, Mapping):
+        return {key: mapped(each, change) for key, each in value.items()}
+    return [mapped(each, change) for each in value] if isinstance(value, list) else change(value)
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each with the keys that lead to it. A list of one item is the same as that item."""
+    if isinstance(value, Mapping):
+        for key in sorted(value):
+            yield from leaves(value[key], f"{path}/{key}")
+    elif isinstance(value, list):
+        for each in value:
+            yield from leaves(each, path)
+    elif value is not None:
+        yield path, value
+
+
+def text_of(arguments: Mapping[str, Any]) -> str:
+    return "\n".join(str(leaf) for _, leaf in leaves(arguments))

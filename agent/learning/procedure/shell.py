@@ -1,0 +1,130 @@
+"""Shell commands with slots. A value reaches the shell as a positional argument, never as text."""
+
+import re
+import shlex
+from collections.abc import Callable
+
+from agent.learning.procedure.results import Stop
+from agent.learning.procedure.templates import holes, render
+from agent.safety.shell.operations import DATABASES, operations
+from agent.safety.shell.parse import parse
+from agent.safety.shell.script import Command, Script
+from agent.safety.shell.wrappers import INTERPRETER, SHELLS
+
+_PIECE = re.compile(r"\{\{|\}\}|\{[\w%+-]+\}|.", re.DOTALL)
+_MARK = "HERMESSLOT"
+# Where these occur, a word may be evaluated, or $1 may mean something else.
+_TOO_CLEVER = re.compile(r"\$[({\[\d@*']|`|\(\(|\[\[|<<|\(\s*\)|\w=\S*" + _MARK + r"\S*\s*(;|&|$)")
+_EVALUATE = SHELLS | DATABASES | {"eval", "source", ".", "ssh", "su", "watch", "xargs", "parallel"}
+_EVALUATE |= {"set", "shift", "let", "declare", "export", "read", "trap", "function", "make"}
+_TAKE_A_PROGRAM = re.compile(rf"[gm]?awk|sed|jq|yq|bc|printf|{INTERPRETER.pattern}")
+_ONLY_READ = """basename cat cd cut date df diff dirname du echo file find free grep head jq ls nl
+    printf pwd rg sort stat tail test tr uniq uptime wc"""
+_HIDES_ERRORS = re.compile(r"2>|&>|\|\|")
+_CONFINED = re.compile(
+    "Read-only file system|Permission denied|not permitted|unreachable|not resolve", re.IGNORECASE
+)
+CURL_NOISE = re.compile(r"-[sSfL]+|--(silent|show-error|fail|fail-with-body|location|compressed)")
+# Options that take a value and leave a request a plain GET, with what that value may be.
+_CURL_VALUES = {
+    **dict.fromkeys(("-m", "--max-time", "--connect-timeout", "--retry"), r"[\d.]+"),
+    **dict.fromkeys(("-H", "--header"), r"(?i:accept[\w-]*|content-type|user-agent):.*"),
+    **dict.fromkeys(("-A", "--user-agent", "-w", "--write-out"), r"(?!@|.*%output).*"),
+    **dict.fromkeys(("-o", "--output"), "/dev/null"),
+    **dict.fromkeys(("-X", "--request"), "GET"),
+}
+# No value may choose the host.
+_CURL_URL = re.compile(rf"(https?://)?(?![^/?]*{_MARK})(\w[\w.-]*|\[[\w:]+\])(:\d+)?([/?][^\0]*)?")
+
+
+def with_holes_unquoted(template: str) -> str:
+    """One form for `cat {x}`, `cat "{x}"` and `cat '{x}'`, in which no hole is inside quotes."""
+    done, quote, opened, escaped = "", "", False, False
+    for piece in _PIECE.findall(template):
+        if holes(piece):
+            done, opened = done + quote * opened + piece, False
+        elif piece == quote and not escaped:
+            done, quote, opened = done + quote * opened, "", False
+        elif piece in "'\"" and not quote and not escaped:
+            quote = piece
+        else:
+            done, opened = done + quote * (not opened) + piece, bool(quote)
+        escaped = piece == "\\" and not escaped and quote != "'"
+    return done if holes(template) else template
+
+
+def bind(template: str, value_of: Callable[[str], str]) -> tuple[str, tuple[str, ...]]:
+    """The command as it reads, and as it runs: a script and its positional arguments."""
+    values = {name: value_of(name) for name in holes(template)}
+    names = list(values)
+    for name in names:
+        # The agent's own command would have taken these for an option, or expanded them.
+        if re.search(r"^[-+~@]|[*?\[]", values[name]):
+            raise Stop(f"the value of {name} is not safe to pass to a command")
+    script = render(template, lambda name: f'"${{{names.index(name) + 1}}}"')
+    shown = render(template, lambda name: shlex.quote(values[name]))
+    return shown, (script, *values.values())
+
+
+def evaluates_a_hole(template: str) -> bool:
+    """Whether a value could end up as code, though it is passed as an argument."""
+    if not holes(template):
+        return False
+    text = render(template, lambda _: _MARK)
+    script = parse(text)
+    return script.uncertain or bool(_TOO_CLEVER.search(text)) or any(map(_runs, script.commands))
+
+
+def _runs(command: Command) -> bool:
+    if _MARK.lower() in command.program or command.program in _EVALUATE:
+        return True
+    if not _TAKE_A_PROGRAM.fullmatch(command.program):
+        return False
+    # These may be given a file by itself, after their program.
+    pairs = zip(("", *command.arguments), command.arguments, strict=False)
+    return any(word != _MARK or before[:1] in ("-", "") for before, word in pairs if _MARK in word)
+
+
+def seems_to_read(command: str) -> bool:
+    """Whether it is worth running read-only: nothing shows a write, or would hide a refused one."""
+    script = parse(command)
+    plain = all(each.program in _ONLY_READ.split() for each in script.commands)
+    hidden = not plain and _HIDES_ERRORS.search(command)
+    return not (_writes(script) or hidden or script.uncertain or operations(script))
+
+
+def is_plain_get(template: str) -> bool:
+    """Whether it only fetches fixed hosts with curl, and filters what comes back."""
+    script = parse(render(template, lambda _: _MARK))
+    others = [each for each in script.commands if each.program not in _ONLY_READ.split()]
+    harmless = not (_writes(script) or script.uncertain) and operations(script) == {"web"}
+    return harmless and all(map(_gets, others))
+
+
+def _gets(command: Command) -> bool:
+    words = (word for word in command.arguments if not CURL_NOISE.fullmatch(word))
+    return command.program == "curl" and all(
+        re.fullmatch(_CURL_VALUES[word], next(words, ""))
+        if word in _CURL_VALUES
+        else word in ("-I", "-i") or _CURL_URL.fullmatch(word)
+        for word in words
+    )
+
+
+def _writes(script: Script) -> bool:
+    return not all(re.fullmatch(r"/dev/null|.*/[12]", path) for path in script.written)
+
+
+def met_confinement(output: str) -> bool:
+    """Whether a read-only command seems to have needed more than to read."""
+    return bool(_CONFINED.search(output))
+
+
+def split(command: str) -> list[str]:
+    """Its words, so that two ways of quoting them compare as equal."""
+    reader = shlex.shlex(command, posix=True, punctuation_chars=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    try:
+        return list(reader)
+    except ValueError:
+        return [command]

@@ -1,0 +1,1 @@
+"""During a turn: finding the procedure for a request, and running it."""

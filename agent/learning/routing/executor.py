@@ -1,0 +1,137 @@
+"""Running a procedure's steps for real. Each passes the toolbox, like any call of the agent's."""
+
+import itertools
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from agent.learning.procedure import shell
+from agent.learning.procedure.interpreter import Call, Execution, RunContext
+from agent.learning.procedure.model import SHELL, Procedure, Step
+from agent.learning.procedure.promotion import CHANGED_TOOL
+from agent.learning.procedure.results import Stop, digest
+from agent.messages import AssistantMessage, ToolCall, ToolResult
+from agent.records import STEP_CALL
+from agent.registry import USE_TOOL
+from agent.safety.policy import assess
+from agent.tool import Effect, Invocation
+from agent.toolbox import Toolbox
+from agent.turn import StepConstraints, Turn
+from profiles.errors import HermesError
+from profiles.household import Household
+
+CONFINED = "a command ran read-only and offline, and needs more"
+
+
+class StepFailed(Stop):
+    """A call failed as the agent's own would have, and its result says why."""
+
+
+@dataclass(frozen=True)
+class ProcedureExecutor:
+    """Makes the calls of a procedure, in a turn or beside one. Each method may raise Stop."""
+
+    household: Household
+    toolbox: Toolbox
+
+    async def in_turn(self, turn: Turn, execution: Execution, steps: Sequence[Step]) -> None:
+        """The calls join the turn's messages. Reads that need no result run side by side."""
+        while steps:
+            ready = list(itertools.takewhile(execution.is_ready, steps))
+            calls = [execution.call(step) for step in (steps[:1] if _writes(steps) else ready)]
+            made = tuple(self._prepared(turn, call).call for call in calls)
+            turn.messages.append(
+                AssistantMessage("", tuple(self._as_listed(turn, c) for c in made))
+            )
+            turn.bound = _constraints(calls)
+            try:
+                await self.toolbox.run_open_calls(turn)
+            finally:
+                turn.bound = None
+            results = {call.id: result for call, result in turn.exchanges()}
+            for call, each in zip(calls, made, strict=True):
+                _take(execution, call.step, results[each.id])
+            steps = steps[len(calls) :]
+
+    async def aside(self, turn: Turn, execution: Execution, step: Step) -> ToolResult:
+        """Make one read outside the turn's messages."""
+        invocation = self._prepared(turn, execution.call(step))
+        result = await self.toolbox.read(invocation.call, invocation.context.turn)
+        _take(execution, step, result)
+        return result
+
+    async def dry_run(self, turn: Turn, procedure: Procedure) -> tuple[int, str]:
+        """Try its reads on its example, as far as they stay on this machine.
+
+        Returns the place of the step that failed and why, or no reason if none did.
+        """
+        execution = Execution(procedure, procedure.example_values, context_of(turn))
+        for place, step in enumerate(procedure.reads):
+            try:
+                if (
+                    step.online
+                    or self._prepared(turn, execution.call(step)).action.operation == "web"
+                ):
+                    break
+                await self.aside(turn, execution, step)
+            except Stop as stop:
+                return place, str(stop)
+        return 0, ""
+
+    def pin(self, tool: str) -> str:
+        return digest(dict(self.toolbox.registry.schema(tool).parameters))
+
+    def _prepared(self, turn: Turn, call: Call) -> Invocation:
+        step, registry = call.step, self.toolbox.registry
+        if step.tool not in registry.granted(turn):
+            raise Stop(f"{step.tool} cannot be used here")
+        if step.pin != self.pin(step.tool):
+            raise Stop(CHANGED_TOOL)
+        confined = replace(turn)  # a copy, since other calls may be running beside this one
+        confined.bound = _constraints([call])
+        arguments = json.dumps(call.arguments, ensure_ascii=False)
+        try:
+            made = ToolCall(STEP_CALL + secrets.token_hex(6), step.tool, arguments)
+            invocation = registry.prepare(made, confined)
+        except HermesError:
+            raise Stop("a tool does not take a value") from None
+        if invocation.action.effect is not step.effect:
+            raise Stop(CHANGED_TOOL)
+        found = assess(invocation, self.household.settings)
+        if step.effect is Effect.READ and (found.refusal or found.confirmations or found.dangers):
+            raise Stop("a read would be refused or asked about")  # nobody is asked on a guess
+        return invocation
+
+    def _as_listed(self, turn: Turn, call: ToolCall) -> ToolCall:
+        """As the model would have written it: a provider may refuse a tool that is not listed."""
+        if any(tool.name == call.name for tool in self.toolbox.registry.offered(turn)):
+            return call
+        wrapped = {"name": call.name, "arguments": json.loads(call.arguments)}
+        return ToolCall(call.id, USE_TOOL.name, json.dumps(wrapped, ensure_ascii=False))
+
+
+def context_of(turn: Turn) -> RunContext:
+    return RunContext(turn.started_at, turn.profile.zone, str(turn.identity.address))
+
+
+def _writes(steps: Sequence[Step]) -> bool:
+    return steps[0].effect is not Effect.READ
+
+
+def _constraints(calls: Sequence[Call]) -> StepConstraints:
+    commands = {call.arguments["command"]: call for call in calls if call.step.tool == SHELL}
+    return StepConstraints(
+        read_only=calls[0].step.effect is Effect.READ,
+        words={command: call.words for command, call in commands.items()},
+        online=frozenset(command for command, call in commands.items() if call.step.online),
+    )
+
+
+def _take(execution: Execution, step: Step, result: ToolResult) -> None:
+    offline = step.tool == SHELL and step.effect is Effect.READ and not step.online
+    if offline and shell.met_confinement(result.text):
+        raise Stop(CONFINED)
+    if result.failed:
+        raise StepFailed("a step failed")
+    execution.take(result.text)

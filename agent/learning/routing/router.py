@@ -1,0 +1,131 @@
+"""Before the agent: a procedure's reads, and its stored reply where the evidence allows one."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from agent.context.window import Context
+from agent.core import Respond
+from agent.learning.procedure.interpreter import Execution
+from agent.learning.procedure.promotion import CHANGED_TOOL
+from agent.learning.procedure.results import Stop, digest
+from agent.learning.procedure.slots import paths_of
+from agent.learning.routing import evidence
+from agent.learning.routing.evidence import Evidence, Observation, Outside
+from agent.learning.routing.executor import ProcedureExecutor, StepFailed, context_of
+from agent.learning.routing.index import RoutingIndex
+from agent.learning.routing.matcher import RouteMatch
+from agent.messages import AssistantMessage, UserMessage
+from agent.records import MARK
+from agent.safety.guard import DENIED
+from agent.turn import Answer, Turn
+
+NOT_DONE = "I stopped at the step that you denied."
+# All that the agent would be told, but for the conversation: as a digest, and as text.
+Fingerprint = Callable[[], Awaitable[tuple[str, str]]]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Router:
+    """Answers one turn. In the record's detail it leaves:
+
+    steps    how many calls the procedure made
+    known    whether the agent itself has used those calls for this wording, and such values
+    why      why no stored reply was given
+    audited  a digest of the stored reply that was held back, to compare with the agent's
+    """
+
+    executor: ProcedureExecutor
+    context: Context
+    turn: Turn
+    fingerprint: Fingerprint
+
+    async def answer(self, index: RoutingIndex, agent: Respond) -> Answer:
+        turn, person = self.turn, self.turn.identity.person
+        if turn.routine:
+            match = index.for_job(turn.routine.key, person)
+        else:
+            asked = turn.route.request, person, turn.skill, paths_of(turn.profile)
+            try:
+                match = await asyncio.to_thread(index.match, *asked)
+            except Exception:  # the agent can answer whatever the matcher fails on
+                log.exception("Cannot match a procedure", extra={"run": turn.key})
+                match = None
+        return (match and await self._run(match)) or await agent(turn)
+
+    async def _run(self, match: RouteMatch) -> Answer | None:
+        turn, route = self.turn, self.turn.route
+        route.how, route.procedure = "reads", match.version.id
+        route.withheld, route.detail["known"] = (
+            frozenset({match.version.id}),
+            match.known and match.checked,
+        )
+        await self.context.open(turn)  # its notes go before the request, as without a procedure
+        try:
+            reply = await self._steps(match)
+        except Outside as outside:
+            route.detail["why"] = str(outside)
+            return None
+        except Stop as stop:
+            return self._stopped(stop)
+        finally:
+            route.detail["steps"] = len(turn.exchanges())
+        if await turn.steer():
+            return None
+        route.how = "match"
+        turn.messages.append(AssistantMessage(reply))
+        return Answer(reply if turn.session is None else reply + MARK)
+
+    async def _steps(self, match: RouteMatch) -> str:
+        turn, procedure, context = self.turn, match.version.procedure, context_of(self.turn)
+        execution = Execution(procedure, match.values, context)
+        await self.executor.in_turn(turn, execution, procedure.reads)
+        found = await self._evidence(match)
+        if procedure.effects:
+            if not match.checked:
+                raise Outside("a value is new, and has no check")
+            reads = Observation.of(match.values, execution.results, context)
+            await asyncio.to_thread(found.check_effects, reads)
+            if await turn.steer():
+                raise Outside("the person has said more")
+            await self.executor.in_turn(turn, execution, procedure.effects)
+        now = Observation.of(match.values, execution.results, context)
+        reply = await asyncio.to_thread(found.reply, now, only_confirms=not procedure.reads)
+        if found.audit_due:
+            turn.route.detail["audited"] = digest(reply)
+            raise Outside("an audit was due")
+        return reply
+
+    async def _evidence(self, match: RouteMatch) -> Evidence:
+        turn, procedure = self.turn, match.version.procedure
+        fingerprint, background = await self.fingerprint()
+        records = await evidence.latest_records(self.executor.household.db, turn, match.version.id)
+        observations, unaudited = await asyncio.to_thread(
+            evidence.observed, records, turn, procedure, match.wording, fingerprint
+        )
+        wording = turn.request if turn.routine else match.wording
+        return Evidence(observations, unaudited, wording, background, turn.session is not None)
+
+    def _stopped(self, stop: Stop) -> Answer | None:
+        turn, results = self.turn, [result for _, result in self.turn.exchanges()]
+        if any(r.failed and r.text.startswith(f"Error: {DENIED}") for r in results):
+            turn.route.how = "fallback"
+            return Answer(NOT_DONE)  # the agent could make the same call without being asked
+        turn.route.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
+        turn.route.detail["why"] = str(stop)
+        if not results:
+            turn.route.how = "agent"
+        elif not isinstance(stop, StepFailed):
+            turn.route.how = "fallback"
+            turn.messages.append(handover(str(stop)))
+        return None
+
+
+def handover(reason: str) -> UserMessage:
+    return UserMessage(
+        f"[A learned procedure made the calls above, and stopped because {reason}. "
+        "Finish the request yourself, and repeat no call that has had its effect.]"
+    )

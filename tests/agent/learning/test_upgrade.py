@@ -1,0 +1,48 @@
+"""Procedures as they were stored at migration 0015, by the program of that time."""
+
+import json
+from pathlib import Path
+
+from profiles.store import schema
+from profiles.store.database import places
+from tests.agent.learning.school import School
+from tests.agent.learning.test_effects import noting
+from tests.bot import ALICE, BOB, database_in
+
+STORED = json.loads(Path(__file__).with_name("stored_at_0015.json").read_text())
+
+
+async def test_they_keep_their_names_and_approvals_and_follow_the_new_rules(
+    backend, idle_bot, home, telegram, monkeypatch
+):
+    every = schema.numbered(schema.MIGRATIONS.glob("*.sql"))
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "numbered", lambda _: {n: p for n, p in every.items() if n <= 15})
+        async with database_in(home) as db:
+            for table, rows in STORED.items():
+                for row in rows:  # without their inbox, the runs' keys would be given out again
+                    row = row | {"run": f"old:{row['run']}"} if table == "records" else row
+                    statement = (
+                        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({places(len(row))})"
+                    )
+                    await db.execute(statement, *row.values())
+    school = await School(idle_bot).start(auxiliary={"learning": {"name": "small"}})
+    rows = await school.procedures()
+    old = [row for row in STORED["procedures"] if row["profile"] == "default"]
+    assert [(r["name"], r["version"], r["code"], r["state"]) for r in rows] == sorted(
+        (r["name"], r["version"], r["id"][:8], "live") for r in old
+    )
+    assert rows[-1]["calls_saved"] == 2
+
+    assert await school.teach(times=4) == [1, 1, 1, 0]  # its reply has to be earned again
+    school.agent = lambda *_: "Frost!"
+    school.degrees["Oslo"] = -30
+    assert await school.ask("weather in Oslo") == "Frost!"
+    school.agent = noting
+    assert await school.teach('note "{}"', 3, "abc") == [2, 2, 0]
+
+    group = {"chat": telegram.group(1), "mention": True}
+    school.agent, school.fetched[:] = lambda *_: "Cold.", []
+    await school.ask("forecast for Paris", BOB, **group)
+    await school.ask("forecast for Oslo", ALICE, **group)
+    assert school.fetched == ["Oslo"]
