@@ -16,7 +16,8 @@ from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity
 from profiles.profile import Profile
-from profiles.settings.profile import ProfileSettings, check_zone
+from profiles.settings.profile import ProfileSettings
+from profiles.settings.zones import check_new_zone
 from profiles.store.outbox import DAY
 from profiles.targets import reachable_targets
 
@@ -149,6 +150,8 @@ class Desk:
         entry = {key: value for key, value in {**entry, **changes}.items() if value or key == "id"}
         entry["creator"] = None if who.person == self.profile.name else who.person
         job = Job.of(entry)
+        if changes.get("timezone"):
+            known_zone(changes["timezone"])
         if changes.keys() & {"schedule", "timezone"}:
             entry |= await self._timing(job)
         named = job.deliver or ("origin",)
@@ -198,6 +201,6 @@ class Desk:
 
 def known_zone(name: str) -> str:
     try:
-        return check_zone(name.strip())
+        return check_new_zone(name.strip())
     except ValueError as error:
         raise HermesError(f"{name!r} is not a time zone: {error}.") from None

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PositiveInt, ValidationError, model_
 
 from profiles.errors import HermesError
 from profiles.settings.fields import CommaList, Section
-from profiles.settings.profile import check_zone
+from profiles.settings.zones import check_zone
 
 Entry = dict[str, Any]  # a job as it is written, which may be wrong
 

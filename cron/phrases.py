@@ -4,11 +4,11 @@ import math
 import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
 
 from cron.schedule import UNITS, Schedule
 from cron.wording import plain
 from profiles.errors import HermesError
+from profiles.settings.zones import zone_named
 
 EXAMPLES = (
     "`weekdays at 08:00`, `every monday 9am`, `every 2h`, `in 20 minutes`, `tomorrow 9am`, "
@@ -32,7 +32,10 @@ _CRON = r"[\d*][\d*,/-]* [\d*][\d*,/-]*( \S+){3,5}"
 _TIME = re.compile(
     r"(?<![\w:./-])(\d\d?)(?:[:.](\d\d))? ?(am|pm)?(?![\w:./-]| (?:day|week|month|year)s?\b)"
 )
-_ZONE = re.compile(r"\b(?:utc|gmt|bst|ist|jst|[ecmp][sd]?t|[cew]es?t|[a-z]{4,}/[a-z_]{4,})$")
+_ZONE = re.compile(
+    r"\b(?:utc|gmt|bst|ist|jst|[ecmp][sd]?t|[cew]es?t|a[ecw][sd]t|[a-z]{4,}/[a-z_]{4,})"
+    r"(?: ?[+−-] ?[\d:]+)?$"
+)
 _NTH = {"first": "#1", "second": "#2", "third": "#3", "fourth": "#4", "last": "L"}
 _PART_OF_DAY = re.compile(r"\b(?:in the )?(morning|afternoon|evening|night)s?\b")
 _FILLER = re.compile(r"\b(?:at|on|the|of|and|o'clock)\b|[,&]")
@@ -68,7 +71,7 @@ def _read(words: str, zone: str, now: float) -> tuple[Schedule, bool]:
     if re.match(r"\d{4}-\d\d-\d\d[t ]\d\d:", words):
         with suppress(ValueError):
             moment = datetime.fromisoformat(words.upper())
-            placed = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+            placed = moment if moment.tzinfo else moment.replace(tzinfo=zone_named(zone))
             return Schedule(zone, first=placed.timestamp()), moment.tzinfo is None
     if (seconds := _duration(re.sub(r"^in | from now$", "", words))) is not None:
         return Schedule(zone, first=math.ceil(now) + seconds), False
@@ -89,7 +92,7 @@ def _cron(expression: str, zone: str) -> Schedule:
             f"{expression!r} has too many fields. Write five: minute, hour, day, month and weekday."
         )
     try:
-        CronSim(expression, datetime.fromtimestamp(0, ZoneInfo(zone)))
+        CronSim(expression, datetime.fromtimestamp(0, zone_named(zone)))
     except CronSimError as error:
         raise HermesError(
             f"{expression!r} never fires: {str(error).lower()}. The fields are minute, hour, day, "
@@ -116,7 +119,7 @@ def _on_the_calendar(words: str, zone: str, now: float) -> Schedule:
         raise HermesError(f"Which is the month in {found[0]}? Write the date as YYYY-MM-DD.")
     if _ZONE.search(words):
         raise HermesError("Give the time zone apart from the schedule, by a name like Asia/Tokyo.")
-    today = datetime.fromtimestamp(now, ZoneInfo(zone)).date()
+    today = datetime.fromtimestamp(now, zone_named(zone)).date()
     days, times = _split_off_times(words)
     fields, day = _recurring(days), None
     if fields is None and days:
@@ -131,7 +134,7 @@ def _on_the_calendar(words: str, zone: str, now: float) -> Schedule:
         hours = ",".join(map(str, sorted({each.hour for each in times})))
         return _cron(f"{times[0].minute} {hours} {fields}", zone)
     (at,) = times
-    moment = datetime.combine(day or today, at, ZoneInfo(zone))
+    moment = datetime.combine(day or today, at, zone_named(zone))
     if day is None and moment.timestamp() <= now:
         moment += timedelta(days=1)
     return Schedule(zone, first=moment.timestamp())

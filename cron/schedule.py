@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
-from zoneinfo import ZoneInfo
+
+from profiles.settings.zones import describe_zone, zone_named
 
 UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
@@ -48,7 +49,7 @@ class Schedule:
             yield (moment := due)
 
     def local(self, moment: float) -> datetime:
-        return datetime.fromtimestamp(moment, ZoneInfo(self.zone))
+        return datetime.fromtimestamp(moment, zone_named(self.zone))
 
     def show(self, moment: float) -> str:
         return f"{self.local(moment):%a %Y-%m-%d %H:%M %Z}"
@@ -58,7 +59,7 @@ class Schedule:
             from cronsim import CronSim
 
             words = CronSim(self.cron, self.local(0)).explain()
-            return f"{words[0].lower()}{words[1:]} ({self.zone})"
+            return f"{words[0].lower()}{words[1:]} ({describe_zone(self.zone)})"
         return f"once, on {self.show(self.first)}" if self.once else f"every {_span(self.every)}"
 
 

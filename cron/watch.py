@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from agent.registry import ToolRegistry
@@ -15,6 +15,7 @@ from cron.jobs_file import stamps
 from cron.timetable import JOBS_TOPIC, Planned, Timetable
 from profiles.household import Household
 from profiles.profile import PROFILES_TOPIC
+from profiles.settings.zones import describe_zone, hidden_meaning
 from profiles.store.database import StoreError
 from profiles.store.outbox import Letter, privately
 
@@ -94,7 +95,8 @@ class Watch:
     async def _tell_of_faults(self, profile: str) -> None:
         """An edit by hand has met none of the checks that a command makes."""
         household, jobs = self._household, (await self._timetable.jobs(profile)).values()
-        for planned, text in await faults_of(household, jobs, self._models, self._tools.names):
+        faults = await faults_of(household, jobs, self._models, self._tools.names)
+        for planned, text in (*faults, *_misleading_zones(jobs)):
             letter, key = Letter(text=text, profile=profile), f"job-fault:{short_id(profile, text)}"
             async with self._db.transaction() as tx:
                 await household.outbox.add(tx, privately(planned.creator), letter, key)
@@ -121,3 +123,19 @@ class Watch:
                     "UPDATE jobs SET next_at = $3 WHERE profile = $1 AND job = $2",
                     *(planned.profile, planned.job.id, planned.due_after(now)),
                 )
+
+
+def _misleading_zones(jobs: Iterable[Planned]) -> Iterator[tuple[Planned, str]]:
+    """Nothing shows whether Etc/GMT+3 was stored for UTC+3, so its person is asked."""
+    alike: dict[tuple[str, str], list[Planned]] = {}
+    for each in jobs:
+        if each.state == "active" and hidden_meaning(each.schedule.zone):
+            alike.setdefault((each.creator, each.schedule.zone), []).append(each)
+    for (_, zone), (first, *others) in alike.items():
+        more = f" and {len(others)} more" if others else ""
+        text = (
+            f"The time zone of {first.job.label}{more} is {describe_zone(zone)}. If you meant "
+            f"another, name your city: `/cron edit {first.job.id} timezone CITY` changes a job, "
+            "and `/timezone CITY` those that you make later."
+        )
+        yield first, text

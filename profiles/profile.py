@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from profiles.home import Home
 from profiles.settings.profile import ProfileSettings
+from profiles.settings.zones import zone_named
 
 OWNERS_PROFILE = "default"
 PROFILES_TOPIC = "profiles"  # signalled when profiles, or people's rights, have changed
@@ -41,7 +41,7 @@ class Profile:
 
     @property
     def zone(self) -> tzinfo:
-        return ZoneInfo(self.settings.timezone) if self.settings.timezone else UTC
+        return zone_named(self.settings.timezone) if self.settings.timezone else UTC
 
     @property
     def workspace(self) -> Path:

@@ -9,6 +9,7 @@ from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
 from gateway.commands.registry import Command, CommandCall
 from profiles.errors import HermesError
+from profiles.settings.zones import describe_zone
 
 EDITABLE = (
     *("name", "schedule", "timezone", "prompt", "text", "skills", "deliver"),
@@ -50,9 +51,9 @@ class Cron:
     async def _timezone(self, call: CommandCall) -> str:
         desk = self.desk_for(call.turn)
         if call.arguments:
-            zone = await desk.set_own_zone(call.arguments)
+            zone = describe_zone(await desk.set_own_zone(call.arguments))
             return f"Your time zone is now {zone}. Jobs that were made with another keep theirs."
-        zone = await desk.own_zone() or "not set"
+        zone = describe_zone(await desk.own_zone() or "not set")
         return f"Your time zone is {zone}. To set it, send `/timezone Europe/Paris` or your own."
 
 

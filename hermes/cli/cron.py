@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo
 
 from cyclopts import App, Parameter
 
@@ -31,6 +30,7 @@ from profiles.people import TERMINAL, Person
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
+from profiles.settings.zones import check_zone, zone_named
 
 app = App(name="cron")
 Names = Annotated[list[str] | None, Parameter(negative=())]
@@ -102,7 +102,7 @@ def _zone(given: str | None, profile: str) -> str:
         import tzlocal
 
         try:
-            zone, whose = known_zone(tzlocal.get_localzone_name() or "UTC"), "this machine's"
+            zone, whose = check_zone(tzlocal.get_localzone_name() or "UTC"), "this machine's"
         except (LookupError, ValueError):
             raise HermesError("This machine's time zone has no name. Give --tz.") from None
     print(f"Using {whose} time zone, {zone}. --tz names another.", file=sys.stderr)
@@ -238,7 +238,7 @@ def upcoming(
             moment = datetime.fromisoformat(start)
         except ValueError:
             raise HermesError(f"{start!r} is no ISO time. Write 2030-01-31T09:00.") from None
-        now = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp()
+        now = moment.replace(tzinfo=moment.tzinfo or zone_named(zone)).timestamp()
     parsed = parse_schedule(schedule, zone, now)
     first_run(parsed, now)
     for due in itertools.islice(parsed.upcoming(now), count):

@@ -28,8 +28,8 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.profiles import check_name
 from profiles.settings.load import load_settings
 from profiles.settings.platforms import USER_ID_CHECKS
-from profiles.settings.profile import check_zone
 from profiles.settings.schema import Settings
+from profiles.settings.zones import check_zone
 from profiles.store import catalogue
 from profiles.store.database import Row
 from profiles.store.schema import as_it_is

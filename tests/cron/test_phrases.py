@@ -83,7 +83,10 @@ def test_clock_changes(text, start, expected):
         ("at 8|tomorrow at 5|daily at 5:30", r"am or .*pm\?"),
         ("every night at 2|tonight at 1", r"am or .*pm\?"),
         ("every night at 12|tonight at 12", "start or the end of that day"),
-        ("9am EST|daily 9am Europe/Paris", "time zone apart"),
+        (
+            "9am EST|daily 9am Europe/Paris|daily 09:00 GMT+3|9am UTC-05:00|9am AEST",
+            "time zone apart",
+        ),
         (
             "in 1 month|every 2nd month at 9am|next month at 9am|in forty-five minutes",
             "not a schedule",
