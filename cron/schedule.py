@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
@@ -43,6 +43,13 @@ class Schedule:
         if self.once:
             return None
         return self.first + (math.floor((moment - self.first) / self.every) + 1) * self.every
+
+    def begun_by(self, moment: float) -> Self:
+        """An interval counts from when it was made, which a clock that is set back can precede."""
+        if not self.every:
+            return self
+        ahead = math.floor((self.first - math.ceil(moment) - 1) / self.every)
+        return replace(self, first=self.first - max(ahead, 0) * self.every)
 
     def upcoming(self, moment: float) -> Iterator[float]:
         while (due := self.after(moment)) is not None:

@@ -1,10 +1,11 @@
 """Noticing what has changed and what is due. Running it is the worker's job."""
 
 import asyncio
+import functools
 import importlib
 import logging
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from agent.registry import ToolRegistry
@@ -12,11 +13,12 @@ from cron import runs
 from cron.faults import faults_of
 from cron.job import short_id
 from cron.jobs_file import stamps
+from cron.schedule import Schedule
 from cron.timetable import JOBS_TOPIC, Planned, Timetable
 from profiles.household import Household
 from profiles.profile import PROFILES_TOPIC
 from profiles.settings.zones import describe_zone, hidden_meaning
-from profiles.store.database import StoreError
+from profiles.store.database import Row, StoreError
 from profiles.store.outbox import Letter, privately
 
 if TYPE_CHECKING:
@@ -112,17 +114,37 @@ class Watch:
             self._alarms.add(row[0] for row in rows)
 
     async def _turn_back(self) -> None:
-        """Jobs that ran while the clock was ahead must not wait until it gets there again."""
+        """Jobs that were planned while the clock was ahead must not wait until it gets there."""
         now = self._clock.now()
-        ahead = "SELECT * FROM jobs WHERE last_at > $1 AND next_at IS NOT NULL"
-        if not await self._db.one(f"{ahead} LIMIT 1", now):
+        # One that fails may be held back on purpose.
+        rows = await self._db.all(
+            "SELECT * FROM jobs WHERE next_at > $1 AND (failures = 0 OR last_at > $1)", now
+        )
+        if not rows or not (early := await asyncio.to_thread(_due_sooner, rows, now)):
             return
         async with self._db.transaction() as tx:
-            for planned in map(Planned.of, await tx.all(ahead, now)):
+            for row, schedule, due in early:
                 await tx.execute(
-                    "UPDATE jobs SET next_at = $3 WHERE profile = $1 AND job = $2",
-                    *(planned.profile, planned.job.id, planned.due_after(now)),
+                    """UPDATE jobs SET schedule = $4, next_at = $5
+                       WHERE profile = $1 AND job = $2 AND next_at = $3""",
+                    row["profile"],
+                    row["job"],
+                    row["next_at"],
+                    schedule.dump(),
+                    due,
                 )
+
+
+def _due_sooner(rows: Sequence[Row], now: float) -> list[tuple[Row, Schedule, float]]:
+    """The jobs whose schedule has a due time before their next, each with both."""
+
+    @functools.cache
+    def replanned(stored: str) -> tuple[Schedule, float]:
+        schedule = Schedule.load(stored).begun_by(now)
+        return schedule, schedule.after(now) or math.inf
+
+    found = ((row, *replanned(row["schedule"])) for row in rows)
+    return [(row, schedule, due) for row, schedule, due in found if due < row["next_at"]]
 
 
 def _misleading_zones(jobs: Iterable[Planned]) -> Iterator[tuple[Planned, str]]:

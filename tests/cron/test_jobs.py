@@ -101,6 +101,15 @@ async def test_a_clock_that_is_set_back_does_not_hold_a_job_up(bot, restarts):
     assert await ended(bot, 2) == ["ran", "ran"]
 
 
+@pytest.mark.parametrize("schedule", ["every 1m", "* * * * *"])
+async def test_a_clock_that_is_set_back_before_a_jobs_first_run(bot, schedule):
+    await create(bot, schedule=schedule, text="Water")
+    bot.clock.set_by(-HOUR)
+    soon = bot.clock.now() + 300
+    await bot.hurry(lambda: "Water" in seen_by(bot, ALICE), step=3)
+    assert await bot.db.value("SELECT MIN(due_at) FROM job_runs") < soon
+
+
 async def test_a_due_time_that_the_clock_passes_twice_runs_once(bot):
     await create(bot, text="Water")
     await ended(bot, 1)
