@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from agent.recall.locking import locked
 from agent.recall.memory_file import Entry, edited, parse
 from profiles.errors import HermesError
-from profiles.files import decode, write_text
+from profiles.files import decode, read_text, write_text
 from profiles.profile import Profile
 
 FILES = {"user": "USER.md", "memory": "MEMORY.md"}
+RECENT = ".recent"  # the handles of the entries last saved, newest first
+RECENT_KEPT = 50
 _FILLER = frozenset(("the", "an", "user", "user's", "also", "really"))
 
 
@@ -44,6 +46,10 @@ class Memory:
             lambda: [entry for target in FILES for entry in parse(target, self._read(target))]
         )
 
+    async def recent(self) -> list[str]:
+        """A file's order does not show what is new, since an entry goes under its heading."""
+        return await asyncio.to_thread(self._recent)
+
     async def apply(self, changes: Sequence[Change]) -> bool:
         """False if an entry to be changed is no longer there. Applying twice changes no more."""
         return await asyncio.to_thread(self._apply, changes)
@@ -66,7 +72,13 @@ class Memory:
             for target, text in texts.items():
                 if text != read[target]:
                     write_text(self._folder / FILES[target], text)
+            if saved := [handle(c.entry(c.new)) for c in reversed(changes) if c.new]:
+                latest = list(dict.fromkeys(saved + self._recent()))[:RECENT_KEPT]
+                write_text(self._folder / RECENT, "\n".join(latest))
         return complete
+
+    def _recent(self) -> list[str]:
+        return (read_text(self._folder / RECENT) or "").split()
 
     def _read(self, target: str) -> str:
         """With its own line endings and BOM, which a write keeps."""

@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 
+from agent.context.tokens import tokens
 from profiles.store.words import terms
 
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])(?:\s+|$)")
@@ -29,6 +30,11 @@ class Entry:
         bullet = _BULLET.match(self.markdown)
         text = " ".join(self.markdown[bullet.end() if bullet else 0 :].split())
         return f"{self.topic}: {text}" if self.topic else text
+
+    @functools.cached_property
+    def tokens(self) -> int:
+        """As a line of the prompt."""
+        return tokens(f"- {self.line}\n")
 
     @functools.cached_property
     def terms(self) -> frozenset[str]:

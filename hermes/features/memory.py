@@ -1,9 +1,8 @@
 """Memory: its share of the prompt, its tool and its command."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from agent.recall.memory_prompt import memory_layer, memory_note
+from agent.recall.memory_prompt import MemoryPrompt
 from agent.recall.memory_writes import MemoryWrites
 from agent.tools.memory import memory_tool
 from agent.turn import Turn
@@ -18,8 +17,13 @@ async def install(core: Core) -> None:
         if "memory" in core.tools.granted(turn):
             await writes.keep(turn, facts)
 
-    core.context.layers["memory"] = partial(memory_layer, redact)
-    core.context.notes.append(partial(memory_note, redact))
+    async def window_of(turn: Turn) -> int:
+        name, models = core.gate.model_name(turn), core.gate.models
+        return await models.context_length(name if name in models.names else None)
+
+    prompt = MemoryPrompt(redact, window_of)
+    core.context.layers["memory"] = prompt.layer
+    core.context.notes.append(prompt.note)
     core.context.keepers.append(keep)
     core.tools.add(memory_tool(writes))
     core.commands.add(memory_command(writes))

@@ -75,18 +75,34 @@ async def test_a_memory_reaches_its_own_profile_alone(bot, model):
 
 
 async def test_what_outgrows_the_prompt_is_found_by_relevance(bot, model):
-    filler = "".join(f"- Filler fact number {n}\n" for n in range(300))
+    filler = "".join(f"- Filler fact number {n}\n" for n in range(2000))
     user_file(
         bot.home, f"{filler}- The boiler is serviced by Ivo\n- 猫の名前はタマです、三歳です\n"
     )
     for request, found, absent in (
         ("Who services boilers?", "Ivo", "タマ"),
-        ("猫は？", "タマ", "299"),
+        ("猫は？", "タマ", "1999"),
     ):
         await bot.ask(OWNER, request)
         sent = json.dumps(model.requests[-1]["messages"], ensure_ascii=False)
         assert found in sent
         assert absent not in sent
+
+
+@pytest.mark.parametrize(("window", "all_fit"), [(200_000, True), (8000, False)])
+async def test_the_share_grows_with_the_window_and_has_what_was_just_saved(
+    idle_bot, model, window, all_fit
+):
+    bot = await idle_bot.start(model={"context_length": window})
+    facts = [f"Fact {n} is about as long as what people ask to have kept" for n in range(70)]
+    user_file(bot.home, "".join(f"- {fact}\n" for fact in facts) + "\n## Pets\n- a cat\n")
+    new = "Is severely allergic to sesame, and carries an injector in the left pocket"
+    await bot.use(OWNER, "memory", action="add", target="user", content=new)
+    await bot.ask(OWNER, "/new")
+    await bot.ask(OWNER, "Pick my lunch")
+    system = model.requests[-1]["messages"][0]["content"]
+    assert new in system and facts[0] in system
+    assert all(fact in system for fact in facts) == all_fit
 
 
 async def test_a_code_deletes_its_entry_after_the_file_has_changed(bot):
