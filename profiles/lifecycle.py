@@ -6,6 +6,7 @@ is open, so no turn starts on half a profile.
 
 import asyncio
 import contextlib
+import json
 import os
 import uuid
 from collections.abc import AsyncIterator, Sequence
@@ -116,18 +117,30 @@ async def erase(household: Household, name: str, asking: int = 0) -> None:
 async def _erase_traces(tx: Transaction, name: str, accounts: Sequence[Account]) -> None:
     rows = await tx.all("SELECT platform, user_id FROM admissions WHERE holder = $1", name)
     revoked_too = {(row[0], row[1]) for row in rows} | {(a.platform, a.user) for a in accounts}
+    needed = await _chats_of_jobs_elsewhere(tx, name)
     for account in revoked_too:
+        seen = "sightings WHERE platform = $1 AND user_id = $2"
+        for row in await tx.all(f"SELECT DISTINCT platform, chat FROM {seen}", *account):
+            if (row["platform"], row["chat"]) not in needed:
+                await tx.execute(f"DELETE FROM {seen} AND chat = $3", *account, row["chat"])
         for statement in (
             """UPDATE inbox SET state = 'done', message = NULL
                WHERE state = 'set aside' AND platform = $1 AND user_id = $2""",
             """DELETE FROM outbox WHERE platform = $1 AND chat = (
                    SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2
                ) AND state IN ('delivered', 'dead')""",
-            "DELETE FROM sightings WHERE platform = $1 AND user_id = $2",
             "UPDATE accounts SET name = '' WHERE platform = $1 AND user_id = $2",
             "UPDATE codes SET name = '' WHERE account = $1 || ':' || $2 AND purpose <> 'forget'",
         ):
             await tx.execute(statement, *account)
+
+
+async def _chats_of_jobs_elsewhere(tx: Transaction, person: str) -> set[tuple[str, ...]]:
+    """A group's job may deliver only where its creator has been seen, so that is not forgotten."""
+    rows = await tx.all("SELECT definition FROM jobs WHERE definition LIKE $1", f'%"{person}"%')
+    jobs = (job for row in rows if (job := json.loads(row[0])).get("creator") == person)
+    targets = (each for job in jobs for each in (job.get("origin", ""), *job.get("deliver", ())))
+    return {tuple(target.split(":")[:2]) for target in targets}
 
 
 def _discard(home: Home, name: str) -> None:

@@ -9,6 +9,7 @@ from profiles.store.outbox import PERSON, outbox_topic
 
 Rows = list[dict[str, Any]]
 HISTORY = ("sessions", "messages", "records")
+_GROUPS_WORK = ("goals", "tasks")  # stays with a group when the person who began it is erased
 # Tables of counts, by the columns of their keys. The first says whose a row is.
 _TALLIES = {"usage": ("spender", "day", "kind"), "savings": ("profile", "day", "name")}
 
@@ -30,7 +31,8 @@ async def read(db: Queries, profile: str) -> dict[str, Rows]:
 
 async def erase(tx: Transaction, profile: str) -> None:
     for table, column in await _columns(tx):
-        await tx.execute(f"DELETE FROM {table} WHERE {column} = $1", profile)
+        if not (column == "person" and table in _GROUPS_WORK):
+            await tx.execute(f"DELETE FROM {table} WHERE {column} = $1", profile)
     await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, profile)
 
 

@@ -203,6 +203,24 @@ async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(b
     assert await home_channels(bot.household, "default") == {}
 
 
+async def forget(bot, user):
+    await bot.ask(user, "/forget")
+    assert "is erased" in await choose(bot, user, "Erase everything")
+
+
+async def test_a_groups_work_goes_on_when_its_creator_is_forgotten(backend, bot, telegram):
+    group, other = telegram.group(1), telegram.group(2)
+    await bot.ask(ALICE, "/cron remind every 1h | Stand up", chat=group)
+    await bot.ask(ALICE, "/board add Tidy up", chat=group)
+    await bot.ask(ALICE, "/help", chat=other)
+    await until(lambda: bot.db.value("SELECT state = 'done' FROM tasks"))
+    await forget(bot, ALICE)
+    bot.clock.advance(3600)
+    await bot.hurry(lambda: "Stand up" in telegram.texts(group))
+    assert [row[0] for row in await bot.db.all("SELECT chat FROM sightings")] == [group]
+    assert await bot.db.value("SELECT text FROM tasks") == "Tidy up"
+
+
 async def test_grants_bind_members_and_groups(idle_bot, telegram):
     bot = await idle_bot.start(grants={"tools": "*_file", "withheld_commands": "/persona"})
     assert "no tool named" in await bot.use(ALICE, "search_files", pattern="x")
