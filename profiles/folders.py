@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -13,11 +14,21 @@ from typing import Any, BinaryIO
 
 from profiles.errors import HermesError
 from profiles.files import make_folder, read_text, write_text
+from profiles.renames import Renames
+from profiles.settings.load import load_section
+from profiles.settings.profile import ProfileSettings
 
 MAX_DEPTH = 100
 SCRATCH = "tmp"
 WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
+MEMORIES = "memories/*.md"
+LISTED = 20  # clashes
+_OUT_OF_USE = {
+    "SOUL.md": ", and that persona is not in use",
+    "config.yaml": ", and its model and time zone are not in use",
+    "skills": ", a skill that is hidden until the `name` in its SKILL.md is changed",
+}
 
 
 def each_file(root: Path) -> Iterator[tuple[PurePath, BinaryIO]]:
@@ -68,38 +79,71 @@ def remove(root: Path) -> None:
             raise HermesError(f"Cannot remove {root}: {why}. Check its permissions.")
 
 
-def merge(source: Path, target: Path) -> None:
-    """Move all but scratch files over. Run again after a crash, it goes on where it was."""
+def merge(source: Path, target: Path) -> list[str]:
+    """Move all but scratch files over, and list what clashed.
+
+    Run again after a crash, it goes on where it was.
+    """
     _hand_over_jobs(source.parent, source.name, target.name)
     if not source.is_dir():
-        return
-    _join_jobs(source, target)
-    for memory in sorted(source.glob("memories/*.md")):
-        kept = target / "memories" / memory.name
-        ours, theirs = (read_text(kept) or "").strip(), (read_text(memory) or "").strip()
-        if not f"\n{ours}".endswith(f"\n{theirs}"):
-            write_text(kept, "\n".join(filter(None, (ours, theirs))) + "\n")
-        memory.unlink()
-    make_folder(target)
-    for entry in sorted(source.iterdir()):
-        if entry.name == SCRATCH:
-            continue
-        if entry.is_dir() and not entry.is_symlink():
-            for inner in sorted(entry.iterdir()):
-                _move(inner, make_folder(target / entry.name), source.name)
-        else:
-            _move(entry, target, source.name)
-
-
-def _move(entry: Path, folder: Path, origin: str) -> None:
-    marks = itertools.chain(["", f"-{origin}"], (f"-{origin}-{n}" for n in itertools.count(2)))
-    places = (
-        folder / (f"{entry.stem[:40]}{mark}{entry.suffix[:20]}" if mark else entry.name)
-        for mark in marks
+        return []
+    moves = _plan_moves(source, target)
+    renamed = {old.relative_to(source): new.name for old, new in moves if old.name != new.name}
+    files, skills = (
+        {path.name: name for path, name in renamed.items() if path.parent.name == folder}
+        for folder in ("workspace", "skills")
     )
-    if entry.is_dir() and not entry.is_symlink():
-        entry.chmod(entry.stat().st_mode | stat.S_IWUSR)  # moving a folder rewrites its `..`
-    entry.rename(next(place for place in places if not os.path.lexists(place)))
+    renames = Renames(source / "workspace", target / "workspace", files, skills)
+    remarks = _join_jobs(source, target, renames)
+    for memory in sorted(source.glob(MEMORIES)):
+        kept = target / memory.relative_to(source)
+        theirs = renames.in_text(read_text(memory) or "").replace("\0", "")  # or neither is read
+        write_text(kept, _joined_memory(read_text(kept) or "", theirs))
+        memory.unlink()
+    for old, new in moves:
+        if old.is_dir() and not old.is_symlink():
+            old.chmod(old.stat().st_mode | stat.S_IWUSR)  # moving a folder rewrites its `..`
+        old.rename(make_folder(new.parent) / new.name)
+    return remarks + _clashes(renamed)
+
+
+def _plan_moves(source: Path, target: Path) -> list[tuple[Path, Path]]:
+    joined = {source / SCRATCH, source / JOBS, *source.glob(MEMORIES)}
+    moves: dict[Path, Path] = {}
+    for top in sorted(set(source.iterdir()) - joined):
+        is_folder = top.is_dir() and not top.is_symlink()
+        for entry in sorted(set(top.iterdir()) - joined) if is_folder else [top]:
+            place = target / entry.relative_to(source)
+            marks = (f"-{source.name}{f'-{n}' if n > 1 else ''}" for n in itertools.count(1))
+            while place in moves or os.path.lexists(place):
+                place = place.with_name(f"{entry.stem[:40]}{next(marks)}{entry.suffix[:20]}")
+            moves[place] = entry
+    return [(old, new) for new, old in moves.items()]
+
+
+def _clashes(renamed: dict[Path, str]) -> list[str]:
+    lines = []
+    for path, name in renamed.items():
+        fate = _OUT_OF_USE.get(path.parts[0], "")
+        if path.parts[0] == "workspace" or (fate and not path.name.startswith(".")):
+            lines.append(f"- Both had `{path.name}`. The one that came over is `{name}`{fate}.")
+    more = [f"- So it is with {len(lines) - LISTED} more."] if len(lines) > LISTED else []
+    return lines[:LISTED] + more
+
+
+def _joined_memory(ours: str, theirs: str) -> str:
+    """An entry is read with the heading above it, and under "Other" with none."""
+    ours, theirs = ours.rstrip(), theirs.rstrip().lstrip("\n")
+    if ours == theirs:
+        return f"{ours}\n"
+    # At the top of a file a title is no entry's heading, but further down it would be.
+    title = "".join(re.findall(r"\A(?:\s*(?:#[ \t].*|<!--.*-->))+", theirs))
+    body = theirs.removeprefix(title).lstrip("\n")
+    if ours and not re.match(r"#{2,6}\s", body) and (title or re.search(r"(?m)^#+\s", ours)):
+        theirs = "\n\n".join(filter(None, (title, "## Other", body)))
+    if not body or f"\n\n{ours}".endswith(f"\n\n{theirs}"):
+        return f"{ours}\n"
+    return "\n\n".join(filter(None, (ours, theirs))) + "\n"
 
 
 def _hand_over_jobs(profiles: Path, creator: str, successor: str) -> None:
@@ -117,18 +161,36 @@ def _save_jobs(path: Path, content: dict[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
-def _join_jobs(source: Path, target: Path) -> None:
-    ours, theirs = _jobs_in(target / JOBS), _jobs_in(source / JOBS)
+def _join_jobs(source: Path, target: Path, renames: Renames) -> list[str]:
+    ours, theirs, remarks = _jobs_in(target / JOBS), _jobs_in(source / JOBS), []
+    zone = None
+    with contextlib.suppress(HermesError):  # then its jobs have gone without one too
+        zone = load_section(source / "config.yaml", ProfileSettings).timezone
     for job in theirs["jobs"]:
-        if "id" in job and any(
-            each != job and each.get("id") == job["id"] for each in ours["jobs"]
-        ):
-            job["id"] = f"{str(job['id'])[:19]}-{source.name[-20:]}"
+        if zone and not job.get("timezone"):
+            job["timezone"] = zone
+        doubt = renames.follow(job)
+        if pausing := doubt and not job.get("paused"):
+            job["paused"] = True
+        if _key(job) and any(each != job and _key(each) == _key(job) for each in ours["jobs"]):
+            stem = re.sub(r"[^\w.-]", "_", str(job.get("id") or job["name"]))
+            job["id"] = f"{stem[:19]}-{source.name[-20:]}"
         if job not in ours["jobs"]:
             ours["jobs"].append(job)
+        if pausing:
+            remarks.append(
+                f"- I paused the job `{job.get('id') or job.get('name') or job.get('schedule')}`. "
+                f"It uses {doubt}, and would get the other profile's. Mend it, and resume it."
+            )
     if theirs["jobs"]:
         _save_jobs(target / JOBS, ours)
     (source / JOBS).unlink(missing_ok=True)
+    return remarks
+
+
+def _key(job: dict[str, Any]) -> object:
+    """What tells a job from the others in its file."""
+    return job.get("id") or job.get("name")
 
 
 def _jobs_in(path: Path) -> dict[str, Any]:

@@ -81,8 +81,11 @@ def _copy(root: Path, draft: Path) -> None:
 
 async def merge(
     household: Household, tx: Transaction, source: str, target: Person, asking: int
-) -> None:
-    """Give the target all that `source` holds, accounts included. `asking` is an inbox entry."""
+) -> list[str]:
+    """Give the target all that `source` holds, accounts included, and list what clashed.
+
+    `asking` is an inbox entry.
+    """
     people, profiles = household.people, household.home.profiles
     moving, staying = await people.accounts(source), await people.accounts(target.id)
     await _require_idle(tx, source, moving, asking)
@@ -93,8 +96,9 @@ async def merge(
     for account in (*moving, *staying):
         if str(account) not in household.settings.owners:
             await admissions.decide(tx, str(account), holder=target.id, promoted=promoted)
-    await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
+    clashes = await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
     await asyncio.to_thread(_discard, household.home, source)
+    return clashes
 
 
 async def erase(household: Household, name: str, asking: int = 0) -> None:

@@ -74,11 +74,11 @@ class Membership:
             if not self.doorkeeper.is_claim(account, call.arguments):
                 return "That is not the code. A start prints one while there is no owner."
             owner = Person(OWNERS_PROFILE, Role.OWNER)
-            await lifecycle.merge(
+            clashes = await lifecycle.merge(
                 self.household, tx, call.turn.identity.person, owner, call.entry.id
             )
             await self.doorkeeper.crown(tx, account)
-            return CLAIMED
+            return "\n".join([CLAIMED, *clashes])
 
         return Response(write=write)
 
@@ -126,11 +126,12 @@ class Membership:
         kept, merged = sorted(pair, key=lambda p: (p.id != OWNERS_PROFILE, p.role is Role.MEMBER))
         moving = await household.people.accounts(merged.id)
         voucher = await self._voucher(tx, code.account if kept is pair[0] else code.partner)
-        await lifecycle.merge(household, tx, merged.id, kept, call.entry.id)
+        clashes = await lifecycle.merge(household, tx, merged.id, kept, call.entry.id)
         for account in moving:
             await admissions.decide(tx, str(account), voucher=voucher)
         await codes.spend(tx, code)
-        return f"Linked. `{code.account}` and `{code.partner}` now share the profile `{kept.id}`."
+        linked = f"Linked. `{code.account}` and `{code.partner}` now share the profile `{kept.id}`."
+        return "\n".join([linked, *clashes])
 
     async def _voucher(self, tx: Transaction, account: str) -> str:
         """Whatever a configured owner has linked goes with them when they are taken out."""

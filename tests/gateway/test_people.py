@@ -18,6 +18,7 @@ from tests.agent.learning.school import School
 from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
 from tests.clocks import NOON, MovableClock
 from tests.commands import hermes
+from tests.standins.model import Call, tool_results
 from tests.waiting import until
 
 
@@ -145,6 +146,26 @@ async def test_linking_merges_everything_and_unlinking_leaves_it(bot):
     await bot.ask(ALICE, "/unlink")
     assert "topic" not in await bot.ask(ALICE, "/sessions")
     assert "topic2" in await bot.ask(BOB, "/sessions")
+
+
+async def test_linking_tells_of_clashes_and_a_job_reads_its_own_file(backend, bot, model):
+    for user in (ALICE, BOB):
+        await bot.use(user, "write_file", path="todo.txt", content=f"list{user}")
+    await bot.ask(BOB, "/cron add every 1h | Read todo.txt")
+    await agree_to_link(bot, ALICE, BOB)
+    assert f"todo-{profile_of(bot, BOB)}.txt" in await choose(bot, ALICE, "Confirm")
+
+    def reading(request):
+        if read := tool_results(request):
+            return read[-1]
+        return Call(
+            "read_file", path=re.search(r"Read (\S+)", request["messages"][-1]["content"])[1]
+        )
+
+    model.script = reading
+    bot.clock.advance(3600)
+    await bot.hurry(lambda: "list" in bot.chat.texts(bot.chat.dm(BOB))[-1])
+    assert f"list{BOB}" in bot.chat.texts(bot.chat.dm(BOB))[-1]
 
 
 async def test_accounts_on_three_platforms_become_one_person(trio, model):

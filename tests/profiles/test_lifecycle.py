@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from agent.recall.memory_file import parse
 from agent.recall.skills.authoring import OwnSkill
 from profiles import archive, folders
 from profiles.files import write_text
@@ -148,6 +149,49 @@ def test_a_merge_that_is_repeated_doubles_nothing(tmp_path):
     for _ in range(2):  # as after a crash between writing the one and removing the other
         fill("b")
         folders.merge(tmp_path / "b", tmp_path / "a")
-    assert (tmp_path / "a/memories/MEMORY.md").read_text() == "fact a\nfact b\n"
+    assert (tmp_path / "a/memories/MEMORY.md").read_text() == "fact a\n\nfact b\n"
     jobs = json.loads((tmp_path / "a/cron/jobs.json").read_text())["jobs"]
     assert [(job["id"], job["creator"]) for job in jobs] == [("1", "a"), ("1-b", "a")]
+
+
+@pytest.mark.parametrize("ours", ["", "A paragraph", "## Allergies\n- nuts", "# Me\n\n- tall\n"])
+@pytest.mark.parametrize(
+    "theirs",
+    ["- shrimp", "Likes shrimp", "# Notes\n- shrimp", "  - a\n  - b", "## Food\n- nuts", "- nuts"],
+)
+def test_memories_keep_their_meaning_in_a_merge(tmp_path, ours, theirs):
+    def lines(text):
+        return [entry.line for entry in parse("user", text)]
+
+    write_text(kept := tmp_path / "a/memories/USER.md", ours)
+    for _ in range(2):  # as after a crash
+        write_text(tmp_path / "b/memories/USER.md", theirs)
+        folders.merge(tmp_path / "b", tmp_path / "a")
+    assert lines(kept.read_text()) == lines(ours) + lines(theirs)
+
+
+def test_a_job_follows_its_files_in_a_merge_or_is_paused(tmp_path):
+    for name in ("a", "b"):
+        for path in ("workspace/todo.txt", "workspace/notes/x", "skills/tides/SKILL.md"):
+            write_text(tmp_path / name / path, name)
+    write_text(tmp_path / "b/workspace/report.py", "open('todo.txt')")
+    write_text(tmp_path / "b/config.yaml", "timezone: Asia/Tokyo")
+    write_text(tmp_path / "b/memories/USER.md", "- The list is in todo.txt.")
+    write_text(tmp_path / "a/cron/jobs.json", json.dumps({"jobs": [{"name": "news"}]}))
+    jobs = [
+        {"name": "news", "script": "cat ./todo.txt ~/notes/x old/todo.txt my-todo.txt"},
+        {"id": "program", "script": "python report.py"},
+        {"id": "word", "prompt": "Sum up the notes"},
+        {"id": "skill", "prompt": "Look", "skills": ["tides"]},
+    ]
+    write_text(tmp_path / "b/cron/jobs.json", json.dumps({"jobs": jobs}))
+    said = "\n".join(folders.merge(tmp_path / "b", tmp_path / "a"))
+    _, followed, *doubtful = json.loads((tmp_path / "a/cron/jobs.json").read_text())["jobs"]
+    assert followed == {
+        "id": "news-b",
+        "name": "news",
+        "script": "cat ./todo-b.txt ~/notes-b/x old/todo.txt my-todo.txt",
+        "timezone": "Asia/Tokyo",
+    }
+    assert [job["paused"] and f"`{job['id']}`" in said for job in doubtful] == [True] * 3
+    assert "in todo-b.txt." in (tmp_path / "a/memories/USER.md").read_text()
