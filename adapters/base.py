@@ -84,7 +84,15 @@ class Reaction:
     removed: bool = False  # takes this thumb back, and leaves the opposite one
 
 
-Inbound = Message | Reaction
+@dataclass(frozen=True, slots=True)
+class ChatMoved:
+    """A group has a new id. The adapter sends on whatever is still addressed to the old one."""
+
+    old: str
+    new: str
+
+
+Inbound = Message | Reaction | ChatMoved
 
 
 @dataclass(frozen=True, slots=True)

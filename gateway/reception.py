@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from adapters.base import Inbound, Message, Platform, Quote, Reaction
+from adapters.base import ChatMoved, Inbound, Message, Platform, Quote, Reaction
 from agent.records import note_reaction
 from gateway import inbox, ledger, marks
 from gateway.access import claim_in
 from gateway.commands.registry import Commands
 from gateway.pieces import continues
-from profiles import trail
+from profiles import moved_chats, trail
 from profiles.household import Household
 from profiles.identity import Address
 from profiles.store import chats
@@ -27,6 +27,9 @@ class Reception:
     async def receive(self, events: Sequence[Inbound], notes: Mapping[str, str]) -> None:
         if not events and not notes:
             return
+        for moved in (event for event in events if isinstance(event, ChatMoved)):
+            old, new = (Address(self._platform.name, chat) for chat in (moved.old, moved.new))
+            await moved_chats.follow(self._household, old, new)
         # Only one picture of an album has the caption that mentions the bot.
         albums = {e.album for e in events if isinstance(e, Message) and e.addressed} - {""}
         stored: dict[str, Message] = {}
@@ -34,7 +37,7 @@ class Reception:
             for event in events:
                 if isinstance(event, Reaction):
                     await self._react(tx, event)
-                else:
+                elif isinstance(event, Message):
                     addressed = event.addressed or event.album in albums
                     message = replace(self._cleaned(event), addressed=addressed)
                     if run := await self._take(tx, message):
@@ -96,7 +99,7 @@ class Reception:
         if message.private:
             return True
         groups = household.settings.platforms[address.platform].allowed_groups
-        if groups and address.chat not in groups:
+        if groups and not {address.chat, household.people.first_id(address)} & set(groups):
             return False
         if message.addressed or household.people.channel(address).answer_all:
             return True
@@ -119,8 +122,11 @@ class Reception:
 
     def _cleaned(self, message: Message) -> Message:
         clean, quote = self._clean, message.quote
+        address = self._household.people.current(message.address)
         return replace(
             message,
+            address=address,
+            id=message.id if address == message.address else "",  # it means another there
             text=clean(message.text),
             sender=replace(message.sender, name=" ".join(clean(message.sender.name).split())),
             chat_title=clean(message.chat_title),

@@ -111,6 +111,8 @@ class Responder:
     async def _turn_for(self, entry: Entry, person: Person, link: Link) -> Turn:
         household, message = self.household, entry.message
         address = message.address
+        if not message.private:
+            await household.people.catch_up_on_moved_chats()
         identity = household.people.identify(person, message.sender.name, address, message.private)
         command = self.commands.named_in(message.text)
         if command and command.name == "stop":  # even if the profile broke while the turn ran

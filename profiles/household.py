@@ -37,4 +37,6 @@ class Household:
 @contextlib.asynccontextmanager
 async def open_household(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[Household]:
     async with open_database(home, settings.cluster.database_url) as db:
-        yield Household(home, settings, clock, db)
+        household = Household(home, settings, clock, db)
+        await household.people.load_moved_chats()
+        yield household

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from profiles.errors import HermesError
 from profiles.identity import Address, Identity, Role
@@ -62,7 +62,29 @@ class People:
             for platform, section in self._platforms.items()
             for user in (*section.allowed_users, *section.allowed_bots)
         }
+        # By platform and chat, for groups whose id has changed.
+        self._new_ids: dict[tuple[str, str], str] = {}
+        self._old_ids: dict[tuple[str, str], str] = {}
         self._check_routes()
+
+    async def load_moved_chats(self) -> None:
+        rows = await self._db.all("SELECT * FROM moved_chats")
+        self._new_ids = {(row["platform"], row["old_chat"]): row["new_chat"] for row in rows}
+        self._old_ids = {(row["platform"], row["new_chat"]): row["old_chat"] for row in rows}
+
+    async def catch_up_on_moved_chats(self) -> None:
+        """Only in a cluster can another process have noted one."""
+        if self._settings.cluster.redis_url:
+            await self.load_moved_chats()
+
+    def current(self, address: Address) -> Address:
+        """The same chat, under the id that it has now."""
+        new = self._new_ids.get((address.platform, address.chat))
+        return replace(address, chat=new) if new else address
+
+    def first_id(self, address: Address) -> str:
+        """The id that a group began with, which names its profile."""
+        return self._old_ids.get((address.platform, address.chat), address.chat)
 
     async def find(self, platform: str, user: str) -> Person | None:
         """The person behind an account, or None for a stranger."""
@@ -153,11 +175,12 @@ class People:
         section = self._settings.platforms.get(address.platform)
         channels = section.channels if section else {}
         thread = channels.get(f"{address.chat}:{address.thread}")
-        return thread or channels.get(address.chat) or ChannelSettings()
+        chat = channels.get(self.current(address).chat) or channels.get(self.first_id(address))
+        return thread or chat or ChannelSettings()
 
     async def profile_at(self, address: Address) -> str | None:
         """The profile that answers in a chat, or None if the bot has not seen that chat."""
-        platform, chat = address.platform, address.chat
+        platform, chat = address.platform, self.current(address).chat
         if platform == TERMINAL:
             return chat
         if (holder := await self._holder_at(address)) is not None:
@@ -211,7 +234,8 @@ class People:
             return Identity(person.id, name, person.role, profile, address)
         # Everyone in a group can shape its context, so nobody has more than a member's rights.
         profile = self._group_profile(address)
-        return Identity(person.id, name, Role.MEMBER, profile, address, private=False)
+        return Identity(person.id, name, Role.MEMBER, profile, self.current(address), private=False)
 
     def _group_profile(self, address: Address) -> str:
-        return self.channel(address).profile or own_group_profile(address)
+        first = replace(address, chat=self.first_id(address))
+        return self.channel(address).profile or own_group_profile(first)

@@ -34,7 +34,7 @@ async def home_channels(household: Household, person: str) -> dict[str, Address]
     for address in (Address.parse(row["address"]) for row in rows):
         if not await household.people.is_anothers(person, address):
             homes[address.platform] = address
-    return homes
+    return {name: household.people.current(address) for name, address in homes.items()}
 
 
 async def resolve_target(household: Household, person: str, target: str) -> Address:
@@ -48,8 +48,9 @@ async def resolve_target(household: Household, person: str, target: str) -> Addr
     ours = sections.keys() - household.settings.extensions.platforms.keys()
     if platform in ours and not sections[platform].bot_token:
         raise HermesError(f"{platform} is not set up. Set {platform.upper()}_BOT_TOKEN first.")
+    await household.people.catch_up_on_moved_chats()
     if ":" in target:
-        return Address.parse(target)
+        return household.people.current(Address.parse(target))
     if home := (await home_channels(household, person)).get(platform):
         return home
     raise HermesError(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from typing import Literal
 
-from adapters.base import Inbound, Message, Quote, Reaction
+from adapters.base import ChatMoved, Inbound, Message, Quote, Reaction
 from adapters.telegram import content
 from adapters.telegram.content import Json, Me
 from profiles.identity import Address
@@ -18,6 +18,11 @@ _COMMAND = re.compile(r"/(?P<name>\w+)(?:@(?P<bot>\w+))?(?=\s|$)")
 def decode(update: Json, me: Me, commands: Container[str], now: float) -> Inbound | None:
     """None for what needs no answer, such as an edit or someone joining."""
     match update:
+        # One comes in each of the two chats, in either order.
+        case {"message": {"chat": {"id": old}, "migrate_to_chat_id": new}}:
+            return ChatMoved(str(old), str(new))
+        case {"message": {"chat": {"id": new}, "migrate_from_chat_id": old}}:
+            return ChatMoved(str(old), str(new))
         case {"message": message}:
             return _message(message, me, commands)
         case {"callback_query": {"message": _, "data": _} as press}:

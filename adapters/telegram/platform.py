@@ -1,14 +1,16 @@
 """The Telegram adapter."""
 
+import contextlib
 import re
 from collections.abc import AsyncIterator
 
-from telegram.error import TelegramError
+from telegram.error import ChatMigrated, TelegramError
 
 from adapters.base import (
     Acknowledged,
     Attachment,
     Capabilities,
+    ChatMoved,
     Host,
     Misconfigured,
     Outgoing,
@@ -24,6 +26,7 @@ from adapters.telegram.errors import BAD_TOKEN, download_failure, says, send_fai
 from adapters.telegram.poller import Poller
 from adapters.telegram.render import render
 from profiles.clock import Clock
+from profiles.errors import HermesError
 from profiles.findings import Finding
 from profiles.identity import Address
 from profiles.settings.platforms import TelegramSettings
@@ -53,9 +56,11 @@ class Telegram(Platform):
         self._token = settings.bot_token.get_secret_value()
         self._api = Api(self._token, settings.base_url or "https://api.telegram.org")
         self._poller = Poller(self._api, clock)
+        self._host: Host | None = None
 
     async def listen(self, host: Host) -> None:
         self._check_spelling()
+        self._host = host
         await self._poller.run(host)
 
     def check(self) -> AsyncIterator[Finding]:
@@ -125,6 +130,11 @@ class Telegram(Platform):
         except TelegramError as error:
             if says(error, *_ALREADY_DONE):
                 return Acknowledged(known_id)
+            if isinstance(error, ChatMigrated) and self._host:
+                # Telegram keeps the updates that said so for only a day.
+                moved = ChatMoved(str(call.arguments["chat_id"]), str(error.new_chat_id))
+                with contextlib.suppress(HermesError):  # the send still has a certain outcome
+                    await self._host.receive([moved])
             if fallbacks and (next_best := encode.fallback(call, error)):
                 return await self._write(next_best, lane, fallbacks - 1)
             return send_failure(error, self._api.redact)

@@ -37,7 +37,8 @@ def _entities(text):
 
 def _chat(chat):
     if chat.startswith("-"):
-        return {"id": int(chat), "type": "supergroup", "title": f"Group{chat[-1]}"}
+        kind = "supergroup" if chat.startswith("-100") else "group"
+        return {"id": int(chat), "type": kind, "title": f"Group{chat[-1]}"}
     return {"id": int(chat), "type": "private", "first_name": f"User{int(chat) - 1000}"}
 
 
@@ -93,6 +94,14 @@ class TelegramServer(ChatServer):
         opening = self._store(chat, "", self._person(1), forum_topic_created={"name": "Topic"})
         self.topics.add((chat, thread := str(opening["message_id"])))
         return thread
+
+    def upgrade(self, group, supergroup, *, heard=True):
+        """Each chat gets a service message, which Telegram drops if the bot is away for a day."""
+        self.migrated[group] = supergroup
+        if heard:
+            admin = self._person(1)
+            self.push(message=self._store(supergroup, "", admin, migrate_from_chat_id=int(group)))
+            self.push(message=self._store(group, "", admin, migrate_to_chat_id=int(supergroup)))
 
     async def say(
         self, user, text, *, chat=None, thread="", mention=False, reply_to="", files=(), bot=False
@@ -317,7 +326,9 @@ class TelegramServer(ChatServer):
         if chat in self.blocked:
             raise Refusal("Forbidden: bot was blocked by the user", 403)
         if new := self.migrated.get(chat):
-            raise Refusal("group chat was upgraded to a supergroup", migrate_to_chat_id=int(new))
+            raise Refusal(
+                "group chat was upgraded to a supergroup chat", migrate_to_chat_id=int(new)
+            )
         if thread and (chat, thread) not in self.topics:
             raise Refusal("message thread not found")
         return chat, thread
