@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import re
-import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
 MEMORIES = "memories/*.md"
 LISTED = 20  # clashes
+_HOLE = bytes(2**16)
 _OUT_OF_USE = {
     "SOUL.md": ", and that persona is not in use",
     "config.yaml": ", and its model and time zone are not in use",
@@ -62,7 +62,12 @@ def each_file(root: Path) -> Iterator[tuple[PurePath, BinaryIO]]:
 def add_file(path: Path, content: Any, mode: int) -> None:
     make_folder(path.parent)
     with path.open("xb") as file:
-        shutil.copyfileobj(content, file)
+        while chunk := content.read(len(_HOLE)):
+            if chunk == _HOLE:  # so that a copy of a sparse file takes no more room than it
+                file.seek(len(chunk), os.SEEK_CUR)
+            else:
+                file.write(chunk)
+        file.truncate()
     path.chmod(0o700 if mode & stat.S_IXUSR else 0o600)
 
 

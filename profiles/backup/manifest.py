@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-FORMAT = 1
+FORMAT = 2  # 1 had no hard links or sparse files
 MANIFEST = "hermes-backup.json"
 SCRATCH = ".backup-"  # begins the name of a folder that lasts as long as one command
 SET_ASIDE = "before-restore-"

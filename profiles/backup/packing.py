@@ -5,10 +5,13 @@ descriptor, and nothing that they can leave there makes a backup fail.
 """
 
 import contextlib
+import errno
+import io
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from profiles import folders
@@ -17,6 +20,7 @@ from profiles.errors import HermesError
 from profiles.home import Home
 
 MAX_PATH_BYTES = 3000  # leaves room for the name of the home that it is restored to
+_SPARSE_DATA_BYTES = 2**32  # tarfile misreads a sparse entry whose size overflows its header
 
 
 class Packer:
@@ -26,6 +30,7 @@ class Packer:
         own = (home.database, home.socket, home.lock_file, home.postgres_mark, home.logs)
         self._not_kept = {MANIFEST, *(path.name for path in own)}
         self._not_kept_prefixes = (f"{home.database.name}-", SCRATCH, SET_ASIDE)
+        self._linked: dict[tuple[object, ...], str] = {}  # the first name of a file with several
         self.remarks: list[str] = []
 
     def add_home(self) -> None:
@@ -61,24 +66,44 @@ class Packer:
                 return self._leave_out(place, str(error.strerror).lower())
             entry.mtime = int(found.st_mtime)
             entry.mode = 0o700 if found.st_mode & stat.S_IXUSR else 0o600
-            self._write(entry, opened, found.st_size, inner)
+            self._write(entry, opened, found, inner)
         return None
 
     def _write(
-        self, entry: tarfile.TarInfo, opened: int | None, size: int, inner: list[str] | None
+        self,
+        entry: tarfile.TarInfo,
+        opened: int | None,
+        found: os.stat_result,
+        inner: list[str] | None,
     ) -> None:
         if opened is None:
             self._archive.addfile(entry)
         elif inner is None:
-            entry.size = size
-            self._archive.addfile(entry, content := _Padded(opened))
-            if content.was_short:
-                self.remarks.append(f"{entry.name!r} changed while it was read.")
+            self._write_file(entry, opened, found)
         else:
             entry.type = tarfile.DIRTYPE
             self._archive.addfile(entry)
             for name, place in self._kept(PurePosixPath(entry.name), inner):
                 self._add(opened, name, place)
+
+    def _write_file(self, entry: tarfile.TarInfo, opened: int, found: os.stat_result) -> None:
+        if found.st_nlink > 1:
+            # Within one profile, and unchanged: a deleted file's inode may go to anyone's next.
+            owner = PurePosixPath(entry.name).parts[:2]
+            file = (owner, found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns)
+            if (first := self._linked.setdefault(file, entry.name)) != entry.name:
+                entry.type, entry.linkname = tarfile.LNKTYPE, first
+                self._archive.addfile(entry)
+                return
+        head, extents = b"", [(0, found.st_size)]
+        if found.st_blocks * 512 < found.st_size:
+            data = _extents(opened, found.st_size)
+            if sum(length for _, length in data) < min(found.st_size, _SPARSE_DATA_BYTES):
+                head, extents = _mark_sparse(entry, data, found.st_size), data
+        entry.size = len(head) + sum(length for _, length in extents)
+        self._archive.addfile(entry, content := _Padded(opened, head, extents))
+        if content.was_short:
+            self.remarks.append(f"{entry.name!r} changed while it was read.")
 
     def _kept(self, folder: PurePosixPath, names: list[str]) -> Iterator[tuple[str, PurePosixPath]]:
         profiles = self._home.profiles.name
@@ -94,16 +119,43 @@ class Packer:
         self.remarks.append(f"{str(place)[:200]!r} is left out: {why}.")
 
 
+def _extents(descriptor: int, size: int) -> list[tuple[int, int]]:
+    """The offset and length of each stretch of data between a file's holes."""
+    extents, end = [], 0
+    try:
+        while (start := os.lseek(descriptor, end, os.SEEK_DATA)) < size:
+            end = min(os.lseek(descriptor, start, os.SEEK_HOLE), size)
+            extents.append((start, end - start))
+    except OSError as error:
+        if error.errno != errno.ENXIO:  # which says that the rest is a hole
+            return [(0, size)]
+    return extents
+
+
+def _mark_sparse(entry: tarfile.TarInfo, extents: Sequence[tuple[int, int]], size: int) -> bytes:
+    """GNU's format 1.0, which tarfile can only read. Return the map that leads the data."""
+    fields = {"major": "1", "minor": "0", "name": entry.name, "realsize": str(size)}
+    entry.pax_headers = {f"GNU.sparse.{key}": value for key, value in fields.items()}
+    pairs = "".join(f"{offset}\n{length}\n" for offset, length in (*extents, (size, 0)))
+    head = f"{len(extents) + 1}\n{pairs}".encode()
+    return head + bytes(-len(head) % tarfile.BLOCKSIZE)
+
+
 class _Padded:
     """A tar entry's size is written before its bytes, and the file may shrink in between."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, head: bytes, extents: Sequence[tuple[int, int]]) -> None:
+        self._descriptor, self._head, self._left = descriptor, io.BytesIO(head), deque(extents)
         self.was_short = False
 
     def read(self, size: int = 0, /) -> bytes:
-        data = b""
-        while len(data) < size and (more := os.read(self._descriptor, size - len(data))):
-            data += more
-        self.was_short |= len(data) < size
-        return data.ljust(size, b"\0")
+        data = self._head.read(size)
+        while len(data) < size and self._left:
+            offset, length = self._left.popleft()
+            wanted = min(length, size - len(data))
+            more = os.pread(self._descriptor, wanted, offset)
+            self.was_short |= wanted > 0 and not more
+            data += (more := more or bytes(wanted))
+            if len(more) < length:
+                self._left.appendleft((offset + len(more), length - len(more)))
+        return data

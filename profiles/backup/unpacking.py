@@ -1,17 +1,19 @@
 """Reading a backup into an empty folder. It blocks."""
 
 import gzip
+import io
 import os
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, cast
 
 from profiles import folders
 from profiles.backup.manifest import FORMAT, MANIFEST, Manifest
 from profiles.errors import HermesError
 
 _MANIFEST_BYTES = 1000
+_CHUNK = 2**20
 
 
 def unpack(source: IO[bytes], target: Path) -> Manifest:
@@ -20,10 +22,10 @@ def unpack(source: IO[bytes], target: Path) -> Manifest:
             gzip.GzipFile("", "rb", fileobj=source) as plain,
             tarfile.open(fileobj=plain, mode="r|") as archive,
         ):
-            manifest, made = _manifest(archive), {PurePosixPath()}
+            manifest, made, files = _manifest(archive), {PurePosixPath()}, set[str]()
             while entry := archive.next():
-                _add(archive, entry, target, made)
-            while plain.read(2**20):  # the checksum is at the very end
+                _add(archive, entry, target, made, files)
+            while plain.read(_CHUNK):  # the checksum is at the very end
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
         raise _damaged(str(error).partition("\n")[0]) from error
@@ -38,13 +40,17 @@ def _manifest(archive: tarfile.TarFile) -> Manifest:
         raise _damaged(f"it does not begin with {MANIFEST}")
     content = archive.extractfile(first)
     manifest = Manifest.model_validate_json(content.read(_MANIFEST_BYTES) if content else b"")
-    if manifest.format != FORMAT:
+    if manifest.format > FORMAT:
         raise HermesError("The backup was made by a later version. Upgrade to restore it.")
     return manifest
 
 
 def _add(
-    archive: tarfile.TarFile, entry: tarfile.TarInfo, target: Path, made: set[PurePosixPath]
+    archive: tarfile.TarFile,
+    entry: tarfile.TarInfo,
+    target: Path,
+    made: set[PurePosixPath],
+    files: set[str],
 ) -> None:
     # Only into a folder that was made here, so that nothing is written through a link.
     place = PurePosixPath(entry.name)
@@ -57,11 +63,31 @@ def _add(
         made.add(place)
     elif entry.issym() and len(place.parts) > 1:
         path.symlink_to(entry.linkname)
+    elif entry.islnk() and entry.linkname in files:
+        path.hardlink_to(target / entry.linkname)
     elif entry.isreg():
-        folders.add_file(path, archive.extractfile(entry), entry.mode)
+        _add_file(archive, entry, path)
+        files.add(entry.name)
         os.utime(path, (entry.mtime, entry.mtime))
     else:
         raise _damaged(f"{entry.name[:200]!r} is not a file or a folder")
+
+
+def _add_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
+    extents, size = cast("list[tuple[int, int]] | None", entry.sparse), entry.size
+    if extents is None:
+        return folders.add_file(path, archive.extractfile(entry), entry.mode)
+    # Read as it is stored, or tarfile would spell out each hole, however large.
+    entry.sparse, entry.size = None, sum(length for _, length in extents)
+    content = archive.extractfile(entry) or io.BytesIO()
+    folders.add_file(path, io.BytesIO(), entry.mode)
+    with path.open("r+b") as file:
+        for offset, length in extents:
+            file.seek(offset)
+            for done in range(0, length, _CHUNK):
+                file.write(content.read(min(_CHUNK, length - done)))
+        file.truncate(size)
+    return None
 
 
 def _damaged(why: str) -> HermesError:

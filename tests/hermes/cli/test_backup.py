@@ -146,6 +146,30 @@ async def test_files_come_back_private_and_no_link_is_followed(
     assert not [p for p in new.root.rglob("*") if not p.is_symlink() and p.stat().st_mode & 0o77]
 
 
+async def test_hard_links_and_holes_take_no_more_room_than_before(used, saved, monkeypatch):
+    def room(folder):
+        return sum({p.stat().st_ino: p.stat().st_blocks for p in folder.iterdir()}.values())
+
+    (used / "data").write_bytes(data := bytes(range(256)) * 4096)
+    for number in range(10):
+        (used / f"link{number}").hardlink_to(used / "data")
+    with (used / (sparse := "é" * 100)).open("wb") as file:
+        for offset in (5, 2**30):
+            file.seek(offset)
+            file.write(data)
+        file.truncate(2**36)
+    (used / "z").touch()
+    os.truncate(used / "z", 2**20)
+    await succeeds("backup", saved)
+    new = (await restored(saved, monkeypatch)).profiles / "default/workspace"
+    assert room(new) <= room(used) * 1.1
+    assert (new / "link9").read_bytes() == data and (new / "z").read_bytes() == bytes(2**20)
+    with (new / sparse).open("rb") as file:
+        assert file.read(len(data) + 6) == bytes(5) + data + bytes(1)
+        file.seek(2**30)
+        assert file.read(len(data)) == data and file.seek(0, os.SEEK_END) == 2**36
+
+
 async def test_a_file_that_shrinks_meanwhile_spoils_no_other(used, saved, monkeypatch):
     (used / "a").write_text("x" * 100_000)
     (used / "b").write_text("whole")
@@ -201,6 +225,7 @@ async def test_a_bad_backup_changes_nothing(home, used, saved, tmp_path):
         forged((str(tmp_path / "escaped"), "0", "x")),
         forged(("a", "5", ""), ("a/link", "2", str(tmp_path)), ("a/link/escaped", "0", "x")),
         forged(("hard", "1", str(saved))),
+        forged(("a", "5", ""), ("a/link", "2", str(saved)), ("a/hard", "1", "a/link")),
     ):
         saved.write_bytes(content)
         ran = await hermes("restore", saved, "--replace")
