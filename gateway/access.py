@@ -1,12 +1,14 @@
 """Who gets in: the first owner by a printed code, and strangers by an owner's word."""
 
+import asyncio
 import logging
 import secrets
 from collections import Counter
+from collections.abc import Iterable
 
 from adapters.base import Message
 from gateway import inbox
-from profiles import admissions
+from profiles import admissions, removals
 from profiles.content import Button
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -153,6 +155,7 @@ class Roster:
             await _stop_turns(tx, account)
         if person != OWNERS_PROFILE:
             await _interrupt_tasks(tx, person)
+        await self._note("revoked", accounts)
         return f"Revoked {', '.join(accounts)}. Their data is kept, and `restore` undoes this."
 
     async def restore(self, tx: Transaction, who: str) -> str:
@@ -166,6 +169,7 @@ class Roster:
             raise HermesError(f"{who} has not been revoked. See the list of people.")
         for row in rows:
             await admissions.decide(tx, row[0], revoked=False)
+        await self._note("restored", (row[0] for row in rows))
         return f"Restored {', '.join(row[0] for row in rows)}, as a member."
 
     async def promote(self, tx: Transaction, who: str) -> str:
@@ -181,12 +185,18 @@ class Roster:
                 await admissions.decide(tx, account, promoted=False)
                 await _stop_turns(tx, account)
                 await _interrupt_tasks(tx, person)
+        await self._note("demoted", accounts)
         return f"{person} is now a member."
 
     async def separate(self, tx: Transaction, account: str) -> None:
         """Take an account away from its profile, also in a turn that is running."""
         await admissions.separate(tx, account)
         await _stop_turns(tx, account)
+        await self._note("unlinked", [account])
+
+    async def _note(self, what: removals.Kind, accounts: Iterable[str]) -> None:
+        lines = [removals.Removal(what=what, name=account) for account in accounts]
+        await asyncio.to_thread(removals.note, self._household.home, lines)
 
     async def _pairing(self, tx: Transaction, typed: str) -> codes.Code:
         if code := await codes.find(tx, "pair", typed, self._household.clock.now()):

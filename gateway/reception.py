@@ -1,15 +1,17 @@
 """Deciding which of a platform's events are for the bot, and committing those."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from adapters.base import ChatMoved, Inbound, Message, Platform, Quote, Reaction
+from adapters.base import ChatMoved, FindsSends, Inbound, Message, Platform, Quote, Reaction
 from agent.records import note_reaction
 from gateway import inbox, ledger, marks
 from gateway.access import claim_in
 from gateway.commands.registry import Commands
 from gateway.pieces import continues
+from gateway.restore_cutoff import RestoreCutoff
 from profiles import moved_chats, trail
 from profiles.household import Household
 from profiles.identity import Address
@@ -18,11 +20,15 @@ from profiles.store.database import Transaction
 
 MAX_BOT_HOPS = 5  # messages from bots in one conversation, with no person's in between
 
+log = logging.getLogger(__name__)
+
 
 class Reception:
     def __init__(self, household: Household, commands: Commands, platform: Platform) -> None:
         self._household, self._commands, self._platform = household, commands, platform
         self._bot_hops: Counter[Address] = Counter()
+        self._cutoff: RestoreCutoff | None = None
+        self._cutoff_is_loaded = False
 
     async def receive(self, events: Sequence[Inbound], notes: Mapping[str, str]) -> None:
         if not events and not notes:
@@ -61,13 +67,16 @@ class Reception:
         sender, address = message.sender, message.address
         if not await self._household.people.find(address.platform, sender.id):
             # A stranger may get a word in private, and is never heard in a group.
-            if not message.private or sender.is_bot:
+            if not message.private or sender.is_bot or await self._cutoff_after(message):
                 return ""
             # Urgent, so that the gateway answers it: a cluster's workers do not know the code.
             return await self._store(tx, message, urgent=bool(claim_in(message.text)))
         if not sender.is_bot:
             self._count_person(message)
         is_ours = await self._is_for_the_bot(tx, message)
+        if is_ours and (cutoff := await self._cutoff_after(message)):
+            await self._leave(tx, message, cutoff)
+            return ""
         if not is_ours or not (run := await self._store(tx, message)):
             return ""
         if sender.is_bot:
@@ -84,6 +93,31 @@ class Reception:
             at=message.at,
         )
         return run
+
+    async def _cutoff_after(self, message: Message) -> RestoreCutoff | None:
+        """The restore before which this was sent, so that it may have been answered."""
+        if message.live:
+            return None
+        if not self._cutoff_is_loaded:
+            self._cutoff = await RestoreCutoff.load(self._household.db)
+            self._cutoff_is_loaded = True
+        cutoff = self._cutoff
+        # A platform with no history gives only what no gateway has confirmed.
+        if cutoff is None or not (cutoff.from_now or isinstance(self._platform, FindsSends)):
+            return None
+        return cutoff if message.at <= cutoff.by_clock(self._household.clock.now()) else None
+
+    async def _leave(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
+        """Its key is stored all the same, so that what is known to be answered draws no notice."""
+        if await self._store(tx, message):
+            await tx.execute(
+                """UPDATE inbox SET state = 'done', message = NULL
+                   WHERE platform = $1 AND key = $2""",
+                message.address.platform,
+                message.key,
+            )
+            log.info("Left %s in %s, sent before the restore", message.key, message.address)
+            await cutoff.tell(self._household, tx, message.address)
 
     def _count_person(self, message: Message) -> None:
         command = self._commands.named_in(message.text)

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from profiles import admissions, folders
+from profiles import admissions, folders, removals
 from profiles.errors import HermesError
 from profiles.files import make_folder
 from profiles.home import Home
@@ -21,6 +21,7 @@ from profiles.identity import Role
 from profiles.people import Account, Person
 from profiles.profile import OWNERS_PROFILE, PROFILES_TOPIC
 from profiles.profiles import check_name
+from profiles.removals import Removal
 from profiles.store import holdings
 from profiles.store.database import Transaction
 
@@ -98,6 +99,8 @@ async def merge(
             await admissions.decide(tx, str(account), holder=target.id, promoted=promoted)
     clashes = await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
     await asyncio.to_thread(_discard, household.home, source)
+    merged = Removal(what="merged", name=source, into=target.id)
+    await asyncio.to_thread(removals.note, household.home, [merged])
     return clashes
 
 
@@ -106,16 +109,24 @@ async def erase(household: Household, name: str, asking: int = 0) -> None:
     accounts = await household.people.accounts(name)
     async with household.db.transaction() as tx:
         await _require_idle(tx, name, accounts, asking)
-        await holdings.erase(tx, name)
-        await _erase_traces(tx, name, accounts)
-        await asyncio.to_thread(_discard, household.home, name)
-        tx.signal(PROFILES_TOPIC)
+        await erase_at_once(household.home, tx, name, accounts)
     await sweep(household.home)
+    await asyncio.to_thread(removals.note, household.home, [Removal(what="erased", name=name)])
     if not await holdings.flush(household.db):
         raise HermesError(
             "The data is erased, but another program is reading the database, so its log may "
             "still hold a copy. Do this again in a moment."
         )
+
+
+async def erase_at_once(
+    home: Home, tx: Transaction, name: str, accounts: Sequence[Account]
+) -> None:
+    """Even if it is at work. Its files are gone after a `sweep`."""
+    await holdings.erase(tx, name)
+    await _erase_traces(tx, name, accounts)
+    await asyncio.to_thread(_discard, home, name)
+    tx.signal(PROFILES_TOPIC)
 
 
 async def _erase_traces(tx: Transaction, name: str, accounts: Sequence[Account]) -> None:

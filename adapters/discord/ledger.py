@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
@@ -123,7 +124,8 @@ class Ledger:
 
     def _decode(self, data: Json, where: Place) -> Message | None:
         try:
-            return self._decoder.message(data, where)
+            message = self._decoder.message(data, where)
         except (KeyError, TypeError, AttributeError):  # it would block its channel for ever
             log.exception("Skipped Discord message %s, whose shape is unknown", data["id"])
             return None
+        return message and replace(message, live=int(data["id"]) in self._uncommitted)

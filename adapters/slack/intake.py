@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from adapters.base import Host, Unavailable
 from adapters.slack import decode
@@ -35,6 +35,7 @@ class Channel:
     mark: str
     threads: list[str]  # the most recently used last
     waiting: dict[str, Json] = field(default_factory=dict)  # by ts
+    live: set[str] = field(default_factory=set)  # those of them that the socket brought
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     backfilled: bool = False
     failing_since: float | None = None
@@ -82,6 +83,7 @@ class Intake:
             return
         channel = self._channel(raw["channel"])
         channel.waiting.setdefault(raw["ts"], raw)
+        channel.live.add(raw["ts"])
         while not await self._flush(channel):
             await self._clock.sleep(RETRY_SECONDS)
 
@@ -160,7 +162,7 @@ class Intake:
             with _unless_unreadable(raw):
                 event = decode.message(channel.id, raw, self._bot, names, self._host.commands)
             if event:
-                events.append(event)
+                events.append(replace(event, live=raw["ts"] in channel.live))
             takes_part = self._bot.wrote(raw) or (event and (event.addressed or event.private))
             if takes_part and (thread := decode.thread_of(raw)):
                 others = [other for other in channel.threads if other != thread]
@@ -173,6 +175,7 @@ class Intake:
         channel.mark, self._marks[channel.id] = mark, note
         for raw in batch:
             del channel.waiting[raw["ts"]]
+            channel.live.discard(raw["ts"])
 
 
 @contextlib.contextmanager

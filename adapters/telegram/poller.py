@@ -6,10 +6,11 @@ import json
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from telegram.error import Conflict, TelegramError
 
-from adapters.base import Host, Inbound
+from adapters.base import Host, Inbound, Message
 from adapters.telegram.api import MESSAGES, POLLS, Api
 from adapters.telegram.content import Json, Me
 from adapters.telegram.decode import UPDATE_KINDS, decode
@@ -20,6 +21,7 @@ from profiles.concurrency import ungrouped
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = int(POLLS.seconds) - 10  # leaves the answer time to arrive
+_PAGE = 100  # updates in one answer
 _MENU_NAME = re.compile(r"[a-z0-9_]{1,32}")
 
 
@@ -45,13 +47,14 @@ class Poller:
         # The first poll returns at once, so that health is known early. But the newest poll
         # always wins, so after a conflict only one that is left to finish proves anything.
         wait = _POLL_SECONDS if self._contested else 0
-        offset = None
+        offset, live = None, False
         while True:
             arguments = {"offset": offset, "timeout": wait, "allowed_updates": UPDATE_KINDS}
             updates = await self._api.call("getUpdates", arguments, POLLS)
-            if events := self._decode(updates, me, host):
+            if events := self._decode(updates, me, host, live):
                 await host.receive(events)
             host.alive()
+            live |= len(updates) < _PAGE  # nothing is left that waited for the connection
             for update in updates:
                 match update:
                     case {"callback_query": {"id": press_id}}:
@@ -66,12 +69,14 @@ class Poller:
                 return Me(number, username)
         raise TelegramError("Invalid server response")
 
-    def _decode(self, updates: Sequence[Json], me: Me, host: Host) -> list[Inbound]:
+    def _decode(self, updates: Sequence[Json], me: Me, host: Host, live: bool) -> list[Inbound]:
         events = []
         for update in updates:
             try:
                 if event := decode(update, me, host.commands, self._clock.now()):
-                    events.append(event)
+                    events.append(
+                        replace(event, live=live) if isinstance(event, Message) else event
+                    )
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 log.warning("Skipped unreadable Telegram update %s: %r", update["update_id"], error)
         return events

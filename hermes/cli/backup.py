@@ -9,15 +9,19 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from gateway import rewinding
+from gateway.restore_cutoff import RestoreCutoff
+from gateway.rewinding import Rewind
 from hermes.cli.common import Switch
-from profiles.backup import restoring
+from profiles.backup import exclusions, restoring
+from profiles.backup.former import FormerHome
 from profiles.backup.making import back_up
 from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.files import replacing_bytes
 from profiles.home import Home
+from profiles.household import Household
 from profiles.settings.load import load_settings
+from profiles.settings.schema import Settings
 from profiles.store.database import StoreError
 from profiles.store.schema import open_database
 
@@ -79,7 +83,7 @@ async def restore(
     from_now: Switch = False,
     dry_run: Switch = False,
 ) -> None:
-    """Make HERMES_HOME from a backup, and say what its next start will repeat.
+    """Make HERMES_HOME from a backup, without repeating what has been done since.
 
     Parameters
     ----------
@@ -88,7 +92,7 @@ async def restore(
     replace
         If the home is in use, move what it holds into a folder of its own. Nothing is deleted.
     from_now
-        Answer no message that was sent before now, since it may have had its answer.
+        Leave every message that was sent before now, without a word to its sender.
     dry_run
         Only check the backup, and say what would happen.
     """
@@ -101,7 +105,8 @@ async def restore(
                 stack.enter_context(home.lock())
                 _require_room(home, replace)
             async with restoring.staged(source, home) as (scratch, made_at):
-                outlook = await _rewound(scratch, made_at, now, from_now)
+                cutoff = RestoreCutoff.starting(max(Clock().now(), made_at), from_now=from_now)
+                excluded, outlook = await _rewound(scratch, home, made_at, cutoff, dry_run)
                 aside = None if dry_run else restoring.swap_in(scratch, home, now)
     except OSError as error:
         raise HermesError(
@@ -111,6 +116,8 @@ async def restore(
     print(f"The backup of {when} is {'whole' if dry_run else f'restored to {home.root}'}.")
     if aside:
         print(f"What the home held is in {aside}. Delete that once you are satisfied.")
+    for line in excluded:
+        print(line)
     print("At the next start:", *outlook, sep="\n- ")
     if not dry_run and _names_postgres(home):
         print("First set HERMES_DATABASE_URL to an empty database, and run `hermes db move`.")
@@ -124,13 +131,21 @@ def _require_room(home: Home, replace: bool) -> None:
         )
 
 
-async def _rewound(scratch: Home, made_at: float, now: float, from_now: bool) -> list[str]:
+async def _rewound(
+    scratch: Home, home: Home, made_at: float, cutoff: RestoreCutoff, dry_run: bool
+) -> tuple[list[str], list[str]]:
+    """What has been done about people, and what the next start will do."""
+    settings = Settings()
+    if not dry_run:  # loading them can run commands, which checking a backup must not
+        with contextlib.suppress(HermesError):  # it is said once the backup is in place
+            settings = load_settings(scratch)
     try:
-        async with open_database(scratch) as db, db.transaction() as tx:
-            await rewinding.rewind(tx, made_at)
-            if from_now:
-                await rewinding.skip_to(tx, now)
-            return await rewinding.outlook(tx, now, skipping=from_now)
+        async with open_database(scratch) as db:
+            restored = Household(scratch, settings, Clock(), db)
+            former = await FormerHome.read(home, db)
+            excluded = await exclusions.apply(restored, former)
+            async with db.transaction() as tx:
+                return excluded, await Rewind(restored, tx, former, made_at, cutoff).apply()
     except (StoreError, sqlite3.DatabaseError) as error:
         raise HermesError(
             f"The backup's database cannot be used: {error.__cause__ or error}. "

@@ -6,7 +6,6 @@ import os
 import sqlite3
 import stat
 import tarfile
-import time
 from contextlib import closing
 
 import pytest
@@ -16,8 +15,7 @@ from profiles.backup.manifest import MANIFEST
 from profiles.home import Home
 from tests.bot import ALICE, BOB, database_in
 from tests.commands import HERMES, hermes
-from tests.gateway.conftest import idle_gateway, server  # noqa: F401
-from tests.gateway.contract import deliver, prompt
+from tests.gateway.contract import prompt
 from tests.waiting import until
 
 pytestmark = pytest.mark.sqlite
@@ -68,7 +66,7 @@ async def test_a_home_goes_on_from_a_backup_made_while_it_ran(
     assert "kept" in await bot.use(ALICE, "read_file", path="note.txt")
     assert "Zanzibar" in prompt(model.requests[-1])
     assert "after the backup" not in prompt(model.requests[-1])
-    assert await bot.db.value("SELECT MAX(id) FROM inbox") == 4
+    assert not await bot.db.one("SELECT 1 FROM inbox WHERE id = 3")
     assert "Zanzibar" in await bot.ask(ALICE, "/search parrot")
 
 
@@ -88,33 +86,6 @@ async def test_rows_that_are_committed_together_are_saved_together(backend, bot,
     with closing(sqlite3.connect(copy)) as db:
         (marks,) = db.execute("SELECT COUNT(*) FROM marks WHERE platform = 'test'").fetchone()
         assert db.execute("SELECT COUNT(*) FROM leases").fetchone() == (marks,) != (0,)
-
-
-@pytest.mark.parametrize("from_now", [False, True])
-async def test_a_restore_repeats_what_it_says(idle_gateway, server, saved, from_now):  # noqa: F811
-    bot, chat = await idle_gateway.start(), server.dm(ALICE)
-    await bot.ask(ALICE, "before")
-    await bot.stop()
-    await succeeds("send", f"{server.name}:{chat}", "owed")
-    await succeeds("backup", saved)
-    await (await bot.start()).settled()
-    await bot.ask(ALICE, "since")
-    await until(lambda: not getattr(server, "pending", ()))
-    await bot.stop()
-
-    said = (await succeeds("restore", saved, "--replace", *["--from-now"] * from_now)).out
-    restored_at = time.time()
-    assert "possible repeats): 1." in said
-    assert ("answered again" in said) != from_now
-    await deliver(await bot.start())
-    await until(lambda: not from_now or int(time.time()) > restored_at)  # Telegram's whole seconds
-    await server.say(ALICE, "last")
-    await until(lambda: "last" in "".join(server.texts(chat)))
-    shown, has_history = "\n".join(server.texts(chat)), server.name != "telegram"
-    assert shown.count("before") == 1
-    assert shown.count("owed") == (1 if has_history else 2)
-    assert ("possible repeat" in shown) != has_history
-    assert ("since" in prompt(bot.model.requests[-1])) == (has_history and not from_now)
 
 
 async def test_files_come_back_private_and_no_link_is_followed(
