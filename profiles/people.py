@@ -217,6 +217,8 @@ class People:
 
     async def _holder_at(self, address: Address) -> str | None:
         """Whose private chat this is: empty for a stranger's, and None if it is no such chat."""
+        if address.platform == TERMINAL:  # it belongs to no account, so nobody can give it up
+            return None
         row = await self._db.one(
             """SELECT a.user_id AS account, d.* FROM accounts AS a LEFT JOIN admissions AS d
                ON d.platform = a.platform AND d.user_id = a.user_id
