@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import pickle
 import resource
 import sys
@@ -10,28 +11,36 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from profiles.errors import HermesError
+from profiles.fair_share import FairShare
 
 T = TypeVar("T")
 
 _MAX_PROCESSES = 4
 _MAX_MEMORY = 2**30
+_NICENESS = 10  # of a person's processes after the first
 _START = "import sys; sys.path[:] = sys.argv[1:]; from agent.apart import _serve; _serve()"
 
 
 class Apart:
-    def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(_MAX_PROCESSES)
+    """A few short-lived processes, shared out by person."""
 
-    async def run(self, work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T], bool]:
+    def __init__(self) -> None:
+        self._slots = FairShare(_MAX_PROCESSES)
+
+    async def run(
+        self, person: str, work: Callable[[], Iterator[T]], seconds: float
+    ) -> tuple[list[T], bool]:
         """What `work` yields within `seconds`, and whether it finished. Its HermesError is raised.
 
         `work` must be picklable, and yield a bounded amount of what JSON can carry.
         """
-        async with self._slots:
-            return await _run(work, seconds)
+        async with self._slots.slot(person):
+            return await _run(work, seconds, yields=self._slots.held_by(person) > 1)
 
 
-async def _run(work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T], bool]:
+async def _run(
+    work: Callable[[], Iterator[T]], seconds: float, *, yields: bool
+) -> tuple[list[T], bool]:
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-c", _START, *sys.path),
@@ -39,6 +48,9 @@ async def _run(work: Callable[[], Iterator[T]], seconds: float) -> tuple[list[T]
         stdout=pipe,
         stderr=asyncio.subprocess.DEVNULL,
     )
+    if yields:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
 
     def stop() -> None:
         with contextlib.suppress(ProcessLookupError):

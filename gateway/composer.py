@@ -79,6 +79,7 @@ class Composer:
         data = await self._download(platform, file, turn)
         return await self._intake.take(
             turn.profile,
+            person=turn.identity.person,
             name=file.name,
             media_type=file.media_type,
             data=data,

@@ -1,11 +1,11 @@
 """Cutting a queued text into the messages that carry it on its platform."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Sequence
 
 from adapters.base import Outgoing, Part, Platform
 from profiles.content import Button, File
+from profiles.threads import in_thread
 
 EXCERPT_LENGTH = 1200
 RENDER_IN_THREAD_ABOVE = 2000
@@ -25,21 +25,21 @@ async def cut_up(
     typed = "".join(f"\n\n{b.label}: `{b.command}`" for b in too_long)
     buttons = [b for b in buttons if b not in too_long and b.command.strip()]
     text, limit = whole.part.text + redact(typed), platform.capabilities.max_answer_length
-    file = File("answer.md", text.encode())
+    file, chat = File("answer.md", text.encode()), whole.address.chat
     try:
         if not limit or len(text) <= limit:
-            return [*await render(platform, text)], buttons
+            return [*await render(platform, text, chat)], buttons
         # A question stands at the end, and its buttons must not come before it or the file.
-        ending = await render(platform, _ending(text)) if buttons else []
-        return [*await render(platform, _opening(text)), file, *ending], buttons
+        ending = await render(platform, _ending(text), chat) if buttons else []
+        return [*await render(platform, _opening(text), chat), file, *ending], buttons
     except Exception:  # a text that defeats an adapter must not block its chat for ever
         log.exception("Rendering for %s failed", whole.address)
         return [Part(ATTACHED), file, *[Part("…")] * bool(buttons)], buttons
 
 
-async def render(platform: Platform, text: str) -> Sequence[Part]:
+async def render(platform: Platform, text: str, whose: str) -> Sequence[Part]:
     long = len(text) > RENDER_IN_THREAD_ABOVE
-    parts = await asyncio.to_thread(platform.render, text) if long else platform.render(text)
+    parts = await in_thread(whose, platform.render, text) if long else platform.render(text)
     return parts or [Part("…")]  # Markdown can be all markup and no text
 
 

@@ -57,7 +57,7 @@ class _Progress:
     def __init__(self, household: Household, link: Link, turn: Turn) -> None:
         self._db, self._clock, self._link = household.db, household.clock, link
         self._address, self._private = turn.identity.address, turn.identity.private
-        self._redact = household.redact
+        self._redact, self._person = household.redact, turn.identity.person
         self._follower = link.platform if isinstance(link.platform, Follows) else None
         self._draft = self._activity = self._plan = ""
         self._waiting = False
@@ -118,7 +118,7 @@ class _Progress:
         # The pause spares an answer that comes all at once a preview that would only flash.
         while not await self._clock.wait(self._done, TYPING_AFTER_SECONDS):
             if self._may_call():
-                parts = await render(self._link.platform, self._status() + CURSOR)
+                parts = await render(self._link.platform, self._status() + CURSOR, self._person)
                 outcome = await platform.post_preview(self._address, parts[0])
                 await self._heed(outcome)
                 return outcome.message_id if isinstance(outcome, Acknowledged) else None
@@ -135,7 +135,7 @@ class _Progress:
                 await self._changed.wait()
                 continue
             if self._may_call():
-                parts = await render(self._link.platform, text + CURSOR)
+                parts = await render(self._link.platform, text + CURSOR, self._person)
                 await self._heed(await platform.edit(self._address, message_id, parts[-1]))
                 shown = text
             await self._clock.wait(self._done, pause)

@@ -17,6 +17,7 @@ from profiles.household import Household
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
 from profiles.store import holdings
+from profiles.threads import in_thread
 
 FORMAT = 1
 MANIFEST = "profile.json"
@@ -34,7 +35,7 @@ class TooLarge(HermesError):
 async def export(household: Household, name: str, out: IO[bytes], limit: int | None = None) -> None:
     root = make_folder(lifecycle.existing(household.home, name))
     manifest = {"format": FORMAT, "name": name, "tables": await holdings.read(household.db, name)}
-    await asyncio.to_thread(_pack, root, manifest, out, limit)
+    await in_thread(name, _pack, root, manifest, out, limit)
 
 
 def _pack(root: Path, manifest: dict[str, Any], out: IO[bytes], limit: int | None) -> None:

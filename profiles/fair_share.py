@@ -35,6 +35,9 @@ class FairShare:
                 self._leave_queue(person, granted)
             self._grant()
 
+    def held_by(self, person: str) -> int:
+        return self._held[person]
+
     def _grant(self) -> None:
         while self._waiting:
             person = min(self._waiting, key=self._held.__getitem__)

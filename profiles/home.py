@@ -5,9 +5,11 @@ import fcntl
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from profiles.disk import Disk
 from profiles.errors import HermesError
 from profiles.files import make_folder
 
@@ -19,6 +21,10 @@ class HomeInUse(HermesError):
 @dataclass(frozen=True)
 class Home:
     root: Path
+
+    @cached_property
+    def disk(self) -> Disk:
+        return Disk(self.root)
 
     @classmethod
     def from_environment(cls) -> Self:

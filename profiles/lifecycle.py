@@ -24,6 +24,7 @@ from profiles.profiles import check_name
 from profiles.removals import Removal
 from profiles.store import holdings
 from profiles.store.database import Transaction
+from profiles.threads import in_thread
 
 ERASED = ".erased"  # under profiles/, until the files in it have been removed
 
@@ -165,7 +166,7 @@ def _discard(home: Home, name: str) -> None:
 
 async def sweep(home: Home) -> None:
     """Remove discarded files, which a crash may also have left."""
-    await asyncio.to_thread(_sweep, home.profiles / ERASED)
+    await in_thread(ERASED, _sweep, home.profiles / ERASED)
 
 
 def _sweep(erased: Path) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import secrets
 import stat
@@ -11,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from profiles.disk import BYTES_PER_INODE
 from profiles.errors import HermesError
 from profiles.files import lies_in, make_folder
 from profiles.reach import OutOfReach, Reach
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 INSTRUCTIONS = "AGENTS.md"  # feeds the prompt
 RECEIVED = "received"  # holds what people sent
 
+FEW_FILES = 200  # so few are measured at each write
+UNMEASURED_PERCENT = 1
 _MAX_STEPS = 256  # names in one path, those of its links included
 
 
@@ -42,9 +46,9 @@ class Workspace:
     Every method blocks, and fails with HermesError.
     """
 
-    def __init__(self, profile: "Profile", max_bytes: int | None = None) -> None:
-        self._profile = profile
-        self._max_bytes = max_bytes
+    def __init__(self, profile: "Profile", max_bytes: int | None = None, person: str = "") -> None:
+        """With `max_bytes`, writes are held to it, and to the person's share of the disk."""
+        self._profile, self._max_bytes, self._person = profile, max_bytes, person
 
     def __getstate__(self) -> dict[str, object]:
         """Without the profile, whose settings would triple the start of a process apart."""
@@ -130,8 +134,10 @@ class Workspace:
             old = self._stat(real)
             if old:
                 _require_file(old)
-            if own:
-                self._require_room(len(data) - (old.st_size if old else 0))
+            growth = len(data) - (old.st_size if old else 0)
+            if own and self._max_bytes is not None and growth > 0:
+                self._require_room(growth, self._max_bytes)
+                self._profile.home.disk.take(self._person, growth + (0 if old else BYTES_PER_INODE))
             with self._parent(real, create=0o700 if own else 0o777) as folder:
                 _replace(folder, real.name, data, old, private=own)
 
@@ -190,12 +196,25 @@ class Workspace:
         except FileNotFoundError:
             return None
 
-    def _require_room(self, growth: int) -> None:
-        if self._max_bytes is not None and growth > 0 and self.size() + growth > self._max_bytes:
+    def _require_room(self, growth: int, limit: int) -> None:
+        if growth > self._room_for(growth, limit):
             raise HermesError(
-                f"The workspace would grow past its limit of {_amount(self._max_bytes)}. "
+                f"The workspace would grow past its limit of {_amount(limit)}. "
                 "Delete some of its files, or ask the owner to raise the limit."
             )
+
+    def _room_for(self, growth: int, limit: int) -> int:
+        """A workspace of many files is measured only once writes add up to a share of its limit."""
+        rooms, root = self._profile.home.disk.unmeasured_room, self._reach.workspace
+        step = limit * UNMEASURED_PERCENT // 100
+        if root not in rooms:
+            first = list(itertools.islice(self.walk("~"), FEW_FILES + 1))
+            if len(first) <= FEW_FILES:
+                return limit - sum(entry.size for entry in first)
+        if (room := rooms.get(root, step)) < growth:
+            room = min(limit - self.size(), growth + step)
+        rooms[root] = room - growth if growth <= room else room
+        return room
 
 
 def _replace(

@@ -1,6 +1,5 @@
 """Takes in a file that someone sent: saves it, and says what the model is to be told."""
 
-import asyncio
 import hashlib
 import re
 import unicodedata
@@ -12,8 +11,10 @@ from agent.media.text import SAMPLE_BYTES, encoding_of
 from agent.media.transcription import Transcriber
 from agent.messages import Image
 from profiles.errors import HermesError
+from profiles.fair_share import FairShare
 from profiles.profile import Profile
 from profiles.settings.media import TranscriptionSettings
+from profiles.threads import in_thread
 from profiles.workspace import RECEIVED, NoSuchFile, Workspace
 
 _MAX_TRANSCRIPT = 20_000
@@ -31,18 +32,26 @@ class Intake:
     def __init__(self, transcription: TranscriptionSettings, max_workspace_bytes: int) -> None:
         self._transcriber = Transcriber(transcription)
         self._max_workspace_bytes = max_workspace_bytes
-        self._shrinking = asyncio.Semaphore(2)  # a decoded picture can take hundreds of MB
+        self._shrinking = FairShare(2)  # a decoded picture can take hundreds of MB
 
     async def take(
-        self, profile: Profile, *, name: str, media_type: str, data: bytes, voice: bool, key: str
+        self,
+        profile: Profile,
+        *,
+        person: str,
+        name: str,
+        media_type: str,
+        data: bytes,
+        voice: bool,
+        key: str,
     ) -> Taken:
         """Raises HermesError, worded for the sender. The same `key` and data give the same path."""
         found = format_of(data)
         kind, suffix = (found.kind, found.suffix) if found else (None, "")
 
         async def save(name: str, suffix: str, data: bytes) -> str:
-            workspace = Workspace(profile, self._max_workspace_bytes)
-            return await asyncio.to_thread(_save, workspace, name, suffix, data, key)
+            workspace = Workspace(profile, self._max_workspace_bytes, person)
+            return await in_thread(person, _save, workspace, name, suffix, data, key)
 
         async def shortened(transcript: str) -> str:
             if len(transcript) <= _MAX_TRANSCRIPT:
@@ -51,21 +60,23 @@ class Intake:
             return f"{transcript[:_MAX_TRANSCRIPT]}\n[Cut short. The whole of it is in {path}.]"
 
         if voice:
-            words = await shortened(await self._transcriber.transcribe(data, suffix or ".ogg"))
+            words = await shortened(
+                await self._transcriber.transcribe(person, data, suffix or ".ogg")
+            )
             return Taken(f"[Voice note, transcribed]\n{words}", untrusted=False)
         if kind == "image":
-            async with self._shrinking:
-                image = await asyncio.to_thread(shrink, data)
+            async with self._shrinking.slot(person):
+                image = await in_thread(person, shrink, data)
             return Taken(f"[Image, saved as {await save(name, suffix, data)}]", image)
         # MP4 and WebM hold sound alone as often as film, and only the sender's app says which.
         if kind == "audio" or (kind == "video" and media_type.startswith("audio/")):
             path = await save(name, suffix, data)
             try:
-                words = await shortened(await self._transcriber.transcribe(data, suffix))
+                words = await shortened(await self._transcriber.transcribe(person, data, suffix))
             except HermesError as error:
                 raise HermesError(f"{error} The file is saved as {path}.") from error
             return Taken(f"[Audio, saved as {path} and transcribed]\n{words}")
-        encoding = await asyncio.to_thread(encoding_of, data[:SAMPLE_BYTES])
+        encoding = await in_thread(person, encoding_of, data[:SAMPLE_BYTES])
         readable = kind == "pdf" or encoding is not None
         if not readable and not kind and media_type in _PHOTO_TYPES:
             raise HermesError(BROKEN)
@@ -73,11 +84,11 @@ class Intake:
         path = await save(name, suffix, data)
         return Taken(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
 
-    async def keep(self, profile: Profile, name: str, data: bytes) -> str:
+    async def keep(self, profile: Profile, person: str, name: str, data: bytes) -> str:
         """Only save it among the received files, and return its path."""
-        workspace = Workspace(profile, self._max_workspace_bytes)
+        workspace = Workspace(profile, self._max_workspace_bytes, person)
         suffix = found.suffix if (found := format_of(data)) else ""
-        return await asyncio.to_thread(_save, workspace, name, suffix, data, "")
+        return await in_thread(person, _save, workspace, name, suffix, data, "")
 
     async def close(self) -> None:
         await self._transcriber.close()

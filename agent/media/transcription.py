@@ -6,9 +6,11 @@ import io
 import itertools
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from profiles.errors import HermesError
+from profiles.fair_share import FairShare
 from profiles.settings.media import TranscriptionSettings
 
 log = logging.getLogger(__name__)
@@ -24,13 +26,15 @@ class Transcriber:
         self._endpoint = _Endpoint(settings)
         self._whisper = _Whisper(settings)
 
-    async def transcribe(self, data: bytes, suffix: str) -> str:
+    async def transcribe(self, person: str, data: bytes, suffix: str) -> str:
         if not (self._settings.local or self._settings.base_url):
             raise _failure("transcription is not set up", "set transcription.base_url")
-        engine = self._whisper if self._settings.local else self._endpoint
         try:
             async with asyncio.timeout(self._settings.timeout):
-                text = await engine.transcribe(data, suffix)
+                if self._settings.local:
+                    text = await self._whisper.transcribe(person, data)
+                else:
+                    text = await self._endpoint.transcribe(data, suffix)
         except TimeoutError:
             raise _failure("it took too long", "raise transcription.timeout") from None
         if not text.strip():
@@ -86,21 +90,19 @@ class _Endpoint:
 class _Whisper:
     def __init__(self, settings: TranscriptionSettings) -> None:
         self._settings = settings
-        self._queue = asyncio.Lock()  # so that waiting recordings hold no thread
-        self._running = threading.Lock()  # an abandoned one may still be at work
+        self._queue = FairShare(1)  # people take turns
+        self._thread = ThreadPoolExecutor(1, "whisper")  # an abandoned one may still be at work
         self._model: Any = None
 
-    async def transcribe(self, data: bytes, suffix: str) -> str:
-        abandoned = threading.Event()
+    async def transcribe(self, person: str, data: bytes) -> str:
+        abandoned, loop = threading.Event(), asyncio.get_running_loop()
         try:
-            async with self._queue:
-                return await asyncio.to_thread(self._run, data, abandoned)
+            async with self._queue.slot(person):
+                return await loop.run_in_executor(self._thread, self._run, data, abandoned)
         finally:
             abandoned.set()
 
     def _run(self, data: bytes, abandoned: threading.Event) -> str:
-        if not self._running.acquire(timeout=self._settings.timeout):
-            raise TimeoutError
         try:
             self._model = self._model or self._load()
             segments, _ = self._model.transcribe(
@@ -115,8 +117,6 @@ class _Whisper:
         except Exception as error:  # the boundary of decoders that fail in many ways on bad input
             log.warning("faster-whisper failed on a recording: %r", error)
             raise _failure(_UNREADABLE) from error
-        finally:
-            self._running.release()
 
     def _load(self) -> Any:
         try:

@@ -1,6 +1,5 @@
 """Finding what was said in one profile's conversations."""
 
-import asyncio
 import bisect
 import json
 import math
@@ -13,6 +12,7 @@ from profiles.profile import Profile
 from profiles.store import search_index
 from profiles.store.database import Database
 from profiles.store.words import fold, required_terms, telling_terms, token
+from profiles.threads import in_thread
 
 MAX_REQUIRED_TERMS = 32
 MAX_TELLING_TERMS = 16
@@ -58,12 +58,13 @@ class Search:
             return []
         telling = telling_terms(query)[:MAX_TELLING_TERMS]
         if found := await self._with_all(key, required, max(limit, CANDIDATES)):
-            found = await asyncio.to_thread(_phrase_first, found, query)
+            found = await in_thread(self._profile, _phrase_first, found, query)
         else:
             found = await self._with_some(key, telling)
         sought = [_phrase(query), *sorted(telling, key=len, reverse=True), *required]
-        return await asyncio.to_thread(
-            lambda: [replace(said, text=_snippet(said.text, sought)) for said in found[:limit]]
+        return await in_thread(
+            self._profile,
+            lambda: [replace(said, text=_snippet(said.text, sought)) for said in found[:limit]],
         )
 
     async def around(self, message: int, reach: int) -> list[Said]:

@@ -1,16 +1,20 @@
 """Which hosts tools may reach. The shell's proxy and the web tools ask the same object."""
 
 import asyncio
+import copy
 import re
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import Self
 
 from profiles.errors import HermesError
 from profiles.settings.boundaries import Boundaries
+from profiles.threads import PersonalThreads
 
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 
+LOOKUPS_EACH = 8
 _RESOLVE_SECONDS = 10
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
@@ -25,16 +29,20 @@ class EgressRefused(HermesError):
     """The boundaries forbid this host. Trying again will not help."""
 
 
-async def system_resolver(host: str, port: int) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    return [str(address[0]) for *_, address in found]
-
-
 class Egress:
-    def __init__(self, boundaries: Boundaries, resolver: Resolver = system_resolver) -> None:
+    def __init__(self, boundaries: Boundaries, resolver: Resolver | None = None) -> None:
         self._domains = [_domain_rule(text) for text in boundaries.allowed_domains]
         self._networks = [_network_rule(text) for text in boundaries.allowed_networks]
         self._resolver = resolver
+        # A name whose server never answers holds a thread for many seconds.
+        self._threads = PersonalThreads(LOOKUPS_EACH)
+        self.person = ""
+
+    def of(self, person: str) -> Self:
+        """The same policy, for connections that are made for this person."""
+        theirs = copy.copy(self)
+        theirs.person = person
+        return theirs
 
     async def addresses(self, host: str, port: int) -> list[str]:
         """Resolve `host` once. Dial only what this returns, and never the name again."""
@@ -67,10 +75,17 @@ class Egress:
             address = IPv4Address(address.packed[-4:])
         return _is_public(address) or any(address in network for network in self._networks)
 
+    async def _ask_the_system(self, name: str, port: int) -> Sequence[str]:
+        found = await self._threads.run(
+            self.person, socket.getaddrinfo, name, port, 0, socket.SOCK_STREAM
+        )
+        return [str(address[0]) for *_, address in found]
+
     async def _resolve(self, name: str, port: int) -> Sequence[str]:
+        resolve = self._resolver or self._ask_the_system
         try:
             async with asyncio.timeout(_RESOLVE_SECONDS):
-                if found := await self._resolver(name, port):
+                if found := await resolve(name, port):
                     return found
         except OSError:
             pass

@@ -14,6 +14,7 @@ from agent.safety.sandbox import Sandbox
 from agent.tool import Effect, Execute, Invocation, Output
 from profiles.errors import HermesError
 from profiles.household import Household
+from profiles.threads import in_thread
 
 UNTRUSTED = "has lasting effects, and text that you did not write is in the conversation"
 UNCONFINED = "would run with no sandbox, since this machine has none"
@@ -62,7 +63,8 @@ class Guard:
 
     async def _assess(self, invocation: Invocation) -> Assessment:
         if invocation.action.command:
-            return await asyncio.to_thread(assess, invocation, self.household.settings)
+            person = invocation.context.identity.person
+            return await in_thread(person, assess, invocation, self.household.settings)
         return assess(invocation, self.household.settings)
 
     async def _check_read_only(self, invocation: Invocation) -> None:

@@ -1,6 +1,5 @@
 """Tools that speak in the chat: asking a question, and sending a file."""
 
-import asyncio
 from pathlib import PurePath
 
 from pydantic import Field
@@ -11,6 +10,7 @@ from profiles.content import Button, File
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.store.outbox import Letter
+from profiles.threads import in_thread
 from profiles.workspace import Workspace
 
 MAX_BUTTON_BYTES = 64
@@ -53,9 +53,12 @@ def send_file_tool(household: Household, upload_limits: dict[str, int]) -> Tool[
     async def send_file(arguments: SendFile, context: ToolContext) -> str:
         turn, address = context.turn, context.identity.address
         limit = min(upload_limits.get(address.platform, MAX_FILE_BYTES), MAX_FILE_BYTES)
-        data = await asyncio.to_thread(Workspace(turn.profile).read_bytes, arguments.path, limit)
+        data = await in_thread(
+            turn.identity.person, Workspace(turn.profile).read_bytes, arguments.path, limit
+        )
         if not data:
             raise HermesError(f"{arguments.path} is empty, and chats refuse empty files.")
+        household.home.disk.take(turn.identity.person, len(data))  # the outbox holds a copy
         file = File(PurePath(arguments.path).name, data)
         async with household.db.transaction() as tx:
             letter = Letter(files=[file], profile=turn.profile.name, run=turn.key)

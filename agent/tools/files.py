@@ -18,6 +18,7 @@ from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.tools.reading import Window, not_text, read
 from agent.tools.search import search
 from profiles.errors import HermesError
+from profiles.threads import in_thread
 from profiles.workspace import INSTRUCTIONS, RECEIVED, Workspace
 
 SEARCH_SECONDS = 10.0
@@ -58,16 +59,16 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
     apart = Apart()
 
     async def write_file(arguments: WriteFile, context: ToolContext) -> str:
-        workspace = Workspace(context.profile, max_workspace_bytes)
+        workspace = Workspace(context.profile, max_workspace_bytes, context.identity.person)
         data = arguments.content.encode(errors="replace")
         async with changing[context.profile.name]:
-            await asyncio.to_thread(workspace.write_bytes, arguments.path, data)
+            await in_thread(context.identity.person, workspace.write_bytes, arguments.path, data)
         return f"Wrote {len(data):,} bytes to {arguments.path}."
 
     async def patch(arguments: Patch, context: ToolContext) -> str:
-        workspace = Workspace(context.profile, max_workspace_bytes)
+        workspace = Workspace(context.profile, max_workspace_bytes, context.identity.person)
         async with changing[context.profile.name]:
-            return await asyncio.to_thread(_patch, workspace, arguments)
+            return await in_thread(context.identity.person, _patch, workspace, arguments)
 
     return [
         Tool(
@@ -112,8 +113,12 @@ async def _read_file(apart: Apart, arguments: ReadFile, context: ToolContext) ->
     if min(offset, limit or 1, column) < 1:
         raise HermesError("offset, limit and column count from 1, and cannot be negative.")
     workspace = Workspace(context.profile)
-    untrusted = await asyncio.to_thread(workspace.is_within, arguments.path, f"~/{RECEIVED}")
-    text = await read(workspace, arguments.path, Window(offset, limit, column), apart)
+    untrusted = await in_thread(
+        context.identity.person, workspace.is_within, arguments.path, f"~/{RECEIVED}"
+    )
+    text = await read(
+        workspace, arguments.path, Window(offset, limit, column), apart, context.identity.person
+    )
     return Output(text, untrusted=untrusted)
 
 
@@ -121,7 +126,7 @@ async def _search_files(apart: Apart, arguments: SearchFiles, context: ToolConte
     names, glob = arguments.target == "files", arguments.file_glob or ""
     workspace = Workspace(context.profile)
     work = partial(search, workspace, arguments.pattern, arguments.path, names, glob)
-    found, finished = await apart.run(work, SEARCH_SECONDS)
+    found, finished = await apart.run(context.identity.person, work, SEARCH_SECONDS)
     lines = [line for line, _ in found]
     if not finished:
         lines.append("[The search was cut short. Simplify the pattern, or narrow the path.]")

@@ -1,6 +1,5 @@
 """Reading one bounded stretch of a text file or a PDF."""
 
-import asyncio
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
 from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
 from profiles.errors import HermesError
+from profiles.threads import in_thread
 from profiles.workspace import Workspace
 
 MAX_CHARACTERS = 20_000
@@ -29,12 +29,12 @@ class Window:
     column: int  # where to start in the first one, which may be too long for one answer
 
 
-async def read(workspace: Workspace, path: str, window: Window, apart: Apart) -> str:
-    if (text := await asyncio.to_thread(_read_text, workspace, path, window)) is not None:
+async def read(workspace: Workspace, path: str, window: Window, apart: Apart, person: str) -> str:
+    if (text := await in_thread(person, _read_text, workspace, path, window)) is not None:
         return text
-    data = await asyncio.to_thread(workspace.read_bytes, path, _MAX_PDF_BYTES)
+    data = await in_thread(person, workspace.read_bytes, path, _MAX_PDF_BYTES)
     work = partial(page_texts, data, window.offset, window.column + MAX_CHARACTERS)
-    pages, finished = await apart.run(work, _PDF_SECONDS)
+    pages, finished = await apart.run(person, work, _PDF_SECONDS)
     if not finished:
         pages.append("[This page takes too long to read. Try a later offset.]")
     if not pages:

@@ -1,6 +1,5 @@
 """Loading a skill, and writing one."""
 
-import asyncio
 from typing import Literal, assert_never
 
 from pydantic import Field
@@ -16,6 +15,7 @@ from agent.turn import Turn
 from profiles.errors import HermesError
 from profiles.files import lies_in, read_text
 from profiles.profile import Profile
+from profiles.threads import in_thread
 
 MAX_FOUND = 10
 
@@ -37,7 +37,7 @@ class SkillManage(Arguments):
 
 def skill_view_tool() -> Tool[SkillView]:
     async def skill_view(arguments: SkillView, context: ToolContext) -> Output:
-        return await asyncio.to_thread(_view, Skills(context.profile), arguments)
+        return await in_thread(context.identity.person, _view, Skills(context.profile), arguments)
 
     return Tool(
         name="skill_view",
@@ -79,7 +79,7 @@ def skill_manage_tool(registry: ToolRegistry) -> Tool[SkillManage]:
                 f"Not saved: {', '.join(sorted(failing))} failed in this run and has not worked "
                 "since. The fault may pass, and a skill would outlive it. Get it working first."
             )
-        return await asyncio.to_thread(_manage, context.profile, arguments)
+        return await in_thread(context.identity.person, _manage, context.profile, arguments)
 
     return Tool(
         name="skill_manage",

@@ -26,6 +26,7 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
             script,
             timeout=arguments.timeout,
             role=context.identity.role,
+            person=context.identity.person,
             arguments=values,
             read_only=bound.read_only,
             network=not bound.read_only or command in bound.online,

@@ -9,6 +9,7 @@ from agent.apart import Apart
 from agent.safety.egress import Egress
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from profiles.errors import HermesError
+from profiles.fair_share import FairShare
 from profiles.settings.web import WebSettings
 
 MAX_URLS = 5
@@ -26,35 +27,37 @@ class WebSearch(Arguments):
 
 
 def web_tools(settings: WebSettings, egress: Egress) -> list[Tool[Any]]:
-    apart, slots = Apart(), asyncio.Semaphore(MAX_PAGES_AT_ONCE)
+    apart, slots = Apart(), FairShare(MAX_PAGES_AT_ONCE)
 
-    async def read(url: str, offset: int, size: int) -> Output:
+    async def read(person: str, url: str, offset: int, size: int) -> Output:
         from agent.web.pages import read_page
 
         try:
-            async with slots:
-                return Output(f"[{url}]\n{await read_page(egress, apart, url, offset, size)}")
+            async with slots.slot(person):
+                text = await read_page(egress.of(person), apart, url, offset, size)
+            return Output(f"[{url}]\n{text}")
         except HermesError as error:
             return Output(f"[{url}]\nError: {error}", failed=True)
 
-    async def extract(arguments: WebExtract, _: ToolContext) -> Output:
+    async def extract(arguments: WebExtract, context: ToolContext) -> Output:
         urls = list(dict.fromkeys(arguments.urls))
         if not 0 < len(urls) <= MAX_URLS or arguments.offset < 0:
             raise HermesError(f"Give 1 to {MAX_URLS} urls, and an offset that is not negative.")
-        size = MAX_CHARACTERS // len(urls)
+        person, size = context.identity.person, MAX_CHARACTERS // len(urls)
         async with asyncio.TaskGroup() as tasks:
-            reading = [tasks.create_task(read(url, arguments.offset, size)) for url in urls]
+            reading = [tasks.create_task(read(person, url, arguments.offset, size)) for url in urls]
         pages = [task.result() for task in reading]
         text = "\n\n".join(page.text for page in pages)
         return Output(text, failed=all(page.failed for page in pages), untrusted=True)
 
-    async def find(arguments: WebSearch, _: ToolContext) -> Output:
+    async def find(arguments: WebSearch, context: ToolContext) -> Output:
         from agent.web.search import search
 
         if not (query := arguments.query.strip()):
             raise HermesError("The query is empty. Give some words to search for.")
         try:
-            return Output(await search(settings, egress, query), untrusted=True)
+            found = await search(settings, egress.of(context.identity.person), query)
+            return Output(found, untrusted=True)
         except HermesError as error:
             return Output(f"Error: {error}", failed=True, untrusted=True)
 

@@ -1,6 +1,5 @@
 """Reading a stretch of the text at an address."""
 
-import asyncio
 from functools import partial
 
 from agent.apart import Apart
@@ -9,6 +8,7 @@ from agent.safety.egress import Egress
 from agent.web.download import MAX_BYTES, MAX_PDF_BYTES, Download, download, parse_url
 from agent.web.text import article, decode, is_html
 from profiles.errors import HermesError
+from profiles.threads import in_thread
 
 EXTRACT_SECONDS = 20
 
@@ -21,7 +21,7 @@ async def read_page(egress: Egress, apart: Apart, address: str, offset: int, siz
         said = decode(page.data, page.charset) if is_short_text else None
         raise HermesError(f"The server answered {page.status}. {said or ''}".strip())
     end = offset + size
-    text = await _text_of(page, apart, end)
+    text = await _text_of(page, apart, egress.person, end)
     if not text.strip():
         raise HermesError("The page has no text. It may need JavaScript, which is not run.")
     if offset >= len(text):
@@ -35,20 +35,20 @@ async def read_page(egress: Egress, apart: Apart, address: str, offset: int, siz
     return "\n".join(lines)
 
 
-async def _text_of(page: Download, apart: Apart, characters: int) -> str:
+async def _text_of(page: Download, apart: Apart, person: str, characters: int) -> str:
     """All of the text, or at least more than `characters` of it."""
     if page.data.startswith(b"%PDF-"):
         if not page.whole:
             raise HermesError(f"The PDF is larger than {MAX_PDF_BYTES >> 20} MB.")
         work = partial(page_texts, page.data, 1, characters)
     else:
-        text = await asyncio.to_thread(decode, page.data, page.charset)
+        text = await in_thread(person, decode, page.data, page.charset)
         if text is None:
             raise HermesError(f"This is {page.media_type[:80]}, not a page, text or PDF.")
         if not is_html(page.media_type, text):
             return text
         work = partial(article, text, page.url, characters)
-    pieces, finished = await apart.run(work, EXTRACT_SECONDS)
+    pieces, finished = await apart.run(person, work, EXTRACT_SECONDS)
     if not finished:
         raise HermesError("The page is too large or too complex to read.")
     return "".join(pieces)

@@ -1,6 +1,5 @@
 """Asking SearXNG, Brave or DuckDuckGo, whichever the settings choose."""
 
-import asyncio
 import html
 import json
 import re
@@ -14,6 +13,7 @@ from agent.safety.egress import Egress
 from agent.web.download import Download, download
 from profiles.errors import HermesError
 from profiles.settings.web import WebSettings
+from profiles.threads import in_thread
 
 RESULTS = 8
 DUCKDUCKGO = "https://html.duckduckgo.com"
@@ -64,7 +64,7 @@ async def _duckduckgo(egress: Egress, root: str | None, query: str) -> list[Resu
     url = URL(f"{root or DUCKDUCKGO}/html/").with_query(q=query)
     page = await download(egress, url, trusted=root is not None)
     parser = _DuckDuckGoPage()
-    await asyncio.to_thread(parser.feed, page.data.decode(errors="replace"))
+    await in_thread(egress.person, parser.feed, page.data.decode(errors="replace"))
     if page.status != 200 or parser.challenged:
         raise HermesError(
             f"DuckDuckGo turned the search away (status {page.status}). Try again later; "

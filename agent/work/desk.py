@@ -135,7 +135,7 @@ class Desk:
         from agent.work.worktree import find_repository
 
         profile = await self.household.profiles.open(self.who.profile)
-        return await find_repository(self.sandbox, profile, self.who.role, repository)
+        return await find_repository(self.sandbox, profile, self.who, repository)
 
     def _started(self, reply: str) -> str:
         return reply if self.working else reply + NO_GATEWAY

@@ -16,6 +16,7 @@ from agent.work.errors import Held
 from agent.work.shift import Shift
 from profiles.errors import HermesError
 from profiles.identity import Role
+from profiles.threads import in_thread
 
 CODEX_OPTIONS = (
     *("--json", "--sandbox", "workspace-write", "--ephemeral"),
@@ -108,7 +109,7 @@ async def _run(
     failure = f"exit code {ran.exit_code}. {ran.output.strip()[-1000:]}" if ran.exit_code else ""
     if ran.timed_out:
         failure = f"it took over {minutes} min (work.outside_minutes)"
-    return await asyncio.to_thread(_objects_in, folder / "output"), failure
+    return await in_thread(shift.task.person, _objects_in, folder / "output"), failure
 
 
 def _objects_in(path: Path) -> list[dict[str, Any]]:

@@ -55,9 +55,7 @@ async def plan(shift: Shift) -> Outcome:
     if not made.tasks:
         raise HermesError("The plan has no tasks.")
     if made.repository and not goal.repository:
-        found = find_repository(
-            shift.shop.sandbox, turn.profile, turn.identity.role, made.repository
-        )
+        found = find_repository(shift.shop.sandbox, turn.profile, turn.identity, made.repository)
         goal = goal._replace(repository=await found)
     return _planned(shift, goal, made.tasks)
 

@@ -1,6 +1,5 @@
 """One step of one task, with the rights and the budget that the task has now."""
 
-import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +21,7 @@ from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.settings.work import Lane
 from profiles.store.database import Database, Transaction
+from profiles.threads import in_thread
 
 # Nobody is there to answer, and further tasks would escape the goal's budget and its review.
 WITHOUT_TOOLS = frozenset({"clarify", "board", "goal"})
@@ -108,7 +108,7 @@ class Shift:
     async def ask(self, opening: Callable[[], Sequence[UserMessage]]) -> str:
         """The agent's answer. After a crash the run goes on from its journal instead."""
         if not self.turn.messages:
-            self.turn.messages += await asyncio.to_thread(opening)
+            self.turn.messages += await in_thread(self.task.person, opening)
         self.answer = await self.shop.agent.run(self.turn)
         if self.answer.failed:
             await self.admit()

@@ -1,6 +1,5 @@
 """The stages of a task: build, check, judge, merge. Each can be done again after a crash."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -17,6 +16,7 @@ from agent.work.rows import Stage
 from agent.work.shift import Outcome, Shift
 from agent.work.worktree import Conflict
 from profiles import folders
+from profiles.threads import in_thread
 
 MAX_CHECK_OUTPUT = 4000
 
@@ -34,7 +34,7 @@ async def build(shift: Shift) -> Outcome:
     turn.instructions = joined(template("build"), template("build_code") if worktree else "")
     opening = partial(_opening, shift, request)
     if outside.is_used(shift, shift.settings.builder):
-        said = (message.text for message in await asyncio.to_thread(opening))
+        said = (message.text for message in await in_thread(task.person, opening))
         result = await outside.codex(shift, joined(turn.instructions, *said))
     else:
         turn.model, turn.only_tools = shift.lane.model, shift.tools_like(shift.lane.tools)
@@ -89,7 +89,7 @@ async def merge(shift: Shift) -> Outcome:
     assert shift.worktree
     if not await shift.worktree.land(shift.task.head):
         return _on_to("check")  # what passed by itself may fail together with the other work
-    await asyncio.to_thread(folders.remove, shift.worktree.folder)
+    await in_thread(shift.task.person, folders.remove, shift.worktree.folder)
     return _on_to(None)
 
 

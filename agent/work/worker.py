@@ -23,6 +23,7 @@ from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
 from profiles.store.leases import Lease, LeaseLostError, Leases
+from profiles.threads import in_thread
 
 MAX_CRASHES = 3
 RETRY_AFTER = (5, 30, 180, 600)
@@ -168,7 +169,9 @@ class Worker:
             await flow.advance(now.profile, now.goal)
 
     async def _clear_up(self, shift: Shift, lease: Lease) -> None:
-        await asyncio.to_thread(folders.remove, folder_of(shift.turn.profile, shift.task))
+        await in_thread(
+            shift.task.person, folders.remove, folder_of(shift.turn.profile, shift.task)
+        )
         async with self._db.transaction() as tx:
             await lease.check(tx)
             deleted = await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", shift.task.id)

@@ -15,8 +15,9 @@ from agent.work.errors import Held
 from agent.work.rows import Task
 from profiles import folders
 from profiles.errors import HermesError
-from profiles.identity import Role
+from profiles.identity import Identity, Role
 from profiles.profile import Profile
+from profiles.threads import in_thread
 from profiles.workspace import Workspace
 
 GIT_SECONDS = 600
@@ -36,12 +37,17 @@ def _script() -> str:
     return Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
 
 
-async def find_repository(sandbox: Sandbox, profile: Profile, role: Role, path: str) -> str:
+async def find_repository(sandbox: Sandbox, profile: Profile, who: Identity, path: str) -> str:
     """The way to write a repository that the profile reaches. Raises HermesError for any other."""
     workspace = Workspace(profile)
     real = await asyncio.to_thread(workspace.resolve, path)
     ran = await sandbox.run(
-        profile, _script(), timeout=GIT_SECONDS, role=role, arguments=["verify", str(real)]
+        profile,
+        _script(),
+        timeout=GIT_SECONDS,
+        role=who.role,
+        person=who.person,
+        arguments=["verify", str(real)],
     )
     if ran.exit_code:
         raise HermesError(
@@ -77,7 +83,7 @@ class Worktree:
         if await self.exists():
             await self._git(self._here, "disarm")
             return
-        used, _ = await asyncio.to_thread(disk_usage, [str(self.folder.parent)])
+        used, _ = await in_thread(self._task.person, disk_usage, [str(self.folder.parent)])
         if used > max_bytes:
             raise Held(
                 f"The worktrees of unfinished tasks hold over {max_bytes >> 20:,} MB "
@@ -126,7 +132,12 @@ class Worktree:
         repository = await asyncio.to_thread(Workspace(self._owner).resolve, self._task.repository)
         arguments = [action, str(repository), str(self.folder), self._task.branch, *words]
         ran = await self._sandbox.run(
-            view, _script(), timeout=GIT_SECONDS, role=self._role, arguments=arguments
+            view,
+            _script(),
+            timeout=GIT_SECONDS,
+            role=self._role,
+            person=self._task.person,
+            arguments=arguments,
         )
         if ran.exit_code not in (0, *also):
             said = "it took too long" if ran.timed_out else ran.output.strip()[-1000:]

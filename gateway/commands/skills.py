@@ -1,11 +1,10 @@
 """/skills, /skill NAME, and each skill as a command of its own."""
 
-import asyncio
-
 from agent.messages import UserMessage
 from agent.recall.skills.index import summary
 from agent.recall.skills.library import Skill, Skills
 from gateway.commands.registry import Command, CommandCall, Response
+from profiles.threads import in_thread
 
 MAX_DESCRIBED = 30
 
@@ -19,27 +18,29 @@ def skill_commands() -> list[Command]:
 
 async def skill_by_name(call: CommandCall) -> Response | None:
     skills = Skills(call.turn.profile)
-    if skill := await asyncio.to_thread(skills.find, call.name):
+    if skill := await in_thread(call.turn.identity.person, skills.find, call.name):
         return await _inject(call, skill, call.arguments)
-    await asyncio.to_thread(skills.refuse_broken, call.name)
+    await in_thread(call.turn.identity.person, skills.refuse_broken, call.name)
     return None
 
 
 async def _list(call: CommandCall) -> str:
-    return await asyncio.to_thread(_listing, Skills(call.turn.profile), call.arguments)
+    return await in_thread(
+        call.turn.identity.person, _listing, Skills(call.turn.profile), call.arguments
+    )
 
 
 async def _use(call: CommandCall) -> str | Response:
     if not call.arguments:
         return await _list(call)
     name, *request = call.arguments.split(maxsplit=1)
-    skill = await asyncio.to_thread(Skills(call.turn.profile).get, name)
+    skill = await in_thread(call.turn.identity.person, Skills(call.turn.profile).get, name)
     return await _inject(call, skill, "".join(request))
 
 
 async def _inject(call: CommandCall, skill: Skill, request: str) -> Response:
     call.turn.skill = skill.name
-    note = UserMessage(await asyncio.to_thread(skill.message))
+    note = UserMessage(await in_thread(call.turn.identity.person, skill.message))
     return Response(ask=[note, call.say(request or f"Use the skill {skill.name}.")])
 
 

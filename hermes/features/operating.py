@@ -1,5 +1,6 @@
-"""Retention, and /healthz and /metrics if a port is set."""
+"""Retention, the watch on the disk, and /healthz and /metrics if a port is set."""
 
+from gateway.disk_watch import watch_disk
 from gateway.retention import expire_daily
 from hermes.core import Core
 
@@ -11,5 +12,6 @@ async def install(core: Core) -> None:
         await keep_serving(core.household, core.runner.links)
 
     core.chores.append(lambda: expire_daily(core.household))
+    core.chores.append(lambda: watch_disk(core.household))
     if core.household.settings.monitoring.port:
         core.services.append(monitor)

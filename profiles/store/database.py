@@ -7,7 +7,7 @@ import os
 import re
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -15,6 +15,7 @@ import aiosqlite
 
 from profiles.errors import HermesError
 from profiles.store.glance import Glance
+from profiles.store.reserve import Reserve
 from profiles.store.signals import Signals
 from profiles.store.words import search_tokens
 
@@ -38,9 +39,9 @@ def _for_sqlite(statement: str) -> str:
     return re.sub(r"\$(\d+)", r"?\1", statement)
 
 
-def places(count: int) -> str:
+def places(count: int, after: int = 0) -> str:
     """`$1, $2, ...`, for `VALUES (...)` or `IN (...)`."""
-    return ", ".join(f"${number + 1}" for number in range(count)) or "NULL"
+    return ", ".join(f"${after + number + 1}" for number in range(count)) or "NULL"
 
 
 Statement = tuple[str, Sequence[object]]
@@ -139,6 +140,21 @@ class Sqlite(Database):
         super().__init__(self._read, "sqlite")
         self._glance, self._reader = glance, reader
         self._writer, self._write = writer, functools.partial(_run, writer)
+        self._reserve: Reserve | None = None
+
+    @contextlib.contextmanager
+    def reserving(self, reserve: Reserve) -> Iterator[Reserve]:
+        """Draw on it when the disk is full, and close it after the block."""
+        self._reserve = reserve
+        try:
+            yield reserve
+        finally:
+            self._reserve = None
+            reserve.close()
+
+    def _make_room(self) -> None:
+        if self._reserve:
+            self._reserve.make_room()
 
     async def _read(self, statements: Sequence[Statement]) -> list[Row]:
         [(statement, values)] = statements
@@ -150,6 +166,7 @@ class Sqlite(Database):
     async def transaction(self) -> AsyncIterator[Transaction]:
         tx = Transaction(self._write, self.dialect, "BEGIN IMMEDIATE")
         async with self._writing:
+            self._make_room()
             try:
                 yield tx
                 await tx.all("COMMIT")
@@ -163,6 +180,7 @@ class Sqlite(Database):
 
     async def execute(self, statement: str, *values: object) -> list[Row]:
         async with self._writing:
+            self._make_room()
             return await self._write([(statement, values)])
 
 

@@ -82,7 +82,9 @@ class ServerTools:
     async def _keep(self, blob: Blob, context: ToolContext) -> str:
         """Among the received files, which are untrusted when they are read."""
         try:
-            path = await self.intake.keep(context.profile, blob.name, blob.data)
+            path = await self.intake.keep(
+                context.profile, context.identity.person, blob.name, blob.data
+            )
         except HermesError as error:
             return f"[A file could not be saved. {error}]"
         return f"[{blob.media_type or 'A file'} of {len(blob.data):,} bytes, saved as {path}]"

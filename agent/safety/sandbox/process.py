@@ -6,7 +6,7 @@ import contextlib
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class Finished:
     exit_code: int  # 128 + N after signal N, as a shell says it
     timed_out: bool
     used_network: bool  # also true with no sandbox, where nobody can tell
+    growth: int = 0  # the bytes that it added while the disk was low
+    filled_disk: bool = False  # and was stopped for it
 
 
 class Capture:
@@ -53,19 +55,25 @@ class Capture:
 
 
 async def execute(
-    plan: Plan, egress: Egress, clock: Clock, timeout: float, stop: asyncio.Event
+    plan: Plan,
+    egress: Egress,
+    clock: Clock,
+    timeout: float,
+    stop: asyncio.Event,
+    pause: Callable[[], float],
 ) -> Finished:
     """Run the plan until it ends, `timeout` passes or `stop` is set."""
-    capture, proxy = Capture(), Proxy(egress)
+    capture, report, proxy = Capture(), Capture(), Proxy(egress)
     # The warden ends the command when this line closes, as it also does if the gateway dies.
     line, far_end = socket.socketpair()
     line.setblocking(False)
-    with line, far_end, pipe_to(capture) as output:
+    with line, far_end, pipe_to(capture, pause) as output, pipe_to(report) as plan.report:
         warden = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _START_WARDEN, Path(__file__).parent),
             stdin=far_end.fileno(),
             stdout=output,
             stderr=output,
+            pass_fds=[plan.report],
             env={},
             start_new_session=True,
         )
@@ -83,7 +91,9 @@ async def execute(
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(warden.wait(), _CLEANUP_SECONDS)
     code = KILLED if warden.returncode is None or warden.returncode < 0 else warden.returncode
-    return Finished(capture.text(), code, timed_out, proxy.used or plan.kind == "none")
+    growth, filled = map(int, report.text().split() or (0, 0))
+    used_network = proxy.used or plan.kind == "none"
+    return Finished(capture.text(), code, timed_out, used_network, growth, bool(filled))
 
 
 async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:
@@ -100,8 +110,11 @@ async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:
 
 
 @contextlib.contextmanager
-def pipe_to(capture: Capture) -> Iterator[int]:
-    """A pipe whose end is never waited for, since a stray process might hold it open."""
+def pipe_to(capture: Capture, pause: Callable[[], float] = lambda: 0) -> Iterator[int]:
+    """A pipe whose end is never waited for, since a stray process might hold it open.
+
+    `pause` gives the seconds between two reads, so that a flood cannot keep the event loop busy.
+    """
     reading, writing = os.pipe()
     os.set_blocking(reading, False)
 
@@ -109,12 +122,21 @@ def pipe_to(capture: Capture) -> Iterator[int]:
         with contextlib.suppress(BlockingIOError):
             capture.add(os.read(reading, size))
 
+    resuming: asyncio.Handle
+
+    def read_and_pause() -> None:
+        nonlocal resuming
+        read(2**16)
+        loop.remove_reader(reading)
+        resuming = loop.call_later(pause(), loop.add_reader, reading, read_and_pause)
+
     loop = asyncio.get_running_loop()
-    loop.add_reader(reading, read, 2**16)
+    resuming = loop.call_soon(loop.add_reader, reading, read_and_pause)
     try:
         yield writing
         read(2**20)  # the most that a pipe holds
     finally:
+        resuming.cancel()
         loop.remove_reader(reading)
         os.close(reading)
         os.close(writing)

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import os
 import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -18,8 +19,10 @@ from agent.safety.sandbox.process import execute
 from agent.safety.sandbox.view import view_of
 from agent.safety.sandbox.warden.plan import Plan
 from profiles.clock import Clock
+from profiles.disk import BYTES_PER_INODE, Disk
 from profiles.environment import harmless_variables
 from profiles.errors import HermesError
+from profiles.fair_share import FairShare
 from profiles.files import make_folder
 from profiles.home import Home
 from profiles.identity import Role
@@ -29,6 +32,8 @@ from profiles.settings.sandbox import SandboxSettings
 log = logging.getLogger(__name__)
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+COMMANDS_AT_ONCE = 32
+_READ_SECONDS = 0.002  # between two reads of output, from all of a person's commands
 _PROBE_SECONDS = 30
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # the kernel's limit
 
@@ -40,6 +45,8 @@ class Kind(StrEnum):
 
 
 class Sandbox:
+    """Runs shell commands, each confined to one profile, in slots that are shared by person."""
+
     def __init__(self, settings: SandboxSettings, egress: Egress, clock: Clock) -> None:
         self._settings = settings
         self._egress = egress
@@ -48,6 +55,9 @@ class Sandbox:
         self.obstacles = ""  # why the probe passed over each kind that it did
         self._probing = asyncio.Lock()
         self._stops: set[asyncio.Event] = set()
+        self._slots = FairShare(COMMANDS_AT_ONCE)
+        # Given the person and the profile of a command that was stopped for filling the disk.
+        self.on_disk_filled: Callable[[str, str], Awaitable[None]] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -76,20 +86,29 @@ class Sandbox:
         *,
         timeout: float,
         role: Role,
+        person: str = "",
         arguments: Sequence[str] = (),
         read_only: bool = False,
         network: bool = True,
     ) -> Finished:
         """Run shell text, with `arguments` as $1, $2 and so on.
 
-        With `read_only` it writes only to its temporary folder.
+        With `read_only` it writes only to its temporary folder. It waits for one of
+        `person`'s slots, and the wait is no part of `timeout`.
         """
         for text in (command, *arguments):
             check_passable(text)
         kind = await self._kind_for(profile, role, read_only)
         timeout = min(timeout, self._settings.max_seconds)
         words = [command, "bash", *arguments]
-        return await self._run(kind, profile, words, read_only, timeout, network=network)
+        async with self._slots.slot(person):
+            finished = await self._run(
+                kind, profile, words, read_only, timeout, network=network, person=person
+            )
+        profile.home.disk.charge(person, finished.growth)
+        if finished.filled_disk and self.on_disk_filled:
+            await self.on_disk_filled(person, profile.name)
+        return finished
 
     async def run_outside(
         self, profile: Profile, words: Sequence[str], variables: Mapping[str, str], timeout: float
@@ -137,13 +156,20 @@ class Sandbox:
         timeout: float,
         variables: Mapping[str, str] | None = None,
         network: bool = True,
+        person: str = "",
     ) -> Finished:
+        others = max(0, self._slots.held_by(person) - 1)
+
+        def pause() -> float:
+            return _READ_SECONDS * self._slots.held_by(person)
+
         stop = asyncio.Event()
         self._stops.add(stop)
         try:
             plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only, network)
             plan.environment |= variables or {}
-            return await execute(plan, self._egress, self._clock, timeout, stop)
+            await asyncio.to_thread(_share_out, plan, profile.home.disk, person, others)
+            return await execute(plan, self._egress.of(person), self._clock, timeout, stop, pause)
         except OSError as error:
             raise HermesError(
                 f"Cannot start a shell: {error.strerror}. Check the machine's disk and memory."
@@ -175,6 +201,14 @@ class Sandbox:
             max_disk=self._settings.max_workspace_mb * 2**20,
             **asdict(view_of(profile, read_only)),
         )
+
+
+def _share_out(plan: Plan, disk: Disk, person: str, others: int) -> None:
+    """`others` counts the person's commands that are running already."""
+    space = disk.space()
+    plan.kept_free, plan.floor, plan.bytes_per_inode = space.kept_free, space.floor, BYTES_PER_INODE
+    plan.ration = disk.ration_left(person, space) >> others  # so that many at once gain little
+    plan.yields = others >= max(1, (os.cpu_count() or 1) - 1)
 
 
 def check_passable(text: str) -> None:

@@ -32,7 +32,13 @@ def take(profile):
         intake = Intake(TranscriptionSettings(**settings), room)
         try:
             return await intake.take(
-                profile, name=name, media_type=media_type, data=data, voice=voice, key=key
+                profile,
+                person="ann",
+                name=name,
+                media_type=media_type,
+                data=data,
+                voice=voice,
+                key=key,
             )
         finally:
             await intake.close()

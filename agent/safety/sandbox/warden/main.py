@@ -8,8 +8,9 @@ import signal
 import sys
 import time
 
-from .caps import Caps
+from .caps import FILLING, Caps
 from .plan import Plan
+from .priority import WARDENS, Priority, lower
 from .shell import CANNOT_START, Shell
 from .tree import Tree
 
@@ -23,6 +24,9 @@ def main() -> None:
         plan = Plan.receive()
     except EOFError:  # called off before it began
         os._exit(_KILLED)
+    os.set_inheritable(plan.report, False)
+    if plan.yields:
+        lower(os.getpid(), WARDENS)
     try:
         os.mkdir(plan.scratch, 0o700)
         code = _run(plan)
@@ -46,30 +50,39 @@ def _run(plan: Plan) -> int:
                 f"[The workspace is over {plan.max_disk >> 20} MB (sandbox.max_workspace_mb), or "
                 "has a folder that cannot be read. Nothing can be written until that is put right.]"
             )
+        elif not caps.disk.max_file:
+            _say("[The disk is nearly full. Files can be deleted, but nothing can be written.]")
     try:
         shell.start()
-        return _watch(shell, tree, caps, signals)
+        code, reason = _watch(shell, tree, caps, signals)
     finally:
         if shell.pid:
             tree.kill(shell.pid)
+    if caps:
+        if caps.filled_the_disk():
+            code, reason = _KILLED, FILLING
+        os.write(plan.report, b"%d %d" % (caps.disk.growth, caps.disk.reached))
+    if reason:
+        _say(f"\n[Stopped, because {reason}.]")
+    return code
 
 
-def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> int:
-    next_sample = time.monotonic() + _SAMPLE_SECONDS
+def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> tuple[int, str]:
+    """The exit code, and the cap that the command has to be stopped for, if any."""
+    next_sample, priority = time.monotonic() + _SAMPLE_SECONDS, Priority(shell.plan)
     while (code := tree.exit_code(shell.pid)) is None:
         pause = max(0, next_sample - time.monotonic()) if caps else None
         ready, _, _ = select.select([_GATEWAY, signals, *shell.requests], [], [], pause)
         if _GATEWAY in ready or (signals in ready and signal.SIGTERM in os.read(signals, 4096)):
-            return _KILLED
+            return _KILLED, ""
         if any(descriptor in ready for descriptor in shell.requests):
             shell.answer()
         if caps and time.monotonic() >= next_sample:
-            if reason := caps.exceeded(tree):
-                tree.kill(shell.pid)
-                _say(f"\n[Stopped, because {reason}.]")
-                return _KILLED
+            if reason := caps.exceeded(processes := tree.processes()):
+                return _KILLED, reason
+            priority.adjust(shell.pid, processes)
             next_sample = time.monotonic() + _SAMPLE_SECONDS
-    return code
+    return code, ""
 
 
 def _shell_for(plan: Plan) -> Shell:

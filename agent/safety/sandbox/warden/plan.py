@@ -21,6 +21,12 @@ class Plan(SimpleNamespace):
     max_memory: int  # bytes
     max_processes: int
     max_disk: int  # bytes
+    kept_free: int  # with fewer bytes free on the disk, the command may add only `ration`
+    ration: int
+    floor: int  # and with fewer than these, nothing
+    bytes_per_inode: int
+    yields: bool  # its person has enough commands running to keep the processors busy
+    report: int  # a descriptor, for what it added to a low disk and whether that stopped it
 
     def encode(self) -> bytes:
         return marshal.dumps(vars(self))

@@ -85,4 +85,5 @@ def _status(pid: int) -> dict[str, int] | None:
     except OSError:
         return None
     found = {name: text.partition(f"\n{name}:".encode())[2].split(None, 1) for name in _FIELDS}
-    return {name: int(words[0]) if words else 0 for name, words in found.items()}
+    numbers = {name: int(words[0]) if words else 0 for name, words in found.items()}
+    return numbers | {"running": int(b"\nState:\tR" in text)}

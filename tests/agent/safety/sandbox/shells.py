@@ -71,7 +71,8 @@ async def require(kind):
     if kind != "off" and not await works(kind):
         sandbox = sandbox_with(kind=kind)
         await sandbox.kind()
-        assert "Error(" not in sandbox.obstacles, "the fault is ours, and not the machine's"
+        ours = "Error(" in sandbox.obstacles or "Traceback" in sandbox.obstacles
+        assert not ours, f"the fault is ours, and not the machine's: {sandbox.obstacles}"
         pytest.skip(f"{kind} does not work on this machine")
     if kind == "off" and not Path("/proc/self").exists():
         pytest.skip("processes are found through /proc")

@@ -1,0 +1,38 @@
+"""Space that is held back on SQLite's disk, and given up when something else has filled it."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+MAX_BYTES = 32 * 2**20  # or an eighth of a small disk
+STEP_BYTES = 2**20  # given up a piece at a time, since whatever filled the disk may take it too
+
+
+class Reserve:
+    """A file with no name: no backup copies it, and its space is free for the next start."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+
+    def fill(self) -> None:
+        """It blocks. What does not fit is left for the next call."""
+        disk, descriptor = os.statvfs(self._folder), self._file.fileno()
+        size = min(MAX_BYTES, disk.f_blocks * disk.f_frsize // 8)
+        if (held := os.fstat(descriptor).st_size) < size:
+            with contextlib.suppress(OSError):
+                if hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(descriptor, 0, size)
+                else:
+                    os.pwrite(descriptor, bytes(size - held), held)
+
+    def make_room(self) -> None:
+        """Call it before each write."""
+        with contextlib.suppress(OSError):  # the write then says what is wrong
+            disk = os.fstatvfs(descriptor := self._file.fileno())
+            if disk.f_bavail * disk.f_frsize < STEP_BYTES:
+                os.ftruncate(descriptor, max(0, os.fstat(descriptor).st_size - STEP_BYTES))
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,36 @@
+"""Threads for blocking work whose size a person decides, such as a file's or a command's.
+
+The event loop's own pool has a few threads, and every turn needs them for short reads. So long
+work goes to a thread of its person's, where it holds up only their own.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+THREADS_EACH = 1  # more would not be faster, and each takes the interpreter from the event loop
+
+
+class PersonalThreads:
+    """A pool for each person who has work in one. Cancelled work keeps its thread until it ends."""
+
+    def __init__(self, each: int) -> None:
+        self._each = each
+        self._pools = WeakValueDictionary[str, ThreadPoolExecutor]()
+
+    async def run(self, person: str, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        pool = self._pools.setdefault(person, ThreadPoolExecutor(self._each, "person"))
+
+        def keeping(_: ThreadPoolExecutor) -> T:
+            return work(*arguments)
+
+        # The work holds its pool, whose threads end when nothing does.
+        return await asyncio.get_running_loop().run_in_executor(pool, keeping, pool)
+
+
+in_thread = PersonalThreads(THREADS_EACH).run
