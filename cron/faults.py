@@ -14,6 +14,8 @@ from profiles.profile import Profile
 from profiles.settings.mcp import tool_prefix
 from profiles.store.database import StoreError
 
+MAX_NAMED = 10  # each is a message, and a long file may have the same fault in every job
+
 
 async def check_names(job: Job, profile: Profile, models: Collection[str]) -> None:
     for skill in job.skills:
@@ -48,6 +50,8 @@ async def faults_of(
             alike[needs] = await _fault(household, planned, models, tools)
         if alike[needs]:
             found.append((planned, f"{job.label} cannot run as it is written. {alike[needs]}"))
+    if more := len(found[MAX_NAMED:]):
+        found[MAX_NAMED:] = [(found[-1][0], f"{more:,} more cannot run as they are written.")]
     return found
 
 
