@@ -1,10 +1,10 @@
 """The index of what was said, which each database keeps in its own way."""
 
-import asyncio
 from dataclasses import dataclass
 
 from profiles.store.database import MAX_UNSENT, Database, Row
 from profiles.store.words import search_tokens
+from profiles.threads import in_thread
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ async def prepare(db: Database, profile: str) -> bytes | None:
            WHERE owner = $1 AND tokens IS NULL ORDER BY message LIMIT $2""",
         *(profile, MAX_UNSENT),
     ):
-        indexed = await asyncio.to_thread(_tokens, key, rows)
+        indexed = await in_thread(profile, _tokens, key, rows)
         async with db.transaction() as tx:
             for message, tokens in indexed.items():
                 await tx.execute(
