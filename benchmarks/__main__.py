@@ -8,6 +8,7 @@ RUNS = (
     "growth speed",
     "growth memory",
     "crashes",
+    "fairness",
     "search",
     "cron",
     "twin_life",
