@@ -35,6 +35,7 @@ class Desk:
     models: Collection[str]
     tools: Collection[str] | None = None  # None where they are not known, as with no gateway
     default_zone: str | None = None  # in place of the person's own
+    will_run: bool = True  # false in a terminal chat that has opened the home itself
 
     @property
     def _timetable(self) -> Timetable:
@@ -196,6 +197,8 @@ class Desk:
         for target in job.deliver:
             if await self.household.people.profile_at(Address.parse(target)) is None:
                 lines.append(f"I have not seen {target} yet, so check that I can write there.")
+        if not self.will_run:
+            lines.append("It fires only while the gateway runs: `hermes gateway run`.")
         return "\n".join(lines)
 
 

@@ -16,7 +16,8 @@ async def install(core: Core) -> None:
 
     def desk_for(turn: Turn) -> Desk:
         models, tools = core.gate.models.names, core.tools.granted(turn)
-        return Desk(household, turn.identity, turn.profile, models, tools)
+        will_run = core.extensions.runs_platforms
+        return Desk(household, turn.identity, turn.profile, models, tools, will_run=will_run)
 
     core.tools.add(cronjob_tool(desk_for))
     core.commands.add(*Cron(desk_for).commands())

@@ -6,6 +6,8 @@ import pytest
 from hermes import HermesAgent
 from tests.adapters.terminal.test_clients import arrival, client_of
 from tests.agent.work.scripts import Team
+from tests.bot import write_settings
+from tests.commands import hermes
 from tests.hermes.console.visiting import Visitor, link_of, text_of
 from tests.waiting import until
 
@@ -26,7 +28,7 @@ async def falls_due(bot):
 async def test_a_reminder_arrives_in_the_terminal(bot):
     async with client_of(bot) as client:
         client.say(REMIND, steers=False)
-        assert "Scheduled" in (await arrival(client)).text
+        assert (await arrival(client)).text.endswith("to terminal:default.")
         await falls_due(bot)
         assert (await arrival(client)).text == "Stretch"
 
@@ -77,3 +79,8 @@ async def test_a_reminder_comes_with_a_programs_next_call(bot):
     await falls_due(bot)
     await agent.arun("hello")
     assert notices == ["Stretch"]
+
+
+async def test_with_no_gateway_a_reminder_says_that_it_needs_one(home, model):
+    write_settings(home, model)
+    assert "hermes gateway run" in (await hermes("chat", "-q", REMIND)).out
