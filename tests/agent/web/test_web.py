@@ -5,6 +5,7 @@ import gzip
 import json
 import tracemalloc
 from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 
@@ -40,6 +41,9 @@ async def site():
         yield server
 
 
+ANN = SimpleNamespace(identity=SimpleNamespace(person="ann"))
+
+
 class Web:
     def __init__(self, settings=None, **boundaries):
         self.resolved = []
@@ -51,10 +55,10 @@ class Web:
         return ["127.0.0.1"] if host.endswith(".test") else []
 
     async def extract(self, *urls, **more):
-        return await call(self.tools[0], None, urls=list(urls), **more)
+        return await call(self.tools[0], ANN, urls=list(urls), **more)
 
     async def search(self, query="herons & co"):
-        return await call(self.tools[1], None, query=query)
+        return await call(self.tools[1], ANN, query=query)
 
 
 @pytest.fixture
