@@ -34,3 +34,8 @@ class PersonalThreads:
 
 
 in_thread = PersonalThreads(THREADS_EACH).run
+
+
+async def in_background(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """For work that nobody waits for. One thread does everyone's, so it takes little from turns."""
+    return await in_thread("/background", work, *arguments)

@@ -1,6 +1,5 @@
 """From two runs that agree to a validated version, or to the reason why there is none."""
 
-import asyncio
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +17,7 @@ from agent.learning.procedure.store import ACTIVE, Version, VersionStats
 from agent.learning.procedure.templates import fixed, wording_of
 from profiles.store.database import Row, Transaction
 from profiles.store.outbox import DAY
+from profiles.threads import in_background
 
 SEARCHED = 200
 MAX_NAME = 40
@@ -50,15 +50,15 @@ async def propose(
     records = await db.all(_EVIDENCE.format("TRUE"), *scope, 1 if latest.job else SEARCHED // 4)
     if not latest.job:
         records += await db.all(_EVIDENCE.format("procedure = ''"), *scope, SEARCHED)
-    pattern = await asyncio.to_thread(_best_pattern, latest, records)
+    pattern = await in_background(_best_pattern, latest, records)
     if pattern is None or len(pattern.outline.steps) <= covered:
         return None
     pattern = await validator.validated(pattern)
     if len(pattern.outline.steps) <= covered:
         return None
-    procedure = await asyncio.to_thread(_assembled, validator, pattern)
+    procedure = await in_background(_assembled, validator, pattern)
     own = [v for v in versions if v.person == turn.identity.person or v.turned_down]
-    family = await asyncio.to_thread(_family, procedure, pattern, own)
+    family = await in_background(_family, procedure, pattern, own)
     if any(version.state == "recalled" for version in family):
         return None
     _check_history(procedure, family, turn.started_at)

@@ -1,6 +1,5 @@
 """The tests that a pattern must pass to become a procedure."""
 
-import asyncio
 import json
 import re
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from agent.tool import Action, Effect
 from agent.turn import Turn
 from profiles.errors import HermesError
 from profiles.secrets.redaction import REDACTED
+from profiles.threads import in_background
 
 TESTS = ("static", "replay", "dry run")
 NEVER_LEARNED = frozenset({"clarify", "delegate_task"})
@@ -56,7 +56,7 @@ class CandidateValidator:
 
     async def validated(self, pattern: Pattern) -> Pattern:
         """The whole pattern if it may ask for approval, and else its leading reads."""
-        steps, refusal = await asyncio.to_thread(self._checked_steps, pattern)
+        steps, refusal = await in_background(self._checked_steps, pattern)
         trial = replace(
             pattern.outline, steps=tuple(steps), example_values=pattern.examples[0].values
         )
@@ -65,7 +65,7 @@ class CandidateValidator:
             steps[failed] = replace(steps[failed], effect=Effect.IRREVERSIBLE)
         elif why:
             steps, refusal = steps[:failed], Refused(f"in a dry run, {why}")
-        return await asyncio.to_thread(self._cut, pattern, steps, refusal)
+        return await in_background(self._cut, pattern, steps, refusal)
 
     def _checked_steps(self, pattern: Pattern) -> tuple[list[Step], Refused | None]:
         """The steps with their effects and pins, up to the first that is unfit."""

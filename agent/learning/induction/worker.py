@@ -1,19 +1,16 @@
 """The learning worker's lane: it looks at each new record of one profile, in order."""
 
-import asyncio
 import json
 import logging
 from dataclasses import replace
 
 from agent.learning.induction import findings, synthesis
-from agent.learning.induction.usage import Use, use_of
+from agent.learning.induction.counting import count
 from agent.learning.induction.validation import CandidateValidator, Refused
-from agent.learning.procedure import promotion, savings
+from agent.learning.procedure import promotion
 from agent.learning.procedure.model import MAX_REQUEST
 from agent.learning.procedure.replay import TrainingExample, replay
-from agent.learning.procedure.results import digest
 from agent.learning.procedure.runs import Run
-from agent.learning.procedure.savings import Cost
 from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, changing
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.learning.service import ask_for_approval
@@ -23,8 +20,7 @@ from profiles.household import Household
 from profiles.identity import Address
 from profiles.profile import Profile
 from profiles.store.database import Row, StoreError, Transaction
-
-SURVEYED = 200
+from profiles.threads import in_background
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +31,9 @@ async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile
     while record := await db.one(pending, profile):
         try:
             opened = await executor.household.profiles.open(profile)
-            await RecordProcessor(executor, sandbox, opened, record).run()
+            counted = record if record["counted"] else await count(db, record, opened.zone)
+            if counted:
+                await RecordProcessor(executor, sandbox, opened, counted).run()
         except StoreError:
             raise
         except Exception:  # a record that cannot be learned from must not hold up the others
@@ -83,7 +81,7 @@ async def _turn_like(household: Household, profile: Profile, record: Row) -> Tur
 
 
 class RecordProcessor:
-    """Counts one record for the procedures that it bears on, and learns what it can from it."""
+    """Learns what it can from one record."""
 
     def __init__(
         self, executor: ProcedureExecutor, sandbox: Sandbox, profile: Profile, record: Row
@@ -93,10 +91,7 @@ class RecordProcessor:
         self._run, self._detail = Run.of(record, profile.zone), json.loads(record["detail"])
 
     async def run(self) -> None:
-        record = self._record
-        if not record["counted"]:
-            await self._count()
-        if not self._run.calls or record["route"] not in ("agent", "reads"):
+        if not self._run.calls or self._record["route"] not in ("agent", "reads"):
             return
         try:
             await self._learn()
@@ -109,50 +104,6 @@ class RecordProcessor:
                         findings.not_learned(self._run, str(refused)),
                         self._run.context.at,
                     )
-
-    async def _count(self) -> None:
-        record, run, profile = self._record, self._run, self._profile.name
-        found, use = await self._survey(), None
-        if record["route"] == "reads" and (steps := self._detail.get("steps")):
-            use = await asyncio.to_thread(use_of, run, steps, known=self._detail["known"])
-            self._detail["wasted"] = use.wasted
-        async with self._db.transaction() as tx:
-            if not await tx.one(
-                """UPDATE records SET counted = TRUE, detail = $3 WHERE id = $1 AND profile = $2
-                   RETURNING id""",
-                run.id,
-                profile,
-                json.dumps(self._detail),
-            ):
-                return
-            for finding in found:
-                await findings.save(tx, profile, finding, run.context.at)
-            async with changing(tx, profile, record["procedure"]) as version:
-                if version:
-                    await self._count_route(tx, version, use)
-        if use and use.wasted:
-            self._run = replace(run, calls=run.calls[self._detail["steps"] :])
-
-    async def _count_route(self, tx: Transaction, version: Version, use: Use | None) -> None:
-        record, run, procedure = self._record, self._run, version.procedure
-        avoided, spent = (use.avoided, use.spent) if use else (savings.NOTHING, savings.NOTHING)
-        stored = record["route"] == "match"
-        if stored:
-            avoided = Cost(procedure.usual_calls, procedure.usual_tokens)
-        if record["fault"]:
-            promotion.note_fault(version, record["fault"])
-        if answered := stored or bool(use and not use.wasted):
-            promotion.note_answer(version, stored=stored, why=self._detail.get("why", ""))
-        elif use:
-            guessed = None if self._detail["known"] else run.request
-            promotion.note_waste(version, guessed, discarded=use.discarded)
-        if (expected := self._detail.get("audited")) and run.outcome != "failure":
-            version.stats.audits += 1
-            version.stats.disagreements += expected != digest(run.reply)
-        profile, at = self._profile.name, run.context.at
-        await savings.count(
-            tx, profile, at, procedure.name, spent=spent, avoided=avoided, answers=int(answered)
-        )
 
     async def _learn(self) -> None:
         run, record, profile = self._run, self._record, self._profile.name
@@ -172,7 +123,7 @@ class RecordProcessor:
             return
         validator = await CandidateValidator.of(self._executor, self._sandbox, turn, run)
         versions = await ProcedureStore(self._db, profile).versions()
-        agreed = await asyncio.to_thread(self._agreeing, validator, versions)
+        agreed = await in_background(self._agreeing, validator, versions)
         await self._note_agreements(agreed)
         covered = max((len(version.procedure.steps) for version, _ in agreed), default=0)
         led = 0 if self._detail.get("wasted") else self._detail.get("steps", 0)
@@ -237,24 +188,6 @@ class RecordProcessor:
         return bool(
             await tx.value(query, self._run.id, self._profile.name, bool(self._record["usable"]))
         )
-
-    async def _survey(self) -> list[findings.Finding]:
-        latest = self._run
-        if not any(call.failed or call.seconds >= findings.SLOW_SECONDS for call in latest.calls):
-            return []
-        records = await self._db.all(
-            """SELECT * FROM records WHERE profile = $1 AND calls <> '[]' AND id <= $2
-               ORDER BY id DESC LIMIT $3""",
-            self._profile.name,
-            latest.id,
-            SURVEYED,
-        )
-
-        def survey() -> list[findings.Finding]:
-            runs = [Run.of(record, latest.context.zone) for record in records]
-            return [*findings.recurring_errors(latest, runs), *findings.slowdowns(latest, runs)]
-
-        return await asyncio.to_thread(survey)
 
 
 def _obstacle(record: Row, run: Run) -> str:

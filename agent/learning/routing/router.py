@@ -20,6 +20,7 @@ from agent.messages import AssistantMessage, UserMessage
 from agent.records import MARK
 from agent.safety.guard import DENIED
 from agent.turn import Answer, Turn
+from profiles.threads import in_thread
 
 NOT_DONE = "I stopped at the step that you denied."
 # All that the agent would be told, but for the conversation: as a digest, and as text.
@@ -81,19 +82,19 @@ class Router:
 
     async def _steps(self, match: RouteMatch) -> str:
         turn, procedure, context = self.turn, match.version.procedure, context_of(self.turn)
-        execution = Execution(procedure, match.values, context)
+        execution, person = Execution(procedure, match.values, context), turn.identity.person
         await self.executor.in_turn(turn, execution, procedure.reads)
         found = await self._evidence(match)
         if procedure.effects:
             if not match.checked:
                 raise Outside("a value is new, and has no check")
             reads = Observation.of(match.values, execution.results, context)
-            await asyncio.to_thread(found.check_effects, reads)
+            await in_thread(person, found.check_effects, reads)
             if await turn.steer():
                 raise Outside("the person has said more")
             await self.executor.in_turn(turn, execution, procedure.effects)
         now = Observation.of(match.values, execution.results, context)
-        reply = await asyncio.to_thread(found.reply, now, only_confirms=not procedure.reads)
+        reply = await in_thread(person, lambda: found.reply(now, only_confirms=not procedure.reads))
         if found.audit_due:
             turn.route.detail["audited"] = digest(reply)
             raise Outside("an audit was due")
@@ -103,8 +104,14 @@ class Router:
         turn, procedure = self.turn, match.version.procedure
         fingerprint, background = await self.fingerprint()
         records = await evidence.latest_records(self.executor.household.db, turn, match.version.id)
-        observations, unaudited = await asyncio.to_thread(
-            evidence.observed, records, turn, procedure, match.wording, fingerprint
+        observations, unaudited = await in_thread(
+            turn.identity.person,
+            evidence.observed,
+            records,
+            turn,
+            procedure,
+            match.wording,
+            fingerprint,
         )
         wording = turn.request if turn.routine else match.wording
         return Evidence(observations, unaudited, wording, background, turn.session is not None)
