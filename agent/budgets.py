@@ -51,7 +51,7 @@ class Treasurer:
         """When the daily budgets start again."""
         now = self._household.clock.now()
         hours, minutes = divmod(int(DAY - now % DAY + 59) // 60, 60)
-        midnight = datetime.fromtimestamp((now // DAY + 1) * DAY, zone)
+        midnight = datetime.fromtimestamp(self._midnight(), zone)
         return f"at {midnight:%H:%M %Z}, in {hours} h {minutes} min"
 
     async def admit(self, turn: Turn) -> None:
@@ -74,6 +74,7 @@ class Treasurer:
                 f"It resets {self.renewal(turn.profile.zone)}.",
                 f"{name} has used their daily budget of {limit}. "
                 f"To raise it, set budgets.people.{who.person}.",
+                self._midnight(),
             )
         if limit := _reached(home, self.home):
             await self._refuse(
@@ -83,6 +84,7 @@ class Treasurer:
                 f"It resets {self.renewal(turn.profile.zone)}.",
                 f"Everyone together has used the daily budget of {limit}. "
                 "To raise it, set budgets.home_daily_tokens or budgets.home_daily_cost.",
+                self._midnight(),
             )
         if limit := _reached(turn.spending, allowance):
             run, then = ("job", "its next run") if turn.kind == "job" else ("turn", "a new message")
@@ -103,13 +105,18 @@ class Treasurer:
         for charge in charges:
             await (self._household.outlast(charge) if patiently else charge())
 
-    async def _refuse(self, turn: Turn, subject: str, reply: str, notice: str) -> NoReturn:
+    async def _refuse(
+        self, turn: Turn, subject: str, reply: str, notice: str, resets_at: float | None = None
+    ) -> NoReturn:
         who = turn.identity
         if who.person == OWNERS_PROFILE and who.private and turn.kind == "chat":
-            raise BudgetReached(f"{reply} See `budgets` in the settings.")
+            raise BudgetReached(f"{reply} See `budgets` in the settings.", resets_at)
         async with self._household.db.transaction() as tx:
             await self._household.outbox.tell_owner(tx, f"budget:{subject}", notice)
-        raise BudgetReached(reply)
+        raise BudgetReached(reply, resets_at)
+
+    def _midnight(self) -> float:
+        return (self._household.clock.now() // DAY + 1) * DAY
 
     def _require_prices(self) -> None:
         if self._unpriced:

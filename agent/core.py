@@ -8,10 +8,11 @@ from agent.journal import Journal
 from agent.loop import converse
 from agent.messages import AssistantMessage
 from agent.model import Failure, ModelError
+from agent.parking.parked import PARKED_TOPIC
 from agent.recall.history import History
 from agent.records import write_record
 from agent.toolbox import Toolbox, close_open_calls
-from agent.turn import Answer, Ending, Turn
+from agent.turn import Answer, Ending, Turn, TurnParked
 from profiles import trail
 from profiles.clock import Clock
 from profiles.concurrency import unless
@@ -27,6 +28,10 @@ Respond = Callable[[Turn], Awaitable[Answer]]
 log = logging.getLogger(__name__)
 
 
+async def _no_children(tx: Transaction, turn: Turn) -> None:
+    pass
+
+
 class Agent:
     def __init__(
         self, db: Database, clock: Clock, context: Context, toolbox: Toolbox, journal: Journal
@@ -35,13 +40,15 @@ class Agent:
         self._context, self._toolbox = context, toolbox
         self.journal = journal
         self._respond: Respond = self._converse
+        # Ends the subagents that were parked with a turn, and will not resume.
+        self.close_children: Callable[[Transaction, Turn], Awaitable[None]] = _no_children
 
     def wrap(self, policy: Callable[[Respond], Respond]) -> None:
         """Put a policy in front of every turn, and of the policies added before it."""
         self._respond = policy(self._respond)
 
     async def run(self, turn: Turn) -> Answer:
-        """Answer `turn.messages`. Only a failing database raises, and then the turn can resume."""
+        """Answer `turn.messages`. After a StoreError or TurnParked, the turn can resume."""
         if turn.stop.is_set():
             return STOPPED
         trail.note(turn.key, "began", kind=turn.kind, profile=turn.profile.name)
@@ -72,6 +79,9 @@ class Agent:
             await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
         await write_record(tx, turn, answer, now, self._toolbox.redact)
         await self.journal.discard(tx, turn.key)
+        if turn.parked and turn.parked.run == turn.key:
+            await self.close_children(tx, turn)
+            tx.signal(PARKED_TOPIC)  # it may have been the one that tried the model
 
     async def _converse(self, turn: Turn) -> Answer:
         return await converse(turn, await self._context.open(turn), self._toolbox)
@@ -80,6 +90,11 @@ class Agent:
         try:
             return await self._respond(turn)
         except StoreError:
+            raise
+        except TurnParked as wait:
+            await self.journal.save(turn)
+            trail.note(turn.key, "parked", waits_for=wait.waits_for, why=wait.why)
+            wait.turn = turn  # in place of a child
             raise
         except Exception as error:  # noqa: BLE001 - a turn always ends in an answer
             return explain_failure(turn.key, error)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from agent.budgets import Treasurer
 from agent.messages import AssistantMessage
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, Usage, ignore_text
+from agent.parking.outages import Outages
 from agent.providers.replies import characters_in
 from agent.providers.resolve import Models, Task
 from agent.turn import Spending, Turn
@@ -22,7 +23,7 @@ _BILLED_FAILURES = (Failure.CUT_OFF, Failure.EMPTY)
 class ModelGate:
     def __init__(self, household: Household, models: Models) -> None:
         self.models, self.redact = models, household.redact
-        self.treasurer = Treasurer(household)
+        self.treasurer, self.outages = Treasurer(household), Outages(household)
         self.wrappers: list[Callable[[Model, Turn, str], Model]] = []  # given the model's name
         auxiliary = household.settings.auxiliary
         self._task_models = {task: each.name for task, each in auxiliary if each}
@@ -30,15 +31,16 @@ class ModelGate:
     def model_name(self, turn: Turn) -> str | None:
         return turn.model or turn.profile.settings.model
 
+    def first_asked(self, turn: Turn, task: Task | None = None) -> str:
+        """The name of the model at the head of the chain."""
+        name = self._task_models[task] if task in self._task_models else self.model_name(turn)
+        return name or self.models.names[0]
+
     def model(self, turn: Turn, task: Task | None = None) -> Model:
         """The model for a turn, or for a side task of it, with its calls charged to that turn."""
         turn.allowance = self.treasurer.for_run(turn)  # settled now, so that children inherit it
-        if task and (inner := self.models.for_task(task)):
-            name = self._task_models.get(task)
-        else:
-            name = self.model_name(turn)
-            inner = self.models.named(name)
-        name = name or self.models.names[0]
+        name = self.first_asked(turn, task)
+        inner = (task and self.models.for_task(task)) or self.models.named(self.model_name(turn))
         model: Model = _Gated(self, inner, name, turn)
         for wrap in self.wrappers:
             model = wrap(model, turn, name)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from agent.messages import AssistantMessage, Message, dump_message, load_message
+from agent.parking import parked
 from agent.turn import Turn
 from profiles.store.database import Database, StoreError, Transaction
 
@@ -22,6 +23,8 @@ class Journal:
         )
         turn.messages = [load_message(row["body"]) for row in rows]
         turn.journaled = len(rows)
+        if rows:
+            await parked.restore(self._db, turn)
         if open_calls := {call.id for call in turn.open_calls()}:
             started = rows[_latest_reply(turn)]["started_call"]
             turn.running_call = started if started in open_calls else None
@@ -49,6 +52,7 @@ class Journal:
 
     async def discard(self, tx: Transaction, run: str) -> None:
         await tx.execute("DELETE FROM journal WHERE run = $1", run)
+        await parked.discard(tx, run)
 
     async def note_start(self, turn: Turn, call_id: str) -> None:
         """Commit that a call with effects begins. Only then may it run."""

@@ -30,6 +30,7 @@ class Request:
     tools: Sequence[ToolSchema] = ()
     may_call_tools: bool = True  # false asks for text and still keeps the cached prefix
     max_tokens: int | None = None
+    quick_retries: bool = True  # after a failure that may pass; false if the turn had better park
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,11 @@ class ModelError(HermesError):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether waiting is all that it takes."""
+        return self.kind in (Failure.RATE, Failure.OVERLOAD)
 
 
 # Called with all of the reply's text so far, so that a retry can simply start over.

@@ -3,19 +3,23 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TypeVar
 
 from agent.events import ToolFinished, ToolStarted
 from agent.journal import Journal
 from agent.messages import ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
 from agent.tool import Effect, Execute, Invocation, Output, call_handler
-from agent.turn import Turn
+from agent.turn import Turn, TurnParked
 from profiles import trail
 from profiles.clock import Clock
+from profiles.concurrency import ungrouped
 from profiles.errors import HermesError
 from profiles.store.troubles import Troubles
 
+T = TypeVar("T")
 MAX_PARALLEL_READS = 8
 UNKNOWN_OUTCOME = (
     "This call was interrupted, and its outcome is unknown: it may have run in whole or in part. "
@@ -55,9 +59,8 @@ class Toolbox:
             prepared = (self._prepare(call, turn) for call in calls[:MAX_PARALLEL_READS])
             first = next(prepared)
             batch = [first, *(itertools.takewhile(_reads, prepared) if _reads(first) else ())]
-            async with asyncio.TaskGroup() as tasks:
-                running = [tasks.create_task(self._run(item, turn)) for item in batch]
-            done = [*held, *(task.result() for task in running)]
+            # If one parks, the others are reads, and run again with it.
+            done = held + await each_until_parked(partial(self._run, item, turn) for item in batch)
             held = [(result, note) for result, note in done if note and len(batch) < len(calls)]
             turn.messages += [result for result, note in done if not (held and note)]
             turn.messages += [UserMessage(note) for _, note in done if note and not held]
@@ -92,6 +95,9 @@ class Toolbox:
         turn.emit(ToolStarted(call))
         try:
             output = await self._execute(invocation)
+        except TurnParked:
+            turn.running_call = None
+            raise
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
             output = Output(_explain(call, turn, error), failed=True)
         text = self.redact(output.text.encode(errors="replace").decode()) or "(no output)"
@@ -100,6 +106,26 @@ class Toolbox:
         turn.emit(ToolFinished(result))
         trail.note(turn.key, "tool", name=call.name, failed=output.failed, seconds=seconds)
         return result, self.redact(output.note)
+
+
+async def each_until_parked(works: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Run them side by side. One that parks cuts no other off: TurnParked waits for them all."""
+    waits: list[TurnParked] = []
+    results: dict[int, T] = {}
+
+    async def run(number: int, work: Callable[[], Awaitable[T]]) -> None:
+        try:
+            results[number] = await work()
+        except TurnParked as wait:
+            waits.append(wait)
+
+    with ungrouped():
+        async with asyncio.TaskGroup() as tasks:
+            for number, work in enumerate(works):
+                tasks.create_task(run(number, work))
+    if waits:
+        raise waits[0]
+    return [results[number] for number in sorted(results)]
 
 
 def close_open_calls(turn: Turn) -> None:

@@ -73,6 +73,40 @@ class Allowance:
 class BudgetReached(HermesError):
     """No further model call is allowed. The message says which budget, and when it resets."""
 
+    def __init__(self, message: str, resets_at: float | None = None) -> None:
+        super().__init__(message)
+        self.resets_at = resets_at  # None for one that time does not renew
+
+
+WaitsFor = Literal["model", "approval", "budget"]
+# A "fix" is the owner's, of a key or an account. The turn waits for it as for an outage.
+MayWaitFor = frozenset[WaitsFor | Literal["fix"]]
+ANYTHING: MayWaitFor = frozenset({"model", "approval", "budget", "fix"})
+
+
+@dataclass(eq=False)
+class TurnParked(Exception):
+    """The turn cannot go on yet. Its queue stores that, and runs it again when the wait is over."""
+
+    turn: "Turn"
+    waits_for: WaitsFor
+    subject: str = ""  # the model's name, or the key of the request for approval
+    why: str = ""  # a sentence for the person
+    until: float | None = None
+    strikes: int = 0
+
+
+@dataclass(kw_only=True)
+class Parked:
+    """What a resumed turn has waited for. The migration explains the fields."""
+
+    run: str
+    waits_for: WaitsFor
+    subject: str
+    state: Literal["waiting", "woken", "served", "stopped"]
+    deadline: float | None
+    strikes: int
+
 
 @dataclass(frozen=True, slots=True)
 class JobBinding:
@@ -136,6 +170,9 @@ class Turn:
     reviews: bool = False
     only_tools: frozenset[str] | None = None
     without_tools: frozenset[str] = frozenset()
+    may_wait_for: MayWaitFor = frozenset()  # parked; any other wait fails it, or holds its slot
+    parked: Parked | None = None  # a child shares its parent's
+    after_crash: bool = False
 
     emit: Callable[[Event], None] = lambda _: None
     # Adds to `messages` what the asker has said meanwhile, and says whether there was any.

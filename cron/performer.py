@@ -9,8 +9,8 @@ from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, User
 from agent.recall.skills.library import Skills
 from agent.registry import ToolRegistry
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
-from agent.toolbox import Toolbox
-from agent.turn import Allowance, Answer, Ending, IterationBudget, JobBinding, Turn
+from agent.toolbox import UNKNOWN_OUTCOME, Toolbox
+from agent.turn import ANYTHING, Allowance, Answer, Ending, IterationBudget, JobBinding, Turn
 from cron.faults import check_tools
 from cron.job import Job, short_id
 from cron.runs import Ended, Run
@@ -72,7 +72,7 @@ class Performer:
             return await self._ask_agent(assignment, profile, None)
         result = await self._run_script(assignment, profile)
         if result.failed:  # not tried again, as nobody knows how far it got
-            return Outcome("failed", f"Its script failed:\n{result.text[-1000:]}")
+            return Outcome("failed", _why_it_failed(result))
         if result.text.strip() in (NO_OUTPUT, SILENT):
             return _silence(assignment)
         if job.prompt:
@@ -127,6 +127,7 @@ class Performer:
             self._turn(assignment.run.key, assignment.identity, profile),
             instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
             model=job.model,
+            after_crash=assignment.run.crashes > 0,
             allowance=Allowance(tokens=job.budget) if job.budget else None,
             spending=assignment.run.spending,
             only_tools=None if job.tools is None else frozenset(job.tools),
@@ -161,7 +162,15 @@ class Performer:
             started_at=self._household.clock.now(),
             iterations=IterationBudget(self._household.settings.limits.iterations),
             without_tools=WITHOUT_TOOLS,
+            may_wait_for=ANYTHING,
         )
+
+
+def _why_it_failed(script: ToolResult) -> str:
+    """For a person, where the result was worded for the model."""
+    if script.text == UNKNOWN_OUTCOME:
+        return "The gateway stopped while its script ran, so some of it may have been done."
+    return f"Its script failed:\n{script.text.removesuffix(' Do not try another way.')[-1000:]}"
 
 
 def _routine(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | None:

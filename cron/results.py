@@ -16,6 +16,7 @@ from profiles.store.database import Transaction
 from profiles.store.outbox import Letter, privately
 
 MAX_FAILURES = 3
+FIRST_REST, LONGEST_REST = 60, 3600  # after MAX_FAILURES, and doubled with each further one
 MAX_REMEMBERED_CHARACTERS = 16_000
 
 
@@ -65,7 +66,7 @@ class Results:
             await self._deliver(tx, planned, result)
             # Or a job whose chat is gone would spend tokens for ever.
             if why := result.last_refusal:
-                await self._note_failure(tx, planned, f"Its last report was not delivered: {why}")
+                await self._note_refusal(tx, planned, f"Its last report was not delivered: {why}")
             else:
                 await _update(tx, planned, "failures = 0")
 
@@ -91,14 +92,27 @@ class Results:
             await self._tell(tx, planned, text, key)
 
     async def _note_failure(self, tx: Transaction, planned: Planned, why: str) -> None:
+        """Tell of the first in a row. A job that keeps failing runs less often until it works."""
         await _update(tx, planned, "failures = failures + 1")
+        if not planned.failures:
+            more = "\n\nI will try again at its next times, without telling you of each failure."
+            text = f"The job {planned.job.label} failed. {why}"
+            await self._tell(tx, planned, text + (more if planned.next_at else ""))
+        if (excess := planned.failures + 1 - MAX_FAILURES) >= 0:
+            rest = min(FIRST_REST * 2**excess, LONGEST_REST)
+            if due := planned.due_after(self._household.clock.now() + rest):
+                later = "next_at = CASE WHEN next_at < $3 THEN $3 ELSE next_at END"
+                await _update(tx, planned, later, due)
+
+    async def _note_refusal(self, tx: Transaction, planned: Planned, why: str) -> None:
+        """A chat that is gone does not come back by itself."""
+        if planned.failures + 1 < MAX_FAILURES or planned.halted:
+            await self._note_failure(tx, planned, why)
+            return
         job = planned.job
-        if planned.failures + 1 >= MAX_FAILURES and not planned.halted:
-            await _halt(tx, planned, f"It failed {MAX_FAILURES} times in a row.")
-            text = f"I paused {job.label} after {MAX_FAILURES} failures in a row. {why}"
-            await self._tell(tx, planned, f"{text}\n\n`/cron resume {job.id}` starts it again.")
-        elif not planned.failures:
-            await self._tell(tx, planned, f"The job {job.label} failed. {why}")
+        await _halt(tx, planned, f"It failed {MAX_FAILURES} times in a row.")
+        text = f"I paused {job.label} after {MAX_FAILURES} failures in a row. {why}"
+        await self._tell(tx, planned, f"{text}\n\n`/cron resume {job.id}` starts it again.")
 
     async def _tell(self, tx: Transaction, planned: Planned, text: str, key: str = "") -> None:
         letter = Letter(text=text, profile=planned.profile)

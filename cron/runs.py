@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
+from agent.parking import parked
 from agent.turn import Spending
 from cron.timetable import Planned
 from profiles.household import Household
@@ -22,6 +23,8 @@ _NEXT_IN_LINE = """job_runs AS r WHERE state = 'open' AND NOT EXISTS (
     AND due_at < r.due_at
 )"""
 
+_IS_PARKED = f"COALESCE({parked.state_of('r.run')} = 'waiting', FALSE)"
+
 Ended = Literal["ran", "silent", "skipped", "failed"]
 
 
@@ -35,13 +38,14 @@ class Run:
     retries: int
     retry_at: float
     crashes: int
+    excused: bool
     spending: Spending
 
     @classmethod
     def of(cls, row: Row) -> Self:
         return cls(
             *(row["run"], row["profile"], row["job"], row["due_at"], bool(row["manual"])),
-            *(row["retries"], row["retry_at"], row["crashes"]),
+            *(row["retries"], row["retry_at"], row["crashes"], bool(row["excused"])),
             Spending(**json.loads(row["spending"])),
         )
 
@@ -80,6 +84,7 @@ async def _fire(household: Household, tx: Transaction, row: Row, now: float) -> 
             await add(tx, planned, due, skipped="An earlier run was still going.", now=now)
         elif is_new:
             await add(tx, planned, due)
+            await supersede(tx, planned)
             planned = replace(planned, fired=planned.fired + 1)
         following = planned.due_after(now if missed else due)
     await tx.execute(
@@ -87,6 +92,22 @@ async def _fire(household: Household, tx: Transaction, row: Row, now: float) -> 
            WHERE profile = $1 AND job = $2 AND next_at = $3""",
         *(planned.profile, job.id, due, following, now, planned.fired),
     )
+
+
+async def supersede(tx: Transaction, planned: Planned) -> None:
+    """A later run takes the place of one that is parked and has done nothing yet."""
+    if not planned.job.prompt or planned.job.script:
+        return
+    for row in await tx.all(
+        """SELECT run FROM job_runs AS r JOIN parked USING (run)
+           WHERE r.profile = $1 AND job = $2 AND parked.state = 'waiting' AND NOT acted AND EXISTS (
+               SELECT 1 FROM job_runs WHERE profile = $1 AND job = $2 AND state = 'open'
+               AND due_at > r.due_at
+           )""",
+        planned.profile,
+        planned.job.id,
+    ):
+        await parked.stop(tx, row["run"])
 
 
 async def add(
@@ -122,7 +143,13 @@ async def waiting_reminders(db: Database, limit: int) -> list[Run]:
 
 async def waiting_keys(db: Database) -> list[str]:
     """Of the runs that are not reminders."""
-    return [row[0] for row in await db.all(f"SELECT run FROM {_NEXT_IN_LINE} AND NOT reminder")]
+    query = f"SELECT run FROM {_NEXT_IN_LINE} AND NOT reminder AND NOT {_IS_PARKED} ORDER BY due_at"
+    return [row[0] for row in await db.all(query)]
+
+
+async def parked_runs(db: Database) -> list[Run]:
+    rows = await db.all(f"SELECT * FROM job_runs AS r WHERE state = 'open' AND {_IS_PARKED}")
+    return list(map(Run.of, rows))
 
 
 async def get_open(db: Database, key: str) -> Run | None:
@@ -136,6 +163,10 @@ async def count_crash(db: Database, run: Run, more: int) -> None:
     While the count stands, the run's profile is neither merged nor erased.
     """
     await db.execute("UPDATE job_runs SET crashes = $2 WHERE run = $1", run.key, run.crashes + more)
+
+
+async def excuse(db: Database, run: Run, excused: bool) -> None:
+    await db.execute("UPDATE job_runs SET excused = $2 WHERE run = $1", run.key, excused)
 
 
 async def postpone(db: Database, run: Run, until: float, why: str) -> None:

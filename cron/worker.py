@@ -2,10 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 from collections import defaultdict
 from dataclasses import replace
 
 from agent.core import Agent, explain_failure
+from agent.parking import parked
+from agent.providers.failures import cause_of
+from agent.turn import TurnParked
 from cron import runs
 from cron.performer import Assignment, Outcome, Performer
 from cron.results import Result, Results
@@ -19,31 +23,61 @@ from cron.standing import (
     targets_of,
     until_changed,
 )
+from cron.timetable import JOBS_TOPIC, Planned
 from profiles.concurrency import unless
 from profiles.errors import HermesError
+from profiles.fair_share import FairShare
 from profiles.household import Household
 from profiles.identity import Address
+from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
 from profiles.store.queue import Dispatcher
+from profiles.suspects import Suspects, is_to_blame
 
 RUNS_AT_ONCE = 16
 RUNS_AT_ONCE_IN_A_PROFILE = 4
 RETRY_AFTER = (60, 300)
-MAX_CRASHES = 3
 REMINDERS = ""  # their one lane: they have no effects and no waits, so many share a commit
+SUPERSEDED = "It was still waiting when the next run came due."
 
 
 class Worker:
-    def __init__(self, household: Household, agent: Agent, performer: Performer) -> None:
+    def __init__(
+        self, household: Household, agent: Agent, performer: Performer, suspects: Suspects
+    ) -> None:
         self._household, self._db, self._clock = household, household.db, household.clock
         self._performer, self._results = performer, Results(household, agent)
-        self._places = asyncio.Semaphore(RUNS_AT_ONCE)
+        self._suspects, self._places = suspects, FairShare(RUNS_AT_ONCE)
         self._places_in: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(RUNS_AT_ONCE_IN_A_PROFILE)
         )
         self.dispatcher = Dispatcher(
             self._db, self._clock, runs.RUNS_TOPIC, self._lanes, self._attend
         )
+
+    async def person_of(self, lane: str) -> str:
+        run = await runs.get_open(self._db, lane)
+        planned = (await standing_of(self._household, run)).planned if run else None
+        return planned.creator if planned else "(nobody)"
+
+    async def keep_waking_barred_runs(self) -> None:
+        """A parked run has no task of its own to notice that its job is paused or removed."""
+        listen = self._db.signals.listen
+        with listen(JOBS_TOPIC) as changed, listen(PROFILES_TOPIC, changed):
+            while True:
+                await changed.wait()
+                changed.clear()
+                await self._household.outlast(self._wake_barred_runs)
+
+    async def _wake_barred_runs(self) -> None:
+        if not (waiting := await runs.parked_runs(self._db)):
+            return
+        for run, standing in zip(
+            waiting, await standings_of(self._household, waiting), strict=True
+        ):
+            if isinstance(standing, Barred):
+                async with self._db.transaction() as tx:
+                    await parked.wake(tx, self._clock.now(), "run = $2", run.key)
 
     async def _lanes(self) -> list[str]:
         reminders = await runs.waiting_reminders(self._db, limit=1)
@@ -58,19 +92,51 @@ class Worker:
             changed = until_changed(self._household, run, standing)
             await unless(changed, self._see_through(run, standing))
 
+    async def _attempt_in_turn(self, run: Run, cleared: Cleared) -> Result | None:
+        """None if the run is parked, or is left for the next start."""
+        closing, excuse = self.dispatcher.closing, functools.partial(runs.excuse, self._db, run)
+        await self._clock.wait(closing, min(run.retry_at - self._clock.now(), max(RETRY_AFTER)))
+        async with (
+            self._suspects.isolating(run.crashes, excuse, excused=run.excused),
+            self._places_in[run.profile],
+            self._places.slot(cleared.creator.id),
+        ):
+            if closing.is_set():
+                return None
+            await runs.count_crash(self._db, run, 1)
+            try:
+                return await self._attempt(run, await standing_of(self._household, run))
+            except TurnParked as wait:
+                await self._household.outlast(self._park, run, cleared.planned, wait)
+                return None
+            finally:
+                with contextlib.suppress(StoreError):
+                    await runs.count_crash(self._db, run, 0)
+
+    async def _park(self, run: Run, planned: Planned, wait: TurnParked) -> None:
+        notice = f"The job {planned.job.label} has to wait, and will be late. {cause_of(wait.why)}"
+        async with self._db.transaction() as tx:
+            await parked.park(
+                tx,
+                run.key,
+                wait,
+                self._clock.now(),
+                topic=runs.RUNS_TOPIC,
+                notice=notice,
+                since=run.due_at,
+            )
+            await runs.supersede(tx, planned)
+
     async def _see_through(self, run: Run, standing: Standing) -> None:
-        """Take one run to its end, or to the failure after which it is tried again."""
+        """Take one run to its end, to a wait, or to the failure after which it is tried again."""
         if isinstance(standing, Barred):
             result = await self._attempt(run, standing)
+        elif await parked.is_stopped(self._db, run.key):
+            result = Result(run, standing.planned, Outcome("skipped", SUPERSEDED))
+        elif attempted := await self._attempt_in_turn(run, standing):
+            result = attempted
         else:
-            await self._clock.sleep(min(run.retry_at - self._clock.now(), max(RETRY_AFTER)))
-            async with self._places_in[run.profile], self._places:
-                await runs.count_crash(self._db, run, 1)
-                try:
-                    result = await self._attempt(run, await standing_of(self._household, run))
-                finally:
-                    with contextlib.suppress(StoreError):
-                        await runs.count_crash(self._db, run, 0)
+            return
         if await standing_of(self._household, run) != standing:
             return  # the signal is still on its way
         outcome = result.outcome
@@ -103,15 +169,15 @@ class Worker:
         late = not run.manual and self._clock.now() - run.due_at > runs.GRACE_SECONDS
         try:
             return replace(await self._perform(run, standing), late=late)
-        except StoreError:
+        except (StoreError, TurnParked):
             raise
         except Exception as error:  # noqa: BLE001 - a run always ends in a result
             failed = Outcome("failed", explain_failure(run.key, error).text)
             return Result(run, standing.planned, failed, late)
 
     async def _perform(self, run: Run, cleared: Cleared) -> Result:
-        if run.crashes >= MAX_CRASHES:
-            raise HermesError(f"The gateway died {MAX_CRASHES} times while running it.")
+        if is_to_blame(run.crashes, excused=run.excused):
+            raise HermesError(f"The gateway died {run.crashes} times while running it.")
         planned = cleared.planned
         targets, refusals = await targets_of(self._household, cleared)
         origin = Address.parse(planned.job.origin) if planned.job.origin else targets[0]

@@ -1,11 +1,12 @@
 """The inbox: messages that are committed and not yet answered."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
 from adapters.base import Message
+from agent.parking.parked import state_of
 from profiles.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction
 
@@ -13,6 +14,8 @@ INBOX_TOPIC = "inbox"
 EVERYWHERE = ""  # the address of a horizon for all conversations
 
 _STORED = TypeAdapter(Message)
+_OPEN = f"""SELECT id, address, urgent, user_id, command, attempts, stopped,
+                {state_of("'inbox:' || inbox.id")} AS parked FROM inbox WHERE state = 'open'"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,8 @@ class Entry:
     message: Message
     received_at: float
     attempts: int  # earlier ones, each of which ended in a crash
+    excused: bool
+    resumes: bool = False  # after it was parked
 
     @property
     def run(self) -> str:
@@ -45,9 +50,11 @@ def _stop_topic(entry: int) -> str:
     return f"stop:{entry}"
 
 
-def _entry(row: Row) -> Entry:
+def _entry(row: Row, *, resumes: bool = False) -> Entry:
     message = _STORED.validate_json(row["message"])
-    return Entry(row["id"], message, row["received_at"], row["attempts"])
+    return Entry(
+        row["id"], message, row["received_at"], row["attempts"], bool(row["excused"]), resumes
+    )
 
 
 async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> str:
@@ -55,12 +62,13 @@ async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> st
     address = message.address
     added = await tx.one(
         """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at,
-                              sent_at)
-           SELECT $1, $2, $3, $4, $5, $6, $7, $8 WHERE NOT EXISTS (
+                              sent_at, command)
+           SELECT $1, $2, $3, $4, $5, $6, $7, $8, $10 WHERE NOT EXISTS (
                SELECT 1 FROM horizons WHERE address IN ($3, $9) AND sent_at >= $8
            ) ON CONFLICT DO NOTHING RETURNING id""",
         *(address.platform, message.key, str(address), urgent, message.sender.id),
         *(_STORED.dump_json(message).decode(), now, min(message.at, now), EVERYWHERE),
+        message.text.lstrip().startswith("/"),
     )
     tx.signal(INBOX_TOPIC)
     return run_of(added["id"]) if added else ""
@@ -76,18 +84,42 @@ async def move_horizon(tx: Transaction, address: str, sent_at: float) -> None:
 
 
 async def lanes(db: Queries, platforms: Collection[str]) -> list[Lane]:
-    rows = await db.all("SELECT DISTINCT address, urgent FROM inbox WHERE state = 'open'")
-    found = (Lane(row["address"], bool(row["urgent"])) for row in rows)
-    return [lane for lane in found if Address.parse(lane.address).platform in platforms]
+    """Those with a message that can be answered now, the oldest first."""
+    rows = _not_parked(await db.all(f"{_OPEN} ORDER BY id"))
+    distinct = dict.fromkeys((row["address"], bool(row["urgent"])) for row in rows)
+    return [Lane(*lane) for lane in distinct if Address.parse(lane[0]).platform in platforms]
 
 
 async def first(db: Queries, lane: Lane) -> Entry | None:
+    """The lane's oldest message, be it parked."""
     row = await db.one(
         """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND urgent = $2
            ORDER BY id LIMIT 1""",
         *(lane.address, lane.urgent),
     )
     return _entry(row) if row else None
+
+
+async def current(db: Queries, lane: Lane) -> Entry | None:
+    """The message that is being answered, or else the one to answer next."""
+    in_lane = f"{_OPEN} AND address = $1 AND urgent = $2 ORDER BY id"
+    if not (rows := _not_parked(await db.all(in_lane, lane.address, lane.urgent))):
+        return None
+    chosen = next((row for row in rows if row["attempts"]), rows[0])
+    row = await db.one("SELECT * FROM inbox WHERE id = $1 AND state = 'open'", chosen["id"])
+    return _entry(row, resumes=bool(chosen["parked"])) if row else None
+
+
+def _not_parked(rows: Iterable[Row]) -> list[Row]:
+    """A parked message holds back its sender's later ones in that conversation, bar commands."""
+    held, found = set(), []
+    for row in rows:
+        sender = (row["address"], row["user_id"])
+        if row["parked"] == "waiting" and not row["stopped"]:
+            held.add(sender)
+        elif row["command"] or row["urgent"] or sender not in held:
+            found.append(row)
+    return found
 
 
 async def from_same_sender(db: Queries, message: Message, after: int = 0) -> list[Entry]:
@@ -113,6 +145,14 @@ async def forgive(db: Database, entry: Entry) -> None:
     await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", entry.id, entry.attempts)
 
 
+async def excuse(db: Database, entry: Entry, excused: bool) -> None:
+    await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", entry.id, excused)
+
+
+async def clear_attempts(tx: Transaction, entry: Entry) -> None:
+    await tx.execute("UPDATE inbox SET attempts = 0 WHERE id = $1", entry.id)
+
+
 async def finish(tx: Transaction, entry: Entry) -> None:
     await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
 
@@ -123,17 +163,16 @@ async def set_aside(tx: Transaction, entry: Entry) -> None:
 
 async def stop(tx: Transaction, command: Entry) -> bool:
     """Stop the turn that was running when `command` came, and its sender's waiting messages."""
+    address = str(command.message.address)
+    running = await current(tx, Lane(address, urgent=False))
     rows = await tx.all(
-        """UPDATE inbox SET stopped = TRUE
-           WHERE state = 'open' AND address = $1 AND NOT urgent AND id < $2 AND (
-               user_id = $3 OR id = (
-                   SELECT MIN(id) FROM inbox WHERE state = 'open' AND address = $1 AND NOT urgent
-               )
-           ) RETURNING id""",
-        *(str(command.message.address), command.id, command.message.sender.id),
+        """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND address = $1 AND NOT urgent
+           AND id < $2 AND (user_id = $3 OR id = $4) RETURNING id""",
+        *(address, command.id, command.message.sender.id, running.id if running else 0),
     )
     for row in rows:
         tx.signal(_stop_topic(row["id"]))
+    tx.signal(INBOX_TOPIC)  # for those that are parked
     return bool(rows)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Awaitable, Callable, Collection
 
 from gateway import inbox
@@ -9,64 +10,66 @@ from gateway.access import describe
 from gateway.inbox import Entry, Lane
 from gateway.pacing import Buckets
 from gateway.responder import Responder
+from profiles.fair_share import FairShare
 from profiles.household import Household
 from profiles.identity import Address
+from profiles.people import Person
 from profiles.store.outbox import Letter
 from profiles.store.queue import Dispatcher, Shared
+from profiles.suspects import Suspects
 
-SUSPECT_AFTER_CRASHES = 2
 STAGGER_SECONDS = 0.012
 
 
 class Lanes:
     def __init__(
-        self, household: Household, responder: Responder, platforms: Collection[str]
+        self,
+        household: Household,
+        responder: Responder,
+        platforms: Collection[str],
+        suspects: Suspects,
     ) -> None:
-        self._household, self._responder, self._platforms = household, responder, platforms
-        self._slots = asyncio.Semaphore(household.settings.limits.conversations)
-        # Suspects run one at a time, so that the next crash is blamed on the right message.
-        self._suspect = asyncio.Lock()
+        self._household, self._responder, self._suspects = household, responder, suspects
+        self._slots = FairShare(household.settings.limits.conversations)
         self._rates = Buckets(household.clock)
         self.reserve: Callable[[str, float, float], Awaitable[float]] = self._reserve
         self._starting = asyncio.Lock()
-        self._draining = False
-        self._dispatcher = Dispatcher(
-            household.db, household.clock, inbox.INBOX_TOPIC, self._waiting, self._work
+        self.dispatcher: Dispatcher[Lane] = Dispatcher(
+            household.db,
+            household.clock,
+            inbox.INBOX_TOPIC,
+            functools.partial(inbox.lanes, household.db, platforms),
+            self._work,
+            is_urgent=lambda lane: lane.urgent,  # a running turn may wait for /approve or /stop
         )
-        self.shared = Shared("chat", self._dispatcher, platforms, _platform_of_turns)
-
-    async def run(self) -> None:
-        await self._dispatcher.run()
-
-    async def settle(self, seconds: float) -> None:
-        """Wait until every message is answered, at most `seconds`."""
-        await self._dispatcher.settle(seconds)
-
-    def close(self) -> None:
-        """Let running turns finish, and leave the other messages for the next start."""
-        self._draining = True
-
-    async def drain(self, seconds: float) -> None:
-        self.close()
-        await self._dispatcher.settle(seconds)
-
-    def _is_open(self, lane: Lane) -> bool:
-        return lane.urgent or not self._draining  # a running turn may wait for /approve or /stop
-
-    async def _waiting(self) -> list[Lane]:
-        return [*filter(self._is_open, await inbox.lanes(self._household.db, self._platforms))]
+        self.shared = Shared(
+            "chat", self.dispatcher, platforms, _platform_of_turns, self._person_of
+        )
 
     async def _work(self, lane: Lane) -> None:
-        while self._is_open(lane) and (entry := await inbox.first(self._household.db, lane)):
+        db, is_open = self._household.db, self.dispatcher.is_open
+        while is_open(lane) and (entry := await inbox.current(db, lane)):
             async with contextlib.AsyncExitStack() as held:
                 if not lane.urgent:
-                    await self._pace(entry)
-                    if entry.attempts == SUSPECT_AFTER_CRASHES:
-                        await held.enter_async_context(self._suspect)
-                    await held.enter_async_context(self._slots)
+                    person = await self._sender_of(entry)
+                    if person and not entry.resumes:
+                        await self._pace(entry, person)
+                    excuse = functools.partial(inbox.excuse, db, entry)
+                    await held.enter_async_context(
+                        self._suspects.isolating(entry.attempts, excuse, excused=entry.excused)
+                    )
+                    await held.enter_async_context(self._slots.slot(_holder(person)))
                     await self._stagger()
-                if self._is_open(lane):
+                if is_open(lane):
                     await self._responder.respond(entry)
+
+    async def _sender_of(self, entry: Entry) -> Person | None:
+        message = entry.message
+        return await self._household.people.find(message.address.platform, message.sender.id)
+
+    async def _person_of(self, lane: Lane) -> str:
+        entry = await inbox.current(self._household.db, lane)
+        return _holder(await self._sender_of(entry) if entry else None)
 
     async def _stagger(self) -> None:
         """A lone turn goes straight on. A crowd in step would all reach the model late."""
@@ -76,11 +79,10 @@ class Lanes:
     async def _reserve(self, person: str, per_second: float, burst: float) -> float:
         return self._rates.reserve(person, per_second, burst)
 
-    async def _pace(self, entry: Entry) -> None:
+    async def _pace(self, entry: Entry, person: Person) -> None:
         household, message = self._household, entry.message
-        person = await household.people.find(message.address.platform, message.sender.id)
         limit = household.settings.limits.messages_per_minute
-        if person is None or not (wait := await self.reserve(person.id, limit / 60, limit)):
+        if not (wait := await self.reserve(person.id, limit / 60, limit)):
             return
         slow_down = f"That is more than {limit} messages a minute. I will answer each in turn."
         hour = household.clock.now() // 3600
@@ -95,6 +97,10 @@ class Lanes:
                 "messages a minute. The setting is limits.messages_per_minute.",
             )
         await household.clock.sleep(wait)
+
+
+def _holder(person: Person | None) -> str:
+    return person.id if person else "(strangers)"  # who have one share between them
 
 
 def _platform_of_turns(lane: Lane) -> str | None:

@@ -6,12 +6,13 @@ import errno
 import functools
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agent.core import STOPPED, Agent, explain_failure
 from agent.recall.history import History
-from agent.turn import Answer, Ending, IterationBudget, Turn
-from gateway import inbox, pieces
+from agent.toolbox import close_open_calls
+from agent.turn import Answer, Ending, IterationBudget, Turn, TurnParked
+from gateway import inbox, pieces, waiting
 from gateway.access import Doorkeeper
 from gateway.commands.registry import CommandCall, Commands, Response
 from gateway.composer import Composer
@@ -24,19 +25,18 @@ from profiles.people import Person
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
 from profiles.store.outbox import Letter
+from profiles.suspects import is_to_blame
 
 ShowProgress = Callable[[Household, Link, Turn], AbstractAsyncContextManager[None]]
 
-MAX_CRASHES = 3
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 IN_AN_EDITOR = (
     "The person writes from an editor that has {} open. Relative paths and commands start there, "
     "and your own workspace is ~."
 )
-SET_ASIDE = Answer(
-    f"I was interrupted {MAX_CRASHES} times while working on this message, so I have set it aside. "
-    "Some of it may have been done. Send it again if you want me to try once more.",
-    Ending.REFUSED,
+SET_ASIDE = (
+    "I was interrupted {} times while working on this message, so I have set it aside. "
+    "Some of it may have been done. Send it again if you want me to try once more."
 )
 
 
@@ -95,7 +95,7 @@ class Responder:
         link = self.links[entry.message.address.platform]
         turn = await self._turn_for(entry, person, link)
         exchange = _Exchange(entry, link, turn)
-        if entry.attempts >= MAX_CRASHES:
+        if is_to_blame(entry.attempts, excused=entry.excused):
             return await self._set_aside(exchange)
         with self.household.db.signals.listen(entry.stop_topic, turn.stop):
             if await inbox.begin(self.household.db, entry):
@@ -134,6 +134,8 @@ class Responder:
             iterations=IterationBudget(household.settings.limits.iterations),
             session=await History(household.db, profile).current(address),
             instructions="\n".join(filter(None, instructions)),
+            may_wait_for=waiting.allowed_for(message),
+            after_crash=entry.attempts > 0,
         )
         await self.agent.journal.restore(turn)
         return turn
@@ -165,14 +167,22 @@ class Responder:
     async def _converse(self, exchange: _Exchange) -> None:
         turn, clock = exchange.turn, self.household.clock
         turn.steer = functools.partial(self._take_in_more, exchange)
-        while pieces.may_continue(exchange.latest.message, exchange.link.platform.capabilities):
+        capabilities = exchange.link.platform.capabilities
+        while not turn.parked and pieces.may_continue(exchange.latest.message, capabilities):
             settled = exchange.latest.received_at + pieces.SETTLE_SECONDS
             await clock.wait(turn.stop, settled - clock.now())
             if not await turn.steer():
                 break
-        answer = await self.agent.run(turn)
+        try:
+            answer = waiting.too_late(turn, clock.now()) or await self.agent.run(turn)
+        except TurnParked as wait:
+            await self.household.outlast(waiting.park, self.household, exchange.entry, wait)
+            return
         if answer is STOPPED:
+            close_open_calls(turn)  # no message may stand between a call and its result
             await turn.steer()
+        elif answer.failed:
+            answer = replace(answer, buttons=waiting.retry_buttons(exchange.entry))
         try:
             await self._conclude(exchange, answer)
         except StoreError:  # the answer is paid for, so it is held until it can be stored
@@ -220,14 +230,15 @@ class Responder:
 
     async def _set_aside(self, exchange: _Exchange) -> None:
         entry, turn = exchange.entry, exchange.turn
+        answer = Answer(SET_ASIDE.format(entry.attempts), Ending.REFUSED)
         async with self.household.db.transaction() as tx:
-            await self.agent.conclude(tx, turn, SET_ASIDE)
-            await self._post(tx, exchange, SET_ASIDE)
+            await self.agent.conclude(tx, turn, answer)
+            await self._post(tx, exchange, answer)
             await inbox.set_aside(tx, entry)
             await self.household.outbox.tell_owner(
                 tx,
                 "set aside",
-                f"The gateway died {MAX_CRASHES} times while answering a message in "
+                f"The gateway died {entry.attempts} times while answering a message in "
                 f"{entry.message.address}, which is now set aside as {entry.run}. "
                 "Check its log and the machine's memory.",
             )

@@ -15,6 +15,7 @@ from gateway.link import Link
 from gateway.responder import Responder
 from profiles.errors import HermesError
 from profiles.household import Household
+from profiles.suspects import Suspects
 
 
 class GatewayRunner:
@@ -25,6 +26,7 @@ class GatewayRunner:
         commands: Commands,
         intake: Intake,
         platforms: Sequence[Platform],
+        suspects: Suspects,
     ) -> None:
         self._household = household
         self.links = {each.name: Link(household, commands, each) for each in platforms}
@@ -33,7 +35,7 @@ class GatewayRunner:
         self.responder = Responder(
             household, agent, commands, composer, self.doorkeeper, self.links
         )
-        self.lanes = Lanes(household, self.responder, self.links)
+        self.lanes = Lanes(household, self.responder, self.links, suspects)
         self._herald = Herald(household, self.links)
 
     async def run(self) -> None:
@@ -42,7 +44,7 @@ class GatewayRunner:
             await link.recover()
         async with asyncio.TaskGroup() as tasks:
             running = {name: tasks.create_task(link.run()) for name, link in self.links.items()}
-            tasks.create_task(self.lanes.run())
+            tasks.create_task(self.lanes.dispatcher.run())
             tasks.create_task(self._herald.dispatcher.run())
             if remote := running.keys() & self._household.settings.platforms.keys():
                 await asyncio.wait([running[name] for name in remote])
@@ -50,6 +52,6 @@ class GatewayRunner:
 
     async def drain(self, *, turns: float, deliveries: float) -> None:
         """Give running turns, and then what is owed, that many seconds each."""
-        await self.lanes.drain(turns)
+        await self.lanes.dispatcher.drain(turns)
         couriers = (link.courier.dispatcher for link in self.links.values())
         await asyncio.gather(*(courier.settle(deliveries) for courier in couriers))

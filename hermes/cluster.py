@@ -98,14 +98,14 @@ async def working(
         household, runner, queues = core.household, core.runner, _chosen(core.shared, lanes)
         runner.responder.show_progress = relay.relaying
         runner.lanes.reserve = functools.partial(rates.reserve, household)
-        with contextlib.suppress(HermesError):  # the first turn meets it again, and reports it
-            await core.gate.models.warm()
+        await core.gate.models.warm_if_possible()
         streams = await stack.enter_async_context(_streams(household))
         async with _holding(name, household) as lease, background() as start:
             start((taking := Taking(household, streams, lease, queues)).run())
 
             async def drain() -> None:
-                runner.lanes.close()
+                for queue in queues.values():
+                    queue.dispatcher.close()
                 await taking.drain(TURN_SECONDS)
 
             yield drain

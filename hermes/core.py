@@ -10,6 +10,7 @@ from agent.core import Agent
 from agent.gate import ModelGate
 from agent.journal import Journal
 from agent.media.intake import Intake
+from agent.parking.waker import Waker
 from agent.providers.resolve import Models
 from agent.registry import ToolRegistry
 from agent.safety.egress import Egress
@@ -20,6 +21,7 @@ from gateway.runner import GatewayRunner
 from hermes.extensions import Extensions
 from profiles.household import Household
 from profiles.store.queue import Dispatcher, Shared
+from profiles.suspects import Suspects
 from profiles.wire import Handler
 
 
@@ -44,14 +46,19 @@ class Core:
         journal = Journal(db)
         self.toolbox = Toolbox(self.tools, journal, clock, household.redact)
         self.agent = Agent(db, clock, self.context, self.toolbox, journal)
-        self.runner = GatewayRunner(household, self.agent, self.commands, self.intake, platforms)
+        self.suspects = Suspects(clock, models.warm_if_possible)
+        self.runner = GatewayRunner(
+            household, self.agent, self.commands, self.intake, platforms, self.suspects
+        )
         self.socket_handlers: dict[str, Handler] = {}
         # Run beside a gateway, but not beside a terminal chat that has opened the home itself.
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
         # Run beside either.
-        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = [Waker(household).run]
         # The queues of chores, which a process that is no gateway works off before it leaves.
         self.to_finish: list[Dispatcher[Any]] = []
+        # The queues whose running work gets time to end when the gateway stops.
+        self.to_drain: list[Dispatcher[Any]] = [self.runner.lanes.dispatcher]
         # The queues that a cluster's workers take over. No service runs on a worker.
         self.shared: list[Shared[Any]] = [self.runner.lanes.shared]
         self.resources = AsyncExitStack()

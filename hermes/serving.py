@@ -65,7 +65,8 @@ async def running(
 
 
 async def wind_down(core: Core) -> None:
-    await core.runner.drain(turns=TURN_SECONDS, deliveries=DELIVERY_SECONDS)
+    await asyncio.gather(*(queue.drain(TURN_SECONDS) for queue in core.to_drain))
+    await core.runner.drain(turns=0, deliveries=DELIVERY_SECONDS)
 
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
@@ -89,8 +90,7 @@ async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -
 
 
 async def _warm(models: Models) -> None:
-    with contextlib.suppress(HermesError):  # the first turn meets it again, and reports it
-        await models.warm()
+    await models.warm_if_possible()
     if not gc.isenabled():
         # The command turns it off while the imports run: nearly all that they make is kept.
         gc.freeze()

@@ -54,6 +54,7 @@ class Compressing:
     summarise: Callable[[str, Sequence[Message], int], Awaitable[Summary]]
     keep: Callable[[Sequence[str]], Awaitable[None]]
     read_layers: Callable[[], Awaitable[Texts]]
+    may_wait: bool  # for a model that is away
     _ceiling: int | None = field(default=None, init=False)  # learnt from the provider's refusals
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
@@ -118,6 +119,8 @@ class Compressing:
         except ModelError as error:
             log.warning("Summarising failed: %s", error)
             if self._assemble(request)[1] > self._limit:
+                if error.may_pass and self.may_wait:
+                    raise
                 raise HermesError(NO_SUMMARY.format(error=error)) from error
         return self._squeeze(request)
 

@@ -48,7 +48,8 @@ class Context:
         unfinished = any(step.status in ("pending", "in_progress") for step in steps)
         if unfinished or latest_plan(turn.messages):
             turn.emit(Planned(steps))
-        return model
+        name = self._gate.first_asked(turn, "review" if turn.reviews else None)
+        return self._gate.outages.parking(model, name, turn)
 
     async def plan(self, turn: Turn) -> Plan:
         plan = latest_plan(turn.messages) or (await self._view(turn, {})).plan(())
@@ -90,6 +91,7 @@ class Context:
             summarise=functools.partial(self._summarise, turn, window),
             keep=functools.partial(self._keep, turn),
             read_layers=functools.partial(self.read_layers, turn),
+            may_wait="model" in turn.may_wait_for,
         )
 
     async def _view(self, turn: Turn, layers: Texts) -> View:

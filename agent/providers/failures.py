@@ -29,11 +29,12 @@ _STATUSES = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
+_TRY_LATER = "; try again in a while."
 _SENTENCES = {
     Failure.AUTH: "The provider of {name} refused the API key{detail}; check the model's api_key.",
     Failure.QUOTA: "The account for {name} is out of credit{detail}; add some, or change model.",
-    Failure.RATE: "The provider of {name} is limiting requests{detail}; try again in a while.",
-    Failure.OVERLOAD: "The model {name} is not available{detail}; try again in a while.",
+    Failure.RATE: "The provider of {name} is limiting requests{detail}" + _TRY_LATER,
+    Failure.OVERLOAD: "The model {name} is not available{detail}" + _TRY_LATER,
     Failure.OVERFLOW: "The conversation is too long for {name}{detail}; use /compress or /new.",
     Failure.BAD_REQUEST: (
         "The provider of {name} refused the request{detail}; check the model's settings, "
@@ -59,6 +60,11 @@ def failure(
     detail = detail[:240].rstrip(". ")
     sentence = _SENTENCES[kind].format(name=settings.name, detail=detail and f" ({detail})")
     return ModelError(kind, sentence, retry_after=retry_after)
+
+
+def cause_of(sentence: str) -> str:
+    """A failure's sentence for someone whose turn waits, and who so need not try again."""
+    return sentence.replace(_TRY_LATER, ".")
 
 
 def refusal(
@@ -115,7 +121,8 @@ def _kind(status: int, said: str) -> Failure:
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
         return Failure.AUTH
     if status == 429:
-        return Failure.RATE
+        # One request that exceeds the whole allowance of a minute would wait for ever.
+        return Failure.OVERFLOW if "request too large" in said.lower() else Failure.RATE
     if _OVERFLOW.search(said) or (status == 413 and not _ABOUT_IMAGES.search(said)):
         return Failure.OVERFLOW
     if status >= 500 or status in (408, 409):

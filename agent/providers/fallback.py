@@ -52,4 +52,13 @@ class Chain:
                 errors[model] = error
                 if len(self._models) > 1:  # or else the caller tells of it
                     log.warning("%s", error)
-        raise errors[self._models[0]]
+        raise _telling([errors[model] for model in self._models])
+
+
+def _telling(errors: Sequence[ModelError]) -> ModelError:
+    """The first model's error, unless only a later one may come back by itself."""
+    first, passing = errors[0], [error for error in errors if error.may_pass]
+    if not passing or first.kind not in COOLDOWNS:
+        return first
+    soonest = min(error.retry_after or 0 for error in passing)
+    return ModelError(passing[0].kind, str(passing[0]), retry_after=soonest or None)

@@ -1,7 +1,7 @@
 """From the settings to models that can be asked."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -55,7 +55,7 @@ class _Entry:
 
 
 def _assemble(
-    settings: ModelSettings, clock: Clock, providers: Mapping[str, OpenProvider]
+    settings: ModelSettings, clock: Clock, providers: Mapping[str, OpenProvider], has_fallback: bool
 ) -> _Entry:
     backend: Connection | LocalModel | Provided
     model: Model
@@ -77,7 +77,8 @@ def _assemble(
         model = TruncationWatch(_MODES[settings.api_mode](backend), settings)
     calls = TextCalls if settings.tool_calls == "text" else NativeCalls
     model = ImageFallback(ReasoningFallback(calls(model, settings)))
-    return _Entry(settings, backend, window, Cooling(Retrying(model, clock), clock))
+    model = Retrying(model, clock, has_fallback=has_fallback)
+    return _Entry(settings, backend, window, Cooling(model, clock))
 
 
 class Models:
@@ -88,6 +89,7 @@ class Models:
     ) -> None:
         self._clock, self._providers = clock, providers or {}
         self._entries: dict[ModelSettings, _Entry] = {}
+        self._has_fallback = bool(settings.fallback_providers)
         main = settings.model
         self._chain = [self._add(each, main) for each in (main, *settings.fallback_providers)]
         self._choices = self._chain + [self._add(each, main) for each in settings.models]
@@ -133,6 +135,10 @@ class Models:
         """Get the main model ready in a thread, so that the first message does not wait."""
         await self._chain[0].backend.open()
 
+    async def warm_if_possible(self) -> None:
+        with suppress(HermesError):  # the first turn meets it again, and reports it
+            await self.warm()
+
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
             for entry in self._entries.values():
@@ -150,7 +156,9 @@ class Models:
     def _add(self, given: ModelSettings, main: ModelSettings) -> _Entry:
         settings = filled_in(given, main)
         if settings not in self._entries:
-            self._entries[settings] = _assemble(settings, self._clock, self._providers)
+            self._entries[settings] = _assemble(
+                settings, self._clock, self._providers, self._has_fallback
+            )
         return self._entries[settings]
 
 

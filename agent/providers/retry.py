@@ -1,8 +1,8 @@
 """Asks one model again after a failure that may pass."""
 
-import itertools
 import logging
 import random
+from collections import Counter
 
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
 from profiles.clock import Clock
@@ -15,32 +15,31 @@ PAUSES = {
     Failure.EMPTY: (0, 0),
     Failure.CUT_OFF: (0, 0),
 }
-LONGEST_PAUSE = 20  # a longer Retry-After is left to the next model
+LONGEST_PAUSE = 20  # in all; a longer wait is left to the next model, or parks the turn
 PATIENCE = 120  # no new attempt begins after this many seconds
 
 
 class Retrying:
-    def __init__(self, model: Model, clock: Clock) -> None:
-        self._model = model
-        self._clock = clock
+    def __init__(self, model: Model, clock: Clock, *, has_fallback: bool) -> None:
+        self._model, self._clock, self._has_fallback = model, clock, has_fallback
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
-        give_up = self._clock.now() + PATIENCE
-        attempts = itertools.count()
+        began, paused, failures = self._clock.now(), 0.0, Counter[Failure]()
         while True:
             try:
                 return await self._model.complete(request, on_text)
             except ModelError as error:
-                pause = _pause(error, next(attempts))
-                if pause is None or self._clock.now() > give_up:
+                pauses = PAUSES.get(error.kind, ())[failures[error.kind] :]
+                if not pauses or (error.may_pass and not request.quick_retries):
+                    raise
+                paused += (pause := error.retry_after or pauses[0])
+                if paused > LONGEST_PAUSE or self._is_late(began, failures.total()):
                     raise
                 log.info("Asking again in %.1f s: %s", pause, error)
-            await self._clock.sleep(pause)
+                failures[error.kind] += 1
+            # The spread keeps conversations that failed together from coming back together.
+            await self._clock.sleep(pause * random.uniform(1, 1.25))
 
-
-def _pause(error: ModelError, attempt: int) -> float | None:
-    pauses = PAUSES.get(error.kind, ())
-    if attempt >= len(pauses) or (error.retry_after or 0) > LONGEST_PAUSE:
-        return None
-    # The spread keeps conversations that failed together from coming back together.
-    return (error.retry_after or pauses[attempt]) * random.uniform(1, 1.25)
+    def _is_late(self, began: float, retries: int) -> bool:
+        """A request that hung is sent once more, unless another model can take it."""
+        return self._clock.now() - began > PATIENCE and (self._has_fallback or retries > 0)

@@ -115,6 +115,17 @@ class History:
         said = _said(load_message(row["body"]) for row in rows)
         return (rows[0]["run"], said) if rows else None
 
+    async def of_run(self, session: int, run: str) -> list[Message]:
+        """Unless it has been undone."""
+        rows = await self._db.all(
+            """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND run = $3
+               AND COALESCE(hidden, '') <> 'undone' ORDER BY id""",
+            self._profile,
+            session,
+            run,
+        )
+        return [load_message(row["body"]) for row in rows]
+
     async def undo(self, tx: Transaction, session: int, run: str) -> None:
         # A summary that covers the run goes with it, which brings back the other originals.
         await tx.execute(

@@ -5,6 +5,8 @@ import secrets
 from dataclasses import dataclass
 from enum import StrEnum
 
+from agent.parking.parked import PARKED_TOPIC
+from agent.turn import Turn, TurnParked
 from profiles.content import Button
 from profiles.errors import HermesError
 from profiles.household import Household
@@ -57,8 +59,8 @@ def as_code(text: str) -> str:
 class Approvals:
     household: Household
 
-    async def ask(self, question: Question) -> Verdict:
-        """Wait for the answer, or for the request to expire."""
+    async def ask(self, question: Question, parking: Turn | None = None) -> Verdict:
+        """Wait for the answer, or for the request to expire. Given a turn, park that instead."""
         db, clock = self.household.db, self.household.clock
         with db.signals.listen(_topic(question.key)) as answered:
             async with db.transaction() as tx:
@@ -66,6 +68,8 @@ class Approvals:
                 expires_at = request["expires_at"] if request else await self._post(tx, question)
             # An answer whose commit has failed signals too.
             while await db.one(_UNANSWERED, question.key):
+                if parking and clock.now() < expires_at:
+                    raise TurnParked(parking, "approval", question.key, until=expires_at)
                 if not await clock.wait(answered, expires_at - clock.now()):
                     break
                 answered.clear()
@@ -88,6 +92,7 @@ class Approvals:
             "UPDATE approvals SET verdict = $2 WHERE id = $1", request["id"], verdict.value
         )
         tx.signal(_topic(request["key"]))
+        tx.signal(PARKED_TOPIC)
 
     async def open_to(self, db: Queries, who: Identity) -> list[Row]:
         """The requests that this person can answer here: in a group, only that chat's."""

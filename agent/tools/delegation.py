@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-import secrets
+import functools
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,13 +14,13 @@ from agent.core import STOPPED, Agent
 from agent.events import Drafted, Event, Planned
 from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, nobody_steers
-from profiles.concurrency import ungrouped
+from agent.toolbox import each_until_parked
+from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, TurnParked, nobody_steers
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
-from profiles.store.database import Row, StoreError
+from profiles.store.database import Row, StoreError, Transaction
 
 NAME = "delegate_task"
 MAX_TASKS = 8
@@ -59,7 +60,17 @@ class Delegation:
 
     async def close_interrupted(self) -> None:
         """At start-up, write the records of the children that a crash cut off."""
-        await self._close(await self.household.db.all("SELECT * FROM delegations"))
+        rows = await self.household.db.all("SELECT * FROM delegations")
+        parked = await self.household.db.all("SELECT run FROM parked") if rows else []
+        resuming = {row["run"] for row in parked}
+        await self._close([row for row in rows if row["run"].partition(CHILD)[0] not in resuming])
+
+    async def close_children(self, tx: Transaction, parent: Turn) -> None:
+        """End those that were parked with a turn which has ended without them."""
+        prefix = parent.key + CHILD
+        query = "SELECT * FROM delegations WHERE substr(run, 1, $2) = $1"
+        children = [await self._restored(row) for row in await tx.all(query, prefix, len(prefix))]
+        await self._conclude_in(tx, children, {})
 
     async def keep_closing_orphans(self) -> None:
         """Among workers, a child is known to be cut off only once its topmost parent has ended."""
@@ -73,37 +84,46 @@ class Delegation:
 
     async def _close(self, delegations: list[Row]) -> None:
         for row in delegations:
-            address = Address.parse(row["address"])
-            child = Turn(
-                key=row["run"],
-                kind=row["kind"],
-                identity=Identity(row["person"], "", Role.MEMBER, row["profile"], address),
-                profile=Profile(row["profile"], self.household.home),
-                started_at=row["started_at"],
-                iterations=IterationBudget(0),
-            )
-            await self.agent.journal.restore(child)
+            child = await self._restored(row)
             await self._conclude([child], {child.key: INTERRUPTED})
+
+    async def _restored(self, row: Row) -> Turn:
+        address = Address.parse(row["address"])
+        child = Turn(
+            key=row["run"],
+            kind=row["kind"],
+            identity=Identity(row["person"], "", Role.MEMBER, row["profile"], address),
+            profile=Profile(row["profile"], self.household.home),
+            started_at=row["started_at"],
+            iterations=IterationBudget(0),
+        )
+        await self.agent.journal.restore(child)
+        return child
 
     async def _delegate(self, arguments: DelegateTask, context: ToolContext) -> Output:
         tasks = [*([Task(goal=arguments.goal)] if arguments.goal.strip() else []), *arguments.tasks]
         if not tasks:
             raise HermesError("Give a goal, or a list of tasks.")
-        children = [self._child(context.turn, task, arguments.context) for task in tasks]
+        parent = context.turn
+        children = [
+            self._child(parent, task, arguments.context, _child_key(parent, arguments, number))
+            for number, task in enumerate(tasks)
+        ]
         answers: dict[str, Answer] = {}
         slots, outlast = asyncio.Semaphore(MAX_AT_ONCE), self.household.outlast
 
         async def run(child: Turn) -> None:
             async with slots:
-                await outlast(self._begin, child)
-                answers[child.key] = await outlast(self.agent.run, child)
+                if not (answer := await outlast(self._resume, child)):
+                    await outlast(self._begin, child)
+                    answer = await outlast(self.agent.run, child)
+                answers[child.key] = answer
                 await outlast(self._conclude, [child], answers)
 
         try:
-            with ungrouped():
-                async with asyncio.TaskGroup() as group:
-                    for child in children:
-                        group.create_task(run(child))
+            await each_until_parked(functools.partial(run, child) for child in children)
+        except TurnParked:
+            raise
         except BaseException:
             with contextlib.suppress(StoreError):  # then they are closed as after a crash
                 await self._conclude(children, answers)
@@ -116,12 +136,25 @@ class Delegation:
             untrusted=any(child.untrusted for child in children),
         )
 
-    def _child(self, parent: Turn, task: Task, shared: str) -> Turn:
+    async def _resume(self, child: Turn) -> Answer | None:
+        """Give the child what it had done before its parent was parked, or return its answer."""
+        query = "SELECT output, ending, untrusted FROM records WHERE run = $1"
+        while record := await self.household.db.one(query, child.key):
+            if record["output"] not in (INTERRUPTED.text, STOPPED.text):
+                child.untrusted_history |= bool(record["untrusted"])
+                return Answer(record["output"], Ending(record["ending"]))
+            child.key += "0"  # only in read-only mode is the call made again after a restart
+        opening = child.messages
+        await self.agent.journal.restore(child)
+        child.messages = child.messages or opening
+        return None
+
+    def _child(self, parent: Turn, task: Task, shared: str, key: str) -> Turn:
         def emit(event: Event) -> None:
             if not isinstance(event, Drafted | Planned):
                 parent.emit(event)
 
-        now, key = self.household.clock.now(), f"{parent.key}{CHILD}{secrets.token_hex(4)}"
+        now = self.household.clock.now()
         text = "\n\n".join(filter(None, (task.goal, task.context, shared)))
         deepest = {NAME} if key.count(CHILD) >= MAX_DEPTH else set()
         # A copy, so that the child shares every right and budget that is not named here.
@@ -139,25 +172,37 @@ class Delegation:
             running_call=None,
             untrusted_history=parent.untrusted,
             conclusion=None,
+            may_wait_for=frozenset() if parent.bound else parent.may_wait_for,
         )
 
     async def _begin(self, child: Turn) -> None:
         async with self.agent.journal.saving(child) as tx:
             await tx.execute(
                 """INSERT INTO delegations (run, profile, person, address, kind, started_at)
-                   VALUES ($1, $2, $3, $4, $5, $6)""",
+                   VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING""",
                 *(child.key, child.profile.name, child.identity.person),
                 *(str(child.identity.address), child.kind, child.started_at),
             )
 
     async def _conclude(self, children: list[Turn], answers: Mapping[str, Answer]) -> None:
-        """End those that have begun and have not ended yet."""
         async with self.household.db.transaction() as tx:
-            for child in children:
-                if await tx.one("DELETE FROM delegations WHERE run = $1 RETURNING run", child.key):
-                    # What they spent is on the parent's record, and must not count twice.
-                    unpaid = replace(child, spending=Spending())
-                    await self.agent.conclude(tx, unpaid, answers.get(child.key, STOPPED))
+            await self._conclude_in(tx, children, answers)
+
+    async def _conclude_in(
+        self, tx: Transaction, children: list[Turn], answers: Mapping[str, Answer]
+    ) -> None:
+        """End those that have begun and have not ended yet."""
+        for child in children:
+            if await tx.one("DELETE FROM delegations WHERE run = $1 RETURNING run", child.key):
+                # What they spent is on the parent's record, and must not count twice.
+                unpaid = replace(child, spending=Spending())
+                await self.agent.conclude(tx, unpaid, answers.get(child.key, STOPPED))
+
+
+def _child_key(parent: Turn, arguments: DelegateTask, number: int) -> str:
+    """The same when a parked parent makes the call again, so that the child goes on."""
+    place = f"{len(parent.messages)}/{number}/{arguments.model_dump_json()}"
+    return parent.key + CHILD + hashlib.sha256(place.encode()).hexdigest()[:8]
 
 
 def _action(_: DelegateTask, context: ToolContext) -> Action:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from agent.parking import parked
 from agent.recall.posting import post
 from agent.records import report_mark
 from agent.safety.approvals import as_code
@@ -51,7 +52,11 @@ class Flow:
 
     async def interrupt(self, task: Task, **changes: object) -> None:
         await self.change(task, **changes)
+        await self._cut_off(task)
+
+    async def _cut_off(self, task: Task) -> None:
         self._tx.signal(task.name)
+        await parked.stop(self._tx, task.run)
 
     async def advance(self, profile: str, goal: int | None = None) -> None:
         """See whether the goal has come to an end, and release every task that can now start."""
@@ -101,7 +106,7 @@ class Flow:
     async def halt(self, goal: Goal, state: GoalState, note: str) -> None:
         await rows.update(self._tx, goal, state=state, note=note, stops=goal.stops + 1)
         for task in await rows.tasks_of(self._tx, goal):
-            self._tx.signal(task.name)
+            await self._cut_off(task)
 
     async def ask(self, goal: Goal, state: GoalState, question: str, go_on: str) -> None:
         """Stop the goal until its person has had their say."""

@@ -5,8 +5,10 @@ import logging
 from functools import partial
 
 from agent.core import explain_failure
+from agent.parking import parked
+from agent.providers.failures import cause_of
 from agent.records import note_check
-from agent.turn import IterationBudget, Turn
+from agent.turn import ANYTHING, IterationBudget, Turn, TurnParked
 from agent.work import queue, rows
 from agent.work.board import storable
 from agent.work.errors import Held
@@ -19,6 +21,7 @@ from agent.work.worktree import folder_of
 from profiles import folders
 from profiles.concurrency import unless
 from profiles.content import Button
+from profiles.fair_share import FairShare
 from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
@@ -32,13 +35,14 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop, self._household = shop, shop.household
+    def __init__(self, shop: Workshop, closing: asyncio.Event) -> None:
+        """Once `closing` is set, it begins no further step."""
+        self._shop, self._household, self._closing = shop, shop.household, closing
         self._db, self._clock = shop.household.db, shop.household.clock
         self._settings, cluster = shop.household.settings.work, shop.household.settings.cluster
         self._leases = Leases(self._db, self._clock, cluster.lease_seconds)
         self._lanes = lanes_of(self._settings)
-        self._places = asyncio.Semaphore(self._settings.workers)
+        self._places = FairShare(self._settings.workers)
 
     async def attend(self, number: int) -> None:
         """Take the task's next step, unless it is someone else's or not to be taken after all."""
@@ -46,10 +50,11 @@ class Worker:
             return
         with self._db.signals.listen(task.name) as changed:
             pause = 0 if task.state == "dropped" else task.retry_at - self._clock.now()
-            await self._clock.wait(changed, max(pause, await self._leases.seconds_left(task.name)))
-            async with self._places:
+            if (pause := max(pause, await self._leases.seconds_left(task.name))) > 0:
+                await unless(self._closing.wait(), self._clock.wait(changed, pause))
+            async with self._places.slot(task.person):
                 changed.clear()
-                if claimed := await self._claim(number):
+                if not self._closing.is_set() and (claimed := await self._claim(number)):
                     try:
                         async with self._leases.keep(claimed[1]):
                             await self._work(*claimed, changed)
@@ -59,7 +64,8 @@ class Worker:
     async def _claim(self, number: int) -> tuple[Task, Lease] | None:
         async with self._db.transaction() as tx:
             task = await rows.task_by_id(tx, number)
-            if task is None or number not in dict(await queue.waiting(tx, self._lanes)):
+            tickets = await queue.waiting(tx, self._lanes)
+            if task is None or all(ticket.task != number for ticket in tickets):
                 return None
             if task.retry_at > self._clock.now() and task.state != "dropped":
                 return None
@@ -74,7 +80,14 @@ class Worker:
         if task.state == "dropped":
             await self._clear_up(shift, lease)
             return
-        outcome = await unless(changed.wait(), self._attempt(shift, lease))
+        if shift.turn.parked and shift.turn.parked.state == "stopped":
+            outcome = None
+        else:
+            try:
+                outcome = await unless(changed.wait(), self._attempt(shift, lease))
+            except TurnParked as wait:
+                await self._household.outlast(self._park, task, lease, wait, changed)
+                return
 
         async def commit() -> None:
             async with self._db.transaction() as tx:
@@ -82,6 +95,19 @@ class Worker:
                 await self._commit(tx, shift, outcome or Outcome({"trail": shift.trail}))
 
         await self._household.outlast(commit)  # it is paid for, so held while the lease lasts
+
+    async def _park(
+        self, task: Task, lease: Lease, wait: TurnParked, changed: asyncio.Event
+    ) -> None:
+        notice = f"Task {task.id} has to wait, and will go on by itself. {cause_of(wait.why)}"
+        async with self._db.transaction() as tx:
+            await lease.check(tx)
+            await parked.park(
+                tx, task.run, wait, self._clock.now(), topic=queue.TASKS_TOPIC, notice=notice
+            )
+            if changed.is_set():
+                await parked.stop(tx, task.run)
+            tx.signal(queue.TASKS_TOPIC)
 
     async def _shift(self, task: Task) -> Shift:
         person = await self._household.people.get(task.person)
@@ -98,6 +124,7 @@ class Worker:
             iterations=IterationBudget(self._household.settings.limits.iterations),
             purse=GoalPurse(self._db, task.goal) if task.goal else None,
             without_tools=WITHOUT_TOOLS,
+            may_wait_for=ANYTHING,
             untrusted_history=task.untrusted or not own,
         )
         await self._shop.agent.journal.restore(turn)
@@ -114,7 +141,7 @@ class Worker:
         try:
             await shift.open_profile()
             outcome = await STEPS[task.stage](shift)
-        except StoreError:
+        except (StoreError, TurnParked):
             raise
         except Held as held:
             return Outcome({"trail": shift.trail}, partial(self._hold, task, str(held)))

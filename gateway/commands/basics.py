@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agent.gate import ModelGate
+from agent.parking import parked
 from gateway import health, inbox
 from gateway.access import account_of
 from gateway.commands.registry import Command, CommandCall, Commands, Response
@@ -14,6 +15,8 @@ from profiles.household import Household
 from profiles.identity import Role
 from profiles.store.database import Transaction
 from profiles.targets import set_home_channel
+
+WAITING = {"model": "A message waits for the model.", "approval": "A message waits for approval."}
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,12 @@ class Basics:
 
     async def _status(self, call: CommandCall) -> str:
         turn = call.turn
-        busy = await inbox.first(self.household.db, Lane(str(turn.identity.address), urgent=False))
+        db, lane = self.household.db, Lane(str(turn.identity.address), urgent=False)
+        doing = "Working on a message." if await inbox.current(db, lane) else "Idle."
+        if doing == "Idle." and (waiting := await inbox.first(db, lane)):
+            doing = WAITING.get(await parked.waits_for(db, waiting.run), doing)
         lines = [
-            "Working on a message." if busy else "Idle.",
+            doing,
             f"model: {self.gate.model_name(turn) or self.gate.models.names[0]}",
             f"profile: {turn.profile.name}",
         ]

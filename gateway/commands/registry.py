@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from agent.messages import UserMessage
+from agent.messages import Message, UserMessage
 from agent.turn import Turn
 from gateway.inbox import Entry
 from profiles.content import Button, File
@@ -47,7 +47,7 @@ class Response:
     # Commits together with the reply, so a crash cannot make it happen twice. If it returns a
     # text, that is the reply.
     write: Callable[[Transaction], Awaitable[str | None]] | None = None
-    ask: Sequence[UserMessage] = ()  # starts a turn of the agent with these
+    ask: Sequence[Message] = ()  # starts a turn of the agent with these
 
 
 # Raising HermesError replies with its text.

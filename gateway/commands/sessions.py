@@ -1,10 +1,12 @@
 """/new, /retry, /undo, /sessions and /resume."""
 
 import functools
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
 from agent.recall.history import History
+from gateway import inbox
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.content import Button
 from profiles.errors import HermesError
@@ -38,12 +40,33 @@ class Sessions:
         return Response("Started a fresh conversation. /sessions has the others.", write=write)
 
     async def _retry(self, call: CommandCall) -> Response:
+        if re.fullmatch("[0-9]+", call.arguments):
+            return await self._go_on(call, inbox.run_of(int(call.arguments[:18])))
         history, session = self._history(call), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
             raise HermesError("There is no message to answer again.")
         return Response(
             ask=last[1], write=functools.partial(history.undo, session=session, run=last[0])
+        )
+
+    async def _go_on(self, call: CommandCall, run: str) -> Response:
+        """Take a failed turn up where it stopped, so that no tool runs twice."""
+        history, turn = self._history(call), call.turn
+        session = await self.household.db.value(
+            """SELECT session FROM records WHERE run = $1 AND profile = $2 AND person = $3
+               AND ending IN ('failed', 'refused')""",
+            run,
+            turn.profile.name,
+            turn.identity.person,
+        )
+        # The last message only says that there was no answer.
+        if session is None or not (messages := (await history.of_run(session, run))[:-1]):
+            raise HermesError("That has been tried again already, or is not your message.")
+        if session != turn.session:
+            raise HermesError(f"That was in another conversation. `/resume {session}` first.")
+        return Response(
+            ask=messages, write=functools.partial(history.undo, session=session, run=run)
         )
 
     async def _undo(self, call: CommandCall) -> Response:

@@ -117,7 +117,7 @@ async def _finish(core: Core) -> None:
     """Answer what the program has handed in, and record what it has been given."""
     runner, bridges = core.runner, core.extensions.bridges
     await asyncio.gather(*(bridge.settle(TURN_SECONDS) for bridge in bridges))
-    await runner.lanes.settle(TURN_SECONDS)
+    await runner.lanes.dispatcher.settle(TURN_SECONDS)
     for bridge in bridges:
         await runner.links[bridge.name].courier.dispatcher.settle(DELIVERY_SECONDS)
     # Not one long wait, which messages for an absent terminal would use up every time.

@@ -8,6 +8,7 @@ from hermes.core import Core
 
 async def install(core: Core) -> None:
     delegation = Delegation(core.household, core.agent)
+    core.agent.close_children = delegation.close_children
     if core.household.settings.cluster.redis_url:
         core.services.append(delegation.keep_closing_orphans)
     else:

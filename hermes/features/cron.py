@@ -23,6 +23,8 @@ async def install(core: Core) -> None:
     core.commands.add(*Cron(desk_for).commands())
     performer = Performer(household, core.agent, core.toolbox, core.tools)
     core.toolbox.wrap(performer.sending_files_to_targets)
-    dispatcher = Worker(household, core.agent, performer).dispatcher
-    core.services += [Watch(household, core.gate.models.names, core.tools).run, dispatcher.run]
-    core.shared.append(Shared("jobs", dispatcher))
+    worker = Worker(household, core.agent, performer, core.suspects)
+    watch = Watch(household, core.gate.models.names, core.tools)
+    core.services += [watch.run, worker.dispatcher.run, worker.keep_waking_barred_runs]
+    core.shared.append(Shared("jobs", worker.dispatcher, person_of=worker.person_of))
+    core.to_drain.append(worker.dispatcher)

@@ -43,7 +43,11 @@ async def install(core: Core) -> None:
         from agent.work.worker import Worker
 
         treasurer = core.gate.treasurer
-        return Worker(Workshop(household, core.agent, core.toolbox, treasurer, core.sandbox))
+        shop = Workshop(household, core.agent, core.toolbox, treasurer, core.sandbox)
+        return Worker(shop, dispatcher.closing)
+
+    async def person_of(ticket: queue.Ticket) -> str:
+        return ticket.person
 
     dispatcher: Dispatcher[queue.Ticket] = Dispatcher(
         household.db,
@@ -61,4 +65,5 @@ async def install(core: Core) -> None:
     core.tools.add(*work_tools(desk_for))
     core.commands.add(*WorkCommands(desk_for).commands())
     core.services.append(work)
-    core.shared.append(Shared("tasks", dispatcher, lanes, lambda ticket: ticket.lane))
+    core.shared.append(Shared("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of))
+    core.to_drain.append(dispatcher)

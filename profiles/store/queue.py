@@ -24,9 +24,12 @@ class Dispatcher(Generic[Lane]):
         topic: str,
         waiting: Callable[[], Awaitable[Iterable[Lane]]],
         work: Callable[[Lane], Awaitable[None]],
+        is_urgent: Callable[[Lane], bool] = lambda _: False,
     ) -> None:
+        """An urgent lane is worked off even while the others drain."""
         self._db, self._clock, self.topic = db, clock, topic
-        self.waiting, self._work = waiting, work
+        self.waiting, self._work, self._is_urgent = waiting, work, is_urgent
+        self.closing = asyncio.Event()  # once it is set, `work` should begin nothing new
         self.runs_here: Callable[[Lane], bool] = lambda _: True
         self._active: set[Lane] = set()
         self._wake = asyncio.Event()
@@ -51,11 +54,23 @@ class Dispatcher(Generic[Lane]):
         self._wake.set()
         await self._clock.wait(self._idle, seconds)
 
+    def close(self) -> None:
+        """Let what has begun finish, and leave the rest for the next start."""
+        self.closing.set()
+
+    async def drain(self, seconds: float) -> None:
+        self.close()
+        if self._active:
+            await self.settle(seconds)
+
+    def is_open(self, lane: Lane) -> bool:
+        return not self.closing.is_set() or self._is_urgent(lane)
+
     async def _unattended(self) -> list[Lane]:
         while True:
             try:
                 here = filter(self.runs_here, await self.waiting())
-                return [lane for lane in here if lane not in self._active]
+                return [lane for lane in here if lane not in self._active and self.is_open(lane)]
             except StoreError as error:
                 log.error("%s", error)
                 await self._clock.sleep(PAUSE_AFTER_FAULT)
@@ -78,11 +93,16 @@ class Dispatcher(Generic[Lane]):
             self._wake.set()  # a row may have come after the lane last looked
 
 
+async def _a_person_each(lane: Hashable) -> str:
+    return str(lane)
+
+
 class Shared(Generic[Lane]):
     """A dispatcher whose lanes go to the workers, where there are any.
 
     Its `waiting` must rest on the database alone, and a lane's `str` must be an id. With `parts`,
-    a worker can take just some of them; a lane that is of no part stays with the gateway.
+    a worker can take just some of them; a lane that is of no part stays with the gateway. The
+    workers' slots are shared out by `person_of`.
     """
 
     def __init__(
@@ -91,8 +111,10 @@ class Shared(Generic[Lane]):
         dispatcher: Dispatcher[Lane],
         parts: Collection[str] = ("",),
         part_of: Callable[[Lane], str | None] = lambda _: "",
+        person_of: Callable[[Lane], Awaitable[str]] = _a_person_each,
     ) -> None:
         self.kind, self.dispatcher, self._part_of = kind, dispatcher, part_of
+        self.person_of = person_of
         self._streams = {part: f"{kind}:{part}" if part else kind for part in parts}
         self.streams = self._streams.values()
 

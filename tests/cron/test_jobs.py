@@ -24,7 +24,7 @@ from tests.cron.jobs import (
     told,
 )
 from tests.standins.discord import DiscordServer
-from tests.standins.model import Call, Refuse, last_text, tool_results
+from tests.standins.model import Call, last_text, tool_results
 from tests.standins.slack import SlackServer
 from tests.waiting import until
 
@@ -131,18 +131,6 @@ async def test_silence_is_only_the_bare_marker(bot, model):
     await bot.ask(ALICE, "/cron edit news always_report true")
     await ended(bot, 3)
     await told(bot, ALICE, "stayed silent")
-
-
-async def test_failures_are_retried_told_once_and_then_pause_the_job(bot, model):
-    await create(bot, prompt="Digest")
-    model.answers(Refuse(401, "Incorrect API key"))
-    halted = "SELECT halted FROM jobs"
-    await bot.hurry(lambda: bot.db.value(halted), step=150)
-    await told(bot, ALICE, "I paused")
-    assert len(await told(bot, ALICE, "failed.")) == 1
-    failed = await bot.db.all("SELECT retries FROM job_runs WHERE state = 'failed'")
-    assert [row[0] for row in failed] == [2, 2, 2]
-    assert "Next runs" in await bot.ask(ALICE, "/cron resume news")
 
 
 async def test_a_restart_repeats_no_effect_and_files_reach_every_target(bot, model, telegram):

@@ -68,6 +68,7 @@ async def test_an_approval_outlasts_kill_9(home, gateway, model, telegram):
     assert [m for m in telegram.shown.values() if m.buttons] == [request]
 
 
+@pytest.mark.slow
 async def test_a_message_that_keeps_killing_it_is_set_aside_alone(home, gateway, model, telegram):
     deaths = 0
 

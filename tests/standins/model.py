@@ -3,7 +3,9 @@
 import inspect
 import itertools
 import json
+import math
 import re
+import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -38,6 +40,20 @@ class Events:
     """The exact events of a stream, for the quirks of particular servers."""
 
     events: list = field(default_factory=list)
+
+
+class RateLimit:
+    """So many requests in each window. Calling it takes one, or returns the refusal."""
+
+    def __init__(self, requests, seconds, now=time.monotonic):
+        self._requests, self._seconds, self._now = requests, seconds, now
+        self._ends_at, self._left = -math.inf, 0
+
+    def __call__(self):
+        if (now := self._now()) >= self._ends_at:
+            self._ends_at, self._left = now + self._seconds, self._requests
+        self._left -= 1
+        return None if self._left >= 0 else Refuse(429, retry_after=math.ceil(self._ends_at - now))
 
 
 def text_of(message):

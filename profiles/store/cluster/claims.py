@@ -29,6 +29,11 @@ async def unavailable(db: Queries, now: float) -> set[str]:
     return {row[0] for row in rows}
 
 
+async def count_workers(db: Queries, stream: str) -> int:
+    count: int = await db.value("SELECT COUNT(*) FROM workers WHERE $1 = ANY(streams)", stream)
+    return count
+
+
 async def claim(db: Database, worker: Lease, works: Collection[str], now: float) -> list[str]:
     """Those that are now this worker's. It may be repeated, if its commit is in doubt."""
     rows = await db.execute(

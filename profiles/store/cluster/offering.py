@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from profiles.fair_share import may_take
 from profiles.household import Household
 from profiles.store.cluster import claims
 from profiles.store.cluster.streams import Streams
@@ -16,6 +17,11 @@ from profiles.store.troubles import Troubles
 log = logging.getLogger(__name__)
 
 
+def _has_room_for(count: int, capacity: int) -> bool:
+    """Even if they are all one person's."""
+    return may_take({"anyone": count - 1}, "anyone", capacity)
+
+
 class Offering:
     def __init__(self, household: Household, streams: Streams, queues: Sequence[Shared[Any]]):
         self._household, self._db, self._clock = household, household.db, household.clock
@@ -23,6 +29,7 @@ class Offering:
         self._sweep_seconds = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
         self._troubles = Troubles(self._clock)
         self._suspects: set[str] = set()
+        self._people: dict[str, dict[str, str]] = defaultdict(dict)  # of each stream's work
         self._names = [stream for queue in queues for stream in queue.streams]
         self._wakes = [asyncio.Event() for _ in queues]
 
@@ -43,15 +50,35 @@ class Offering:
     async def _offer(self, queue: Shared[Any]) -> None:
         if not (waiting := await queue.waiting()):
             return
-        unavailable, offers = (
-            await claims.unavailable(self._db, self._clock.now()),
-            defaultdict(list),
-        )
+        unavailable = await claims.unavailable(self._db, self._clock.now())
+        streams: dict[str, dict[str, Any]] = defaultdict(dict)
         for work, lane in waiting.items():
-            if work not in unavailable:
-                offers[queue.stream_of(lane)].append(work)
-        for stream, works in offers.items():
-            await self._streams.offer(stream, works)
+            streams[queue.stream_of(lane)][work] = lane
+        for stream, lanes in streams.items():
+            if works := await self._fair_offers(queue, stream, lanes, unavailable):
+                await self._streams.offer(stream, works)
+
+    async def _fair_offers(
+        self, queue: Shared[Any], stream: str, lanes: dict[str, Any], unavailable: set[str]
+    ) -> list[str]:
+        """A stream is first come, first served, so what exceeds a person's share is kept back."""
+        free = [work for work in lanes if work not in unavailable]
+        slots = self._household.settings.cluster.slots
+        if not free or _has_room_for(len(lanes), slots):
+            return free
+        capacity = slots * max(await claims.count_workers(self._db, stream), 1)
+        if _has_room_for(len(lanes), capacity):
+            return free
+        known = self._people[stream]
+        self._people[stream] = people = {
+            work: known.get(work) or await queue.person_of(lane) for work, lane in lanes.items()
+        }
+        held, offers = Counter(people[work] for work in lanes if work in unavailable), []
+        for work in free:
+            if not held[person := people[work]] or may_take(held, person, capacity):
+                held[person] += 1
+                offers.append(work)
+        return offers
 
     async def _keep_sweeping(self) -> None:
         """This makes up for whatever Redis has lost, or a worker has taken and not claimed."""

@@ -24,6 +24,7 @@ from tests.waiting import until
         (429, {"code": "insufficient_quota"}, Failure.QUOTA),
         (400, {"error": {"message": "Your credit balance is too low"}}, Failure.QUOTA),
         (429, {"message": "Too many tokens a minute: reduce the length"}, Failure.RATE),
+        (429, {"message": "Request too large for m on tokens per min"}, Failure.OVERFLOW),
         (None, {"code": 429}, Failure.RATE),
         (529, {"type": "overloaded_error"}, Failure.OVERLOAD),
         (502, "<html>\n<h1>Bad gateway</h1>", Failure.OVERLOAD),
@@ -71,6 +72,18 @@ async def test_a_retry_starts_the_text_over(server, models):
 async def test_a_silent_server_runs_into_the_deadline(server, connect):
     server.script = lambda _: asyncio.Event().wait()
     assert "silent" in str(await failure_of(await connect(server.settings(timeout=0.02))))
+
+
+async def test_a_request_that_hung_is_sent_again(server, connect, clock):
+    async def hangs_once(_):
+        if len(server.requests) == 1:
+            clock.advance(300)
+            await asyncio.Event().wait()
+        return "Hello."
+
+    server.script = hangs_once
+    models = await connect(server.settings(timeout=0.3))
+    assert (await models.complete(ask())).message.text == "Hello."
 
 
 async def test_a_server_that_is_down_names_the_setting(connect):
@@ -133,7 +146,7 @@ async def test_a_bad_request_cools_nothing(server, chain):
 
 async def test_when_all_are_cooling_the_soonest_is_tried(server, chain):
     server.answers(Refuse(402), Refuse(429, retry_after=100), "Hello.")
-    assert (await failure_of(chain)).kind is Failure.QUOTA
+    assert (await failure_of(chain)).retry_after == 100  # the one that may pass by itself
     assert (await chain.complete(ask())).model == "second"
 
 

@@ -166,11 +166,13 @@ async def test_a_goal_stops_at_its_budget_even_within_a_run(bot, model):
     await reaches(bot, "goals", 1, "done")
 
 
-async def test_the_daily_budget_pauses_a_goal_and_uses_up_no_tries(idle_bot, model):
+async def test_a_goal_waits_for_the_daily_budget_and_uses_up_no_tries(idle_bot, model):
     bot = await idle_bot.start(budgets={"member_daily_tokens": 10})
     Team(model, plan=[plan_of("Look")])
     await bot.ask(ALICE, "/goal Look")
-    assert "daily budget" in (await reaches(bot, "goals", 1, "paused"))["note"]
+    await bot.hurry(lambda: "daily budget" in "".join(bot.chat.texts(bot.chat.dm(ALICE))))
+    await bot.restart()  # with the usual budget
+    await reaches(bot, "goals", 1, "done")
     assert not await bot.db.value("SELECT SUM(errors) FROM tasks")
 
 

@@ -1,0 +1,1 @@
+"""Turns that wait for a model, an approval or a budget, and hold nothing meanwhile."""

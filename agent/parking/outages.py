@@ -1,0 +1,164 @@
+"""Models that are down or limiting requests: turns park for them, and report how they fared."""
+
+from dataclasses import dataclass, replace
+
+from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
+from agent.parking.parked import PARKED_TOPIC
+from agent.turn import BudgetReached, Turn, TurnParked
+from profiles.household import Household
+from profiles.profile import OWNERS_PROFILE
+from profiles.store.database import Transaction
+
+PROBE_PAUSES = (2, 4, 8, 15)  # the last repeats
+PAUSE_FOR_A_FIX = 60
+LONGEST_PAUSE = 3600
+CALM_SECONDS = 600  # a failure after this long without one begins a new outage
+MAX_STRIKES = 5
+CLOCK_SLACK = 30  # between machines
+
+_NEEDS_A_FIX = (Failure.AUTH, Failure.QUOTA)
+
+
+class Outages:
+    """The record of each model's latest outage, from which the Waker takes its pace."""
+
+    def __init__(self, household: Household) -> None:
+        self.household, self._db, self._clock = household, household.db, household.clock
+        # The models that have failed in this process, so that no other call costs a query.
+        self._failed: set[str] = set()
+        self._limited: set[str] = set()
+
+    def parking(self, model: Model, name: str, turn: Turn) -> Model:
+        """The model, raising TurnParked in place of a failure that the turn can wait out."""
+        return _ParkingModel(self, model, name, turn) if "model" in turn.may_wait_for else model
+
+    def has_failed(self, model: str) -> bool:
+        """With no answer since, as far as this process knows."""
+        return model in self._failed
+
+    async def line_for(self, model: str) -> str:
+        """Why turns stand in line for the model's rate, if any do."""
+        if model not in self._limited:
+            return ""
+        why = await self._db.value(
+            """SELECT why FROM outages WHERE model = $1 AND rate_limited
+               AND EXISTS (SELECT 1 FROM parked WHERE subject = $1 AND state = 'waiting')""",
+            model,
+        )
+        return why or ""
+
+    async def note_failure(self, model: str, turn: Turn, error: ModelError) -> int:
+        """Put the next probe off, and return the turn's strikes."""
+        now, limited = self._clock.now(), error.kind is Failure.RATE
+        self._failed.add(model)
+        if limited:
+            self._limited.add(model)
+        async with self._db.transaction() as tx:
+            await tx.execute(
+                "DELETE FROM outages WHERE model = $1 AND (retry_at < $2 OR failed_at > $3)",
+                model,
+                now - CALM_SECONDS,
+                now + CLOCK_SLACK,  # the clock has been set back
+            )
+            last = await tx.one("SELECT * FROM outages WHERE model = $1", model)
+            failures, retry_at = (last["failures"], last["retry_at"]) if last else (0, 0)
+            if stated := error.retry_after:
+                retry_at = now + min(stated, LONGEST_PAUSE)
+            elif retry_at <= now:  # or else a probe is planned already
+                pause = PROBE_PAUSES[min(failures, len(PROBE_PAUSES) - 1)]
+                retry_at = now + (PAUSE_FOR_A_FIX if error.kind in _NEEDS_A_FIX else pause)
+            await tx.execute(
+                """INSERT INTO outages
+                       (model, since, failed_at, why, rate_limited, retry_at, failures)
+                   VALUES ($1, $2, $2, $3, $4, $5, $6) ON CONFLICT (model) DO UPDATE
+                   SET failed_at = $2, why = $3, rate_limited = $4, retry_at = $5, failures = $6,
+                       successes = 0""",
+                model,
+                now,
+                self.household.redact(str(error)),
+                limited,
+                retry_at,
+                failures + (last is None or last["retry_at"] <= now),
+            )
+            if turn.parked is None:
+                return 0
+            blamed = error.kind is Failure.OVERLOAD and last is not None and last["successes"] > 0
+            return turn.parked.strikes + blamed
+
+    async def note_success(self, model: str, turn: Turn) -> None:
+        if not (is_probe(turn, model) or self.has_failed(model)):
+            return
+        async with self._db.transaction() as tx:
+            await self._note_success(tx, model, turn)
+        self._failed.discard(model)
+        if turn.parked:
+            turn.parked.state = "served"
+
+    async def _note_success(self, tx: Transaction, model: str, turn: Turn) -> None:
+        now = self._clock.now()
+        # One request that got through does not lift a rate limit.
+        await tx.execute(
+            """UPDATE outages SET failures = 0, successes = successes + 1,
+                   retry_at = CASE WHEN rate_limited OR retry_at < $2 THEN retry_at ELSE $2 END
+               WHERE model = $1""",
+            model,
+            now,
+        )
+        await tx.execute(
+            "UPDATE parked SET served_at = $2 WHERE person = $1", turn.identity.person, now
+        )
+        if turn.parked:
+            await tx.execute(
+                "UPDATE parked SET state = 'served' WHERE run = $1 AND state = 'woken'",
+                turn.parked.run,
+            )
+        tx.signal(PARKED_TOPIC)
+
+
+def is_probe(turn: Turn, model: str) -> bool:
+    """Whether the turn has been woken to try this model, and has not had its answer yet."""
+    parked = turn.parked
+    return parked is not None and (parked.state, parked.subject) == ("woken", model)
+
+
+@dataclass(frozen=True)
+class _ParkingModel:
+    outages: Outages
+    inner: Model
+    name: str
+    turn: Turn
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        outages, name, turn = self.outages, self.name, self.turn
+        try:
+            # Or whoever asks most often would take the whole rate from those who wait.
+            if not is_probe(turn, name) and (why := await outages.line_for(name)):
+                raise TurnParked(turn, "model", name, why)
+            # Quick retries are for a first hiccup. Beyond it they would only jump the line.
+            first_try = not (is_probe(turn, name) or turn.after_crash or outages.has_failed(name))
+            reply = await self._ask(replace(request, quick_retries=first_try), on_text)
+        except TurnParked:
+            turn.iterations.left += 1  # the loop takes it again
+            raise
+        await outages.household.outlast(outages.note_success, name, turn)
+        return reply
+
+    async def _ask(self, request: Request, on_text: OnText) -> Reply:
+        turn = self.turn
+        try:
+            return await self.inner.complete(request, on_text)
+        except BudgetReached as reached:
+            if reached.resets_at is None or "budget" not in turn.may_wait_for:
+                raise
+            raise TurnParked(turn, "budget", why=str(reached), until=reached.resets_at) from None
+        except ModelError as error:
+            if error.kind in _NEEDS_A_FIX and "fix" not in turn.may_wait_for:
+                if turn.profile.name != OWNERS_PROFILE:
+                    await self.outages.household.alert(f"model:{self.name}", str(error))
+                raise
+            if not error.may_pass and error.kind not in _NEEDS_A_FIX:
+                raise
+            strikes = await self.outages.note_failure(self.name, turn, error)
+            if strikes >= MAX_STRIKES:
+                raise  # the fault is with this request
+            raise TurnParked(turn, "model", self.name, str(error), strikes=strikes) from None
