@@ -233,8 +233,9 @@ async def _stop_turns(tx: Transaction, account: str) -> None:
     )
     stopped = {row["id"] for row in rows}
     for lane in {inbox.Lane(row["address"], bool(row["urgent"])) for row in rows}:
-        if (running := await inbox.first(tx, lane)) and running.id in stopped:
+        if (running := await inbox.current(tx, lane)) and running.id in stopped:
             tx.signal(running.stop_topic)
+    tx.signal(inbox.INBOX_TOPIC)  # for those that are parked
 
 
 async def _interrupt_tasks(tx: Transaction, person: str) -> None:

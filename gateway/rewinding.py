@@ -39,6 +39,7 @@ class Rewind:
         """Say in sentences what the next start will do, and what it will leave."""
         tx = self.tx
         await tx.execute("DELETE FROM leases")
+        await tx.execute("DELETE FROM parked")  # each has begun, and so is left or blocked below
         for row in self.former.tables["moved_chats"]:
             old, new = (Address(row["platform"], row[key]) for key in ("old_chat", "new_chat"))
             await moved_chats.move(tx, old, new)

@@ -13,7 +13,7 @@ from agent.model import Model, OnText, Reply, Request, ignore_text
 from agent.registry import ToolRegistry
 from agent.safety import audit
 from agent.tool import Effect, Execute, Invocation, Output
-from agent.turn import Turn
+from agent.turn import Turn, TurnParked
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.settings.extensions import HookName
@@ -82,6 +82,8 @@ class Hooks:
                     invocation = await self._vet(hook, event, invocation)
             try:
                 output = await execute(invocation)
+            except TurnParked:
+                raise
             except Exception as error:
                 await self._after(invocation, Output(str(error), failed=True))
                 raise

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agent.context.window import Context
 from agent.gate import ModelGate
 from agent.model import ModelError
+from agent.parking import parked
 from agent.registry import ToolRegistry
 from gateway.commands.registry import Command, CommandCall, Response
 from gateway.cutting import MAX_COMMAND_BYTES
@@ -14,6 +15,7 @@ from profiles.content import Button
 from profiles.errors import HermesError
 from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings
+from profiles.store.database import Transaction
 
 MAX_BUTTONS = 10
 
@@ -57,7 +59,12 @@ class ContextCommands:
         name = self._find(call.arguments)
         config = call.turn.profile.config
         await asyncio.to_thread(set_in_section, config, ProfileSettings, {"model": name})
-        return Response(f"Now using `{name}`.")
+        waiting = "waits_for = 'model' AND profile = $2 AND subject <> $3"
+
+        async def wake(tx: Transaction) -> None:
+            await parked.wake(tx, call.turn.started_at, waiting, call.turn.profile.name, name)
+
+        return Response(f"Now using `{name}`.", write=wake)
 
     def _list(self, call: CommandCall) -> Response:
         names = self.gate.models.names
