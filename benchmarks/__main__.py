@@ -9,6 +9,7 @@ RUNS = (
     "growth memory",
     "crashes",
     "fairness",
+    "parked",
     "search",
     "cron",
     "twin_life",

@@ -27,7 +27,8 @@ async def run(home, options):
         DiscordServer() as discord,
         SlackServer() as slack,
     ):
-        crashes = Crashes(home, model, (telegram, discord, slack), people=12, seed=options.seed)
+        servers, spell, seed = (telegram, discord, slack), options.spell, options.seed
+        crashes = Crashes(home, model, servers, people=12, topics=40, spell=spell, seed=seed)
         wrong = await crashes.run(options.kills)
     for what, count in (crashes.counts + wrong).items():
         print(f"{count:6,} {what}")
@@ -37,6 +38,7 @@ async def run(home, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=300)
+    parser.add_argument("--spell", type=float, default=150, help="seconds of each model outage")
     parser.add_argument("--seed", type=int, default=1)
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp())
     logging.getLogger("aiohttp.server").disabled = True  # the stand-ins' client keeps dying

@@ -1,6 +1,7 @@
 """A real gateway on all three platforms, killed again and again while everything else fails too."""
 
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -11,25 +12,33 @@ from datetime import UTC, datetime
 from adapters.base import REPEAT_MARK
 from adapters.discord.logins import MARK as LOGINS
 from cron.timetable import Timetable
+from gateway.progress import CURSOR, WORKING
 from tests.bot import household_in, write_settings
 from tests.commands import GatewayProcess
-from tests.standins.model import Call, Events, Refuse, chunk, last_text, tool_results
+from tests.standins.model import Call, Events, RateLimit, Refuse, chunk, last_text, tool_results
 from tests.waiting import until
 
 PATIENCE = 900
 MEAN_LIFE = 1.5  # seconds, from the first poll
 SECONDS_BETWEEN_JOBS = 2
-NAME = r"(?:turn|effect|job)\d+x"
+CONVERSATIONS = 32  # at once, so that the greedy member can ask for more than there are
+GREEDY = 100
+SLOW_SECONDS = 1.5
+NAME = r"(?:turn|effect|slow|job)\d+x"
 
 
 class Crashes:
-    def __init__(self, home, model, servers, *, people, seed):
+    def __init__(self, home, model, servers, *, people, topics, spell, seed):
+        """One member keeps `topics` slow turns going. The model's troubles last `spell` seconds."""
+        self._topics, self._spell = [str(10**6 + n) for n in range(topics)], spell
+        self._trouble = lambda: None  # returns the refusal, if there is one
         self._home, self._model, self._servers = home, model, servers
         self._people = [(server, number) for server in servers for number in range(2, people + 2)]
         # Apart, so that the kills come as the seed has them however the requests interleave.
         self._kills, self._chance = random.Random(seed), random.Random(seed)
         self._asked = {}  # a request's name, to its platform and its message's id
         self._latest = {}  # each person's last request
+        self._numbers = itertools.count()
         self._jobs = []
         self._stormy = False
         self.gateway = GatewayProcess(home)
@@ -37,11 +46,10 @@ class Crashes:
 
     async def run(self, kills):
         """Return what went wrong, and how often."""
-        allowed = {
-            server.name: {"allowed_users": [server.user(number) for _, number in self._people]}
-            for server in self._servers
-        }
-        write_settings(self._home, self._model, *self._servers, **allowed)
+        numbers = {GREEDY, *(number for _, number in self._people)}
+        allowed = {s.name: {"allowed_users": [*map(s.user, numbers)]} for s in self._servers}
+        limits = {"conversations": CONVERSATIONS}
+        write_settings(self._home, self._model, *self._servers, **allowed, limits=limits)
         self._model.script = self._answer
         for server in self._servers:
             server.fault = self._drops_connection
@@ -53,9 +61,12 @@ class Crashes:
                 self._stormy = True
                 tasks.create_task(self._keep_asking())
                 tasks.create_task(self._keep_failing())
+                tasks.create_task(self._keep_grabbing())
+                troubles = tasks.create_task(self._keep_troubling_the_model())
                 for _ in range(kills):
                     await self._live_and_die()
-                self._stormy = False
+                self._stormy, self._trouble = False, lambda: None
+                troubles.cancel()
             await self._start()
             await until(self._is_settled, PATIENCE)
             return await self._audit()
@@ -98,10 +109,10 @@ class Crashes:
         assert await self.gateway.kill() == -9, self.gateway.log.read_text()[-3000:]
         self.counts["kills"] += 1
 
-    async def _ask(self, person, kind):
-        server, number = person
-        self._latest[person] = name = f"{kind}{len(self._asked)}x"
-        self._asked[name] = (server.name, await server.say(number, name))
+    async def _ask(self, person, kind, **where):
+        server, number, *_ = person
+        self._latest[person] = name = f"{kind}{next(self._numbers)}x"
+        self._asked[name] = (server.name, await server.say(number, name, **where))
 
     async def _keep_asking(self):
         """Each person waits for an answer, since a second message would join the first's turn."""
@@ -111,6 +122,27 @@ class Crashes:
                 kind = self._chance.choices(("turn", "effect"), (3, 1))[0]
                 await self._ask(self._chance.choice(free), kind)
             await asyncio.sleep(0.15)
+
+    async def _keep_grabbing(self):
+        server = next(each for each in self._servers if each.name == "telegram")
+        while self._stormy:
+            unanswered = await self._unanswered()
+            for topic in self._topics:
+                if self._latest.get(place := (server, GREEDY, topic)) not in unanswered:
+                    await self._ask(place, "slow", chat=server.group(1), thread=topic, mention=True)
+            await asyncio.sleep(1)
+
+    async def _keep_troubling_the_model(self):
+        while True:
+            for what, trouble in (
+                ("model outages", lambda: Refuse(503)),
+                ("long rate limits", RateLimit(30, min(60, self._spell))),
+            ):
+                await asyncio.sleep(self._spell * self._chance.uniform(1, 2))
+                self._trouble = trouble
+                self.counts[what] += 1
+                await asyncio.sleep(self._spell)
+                self._trouble = lambda: None
 
     async def _keep_failing(self):
         while self._stormy:
@@ -133,8 +165,11 @@ class Crashes:
 
     async def _answer(self, request):
         name = re.findall(NAME, last_text(request))[-1]
-        await asyncio.sleep(self._chance.uniform(0, 0.2))
-        if self._stormy and not name.startswith("job") and self._chance.random() < 0.05:
+        if refusal := self._trouble():
+            return refusal
+        slow = name.startswith("slow")
+        await asyncio.sleep(SLOW_SECONDS if slow else self._chance.uniform(0, 0.2))
+        if self._stormy and self._chance.random() < 0.05:
             self.counts["model failures"] += 1
             cut_off = Events([chunk(content="Fini")])
             return self._chance.choice((Refuse(429, retry_after=0.5), Refuse(503), cut_off))
@@ -174,30 +209,36 @@ class Crashes:
     async def _audit(self):
         db, wrong = self._db, Counter()
         wrong["messages unanswered"] = len(await self._unanswered())
+        wrong["messages told of a failure instead"] = len(await self._told_of_failure())
         wrong["unmarked repeats"] = sum(n > 1 for n in self._finished(marked=False).values())
         runs = Counter(row[0] for row in await db.all("SELECT state FROM job_runs"))
         reported = len(self._finished(marked=True).keys() & self._jobs)
         wrong["runs missing or doubled"] = abs(runs.total() - len(self._jobs))
-        wrong["reports missing"] = runs["ran"] - reported
+        wrong["reports missing"] = len(self._jobs) - reported
         files = self._home.profiles.glob("*/workspace/effects")
         effects = Counter(name for file in files for name in file.read_text().split())
         wrong["effects repeated"] = effects.total() - len(effects)
         for server in self._servers:
             owed = "SELECT COUNT(*) FROM outbox WHERE platform = $1 AND purpose <> 'retraction'"
-            extra = len(server.shown) - await db.value(owed, server.name)
+            strays = sum(shown.text == WORKING + CURSOR for shown in server.shown.values())
+            self.counts["stray progress messages"] += strays
+            extra = len(server.shown) - strays - await db.value(owed, server.name)
             if server.name == "telegram":
                 self.counts["marked repeats on Telegram"] = extra
             else:
                 wrong[f"messages too many or too few on {server.name}"] = abs(extra)
         wrong["left in the journal"] = await db.value("SELECT COUNT(*) FROM journal")
+        wrong["left parked"] = await db.value("SELECT COUNT(*) FROM parked")
         if db.dialect == "sqlite":
             wrong["damaged database"] = await db.value("PRAGMA integrity_check") != "ok"
             wrong["broken references"] = len(await db.all("PRAGMA foreign_key_check"))
         self.counts += {
             "messages": len(self._asked),
-            "of them told of a failure instead": len(await self._told_of_failure()),
+            "of them the greedy member's": sum(name.startswith("slow") for name in self._asked),
+            "notices that a turn waits": await db.value(
+                "SELECT COUNT(*) FROM outbox WHERE text LIKE '%as soon as I can%'"
+            ),
             "shell effects": len(effects),
             "job runs": runs.total(),
-            "of them reported as failed": runs["failed"],
         }
         return +wrong

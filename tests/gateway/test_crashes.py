@@ -8,6 +8,6 @@ from tests.crashes import Crashes
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 async def test_nothing_is_lost_or_repeated_through_kills_and_faults(trio):
-    crashes = Crashes(trio.home, trio.model, trio.servers, people=3, seed=1)
+    crashes = Crashes(trio.home, trio.model, trio.servers, people=3, topics=2, spell=4, seed=1)
     assert await crashes.run(kills=5) == {}
     assert crashes.counts["messages"] > 9 and crashes.counts["job runs"] == 6
