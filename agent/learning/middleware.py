@@ -21,7 +21,7 @@ from agent.recall.memory import Memory
 from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
 from agent.safety.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
-from agent.toolbox import Toolbox, close_open_calls
+from agent.toolbox import Toolbox
 from agent.tools.delegation import CHILD
 from agent.turn import Answer, RoutingRecord, Turn
 from profiles.errors import HermesError
@@ -101,8 +101,12 @@ class Learning:
 
         async def routed(turn: Turn) -> Answer:
             turn.route = RoutingRecord("agent", _lone_request(turn), detail={"skill": turn.skill})
-            fingerprint = functools.partial(self._fingerprint, turn, _notes(turn.messages))
-            if index := await self._index_for(turn):
+            fingerprint = functools.partial(self._fingerprint, turn, _notes(_opening(turn)))
+            if _has_steps(turn):
+                from agent.learning.routing.router import resume
+
+                answer = await resume(self._toolbox, turn) or await respond(turn)
+            elif index := await self._index_for(turn):
                 from agent.learning.routing.router import Router
 
                 router = Router(self._executor, self._context, turn, fingerprint)
@@ -167,15 +171,8 @@ class Learning:
 
     async def _index_for(self, turn: Turn) -> "RoutingIndex | None":
         """None if the turn is the agent's alone."""
-        replies = [each for each in turn.messages if isinstance(each, AssistantMessage)]
-        if replies and any(call.id.startswith(STEP_CALL) for call in replies[-1].calls):
-            turn.route.how = "fallback"
-            if turn.open_calls():
-                from agent.learning.routing.router import handover
-
-                # The loop must not run a step: it would do so without the step's confinement.
-                close_open_calls(turn)
-                turn.messages.append(handover("it was interrupted"))
+        if _opening(turn) != turn.messages:
+            return None
         if not turn.route.request or not (index := await self.indexes.of(turn.profile.name)):
             return None
         if UserMessage(REDO) in turn.messages:
@@ -192,9 +189,9 @@ class Learning:
             await self._context.read_layers(turn),
             await Memory(turn.profile).entries(),
         )
-        since = itertools.dropwhile(lambda m: isinstance(m, UserMessage), turn.messages)
+        since = turn.messages[len(_opening(turn)) :]
         written = [layers["identity"], layers["workspace"], turn.instructions, *opening]
-        written += [*_notes(list(since)), *(entry.line for entry in entries)]
+        written += [*_notes(since), *(entry.line for entry in entries)]
         model, who = self._gate.model_name(turn) or self._gate.models.names[0], turn.identity
         tools = sorted(self._toolbox.registry.granted(turn))
         told = [layers, written, model, who.person, str(who.address), str(turn.profile.zone), tools]
@@ -224,6 +221,15 @@ class Learning:
         await worker.process_records(self._executor, self._sandbox, profile)
 
 
+def _has_steps(turn: Turn) -> bool:
+    replies = (each for each in turn.messages if isinstance(each, AssistantMessage))
+    return any(call.id.startswith(STEP_CALL) for reply in replies for call in reply.calls)
+
+
+def _opening(turn: Turn) -> list[Message]:
+    return list(itertools.takewhile(lambda each: isinstance(each, UserMessage), turn.messages))
+
+
 def _notes(messages: Sequence[Message]) -> list[str]:
     """What the gateway has put among them, such as a skill or a job's previous report."""
     notes = (each for each in messages if isinstance(each, UserMessage) and each.at is None)
@@ -239,13 +245,14 @@ def _is_asked(turn: Turn) -> bool:
 
 def _lone_request(turn: Turn) -> str:
     """The request, unless it came with a file, a quotation or a second message."""
-    if any(not isinstance(message, UserMessage) for message in turn.messages):
+    opening = _opening(turn)
+    if opening != turn.messages and not turn.parked:  # a crash may have changed its course
         return ""
     if turn.routine:
         return turn.request
-    given = [message for message in turn.messages if message != UserMessage(REDO)]
+    given = [message for message in opening if message != UserMessage(REDO)]
     match given[1:] if turn.skill else given:  # a skill's text comes first
-        case [UserMessage(images=()) as said] if _is_asked(turn):
+        case [UserMessage(images=()) as said] if _is_asked(turn) and said.text == turn.request:
             attached = "\n\n[" in said.text or (said.untrusted and turn.identity.private)
             return "" if attached else turn.request
     return ""

@@ -99,8 +99,7 @@ class Guard:
         if not await approvals.was_asked(question.key):
             await self._note(invocation, "asked", "; ".join(reasons))
         turn.emit(Waiting())
-        # A procedure cannot be resumed at one of its steps, so that waits where it is.
-        parks = "approval" in turn.may_wait_for and turn.bound is None
+        parks = "approval" in turn.may_wait_for
         verdict = await approvals.ask(question, turn if parks else None)
         if not verdict.approved:
             await self._note(invocation, verdict.value, "")

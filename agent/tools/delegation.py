@@ -172,7 +172,6 @@ class Delegation:
             running_call=None,
             untrusted_history=parent.untrusted,
             conclusion=None,
-            may_wait_for=frozenset() if parent.bound else parent.may_wait_for,
         )
 
     async def _begin(self, child: Turn) -> None:

@@ -17,12 +17,14 @@ from agent.learning.routing.executor import ProcedureExecutor, StepFailed, conte
 from agent.learning.routing.index import RoutingIndex
 from agent.learning.routing.matcher import RouteMatch
 from agent.messages import AssistantMessage, UserMessage
-from agent.records import MARK
+from agent.records import MARK, STEP_CALL
 from agent.safety.guard import DENIED
-from agent.turn import Answer, Turn
+from agent.toolbox import Toolbox, close_open_calls
+from agent.turn import Answer, StepConstraints, Turn
 from profiles.threads import in_thread
 
-NOT_DONE = "I stopped at the step that you denied."
+# The agent could make the same call without being asked, so it does not take over.
+NOT_DONE = Answer("I stopped at the step that you denied.")
 # All that the agent would be told, but for the conversation: as a digest, and as text.
 Fingerprint = Callable[[], Awaitable[tuple[str, str]]]
 
@@ -118,20 +120,42 @@ class Router:
 
     def _stopped(self, stop: Stop) -> Answer | None:
         turn, results = self.turn, [result for _, result in self.turn.exchanges()]
-        if any(r.failed and r.text.startswith(f"Error: {DENIED}") for r in results):
+        if _was_denied(turn):
             turn.route.how = "fallback"
-            return Answer(NOT_DONE)  # the agent could make the same call without being asked
+            return NOT_DONE
         turn.route.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
         turn.route.detail["why"] = str(stop)
         if not results:
             turn.route.how = "agent"
         elif not isinstance(stop, StepFailed):
             turn.route.how = "fallback"
-            turn.messages.append(handover(str(stop)))
+            turn.messages.append(_handover(str(stop)))
         return None
 
 
-def handover(reason: str) -> UserMessage:
+async def resume(toolbox: Toolbox, turn: Turn) -> Answer | None:
+    """Take up a turn that was parked or cut off after a procedure began. None means the agent."""
+    turn.route.how = "fallback"
+    if not any(call.id.startswith(STEP_CALL) for call in turn.open_calls()):
+        return None
+    if turn.parked and turn.parked.waits_for == "approval":
+        turn.bound = StepConstraints(read_only=False)
+        try:
+            await toolbox.run_open_calls(turn)
+        finally:
+            turn.bound = None
+        return NOT_DONE if _was_denied(turn) else None
+    # The loop must not run a step: it would do so without the step's confinement.
+    close_open_calls(turn)
+    turn.messages.append(_handover("it was interrupted"))
+    return None
+
+
+def _was_denied(turn: Turn) -> bool:
+    return any(r.failed and r.text.startswith(f"Error: {DENIED}") for _, r in turn.exchanges())
+
+
+def _handover(reason: str) -> UserMessage:
     return UserMessage(
         f"[A learned procedure made the calls above, and stopped because {reason}. "
         "Finish the request yourself, and repeat no call that has had its effect.]"

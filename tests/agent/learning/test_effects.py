@@ -96,6 +96,7 @@ async def test_an_irreversible_step_asks_each_time(school):
     school.add("note", Note, school._note, Effect.IRREVERSIBLE)
     await school.ask(f"/learned approve {await teach_notes(school)}")
     question = await question_about("pay")
+    await until(lambda: school.bot.db.value("SELECT 1 FROM parked"))
     assert "pay" not in school.noted
     await school.bot.chat.press(OWNER, question, "Once")
     await until(lambda: "pay" in school.noted)
