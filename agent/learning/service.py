@@ -83,8 +83,7 @@ def _answers_by(version: Version) -> str:
     """As it did the last time."""
     if version.state != "live":
         return "the agent"
-    stats = version.stats
-    if stats.answers > stats.reads_first and not stats.why_not_stored:
+    if version.stats.last_was_stored:
         return "stored reply"
     return "steps first" if version.procedure.effects else "reads first"
 
@@ -128,6 +127,7 @@ def steps_of(procedure: Procedure) -> list[str]:
     return lines + [
         f"{{{name}}} is {pick.json or pick.line or 'the whole'} of the result of step {pick.step}"
         for name, pick in procedure.picks.items()
+        if f"{name}}}" in "".join(lines)
     ]
 
 

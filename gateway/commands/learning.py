@@ -127,7 +127,7 @@ def _described(row: dict[str, Any]) -> str:
     lines = [
         f"**{row['name']}** v{row['version']} (`{row['code']}`): {state}",
         verbatim(row["asked_as"][:200]),
-        f"Answers by: {row['answers_by']}." + (f" No stored reply, as {why}." if why else ""),
+        f"Answers by: {row['answers_by']}." + (f" The model was needed, as {why}." if why else ""),
         f"Reads first: {row['reads_first']}. Stored replies: {row['stored_replies']}. "
         f"Wasted reads: {row['wasted_reads']}.",
         f"Saved: {row['calls_saved']:,} calls, {row['tokens_saved']:,} tokens.",

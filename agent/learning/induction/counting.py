@@ -37,7 +37,9 @@ async def count(db: Database, record: Row, zone: tzinfo) -> Row | None:
     run, detail, profile = Run.of(record, zone), json.loads(record["detail"]), record["profile"]
     found, use = await _survey(db, profile, run), None
     if record["route"] == "reads" and detail.get("steps"):
-        use = await in_background(_use_of, run, detail["steps"], detail["known"])
+        use = await in_background(
+            _use_of, run, detail["steps"], detail["known"], detail["usual_calls"]
+        )
         detail["wasted"] = use.wasted
     mark = """UPDATE records SET counted = TRUE, detail = $3 WHERE id = $1 AND profile = $2
               RETURNING *"""
@@ -63,10 +65,11 @@ async def _count_route(
     avoided, spent = (use.avoided, use.spent) if use else (NOTHING, NOTHING)
     if stored:
         avoided = Cost(procedure.usual_calls, procedure.usual_tokens)
+    version.stats.last_was_stored, version.stats.why_not_stored = stored, detail.get("why", "")
     if record["fault"]:
         promotion.note_fault(version, record["fault"])
     if answered := stored or bool(use and not use.wasted):
-        promotion.note_answer(version, stored=stored, why=detail.get("why", ""))
+        promotion.note_answer(version, stored=stored)
     elif use:
         guessed = None if detail["known"] else run.request
         promotion.note_waste(version, guessed, discarded=use.discarded)
@@ -91,7 +94,7 @@ async def _survey(db: Database, profile: str, latest: Run) -> list[findings.Find
     return await in_background(survey)
 
 
-def _use_of(run: Run, steps: int, known: bool) -> Use:
+def _use_of(run: Run, steps: int, known: bool, usual_calls: int) -> Use:
     """The run's first `steps` calls were a procedure's. `known` is as in RouteMatch."""
     ours, later = run.calls[:steps], [c for c in run.calls[steps:] if c.tool not in SCAFFOLDING]
     worked = [call for call in later if not call.failed]
@@ -106,7 +109,7 @@ def _use_of(run: Run, steps: int, known: bool) -> Use:
     if wasted:  # each of the turn's requests carried them
         return Use(True, discarded and not retried, NOTHING, Cost(0, size * run.model_calls))
     # A further round of the agent's might have gone beside the reads, and then none was saved.
-    skipped = max(len({call.round for call in ours}) - (run.model_calls - 1), 0)
+    skipped = max(usual_calls - run.model_calls, 0)
     each = max(run.tokens // max(run.model_calls, 1) - size, 0)
     avoided = Cost(run.model_calls + skipped, run.tokens + skipped * each)
     return Use(False, False, avoided, Cost(run.model_calls, run.tokens))

@@ -1,5 +1,6 @@
 """Finding the calls that two runs share, and tracing each argument to its source."""
 
+import functools
 import json
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from agent.learning.procedure.templates import abstract, find, fold, holes, name
 MAX_STEPS = 8
 MAX_SLOTS = 8
 MAX_PHRASE_TOKENS = 12
+MAX_PHRASES = 200
 MAX_LINE = 300
 MAX_PICKS = 20  # tried for one step
 _IDENTIFIER = re.compile(r"https?://\S+|[\w.-]*\w")
@@ -74,23 +76,32 @@ def _slot_options(latest: Run, other: Run) -> list[dict[str, str]]:
         for call in latest.steps[:MAX_STEPS]
         for path, leaf in leaves(call.arguments)
     }
-    passed = [(a, b) for a, b in _phrases(latest.request, whole) if find(latest.request[a:b], ours)]
-    passed.sort(key=lambda s: (fold(latest.request[s[0] : s[1]]) not in whole, s[0] - s[1]))
+    passed = _passed_on(latest.request, ours, frozenset(whole))
     options: list[dict[str, str]] = [{}]
     for only_varying in (False, True):
         values, taken = dict[str, str](), list[tuple[int, int]]()
-        for a, b in passed:
-            text = (
-                find(latest.request[a:b], ours) or ""
-            )  # the agent's spelling is the one that works
-            wanted = not find(text, theirs) or (fold(text) in whole and not only_varying)
-            if wanted and text not in values.values() and all(b <= x or y <= a for x, y in taken):
+        for a, b, text in passed:
+            free = text not in values.values() and all(b <= x or y <= a for x, y in taken)
+            if (
+                len(values) <= MAX_SLOTS
+                and free
+                and ((fold(text) in whole and not only_varying) or not find(text, theirs))
+            ):
                 stem = re.sub(r"\W", "", whole.get(fold(text), "")).lower() or "value"
                 clashes = stem in values or stem in latest.context.values()
                 values[f"{stem}{len(values) + 1}" if clashes else stem] = text
                 taken.append((a, b))
         options += [values] if values not in options and len(values) <= MAX_SLOTS else []
     return options
+
+
+@functools.lru_cache(maxsize=1)  # one run is compared with many
+def _passed_on(request: str, arguments: str, whole: frozenset[str]) -> list[tuple[int, int, str]]:
+    """The stretches that went into the calls, as those spell them: whole arguments first."""
+    spelled = functools.cache(lambda text: find(text, arguments))
+    found = [(a, b, text) for a, b in _phrases(request, whole) if (text := spelled(request[a:b]))]
+    found.sort(key=lambda each: (fold(each[2]) not in whole, each[0] - each[1]))
+    return found[:MAX_PHRASES]
 
 
 def _phrases(message: str, arguments: Container[str]) -> Iterator[tuple[int, int]]:

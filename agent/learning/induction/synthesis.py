@@ -14,14 +14,16 @@ from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.runs import Run
 from agent.learning.procedure.slots import paths_of, slot_for
 from agent.learning.procedure.store import ACTIVE, Version, VersionStats
-from agent.learning.procedure.templates import fixed, wording_of
+from agent.learning.procedure.templates import fixed, wording_of, words
 from profiles.store.database import Row, Transaction
 from profiles.store.outbox import DAY
 from profiles.threads import in_background
 
 SEARCHED = 200
+RECENT_WAYS = 3  # of a request that was made before, only these count
 MAX_NAME = 40
 REST_DAYS = 30  # for calls that the agent has twice kept discarding
+OTHER_CALLS = "the agent makes other calls for it each time"
 # No run is evidence if anything speaks against it.
 _EVIDENCE = """SELECT * FROM records
     WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4
@@ -47,7 +49,9 @@ async def propose(
     """
     db, turn = validator.executor.household.db, validator.turn
     scope = turn.profile.name, turn.identity.person, latest.job, latest.id
-    records = await db.all(_EVIDENCE.format("TRUE"), *scope, 1 if latest.job else SEARCHED // 4)
+    records = await db.all(
+        _EVIDENCE.format("TRUE"), *scope, RECENT_WAYS if latest.job else SEARCHED // 4
+    )
     if not latest.job:
         records += await db.all(_EVIDENCE.format("procedure = ''"), *scope, SEARCHED)
     pattern = await in_background(_best_pattern, latest, records)
@@ -101,12 +105,21 @@ def _best_pattern(latest: Run, records: Sequence[Row]) -> Pattern | None:
             if found.rank[0]:
                 return found
             best = found if best is None or found.rank > best.rank else best
+        if best is None and any(_resembles(latest, row) for row in ordered):
+            raise Refused(OTHER_CALLS)
         return best
-    # Of a request that was made before, only the latest way counts.
-    if (again := next(patterns(same[:1]), None)) is None:
-        raise Refused("the agent makes other calls for it each time")
+    if (again := next(patterns(same[:RECENT_WAYS]), None)) is None:
+        raise Refused(OTHER_CALLS)
     general = (each for each in others if each.outline.slots and each.rank == again.rank)
     return next((p for p in general if p.examples[0].wording == p.examples[1].wording), again)
+
+
+def _resembles(latest: Run, record: Row) -> bool:
+    """Whether an unlearned run used the same tools, for a request with half of the same words."""
+    ours, theirs = words(latest.request), words(record["input"])
+    alike = 2 * len(ours & theirs) >= min(len(ours), len(theirs)) > 0
+    path = " ".join(call.tool for call in latest.steps)
+    return alike and not record["procedure"] and record["path"] == path
 
 
 def _assembled(validator: CandidateValidator, pattern: Pattern) -> Procedure:
@@ -121,7 +134,13 @@ def _assembled(validator: CandidateValidator, pattern: Pattern) -> Procedure:
         for name in outline.slots
     }
     phrase = " ".join((outline.example if outline.for_job else latest.wording).split())
-    rounds = len({call.round for call in latest.calls})
+    rounds = (
+        max(
+            min(call.round for call in calls)
+            for calls in zip(*(e.calls for e in examples), strict=True)
+        )
+        + 1
+    )
     return replace(
         outline,
         name=outline.skill or _slug(fixed(phrase)) or "procedure",

@@ -10,7 +10,7 @@ from agent.learning.procedure import shell
 from agent.learning.procedure.model import SHELL, Step, text_of
 from agent.learning.procedure.results import body
 from agent.learning.procedure.runs import RecordedCall, Run
-from agent.learning.procedure.templates import fixed, names_in, terms
+from agent.learning.procedure.templates import fixed, names_in, numbers, terms
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.messages import ToolCall
 from agent.safety.sandbox.sandbox import Kind, Sandbox
@@ -22,8 +22,8 @@ from profiles.threads import in_background
 
 TESTS = ("static", "replay", "dry run")
 NEVER_LEARNED = frozenset({"clarify", "delegate_task"})
-MERE_RECEIPT = 80  # characters
-UNMARKED = "it does more than read, and nobody has marked one of its runs as right"
+MERE_RECEIPT = 300  # characters
+UNMARKED = "it may do more than read, and nobody has marked one of its runs as right"
 
 
 class Refused(Exception):
@@ -61,9 +61,7 @@ class CandidateValidator:
             pattern.outline, steps=tuple(steps), example_values=pattern.examples[0].values
         )
         failed, why = await self.executor.dry_run(self.turn, trial)
-        if why and steps[failed].tool == SHELL:  # so it does more than read, after all
-            steps[failed] = replace(steps[failed], effect=Effect.IRREVERSIBLE)
-        elif why:
+        if why:
             steps, refusal = steps[:failed], Refused(f"in a dry run, {why}")
         return await in_background(self._cut, pattern, steps, refusal)
 
@@ -89,7 +87,13 @@ class CandidateValidator:
         if steered and not step.online and (step.tool == SHELL or step.effect is not Effect.READ):
             raise Refused("untrusted text would steer a command or an effect")
         calls = [(each.run, each.calls[place]) for each in pattern.examples]
-        if self._is_get(step) and all(c.round and _is_receipt(c, run) for run, c in calls):
+        constant = len({call.result for _, call in calls}) == 1
+        if (
+            place
+            and self._is_get(step)
+            and constant
+            and all(c.round and _is_receipt(c, r) for r, c in calls)
+        ):
             raise Refused("a request may be an action that hangs on an earlier result")
         return step
 
@@ -106,8 +110,7 @@ class CandidateValidator:
             )
             if shell.is_plain_get(template):
                 return replace(step, effect=Effect.READ, online=True)
-            used_network = any(call.untrusted for call in calls)
-            if not used_network and shell.seems_to_read(action.command):
+            if shell.only_reads(action.command):
                 return replace(step, effect=Effect.READ)
         return step
 
@@ -130,7 +133,7 @@ class CandidateValidator:
                 refusal = Refused(UNMARKED)
             elif len({each.wording for each in pattern.examples}) > 1:
                 refusal = Refused(
-                    "it does more than read, and is asked for in other words each time"
+                    "it may do more than read, and is asked for in other words each time"
                 )
             elif any(step.effect is Effect.READ for step in outline.effects):
                 refusal = Refused("it reads after it has had an effect")
@@ -150,15 +153,20 @@ class CandidateValidator:
         raise refusal or Refused("it has effects, and the agent's calls differ from run to run")
 
     def _marked(self, pattern: Pattern) -> Pattern:
+        examples = pattern.examples
         gets = [n for n, step in enumerate(pattern.outline.steps) if self._is_get(step)]
-        exact = any(all(_is_receipt(e.calls[n], e.run) for e in pattern.examples) for n in gets)
-        return replace(pattern, outline=replace(pattern.outline, exact=exact))
+        may_act = any(all(_is_receipt(e.calls[n], e.run) for e in examples) for n in gets)
+        receipts = {each.receipt for each in examples}
+        receipt = receipts.pop() if may_act and len(receipts) == 1 else ""
+        return replace(pattern, outline=replace(pattern.outline, receipt=receipt))
 
 
 def _is_receipt(call: RecordedCall, run: Run) -> bool:
-    """Like the "OK" of a lamp that a GET has switched: short, and of no use to the reply."""
+    """Like the "OK" of a lamp that a GET has switched: short, with no figure for the reply."""
     text = body(call.result)
-    return len(text) < MERE_RECEIPT and not terms(text) & terms(run.reply) - terms(run.request)
+    return len(text) < MERE_RECEIPT and not numbers(text) & numbers(run.reply) - numbers(
+        run.request
+    )
 
 
 def _is_exposed(pattern: Pattern, place: int) -> bool:

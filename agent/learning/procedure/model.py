@@ -39,7 +39,7 @@ class Procedure:
     picks: dict[str, Pick] = field(default_factory=dict)
 
     exposed: bool = False  # the agent chose a step after it had read untrusted text
-    exact: bool = False  # a GET of it may be an action, so a similar wording is not enough
+    receipt: str = ""  # a digest of the results, if a GET among them may be an action
     example: str
     example_values: dict[str, str] = field(default_factory=dict)
     evidence: tuple[str, ...] = ()  # the runs that it was learned from

@@ -17,6 +17,7 @@ def note_agreement(version: Version, example: TrainingExample) -> None:
     """The agent has made the version's calls, or has answered from them."""
     stats, slots = version.stats, version.slots
     stats.agreements, stats.last_agreed = stats.agreements + 1, example.run.id
+    stats.varied |= bool(version.procedure.receipt) and example.receipt != version.procedure.receipt
     times = stats.wordings.pop(example.wording, 0) + 1
     stats.wordings = dict([*stats.wordings.items(), (example.wording, times)][-MAX_WORDINGS:])
     stats.misses = [each for each in stats.misses if each != wording_of(example.run.request, {})]
@@ -25,8 +26,8 @@ def note_agreement(version: Version, example: TrainingExample) -> None:
             stats.confirmed[name] = [*stats.confirmed.get(name, ()), value][-MAX_VALUES:]
 
 
-def note_answer(version: Version, *, stored: bool, why: str) -> None:
-    version.stats.answers, version.stats.why_not_stored = version.stats.answers + 1, why
+def note_answer(version: Version, *, stored: bool) -> None:
+    version.stats.answers += 1
     version.stats.reads_first += not stored
     _note_use(version, kept=True)
 

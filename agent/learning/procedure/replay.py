@@ -9,10 +9,10 @@ from urllib.parse import unquote_plus
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Execution, is_url
 from agent.learning.procedure.model import SHELL, Procedure, Step, leaves
-from agent.learning.procedure.results import Stop
+from agent.learning.procedure.results import Stop, body, digest
 from agent.learning.procedure.runs import RecordedCall, Run
 from agent.learning.procedure.slots import MAX_VALUE
-from agent.learning.procedure.templates import find, fold, wording_of, words
+from agent.learning.procedure.templates import abstract, find, fold, wording_of, words
 from agent.tool import Effect
 
 _FIRST_MARK = 0x10FF00  # characters for private use stand for the slots that have no value yet
@@ -30,6 +30,11 @@ class TrainingExample:
     @property
     def wording(self) -> str:
         return self.run.job or wording_of(self.run.request, self.values)
+
+    @property
+    def receipt(self) -> str:
+        """A digest of the results, which is the same if they differ only by the values."""
+        return digest([abstract(body(call.result), self.values) for call in self.calls])
 
     @property
     def whole(self) -> bool:
@@ -70,7 +75,7 @@ def comparable(tool: str, arguments: Mapping[str, Any]) -> list[tuple[str, str]]
         return [(path, unquote_plus(text) if is_url(text) else text) for path, text in texts]
     given = shell.split(str(arguments.get("command")))
     if given[:1] == ["curl"]:
-        given = [unquote_plus(word) for word in given if not shell.CURL_NOISE.fullmatch(word)]
+        given = [unquote_plus(word) for word in shell.curl_words(given)]
     return [(str(place), word) for place, word in enumerate(given)]
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from agent.learning.procedure.results import Stop
 from agent.learning.procedure.templates import holes, render
@@ -18,16 +18,27 @@ _TOO_CLEVER = re.compile(r"\$[({\[\d@*']|`|\(\(|\[\[|<<|\(\s*\)|\w=\S*" + _MARK 
 _EVALUATE = SHELLS | DATABASES | {"eval", "source", ".", "ssh", "su", "watch", "xargs", "parallel"}
 _EVALUATE |= {"set", "shift", "let", "declare", "export", "read", "trap", "function", "make"}
 _TAKE_A_PROGRAM = re.compile(rf"[gm]?awk|sed|jq|yq|bc|printf|{INTERPRETER.pattern}")
-_ONLY_READ = """basename cat cd cut date df diff dirname du echo file find free grep head jq ls nl
-    printf pwd rg sort stat tail test tr uniq uptime wc"""
-_HIDES_ERRORS = re.compile(r"2>|&>|\|\|")
+_ONLY_READ = """awk basename cat cd column comm cut date df diff dirname du echo file find free grep
+    head jq ls md5sum nl paste printf pwd rg sed sha256sum sort stat tac
+    tail test tr uniq uptime wc"""
+_GIT_READS = {
+    "blame",
+    "describe",
+    "diff",
+    "log",
+    "ls-files",
+    "rev-list",
+    "shortlog",
+    "show",
+    "status",
+}
 _CONFINED = re.compile(
     "Read-only file system|Permission denied|not permitted|unreachable|not resolve", re.IGNORECASE
 )
-CURL_NOISE = re.compile(r"-[sSfL]+|--(silent|show-error|fail|fail-with-body|location|compressed)")
+_CURL_NOISE = re.compile(r"-[sSfL]+|--(silent|show-error|fail|fail-with-body|location|compressed)")
+_CURL_PATIENCE = ("-m", "--max-time", "--connect-timeout", "--retry")
 # Options that take a value and leave a request a plain GET, with what that value may be.
 _CURL_VALUES = {
-    **dict.fromkeys(("-m", "--max-time", "--connect-timeout", "--retry"), r"[\d.]+"),
     **dict.fromkeys(("-H", "--header"), r"(?i:accept[\w-]*|content-type|user-agent):.*"),
     **dict.fromkeys(("-A", "--user-agent", "-w", "--write-out"), r"(?!@|.*%output).*"),
     **dict.fromkeys(("-o", "--output"), "/dev/null"),
@@ -85,30 +96,51 @@ def _runs(command: Command) -> bool:
     return any(word != _MARK or before[:1] in ("-", "") for before, word in pairs if _MARK in word)
 
 
-def seems_to_read(command: str) -> bool:
-    """Whether it is worth running read-only: nothing shows a write, or would hide a refused one."""
+def only_reads(command: str) -> bool:
+    """Not a script: one that handles its own errors would lose its writes without a sign."""
     script = parse(command)
-    plain = all(each.program in _ONLY_READ.split() for each in script.commands)
-    hidden = not plain and _HIDES_ERRORS.search(command)
-    return not (_writes(script) or hidden or script.uncertain or operations(script))
+    harmless = not (_writes(script) or script.uncertain or operations(script))
+    return harmless and all(map(_reads, script.commands))
 
 
 def is_plain_get(template: str) -> bool:
     """Whether it only fetches fixed hosts with curl, and filters what comes back."""
     script = parse(render(template, lambda _: _MARK))
-    others = [each for each in script.commands if each.program not in _ONLY_READ.split()]
     harmless = not (_writes(script) or script.uncertain) and operations(script) == {"web"}
-    return harmless and all(map(_gets, others))
+    return harmless and all(_reads(each) or _gets(each) for each in script.commands)
+
+
+def _reads(command: Command) -> bool:
+    match command.program:
+        case "git":
+            return bool(_GIT_READS.intersection(command.verbs))
+        case "sed" | "sort":
+            return not command.has("-i", "--in-place", "-o", "--output")
+        case "awk":
+            return not re.search(r"system|getline|print.*[>|]", command.text)
+        case "python" | "python3":
+            return command.arguments == ("-m", "json.tool")
+    return command.program in _ONLY_READ.split()
 
 
 def _gets(command: Command) -> bool:
-    words = (word for word in command.arguments if not CURL_NOISE.fullmatch(word))
+    words = curl_words(command.arguments)
     return command.program == "curl" and all(
         re.fullmatch(_CURL_VALUES[word], next(words, ""))
         if word in _CURL_VALUES
         else word in ("-I", "-i") or _CURL_URL.fullmatch(word)
         for word in words
     )
+
+
+def curl_words(given: Iterable[str]) -> Iterator[str]:
+    """Without the options that models give or leave out at whim, which change no request."""
+    words = (re.sub(r"^-[sSfL]+([mHAwo])$", r"-\1", word) for word in given)
+    for word in words:
+        if word in _CURL_PATIENCE:
+            next(words, "")
+        elif not _CURL_NOISE.fullmatch(word):
+            yield word
 
 
 def _writes(script: Script) -> bool:

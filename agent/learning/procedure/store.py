@@ -44,7 +44,9 @@ class VersionStats:
     failed_checks: int = 0
     recent: list[bool] = field(default_factory=list)  # whether the latest runs' reads were kept
     last_agreed: int = 0  # a record's id
-    why_not_stored: str = ""  # of the latest answer
+    varied: bool = False  # its results have differed from its receipt
+    last_was_stored: bool = False
+    why_not_stored: str = ""
 
 
 @dataclass
@@ -65,6 +67,11 @@ class Version:
         """By a person, and nothing has taken its place."""
         by_hand = self.state == "suspended" and self.reason in (CORRECTED, ROLLED_BACK)
         return by_hand or self.state == "paused"
+
+    @property
+    def may_act(self) -> bool:
+        """A GET that always gets the same short answer may be switching a lamp on."""
+        return bool(self.procedure.receipt) and not self.stats.varied
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -202,4 +209,5 @@ async def changing(tx: Transaction, profile: str, version: str) -> AsyncIterator
 
 
 def _routing(version: Version) -> object:
-    return version.state, [*version.stats.wordings], [*version.stats.misses], version.slots
+    stats = version.stats
+    return version.state, [*stats.wordings], [*stats.misses], stats.varied, version.slots

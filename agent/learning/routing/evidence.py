@@ -26,6 +26,7 @@ MAX_MESSAGES = 400
 FIRST_AUDIT = 10
 LAST_AUDIT = 50
 MAX_QUOTED = 20
+_OWN_TIME = "Infinity"  # keeps JSON valid, as a number or in a string
 _FIGURE = re.compile(rf"(?<![\w.])({NUMBER})")
 
 
@@ -50,7 +51,7 @@ class Observation:
         stamps = frozenset(s for result in results for s in timing.own_timestamps(result, context))
         plain = [body(result) for result in results]
         for stamp in sorted(stamps, key=len, reverse=True):
-            plain = [result.replace(stamp, "null") for result in plain]
+            plain = [result.replace(stamp, _OWN_TIME) for result in plain]
         return cls(values, tuple(plain), stamps, context, reply)
 
     def results_for_any_values(self, count: int) -> list[str]:
@@ -86,7 +87,13 @@ class Evidence:
         reads = len(now.results)
         ours = now.results_for_any_values(reads)
         alike = [each for each in self.observations if each.results_for_any_values(reads) == ours]
-        self._require(alike, "it has not seen these results twice")
+        self._require(alike, "the agent has yet to do just this twice in a row")
+        for name, value in now.values.items():
+            seen = [n for each in alike for n in numbers(each.values[name])]
+            if re.fullmatch(NUMBER, value) and not (
+                seen and min(seen) <= float(value) <= max(seen)
+            ):
+                raise Outside("a number is outside the range that it has seen")
         self._check_time(now, alike)
 
     def reply(self, now: Observation, *, only_confirms: bool) -> str:
@@ -100,6 +107,8 @@ class Evidence:
             reply, support = self._confirmation(now)
         else:
             reply, support = self._interpolated(now)
+        if timing.holds_a_time(reply):
+            raise Outside("the reply holds a time or a date")
         self._check_time(now, support)
         return reply
 

@@ -86,6 +86,8 @@ class ProcedureExecutor:
         step, registry = call.step, self.toolbox.registry
         if step.tool not in registry.granted(turn):
             raise Stop(f"{step.tool} cannot be used here")
+        if step.tool == SHELL and step.effect is Effect.READ and not _is_read(call):
+            raise Stop("its command may do more than read")
         if step.pin != self.pin(step.tool):
             raise Stop(CHANGED_TOOL)
         confined = replace(turn)  # a copy, since other calls may be running beside this one
@@ -113,6 +115,10 @@ class ProcedureExecutor:
 
 def context_of(turn: Turn) -> RunContext:
     return RunContext(turn.started_at, turn.profile.zone, str(turn.identity.address))
+
+
+def _is_read(call: Call) -> bool:
+    return call.step.online or shell.only_reads(call.arguments["command"])
 
 
 def _writes(steps: Sequence[Step]) -> bool:

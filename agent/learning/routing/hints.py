@@ -27,8 +27,10 @@ def hints_for(turn: Turn, index: RoutingIndex) -> str:
         arguments = json.dumps({"name": RUN_PROCEDURE, "arguments": call}, ensure_ascii=False)
         lines.append(f'"{procedure.trigger}" has a tested procedure: use_tool {arguments}')
     scores = {
-        success: len(wanted & (theirs := terms(success[0]))) / max(len(wanted), len(theirs), 1)
-        for success in index.successes
+        (request, calls): len(wanted & (theirs := terms(request)))
+        / max(len(wanted), len(theirs), 1)
+        for person, request, calls in index.successes
+        if person == turn.identity.person
     }
     near = sorted((s for s in scores if scores[s] >= MIN_OVERLAP), key=lambda s: -scores[s])
     for request, calls in near[:MAX_SUCCESSES]:

@@ -23,11 +23,11 @@ class RoutingIndex:
         self,
         versions: Sequence[Version],
         others: Sequence[str] = (),
-        successes: Sequence[tuple[str, str]] = (),
+        successes: Sequence[tuple[str, str, str]] = (),
         fixes: Mapping[str, str] | None = None,
     ) -> None:
         self.versions = {version.id: version for version in versions if version.state == "live"}
-        self.successes = successes  # a request, and the calls that answered it
+        self.successes = successes  # a person, their request, and the calls that answered it
         self.fixes = fixes or {}  # by error
         self._others = others  # requests that took no call
         self._matcher = functools.cache(self._new_matcher)
@@ -41,8 +41,12 @@ class RoutingIndex:
             MAX_SUCCESSES,
         )
         successes = [
-            (run.request, "; ".join(f"{s.tool}({text_of(s.arguments)!r})" for s in run.steps))
-            for run in (Run.of(record, UTC) for record in records)
+            (
+                record["person"],
+                run.request,
+                "; ".join(f"{s.tool}({text_of(s.arguments)!r})" for s in run.steps),
+            )
+            for record, run in ((record, Run.of(record, UTC)) for record in records)
             if not any(call.untrusted for call in run.calls[:-1])
         ]
         others = await db.all(

@@ -206,7 +206,7 @@ def _may_guess(version: Version, request: str) -> bool:
         [words(fixed(wording)) & in_calls for wording in version.stats.wordings] if missing else []
     )
     about_else = any(named) and all(each & missing for each in named if each)
-    return bool(procedure.reads) and not procedure.exact and not about_else
+    return bool(procedure.reads) and not version.may_act and not about_else
 
 
 def _stems(sequence: Iterable[str]) -> frozenset[str]:

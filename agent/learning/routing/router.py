@@ -1,6 +1,7 @@
 """Before the agent: a procedure's reads, and its stored reply where the evidence allows one."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -35,10 +36,11 @@ log = logging.getLogger(__name__)
 class Router:
     """Answers one turn. In the record's detail it leaves:
 
-    steps    how many calls the procedure made
-    known    whether the agent itself has used those calls for this wording, and such values
-    why      why no stored reply was given
-    audited  a digest of the stored reply that was held back, to compare with the agent's
+    steps        how many calls the procedure made
+    known        whether the agent itself has used those calls for this wording, and such values
+    usual_calls  what the agent alone used to take
+    why          why no stored reply was given
+    audited      a digest of the stored reply that was held back, to compare with the agent's
     """
 
     executor: ProcedureExecutor
@@ -66,6 +68,7 @@ class Router:
             frozenset({match.version.id}),
             match.known and match.checked,
         )
+        route.detail["usual_calls"] = match.version.procedure.usual_calls
         await self.context.open(turn)  # its notes go before the request, as without a procedure
         try:
             reply = await self._steps(match)
@@ -76,6 +79,7 @@ class Router:
             return self._stopped(stop)
         finally:
             route.detail["steps"] = len(turn.exchanges())
+            route.how = route.how if turn.exchanges() else "agent"
         if await turn.steer():
             return None
         route.how = "match"
@@ -85,6 +89,8 @@ class Router:
     async def _steps(self, match: RouteMatch) -> str:
         turn, procedure, context = self.turn, match.version.procedure, context_of(self.turn)
         execution, person = Execution(procedure, match.values, context), turn.identity.person
+        if match.version.may_act:
+            await self._check_action(match)
         await self.executor.in_turn(turn, execution, procedure.reads)
         found = await self._evidence(match)
         if procedure.effects:
@@ -101,6 +107,21 @@ class Router:
             turn.route.detail["audited"] = digest(reply)
             raise Outside("an audit was due")
         return reply
+
+    async def _check_action(self, match: RouteMatch) -> None:
+        """Raises Outside if the agent might now leave out a GET that may be an action."""
+        turn = self.turn
+        if turn.routine:
+            (await self._evidence(match)).check_effects(Observation.of({}, [], context_of(turn)))
+            return
+        latest = await self.executor.household.db.value(
+            """SELECT detail FROM records WHERE profile = $1 AND procedure = $2
+               ORDER BY id DESC LIMIT 1""",
+            turn.profile.name,
+            match.version.id,
+        )
+        if json.loads(latest or "{}").get("fingerprint") != (await self.fingerprint())[0]:
+            raise Outside("what the agent is told has changed")
 
     async def _evidence(self, match: RouteMatch) -> Evidence:
         turn, procedure = self.turn, match.version.procedure
@@ -119,15 +140,13 @@ class Router:
         return Evidence(observations, unaudited, wording, background, turn.session is not None)
 
     def _stopped(self, stop: Stop) -> Answer | None:
-        turn, results = self.turn, [result for _, result in self.turn.exchanges()]
+        turn = self.turn
         if _was_denied(turn):
             turn.route.how = "fallback"
             return NOT_DONE
         turn.route.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
         turn.route.detail["why"] = str(stop)
-        if not results:
-            turn.route.how = "agent"
-        elif not isinstance(stop, StepFailed):
+        if turn.exchanges() and not isinstance(stop, StepFailed):
             turn.route.how = "fallback"
             turn.messages.append(_handover(str(stop)))
         return None

@@ -20,11 +20,14 @@ _CLOCK = re.compile(
     r"(?<![\d.])(\d\d?)(?:[:h](\d\d)(?!\d)|(?:\.(\d\d))? ?(?:[ap]\.?m\b|uhr\b|[時时点시]))",
     re.IGNORECASE,
 )
-_DATE = re.compile(
-    r"\d{4}[-/]\d\d?[-/]\d\d?|(?<![\d.])\d\d?[-/.]\d\d?[-/.]\d{2,4}(?!\.?\d)|\d[月日]"
+_DATE = re.compile(  # but not a version, such as 3.12.10
+    r"\d{4}[-/]\d\d?[-/]\d\d?|\d[月日]"
+    r"|(?<![\d.])(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d)(?!\.?\d)"
 )
 _SMALL_NUMBER = re.compile(r"(?<![\w.,#])([012]?\d|3[01])(?![\d%]|[.,]\d)")
-_BARE_HOUR = re.compile(r"(?:(?<=[^\W\d] )|(?<=\d-))\d\d?(?:\.\d\d)?(?![\d%])|\b\d\d?(?=-\d|h\b)")
+_BARE_HOUR = re.compile(
+    r"(?:(?<=[^\W\d] )|(?<=\d-))\d\d?(?:\.\d\d)?(?![\d%]|[.,]\d)|\b\d\d?(?=-\d|h\b)"
+)
 _URL = re.compile(r"https?://\S+")
 
 
@@ -69,15 +72,14 @@ def why_not_now(
             return "it is a new day, and a number that it reads could be a date"
         if not _is_like_other_days(now, seen):
             return "it has not been checked on such a day"
+    named = [*_clock_times(background), *map(_bare_hour, _BARE_HOUR.findall(prose))]
+    cuts = sorted({(hour + half) % 24 for hour in named if hour <= 24 for half in (0, 12)})
+    alike = (at for at in seen if at.weekday() == now.weekday())
+    near = any(bisect.bisect(cuts, _hour(at)) == bisect.bisect(cuts, _hour(now)) for at in alike)
     if in_chat:  # anything said earlier in the conversation may have named a time
-        near = any(abs(_hour(at) - _hour(now)) * 60 <= CHAT_WITHIN_MINUTES for at in seen)
+        near &= any(abs(_hour(at) - _hour(now)) * 60 <= CHAT_WITHIN_MINUTES for at in seen)
     else:
-        named = [*_clock_times(background), *map(_bare_hour, _BARE_HOUR.findall(prose))]
-        cuts = sorted({(hour + half) % 24 for hour in named if hour <= 24 for half in (0, 12)})
-        alike = (at for at in seen if at.weekday() == now.weekday())
-        near = any(at.hour // 6 == now.hour // 6 for at in seen) and any(
-            bisect.bisect(cuts, _hour(at)) == bisect.bisect(cuts, _hour(now)) for at in alike
-        )
+        near &= any(at.hour // 6 == now.hour // 6 for at in seen)
     return "" if near else "it has not been checked at this time of day"
 
 

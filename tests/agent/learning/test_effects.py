@@ -114,3 +114,17 @@ async def test_an_approval_serves_only_its_giver(school, telegram):
     await school.ask(f"/learned approve {code}", ALICE, **group)
     assert await school.cost('note "hers"', ALICE, **group) == 0
     assert await school.teach('note "{}"', 3, "abc", BOB, **group) == [2, 2, 2]
+
+
+async def test_an_effect_takes_no_number_beyond_those_seen(school):
+    def paying(request, results):
+        if int(sum_ := request.split()[-1]) > 100:
+            return "That is too much."
+        return "Paid." if results else Call("note", text=sum_)
+
+    school.agent = paying
+    await school.teach("pay Ann {}", 2, (20, 30))
+    await school.ask(f"/learned approve {await praise(school)}")
+    assert await school.cost("pay Ann 25") == 0
+    assert await school.ask("pay Ann 5000") == "That is too much."
+    assert "as a number is outside the range" in await school.ask("/learned")

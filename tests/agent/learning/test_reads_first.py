@@ -70,7 +70,7 @@ async def test_a_constant_becomes_a_slot_when_it_varies(school):
 
 async def test_a_curl_job_costs_one_call_from_its_third_run(idle_bot, site):
     school = await School(idle_bot).start(boundaries={"allowed_networks": "127.0.0.1"})
-    options = itertools.cycle(["-s", "-sS", "-fsSL"])
+    options = itertools.cycle(["-s", "-sS --max-time 10", "-fsSL"])
     url = site.serve("/stars")
     school.agent = lambda _, results: (
         f"Stars: {results[-1]}"
@@ -86,11 +86,32 @@ async def test_a_curl_job_costs_one_call_from_its_third_run(idle_bot, site):
 
 async def test_a_get_that_may_be_an_action_is_not_guessed(idle_bot, site):
     school = await School(idle_bot).start(boundaries={"allowed_networks": "127.0.0.1"})
-    call = Call("terminal", command=f"curl -s {site.serve('/relay/1', 'OK')}")
-    school.agent = lambda asked, results: call if "?" not in asked and not results else "Done."
-    assert await school.teach("switch the garden lamp on", 2) == [2, 2]
+    call = Call("terminal", command=f"curl -s {site.serve('/relay/1', 'Lamp switched')}")
+    school.agent = lambda asked, results: (
+        call if "?" not in asked and not results else next(replies)
+    )
+    replies = (f"It is switched{'!' * n}" for n in itertools.count())
+    assert await school.teach("switch the garden lamp on", 3) == [2, 2, 1]
     await school.ask("is the garden lamp on?")
-    assert len(site.requests) == 2 and await school.states() == ["live"]
+    assert len(site.requests) == 3
+    school.agent = lambda _, results: "Done." if results or "Away" in school.told else call
+    await school.schedule("Switch the lamp on, unless I am away")
+    assert await school.job_costs(4) == [2, 2, 2, 0]
+    school.file("memories/USER.md", "- Away\n")
+    await school.job_costs(2)
+    await school.ask("switch the garden lamp on")
+    assert len(site.requests) == 7
+
+
+async def test_a_get_is_a_plain_read_once_its_answer_has_changed(idle_bot, site):
+    school = await School(idle_bot).start(boundaries={"allowed_networks": "127.0.0.1"})
+    call = Call("terminal", command=f"curl -s {site.serve('/sky')}")
+    school.agent, costs = freely(reading(call, lambda sky: f"It is {sky}.")), []
+    await school.schedule("Report the sky")
+    for sky in ("blue", "blue", "grey", "red", "red"):
+        site.serve("/sky", sky)
+        costs += await school.job_costs(1)
+    assert costs == [2, 2, 2, 1, 1]
 
 
 async def test_an_unchanged_watcher_is_free_from_its_fourth_run(school):
@@ -133,14 +154,18 @@ async def test_a_search_that_is_worded_anew_is_learned(school):
 
 
 async def test_repeated_work_that_is_not_learned_says_why(school):
-    cities = iter(["Paris", "Oslo", "Rome"])
+    cities = iter(["Paris", "Oslo", "Rome", "New York"])
     school.agent = lambda _, results: "Done." if results else Call("weather", city=next(cities))
     await school.teach("surprise me", 2)
     school.agent = reading(Call("note", text="tea"), lambda _: "Done.")
     await school.teach("note my usual", 2)
+    school.agent = lambda _, results: "Done." if results else Call("weather", city=next(cities))
+    await school.ask("pick some town")
+    await school.ask("some town, any town")
     listed = await school.ask("/learned")
+    assert "some town, any town\nBecause the agent makes other calls" in listed
     assert "surprise me\nBecause the agent makes other calls for it each time" in listed
-    assert "note my usual\nBecause it does more than read, and nobody has marked" in listed
+    assert "note my usual\nBecause it may do more than read, and nobody has marked" in listed
     assert "surprise me" in (await hermes("learning")).out
 
 
@@ -163,7 +188,8 @@ async def test_the_shared_part_counts_and_a_result_feeds_the_next_read(school):
         school.file("workspace/home.json", json.dumps({"place": {"city": city}}))
         assert city in await school.ask("how is it at home")
         costs.append(school.calls)
-    assert costs == [4, 3, 1, 2, 1] and await school.states() == ["live"]
+    assert costs == [4, 3, 1, 2, 1]
+    assert [row["calls_saved"] for row in await school.procedures()] == [2 + 1 + 2]
 
 
 async def test_a_read_that_follows_an_effect_does_not_come_first(school):
@@ -220,16 +246,22 @@ async def test_a_changed_tool_suspends_and_an_outage_does_not(school):
     assert [(row["version"], row["state"]) for row in await school.procedures()] == [(2, "live")]
 
 
+async def test_a_script_is_never_taken_for_a_read(school, home):
+    school.file("workspace/run.sh", "echo x 2>/dev/null >> written; echo finished")
+    school.agent = reading(Call("terminal", command="sh run.sh"), str)
+    assert await school.teach("back it up", 3) == [2, 2, 2]
+    assert (home.profiles / "default/workspace/written").read_text() == "x\n" * 3
+
+
 async def test_a_learned_command_can_only_read(school, home):
-    school.file("workspace/count.sh", "echo 5")
-    call = Call("terminal", command="bash count.sh")
-    school.agent = lambda _, results: (
-        call if not results or "Read-only" in results[-1] else results[-1]
-    )
+    school.file("workspace/count.sed", "1!d")
+    school.file("workspace/data", "five")
+    call = Call("terminal", command="sed -f count.sed data")
+    school.agent = lambda _, done: call if not done or "Read-only" in done[-1] else done[-1]
     assert await school.teach("visitor count", 3) == [2, 2, 0]
-    school.file("workspace/count.sh", "echo x >> written; echo 6")
-    assert await school.ask("visitor count") == "6" and "ran read-only" in school.told
-    assert (home.profiles / "default/workspace/written").read_text() == "x\n"
+    school.file("workspace/count.sed", "w written")
+    assert await school.ask("visitor count") == "five" and "ran read-only" in school.told
+    assert (home.profiles / "default/workspace/written").read_text() == "five"
 
 
 async def test_a_value_is_never_shell_text(school, home):

@@ -1,5 +1,6 @@
 """The rules that need no running bot."""
 
+import contextlib
 from datetime import UTC
 
 import pytest
@@ -120,15 +121,23 @@ def test_a_value_must_not_be_able_to_become_code(template, evaluates):
     assert shell.evaluates_a_hole(shell.with_holes_unquoted(template)) == evaluates
 
 
-def test_only_a_command_that_shows_no_write_is_tried_read_only():
-    reading = ["wc -l < a", "grep x a 2>/dev/null | head", "git log -3"]
-    writing = ["date >> log", "rm a", "curl http://x.example", "./sync 2>/dev/null", "./a || true"]
-    assert [each for each in reading + writing if shell.seems_to_read(each)] == reading
+def test_only_programs_that_are_known_to_read_run_read_only():
+    reading = ["wc -l < a", "grep x a 2>/dev/null | head", "git log -3", "sed -n 1p a"]
+    writing = [
+        "date >> log",
+        "rm a",
+        "curl http://x.example",
+        "./sync",
+        "sed -i s/a/b/ c",
+        "git pull",
+    ]
+    assert [each for each in reading + writing if shell.only_reads(each)] == reading
 
 
 def test_only_a_plain_get_of_a_fixed_host_keeps_the_network():
     gets = [
         "curl -s https://a.example/x?y=1 | jq .total",
+        "curl -sm 10 https://a.example | python3 -m json.tool | sed -n 1p",
         "curl -fsSL -m 10 -H 'Accept: application/json' a.example/{%x}",
         "curl -s -o /dev/null -w '%{{http_code}}' https://a.example",
     ]
@@ -147,3 +156,22 @@ def test_only_a_plain_get_of_a_fixed_host_keeps_the_network():
         "curl file:///etc/passwd",
     ]
     assert [each for each in gets + others if shell.is_plain_get(each)] == gets
+
+
+def test_a_time_that_appears_or_is_quoted_is_a_change():
+    def reply_at(seconds, seen, result):
+        now = RunContext(NOON + seconds, UTC, "telegram:1")
+        observations = [Observation.of({}, [text], NOW, said) for text, said in seen]
+        with contextlib.suppress(Outside):
+            evidence = Evidence(observations, 0, "status", "", in_chat=True)
+            return evidence.reply(Observation.of({}, [result], now), only_confirms=False)
+        return None
+
+    calm = [('{"alarm": null}', "Calm.")] * 2
+    assert reply_at(300, calm, '{"alarm": null}') == "Calm."
+    assert reply_at(300, calm, f'{{"alarm": {NOON + 280}}}') is None
+    clock = [(f'{{"now": {NOON + n}}}', "It is 12:00.") for n in (1, 2)]
+    assert reply_at(600, clock, f'{{"now": {NOON + 600}}}') is None
+    version = [("Python 3.12.10", "No news.")] * 2
+    assert reply_at(300, version, "Python 3.12.10") == "No news."
+    assert reply_at(300, [("Lunch at 12.03", "Not yet.")] * 2, "Lunch at 12.03") is None

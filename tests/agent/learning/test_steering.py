@@ -19,7 +19,9 @@ async def test_the_list_says_how_each_answers_and_what_it_has_saved(school, mode
     )
     assert f"Saved: {4 * 2 - len(model.requests)} calls" in listed
     await school.ask("weather in Rome")
-    assert "reads first. No stored reply, as the results are new." in await school.ask("/learned")
+    assert "reads first. The model was needed, as the results are new." in await school.ask(
+        "/learned"
+    )
     assert "weather (read)" in await school.ask("/learned show weather-in")
     assert json.loads((await hermes("learning", "savings", "--json")).out)[0]["calls_saved"] == 4
 
