@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from agent.tool import Action, Effect, RawArguments, Tool
+from profiles.errors import HermesError
 from profiles.home import Home
 from tests.bot import ALICE, OWNER, Bot
 from tests.clocks import MovableClock
@@ -68,7 +69,8 @@ class World:
         }.get(key, {"value": rng.randint(-5, 30)})
 
     async def read(self, arguments, _):
-        value = self.data[arguments.model_dump()["what"]]
+        if (value := self.data.get(arguments.model_dump()["what"])) is None:
+            raise HermesError("There is no such thing.")
         return value if isinstance(value, str) else json.dumps(value)
 
 
