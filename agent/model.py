@@ -31,6 +31,7 @@ class Request:
     may_call_tools: bool = True  # false asks for text and still keeps the cached prefix
     max_tokens: int | None = None
     quick_retries: bool = True  # after a failure that may pass; false if the turn had better park
+    on_limit: Callable[[float | None], None] | None = None  # given each 429's Retry-After
 
 
 @dataclass(frozen=True, slots=True)

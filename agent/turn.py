@@ -93,6 +93,7 @@ class TurnParked(Exception):
     subject: str = ""  # the model's name, or the key of the request for approval
     why: str = ""  # a sentence for the person
     until: float | None = None
+    held_until: float = 0  # its person has had their share of the model's rate until then
     strikes: int = 0
 
 

@@ -1,9 +1,12 @@
 """Models that are down or limiting requests: turns park for them, and report how they fared."""
 
+import functools
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
 from agent.parking.parked import PARKED_TOPIC
+from agent.parking.rates import Rate
 from agent.turn import BudgetReached, Turn, TurnParked
 from profiles.household import Household
 from profiles.profile import OWNERS_PROFILE
@@ -16,6 +19,8 @@ CALM_SECONDS = 600  # a failure after this long without one begins a new outage
 MAX_STRIKES = 5
 CLOCK_SLACK = 30  # between machines
 
+OVER_A_SHARE = "The model {} is limiting requests, and part of its rate is kept for others."
+
 _NEEDS_A_FIX = (Failure.AUTH, Failure.QUOTA)
 
 
@@ -27,6 +32,7 @@ class Outages:
         # The models that have failed in this process, so that no other call costs a query.
         self._failed: set[str] = set()
         self._limited: set[str] = set()
+        self.rates: dict[str, Rate] = defaultdict(lambda: Rate(self._clock))
 
     def parking(self, model: Model, name: str, turn: Turn) -> Model:
         """The model, raising TurnParked in place of a failure that the turn can wait out."""
@@ -36,16 +42,45 @@ class Outages:
         """With no answer since, as far as this process knows."""
         return model in self._failed
 
-    async def line_for(self, model: str) -> str:
-        """Why turns stand in line for the model's rate, if any do."""
+    async def line_for(self, model: str, person: str) -> str:
+        """Why the person must stand in line for the model's rate, if they must.
+
+        One who has used little of it goes past those who were held back for using much.
+        """
         if model not in self._limited:
             return ""
         why = await self._db.value(
             """SELECT why FROM outages WHERE model = $1 AND rate_limited
-               AND EXISTS (SELECT 1 FROM parked WHERE subject = $1 AND state = 'waiting')""",
+               AND EXISTS (
+                   SELECT 1 FROM parked WHERE subject = $1 AND state = 'waiting'
+                   AND (NOT $2 OR retry_at > $3 OR person NOT IN (
+                       SELECT person FROM parked WHERE subject = $1 AND held_until > 0
+                   ))
+               )""",
             model,
+            self.rates[model].is_light_user(person),
+            self._clock.now(),
         )
         return why or ""
+
+    async def hold_back(self, model: str, turn: Turn, seconds: float) -> TurnParked:
+        """Its person has had their share. The Waker needs a row for the model to wake it by."""
+        now, why = self._clock.now(), OVER_A_SHARE.format(model)
+        self._limited.add(model)
+        async with self._db.transaction() as tx:
+            await _forget_if_over(tx, model, now)
+            await tx.execute(
+                """INSERT INTO outages
+                       (model, since, failed_at, why, rate_limited, retry_at, failures)
+                   VALUES ($1, $2, $2, $3, TRUE, $2, 0) ON CONFLICT (model) DO NOTHING""",
+                model,
+                now,
+                why,
+            )
+            if is_probe(turn, model):  # too many were woken at once
+                halve = "UPDATE outages SET successes = successes / 2 WHERE model = $1"
+                await tx.execute(halve, model)
+        return TurnParked(turn, "model", model, why, held_until=now + seconds)
 
     async def note_failure(self, model: str, turn: Turn, error: ModelError) -> int:
         """Put the next probe off, and return the turn's strikes."""
@@ -54,12 +89,7 @@ class Outages:
         if limited:
             self._limited.add(model)
         async with self._db.transaction() as tx:
-            await tx.execute(
-                "DELETE FROM outages WHERE model = $1 AND (retry_at < $2 OR failed_at > $3)",
-                model,
-                now - CALM_SECONDS,
-                now + CLOCK_SLACK,  # the clock has been set back
-            )
+            await _forget_if_over(tx, model, now)
             last = await tx.one("SELECT * FROM outages WHERE model = $1", model)
             failures, retry_at = (last["failures"], last["retry_at"]) if last else (0, 0)
             if stated := error.retry_after:
@@ -115,6 +145,15 @@ class Outages:
         tx.signal(PARKED_TOPIC)
 
 
+async def _forget_if_over(tx: Transaction, model: str, now: float) -> None:
+    await tx.execute(
+        "DELETE FROM outages WHERE model = $1 AND (retry_at < $2 OR failed_at > $3)",
+        model,
+        now - CALM_SECONDS,
+        now + CLOCK_SLACK,  # the clock has been set back
+    )
+
+
 def is_probe(turn: Turn, model: str) -> bool:
     """Whether the turn has been woken to try this model, and has not had its answer yet."""
     parked = turn.parked
@@ -130,13 +169,21 @@ class _ParkingModel:
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         outages, name, turn = self.outages, self.name, self.turn
+        person, rate = turn.identity.person, outages.rates[name]
         try:
             # Or whoever asks most often would take the whole rate from those who wait.
-            if not is_probe(turn, name) and (why := await outages.line_for(name)):
+            if not is_probe(turn, name) and (why := await outages.line_for(name, person)):
                 raise TurnParked(turn, "model", name, why)
+            if seconds := rate.seconds_to_wait(person):
+                raise await outages.hold_back(name, turn, seconds)
+            sent = rate.note_request(person)
             # Quick retries are for a first hiccup. Beyond it they would only jump the line.
             first_try = not (is_probe(turn, name) or turn.after_crash or outages.has_failed(name))
-            reply = await self._ask(replace(request, quick_retries=first_try), on_text)
+            on_limit = functools.partial(rate.note_refusal, sent)
+            request = replace(request, quick_retries=first_try, on_limit=on_limit)
+            reply = await self._ask(request, on_text)
+            if sent.refused:  # and a quick retry got through
+                rate.note_request(person)
         except TurnParked:
             turn.iterations.left += 1  # the loop takes it again
             raise

@@ -40,11 +40,13 @@ async def park(
     await tx.execute(
         """INSERT INTO parked (run, profile, person, address, topic, waits_for, subject, state,
                                changed_at, since, deadline, strikes, notice, tell_at, progress,
-                               acted)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, 'waiting', $8, $9, $10, $11, $12, $13, $14, $15)
+                               acted, held_until)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, 'waiting', $8, $9, $10, $11, $12, $13, $14, $15,
+                   $16)
            ON CONFLICT (run) DO UPDATE SET waits_for = $6, subject = $7, state = 'waiting',
                changed_at = $8, deadline = $10, strikes = $11, notice = $12, progress = $14,
                acted = $15,
+               held_until = CASE WHEN $16 > parked.held_until THEN $16 ELSE parked.held_until END,
                tell_at = CASE WHEN parked.waits_for = $6 THEN parked.tell_at ELSE $13 END""",
         run,
         turn.profile.name,
@@ -61,6 +63,7 @@ async def park(
         None if wait.waits_for == "approval" else tell_at,
         json.dumps(progress),
         bool(turn.exchanges() or turn.open_calls()),
+        float(wait.held_until),
     )
     # The only calls that have begun and not ended are delegations, which go on from their
     # children's journals.

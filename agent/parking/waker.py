@@ -5,6 +5,7 @@ import math
 from agent.parking import parked
 from agent.parking.outages import CLOCK_SLACK
 from agent.parking.parked import PARKED_TOPIC
+from agent.parking.rates import LONGEST_HOLD
 from agent.providers.failures import cause_of
 from profiles.household import Household
 from profiles.identity import Address
@@ -20,21 +21,26 @@ _DUE = """deadline <= $1 OR waits_for = 'approval' AND NOT EXISTS (
               SELECT 1 FROM approvals WHERE key = subject AND verdict IS NULL
           )"""
 _UNTOLD = "state IN ('waiting', 'woken') AND tell_at IS NOT NULL"
+# A hold that ends later than any can was made before the clock went back.
+_IS_HELD = f"held_until > $3 AND held_until < $3 + {LONGEST_HOLD}"
+_NOT_HELD = f"person NOT IN (SELECT person FROM parked WHERE subject = $1 AND {_IS_HELD})"
 # People take turns, whoever was served longest ago first, and each one's runs are in order.
-_FAIR_ORDER = """
+_FAIR_ORDER = f"""
     SELECT run FROM (
         SELECT run, state, strikes, since,
             ROW_NUMBER() OVER (PARTITION BY person ORDER BY state = 'waiting', since) AS place,
             MAX(served_at) OVER (PARTITION BY person) AS served
         FROM parked WHERE waits_for = 'model' AND subject = $1 AND state IN ('waiting', 'woken')
+        AND {_NOT_HELD}
     ) AS line WHERE state = 'waiting' ORDER BY strikes, place, served, since LIMIT $2"""
-_LEAST_TRIED = """SELECT run FROM parked WHERE waits_for = 'model' AND subject = $1
-                  AND state = 'waiting' ORDER BY changed_at LIMIT $2"""
+_LEAST_TRIED = f"""SELECT run FROM parked WHERE waits_for = 'model' AND subject = $1
+                  AND state = 'waiting' AND {_NOT_HELD} ORDER BY changed_at LIMIT $2"""
 _LINES = """
     SELECT * FROM outages JOIN (
         SELECT subject, COUNT(*) FILTER (WHERE state = 'waiting') AS waiting,
             COUNT(*) FILTER (WHERE state = 'woken') AS on_trial,
-            MIN(changed_at) FILTER (WHERE state = 'woken') AS first_trial
+            MIN(changed_at) FILTER (WHERE state = 'woken') AS first_trial,
+            MIN(held_until) FILTER (WHERE held_until > $2) AS held_until
         FROM parked WHERE waits_for = 'model' AND (state = 'waiting' OR changed_at > $1)
         GROUP BY subject
     ) AS lines ON subject = model WHERE waiting > 0"""
@@ -82,7 +88,7 @@ class Waker:
                 await parked.wake(tx, now, _DUE)
                 await self._tell(tx, now)
             return now
-        lines = await self._db.all(_LINES, now - TRIAL_SECONDS)
+        lines = await self._db.all(_LINES, now - TRIAL_SECONDS, now)
         return min([deadline, tell_at, *[await self._advance(line, now) for line in lines]])
 
     async def _advance(self, line: Row, now: float) -> float:
@@ -92,10 +98,12 @@ class Waker:
         if (room := min(line["successes"] + 1, MOST_ON_TRIAL) - line["on_trial"]) > 0:
             varies = not line["rate_limited"] and (line["failures"] + 1) % OTHER_PROBE_EVERY == 0
             async with self._db.transaction() as tx:
-                chosen = await tx.all(_LEAST_TRIED if varies else _FAIR_ORDER, line["model"], room)
+                order = _LEAST_TRIED if varies else _FAIR_ORDER
+                chosen = await tx.all(order, line["model"], room, now)
                 among = places(len(chosen) + 1).partition(", ")[2] or "NULL"
                 await parked.wake(tx, now, f"run IN ({among})", *(row["run"] for row in chosen))
-        return float(line["first_trial"] or now) + TRIAL_SECONDS
+        trial_ends = (line["first_trial"] or now) + TRIAL_SECONDS
+        return float(min(trial_ends, line["held_until"] or math.inf))
 
     async def _tell(self, tx: Transaction, now: float) -> None:
         due = f"{_UNTOLD} AND tell_at <= $1"

@@ -29,6 +29,8 @@ class Retrying:
             try:
                 return await self._model.complete(request, on_text)
             except ModelError as error:
+                if error.kind is Failure.RATE and request.on_limit and not self._has_fallback:
+                    request.on_limit(error.retry_after)
                 pauses = PAUSES.get(error.kind, ())[failures[error.kind] :]
                 if not pauses or (error.may_pass and not request.quick_retries):
                     raise

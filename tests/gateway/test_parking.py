@@ -124,6 +124,28 @@ async def test_a_rate_limit_is_kept_to_and_shared_by_person(bot, model, telegram
     assert not await bot.db.value("SELECT COUNT(*) FROM outbox WHERE purpose = 'failure'")
 
 
+@pytest.mark.parametrize("window", [10, 60])  # quick retries sit out the shorter
+async def test_part_of_a_known_rate_is_kept_for_newcomers(either, model, window):
+    bot = await either()
+    limit, refused = RateLimit(16, window, bot.clock.now), []
+
+    def script(request):
+        if refusal := limit():
+            refused.append(last_text(request))
+        greedy = "greedy" in last_text(request) and len(tool_results(request)) < 30
+        return refusal or (Call("todo") if greedy else "Done.")
+
+    model.script = script
+    await bot.tell(ALICE, "greedy")
+    await until(lambda: refused)
+    await bot.hurry(lambda: len(model.requests) > 17, step=window / 40)
+    await until(lambda: bot.db.value("SELECT held_until > 0 AND state = 'waiting' FROM parked"))
+    await bot.tell(BOB, "hello")
+    await until(lambda: "Done." in seen_by(bot, BOB))
+    await all_answered(bot)
+    assert seen_by(bot, ALICE)[-1] == "Done." and all("greedy" in text for text in refused)
+
+
 async def test_stop_cancels_and_new_leaves_it_in_its_own_conversation(bot, model):
     model.answers(AWAY)
     await bot.tell(ALICE, "first")

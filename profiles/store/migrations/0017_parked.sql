@@ -15,6 +15,7 @@ CREATE TABLE parked (
     since DOUBLE PRECISION NOT NULL,  -- its place in line
     deadline DOUBLE PRECISION,  -- it is woken then, whether or not that has come
     served_at DOUBLE PRECISION NOT NULL DEFAULT 0,  -- when the model last answered its person
+    held_until DOUBLE PRECISION NOT NULL DEFAULT 0,  -- its person has had their share of the rate
     strikes INTEGER NOT NULL DEFAULT 0,  -- its failures while the model answered others
     acted BOOLEAN NOT NULL,  -- it has called a tool
     notice TEXT NOT NULL,
