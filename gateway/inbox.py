@@ -11,7 +11,6 @@ from profiles.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction
 
 INBOX_TOPIC = "inbox"
-EVERYWHERE = ""  # the address of a horizon for all conversations
 
 _STORED = TypeAdapter(Message)
 _OPEN = f"""SELECT id, address, urgent, user_id, command, attempts, stopped,
@@ -63,11 +62,11 @@ async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> st
     added = await tx.one(
         """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at,
                               sent_at, command)
-           SELECT $1, $2, $3, $4, $5, $6, $7, $8, $10 WHERE NOT EXISTS (
-               SELECT 1 FROM horizons WHERE address IN ($3, $9) AND sent_at >= $8
+           SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9 WHERE NOT EXISTS (
+               SELECT 1 FROM horizons WHERE address = $3 AND sent_at >= $8
            ) ON CONFLICT DO NOTHING RETURNING id""",
         *(address.platform, message.key, str(address), urgent, message.sender.id),
-        *(_STORED.dump_json(message).decode(), now, min(message.at, now), EVERYWHERE),
+        *(_STORED.dump_json(message).decode(), now, min(message.at, now)),
         message.text.lstrip().startswith("/"),
     )
     tx.signal(INBOX_TOPIC)
@@ -161,9 +160,8 @@ async def set_aside(tx: Transaction, entry: Entry) -> None:
     await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", entry.id)
 
 
-async def stop(tx: Transaction, command: Entry) -> bool:
+async def stop(tx: Transaction, command: Entry, address: str) -> bool:
     """Stop the turn that was running when `command` came, and its sender's waiting messages."""
-    address = str(command.message.address)
     running = await current(tx, Lane(address, urgent=False))
     rows = await tx.all(
         """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND address = $1 AND NOT urgent

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent.gate import ModelGate
 from agent.parking import parked
@@ -45,16 +45,23 @@ class Basics:
 
     async def _stop(self, call: CommandCall) -> Response:
         async def write(tx: Transaction) -> str:
-            return "Stopping…" if await inbox.stop(tx, call.entry) else "Nothing is running."
+            stopped = [await inbox.stop(tx, call.entry, at) for at in self._addresses(call)]
+            return "Stopping…" if any(stopped) else "Nothing is running."
 
         return Response(write=write)
 
+    def _addresses(self, call: CommandCall) -> set[str]:
+        """A message from before a group's id changed waits under the old one."""
+        address = call.entry.message.address
+        return {str(address), str(replace(address, chat=self.household.people.first_id(address)))}
+
     async def _status(self, call: CommandCall) -> str:
-        turn = call.turn
-        db, lane = self.household.db, Lane(str(turn.identity.address), urgent=False)
-        doing = "Working on a message." if await inbox.current(db, lane) else "Idle."
-        if doing == "Idle." and (waiting := await inbox.first(db, lane)):
-            doing = WAITING.get(await parked.waits_for(db, waiting.run), doing)
+        turn, db, doing = call.turn, self.household.db, "Idle."
+        for lane in (Lane(at, urgent=False) for at in self._addresses(call)):
+            if await inbox.current(db, lane):
+                doing = "Working on a message."
+            elif doing == "Idle." and (waiting := await inbox.first(db, lane)):
+                doing = WAITING.get(await parked.waits_for(db, waiting.run), doing)
         lines = [
             doing,
             f"model: {self.gate.model_name(turn) or self.gate.models.names[0]}",

@@ -6,6 +6,8 @@ import pytest
 
 from tests.bot import ALICE
 from tests.gateway.contract import queue
+from tests.gateway.test_approvals import RISKY, asked, ran, reply_to  # noqa: F401
+from tests.gateway.test_parking import AWAY, all_answered, parked
 from tests.waiting import until
 
 OLD, NEW = "-4000000001", "-1001000000001"
@@ -66,3 +68,25 @@ async def test_a_move_that_is_noticed_late_joins_the_two_profiles(backend, idle_
     await until(lambda: "before its id changed" in "".join(telegram.texts(NEW)))
     listed = await bot.ask(ALICE, "/memory", chat=NEW)
     assert "4711" in listed and "door is red" in listed
+
+
+@pytest.mark.parametrize("then", ["answered", "stopped", "retried", "approved"])
+async def test_a_parked_message_moves_too(idle_bot, telegram, model, ran, then):  # noqa: F811
+    bot = await idle_bot.start(telegram=SETTINGS)
+    if then == "approved":
+        await asked(bot, ALICE, chat=OLD)
+    else:
+        model.answers(AWAY)
+        await bot.tell(ALICE, "Before", chat=OLD)
+    await parked(bot, 1)
+    telegram.upgrade(OLD, NEW)
+    assert "waits for" in await reply_to(bot, ALICE, "/status", chat=NEW)
+    model.answers("Done.")
+    if then == "retried":
+        bot.clock.advance(3601)
+        await bot.settled()
+    if command := {"stopped": "/stop", "retried": "/retry 1", "approved": "/approve"}.get(then):
+        await bot.tell(ALICE, command, chat=NEW)
+    await all_answered(bot, step=0 if command else 5)
+    assert ("Stopped." if then == "stopped" else "Done.") in telegram.texts(NEW)
+    assert ran == ([RISKY] if then == "approved" else [])
