@@ -18,7 +18,7 @@ from tests.cron.jobs import (
     seen_by,
     told,
 )
-from tests.gateway.test_parking import AWAY, parked
+from tests.gateway.test_parking import AWAY, either, parked  # noqa: F401
 from tests.standins.model import Call, Refuse, last_text, tool_results
 from tests.waiting import until
 
@@ -44,6 +44,25 @@ async def test_reports_come_late_after_the_model_was_away(backend, bot, model, t
         assert "Late" in text
     assert len(await told(bot, ALICE, "has to wait")) == 1
     assert (await states(bot))[:5] == ["ran", "skipped", "skipped", "skipped", "ran"]
+
+
+async def test_a_run_and_a_task_wait_through_a_restart_and_are_told_of_once(either, model):  # noqa: F811
+    bot = await either()
+    await create(bot, schedule="in 1 minute", prompt="Digest")
+    write = Call("terminal", command="echo once >> effects")
+    model.script = lambda request: AWAY if tool_results(request) else write
+    await bot.ask(ALICE, "/board add Look it up")
+    await parked(bot, 1)
+    await bot.hurry(lambda: bot.db.value("SELECT COUNT(*) = 2 FROM parked"))
+    await told(bot, ALICE, "has to wait")
+    await bot.settled()
+    await either()
+    before = len(model.requests)
+    await bot.hurry(lambda: len(model.requests) > before + 2, step=2)
+    model.answers("Finished")
+    await bot.hurry(lambda: sum("Finished" in text for text in seen_by(bot, ALICE)) == 2)
+    assert len(await told(bot, ALICE, "has to wait")) == 1
+    assert (file_of(bot, ALICE).parents[1] / "workspace" / "effects").read_text() == "once\n" * 2
 
 
 async def test_a_parked_run_ends_when_its_job_is_paused(bot, model):
