@@ -17,7 +17,7 @@ def is_to_blame(crashes: int, *, excused: bool) -> bool:
 
 
 class Suspects:
-    """Messages and job runs that one more crash would get set aside.
+    """Messages, job runs and tasks that one more crash would get set aside.
 
     Such a last attempt is made only once the process has lived for a while without it, and beside
     no other last attempt. If the process dies during that first wait, something else is killing

@@ -26,23 +26,23 @@ from profiles.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
 from profiles.store.leases import Lease, LeaseLostError, Leases
+from profiles.suspects import Suspects, is_to_blame
 from profiles.threads import in_thread
 
-MAX_CRASHES = 3
 RETRY_AFTER = (5, 30, 180, 600)
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, shop: Workshop, closing: asyncio.Event) -> None:
+    def __init__(self, shop: Workshop, closing: asyncio.Event, suspects: Suspects) -> None:
         """Once `closing` is set, it begins no further step."""
         self._shop, self._household, self._closing = shop, shop.household, closing
         self._db, self._clock = shop.household.db, shop.household.clock
         self._settings, cluster = shop.household.settings.work, shop.household.settings.cluster
         self._leases = Leases(self._db, self._clock, cluster.lease_seconds)
         self._lanes = lanes_of(self._settings)
-        self._places = FairShare(self._settings.workers)
+        self._suspects, self._places = suspects, FairShare(self._settings.workers)
 
     async def attend(self, number: int) -> None:
         """Take the task's next step, unless it is someone else's or not to be taken after all."""
@@ -52,7 +52,12 @@ class Worker:
             pause = 0 if task.state == "dropped" else task.retry_at - self._clock.now()
             if (pause := max(pause, await self._leases.seconds_left(task.name))) > 0:
                 await unless(self._closing.wait(), self._clock.wait(changed, pause))
-            async with self._places.slot(task.person):
+            crashes, excused = await self._leases.deaths(task.name)
+            excuse = partial(self._leases.excuse, task.name)
+            async with (
+                self._suspects.isolating(crashes, excuse, excused=excused),
+                self._places.slot(task.person),
+            ):
                 changed.clear()
                 if not self._closing.is_set() and (claimed := await self._claim(number)):
                     try:
@@ -132,8 +137,8 @@ class Worker:
 
     async def _attempt(self, shift: Shift, lease: Lease) -> Outcome:
         task = shift.task
-        if lease.takeovers >= MAX_CRASHES:
-            note = f"Its worker died {MAX_CRASHES} times. Check the log and the machine's memory."
+        if is_to_blame(lease.takeovers, excused=lease.excused):
+            note = f"Its worker died {lease.takeovers} times. Check the log and the memory in use."
             return Outcome({"trail": shift.trail, "state": "dead", "note": note})
         if await self._household.people.get(task.person) is None:
             note = f"Its person, {task.person}, has no access."

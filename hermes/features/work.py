@@ -44,7 +44,7 @@ async def install(core: Core) -> None:
 
         treasurer = core.gate.treasurer
         shop = Workshop(household, core.agent, core.toolbox, treasurer, core.sandbox)
-        return Worker(shop, dispatcher.closing)
+        return Worker(shop, dispatcher.closing, core.suspects)
 
     async def person_of(ticket: queue.Ticket) -> str:
         return ticket.person

@@ -27,6 +27,7 @@ class Lease:
     name: str
     token: str
     takeovers: int  # how many holders in a row let it run out before this one
+    excused: bool = False  # those deaths may not be the work's fault
 
     async def check(self, tx: Queries) -> None:
         """Raise LeaseLostError, and so undo the transaction, if there is a successor."""
@@ -45,19 +46,31 @@ class Leases:
     async def take(self, tx: Transaction, name: str) -> Lease | None:
         """The lease, if it is free or has run out. Go on to `keep` it."""
         token, now = uuid.uuid4().hex, self._clock.now()
-        takeovers = await tx.value(
+        row = await tx.one(
             """INSERT INTO leases (name, token, expires_at) VALUES ($1, $2, $3)
                ON CONFLICT (name) DO UPDATE
                SET token = $2, expires_at = $3, takeovers = leases.takeovers + 1
-               WHERE leases.expires_at <= $4 RETURNING takeovers""",
+               WHERE leases.expires_at <= $4 RETURNING takeovers, excused""",
             *(name, token, now + self.seconds, now),
         )
-        return None if takeovers is None else Lease(name, token, takeovers)
+        return Lease(name, token, row["takeovers"], bool(row["excused"])) if row else None
 
     async def seconds_left(self, name: str) -> float:
         """How long until the lease can be taken, unless it is renewed."""
         expires_at = await self._db.value("SELECT expires_at FROM leases WHERE name = $1", name)
         return max(0.0, (expires_at or 0.0) - self._clock.now())
+
+    async def deaths(self, name: str) -> tuple[int, bool]:
+        """How many holders in a row have let it run out, and whether the work is excused."""
+        row = await self._db.one(
+            "SELECT takeovers, excused FROM leases WHERE name = $1 AND expires_at <= $2",
+            name,
+            self._clock.now(),
+        )
+        return (row["takeovers"] + 1, bool(row["excused"])) if row else (0, False)
+
+    async def excuse(self, name: str, excused: bool) -> None:
+        await self._db.execute("UPDATE leases SET excused = $2 WHERE name = $1", name, excused)
 
     @contextlib.asynccontextmanager
     async def keep(self, lease: Lease) -> AsyncIterator[None]:

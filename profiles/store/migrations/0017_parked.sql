@@ -43,3 +43,4 @@ ALTER TABLE inbox ADD COLUMN command BOOLEAN NOT NULL DEFAULT FALSE;
 -- The gateway has also died while this was held back, so its crashes may not be its fault.
 ALTER TABLE inbox ADD COLUMN excused BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE job_runs ADD COLUMN excused BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE leases ADD COLUMN excused BOOLEAN NOT NULL DEFAULT FALSE;

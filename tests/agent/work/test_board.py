@@ -157,10 +157,21 @@ async def test_a_late_worker_cannot_commit(backend, bot, model):
 
 async def test_a_task_that_kills_its_workers_is_dead(bot, model):
     team = Team(model)
-    await bot.db.execute("INSERT INTO leases VALUES ('task:1', 'gone', 0, 2)")
+    await bot.db.execute("INSERT INTO leases VALUES ('task:1', 'gone', 0, 2, FALSE)")
     await bot.ask(OWNER, "/board add Use all the memory")
     assert "died 3 times" in (await reaches(bot, "tasks", 1, "dead"))["note"]
     assert not team.runs
+
+
+async def test_a_task_is_not_blamed_if_the_gateway_also_dies_without_it(backend, bot, model):
+    team = Team(model)
+    await bot.db.execute("INSERT INTO leases VALUES ('task:1', 'gone', 0, 1, FALSE)")
+    await bot.ask(OWNER, "/board add Stand by")
+    await until(lambda: bot.db.value("SELECT excused FROM leases WHERE name = 'task:1'"))
+    assert not team.runs
+    await bot.db.execute("UPDATE leases SET takeovers = 4 WHERE name = 'task:1'")
+    await bot.restart()
+    await reaches(bot, "tasks", 1, "done")
 
 
 async def test_blocking_and_dropping_stop_a_task_at_once(bot, model):

@@ -75,7 +75,7 @@ async def test_rows_that_are_committed_together_are_saved_together(backend, bot,
         for number in range(10**9):
             async with bot.db.transaction() as tx:
                 await tx.execute("INSERT INTO marks VALUES ('test', $1, '')", str(number))
-                await tx.execute("INSERT INTO leases VALUES ($1, '', 0, 0)", str(number))
+                await tx.execute("INSERT INTO leases VALUES ($1, '', 0, 0, FALSE)", str(number))
 
     writing = asyncio.create_task(write())
     await until(lambda: bot.db.value("SELECT COUNT(*) FROM leases"))
