@@ -31,11 +31,18 @@ def ungrouped() -> Iterator[None]:
 
 async def unless(interruption: Coroutine[Any, Any, Any], work: Coroutine[Any, Any, T]) -> T | None:
     """The work's result, or None if the interruption ends first and so cancels it."""
+    working, interrupting = asyncio.create_task(work), asyncio.create_task(interruption)
+    ended: list[asyncio.Task[Any]] = []
+    working.add_done_callback(lambda _: interrupting.cancel())
+    interrupting.add_done_callback(lambda _: working.cancel())
+    for task in (working, interrupting):
+        task.add_done_callback(ended.append)
+    # Not a TaskGroup, which before 3.13 drops a cancellation that comes together with an error.
+    await asyncio.gather(working, interrupting, return_exceptions=True)
     with ungrouped():
-        async with asyncio.TaskGroup() as tasks:
-            working, interrupting = tasks.create_task(work), tasks.create_task(interruption)
-            working.add_done_callback(lambda _: interrupting.cancel())
-            interrupting.add_done_callback(lambda _: working.cancel())
+        for task in ended:
+            if not task.cancelled():
+                task.result()
     return None if working.cancelled() else working.result()
 
 
