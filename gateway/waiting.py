@@ -8,6 +8,7 @@ from agent.turn import Answer, Ending, MayWaitFor, Turn, TurnParked
 from gateway import inbox
 from gateway.inbox import Entry
 from profiles.content import Button
+from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.people import TERMINAL
 
@@ -27,6 +28,13 @@ def allowed_for(message: Message) -> MayWaitFor:
 
 def retry_buttons(entry: Entry) -> tuple[Button, ...]:
     return () if _blocks_a_program(entry.message) else (Button("Try again", f"/retry {entry.id}"),)
+
+
+async def refuse_while_waiting(household: Household, turn: Turn) -> None:
+    """A parked message is not in the history yet, so "the last one" would be the one before it."""
+    query = "SELECT 1 FROM parked WHERE person = $1 AND address = $2"
+    if await household.db.one(query, turn.identity.person, str(turn.identity.address)):
+        raise HermesError("Your last message is still waiting, and will go on. /stop cancels it.")
 
 
 def too_late(turn: Turn, now: float) -> Answer | None:

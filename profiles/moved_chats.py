@@ -58,7 +58,7 @@ async def move(tx: Transaction, old: Address, new: Address) -> bool:
         str(old),
         str(new),
     )
-    for table in ("sessions", "home_channels", "approvals", "goals", "tasks"):
+    for table in ("sessions", "home_channels", "approvals", "goals", "tasks", "parked"):
         await tx.execute(f"UPDATE {table} SET address = $2 WHERE address = $1", str(old), str(new))
     tx.signal(PROFILES_TOPIC)
     return True

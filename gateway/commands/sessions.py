@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from agent.recall.history import History
-from gateway import inbox
+from gateway import inbox, waiting
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.content import Button
 from profiles.errors import HermesError
@@ -42,6 +42,7 @@ class Sessions:
     async def _retry(self, call: CommandCall) -> Response:
         if re.fullmatch("[0-9]+", call.arguments):
             return await self._go_on(call, inbox.run_of(int(call.arguments[:18])))
+        await waiting.refuse_while_waiting(self.household, call.turn)
         history, session = self._history(call), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
@@ -70,6 +71,7 @@ class Sessions:
         )
 
     async def _undo(self, call: CommandCall) -> Response:
+        await waiting.refuse_while_waiting(self.household, call.turn)
         history, session = self._history(call), call.turn.session
         if session is None or (last := await history.last_turn(session)) is None:
             raise HermesError("There is nothing to take back.")

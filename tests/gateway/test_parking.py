@@ -162,6 +162,15 @@ async def test_stop_cancels_and_new_leaves_it_in_its_own_conversation(bot, model
     assert "second" not in json.dumps(model.requests[-1]["messages"])
 
 
+async def test_retry_and_undo_leave_the_exchange_before_a_waiting_message(bot, model):
+    await bot.ask(ALICE, "Order it")
+    model.answers(AWAY)
+    await bot.tell(ALICE, "Thanks")
+    await parked(bot, 1)
+    for command in ("/undo", "/retry"):
+        assert "still waiting" in await reply_to(bot, ALICE, command)
+
+
 async def test_another_model_takes_over_at_once(idle_bot, model):
     bot = await idle_bot.start(models=[{"name": "other"}])
     model.script = lambda request: "Here." if request["model"] == "other" else AWAY
