@@ -5,6 +5,7 @@ Run it as `python -m benchmarks.fairness [CASE ...]`. docs/performance.md gives 
 
 import argparse
 import asyncio
+import contextlib
 import itertools
 import json
 import logging
@@ -25,7 +26,8 @@ from tests.waiting import until
 MOST_TIMES_IDLE = 3
 GREEDY, TURNS, PAUSE, GIVE_UP_SECONDS = 2, 15, 0.3, 20
 TOPICS, GROUPS = 160, 10
-DISK_MB = 256
+DISK_MB, FILE_MB = 256, 40
+DOWNLOADS, LINE_BYTES_PER_SECOND = 20, 125 * 10**6
 REQUESTS_PER_SECOND = 10
 ON_A_SMALL_DISK = "--on-a-small-disk"
 
@@ -43,6 +45,7 @@ class Contest(Stage):
         # Lifted, since a patient member gets as far under them.
         budgets = dict.fromkeys(("member_daily_tokens", "home_daily_tokens"), 10**12)
         settings = {"limits": {"messages_per_minute": 10_000}, "budgets": budgets}
+        settings["boundaries"] = {"allowed_networks": ["127.0.0.1/32"]}  # the site to download from
         (self.home / "config.yaml").write_text(json.dumps(settings))
         self.model.script = self._answer
         await self.start()
@@ -148,6 +151,30 @@ async def small_writes(contest):
     await contest.in_topics(GROUPS)
 
 
+async def sent_files(contest):
+    for workspace in contest.workspaces():
+        with (workspace / "a.bin").open("wb") as file:
+            file.truncate(FILE_MB * 2**20)
+    contest.greed = repeating("send_file", path="a.bin")
+    await contest.in_topics(GROUPS)
+
+
+async def downloads(contest):
+    async def endless(reader, writer):
+        with contextlib.suppress(OSError, asyncio.CancelledError):
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            while True:
+                writer.write(bytes(2**17))
+                await writer.drain()
+                await asyncio.sleep(DOWNLOADS * 2**17 / LINE_BYTES_PER_SECOND)
+
+    site = await asyncio.start_server(endless, "127.0.0.1")
+    fetch = f"curl -s --noproxy '' -o /dev/null http://127.0.0.1:{site.sockets[0].getsockname()[1]}"
+    contest.greed = repeating("terminal", command=fetch)
+    await contest.in_topics(DOWNLOADS)
+    return asyncio.create_task(site.serve_forever())
+
+
 async def jobs_file(contest):
     async def rewrite():
         for round_ in itertools.count():
@@ -195,7 +222,7 @@ CASES = {
     case.__name__: case
     for case in (
         *(conversations, job_runs, tasks, commands, searches),
-        *(threads, small_writes, jobs_file, rate, disk),
+        *(threads, small_writes, sent_files, downloads, jobs_file, rate, disk),
     )
 }
 

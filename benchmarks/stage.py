@@ -73,6 +73,13 @@ class TimedTelegram(TelegramServer):
             raise AttributeError(name)
         return lambda _: asyncio.sleep(0, True)  # reactions, drafts and the like
 
+    async def _answer(self, request):
+        if request.match_info["method"] != "sendDocument":
+            return await super()._answer(request)
+        await request.release()  # parsing a large file would stall the stand-ins
+        sent = {"message_id": 1, "date": 0, "chat": {"id": 1, "type": "group"}}
+        return web.json_response({"ok": True, "result": sent})
+
     async def _post(self, args, **fields):
         now = time.monotonic()
         earned = (now - self._last_send) * SENDS_PER_SECOND

@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
+from weakref import WeakValueDictionary
+
+LONGEST_REST = 30
 
 
 def may_take(held: Mapping[str, int], person: str, capacity: int) -> bool:
@@ -53,3 +56,25 @@ class FairShare:
         del queue[granted]
         if queue:  # back at the end, so that equals take turns
             self._waiting[person] = queue
+
+
+class DutyCycle:
+    """For what blocks everyone while it lasts, such as a large write to the database.
+
+    A person does one at a time, and their next waits so that they take `share` of the time at most.
+    """
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
+
+    @contextlib.asynccontextmanager
+    async def slot(self, person: str) -> AsyncIterator[None]:
+        lock, loop = self._locks.setdefault(person, asyncio.Lock()), asyncio.get_running_loop()
+        await lock.acquire()
+        began = loop.time()
+        try:
+            yield
+        finally:
+            rest = (loop.time() - began) * (1 / self._share - 1)
+            loop.call_later(min(rest, LONGEST_REST), lock.release)

@@ -8,6 +8,7 @@ from agent.tool import Action, Arguments, Effect, Tool, ToolContext
 from agent.turn import Answer
 from profiles.content import Button, File
 from profiles.errors import HermesError
+from profiles.fair_share import DutyCycle
 from profiles.household import Household
 from profiles.store.outbox import Letter
 from profiles.threads import in_thread
@@ -15,6 +16,7 @@ from profiles.workspace import Workspace
 
 MAX_BUTTON_BYTES = 64
 MAX_FILE_BYTES = 50 * 2**20
+SHARE_OF_THE_WRITER = 0.1  # the database has one, and a file goes through it into the outbox
 
 
 class Clarify(Arguments):
@@ -50,7 +52,13 @@ CLARIFY = Tool(
 
 
 def send_file_tool(household: Household, upload_limits: dict[str, int]) -> Tool[SendFile]:
+    writer = DutyCycle(SHARE_OF_THE_WRITER)
+
     async def send_file(arguments: SendFile, context: ToolContext) -> str:
+        async with writer.slot(context.identity.person):
+            return await queue_file(arguments, context)
+
+    async def queue_file(arguments: SendFile, context: ToolContext) -> str:
         turn, address = context.turn, context.identity.address
         limit = min(upload_limits.get(address.platform, MAX_FILE_BYTES), MAX_FILE_BYTES)
         data = await in_thread(

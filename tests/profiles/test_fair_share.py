@@ -1,6 +1,6 @@
 import asyncio
 
-from profiles.fair_share import FairShare
+from profiles.fair_share import DutyCycle, FairShare
 
 
 async def test_one_person_leaves_room_and_the_least_served_goes_next():
@@ -28,3 +28,18 @@ async def test_one_person_leaves_room_and_the_least_served_goes_next():
         event.set()
     await asyncio.gather(*tasks.values(), return_exceptions=True)
     assert running[5:] == ["a4", "a5"]
+
+
+async def test_after_a_long_turn_its_person_rests_and_others_do_not():
+    cycle, served = DutyCycle(share=1e-9), []
+
+    async def use(person):
+        async with cycle.slot(person):
+            served.append(person)
+            await asyncio.sleep(0.001)
+
+    await use("greedy")
+    again = asyncio.create_task(use("greedy"))
+    await use("newcomer")
+    again.cancel()
+    assert served == ["greedy", "newcomer"]
