@@ -59,7 +59,7 @@ class ToolRegistry:
         return {
             name: tool
             for name, tool in self._tools.items()
-            if (turn.identity.role.covers(tool.role) or turn.profile.name in tool.profiles)
+            if (tool.serves(turn.identity) if tool.serves else turn.identity.role.covers(tool.role))
             and (turn.identity.role is Role.OWNER or self.grants.gives_tool(name))
             and (turn.only_tools is None or name in turn.only_tools)
             and name not in turn.without_tools

@@ -86,7 +86,7 @@ class Tool(Generic[A]):
     handler: Callable[[A, ToolContext], Awaitable[str | Output]]
     action: Action | Callable[[A, ToolContext], Action]
     role: Role = Role.MEMBER
-    profiles: tuple[str, ...] = ()  # these get it whatever their role
+    serves: Callable[[Identity], bool] | None = None  # decides who gets it, in place of `role`
     rare: bool = False  # left out of requests, and found on demand
 
     def schema(self) -> ToolSchema:

@@ -17,6 +17,7 @@ from profiles.clock import Clock
 from profiles.errors import HermesError
 from profiles.home import Home
 from profiles.identity import Role
+from profiles.profile import OWNERS_PROFILE
 from profiles.secrets.redaction import Redactor, without_passwords
 from profiles.settings.load import load_settings
 from profiles.settings.mcp import McpServer, matches
@@ -47,7 +48,7 @@ def add(
     header
         A header for the URL, as 'Name: value'. With the name alone, the value is asked for.
     role
-        With member, everyone gets its tools. Otherwise only owners do.
+        Share it with every owner, or with every member too. Otherwise it is yours alone.
     profile
         A further profile that gets its tools.
     read_only
@@ -81,10 +82,11 @@ async def list_(*, as_json: AsJson = False) -> None:
     redact, rows = Redactor.for_settings(settings), []
     for name, server in settings.mcp_servers.items():
         state = otherwise if server.enabled else "disabled"
+        holders = f"{server.role}s" if server.role else OWNERS_PROFILE
         row: dict[str, Any] = {
             "name": name,
             "server": without_passwords(redact(_describe(server))),
-            "granted_to": ", ".join((f"{server.role}s", *server.profiles)),
+            "granted_to": ", ".join((holders, *server.profiles)),
             **running.get(name, {"state": state, "tools": [], "problem": ""}),
         }
         shown = {"tools": len(row["tools"]) or "", "problem": row["problem"].partition("\n")[0]}

@@ -8,7 +8,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
 
-from profiles.identity import Role
+from profiles.identity import Identity, Role
+from profiles.profile import OWNERS_PROFILE
 from profiles.secrets.redaction import Ordinary
 from profiles.settings.fields import CommaList, Section, check_url
 
@@ -81,10 +82,18 @@ class McpServer(Section):
     """Its tools that change nothing, as names or patterns."""
     unasked: CommaList[str] = ()
     """Its tools with effects that need no approval even after untrusted text."""
-    role: Role = Role.OWNER
-    """Who gets its tools: only an `owner`, or every `member` too."""
+    role: Role | None = None
+    """Shares it with every `owner`, or every `member` too. Unset, it is the first owner's."""
     profiles: CommaList[str] = ()
     """Profiles that get its tools whatever `role` says."""
+
+    def serves(self, who: Identity) -> bool:
+        """Only the first owner can edit the settings, so that is who added it."""
+        if who.profile in self.profiles:
+            return True
+        if self.role is None:
+            return who.role is Role.OWNER and who.person == OWNERS_PROFILE
+        return who.role.covers(self.role)
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

@@ -70,12 +70,7 @@ class Servers:
         }
 
     def _granted(self, turn: Turn) -> list[Supervisor]:
-        return [
-            server
-            for server in self._tools
-            if turn.identity.role.covers(server.settings.role)
-            or turn.profile.name in server.settings.profiles
-        ]
+        return [server for server in self._tools if server.settings.serves(turn.identity)]
 
 
 def _start(servers: list[Supervisor]) -> None:

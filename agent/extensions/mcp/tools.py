@@ -57,8 +57,7 @@ class ServerTools:
                 parameters={key: each for key, each in offer.schema.items() if key != "$schema"},
                 handler=partial(self._call, offer.name),
                 action=action_of(settings, offer.name),
-                role=settings.role,
-                profiles=settings.profiles,
+                serves=settings.serves,
                 rare=True,
             )
             self.registry.add(tool)

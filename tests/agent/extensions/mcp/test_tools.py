@@ -36,16 +36,19 @@ async def test_a_hundred_tools_add_one_line_to_a_request(idle_bot, model, tmp_pa
     assert len(json.dumps(model.requests[-1])) < len(json.dumps(without)) + 100
 
 
-async def test_tools_go_to_owners_unless_a_role_or_profile_is_named(
+async def test_tools_go_to_the_first_owner_unless_a_role_or_profile_is_named(
     idle_bot, model, telegram, notes
 ):
     servers = {
         "private": notes.settings(read_only="*"),
         "team": notes.settings(read_only="*", profiles=[f"telegram-{telegram.user(ALICE)}"]),
+        "owners": notes.settings(read_only="*", role="owner"),
         "open": notes.settings(read_only="*", role="member"),
     }
     bot = await idle_bot.start(mcp_servers=servers, grants={"withheld_tools": "mcp_open_fail"})
-    for user, granted in ((BOB, {"open"}), (ALICE, {"open", "team"}), (OWNER, set(servers))):
+    await bot.ask(OWNER, f"/people promote telegram-{telegram.user(4)}")
+    people = {BOB: {"open"}, ALICE: {"open", "team"}, 4: {"open", "owners"}, OWNER: set(servers)}
+    for user, granted in people.items():
         model.answers([Call(f"mcp_{name}_echo", text="hello") for name in servers], "Done.")
         await bot.ask(user, "Use them all")
         results = dict(zip(servers, tool_results(model.requests[-1]), strict=True))
