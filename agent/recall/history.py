@@ -1,4 +1,4 @@
-"""One profile's sessions and their messages. Messages are added or hidden, never changed."""
+"""One profile's sessions and their messages. A message is hidden or erased, never changed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from profiles.profile import Profile
 from profiles.store.database import Database, Transaction
 
 TITLE_LENGTH = 60
+_ERASED = dump_message(UserMessage(""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +28,12 @@ class Stored:
 
 class History:
     def __init__(self, db: Database, profile: Profile) -> None:
-        self._db, self._profile = db, profile.name
+        self._db, self.profile = db, profile.name
 
     async def current(self, address: Address) -> int | None:
         session: int | None = await self._db.value(
             "SELECT session FROM conversations WHERE profile = $1 AND address = $2",
-            *(self._profile, str(address)),
+            *(self.profile, str(address)),
         )
         return session
 
@@ -46,7 +47,7 @@ class History:
         session: int = await tx.value(
             """INSERT INTO sessions (profile, address, title, started_at, updated_at)
                VALUES ($1, $2, $3, $4, $4) RETURNING id""",
-            *(self._profile, str(address), title[:TITLE_LENGTH], now),
+            *(self.profile, str(address), title[:TITLE_LENGTH], now),
         )
         return session
 
@@ -54,7 +55,7 @@ class History:
         await tx.execute(
             """INSERT INTO conversations (profile, address, session) VALUES ($1, $2, $3)
                ON CONFLICT (profile, address) DO UPDATE SET session = $3""",
-            *(self._profile, str(address), session),
+            *(self.profile, str(address), session),
         )
 
     async def sessions(self, limit: int) -> list[Session]:
@@ -62,7 +63,7 @@ class History:
         rows = await self._db.all(
             """SELECT id, title, updated_at FROM sessions WHERE profile = $1 AND title <> ''
                ORDER BY updated_at DESC, id DESC LIMIT $2""",
-            *(self._profile, limit),
+            *(self.profile, limit),
         )
         return [Session(row["id"], row["title"], row["updated_at"]) for row in rows]
 
@@ -73,7 +74,7 @@ class History:
         rows = await self._db.all(
             """SELECT id, run, body FROM messages
                WHERE profile = $1 AND session = $2 AND id > $3 AND hidden IS NULL ORDER BY id""",
-            *(self._profile, session, message_id),
+            *(self.profile, session, message_id),
         )
         return [Stored(row["id"], row["run"], load_message(row["body"])) for row in rows]
 
@@ -91,13 +92,13 @@ class History:
             await tx.execute(
                 """INSERT INTO messages (profile, session, run, body, hidden, at)
                    VALUES ($1, $2, $3, $4, $5, $6)""",
-                *(self._profile, session, run, dump_message(message)),
+                *(self.profile, session, run, dump_message(message)),
                 *("refused" if refused else None, now),
             )
         await tx.execute(
             """UPDATE sessions SET updated_at = $3, title = COALESCE(NULLIF(title, ''), $4)
                WHERE profile = $1 AND id = $2""",
-            *(self._profile, session, now, _title(messages)),
+            *(self.profile, session, now, _title(messages)),
         )
 
     async def last_turn(self, session: int) -> tuple[str, list[UserMessage]] | None:
@@ -110,7 +111,7 @@ class History:
                    AND body LIKE '%"role":"user"}' AND body NOT LIKE '%"at":null%'
                    ORDER BY id DESC LIMIT 1
                ) ORDER BY id""",
-            *(self._profile, session),
+            *(self.profile, session),
         )
         said = _said(load_message(row["body"]) for row in rows)
         return (rows[0]["run"], said) if rows else None
@@ -120,7 +121,7 @@ class History:
         rows = await self._db.all(
             """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND run = $3
                AND COALESCE(hidden, '') <> 'undone' ORDER BY id""",
-            self._profile,
+            self.profile,
             session,
             run,
         )
@@ -133,13 +134,39 @@ class History:
                    SELECT MIN(id) FROM messages
                    WHERE profile = $1 AND session = $2 AND run = $3 AND hidden IS NULL
                )""",
-            *(self._profile, session, run),
+            *(self.profile, session, run),
         )
         await tx.execute(
             """UPDATE messages SET hidden = 'undone'
                WHERE profile = $1 AND session = $2 AND run = $3""",
-            *(self._profile, session, run),
+            *(self.profile, session, run),
         )
+
+    async def erase_undone(self, tx: Transaction, session: int) -> set[str]:
+        """Delete the undone messages, and name their runs. An empty one marks each run's place."""
+        ours = (self.profile, session)
+        rows = await tx.all(
+            """DELETE FROM messages WHERE profile = $1 AND session = $2 AND hidden = 'undone'
+               AND body <> $3 RETURNING run, at""",
+            *(*ours, _ERASED),
+        )
+        for run, at in {row["run"]: row["at"] for row in rows}.items():
+            await tx.execute(
+                """INSERT INTO messages (profile, session, run, body, hidden, at)
+                   VALUES ($1, $2, $3, $4, 'undone', $5)""",
+                *(*ours, run, _ERASED, at),
+            )
+        first = await tx.value(
+            """SELECT body FROM messages WHERE profile = $1 AND session = $2
+               AND body LIKE '%"role":"user"}' AND body NOT LIKE '%"at":null%'
+               ORDER BY id LIMIT 1""",
+            *ours,
+        )
+        title = _title([load_message(first)] if first else [])
+        await tx.execute(
+            "UPDATE sessions SET title = $3 WHERE profile = $1 AND id = $2", *ours, title
+        )
+        return {row["run"] for row in rows}
 
 
 def _said(messages: Iterable[Message]) -> list[UserMessage]:

@@ -61,7 +61,7 @@ class MemoryWrites:
         who, token, now = turn.identity, secrets.token_hex(6), self.household.clock.now()
         lines = ["I changed my memory with outside text in view. Undo it if you do not want it."]
         for change in changes:
-            sides = (("Forgot", change.old), ("Saved", change.new))
+            sides = (("Removed", change.old), ("Saved", change.new))
             lines += [f"{verb}: {verbatim(change.entry(t).line)}" for verb, t in sides if t]
         letter = Letter(
             text="\n\n".join(lines),

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
+from agent.recall.forgetting import forget
 from agent.recall.history import History
 from gateway import inbox, waiting
 from gateway.commands.registry import Command, CommandCall, Response
@@ -75,10 +76,13 @@ class Sessions:
         history, session = self._history(call), call.turn.session
         if session is None or (last := await history.last_turn(session)) is None:
             raise HermesError("There is nothing to take back.")
-        return Response(
-            "I have forgotten the last exchange. Whatever its tools did stays done.",
-            write=functools.partial(history.undo, session=session, run=last[0]),
-        )
+        text = "I have forgotten the last exchange. Whatever its tools did stays done."
+        if any("received/" in message.text for message in last[1]):
+            text += " Files that came with it stay in the workspace."
+        if self.household.settings.logs.message_text:
+            text += " The owner has messages written to the log, and it stays there."
+        write = functools.partial(forget, history=history, session=session, run=last[0])
+        return Response(text, write=write)
 
     async def _sessions(self, call: CommandCall) -> Response:
         turn, lines = call.turn, []

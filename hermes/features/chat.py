@@ -1,5 +1,6 @@
 """The everyday commands, the tools that speak in the chat, and the socket's questions."""
 
+from agent.recall.forgetting import keep_flushing
 from agent.tools.chat import CLARIFY, send_file_tool
 from agent.tools.discovery import find_tools_tool
 from gateway import health
@@ -14,6 +15,7 @@ async def install(core: Core) -> None:
     household, links = core.household, core.runner.links
     core.commands.add(*Basics(household, core.commands, core.gate, links).commands())
     core.commands.add(*Sessions(household).commands())
+    core.chores.append(lambda: keep_flushing(household.db))
     limits = {name: link.platform.capabilities.max_upload_bytes for name, link in links.items()}
     core.tools.add(CLARIFY, send_file_tool(household, limits), find_tools_tool(core.tools))
 

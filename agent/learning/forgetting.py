@@ -1,0 +1,50 @@
+"""Taking out of what a profile has learned whatever came from runs that it is losing."""
+
+from collections.abc import Sequence
+from datetime import UTC
+
+from agent.learning.induction import findings
+from agent.learning.procedure.replay import replay
+from agent.learning.procedure.runs import Run
+from agent.learning.procedure.store import ProcedureStore, Version, changing
+from agent.learning.procedure.templates import wording_of
+from agent.learning.routing.hints import error_of
+from agent.records import LEARNED_TOPIC
+from profiles.store.database import Row, Transaction
+
+
+async def unlearn(tx: Transaction, profile: str, records: Sequence[Row]) -> None:
+    """A procedure that one of them taught goes, and is learned again from later runs."""
+    runs = [Run.of(record, UTC) for record in records]
+    keys = {run.key for run in runs}
+    for version in await ProcedureStore(tx, profile).versions():
+        if keys.intersection(version.procedure.evidence):
+            for table, column in (("procedures", "id"), ("procedure_approvals", "procedure")):
+                statement = f"DELETE FROM {table} WHERE profile = $1 AND {column} = $2"
+                await tx.execute(statement, profile, version.id)
+            continue
+        async with changing(tx, profile, version.id) as changed:
+            if changed:
+                for run in runs:
+                    _take_out(changed, run)
+    for run in runs:
+        await findings.clear(tx, profile, run)
+        errors = (error_of(c.tool, c.arguments, c.result) for c in run.calls if c.failed)
+        for error in filter(None, errors):
+            statement = "DELETE FROM findings WHERE profile = $1 AND subject = $2"
+            await tx.execute(statement, profile, error)
+    tx.signal(LEARNED_TOPIC)
+
+
+def _take_out(version: Version, run: Run) -> None:
+    stats, request = version.stats, run.request.casefold()
+    stats.misses = [each for each in stats.misses if each != wording_of(run.request, {})]
+    stats.confirmed = {
+        slot: [value for value in values if value.casefold() not in request]
+        for slot, values in stats.confirmed.items()
+    }
+    example = replay(version.procedure, run)
+    # A wording that other runs had too is theirs as well.
+    wording = example.wording if example else wording_of(run.request, {})
+    if wording != version.procedure.trigger and (times := stats.wordings.pop(wording, 0)) > 1:
+        stats.wordings[wording] = times - 1
