@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from agent.events import Event
 from profiles.content import Button, File, Purpose
-from profiles.errors import HermesError
+from profiles.errors import HermesError, Unreachable
 from profiles.findings import Finding
 from profiles.identity import Address
 
@@ -67,6 +67,7 @@ class Message:
     private: bool  # a one-to-one chat
     addressed: bool = False  # mentions the bot, replies to it, or is a command or press for it
     in_thread: bool = False  # a thread that the bot can join, which a forum topic is not
+    private_thread: bool = False  # a thread that not all of its channel can read
     chat_title: str = ""
     quote: Quote | None = None
     attachments: tuple[Attachment, ...] = ()
@@ -158,12 +159,8 @@ class Degraded(HermesError):
     """Worth trying again, but the owner has to act, as with a second poller."""
 
 
-class Unavailable(HermesError):
+class Unavailable(Unreachable):
     """The platform cannot be reached just now."""
-
-    def __init__(self, reason: str, after: float | None = None) -> None:
-        super().__init__(reason)
-        self.after = after  # the wait that the platform demands
 
 
 class Host(Protocol):
@@ -225,6 +222,7 @@ class Platform(ABC):
 
 
 # Abilities that only some platforms have. An adapter gains one by defining its methods.
+# KnowsAudience is in profiles/audiences.py, since jobs and tools need it too.
 
 
 @runtime_checkable
@@ -283,6 +281,12 @@ class Follows(Protocol):
 class Downloads(Protocol):
     async def download(self, attachment: Attachment) -> bytes:
         """Raises Unavailable if worth another try, else a HermesError to show to the sender."""
+
+
+@runtime_checkable
+class HasPrivateThreads(Protocol):
+    async def is_private(self, thread: Address) -> bool:
+        """True also if that can no longer be told. Raises Unavailable."""
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from agent.messages import AssistantMessage, Message, dump_message, load_message
 from agent.parking import parked
 from agent.turn import Turn
+from profiles.errors import HermesError
 from profiles.store.database import Database, StoreError, Transaction
 
 _ADD = """INSERT INTO journal (run, position, profile, body) VALUES ($1, $2, $3, $4)
@@ -19,8 +20,13 @@ class Journal:
     async def restore(self, turn: Turn) -> None:
         """Give a new Turn whatever an earlier process had saved under its key."""
         rows = await self._db.all(
-            "SELECT body, started_call FROM journal WHERE run = $1 ORDER BY position", turn.key
+            "SELECT * FROM journal WHERE run = $1 ORDER BY position", turn.key
         )
+        if rows and rows[0]["profile"] != turn.profile.name:  # it holds what that one knew
+            raise HermesError(
+                "This chat got another profile while I was working on your message, so I have "
+                "not gone on. Some of it may have been done. Send it again if you still want it."
+            )
         turn.messages = [load_message(row["body"]) for row in rows]
         turn.journaled = len(rows)
         if rows:

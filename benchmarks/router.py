@@ -92,7 +92,7 @@ async def ask(core: Core, model: ModelServer, key: str, utterance: Utterance) ->
     turn = Turn(
         key=key,
         kind="task",
-        identity=household.people.identify(owner, owner.id, CHAT, True),
+        identity=await household.people.identify(owner, owner.id, CHAT, True),
         profile=await household.profiles.open(OWNERS_PROFILE),
         started_at=now,
         iterations=IterationBudget(5),

@@ -13,6 +13,7 @@ from profiles.identity import Address, Identity, Role
 from profiles.people import TERMINAL, Person
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
+from profiles.store.outbox import Letter
 from profiles.targets import HERE, reachable_targets
 
 log = logging.getLogger(__name__)
@@ -78,7 +79,49 @@ async def until_changed(household: Household, run: Run, standing: Standing) -> N
             changed.clear()
 
 
-async def targets_of(household: Household, cleared: Cleared) -> tuple[list[Address], str]:
+async def targets_now(household: Household, cleared: Cleared) -> tuple[list[Address], str]:
+    """The same as `targets_of`, once the platforms have been asked. It waits out their outages."""
+    planned, audiences = cleared.planned, household.audiences
+    if planned.profile == cleared.creator.id:
+        return await targets_of(household, cleared, offline=False)
+    origin = Address.parse(planned.job.origin or f"{TERMINAL}:{planned.profile}")
+    await audiences.outlast(audiences.refresh, origin)
+    if (is_in := await audiences.outlast(audiences.is_in, cleared.creator.id, origin)) is False:
+        await _tell_the_group(household, planned, origin)
+        raise HermesError(f"You are no longer in {origin}, where it was made.")
+    reachable, refusal = await targets_of(household, cleared, offline=False)
+    targets, refusals = [], [refusal] if refusal else []
+    for target in reachable:
+        await audiences.outlast(audiences.refresh, target)
+        if await audiences.has_outgrown(target, planned.profile):
+            refusals.append(
+                f"More people can read {target} than when it was made. Make it again there."
+            )
+        elif not is_in and await household.people.profile_at(target) != planned.profile:
+            refusals.append(f"I cannot check that you are in {origin}, and have told the owner.")
+        else:
+            targets.append(target)
+    if not targets:
+        raise HermesError(" ".join(refusals))
+    return targets, " ".join(refusals)
+
+
+async def _tell_the_group(household: Household, planned: Planned, origin: Address) -> None:
+    job = planned.job
+    if await household.people.profile_at(origin) != planned.profile:
+        return
+    text = (
+        f"The job {job.label} has stopped, because the person who made it is no longer here. "
+        f"To take it over, send `/cron resume {job.id}`."
+    )
+    async with household.db.transaction() as tx:
+        key = f"job-left:{planned.profile}:{job.id}:{planned.creator}"
+        await household.outbox.add(tx, origin, Letter(text=text, profile=planned.profile), key)
+
+
+async def targets_of(
+    household: Household, cleared: Cleared, *, offline: bool = True
+) -> tuple[list[Address], str]:
     """The targets that the creator can reach, and why any others are left out."""
     job, person, nowhere = cleared.planned.job, cleared.creator, Address(TERMINAL, "")
     identity = Identity(person.id, person.id, person.role, cleared.planned.profile, nowhere)
@@ -88,7 +131,7 @@ async def targets_of(household: Household, cleared: Cleared) -> tuple[list[Addre
         try:
             if named == job.origin and person.role is Role.OWNER:
                 await _check_still_theirs(household, person, Address.parse(named))
-            targets += await reachable_targets(household, identity, [named])
+            targets += await reachable_targets(household, identity, [named], offline=offline)
         except StoreError:
             raise
         except HermesError as error:

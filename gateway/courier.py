@@ -19,6 +19,7 @@ from adapters.base import (
     Unavailable,
     Unknown,
 )
+from agent.recall.posting import withdraw_note
 from gateway import ledger
 from gateway.cutting import cut_up
 from gateway.ledger import Obligation
@@ -26,6 +27,7 @@ from gateway.pacing import backoff
 from gateway.traffic import Traffic, refused_topic
 from profiles import trail
 from profiles.household import Household
+from profiles.identity import Role
 from profiles.store.outbox import outbox_topic
 from profiles.store.queue import Dispatcher
 
@@ -54,14 +56,29 @@ class Courier:
         while obligation := await ledger.next_owed(self._db, self._platform.name, chat):
             if obligation.in_flight:
                 await self._record(obligation, Unknown("interrupted while sending"))
-            elif (ready := await self._fitted(obligation)) and (
-                outcome := await self._attempt(ready)
-            ):
+            elif outcome := await self._check_sender(obligation) or await self._send(obligation):
                 # Forgetting how a send ended would make it a doubt, and perhaps a copy.
                 await self._household.outlast(self._record, obligation, outcome)
                 if isinstance(outcome, RetryLater) and not outcome.after:
                     self._traffic.may_be_down = True
                     await self._traffic.pause(next(pauses))
+
+    async def _check_sender(self, obligation: Obligation) -> RetryLater | Rejected | None:
+        """Why a member's letter to a group cannot go. They may have left while it waited."""
+        household, sender, outgoing = self._household, obligation.sender, obligation.outgoing
+        if not sender or ((who := await household.people.get(sender)) and who.role is Role.OWNER):
+            return None
+        try:
+            if await household.audiences.may_post(sender, obligation.profile, outgoing.address):
+                return None
+        except Unavailable as error:
+            return RetryLater(str(error), error.after)
+        await withdraw_note(household, outgoing.address, outgoing.key)
+        return Rejected(f"its sender, {sender}, is no longer in that chat")
+
+    async def _send(self, obligation: Obligation) -> SendOutcome | None:
+        ready = await self._fitted(obligation)
+        return await self._attempt(ready) if ready else None
 
     async def _fitted(self, obligation: Obligation) -> Obligation | None:
         """As one part that can be sent. None if it has been replaced by several."""

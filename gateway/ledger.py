@@ -31,6 +31,8 @@ class Obligation:
     in_flight: bool
     doubts: int
     first_tried_at: float
+    profile: str
+    sender: str  # who must still be in the chat
 
 
 async def chats_owed(db: Queries, platform: str) -> list[str]:
@@ -67,7 +69,8 @@ def _obligation(row: Row) -> Obligation:
     in_flight = row["state"] == "sending"
     tried = row["first_tried_at"] or 0
     return Obligation(
-        row["id"], row["run"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried
+        *(row["id"], row["run"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried),
+        *(row["profile"], row["sender"]),
     )
 
 

@@ -83,6 +83,8 @@ class Reception:
             self._bot_hops[address] += 1
         if message.in_thread:
             await chats.join_thread(tx, address)
+        if message.private_thread:
+            await chats.note_private_thread(tx, address)
         await chats.note_sighting(
             tx,
             address,

@@ -111,11 +111,15 @@ class Responder:
     async def _turn_for(self, entry: Entry, person: Person, link: Link) -> Turn:
         household, message = self.household, entry.message
         address = message.address
+        command = self.commands.named_in(message.text)
+        stops = command is not None and command.name == "stop"
         if not message.private:
             await household.people.catch_up_on_moved_chats()
-        identity = household.people.identify(person, message.sender.name, address, message.private)
-        command = self.commands.named_in(message.text)
-        if command and command.name == "stop":  # even if the profile broke while the turn ran
+            if not stops:
+                await household.audiences.outlast(household.audiences.refresh, address)
+        name = message.sender.name
+        identity = await household.people.identify(person, name, address, message.private)
+        if stops:  # even if the profile broke while the turn ran
             profile = Profile(identity.profile, household.home)
         else:
             profile = await household.profiles.open(identity.profile, message.folder)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from profiles.audiences import Audiences
 from profiles.clock import Clock
 from profiles.home import Home
 from profiles.people import People
@@ -22,6 +23,7 @@ class Household:
         self.outbox = Outbox(clock, self.redact)
         self.outlast = Troubles(clock).outlast
         self.people = People(db, settings)
+        self.audiences = Audiences(db, clock, self.people, self.outbox)
         self.profiles = Profiles(home, settings.boundaries)
 
     async def alert(self, subject: str, text: str) -> None:

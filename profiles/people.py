@@ -188,10 +188,10 @@ class People:
         known = await self._db.one(
             "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2 AND NOT private", platform, chat
         )
-        return self._group_profile(address) if known else None
+        return await self.group_profile(address) if known else None
 
-    async def may_reach(self, identity: Identity, address: Address) -> bool:
-        """An owner reaches any chat; anyone else, those in which the bot has seen them.
+    async def was_seen(self, identity: Identity, address: Address) -> bool:
+        """Whether the bot has seen the person in that chat, which an owner has no need of.
 
         The same goes for a thread, which can be private. On Discord its id is also an address by
         itself, and so could name any channel.
@@ -230,14 +230,30 @@ class People:
         person = self._judge(address.platform, row["account"], row if row["user_id"] else None)
         return person.id if person else ""
 
-    def identify(self, person: Person, name: str, address: Address, private: bool) -> Identity:
+    async def identify(
+        self, person: Person, name: str, address: Address, private: bool
+    ) -> Identity:
         if private:
             profile = address.chat if address.platform == TERMINAL else person.id
             return Identity(person.id, name, person.role, profile, address)
         # Everyone in a group can shape its context, so nobody has more than a member's rights.
-        profile = self._group_profile(address)
+        profile = await self.group_profile(address)
         return Identity(person.id, name, Role.MEMBER, profile, self.current(address), private=False)
 
-    def _group_profile(self, address: Address) -> str:
-        first = replace(address, chat=self.first_id(address))
-        return self.channel(address).profile or own_group_profile(first)
+    async def group_profile(self, address: Address) -> str:
+        """The profile that answers in a group chat, or in one of its threads."""
+        private_thread = "SELECT 1 FROM private_threads WHERE address = $1"
+        if address.thread and await self._db.one(private_thread, str(address)):
+            section = self._platforms.get(address.platform)
+            own = section.channels.get(f"{address.chat}:{address.thread}") if section else None
+            return (own and own.profile) or f"{own_group_profile(address)}-{address.thread}"
+        generation = await self._db.value(
+            "SELECT generation FROM audiences WHERE platform = $1 AND chat = $2 AND in_use",
+            *(address.platform, self.first_id(address)),
+        )
+        return self.profile_of(address, generation or 1)
+
+    def profile_of(self, address: Address, generation: int) -> str:
+        """A group starts a new generation each time that its audience widens."""
+        own = own_group_profile(replace(address, chat=self.first_id(address)))
+        return f"{own}-{generation}" if generation > 1 else self.channel(address).profile or own

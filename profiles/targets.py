@@ -60,16 +60,24 @@ async def resolve_target(household: Household, person: str, target: str) -> Addr
 
 
 async def reachable_targets(
-    household: Household, identity: Identity, targets: Sequence[str]
+    household: Household, identity: Identity, targets: Sequence[str], *, offline: bool = False
 ) -> list[Address]:
-    """Also takes `origin`, `home` and names such as `#eng`, and refuses what is out of reach."""
+    """Also takes `origin`, `home` and names such as `#eng`, and refuses what is out of reach.
+
+    `offline` leaves out asking the platforms whether the person is still there.
+    """
     addresses: list[Address] = []
     for target in map(str.strip, targets):
         for address in await _addresses(household, identity, target):
-            if not await household.people.may_reach(identity, address):
+            if not await household.people.was_seen(identity, address):
                 raise HermesError(
                     f"You can deliver only to chats in which I have seen you, and {address} is "
                     "not one. Write to me there first."
+                )
+            if not (offline or await household.audiences.may_reach(identity, address)):
+                raise HermesError(
+                    f"You can deliver only to chats that you are in, and {address.platform} does "
+                    f"not list you in {address}."
                 )
             addresses.append(address)
     return list(dict.fromkeys(addresses))
@@ -106,7 +114,7 @@ async def _by_title(
         if row["title"] and row["title"].lstrip("#").casefold() == title.lstrip("#").casefold()
     )
     # A chat out of reach gets the same answer as none, so that its name is not given away.
-    found = [each for each in named if await household.people.may_reach(identity, each)]
+    found = [each for each in named if await household.people.was_seen(identity, each)]
     if len(found) > 1:
         raise HermesError(f"Which {title}: {' or '.join(map(str, found))}?")
     if not found:

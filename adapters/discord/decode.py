@@ -13,7 +13,8 @@ Json = dict[str, Any]
 EPOCH_MS = 1_420_070_400_000
 SPOKEN = (0, 19)  # a plain message and a reply; the other types are the system's notices
 PRIVATE_CHANNEL = 1
-THREADS = (10, 11, 12)
+PRIVATE_THREAD = 12
+THREADS = (10, 11, PRIVATE_THREAD)
 COMMAND, PRESS = 2, 3
 VOICE_FLAG = 1 << 13
 THUMBS: dict[str, Literal[-1, 1]] = {"👍": 1, "👎": -1}
@@ -42,6 +43,12 @@ class Place:
     address: Address
     private: bool = False
     title: str = ""
+    private_thread: bool = False
+
+    @property
+    def chat_title(self) -> str:
+        """A thread's name is not its channel's, and may be private."""
+        return "" if self.address.thread else self.title
 
 
 def dm(channel: str) -> Place:
@@ -52,7 +59,8 @@ def place(channel: Json) -> Place:
     if channel["type"] == PRIVATE_CHANNEL:
         return dm(channel["id"])
     ids = [channel["parent_id"], channel["id"]] if channel["type"] in THREADS else [channel["id"]]
-    return Place(Address("discord", *ids), title=channel.get("name") or "")
+    title, hidden = channel.get("name") or "", channel["type"] == PRIVATE_THREAD
+    return Place(Address("discord", *ids), title=title, private_thread=hidden)
 
 
 def sender(user: Json, member: Json | None = None) -> Sender:
@@ -100,7 +108,8 @@ class Decoder:
             private=where.private,
             addressed=command or self._calls_bot(data),
             in_thread=bool(where.address.thread),
-            chat_title=where.title,
+            private_thread=where.private_thread,
+            chat_title=where.chat_title,
             quote=self._quoted(data),
             attachments=tuple(_attachment(data, file) for file in files(data)),
         )
@@ -125,7 +134,8 @@ class Decoder:
             private=where.private,
             addressed=True,
             in_thread=bool(where.address.thread),
-            chat_title=where.title,
+            private_thread=where.private_thread,
+            chat_title=where.chat_title,
         )
 
     def is_thumb(self, data: Json) -> bool:

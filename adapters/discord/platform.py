@@ -19,7 +19,7 @@ from adapters.base import (
     SendOutcome,
     Unavailable,
 )
-from adapters.discord import checkup, decode, encode, errors
+from adapters.discord import checkup, decode, encode, errors, members
 from adapters.discord.connection import Connection
 from adapters.discord.decode import Decoder, Json, channel_of
 from adapters.discord.errors import NotSent, Refused
@@ -159,6 +159,15 @@ class Discord(Platform):
                     break
         decoder = Decoder(await self._rest.bot_id())
         return [decoder.quote(data) for data in found if data.get("type", 0) in decode.SPOKEN]
+
+    async def is_member(self, address: Address, user: str) -> bool:
+        return await members.is_member(self._rest, address, user)
+
+    async def readers(self, chat: str) -> set[str]:
+        return await members.readers(self._rest, chat)
+
+    async def is_private(self, thread: Address) -> bool:
+        return await members.is_private_thread(self._rest, thread)
 
     async def direct_chat(self, user: str) -> str:
         return await self._rest.open_dm(user)

@@ -36,18 +36,18 @@ MAY_HAVE_WORKED = {"fatal_error", "internal_error", "service_unavailable"}
 # Each scope that the adapter uses, and what stops without it.
 SCOPES = {
     "channels:history": "hear public channels",
-    "channels:read": "catch up on public channels",
+    "channels:read": "catch up on public channels, or see who is in them",
     "chat:write": "send messages",
     "commands": "offer /hermes",
     "files:read": "read files",
     "files:write": "send files",
     "groups:history": "hear private channels",
-    "groups:read": "catch up on private channels",
+    "groups:read": "catch up on private channels, or see who is in them",
     "im:history": "hear direct messages",
     "im:read": "catch up on direct messages",
     "im:write": "start direct messages",
     "mpim:history": "hear group messages",
-    "mpim:read": "catch up on group messages",
+    "mpim:read": "catch up on group messages, or see who is in them",
     "reactions:read": "see thumbs up and down",
     "users:read": "see people's names",
 }

@@ -19,7 +19,7 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.slack import checkup, decode, errors, files, outbound
+from adapters.slack import checkup, decode, errors, files, members, outbound
 from adapters.slack.api import Api, Json
 from adapters.slack.directory import Directory
 from adapters.slack.errors import NotDone, Refused
@@ -140,6 +140,12 @@ class Slack(Platform):
 
     async def download(self, attachment: Attachment) -> bytes:
         return await files.download(self._api, attachment)
+
+    async def is_member(self, address: Address, user: str) -> bool:
+        return await members.is_member(self._api, address.chat, user)
+
+    async def readers(self, chat: str) -> set[str]:
+        return await members.readers(self._api, chat)
 
     async def direct_chat(self, user: str) -> str:
         return await self._api.channel(user)

@@ -20,7 +20,7 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.telegram import checkup, encode
+from adapters.telegram import checkup, encode, members
 from adapters.telegram.api import FILES, MESSAGES, POLLS, TYPING, Api, Lane
 from adapters.telegram.errors import BAD_TOKEN, download_failure, says, send_failure
 from adapters.telegram.poller import Poller
@@ -102,6 +102,12 @@ class Telegram(Platform):
             raise TelegramError("Invalid server response")
         except TelegramError as error:
             raise download_failure(error, self._api.redact) from None
+
+    async def is_member(self, address: Address, user: str) -> bool:
+        return await members.is_member(self._api, address.chat, user)
+
+    async def readers(self, chat: str) -> set[str]:
+        return await members.readers(self._api, chat)
 
     async def direct_chat(self, user: str) -> str:
         return user

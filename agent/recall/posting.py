@@ -1,6 +1,7 @@
 """Sending to a chat from outside its turns, so that the conversation there knows of it."""
 
 import uuid
+from dataclasses import replace
 
 from agent.messages import UserMessage
 from agent.recall.history import History
@@ -23,15 +24,20 @@ async def post(
     source: str,
     key: str = "",
     untrusted: bool = False,
+    sender: str = "",
 ) -> bool:
     """Queue a letter and note it in that chat's history, unless one with this `key` went before.
 
     `source` names the sender to the model, such as "the job Morning news". The note is untrusted
     if `untrusted` says so, or if `letter.profile` is not the profile that answers in that chat.
+    A letter to a group is sent only if the person `sender` is then still in it.
     """
+    name = await household.people.profile_at(address)
+    if sender and name and not household.people.is_personal(name):
+        letter, key = replace(letter, sender=sender), key or uuid.uuid4().hex
     if not await household.outbox.add(tx, address, letter, key):
         return False
-    if name := await household.people.profile_at(address):
+    if name:
         history, now = History(household.db, Profile(name, household.home)), household.clock.now()
         # Asked of the transaction, in which an earlier letter may have begun the session.
         session = await tx.value(
@@ -42,6 +48,13 @@ async def post(
         note = UserMessage(text, untrusted=untrusted or letter.profile != name)
         await history.append(tx, session, NOTE_RUN + (key or uuid.uuid4().hex), [note], now)
     return True
+
+
+async def withdraw_note(household: Household, address: Address, key: str) -> None:
+    """The letter with this key is not sent after all."""
+    name = await household.people.profile_at(address)
+    statement = "DELETE FROM messages WHERE profile = $1 AND run = $2"
+    await household.db.execute(statement, name, NOTE_RUN + key)
 
 
 def _note(household: Household, letter: Letter, source: str) -> str:

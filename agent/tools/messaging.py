@@ -14,7 +14,7 @@ from profiles.targets import resolve_target
 MAX_LISTED = 100
 # The same for a chat that exists and one that does not.
 OUT_OF_REACH = (
-    "This person can message only chats where the bot has seen them. "
+    "This person can message only chats where the bot has seen them, and that they are still in. "
     "Call send_message with no target to list those."
 )
 
@@ -51,8 +51,10 @@ async def _send_message(
     if not arguments.message.strip():
         raise HermesError("The message is empty. Give some text to send.")
     address = await resolve_target(household, who.person, target)
-    if not await household.people.may_reach(who, address):
+    if not await household.audiences.may_reach(who, address):
         raise HermesError(OUT_OF_REACH)
+    if turn.kind != "chat" and not who.private:
+        await _check_still_in_group(household, who, address)
     sender = _sender(who)
     text = f"Message from {sender}:\n\n{arguments.message}"
     letter = Letter(text=text, profile=turn.profile.name, run=turn.key)
@@ -60,8 +62,21 @@ async def _send_message(
         if address == who.address and turn.session is not None:
             await household.outbox.add(tx, address, letter)  # this call is in that history already
         else:
-            await post(household, tx, address, letter, source=sender, untrusted=True)
+            await post(
+                household, tx, address, letter, source=sender, untrusted=True, sender=who.person
+            )
     return "The message is on its way."
+
+
+async def _check_still_in_group(household: Household, who: Identity, target: Address) -> None:
+    """A job or a task goes on long after its person last wrote in the group."""
+    audiences = household.audiences
+    is_in = await audiences.outlast(audiences.is_in, who.person, who.address)
+    if not (is_in or (is_in is None and target == who.address)):
+        raise HermesError(f"This person is not known to be in {who.address} any more.")
+    await audiences.outlast(audiences.refresh, target)
+    if await audiences.has_outgrown(target, who.profile):
+        raise HermesError(f"More people can read {target} than when this was set up.")
 
 
 def _sender(who: Identity) -> str:
@@ -83,7 +98,7 @@ async def _listing(household: Household, who: Identity) -> Output:
     others = []
     for row in rows:
         address = Address(row["platform"], row["chat"])
-        if address != who.address and await household.people.may_reach(who, address):
+        if address != who.address and await household.audiences.may_reach(who, address):
             others.append(f"{address} {' '.join(row['title'].split())[:80]}")
     more = [f"[And {len(others) - MAX_LISTED} more.]"] * (len(others) > MAX_LISTED)
     return Output("\n".join([here, *others[:MAX_LISTED], *more]), untrusted=bool(others))

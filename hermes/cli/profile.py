@@ -12,6 +12,7 @@ from profiles import archive, lifecycle
 from profiles.errors import HermesError
 from profiles.files import replacing_bytes
 from profiles.household import Household
+from profiles.identity import Address
 from profiles.profile import OWNERS_PROFILE
 
 app = App(name="profile")
@@ -53,6 +54,14 @@ async def show(name: str = OWNERS_PROFILE, /, *, as_json: AsJson = False) -> Non
         del facts["used_at"]
         rows = [{"key": key, "value": value} for key, value in facts.items()]
         print_rows(rows, False, ["key", "value"], "")
+
+
+@app.command
+async def reopen(chat: str, /) -> None:
+    """Give a chat whose audience has widened its earlier profile back, for all to read."""
+    async with opened_home() as household:
+        name = await household.audiences.reopen(Address.parse(chat))
+    print(f"{chat} has the profile {name} again.")
 
 
 @app.command

@@ -150,6 +150,8 @@ class Residents:
 async def note_origin(tx: Transaction, origin: Origin, at: float) -> None:
     """The bot delivers for a member only to chats in which it has seen them."""
     address = origin.address
+    if address.platform == "discord" and address.thread:
+        await chats.note_private_thread(tx, address, checked=False)
     if origin.private is None or not (origin.user and address.chat):
         return
     account = (address.platform, origin.user)

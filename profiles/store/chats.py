@@ -31,5 +31,11 @@ async def join_thread(tx: Transaction, address: Address) -> None:
     await tx.execute("INSERT INTO joined_threads VALUES ($1) ON CONFLICT DO NOTHING", str(address))
 
 
+async def note_private_thread(tx: Transaction, address: Address, *, checked: bool = True) -> None:
+    await tx.execute(
+        "INSERT INTO private_threads VALUES ($1, $2) ON CONFLICT DO NOTHING", str(address), checked
+    )
+
+
 async def has_joined(db: Queries, address: Address) -> bool:
     return bool(await db.one("SELECT 1 FROM joined_threads WHERE address = $1", str(address)))

@@ -14,8 +14,8 @@ from profiles.store.database import Transaction
 PERSON = "person"  # the platform of a message that waits to be given a person's private chat
 DAY = 86_400
 _INSERT = """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
-                                 file_name, profile, run, queued_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+                                 file_name, profile, run, sender, queued_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
              ON CONFLICT (key) DO NOTHING RETURNING id"""
 
 
@@ -37,6 +37,7 @@ class Letter:
     reply_to: str = ""
     profile: str = ""  # whose data it holds
     run: str = ""  # what produced it
+    sender: str = ""  # the person who must still be in that chat when it is sent
 
 
 class Outbox:
@@ -81,5 +82,5 @@ class Outbox:
         return (
             *(key, address.platform, address.chat, address.thread, letter.purpose, text),
             *(letter.reply_to, json.dumps(buttons), file_name, letter.profile, letter.run),
-            self._clock.now(),
+            *(letter.sender, self._clock.now()),
         )

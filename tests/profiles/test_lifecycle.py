@@ -124,7 +124,7 @@ async def test_a_table_names_its_profile_or_is_known_to_need_none(home):
     erased_by_account = {"accounts", "codes", "inbox", "sightings"}
     outlast_an_erasure = {"admissions", "carried_usage", "imported", "usage"}
     bookkeeping = {"chats", "holds", "horizons", "joined_threads", "leases", "marks", "previews"}
-    bookkeeping |= {"moved_chats", "outages"}
+    bookkeeping |= {"audiences", "moved_chats", "outages", "private_threads"}
     async with household_in(home) as household:
         tables = await catalogue.tables(household.db)
     others = ("search_", "sqlite_", "migrations")

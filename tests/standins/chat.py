@@ -50,6 +50,8 @@ class ChatServer(Server, ABC):
         self.token_valid = True
         self.refuses_formatting = False
         self.gone: set[str] = set()  # chats that do not exist
+        self.removed: set[tuple[str, str]] = set()  # a chat or thread, and a user who is not in it
+        self.private: set[str] = set()  # groups for invited people only; the others are public
         self.retry_after: dict[str, int] = {}  # a chat's next send gets 429 with this wait
         # Awaited "before" and "after" a new message lands; true drops the connection there.
         self.fault = _no_fault

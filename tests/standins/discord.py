@@ -13,10 +13,12 @@ from tests.standins.chat import ChatServer, Shown
 
 TOKEN = "OTAw.standin.not-a-real-discord-token"
 BOT, APPLICATION, GUILD, BOT_ROLE = "900", "901", "700", "701"
+MEMBERS_ROLE = "702"
 USERS, DMS, GROUPS = 10**9, 2 * 10**9, 3 * 10**9
 EPOCH_MS = 1_420_070_400_000
 GUILDS, MESSAGE_CONTENT = 1, 1 << 15
 INTENT_FOR = {"MESSAGE_CREATE": (1 << 9, 1 << 12), "MESSAGE_REACTION": (1 << 10, 1 << 13)}
+VIEW_CHANNEL = 1 << 10
 MAX_UPLOAD = 10 * 1024 * 1024
 MENTION = re.compile(r"@everyone|@here|<@[!&]?\d+>")
 MARKUP = re.compile(r"\*\S|__|`|~~|\]\(|^(#{1,3}|>|-) ", re.MULTILINE)
@@ -345,7 +347,8 @@ class DiscordServer(ChatServer):
         try:
             if request.headers.get("Authorization") != f"Bot {TOKEN}" or not self.token_valid:
                 raise Refusal(401, 0, "401: Unauthorized")
-            answer = await (self._in_channel if chat else self._elsewhere)(request, path)
+            handlers = {"channels": self._in_channel, "guilds": self._in_guild}
+            answer = await handlers.get(path[0], self._elsewhere)(request, path)
         except Refusal as refusal:
             return _json(refusal.body, refusal.status, Via="1.1 google")
         return web.Response(status=204) if answer is None else _json(answer)
@@ -381,6 +384,17 @@ class DiscordServer(ChatServer):
                 return self._acknowledge(interaction, token, await request.json())
         raise Refusal(404, 0, "404: Not Found")
 
+    async def _in_guild(self, request, path):
+        match [request.method, *path]:
+            case ["GET", "guilds", guild] if guild == GUILD:
+                everyone = {"id": GUILD, "name": "@everyone", "permissions": str(VIEW_CHANNEL)}
+                return {"id": GUILD, "owner_id": self.user(99), "roles": [everyone]}
+            case ["GET", "guilds", guild, "members", user] if guild == GUILD:
+                if (GUILD, user) in self.removed:
+                    raise Refusal(404, 10007, "Unknown Member")
+                return {"user": self._account(user), "roles": [MEMBERS_ROLE]}
+        raise Refusal(404, 10004, "Unknown Guild")
+
     def _acknowledge(self, interaction, token, body):
         kind = self._interactions.pop((interaction, token), None)
         if not kind:
@@ -393,7 +407,11 @@ class DiscordServer(ChatServer):
         self._check_access(channel)
         match [request.method, *path[2:]]:
             case ["GET"]:
-                return self.channels[channel]
+                return self.channels[channel] | self._overwrites(channel)
+            case ["GET", "thread-members", user]:
+                if (channel, user) in self.removed:
+                    raise Refusal(404, 10007, "Unknown Member")
+                return {"id": channel, "user_id": user, "join_timestamp": _now(), "flags": 0}
             case ["POST", "typing"]:
                 return None
             case ["GET", "messages"]:
@@ -405,6 +423,19 @@ class DiscordServer(ChatServer):
             case ["GET", *_, "threads", "archived", kind]:
                 return self._archived(channel, 11 if kind == "public" else 12, request.query)
         raise Refusal(404, 0, "404: Not Found")
+
+    def _overwrites(self, channel):
+        if self.channels[channel]["type"] != 0:
+            return {}
+        rules = [(user, 1, 0, VIEW_CHANNEL) for chat, user in self.removed if chat == channel]
+        if channel in self.private:
+            rules += [(GUILD, 0, 0, VIEW_CHANNEL), (MEMBERS_ROLE, 0, VIEW_CHANNEL, 0)]
+        return {
+            "permission_overwrites": [
+                {"id": whom, "type": kind, "allow": str(allow), "deny": str(deny)}
+                for whom, kind, allow, deny in rules
+            ]
+        }
 
     def _check_access(self, channel):
         names = {channel, self._chat(channel)}

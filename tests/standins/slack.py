@@ -106,6 +106,8 @@ class SlackServer(ChatServer):
         self.held = {}  # a method's calls wait for this event
         self.locked_threads = set()
         self.joined = {"C1", "C2", "C3"}
+        self.group_dms = set()
+        self.shared = {}  # a channel, and the other workspaces in it
         self.history = defaultdict(dict)  # by chat, then by ts
         self.files = {}
         self.requests = []  # every API call's method and arguments
@@ -334,8 +336,22 @@ class SlackServer(ChatServer):
         self._need(f"{kind_of(chat)}:read")
         if kind_of(chat) == "im":
             return {"channel": {"id": chat, "is_im": True}}
-        name = f"Group{chat[1:]}"
-        return {"channel": {"id": chat, "name": name, "is_member": chat in self.joined}}
+        channel = {"id": chat, "name": f"Group{chat[1:]}", "is_member": chat in self.joined}
+        channel["is_mpim"] = chat in self.group_dms
+        channel["is_private"] = chat in self.private | self.group_dms
+        channel |= {"is_ext_shared": chat in self.shared, "shared_team_ids": [TEAM]}
+        if chat in self.shared:
+            channel["connected_team_ids"] = [TEAM, *self.shared[chat]]
+        return {"channel": channel}
+
+    async def _conversations_members(self, args):
+        chat = args["channel"]
+        self._need(f"{kind_of(chat)}:read")
+        users = (BOT_USER, *map(self.user, range(1, 200)))
+        page = self._page(
+            "members", [{"id": u} for u in users if (chat, u) not in self.removed], args
+        )
+        return page | {"members": [member["id"] for member in page["members"]]}
 
     async def _conversations_history(self, args):
         rows = [

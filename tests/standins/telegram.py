@@ -52,6 +52,7 @@ class TelegramServer(ChatServer):
         self.longest_poll = 1  # seconds, whatever the bot asks for
         self.blocked = set()  # chats whose person has blocked the bot
         self.migrated = {}  # a group's id, to that of the supergroup that it became
+        self.hides_members = set()  # groups in which only an administrator may look one up
         self.topics = set()  # (chat, thread)
         self.canned = {}  # a method's next answer, as a web.Response
         self.requests = []  # every call's method and arguments
@@ -268,6 +269,18 @@ class TelegramServer(ChatServer):
         if len(self._files[file_id]) > 20 * 2**20:
             raise Refusal("file is too big")
         return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+
+    async def _on_get_chat(self, args):
+        chat, _ = self._check_place(args)
+        is_public = chat.startswith("-100") and chat not in self.private | {*self.migrated.values()}
+        return _chat(chat) | ({"username": f"group{chat[-1]}"} if is_public else {})
+
+    async def _on_get_chat_member(self, args):
+        chat, _ = self._check_place(args)
+        if chat in self.hides_members:
+            raise Refusal("CHAT_ADMIN_REQUIRED")
+        status = "left" if (chat, args["user_id"]) in self.removed else "member"
+        return {"status": status, "user": self._person(int(args["user_id"]) - 1000)}
 
     async def _on_send_chat_action(self, args):
         self._check_place(args)

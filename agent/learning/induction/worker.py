@@ -69,7 +69,7 @@ async def _turn_like(household: Household, profile: Profile, record: Row) -> Tur
     if (person := await household.people.get(record["person"])) is None:
         return None
     address, private = Address.parse(record["address"]), bool(record["private"])
-    identity = household.people.identify(person, person.id, address, private)
+    identity = await household.people.identify(person, person.id, address, private)
     return Turn(
         key=f"learning:{record['run']}",
         kind="task",

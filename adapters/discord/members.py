@@ -1,0 +1,83 @@
+"""Who can read a channel or a thread. None of these routes needs the Server Members intent."""
+
+from discord import Permissions
+
+from adapters.discord.decode import PRIVATE_THREAD, THREADS, Json, channel_of
+from adapters.discord.errors import Refused
+from adapters.discord.rest import Rest
+from profiles.audiences import EVERYONE
+from profiles.errors import HermesError
+from profiles.identity import Address
+
+
+async def is_member(rest: Rest, address: Address, user: str) -> bool:
+    place = channel = await _channel(rest, channel_of(address))
+    if place["type"] in THREADS:
+        channel = await _channel(rest, place["parent_id"])
+    if not (server := channel.get("guild_id")):
+        return any(each["id"] == user for each in channel.get("recipients", ()))
+    member = await _found(rest, "/guilds/{guild_id}/members/{id}", guild_id=server, id=user)
+    if member is None:
+        return False
+    guild = await rest.call("GET", "/guilds/{guild_id}", guild_id=server)
+    rights = permissions(guild, channel, user, member["roles"])
+    if not rights.view_channel or place["type"] != PRIVATE_THREAD or rights.manage_threads:
+        return rights.view_channel
+    path = "/channels/{channel_id}/thread-members/{id}"
+    return await _found(rest, path, channel_id=place["id"], id=user) is not None
+
+
+async def readers(rest: Rest, chat: str) -> set[str]:
+    """The client's Private Channel switch denies View Channel to @everyone."""
+    channel = await _channel(rest, chat)
+    seen = _overwritten(Permissions.all().value, channel, {channel.get("guild_id", "")})
+    return {EVERYONE} if Permissions(seen).view_channel else set()
+
+
+async def is_private_thread(rest: Rest, address: Address) -> bool:
+    """One that was deleted, or that the bot may not see, may have been."""
+    try:
+        thread = await rest.call("GET", "/channels/{channel_id}", channel_id=address.thread)
+    except Refused:
+        return True
+    return bool(thread["type"] == PRIVATE_THREAD)
+
+
+def permissions(guild: Json, channel: Json, user: str, roles: list[str]) -> Permissions:
+    """In Discord's order. The role @everyone has the server's id."""
+    granted = 0
+    for role in guild["roles"]:
+        if role["id"] in (guild["id"], *roles):
+            granted |= int(role["permissions"])
+    if user == guild["owner_id"] or Permissions(granted).administrator:
+        return Permissions.all()
+    for ids in ({guild["id"]}, set(roles), {user}):
+        granted = _overwritten(granted, channel, ids)
+    return Permissions(granted)
+
+
+def _overwritten(granted: int, channel: Json, ids: set[str]) -> int:
+    overwrites = [each for each in channel.get("permission_overwrites", ()) if each["id"] in ids]
+    for each in overwrites:
+        granted &= ~int(each["deny"])
+    for each in overwrites:
+        granted |= int(each["allow"])
+    return granted
+
+
+async def _channel(rest: Rest, channel: str) -> Json:
+    try:
+        found: Json = await rest.call("GET", "/channels/{channel_id}", channel_id=channel)
+    except Refused as error:
+        raise HermesError(f"{error}. Give the bot View Channel there.") from None
+    return found
+
+
+async def _found(rest: Rest, path: str, **ids: str) -> Json | None:
+    try:
+        found: Json = await rest.call("GET", path, query=None, file=None, **ids)
+    except Refused as error:
+        if error.status != 404:
+            raise
+        return None
+    return found

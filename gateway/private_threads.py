@@ -1,0 +1,186 @@
+"""Moving what private threads have left in their channel's profile to profiles of their own.
+
+Earlier versions and `hermes import` store every thread with its channel. Only the platform knows
+which are private, so they are checked before the channel's profile is next used.
+"""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from adapters.base import HasPrivateThreads, Platform
+from agent.learning.forgetting import unlearn
+from agent.messages import AssistantMessage, UserMessage, load_message
+from agent.recall.memory import Change, Memory, removal
+from agent.registry import unwrapped
+from cron.timetable import Timetable
+from profiles.errors import HermesError
+from profiles.files import make_folder
+from profiles.household import Household
+from profiles.identity import Address
+from profiles.profile import PROFILES_TOPIC, Profile
+from profiles.store.database import Row, Transaction
+from profiles.threads import in_thread
+
+Span = tuple[float, float]
+
+# Also one that began elsewhere, and was resumed in the thread.
+_SESSIONS = """SELECT id FROM sessions WHERE profile = $1 AND address = $2
+    UNION SELECT session FROM conversations WHERE profile = $1 AND address = $2
+    UNION SELECT session FROM records WHERE profile = $1 AND address = $2 AND session IS NOT NULL"""
+_TICK = 0.01  # a file's time comes from a coarser clock
+
+
+@dataclass(frozen=True)
+class PrivateThreads:
+    """Checks the threads that are not known to be public or private."""
+
+    household: Household
+    platforms: Mapping[str, Platform]
+
+    async def check(self, chat: Address) -> None:
+        """Those that share a profile with this chat. Raises Unavailable."""
+        db, people = self.household.db, self.household.people
+        for row in await db.all("SELECT address FROM private_threads WHERE NOT checked"):
+            thread = Address.parse(row["address"])
+            platform = self.platforms.get(thread.platform)
+            shared = await people.group_profile(replace(thread, thread=""))
+            if shared != await people.group_profile(chat):
+                continue
+            if isinstance(platform, HasPrivateThreads) and not await platform.is_private(thread):
+                await db.execute("DELETE FROM private_threads WHERE address = $1", str(thread))
+                continue
+            if (own := await people.group_profile(thread)) != shared:
+                await _move(self.household, thread, shared, own)
+            done = "UPDATE private_threads SET checked = TRUE WHERE address = $1"
+            await db.execute(done, str(thread))
+
+
+async def _move(household: Household, thread: Address, shared: str, own: str) -> None:
+    """The rows go last, since they say what else is the thread's. A crash repeats the rest."""
+    db, ours = household.db, (shared, str(thread))
+    source, target = Profile(shared, household.home), await household.profiles.open(own)
+    messages = await db.all(
+        f"SELECT run, body, at FROM messages WHERE profile = $1 AND session IN ({_SESSIONS})", *ours
+    )
+    records = await db.all("SELECT * FROM records WHERE profile = $1 AND address = $2", *ours)
+    await _move_memory(source, target, messages)
+    await in_thread(own, _move_files, source, target, list(_spans(messages, records)))
+    await _move_jobs(household, thread, shared, own)
+    async with db.transaction() as tx:
+        await unlearn(tx, shared, records)
+        await _move_rows(tx, str(thread), shared, own)
+        if messages:
+            text = (
+                f"The private thread {thread} now has the profile {own}. I moved its history "
+                f"there from {shared}, with the memories, files and jobs that came from it."
+            )
+            await household.outbox.tell_owner(tx, f"thread:{thread}", text)
+
+
+async def _move_memory(source: Profile, target: Profile, messages: Sequence[Row]) -> None:
+    facts = await asyncio.to_thread(lambda: list(_facts_saved(messages)))
+    entries = [
+        entry
+        for entry in await Memory(source).entries()
+        if any(_plain(entry.line).endswith(fact) for fact in facts)
+    ]
+    if entries:
+        await Memory(target).apply([Change(e.target, e.topic, new=e.markdown) for e in entries])
+        await Memory(source).apply([removal(entry) for entry in entries])
+
+
+def _facts_saved(messages: Sequence[Row]) -> Iterator[str]:
+    for message in (load_message(row["body"]) for row in messages):
+        for call in message.calls if isinstance(message, AssistantMessage) else ():
+            with contextlib.suppress(HermesError):
+                match unwrapped(call):
+                    case "memory", {"action": "add" | "replace", "content": str(fact)} if fact:
+                        yield _plain(fact) or fact
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split()).removeprefix("- ")
+
+
+def _spans(messages: Sequence[Row], records: Sequence[Row]) -> Iterator[Span]:
+    """When the thread's turns ran."""
+    for row in records:
+        yield row["started_at"] - _TICK, row["started_at"] + row["seconds"]
+    recorded = {row["run"] for row in records}
+    for row in (row for row in messages if row["run"] not in recorded):  # records expire
+        message = load_message(row["body"])
+        if isinstance(message, UserMessage) and message.at is not None:
+            yield message.at - _TICK, row["at"]
+
+
+def _move_files(source: Profile, target: Profile, spans: Sequence[Span]) -> None:
+    """Those last written during one of the thread's turns. A skill goes as a whole."""
+
+    def is_the_threads(path: Path) -> bool:
+        written = path.lstat().st_mtime
+        return any(start <= written <= end for start, end in spans)
+
+    skills = [path.parent for path in source.root.glob("skills/*/SKILL.md") if is_the_threads(path)]
+    files = [
+        path
+        for folder, _, names in os.walk(source.workspace)
+        for name in names
+        if is_the_threads(path := Path(folder, name))
+    ]
+    for path in (*skills, *files):
+        place = target.root / path.relative_to(source.root)
+        path.rename(make_folder(place.parent) / place.name)
+
+
+async def _move_jobs(household: Household, thread: Address, shared: str, own: str) -> None:
+    timetable = Timetable(household)
+    await timetable.refresh(shared)
+    both = await timetable.jobs(shared) | await timetable.jobs(own)  # after a crash, some are there
+    jobs = [planned.job for planned in both.values() if planned.job.origin == str(thread)]
+    if not jobs:
+        return
+    async with timetable.editing(shared) as old, timetable.editing(own) as new:
+        async with household.db.transaction() as tx:  # with their state, so that none fires twice
+            for job in jobs:
+                for table in ("jobs", "job_runs"):
+                    statement = f"UPDATE {table} SET profile = $3 WHERE profile = $1 AND job = $2"
+                    await tx.execute(statement, shared, job.id, own)
+        new.update({job.id: old.pop(job.id) for job in jobs if job.id in old})
+
+
+async def _move_rows(tx: Transaction, thread: str, shared: str, own: str) -> None:
+    for session in [row[0] for row in await tx.all(_SESSIONS, shared, thread)]:
+        await tx.execute(
+            "DELETE FROM conversations WHERE profile = $1 AND session = $2 AND address <> $3",
+            *(shared, session, thread),
+        )
+        move = "UPDATE {} SET profile = $3 WHERE profile = $1 AND {} = $2"
+        await tx.execute(move.format("sessions", "id"), shared, session, own)
+        await tx.execute(move.format("records", "session"), shared, session, own)
+    for table in ("records", "audit", "goals", "tasks"):
+        statement = f"UPDATE {table} SET profile = $3 WHERE profile = $1 AND address = $2"
+        await tx.execute(statement, shared, thread, own)
+    for statement in (
+        """UPDATE task_needs SET profile = $2
+           WHERE profile = $1 AND task IN (SELECT id FROM tasks WHERE profile = $2)""",
+        """UPDATE prompt_changes SET profile = $2
+           WHERE profile = $1 AND checkpoint IN (SELECT id FROM checkpoints WHERE profile = $2)""",
+    ):
+        await tx.execute(statement, shared, own)
+    await tx.execute(
+        """UPDATE outbox SET profile = $3
+           WHERE profile = $1 AND platform || ':' || chat || ':' || thread = $2""",
+        *(shared, thread, own),
+    )
+    # The channel's conversations have copies of the memory: in their prompts, and in notes.
+    await tx.execute(
+        """DELETE FROM messages WHERE profile = $1
+           AND (run, body) IN (SELECT run, note FROM prompt_changes WHERE profile = $1)""",
+        shared,
+    )
+    await tx.execute("DELETE FROM checkpoints WHERE profile = $1", shared)
+    tx.signal(PROFILES_TOPIC)
