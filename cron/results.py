@@ -79,7 +79,10 @@ class Results:
         source = f"the scheduled job {job.name or job.id}"
         for address in result.targets:
             await post(
-                self._household, tx, address, letter, source=source, untrusted=outcome.untrusted
+                *(self._household, tx, address, letter),
+                source=source,
+                untrusted=outcome.untrusted,
+                sender=planned.creator,
             )
         if job.prompt:
             report = self._household.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]

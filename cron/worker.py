@@ -20,7 +20,7 @@ from cron.standing import (
     Standing,
     standing_of,
     standings_of,
-    targets_of,
+    targets_now,
     until_changed,
 )
 from cron.timetable import JOBS_TOPIC, Planned
@@ -38,6 +38,7 @@ RUNS_AT_ONCE = 16
 RUNS_AT_ONCE_IN_A_PROFILE = 4
 RETRY_AFTER = (60, 300)
 REMINDERS = ""  # their one lane: they have no effects and no waits, so many share a commit
+REMINDER_SECONDS = 2  # one that takes longer leaves that lane
 SUPERSEDED = "It was still waiting when the next run came due."
 
 
@@ -96,6 +97,9 @@ class Worker:
         """None if the run is parked, or is left for the next start."""
         closing, excuse = self.dispatcher.closing, functools.partial(runs.excuse, self._db, run)
         await self._clock.wait(closing, min(run.retry_at - self._clock.now(), max(RETRY_AFTER)))
+        if run.profile != cleared.creator.id:  # wait for the group's platform, holding no place
+            with contextlib.suppress(HermesError):
+                await unless(closing.wait(), targets_now(self._household, cleared))
         async with (
             self._suspects.isolating(run.crashes, excuse, excused=run.excused),
             self._places_in[run.profile],
@@ -152,9 +156,11 @@ class Worker:
     async def _send_reminders(self) -> None:
         async def prepare(run: Run, standing: Standing) -> Result | None:
             if isinstance(standing, Barred) or standing.planned.job.text:
-                return await self._attempt(run, standing)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(REMINDER_SECONDS):
+                        return await self._attempt(run, standing)
             await self._db.execute("UPDATE job_runs SET reminder = FALSE WHERE run = $1", run.key)
-            return None  # it has just been edited into something slower
+            return None  # it waits for a platform, or was just edited into something slower
 
         due = await runs.waiting_reminders(self._db, limit=runs.BATCH)
         standings = await standings_of(self._household, due)
@@ -179,12 +185,12 @@ class Worker:
         if is_to_blame(run.crashes, excused=run.excused):
             raise HermesError(f"The gateway died {run.crashes} times while running it.")
         planned = cleared.planned
-        targets, refusals = await targets_of(self._household, cleared)
+        targets, refusals = await targets_now(self._household, cleared)
         origin = Address.parse(planned.job.origin) if planned.job.origin else targets[0]
         assignment = Assignment(run, planned, cleared.identity(origin), targets)
         outcome = await self._performer.perform(assignment)
         took_time = outcome.state == "ran" and not planned.job.text
         if took_time and isinstance(now := await standing_of(self._household, run), Cleared):
-            targets, refusals = await targets_of(self._household, now)
+            targets, refusals = await targets_now(self._household, now)
         result = Result(run, planned, outcome, targets=tuple(targets), undeliverable=refusals)
         return replace(result, last_refusal=await runs.refusal_before(self._db, run))

@@ -16,7 +16,7 @@ from profiles.content import Button
 from profiles.household import Household
 from profiles.identity import Address
 from profiles.store.database import Transaction, places
-from profiles.store.outbox import Letter
+from profiles.store.outbox import Letter, privately
 
 _FREE = """NOT EXISTS (SELECT 1 FROM task_needs n JOIN tasks needed ON needed.id = n.needs
                        WHERE n.task = tasks.id AND needed.state NOT IN ('done', 'dropped'))"""
@@ -121,6 +121,8 @@ class Flow:
         """`run` is the one whose result the text holds, and which a thumb or /wrong then rates."""
         letter = Letter(text=text, buttons=buttons, profile=about.profile, run=run)
         address = await self._household.people.still_at(about.person, Address.parse(about.address))
+        if await self._household.audiences.has_outgrown(address, about.profile):
+            address = privately(about.person)
         await post(
             *(self._household, self._tx, address, letter),
             source="the board",

@@ -143,7 +143,13 @@ class Worker:
         if await self._household.people.get(task.person) is None:
             note = f"Its person, {task.person}, has no access."
             return Outcome({"trail": shift.trail, "state": "blocked", "note": note})
+        audiences, address = self._household.audiences, Address.parse(task.address)
         try:
+            await audiences.outlast(audiences.refresh, address)
+            if await audiences.outlast(audiences.is_in, task.person, address) is False:
+                raise Held(f"Its person, {task.person}, is no longer in this chat.")
+            if await audiences.has_outgrown(address, task.profile):
+                raise Held(f"More people can read {address} than when it began.")
             await shift.open_profile()
             outcome = await STEPS[task.stage](shift)
         except (StoreError, TurnParked):
