@@ -98,7 +98,7 @@ async def targets_now(household: Household, cleared: Cleared) -> tuple[list[Addr
                 f"More people can read {target} than when it was made. Make it again there."
             )
         elif not is_in and await household.people.profile_at(target) != planned.profile:
-            refusals.append(f"I cannot check that you are in {origin}, and have told the owner.")
+            refusals.append(f"I cannot check that you are in {origin}, where it was made.")
         else:
             targets.append(target)
     if not targets:

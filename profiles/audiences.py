@@ -29,12 +29,16 @@ WIDENED = (
 )
 
 
+class ChatGone(HermesError):
+    """The bot itself is no longer in the chat, so nothing can be sent there."""
+
+
 @runtime_checkable
 class KnowsAudience(Protocol):
     """An adapter's optional ability. Its methods work whether or not `listen` is connected.
 
-    They raise Unavailable during an outage, and another HermesError, which names the remedy, if
-    the platform will not say.
+    They raise Unavailable during an outage, ChatGone, or another HermesError, which names the
+    remedy, if the platform will not say.
     """
 
     async def is_member(self, address: Address, user: str) -> bool:
@@ -73,6 +77,12 @@ class Audiences:
 
         Raises Unreachable.
         """
+        try:
+            return await self._is_in(person, address)
+        except ChatGone:
+            return None
+
+    async def _is_in(self, person: str, address: Address) -> bool | None:
         address = self._people.current(address)
         if not await self._can_ask_about(address):
             return True
@@ -85,7 +95,11 @@ class Audiences:
 
     async def may_post(self, person: str, profile: str, address: Address) -> bool:
         """If the platform will not say, only a chat's own profile may. Raises Unreachable."""
-        if (is_in := await self.is_in(person, address)) is None:
+        try:
+            is_in = await self._is_in(person, address)
+        except ChatGone:
+            return True  # the send fails by itself, and says why
+        if is_in is None:
             return profile == await self._people.group_profile(address)
         return is_in
 
@@ -145,7 +159,7 @@ class Audiences:
     async def _ask(self, address: Address, user: str) -> bool | None:
         try:
             return await self.platforms[address.platform].is_member(address, user)
-        except Unreachable:
+        except (Unreachable, ChatGone):
             raise
         except HermesError as error:
             effect = "its members cannot send to it, or have its reports sent elsewhere"
@@ -168,6 +182,8 @@ class Audiences:
             if known is None:  # there is nothing to compare with, and so nothing to wait for
                 return
             raise
+        except ChatGone:
+            return
         except HermesError as error:
             await self._warn(chat, f"I cannot check whether more people can read {chat}. {error}")
             return

@@ -5,8 +5,7 @@ from discord import Permissions
 from adapters.discord.decode import PRIVATE_THREAD, THREADS, Json, channel_of
 from adapters.discord.errors import Refused
 from adapters.discord.rest import Rest
-from profiles.audiences import EVERYONE
-from profiles.errors import HermesError
+from profiles.audiences import EVERYONE, ChatGone
 from profiles.identity import Address
 
 
@@ -69,7 +68,7 @@ async def _channel(rest: Rest, channel: str) -> Json:
     try:
         found: Json = await rest.call("GET", "/channels/{channel_id}", channel_id=channel)
     except Refused as error:
-        raise HermesError(f"{error}. Give the bot View Channel there.") from None
+        raise ChatGone(str(error)) from None
     return found
 
 

@@ -1,9 +1,11 @@
 """Who can read a conversation. The `:read` scopes that catching up needs are enough."""
 
-from collections.abc import AsyncIterator
+import contextlib
+from collections.abc import AsyncIterator, Iterator
 
 from adapters.slack.api import Api
-from profiles.audiences import EVERYONE
+from adapters.slack.errors import Refused
+from profiles.audiences import EVERYONE, ChatGone
 
 
 async def is_member(api: Api, chat: str, user: str) -> bool:
@@ -14,7 +16,8 @@ async def is_member(api: Api, chat: str, user: str) -> bool:
 
 
 async def readers(api: Api, chat: str) -> set[str]:
-    channel = (await api.call("conversations.info", channel=chat))["channel"]
+    with _noting_if_gone():
+        channel = (await api.call("conversations.info", channel=chat))["channel"]
     teams = {*channel.get("connected_team_ids", ()), *channel.get("shared_team_ids", ())}
     found = teams - {(await api.bot()).team}
     if channel.get("is_mpim"):
@@ -26,5 +29,16 @@ async def readers(api: Api, chat: str) -> set[str]:
 
 
 async def _members(api: Api, chat: str) -> AsyncIterator[str]:
-    async for member in api.pages("conversations.members", "members", channel=chat):
-        yield str(member)
+    with _noting_if_gone():
+        async for member in api.pages("conversations.members", "members", channel=chat):
+            yield str(member)
+
+
+@contextlib.contextmanager
+def _noting_if_gone() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.code == "channel_not_found":
+            raise ChatGone(str(error)) from None
+        raise

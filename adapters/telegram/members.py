@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
+from telegram.error import ChatMigrated, TelegramError
 
-from adapters.base import RetryLater, Unavailable
+from adapters.base import Rejected, RetryLater, Unavailable
 from adapters.telegram.api import Api
 from adapters.telegram.errors import says, send_failure
-from profiles.audiences import EVERYONE
+from profiles.audiences import EVERYONE, ChatGone
 from profiles.errors import HermesError
 
 _NOT_THERE = ("user not found", "member not found", "participant_id_invalid", "not_participant")
@@ -36,7 +36,9 @@ async def _ask(api: Api, method: str, chat: str, **arguments: str) -> dict[str, 
         if says(error, *_NOT_THERE):
             return {}
         failure = send_failure(error, api.redact)
-        if isinstance(error, BadRequest | Forbidden):
+        if isinstance(failure, Rejected) and failure.chat_gone:
+            raise ChatGone(failure.reason) from None
+        if isinstance(failure, Rejected):
             raise HermesError(
                 f"Telegram says: {failure.reason}. Make the bot an administrator of the group."
             ) from None
