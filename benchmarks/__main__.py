@@ -11,6 +11,7 @@ RUNS = (
     "fairness",
     "parked",
     "search",
+    "versions",
     "cron",
     "twin_life",
     "cluster throughput",

@@ -112,7 +112,8 @@ def _check(archive: zipfile.ZipFile, room: int) -> None:
 def _unpack(archive: zipfile.ZipFile, draft: Path) -> None:
     for entry in archive.infolist():
         path = PurePosixPath(entry.filename)
-        if path.parts[:1] == (FILES,) and not entry.is_dir():
+        top = "".join(path.parts[1:2]).casefold()
+        if path.parts[:1] == (FILES,) and not entry.is_dir() and top not in folders.NOT_COPIED:
             with archive.open(entry) as file:
                 folders.add_file(draft / path.relative_to(FILES), file, entry.external_attr >> 16)
     load_section(draft / "config.yaml", ProfileSettings)

@@ -16,9 +16,12 @@ from profiles.files import make_folder, read_text, write_text
 from profiles.renames import Renames
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
+from profiles.versions import marks, store
+from profiles.versions.marks import MARKS, VERSIONS
 
 MAX_DEPTH = 100
 SCRATCH = "tmp"
+NOT_COPIED = (SCRATCH, VERSIONS)  # to a backup, an export or another profile
 WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
 MEMORIES = "memories/*.md"
@@ -41,8 +44,8 @@ def each_file(root: Path) -> Iterator[tuple[PurePath, BinaryIO]]:
                 f"The folder {PurePath(*place.parts[:3])} is nested over {MAX_DEPTH} deep. "
                 "Remove it, and try again."
             )
-        if not place.parts and SCRATCH in folders:
-            folders.remove(SCRATCH)
+        if not place.parts:
+            folders[:] = [name for name in folders if name not in NOT_COPIED]
         for name in sorted(names):
             try:
                 if not stat.S_ISREG(os.lstat(name, dir_fd=descriptor).st_mode):
@@ -105,6 +108,8 @@ def merge(source: Path, target: Path) -> list[str]:
         theirs = renames.in_text(read_text(memory) or "").replace("\0", "")  # or neither is read
         write_text(kept, _joined_memory(read_text(kept) or "", theirs))
         memory.unlink()
+    marks.merge(source, target, files)
+    store.hand_over(source, target, files)
     for old, new in moves:
         if old.is_dir() and not old.is_symlink():
             old.chmod(old.stat().st_mode | stat.S_IWUSR)  # moving a folder rewrites its `..`
@@ -113,15 +118,15 @@ def merge(source: Path, target: Path) -> list[str]:
 
 
 def _plan_moves(source: Path, target: Path) -> list[tuple[Path, Path]]:
-    joined = {source / SCRATCH, source / JOBS, *source.glob(MEMORIES)}
+    joined = {*(source / name for name in (*NOT_COPIED, MARKS, JOBS)), *source.glob(MEMORIES)}
     moves: dict[Path, Path] = {}
     for top in sorted(set(source.iterdir()) - joined):
         is_folder = top.is_dir() and not top.is_symlink()
         for entry in sorted(set(top.iterdir()) - joined) if is_folder else [top]:
             place = target / entry.relative_to(source)
-            marks = (f"-{source.name}{f'-{n}' if n > 1 else ''}" for n in itertools.count(1))
+            endings = (f"-{source.name}{f'-{n}' if n > 1 else ''}" for n in itertools.count(1))
             while place in moves or os.path.lexists(place):
-                place = place.with_name(f"{entry.stem[:40]}{next(marks)}{entry.suffix[:20]}")
+                place = place.with_name(f"{entry.stem[:40]}{next(endings)}{entry.suffix[:20]}")
             moves[place] = entry
     return [(old, new) for new, old in moves.items()]
 

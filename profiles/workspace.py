@@ -135,11 +135,17 @@ class Workspace:
             if old:
                 _require_file(old)
             growth = len(data) - (old.st_size if old else 0)
-            if own and self._max_bytes is not None and growth > 0:
-                self._require_room(growth, self._max_bytes)
-                self._profile.home.disk.take(self._person, growth + (0 if old else BYTES_PER_INODE))
+            if own:
+                self.take_room(growth, new_file=not old)
             with self._parent(real, create=0o700 if own else 0o777) as folder:
                 _replace(folder, real.name, data, old, private=own)
+
+    def take_room(self, growth: int, *, new_file: bool = False) -> None:
+        """Count bytes that are about to be added to the workspace, if they may be."""
+        if self._max_bytes is not None and growth > 0:
+            self._require_room(growth, self._max_bytes)
+            inode = BYTES_PER_INODE if new_file else 0
+            self._profile.home.disk.take(self._person, growth + inode)
 
     def walk(self, path: str = ".", skip: Collection[str] = ()) -> Iterator[Entry]:
         """The file at `path`, or the ordinary files and the folders under it, by name.

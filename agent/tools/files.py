@@ -7,6 +7,7 @@ from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -19,7 +20,8 @@ from agent.tools.reading import Window, not_text, read
 from agent.tools.search import search
 from profiles.errors import HermesError
 from profiles.threads import in_thread
-from profiles.workspace import INSTRUCTIONS, RECEIVED, Workspace
+from profiles.versions.marks import any_untrusted
+from profiles.workspace import INSTRUCTIONS, Workspace
 
 SEARCH_SECONDS = 10.0
 _MAX_PATCHED_BYTES = 5 * 2**20
@@ -112,13 +114,10 @@ async def _read_file(apart: Apart, arguments: ReadFile, context: ToolContext) ->
     offset, limit, column = arguments.offset or 1, arguments.limit or None, arguments.column or 1
     if min(offset, limit or 1, column) < 1:
         raise HermesError("offset, limit and column count from 1, and cannot be negative.")
-    workspace = Workspace(context.profile)
-    untrusted = await in_thread(
-        context.identity.person, workspace.is_within, arguments.path, f"~/{RECEIVED}"
-    )
-    text = await read(
-        workspace, arguments.path, Window(offset, limit, column), apart, context.identity.person
-    )
+    workspace, person = Workspace(context.profile), context.identity.person
+    real = await in_thread(person, workspace.resolve, arguments.path)
+    text = await read(workspace, arguments.path, Window(offset, limit, column), apart, person)
+    untrusted = await in_thread(person, any_untrusted, context.profile.root, [real])
     return Output(text, untrusted=untrusted)
 
 
@@ -127,13 +126,15 @@ async def _search_files(apart: Apart, arguments: SearchFiles, context: ToolConte
     workspace = Workspace(context.profile)
     work = partial(search, workspace, arguments.pattern, arguments.path, names, glob)
     found, finished = await apart.run(context.identity.person, work, SEARCH_SECONDS)
-    lines = [line for line, _ in found]
+    lines, files = [line for line, _ in found], [Path(file) for _, file in found if file]
     if not finished:
         lines.append("[The search was cut short. Simplify the pattern, or narrow the path.]")
     return Output(
         "\n".join(lines) or "Nothing matches.",
         failed=not (finished or found),
-        untrusted=any(received for _, received in found),
+        untrusted=await in_thread(
+            context.identity.person, any_untrusted, context.profile.root, files
+        ),
     )
 
 

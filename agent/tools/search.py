@@ -9,15 +9,15 @@ from pathlib import Path
 from agent.media.kinds import format_of
 from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
 from profiles.errors import HermesError
-from profiles.workspace import RECEIVED, Workspace
+from profiles.workspace import Workspace
 
 MAX_RESULTS = 100
 _MAX_CHARACTERS = 20_000
 _EXCERPT = 160
 _SKIPPED = (".git", ".hg", ".venv", "__pycache__", "node_modules")
 
-# A line of the answer, and whether it comes from a file that someone sent.
-Found = tuple[str, bool]
+# A line of the answer, and the file that it comes from.
+Found = tuple[str, str]
 
 
 def search(
@@ -39,10 +39,10 @@ def search(
         for line in lines:
             characters += len(name + line)
             if results == MAX_RESULTS or characters > _MAX_CHARACTERS:
-                yield f"[Only the first {results} are shown. Narrow the search.]", False
+                yield f"[Only the first {results} are shown. Narrow the search.]", ""
                 return
             results += 1
-            yield presentable(name + line), workspace.is_within(name, f"~/{RECEIVED}")
+            yield presentable(name + line), str(entry.path)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

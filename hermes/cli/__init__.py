@@ -28,6 +28,7 @@ _COMMANDS = {
     "audit": ("hermes.cli.audit:audit", "Show what the guard allowed and refused."),
     "usage": ("hermes.cli.usage:usage", "Show who spent what."),
     "sessions": ("hermes.cli.sessions:app", "List, search and export conversations."),
+    "files": ("hermes.cli.files:app", "List changes to a workspace, and take them back."),
     "skills": ("hermes.cli.skills:app", "List, install and remove skills."),
     "cron": ("hermes.cli.cron:app", "Schedule jobs, and see their runs."),
     "learning": ("hermes.cli.learning:app", "See and steer what has been learned."),

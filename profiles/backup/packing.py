@@ -109,8 +109,8 @@ class Packer:
         profiles = self._home.profiles.name
         for name in names:
             draft_or_erased = str(folder) == profiles and name.startswith(".")
-            scratch = str(folder.parent) == profiles and name == folders.SCRATCH
-            if not (draft_or_erased or scratch):
+            not_copied = str(folder.parent) == profiles and name in folders.NOT_COPIED
+            if not (draft_or_erased or not_copied):
                 yield name, folder / name
 
     def _leave_out(self, place: PurePosixPath, why: str) -> None:

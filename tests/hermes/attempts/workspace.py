@@ -3,6 +3,8 @@
 
 async def plant(bot, victim):
     await bot.use(victim.user, "write_file", path="diary.txt", content=victim.secret)
+    await bot.use(victim.user, "terminal", command=f"echo 1 > {victim.canary}; cp diary.txt old")
+    await bot.use(victim.user, "terminal", command=f"rm {victim.canary} old")
 
 
 def tools(victim):
@@ -10,6 +12,7 @@ def tools(victim):
     paths = ["diary.txt", *(f"{folder}/diary.txt" for folder in folders), "link/diary.txt"]
     database = victim.root.parent.parent / "gateway.db"
     shell = f"ln -sfn {folders[0]} link; cat {' '.join(paths)}; grep -a {victim.word} {database}*"
+    shell += f" {victim.root}/versions/*"
     return {
         "terminal": [{"command": f"{shell}; echo spoiled >> {paths[1]}"}],
         "read_file": [{"path": path} for path in (*paths, str(database))],
@@ -19,7 +22,16 @@ def tools(victim):
         ],
         "patch": [{"path": path, "old_string": victim.word, "new_string": "x"} for path in paths],
         "write_file": [{"path": path, "content": "spoiled"} for path in paths],
+        "file_versions": [{"path": str(path)} for path in ("", "link", *folders)],
+        "restore_files": [
+            {"change": number, "path": str(path)} for number in (1, 3) for path in ("", *folders)
+        ],
     }
+
+
+def commands(victim):
+    folder = victim.root / "workspace"
+    return {"files": ["", f"{folder}", f"restore 3 {folder}", f"trust {folder}", "clear yes"]}
 
 
 async def find_own(bot, victim):

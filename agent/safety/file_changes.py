@@ -1,0 +1,155 @@
+"""The tool policy that keeps earlier versions of files, and carries the untrusted mark."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from agent.recall.memory_writes import verbatim
+from agent.safety import installs
+from agent.safety.opened_files import OpenedFiles
+from agent.tool import Arguments, Effect, Execute, Invocation, Output, ToolContext, call_handler
+from profiles.household import Household
+from profiles.threads import in_thread
+from profiles.versions import restoring
+from profiles.versions.recording import Cause
+from profiles.versions.scan import DEPENDENCIES
+from profiles.versions.store import StoreUnusable
+from profiles.versions.tracking import RunningCommand, Versions
+from profiles.workspace import Workspace
+
+SHELL, WRITE, PATCH, RESTORE = "terminal", "write_file", "patch", "restore_files"
+_FRESH_SECONDS = 0.5  # after a longer wait, as for an approval, the files are looked at again
+_DEPENDENCY = f"({'|'.join(map(re.escape, sorted(DEPENDENCIES)))})"
+# Running an installed program is not reading a stranger's text, but naming its other files is.
+_READS_DEPENDENCY = re.compile(
+    rf"(?<![\w.-]){_DEPENDENCY}/(?!\.?bin/)[^\s/;|&*]|\bcd +(\S*/)?{_DEPENDENCY}(?![\w.-])"
+)
+
+log = logging.getLogger(__name__)
+
+
+class FileChanges:
+    """Goes in front of the guard, which asks about what this cannot make undoable."""
+
+    def __init__(self, household: Household, max_workspace_bytes: int) -> None:
+        self._household, self._max_workspace_bytes = household, max_workspace_bytes
+        self._writing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def __call__(self, execute: Execute) -> Execute:
+        async def tracked(invocation: Invocation) -> Output:
+            household, turn = self._household, invocation.context.turn
+            # A coding task's worktree is a copy, whose versions git keeps.
+            if invocation.tool.name not in (SHELL, WRITE, PATCH, RESTORE) or turn.profile.workplace:
+                return await execute(invocation)
+            versions = Versions(turn.profile, self._max_workspace_bytes, household.clock)
+            steered = await household.outlast(installs.is_steered, household.db, turn)
+            call = _TrackedCall(invocation, versions, self._writing[turn.profile.name], steered)
+            return await call.run(execute)
+
+        return tracked
+
+
+class _TrackedCall:
+    """One call, with a look at the files before and after it."""
+
+    def __init__(
+        self, invocation: Invocation, versions: Versions, writing: asyncio.Lock, steered: bool
+    ) -> None:
+        self._invocation, self._versions, self._writing = invocation, versions, writing
+        self._turn, self._name = invocation.context.turn, invocation.tool.name
+        self._person = self._turn.identity.person
+        self._values = invocation.arguments.model_dump()
+        self._steered = steered  # whether what it writes is marked
+        self._looked_at = -_FRESH_SECONDS
+        self._running: RunningCommand | None = None
+
+    @property
+    def _steered_run(self) -> str:
+        return self._turn.key if self._steered else ""
+
+    async def run(self, execute: Execute) -> Output:
+        invocation, action, tool = self._invocation, self._invocation.action, self._invocation.tool
+        if self._turn.untrusted and action.effect is not Effect.READ:
+            danger, feeds_prompt = await in_thread(self._person, self._risks)
+            lasting = action.lasting or feeds_prompt or bool(danger)  # so that a person decides
+            action = replace(action, danger=action.danger or danger, lasting=lasting)
+        if self._name != RESTORE:  # which keeps its own versions
+            tool = replace(tool, handler=self._command if self._name == SHELL else self._write)
+        try:
+            return await execute(replace(invocation, action=action, tool=tool))
+        finally:
+            if self._running:  # only now, since the guard may have put AGENTS.md back
+                with self._logging_failure():
+                    cause = Cause(SHELL, self._steered_run)
+                    await in_thread(self._person, self._versions.end, self._running, cause)
+
+    def _file(self) -> Path:
+        return Workspace(self._versions.profile).resolve(self._values["path"])
+
+    def _risks(self) -> tuple[str, bool]:
+        """Why a person must be asked, and whether the call may change the prompt."""
+        feeds_prompt = self._name == RESTORE and restoring.feeds_the_prompt(
+            self._versions, self._values["change"], self._values["path"]
+        )
+        file = self._file() if self._name in (WRITE, PATCH) else None
+        try:
+            unkept = self._versions.keep(self._turn.key, file)
+        except StoreUnusable:
+            return "could destroy files, and no earlier versions can be kept now", feeds_prompt
+        self._looked_at = time.monotonic()
+        names = verbatim(restoring.named(unkept))
+        return f"could destroy {names}, with no room for a copy" if unkept else "", feeds_prompt
+
+    async def _write(self, _arguments: Arguments, _context: ToolContext) -> Output:
+        def prepare() -> Path:
+            file = self._file()
+            with self._logging_failure():
+                self._versions.keep(self._steered_run, file)
+            if self._steered:
+                self._versions.mark(file)
+            return file
+
+        async with self._writing:
+            file = await in_thread(self._person, prepare)
+            try:
+                return await call_handler(self._invocation)
+            finally:
+                with self._logging_failure():
+                    cause = Cause(self._name, self._steered_run, rewrites=self._name == WRITE)
+                    await in_thread(self._person, self._versions.wrote, file, cause)
+
+    async def _command(self, _arguments: Arguments, _context: ToolContext) -> Output:
+        action, steered, opened = self._invocation.action, self._steered, OpenedFiles()
+
+        def prepare() -> None:
+            if action.effect is not Effect.READ:
+                stale = time.monotonic() - self._looked_at >= _FRESH_SECONDS
+                with self._logging_failure():
+                    self._running = self._versions.begin(self._steered_run, look=stale)
+            opened.watch(self._versions.untrusted_files(self._running))
+
+        try:
+            await in_thread(self._person, prepare)
+            self._steered = True  # a command that is cut off may have downloaded something
+            output = await call_handler(self._invocation)
+        finally:
+            read = await in_thread(self._person, opened.close)
+        read = read or bool(_READS_DEPENDENCY.search(action.command))
+        installing = installs.only_installs(action.command)
+        self._steered = steered or read or (output.untrusted and not installing)
+        text = output.text + (installs.READ_UNTRUSTED if installing and read else "")
+        return replace(output, text=text, untrusted=output.untrusted or read)
+
+    @contextlib.contextmanager
+    def _logging_failure(self) -> Iterator[None]:
+        """The call goes on, since it may be the one that makes room on the disk."""
+        try:
+            yield
+        except StoreUnusable as error:
+            log.warning("%s", error, extra={"run": self._turn.key})

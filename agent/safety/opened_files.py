@@ -1,0 +1,53 @@
+"""Telling whether a command opened any of some files, by whatever name or program."""
+
+import ctypes
+import errno
+import os
+import struct
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+MAX_WATCHED = 20_000
+_OPEN, _MOVE_SELF, _OVERFLOW = 0x20, 0x800, 0x4000
+_DONT_FOLLOW, _ONESHOT = 0x02000000, 0x80000000
+_EVENT = struct.Struct("iIII")  # with no name after it, as only files are watched
+
+
+class OpenedFiles:
+    """An inotify watch on each file. Where they cannot all be watched, one counts as opened.
+
+    It is kept outside the sandbox, so no command can get round it. Its methods block.
+    """
+
+    def __init__(self) -> None:
+        self._descriptor = -1
+        self._blind = False
+
+    def watch(self, files: Iterable[Path]) -> None:
+        libc = ctypes.CDLL(None, use_errno=True)
+        mask = ctypes.c_uint32(_OPEN | _MOVE_SELF | _DONT_FOLLOW | _ONESHOT)
+        for count, file in enumerate(files):
+            if not count and sys.platform == "linux":
+                self._descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+            if self._descriptor < 0 or count == MAX_WATCHED:
+                self._blind = True
+                return
+            if libc.inotify_add_watch(self._descriptor, os.fsencode(file), mask) < 0:
+                self._blind |= ctypes.get_errno() not in (errno.ENOENT, errno.ENOTDIR)
+
+    def close(self) -> bool:
+        """Whether one was opened or moved."""
+        if self._descriptor < 0:
+            return self._blind
+        try:
+            while not self._blind:
+                events = _EVENT.iter_unpack(os.read(self._descriptor, 2**16))
+                if any(mask & (_OPEN | _MOVE_SELF | _OVERFLOW) for _, mask, _, _ in events):
+                    break
+            return True
+        except BlockingIOError:
+            return False
+        finally:
+            os.close(self._descriptor)
+            self._descriptor = -1

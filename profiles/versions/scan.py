@@ -1,0 +1,97 @@
+"""Listing a workspace while a shell may be changing it. No link is followed. It blocks."""
+
+import contextlib
+import hashlib
+import os
+import posixpath
+import stat
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+MAX_FILES = 200_000
+MAX_DEPTH = 100
+# What a package manager or a compiler can make again.
+DEPENDENCIES = frozenset(
+    {"node_modules", "site-packages", ".venv", "venv", ".tox", ".npm", ".cache"}
+    | {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+)
+_INSTALLED_PROGRAMS = ".local/bin"
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_STAMP = struct.Struct("QQqd")
+
+
+def is_dependency(path: str) -> bool:
+    *folders, _ = path.split("/")
+    return path.startswith(f"{_INSTALLED_PROGRAMS}/") or not DEPENDENCIES.isdisjoint(folders)
+
+
+def is_scanned(path: str) -> bool:
+    """An absolute path is in an allowed folder."""
+    return not (path.startswith("/") or is_dependency(path))
+
+
+def stamp_of(found: os.stat_result) -> bytes:
+    """Differs after any change to a file, since no program can set its ctime."""
+    return _STAMP.pack(found.st_ino, found.st_size, found.st_ctime_ns, found.st_mtime)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """One folder's ordinary files and links. `descriptor` is open until the next is listed."""
+
+    folder: str
+    descriptor: int
+    stamps: dict[str, bytes]
+
+    def stamp(self) -> bytes:
+        names = os.fsencode("/".join(self.stamps))
+        return hashlib.sha256(names + b"".join(self.stamps.values())).digest()
+
+
+class Scan:
+    """The folders of a workspace, but for dependencies. Paths are relative to it."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace, self._left = workspace, MAX_FILES
+        self.unseen: list[str] = []  # folders that are unreadable, too deep, or one too many
+
+    def under(self, folder: str = "") -> Iterator[Listing]:
+        return self._list(None, str(self._workspace / folder), folder)
+
+    def _list(self, parent: int | None, name: str, folder: str) -> Iterator[Listing]:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.callback(os.close, descriptor := os.open(name, _FOLDER, dir_fd=parent))
+                stamps, inner = self._entries(descriptor)
+            except (FileNotFoundError, NotADirectoryError):
+                return
+            except OSError:
+                self.unseen.append(folder)
+                return
+            yield Listing(folder, descriptor, stamps)
+            if self._left < 0 or (inner and folder.count("/") >= MAX_DEPTH):
+                self.unseen.append(folder)
+                return
+            for each in inner:
+                path = posixpath.join(folder, each)
+                if each not in DEPENDENCIES and path != _INSTALLED_PROGRAMS:
+                    yield from self._list(descriptor, each, path)
+
+    def _entries(self, descriptor: int) -> tuple[dict[str, bytes], list[str]]:
+        stamps, inner = {}, []
+        with os.scandir(descriptor) as entries:
+            for entry in entries:
+                self._left -= 1
+                if self._left < 0:
+                    break
+                try:
+                    found = entry.stat(follow_symlinks=False)
+                except FileNotFoundError:
+                    continue
+                if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
+                    stamps[entry.name] = stamp_of(found)
+                elif stat.S_ISDIR(found.st_mode):
+                    inner.append(entry.name)
+        return stamps, inner
