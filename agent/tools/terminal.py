@@ -9,7 +9,8 @@ from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import StepConstraints
 from profiles.workspace import RECEIVED
 
-_RECEIVED_FILES = re.compile(rf"\b{RECEIVED}\b")
+# Senders choose the names too, which a command can list without opening a file.
+_RECEIVED_FILES = re.compile(rf"\b{RECEIVED}/|\b(ls|find|tree|cd) +(-\w+ +)*(\S*/)?{RECEIVED}\b")
 
 
 class TerminalArguments(Arguments):

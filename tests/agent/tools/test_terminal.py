@@ -42,6 +42,7 @@ def test_the_schema_is_small():
         ("true", Output("[No output]")),
         ("echo no; exit 3", Output("no\n[Exit code 3]", failed=True)),
         ("kill -9 $$", Output("[Exit code 137]", failed=True)),
+        ("echo payment received", Output("payment received")),
         ("echo received/a.txt", Output("received/a.txt", untrusted=True)),
     ],
 )
