@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import re
 import time
 from collections import defaultdict
@@ -98,6 +99,8 @@ class _TrackedCall:
             self._versions, self._values["change"], self._values["path"]
         )
         file = self._file() if self._name in (WRITE, PATCH) else None
+        if file and not os.path.lexists(file):
+            return "", False
         try:
             unkept = self._versions.keep(self._turn.key, file)
         except StoreUnusable:

@@ -46,7 +46,7 @@ class Recorder:
     def __init__(self, store: Store, marks: Marks, cause: Cause, now: float) -> None:
         self._store, self._db, self._marks = store, store.db, marks
         self._cause, self._now = cause, now
-        self._is_full = store.is_full()
+        self._is_full = False
         self._unread = store.limit  # sparse files could be read for ever
         self._replaced: set[int] = set()
         self._gone: list[str] = []
@@ -56,6 +56,7 @@ class Recorder:
         self.unkept: list[str] = []  # what could not be restored if it were destroyed now
 
     def workspace(self, root: Path) -> None:
+        self._is_full = self._store.is_full()
         scan, folders = Scan(root), dict(self._db.execute("SELECT * FROM folders"))
         for listing in scan.under():
             folder, stamp = os.fsencode(listing.folder), listing.stamp()

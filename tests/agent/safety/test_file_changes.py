@@ -171,6 +171,8 @@ async def test_what_cannot_be_kept_is_not_put_at_risk_unasked(bot, site, monkeyp
         put(folder.parent, versions__index="no database" * 100)
         (folder.parent / "versions/index").rename(folder.parent / "versions/index.db")
     assert "could destroy" in await question_about(bot, page(site), sh("python3 tidy.py"))
+    if reason != "size":  # that workspace is over its limit
+        await run(bot, page(site), Call("write_file", path="new", content="destroys nothing"))
     await run(bot, sh("rm video"))  # the person's own wish
     assert (await hermes("files", "clear", "--yes")).code == 0
     assert (await hermes("files")).code == 0
