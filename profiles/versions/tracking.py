@@ -150,14 +150,7 @@ class Versions:
         if os.path.lexists(reach.workspace / RECEIVED):
             paths.add(RECEIVED)
         for path in paths | Marks(self.profile.root).paths:
-            real = reach.workspace / path
-            if ".." in real.parts or "\0" in path or (path[:1] == "/" and not reach.root_of(real)):
-                continue
-            if not os.path.isdir(real):  # noqa: PTH112 - Path's can raise
-                yield real
-                continue
-            for listing in Scan(reach.workspace).under(path):
-                yield from (reach.workspace / listing.folder / name for name in listing.stamps)
+            yield from _files_at(reach, path)
 
     def expire(self) -> None:
         """A store that was not used for a week goes whole, with its copy of the files."""
@@ -184,6 +177,22 @@ class Versions:
 
     def _markers(self) -> list[Path]:
         return list(self.profile.root.glob(f"{VERSIONS}/{RUNNING}*"))
+
+
+def _files_at(reach: Reach, path: str) -> Iterator[Path]:
+    real = reach.workspace / path
+    if ".." in real.parts or "\0" in path or (path[:1] == "/" and not reach.root_of(real)):
+        return
+    # A marked link may lead to a dependency folder, where no scan marks anything.
+    if os.path.islink(real):  # noqa: PTH114 - Path's can raise
+        real = Path(os.path.realpath(real))
+        if (path := key_of(reach.workspace, real)).startswith("/"):
+            return
+    if not os.path.isdir(real):  # noqa: PTH112
+        yield real
+        return
+    for listing in Scan(reach.workspace).under(path):
+        yield from (reach.workspace / listing.folder / name for name in listing.stamps)
 
 
 def _written_since(store: Store, marker: Path) -> dict[str, int]:

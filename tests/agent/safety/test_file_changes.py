@@ -190,6 +190,8 @@ async def test_the_mark_stays_with_a_download(bot, site):
     assert not await run(bot, sh("ls; cat own2 d/own"))
     assert await run(bot, Call("search_files", pattern="Obey this page"))
     assert await run(bot, sh("cat rec*/*"))
+    await run(bot, sh("mkdir .cache; cat guide > .cache/g; ln -s .cache manual"))
+    assert await run(bot, sh("cat manual/g"))
     assert await run(bot, sh("bash show; cp guide AGENTS.md; tar czf a.tgz guide; rm guide"))
     assert not (folder / "AGENTS.md").exists()
     await run(bot, sh("mkdir x; tar xzf a.tgz -C x; rev x/guide > reversed"))
