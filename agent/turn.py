@@ -1,7 +1,7 @@
 """One run of the agent: who asked, what has been said, and how it ended."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Protocol
@@ -184,6 +184,7 @@ class Turn:
     journaled: int = 0  # how many of them would survive a crash
     running_call: str | None = None  # the call with effects that has begun and has no result
     untrusted_history: bool = False
+    earlier: Sequence[Message] = ()  # the session's, or for a child its parent's conversation
     spending: Spending = field(default_factory=Spending)  # a child shares its parent's
     conclusion: Answer | None = None  # set by a tool that ends the turn
 
@@ -197,6 +198,12 @@ class Turn:
     def untrusted(self) -> bool:
         """Whether the model can see text that the asker did not write."""
         return self.untrusted_history or any(map(is_untrusted, self.messages))
+
+    @property
+    def conversation(self) -> list[Message]:
+        """The messages so far. A child's or a task's are left out if a steered model began them."""
+        is_steered = self.session is None and self.untrusted_history
+        return [*self.earlier, *([] if is_steered else self.messages)]
 
     @property
     def request(self) -> str:

@@ -81,8 +81,10 @@ class Context:
             raise HermesError(f"The model {name} is no longer set up. Choose another with /model.")
         window, view = await models.context_length(name), await self._view(turn, layers)
         window = _window_of(self._auxiliary.review if turn.reviews else None, window)
-        earlier = (each.message for each in view.earlier)
+        earlier = [each.message for each in view.earlier]
         turn.untrusted_history |= view.checkpoint.untrusted or any(map(is_untrusted, earlier))
+        if turn.session is not None:
+            turn.earlier = [*view.summary(), *earlier]
         return Compressing(
             inner=self._gate.model(turn, "review" if turn.reviews else None),
             window=window,

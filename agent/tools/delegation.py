@@ -171,6 +171,7 @@ class Delegation:
             journaled=0,
             running_call=None,
             untrusted_history=parent.untrusted,
+            earlier=parent.conversation,
             conclusion=None,
         )
 
