@@ -48,6 +48,7 @@ async def find_repository(sandbox: Sandbox, profile: Profile, who: Identity, pat
         role=who.role,
         person=who.person,
         arguments=["verify", str(real)],
+        network=False,  # the repository's config can name programs for git to run
     )
     if ran.exit_code:
         raise HermesError(
@@ -138,6 +139,7 @@ class Worktree:
             role=self._role,
             person=self._task.person,
             arguments=arguments,
+            network=False,
         )
         if ran.exit_code not in (0, *also):
             said = "it took too long" if ran.timed_out else ran.output.strip()[-1000:]
