@@ -27,7 +27,9 @@ async def cut_up(
     text, limit = whole.part.text + redact(typed), platform.capabilities.max_answer_length
     file, chat = File("answer.md", text.encode()), whole.address.chat
     try:
-        if not limit or len(text) <= limit:
+        # Nobody should approve on the strength of an excerpt.
+        is_request = any(button.command.startswith("/deny ") for button in buttons)
+        if not limit or len(text) <= limit or is_request:
             return [*await render(platform, text, chat)], buttons
         # A question stands at the end, and its buttons must not come before it or the file.
         ending = await render(platform, _ending(text), chat) if buttons else []
