@@ -79,6 +79,8 @@ class Agent:
             await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
         await write_record(tx, turn, answer, now, self._toolbox.redact)
         await self.journal.discard(tx, turn.key)
+        if turn.parked:
+            await tx.execute("DELETE FROM held_outputs WHERE run = $1", turn.key)
         if turn.parked and turn.parked.run == turn.key:
             await self.close_children(tx, turn)
             tx.signal(PARKED_TOPIC)  # it may have been the one that tried the model

@@ -18,7 +18,7 @@ from profiles.settings.grants import Grants
 # Many models can only name a tool that the request lists, so rare ones are called through this.
 USE_TOOL = ToolSchema(
     "use_tool",
-    "Call a tool that find_tools returned.",
+    "Call a found tool, or send_message(target: #chat, message).",
     {
         "type": "object",
         "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
@@ -52,6 +52,9 @@ class Action:
     command: str = ""  # shell text, which the guard parses
     lasting: bool = False  # shapes later prompts, or reaches another chat
     danger: str = ""  # why a person is asked first, continuing "it ..."
+    urls: tuple[str, ...] = ()  # it sends nothing out but GETs of these
+    external: bool = False  # code that is not ours runs it, and may contact any address it is given
+    reads_untrusted: bool = False  # so that it can be steered, whatever is in the context
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +63,27 @@ class Output:
     failed: bool = False
     untrusted: bool = False  # written by someone other than the asker, as a web page is
     note: str = ""  # of a read only: follows the reply's last result, as a user message
+    fetched: str = ""  # the part that came from outside as it is: its links may be followed unasked
+
+
+# Given a host and a port before they are resolved, and may refuse by raising. True if the
+# connection must not be turned to another site at the same address.
+Admit = Callable[[str, int], Awaitable[bool]]
+
+
+@dataclass(slots=True)
+class Outbound:
+    """What the guard tells a handler about the connections that its call may make."""
+
+    admit: Admit | None = None
+    composed: frozenset[str] = frozenset()  # those of the action's urls that a steered model wrote
+    has_read_untrusted: Callable[[], bool] = lambda: False  # asked while a command runs
 
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
     turn: Turn
+    outbound: Outbound = field(default_factory=Outbound)
 
     @property
     def identity(self) -> Identity:
@@ -85,6 +104,9 @@ class Tool(Generic[A]):
     parameters: Mapping[str, Any] | None = None  # a JSON schema, which goes with RawArguments
     handler: Callable[[A, ToolContext], Awaitable[str | Output]]
     action: Action | Callable[[A, ToolContext], Action]
+    # Before a person is asked: what the call would do, as a sentence without its question mark, or
+    # nothing for a general one. It raises HermesError where the handler would.
+    describe: Callable[[A, ToolContext], Awaitable[str]] | None = None
     role: Role = Role.MEMBER
     serves: Callable[[Identity], bool] | None = None  # decides who gets it, in place of `role`
     rare: bool = False  # left out of requests, and found on demand

@@ -23,6 +23,7 @@ from profiles.targets import reachable_targets
 
 MAX_JOBS = 200
 FINISHED_JOBS_STAY = 7 * DAY
+_NO_CHANGE = "Nothing was given to change."
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,24 @@ class Desk:
             for each in jobs:
                 if each.state == "finished" and (each.last_at or long_ago) < long_ago:
                     entries.pop(each.job.id, None)
-            if sum(each.state != "finished" for each in jobs) >= MAX_JOBS:
-                raise HermesError(f"A profile can have {MAX_JOBS} jobs. Remove one first.")
+            _check_room(jobs)
             entries[name] = entry
         return await self._confirm("Scheduled", name)
+
+    async def preview(self, old: Job | None, changes: Mapping[str, Any]) -> Job:
+        """The job that `add`, or else `edit`, would leave. Raises as they do."""
+        if old is None:
+            _check_room((await self.jobs())[0])
+            return Job.of(await self._checked({"id": "new"}, {"deliver": ["origin"], **changes}))
+        if not changes:
+            raise HermesError(_NO_CHANGE)
+        before = old.model_dump(mode="json", exclude_defaults=True)
+        return Job.of(await self._checked(before, changes))
 
     async def edit(self, wanted: str, changes: Mapping[str, Any]) -> str:
         """An empty value takes a field away."""
         if not changes:
-            raise HermesError("Nothing was given to change.")
+            raise HermesError(_NO_CHANGE)
         return await self._confirm("Changed", await self._change(wanted, changes))
 
     async def pause(self, wanted: str) -> str:
@@ -200,6 +210,11 @@ class Desk:
         if not self.will_run:
             lines.append("It fires only while the gateway runs: `hermes gateway run`.")
         return "\n".join(lines)
+
+
+def _check_room(jobs: list[Planned]) -> None:
+    if sum(each.state != "finished" for each in jobs) >= MAX_JOBS:
+        raise HermesError(f"A profile can have {MAX_JOBS} jobs. Remove one first.")
 
 
 def known_zone(name: str) -> str:

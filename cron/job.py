@@ -33,6 +33,7 @@ class Job(Section):
     paused: bool = False
     creator: str | None = None  # None is the person whose profile it is
     origin: str | None = None  # the chat in which it was made
+    untrusted: bool = False  # the agent worded it, unasked, with untrusted text in view
 
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> Self:

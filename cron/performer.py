@@ -65,7 +65,7 @@ class Performer:
     async def perform(self, assignment: Assignment) -> Outcome:
         job = assignment.planned.job
         if job.text:
-            return Outcome("ran", job.text)
+            return Outcome("ran", job.text, job.untrusted)
         check_tools(self._household, job, self._tools.names)
         profile = await self._household.profiles.open(assignment.run.profile)
         if not job.script:

@@ -1,15 +1,19 @@
 """The `cronjob` tool."""
 
-from collections.abc import Callable
-from typing import Literal
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
+from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
+from cron import questions
 from cron.desk import Desk
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
 from profiles.errors import HermesError
 from profiles.settings.fields import CommaList
+from profiles.targets import HERE
 
 READING = ("list", "history")
 
@@ -38,17 +42,23 @@ def cronjob_tool(desk_for: Callable[[Turn], Desk]) -> Tool[CronJob]:
         desk, turn = desk_for(context.turn), context.turn
         if arguments.action == "list":
             listing = await list_jobs(desk, arguments.job_id)
-            return Output(listing, untrusted=not turn.identity.private)
+            marked = any(each.job.untrusted for each in (await desk.jobs())[0])
+            return Output(listing, untrusted=marked or not turn.identity.private)
         if arguments.action == "history":  # a failure can quote a script's output
             return Output(await list_runs(desk, arguments.job_id), untrusted=True)
-        if turn.kind != "chat":
-            raise HermesError("Jobs are made and changed only in a chat with a person.")
-        try:
+        with _changing(turn):
             return await _change(desk, arguments, turn)
-        except ZoneNeeded as error:
-            raise HermesError(
-                f"{error} Ask the person where they are, then call again with timezone."
-            ) from None
+
+    async def describe(arguments: CronJob, context: ToolContext) -> str:
+        if arguments.action in READING:
+            return ""
+        desk, wanted = desk_for(context.turn), arguments.job_id or arguments.name or ""
+        with _changing(context.turn):
+            if arguments.action == "create":
+                return await questions.about_new(desk, _fields(arguments))
+            if arguments.action == "update":
+                return await questions.about_change(desk, wanted, _fields(arguments))
+            return await questions.about_step(desk, arguments.action, wanted)
 
     return Tool(
         name="cronjob",
@@ -60,13 +70,47 @@ def cronjob_tool(desk_for: Callable[[Turn], Desk]) -> Tool[CronJob]:
         arguments=CronJob,
         handler=cronjob,
         action=_action,
+        describe=describe,
     )
 
 
-def _action(arguments: CronJob, _: ToolContext) -> Action:
+def _action(arguments: CronJob, context: ToolContext) -> Action:
     if arguments.action in READING:
         return Action(Effect.READ)
-    return Action(Effect.IRREVERSIBLE, "schedule", command=arguments.script or "", lasting=True)
+    lasting = not _is_reminder_here(arguments, context.turn)
+    return Action(Effect.IRREVERSIBLE, "schedule", command=arguments.script or "", lasting=lasting)
+
+
+def _is_reminder_here(arguments: CronJob, turn: Turn) -> bool:
+    """It says nothing that an answer could not, and can be removed."""
+    here = (*HERE, str(turn.identity.address).lower())
+    is_new_text = arguments.action == "create" and not (arguments.prompt or arguments.script)
+    return is_new_text and all(each.strip().lower() in here for each in arguments.deliver or ())
+
+
+def _is_steered(arguments: CronJob, turn: Turn) -> bool:
+    """Whether a reminder's words may come from untrusted text, and not from the person."""
+    own = (m.text for m in turn.messages if isinstance(m, UserMessage) and m.at and not m.untrusted)
+    said, worded = " ".join(own).casefold(), (arguments.text, arguments.name)
+    return turn.untrusted and any(
+        text.casefold().strip(".! ") not in said for text in worded if text
+    )
+
+
+def _fields(arguments: CronJob) -> dict[str, Any]:
+    return arguments.model_dump(exclude_none=True, exclude={"action", "job_id"})
+
+
+@contextlib.contextmanager
+def _changing(turn: Turn) -> Iterator[None]:
+    if turn.kind != "chat":
+        raise HermesError("Jobs are made and changed only in a chat with a person.")
+    try:
+        yield
+    except ZoneNeeded as error:
+        raise HermesError(
+            f"{error} Ask the person where they are, then call again with timezone."
+        ) from None
 
 
 async def _change(desk: Desk, arguments: CronJob, turn: Turn) -> str:
@@ -77,7 +121,9 @@ async def _change(desk: Desk, arguments: CronJob, turn: Turn) -> str:
         arguments.action
     ):
         return await simple(wanted)
-    fields = arguments.model_dump(exclude_none=True, exclude={"action", "job_id"})
+    fields = _fields(arguments)
+    if _is_reminder_here(arguments, turn) and _is_steered(arguments, turn):
+        fields["untrusted"] = True
     said = await (
         desk.add(fields, turn.key) if arguments.action == "create" else desk.edit(wanted, fields)
     )

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from agent.records import LEARNED_TOPIC
+from agent.safety import links
 from gateway import inbox
 from profiles.household import Household
 from profiles.store.database import Database
@@ -34,6 +35,8 @@ async def expire(household: Household) -> None:
     await _delete(db, "records", "id", "started_at + seconds < $1", oldest_record)
     async with db.transaction() as tx:
         await tx.execute("DELETE FROM findings WHERE found_at < $1", oldest_record)
+        await tx.execute("DELETE FROM seen_links WHERE seen_at < $1", now - links.KEPT_SECONDS)
+        await tx.execute("DELETE FROM held_outputs WHERE run NOT IN (SELECT run FROM journal)")
         await tx.execute("DELETE FROM holds WHERE until < $1", now)
         tx.signal(LEARNED_TOPIC)
 

@@ -96,13 +96,13 @@ async def _addresses(household: Household, identity: Identity, target: str) -> l
     platform, colon, rest = (piece.strip() for piece in target.partition(":"))
     platform = platform.lower()
     if platform not in (*household.settings.platforms, TERMINAL):
-        return [await _by_title(household, identity, target, None)]
+        return [await by_title(household, identity, target, None)]
     if colon and platform != TERMINAL and not _CHAT_ID.fullmatch(rest.partition(":")[0].strip()):
-        return [await _by_title(household, identity, rest, platform)]
+        return [await by_title(household, identity, rest, platform)]
     return [await resolve_target(household, identity.person, target)]
 
 
-async def _by_title(
+async def by_title(
     household: Household, identity: Identity, title: str, platform: str | None
 ) -> Address:
     rows = await household.db.all(

@@ -1,5 +1,6 @@
 """The guard's questions, as an editor's permission requests."""
 
+import re
 import uuid
 from collections.abc import Sequence
 
@@ -17,13 +18,14 @@ def subject_of(question: Arrival, running: Sequence[schema.ToolCallStart]) -> sc
     """The call that it asks about. If that is in doubt, the question stands alone."""
     heading = question.text.partition("\n")[0]
     content = text_content(question.text.rpartition("\n\n")[0])  # less how to type the answer
-    match [call for call in running if f"`{call.name}`" in heading]:
+    tool = re.search(r"^`{3,}\n(.*)", question.text, re.MULTILINE)  # the exact call begins so
+    match [call for call in running if tool and call.name == tool[1]]:
         case [call]:
-            call_id, title, kind = call.tool_call_id, call.title, call.kind
+            call_id, kind = call.tool_call_id, call.kind
         case _:
-            call_id, title, kind = uuid.uuid4().hex, heading, "other"
+            call_id, kind = uuid.uuid4().hex, "other"
     return schema.ToolCallUpdate(
-        tool_call_id=call_id, title=title, kind=kind, status="pending", content=[content]
+        tool_call_id=call_id, title=heading, kind=kind, status="pending", content=[content]
     )
 
 

@@ -15,6 +15,8 @@ from profiles.store.database import Queries, Row, Transaction
 from profiles.store.outbox import DAY, Letter, privately
 
 _KEPT_SECONDS = 30 * DAY
+_READING_SECONDS = 5  # a request this new may not be the one that a bare /approve was typed for
+DENIED = "The person denied"
 _UNANSWERED = "SELECT 1 FROM approvals WHERE key = $1 AND verdict IS NULL"
 
 
@@ -35,6 +37,13 @@ _LABELS = {
     Verdict.CONVERSATION: "This conversation",
     Verdict.ALWAYS: "Always",
 }
+_SITE_LABELS = _LABELS | {Verdict.ALWAYS: "Always for this site"}
+
+
+def refusal_for(verdict: Verdict) -> str:
+    """In words for the model."""
+    what = DENIED if verdict is Verdict.DENIED else "Nobody approved"
+    return f"{what} this call, so it did not run. Do not try another way."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +55,7 @@ class Question:
     address: Address | None = None  # None is the person's private chat
     choices: tuple[Verdict, ...] = (Verdict.ONCE,)
     run: str = ""  # a turn's key: the request is void once that turn has ended or been stopped
+    sites: tuple[str, ...] = ()  # what a wider answer covers, in place of the exact call
 
 
 def as_code(text: str) -> str:
@@ -82,9 +92,41 @@ class Approvals:
     async def was_asked(self, key: str) -> bool:
         return bool(await self.household.db.value("SELECT 1 FROM approvals WHERE key = $1", key))
 
-    async def answer(self, tx: Transaction, who: Identity, code: str, verdict: Verdict) -> None:
-        """With no code, answer the one open request. Raises HermesError if nothing is answered."""
+    async def park_behind_others(self, turn: Turn, key: str) -> None:
+        """Wait for the turn's other open request, whose answer may make this one needless."""
+        other = await self.household.db.one(
+            """SELECT key, expires_at FROM approvals WHERE person = $1 AND expires_at > $2
+               AND run = $3 AND key <> $4 AND verdict IS NULL""",
+            turn.identity.person,
+            self.household.clock.now(),
+            turn.key,
+            key,
+        )
+        if other and "approval" in turn.may_wait_for:
+            raise TurnParked(turn, "approval", other["key"], until=other["expires_at"])
+
+    async def refusal_in(self, turn: Turn, site: str, key: str) -> Verdict | None:
+        """How another request of this run for the site was refused, so that nobody is pestered."""
+        verdict = await self.household.db.value(
+            """SELECT verdict FROM approvals WHERE person = $1 AND run = $2 AND sites = $3
+               AND key <> $4 AND verdict IN ('denied', 'expired')""",
+            turn.identity.person,
+            turn.key,
+            site,
+            key,
+        )
+        return Verdict(verdict) if verdict else None
+
+    async def answer(
+        self, tx: Transaction, who: Identity, code: str, verdict: Verdict, at: float | None = None
+    ) -> Row:
+        """With no code, answer the one open request. Raises HermesError if nothing is answered.
+
+        `at` is when the person sent the answer.
+        """
         request = await self._find(tx, who, code)
+        if verdict.approved:
+            await self._check_shown(tx, request, None if code else who.address, at)
         if verdict.approved and verdict not in request["choices"].split():
             choices = " or ".join(request["choices"].split())
             raise HermesError(f"That request takes only {choices}: `/approve {request['id']}`.")
@@ -93,6 +135,40 @@ class Approvals:
         )
         tx.signal(_topic(request["key"]))
         tx.signal(PARKED_TOPIC)
+        return request
+
+    async def _check_shown(
+        self, tx: Transaction, request: Row, bare_in: Address | None, at: float | None
+    ) -> None:
+        """`bare_in` is the chat of an answer that names no request."""
+        first = await tx.value("SELECT id FROM outbox WHERE key = $1", _topic(request["id"]))
+        if first is None:  # made by an earlier version, or older than the outbox is kept
+            return
+        parts = await tx.all(
+            """SELECT platform, chat, thread, state, doubts, first_tried_at FROM outbox
+               WHERE id >= $1 AND $1 IN (id, cut_from)""",
+            first,
+        )
+        # A press can overtake the platform's receipt, and a send in doubt may have arrived.
+        if any(p["state"] == "dead" or not p["first_tried_at"] for p in parts):
+            raise HermesError("That request has not been shown to you in full, so it stays open.")
+        if bare_in is None:
+            return
+        age = (at or self.household.clock.now()) - max(p["first_tried_at"] for p in parts)
+        lifetime = self.household.settings.approvals.expire_minutes * 60
+        replaces_another = age < _READING_SECONDS and await tx.one(
+            """SELECT 1 FROM approvals WHERE person = $1 AND id <> $2 AND expires_at > $3
+               AND COALESCE(verdict, 'expired') = 'expired'""",
+            request["person"],
+            request["id"],
+            request["expires_at"] - 2 * lifetime,
+        )
+        elsewhere = (parts[0]["platform"], parts[0]["chat"]) != (bare_in.platform, bare_in.chat)
+        if elsewhere or replaces_another or age < -_READING_SECONDS:
+            raise HermesError(
+                "The open request may not be the one that you mean. Read it, and answer with "
+                "its button or with the id beneath it."
+            )
 
     async def open_to(self, db: Queries, who: Identity) -> list[Row]:
         """The requests that this person can answer here: in a group, only that chat's."""
@@ -125,21 +201,23 @@ class Approvals:
         while code is None:
             code = await tx.value(
                 """INSERT INTO approvals
-                       (id, key, profile, person, address, run, choices, expires_at)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+                       (id, key, profile, person, address, run, choices, expires_at, sites)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
                    ON CONFLICT (id) DO NOTHING RETURNING id""",
                 *(secrets.token_hex(3), question.key, question.profile, question.person),
                 *(str(address), question.run, " ".join(question.choices), expires_at),
+                " ".join(question.sites),
             )
         wider = f" [{'|'.join(question.choices)}]" if len(question.choices) > 1 else ""
         how = f"Answer within {minutes} min: `/approve {code}{wider}` or `/deny {code}`."
-        buttons = [Button(_LABELS[each], f"/approve {code} {each}") for each in question.choices]
+        labels = _SITE_LABELS if question.sites else _LABELS
+        buttons = [Button(labels[each], f"/approve {code} {each}") for each in question.choices]
         letter = Letter(
             text=f"{question.text}\n\n{how}",
             buttons=[*buttons, Button("Deny", f"/deny {code}")],
             profile=question.profile,
         )
-        await self.household.outbox.add(tx, address, letter)
+        await self.household.outbox.add(tx, address, letter, _topic(code))
         return expires_at
 
 

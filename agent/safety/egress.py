@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
 
+from agent.tool import Admit
 from profiles.errors import HermesError
 from profiles.settings.boundaries import Boundaries
 from profiles.threads import PersonalThreads
@@ -29,6 +30,10 @@ class EgressRefused(HermesError):
     """The boundaries forbid this host. Trying again will not help."""
 
 
+class ConsentNeeded(EgressRefused):
+    """The person has not agreed to this site."""
+
+
 class Egress:
     def __init__(self, boundaries: Boundaries, resolver: Resolver | None = None) -> None:
         self._domains = [_domain_rule(text) for text in boundaries.allowed_domains]
@@ -37,16 +42,26 @@ class Egress:
         # A name whose server never answers holds a thread for many seconds.
         self._threads = PersonalThreads(LOOKUPS_EACH)
         self.person = ""
+        self._admit: Admit | None = None
 
-    def of(self, person: str) -> Self:
+    def of(self, person: str, admit: Admit | None = None) -> Self:
         """The same policy, for connections that are made for this person."""
         theirs = copy.copy(self)
-        theirs.person = person
+        theirs.person, theirs._admit = person, admit
         return theirs
+
+    async def admit(self, host: str, port: int) -> bool:
+        """Call it before `addresses`, since a name can carry data to whoever resolves it."""
+        return bool(self._admit and self.may_allow(host) and await self._admit(host, port))
+
+    def may_allow(self, host: str) -> bool:
+        """False if `addresses` would refuse it, as far as that shows without a look-up."""
+        name = canonical(host)
+        return self.allows_host(name) and (not _literal(name) or self.allows_address(name))
 
     async def addresses(self, host: str, port: int) -> list[str]:
         """Resolve `host` once. Dial only what this returns, and never the name again."""
-        name = _canonical(host)
+        name = canonical(host)
         if not self.allows_host(name):
             raise EgressRefused(
                 f"{name} is not among the allowed domains. "
@@ -61,7 +76,7 @@ class Egress:
         )
 
     def allows_host(self, host: str) -> bool:
-        name = _canonical(host)
+        name = canonical(host)
         return not self._domains or any(
             name == domain or (wildcard and name.endswith(f".{domain}"))
             for domain, wildcard in self._domains
@@ -107,7 +122,7 @@ def _literal(host: str) -> IPv4Address | IPv6Address | None:
         return None
 
 
-def _canonical(host: str) -> str:
+def canonical(host: str) -> str:
     """One spelling for each host, so that the name judged is the name resolved."""
     import idna
 
@@ -128,7 +143,7 @@ def _canonical(host: str) -> str:
 
 def _domain_rule(text: str) -> tuple[str, bool]:
     try:
-        return _canonical(text.removeprefix("*.")), text.startswith("*.")
+        return canonical(text.removeprefix("*.")), text.startswith("*.")
     except EgressRefused:
         raise HermesError(
             f"boundaries.allowed_domains has {text!r}, which is not a domain. "

@@ -1,14 +1,16 @@
 """The guard: every tool call is allowed, refused or put to a person here."""
 
 import asyncio
-import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
+from weakref import WeakValueDictionary
 
 from agent.events import ToolStarted, Waiting
 from agent.gate import ModelGate
-from agent.safety import audit, instructions, judge, standing
-from agent.safety.approvals import Approvals, Question, Verdict, as_code
+from agent.safety import audit, instructions, judge, links, questions, standing
+from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
+from agent.safety.consent import SiteConsent
+from agent.safety.egress import Egress
 from agent.safety.policy import Assessment, assess
 from agent.safety.sandbox import Sandbox
 from agent.tool import Effect, Execute, Invocation, Output
@@ -16,9 +18,7 @@ from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.threads import in_thread
 
-UNTRUSTED = "has lasting effects, and text that you did not write is in the conversation"
 UNCONFINED = "would run with no sandbox, since this machine has none"
-DENIED = "The person denied"
 LEARNED = "cannot be undone, and a learned procedure is making this call"
 READ_ONLY = "has effects, and read-only mode is on until a person sends /readonly off"
 _SUMMARY_CHARACTERS = 200
@@ -29,37 +29,61 @@ class Guard:
     household: Household
     sandbox: Sandbox
     gate: ModelGate
+    egress: Egress
+    # By turn, so that reads which run side by side bring one question at a time.
+    _asking: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __call__(self, execute: Execute) -> Execute:
         async def guarded(invocation: Invocation) -> Output:
-            await self.household.outlast(self._admit, invocation)
+            outlast = self.household.outlast
+            consent = await outlast(self._admit, invocation)
             if invocation.action.operation == "shell":
-                return await self._keeping_instructions(execute, invocation)
-            return await execute(invocation)
+                output = await outlast(consent.held_output)
+                output = output or await self._keeping_instructions(execute, invocation)
+                output = await outlast(consent.settle, output)
+            else:
+                output = await execute(invocation)
+            if output.fetched:
+                await outlast(links.remember, self.household, invocation, output.fetched)
+            return output
 
         return guarded
 
-    async def _admit(self, invocation: Invocation) -> None:
+    async def _admit(self, invocation: Invocation) -> SiteConsent:
         """Raises HermesError, in words for the model, unless the call may run."""
         assessment = await self._assess(invocation)
         if assessment.refusal:
             await self._refuse(invocation, assessment.refusal)
         await self._check_read_only(invocation)
-        exposures = await self._exposures(invocation)
+        consent = SiteConsent(self.household, self.egress, invocation, assessment.script)
+        sites, exposures = await consent.named_sites(), await self._exposures(invocation)
         reasons = [*assessment.confirmations, *exposures, *assessment.dangers]
-        if not reasons:
-            if invocation.action.effect is not Effect.READ:
-                await self._note(invocation, "allowed", "")
-            return
+        if reasons and not (cleared := await self._cleared_by(invocation, assessment, exposures)):
+            grantable = not assessment.confirmations
+            question = await questions.about_call(
+                invocation, reasons, assessment.dangers, sites, grantable=grantable
+            )
+            await self._ask(invocation, question, reasons)
+            consent.allow(sites)
+        elif sites:
+            async with self._asking.setdefault(invocation.context.turn.key, asyncio.Lock()):
+                await consent.ask(sites)
+        elif reasons or invocation.action.effect is not Effect.READ:
+            await self._note(invocation, "allowed", cleared if reasons else "")
+        if reasons or sites:
+            await self._check_read_only(invocation)  # it may have been turned on during the wait
+        consent.watch()
+        return consent
+
+    async def _cleared_by(
+        self, invocation: Invocation, assessment: Assessment, exposures: list[str]
+    ) -> str:
+        """What answers in a person's place, if anything does."""
         if assessment.confirmations:
-            await self._ask(invocation, reasons, grantable=False)
-        elif await standing.covers(self.household.db, invocation):
-            await self._note(invocation, "allowed", "a standing grant")
-        elif not exposures and await self._judged_safe(invocation):
-            await self._note(invocation, "allowed", "the judging model")
-        else:
-            await self._ask(invocation, reasons, grantable=True)
-        await self._check_read_only(invocation)  # it may have been turned on during the wait
+            return ""
+        if await standing.covers(self.household.db, invocation):
+            return "a standing grant"
+        return "the judging model" if not exposures and await self._judged_safe(invocation) else ""
 
     async def _assess(self, invocation: Invocation) -> Assessment:
         if invocation.action.command:
@@ -77,7 +101,7 @@ class Guard:
     async def _exposures(self, invocation: Invocation) -> list[str]:
         """Reasons that lie in the call's circumstances, which the judge does not see."""
         action, turn = invocation.action, invocation.context.turn
-        found = [UNTRUSTED] if action.lasting and turn.untrusted else []
+        found = [questions.UNTRUSTED] if action.lasting and turn.untrusted else []
         if turn.bound and action.effect is Effect.IRREVERSIBLE:
             found.append(LEARNED)
         shell = action.operation == "shell"
@@ -89,13 +113,12 @@ class Guard:
         if self.household.settings.approvals.mode != "smart":
             return False
         # A resumed turn must not get a second opinion on what a person has been asked.
-        if await Approvals(self.household).was_asked(_request_key(invocation)):
+        if await Approvals(self.household).was_asked(questions.call_key(invocation)):
             return False
         return await judge.finds_safe(self.household, self.gate, invocation)
 
-    async def _ask(self, invocation: Invocation, reasons: list[str], *, grantable: bool) -> None:
-        turn, question = invocation.context.turn, _question(invocation, reasons, grantable)
-        approvals = Approvals(self.household)
+    async def _ask(self, invocation: Invocation, question: Question, reasons: list[str]) -> None:
+        turn, approvals = invocation.context.turn, Approvals(self.household)
         if not await approvals.was_asked(question.key):
             await self._note(invocation, "asked", "; ".join(reasons))
         turn.emit(Waiting())
@@ -103,8 +126,7 @@ class Guard:
         verdict = await approvals.ask(question, turn if parks else None)
         if not verdict.approved:
             await self._note(invocation, verdict.value, "")
-            what = DENIED if verdict is Verdict.DENIED else "Nobody approved"
-            raise HermesError(f"{what} this call, so it did not run. Do not try another way.")
+            raise HermesError(refusal_for(verdict))
         if verdict is not Verdict.ONCE:
             session = turn.session if verdict is Verdict.CONVERSATION else None
             call = self.household.redact(f"{invocation.tool.name} {invocation.call.arguments}")
@@ -137,31 +159,3 @@ class Guard:
 
     async def _note(self, invocation: Invocation, decision: str, reason: str) -> None:
         await audit.note(self.household, invocation, decision, reason)
-
-
-def _request_key(invocation: Invocation) -> str:
-    # Some models reuse a call's id, so its place in the turn is part of the key.
-    turn = invocation.context.turn
-    place = f"{turn.key}/{len(turn.messages)}/{invocation.call.id}"
-    return f"{place}/{standing.fingerprint(invocation)}"
-
-
-def _question(invocation: Invocation, reasons: list[str], grantable: bool) -> Question:
-    turn, values = invocation.context.turn, json.loads(invocation.call.arguments)
-    command = invocation.action.command
-    bare = list(values.values()) == [command]
-    shown = command if bare else json.dumps(values, indent=2, ensure_ascii=False)
-    asker = "May I" if turn.kind == "chat" else f"May a {turn.kind} of yours"
-    choices = [Verdict.ONCE]
-    if grantable:
-        choices += [Verdict.CONVERSATION] * (turn.session is not None) + [Verdict.ALWAYS]
-    return Question(
-        key=_request_key(invocation),
-        person=turn.identity.person,
-        profile=turn.profile.name,
-        text=f"{asker} run `{invocation.tool.name}`?\n\n{as_code(shown)}\n\n"
-        f"I ask because it {', and it '.join(reasons)}.",
-        address=turn.identity.address if turn.kind == "chat" else None,
-        choices=tuple(choices),
-        run=turn.key,
-    )

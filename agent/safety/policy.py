@@ -1,6 +1,6 @@
 """What the settings and the danger patterns say about one call. Nothing here asks or waits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent.safety import rules
 from agent.safety.shell.dangers import dangers, never_allowed
@@ -17,6 +17,7 @@ class Assessment:
     refusal: str = ""
     confirmations: tuple[str, ...] = ()  # a person must answer, every time
     dangers: tuple[str, ...] = ()  # a standing grant or the judge may answer
+    script: Script = field(default_factory=Script, compare=False)  # its shell text, as it was read
 
 
 def assess(invocation: Invocation, settings: Settings) -> Assessment:
@@ -43,7 +44,7 @@ def assess(invocation: Invocation, settings: Settings) -> Assessment:
             "cannot be read with certainty, and may do what the owner has ruled out"
         )
     found = dangers(script, invocation.context.profile) if action.command else []
-    return Assessment("", tuple(confirmations), (*found, *filter(None, [action.danger])))
+    return Assessment("", tuple(confirmations), (*found, *filter(None, [action.danger])), script)
 
 
 def _read(text: str) -> Script:

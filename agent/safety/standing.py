@@ -1,9 +1,10 @@
-"""Standing grants. Each covers one exact call, by one person, in one profile."""
+"""Standing grants. Each covers one exact call or one site, for one person, in one profile."""
 
 import hashlib
 import json
 
 from agent.tool import Invocation
+from agent.turn import Turn
 from profiles.identity import Identity
 from profiles.store.database import Queries, Row, Transaction
 
@@ -30,16 +31,37 @@ async def covers(db: Queries, invocation: Invocation) -> bool:
     return any(grant["untrusted"] or not exposed for grant in grants)
 
 
+async def covers_site(db: Queries, turn: Turn, site: str) -> bool:
+    query = f"""SELECT 1 FROM standing_grants
+                WHERE {_THEIRS} AND fingerprint = $4 AND (session IS NULL OR session = $5)"""
+    return bool(await db.one(query, *_holder(turn.identity), f"site:{site}", turn.session))
+
+
 async def add(
     tx: Transaction, invocation: Invocation, request: str, session: int | None, summary: str
 ) -> None:
-    turn = invocation.context.turn
+    await _add(tx, invocation.context.turn, request, session, fingerprint(invocation), summary)
+
+
+async def add_site(
+    tx: Transaction, turn: Turn, request: str, session: int | None, site: str
+) -> None:
+    await _add(tx, turn, request, session, f"site:{site}", f"Anything sent to {site}")
+
+
+async def _add(
+    tx: Transaction, turn: Turn, request: str, session: int | None, covered: str, summary: str
+) -> None:
     await tx.execute(
         """INSERT INTO standing_grants
                (profile, person, private, request, session, untrusted, fingerprint, summary)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (request) DO NOTHING""",
-        *(*_holder(turn.identity), request, session, turn.untrusted),
-        *(fingerprint(invocation), summary),
+        *_holder(turn.identity),
+        request,
+        session,
+        turn.untrusted,
+        covered,
+        summary,
     )
 
 

@@ -4,14 +4,19 @@ import re
 from functools import partial
 
 from agent.recall.posting import post
+from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
+from agent.turn import Turn
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.identity import Address, Identity, Role
 from profiles.store.outbox import Letter
-from profiles.targets import resolve_target
+from profiles.targets import by_title, resolve_target
 
 MAX_LISTED = 100
+_PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # no room for an order
+_CHATS = """SELECT c.platform, c.chat, c.private, COALESCE(a.name, c.title) AS title FROM chats c
+            LEFT JOIN accounts a ON a.platform = c.platform AND a.direct_chat = c.chat"""
 # The same for a chat that exists and one that does not.
 OUT_OF_REACH = (
     "This person can message only chats where the bot has seen them, and that they are still in. "
@@ -28,10 +33,12 @@ def send_message_tool(household: Household) -> Tool[SendMessage]:
     return Tool(
         name="send_message",
         description="Send a message to another chat, in the person's name. target is "
-        "platform:chat[:thread], or a platform for its home channel. No target lists the chats.",
+        "#name, platform:chat[:thread], or a platform for its home channel. "
+        "No target lists the chats.",
         arguments=SendMessage,
         handler=partial(_send_message, household),
         action=_action,
+        describe=partial(_describe, household),
         rare=True,
     )
 
@@ -42,19 +49,49 @@ def _action(arguments: SendMessage, context: ToolContext) -> Action:
     return Action(Effect.IRREVERSIBLE, "message", lasting=target != str(context.identity.address))
 
 
-async def _send_message(
-    household: Household, arguments: SendMessage, context: ToolContext
-) -> str | Output:
-    turn, who = context.turn, context.identity
-    if not (target := arguments.target.strip()):
-        return await _listing(household, who)
+async def _describe(household: Household, arguments: SendMessage, context: ToolContext) -> str:
+    if not arguments.target.strip():
+        return ""
+    address = await _checked_target(household, arguments, context.turn)
+    chat = await chat_name(household, context.identity, address)
+    return f"Post {named(arguments.message)} in {chat}, in your name"
+
+
+async def chat_name(household: Household, who: Identity, address: Address) -> str:
+    """For a question. Anyone can choose a title, so it says whether the chat is a group."""
+    if address == who.address:
+        return "this chat"
+    row = await household.db.one(
+        f"{_CHATS} WHERE c.platform = $1 AND c.chat = $2", address.platform, address.chat
+    )
+    if not (row and row["title"]):
+        return f"the chat {named(str(address))}"
+    kind = "private chat with" if row["private"] else "group"
+    return f"the {address.platform.capitalize()} {kind} {named(row['title'])}"
+
+
+async def _checked_target(household: Household, arguments: SendMessage, turn: Turn) -> Address:
+    who = turn.identity
     if not arguments.message.strip():
         raise HermesError("The message is empty. Give some text to send.")
-    address = await resolve_target(household, who.person, target)
+    if (target := arguments.target.strip()).startswith("#"):
+        address = await by_title(household, who, target, None)
+    else:
+        address = await resolve_target(household, who.person, target)
     if not await household.audiences.may_reach(who, address):
         raise HermesError(OUT_OF_REACH)
     if turn.kind != "chat" and not who.private:
         await _check_still_in_group(household, who, address)
+    return address
+
+
+async def _send_message(
+    household: Household, arguments: SendMessage, context: ToolContext
+) -> str | Output:
+    turn, who = context.turn, context.identity
+    if not arguments.target.strip():
+        return await _listing(household, who)
+    address = await _checked_target(household, arguments, turn)
     sender = _sender(who)
     text = f"Message from {sender}:\n\n{arguments.message}"
     letter = Letter(text=text, profile=turn.profile.name, run=turn.key)
@@ -90,15 +127,12 @@ async def _listing(household: Household, who: Identity) -> Output:
     here = f"{who.address} (this chat)"
     if not who.private:
         return Output(here)
-    rows = await household.db.all(
-        """SELECT c.platform, c.chat, COALESCE(a.name, c.title) AS title FROM chats c
-           LEFT JOIN accounts a ON a.platform = c.platform AND a.direct_chat = c.chat
-           ORDER BY c.platform, title"""
-    )
-    others = []
+    rows = await household.db.all(f"{_CHATS} ORDER BY c.platform, title")
+    others, untrusted = [], False
     for row in rows:
         address = Address(row["platform"], row["chat"])
         if address != who.address and await household.audiences.may_reach(who, address):
             others.append(f"{address} {' '.join(row['title'].split())[:80]}")
+            untrusted = untrusted or not _PLAIN_TITLE.fullmatch(row["title"])
     more = [f"[And {len(others) - MAX_LISTED} more.]"] * (len(others) > MAX_LISTED)
-    return Output("\n".join([here, *others[:MAX_LISTED], *more]), untrusted=bool(others))
+    return Output("\n".join([here, *others[:MAX_LISTED], *more]), untrusted=untrusted)

@@ -10,6 +10,7 @@ from agent.recall.skills.document import FILE, MAX_CHARACTERS
 from agent.recall.skills.index import index, summary
 from agent.recall.skills.library import Skill, Skills
 from agent.registry import ToolRegistry, unwrapped
+from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
@@ -72,14 +73,23 @@ def _side_file(skill: Skill, name: str) -> str:
 
 
 def skill_manage_tool(registry: ToolRegistry) -> Tool[SkillManage]:
-    async def skill_manage(arguments: SkillManage, context: ToolContext) -> str:
+    async def skill_manage(
+        arguments: SkillManage, context: ToolContext, dry_run: bool = False
+    ) -> str:
         teaches = arguments.action in ("create", "edit", "patch")
         if teaches and (failing := _still_failing(context.turn) & set(registry.names)):
             raise HermesError(
                 f"Not saved: {', '.join(sorted(failing))} failed in this run and has not worked "
                 "since. The fault may pass, and a skill would outlive it. Get it working first."
             )
-        return await in_thread(context.identity.person, _manage, context.profile, arguments)
+        person = context.identity.person
+        return await in_thread(person, _manage, context.profile, arguments, dry_run)
+
+    async def describe(arguments: SkillManage, context: ToolContext) -> str:
+        await skill_manage(arguments, context, dry_run=True)
+        verb = {"create": "Save", "delete": "Delete", "rollback": "Roll back"}.get(arguments.action)
+        name = named(arguments.name)
+        return f"{verb or 'Change'} the skill {name}, which instructs me in later conversations"
 
     return Tool(
         name="skill_manage",
@@ -88,12 +98,13 @@ def skill_manage_tool(registry: ToolRegistry) -> Tool[SkillManage]:
         arguments=SkillManage,
         handler=skill_manage,
         action=Action(Effect.WRITE, operation="skill", lasting=True),
+        describe=describe,
         rare=True,
     )
 
 
-def _manage(profile: Profile, arguments: SkillManage) -> str:
-    skill = OwnSkill(profile, arguments.name)
+def _manage(profile: Profile, arguments: SkillManage, dry_run: bool) -> str:
+    skill = OwnSkill(profile, arguments.name, dry_run=dry_run)
     match arguments.action:
         case "create":
             version = skill.create(arguments.content, arguments.description)

@@ -5,6 +5,7 @@ import re
 from pydantic import Field
 
 from agent.safety.sandbox import Finished, Sandbox, check_passable
+from agent.safety.shell.fetching import PRELUDE, plain_get
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import StepConstraints
 from profiles.workspace import RECEIVED
@@ -22,27 +23,43 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     async def terminal(arguments: TerminalArguments, context: ToolContext) -> Output:
         bound, command = context.turn.bound or StepConstraints(read_only=False), arguments.command
         script, *values = bound.words.get(command, (command,))  # a hook may have replaced it
+        get = plain_get(command)
         finished = await sandbox.run(
             context.profile,
-            script,
+            PRELUDE + script if get else script,
             timeout=arguments.timeout,
             role=context.identity.role,
             person=context.identity.person,
             arguments=values,
             read_only=bound.read_only,
             network=not bound.read_only or command in bound.online,
+            admit=context.outbound.admit,
         )
         return Output(
             _report(finished),
             failed=finished.timed_out or finished.exit_code != 0,
             untrusted=finished.used_network or bool(_RECEIVED_FILES.search(arguments.command)),
+            fetched=finished.output
+            if get and get.prints_as_is and not context.outbound.composed
+            else "",
         )
 
     def action(arguments: TerminalArguments, context: ToolContext) -> Action:
         check_passable(arguments.command)  # before the guard spends time on it, or asks about it
         bound = context.turn.bound
         effect = Effect.READ if bound and bound.read_only else Effect.IRREVERSIBLE
-        return Action(effect, "shell", arguments.command)
+        get = plain_get(arguments.command)
+        return Action(
+            effect,
+            "shell",
+            arguments.command,
+            urls=get.urls if get else (),
+            reads_untrusted=not get and bool(_RECEIVED_FILES.search(arguments.command)),
+        )
+
+    async def describe(_: TerminalArguments, context: ToolContext) -> str:
+        await sandbox.check_available(context.profile, context.identity.role)
+        return ""  # the guard has read the command, and says what it does
 
     return Tool(
         name="terminal",
@@ -53,6 +70,7 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
         arguments=TerminalArguments,
         handler=terminal,
         action=action,
+        describe=describe,
     )
 
 

@@ -5,12 +5,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
+from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.errors import HermesError
 
 if TYPE_CHECKING:
-    from agent.work.desk import Desk
+    from agent.work.desk import Change, Desk
+
+_QUESTIONS = {
+    "add": "Work on {text} in the background",
+    "link": "Have task {task} wait for other tasks",
+    "block": "Put task {task} on hold",
+    "retry": "Try task {task} again",
+    "drop": "Drop task {task}",
+    "set": "Plan and work on the goal {text} in the background",
+    "answer": "Plan {goal} anew with the answer {text}",
+    "pause": "Pause {goal}",
+    "cancel": "Cancel {goal}",
+}
 
 
 class BoardCall(Arguments):
@@ -35,24 +48,22 @@ def work_tools(desk_for: Callable[[Turn], "Desk"]) -> list[Tool[Any]]:
         desk = desk_for(context.turn)
         if call.action == "show":
             return _shown(desk, await desk.show_tasks(call.id))
-        if call.action == "add":
-            given = (call.text, call.lane, call.needs, call.checks, call.repository)
-            return await desk.commit(await desk.add_task(*given))
-        if call.id is None or (call.action == "link" and not call.needs):
-            raise HermesError("Give the task's id, and for link also its needs.")
-        if call.action == "link":
-            return await desk.commit(desk.link(call.id, call.needs))
-        return await desk.commit(desk.move_task(call.action, call.id))
+        return await desk.commit(await _to_board(desk, call))
 
     async def goal(call: GoalCall, context: ToolContext) -> Output | str:
         desk = desk_for(context.turn)
         if call.action == "show":
             return _shown(desk, await desk.show_goals(call.id))
-        if call.action == "set":
-            return await desk.commit(await desk.set_goal(call.text, call.repository, None, None))
-        if call.action == "answer":
-            return await desk.commit(desk.answer(call.id, call.text))
-        return await desk.commit(desk.steer_goal(call.action, call.id))
+        return await desk.commit(await _to_goal(desk, call))
+
+    async def describe(call: BoardCall | GoalCall, context: ToolContext) -> str:
+        if call.action == "show":
+            return ""
+        desk = desk_for(context.turn)
+        change = _to_board(desk, call) if isinstance(call, BoardCall) else _to_goal(desk, call)
+        await desk.rehearse(await change)
+        goal = f"goal {call.id}" if call.id else "the goal under way"
+        return _QUESTIONS[call.action].format(text=named(call.text), task=call.id, goal=goal)
 
     return [
         Tool(
@@ -62,6 +73,7 @@ def work_tools(desk_for: Callable[[Turn], "Desk"]) -> list[Tool[Any]]:
             arguments=BoardCall,
             handler=board,
             action=_action,
+            describe=describe,
             rare=True,
         ),
         Tool(
@@ -71,9 +83,28 @@ def work_tools(desk_for: Callable[[Turn], "Desk"]) -> list[Tool[Any]]:
             arguments=GoalCall,
             handler=goal,
             action=_action,
+            describe=describe,
             rare=True,
         ),
     ]
+
+
+async def _to_board(desk: "Desk", call: BoardCall) -> "Change":
+    if call.action == "add":
+        return await desk.add_task(call.text, call.lane, call.needs, call.checks, call.repository)
+    if call.id is None or (call.action == "link" and not call.needs):
+        raise HermesError("Give the task's id, and for link also its needs.")
+    if call.action == "link":
+        return desk.link(call.id, call.needs)
+    return desk.move_task(call.action, call.id)
+
+
+async def _to_goal(desk: "Desk", call: GoalCall) -> "Change":
+    if call.action == "set":
+        return await desk.set_goal(call.text, call.repository, None, None)
+    if call.action == "answer":
+        return desk.answer(call.id, call.text)
+    return desk.steer_goal(call.action, call.id)
 
 
 def _shown(desk: "Desk", text: str) -> Output:

@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from agent.safety.egress import Egress
+from agent.safety.egress import ConsentNeeded, Egress
 from profiles.errors import HermesError
 
 SECONDS = 30
@@ -54,12 +54,15 @@ async def download(
                 first = url.origin() == origin
                 resolver = None
                 if not (trusted and first):
+                    await egress.admit(url.raw_host or "", url.port or 0)
                     # Judged here, because aiohttp asks no resolver about an IP literal.
                     resolver = _Pinned(await egress.addresses(url.raw_host or "", url.port or 0))
                 answer = await _get(url, resolver, headers if first else None)
                 if isinstance(answer, Download):
                     return answer
                 url = parse_url(str(url.join(answer)))
+    except ConsentNeeded as error:
+        raise HermesError(f"{error} To ask for it, read {str(url)[:500]} itself.") from None
     except TimeoutError:
         raise HermesError(f"{url.raw_host} did not answer within {SECONDS} s.") from None
     except aiohttp.ClientSSLError:

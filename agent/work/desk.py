@@ -1,5 +1,6 @@
 """What a person, or the model for them, can ask of the board and of goals, with the replies."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,6 +20,10 @@ Change = Callable[[Transaction], Awaitable[str]]  # makes it, and says what was 
 TASK_VERBS = {"block": "blocked", "release": "released", "retry": "queued again", "drop": "dropped"}
 GOAL_VERBS = {"pause": "is paused", "resume": "goes on", "cancel": "is cancelled"}
 NO_GATEWAY = " Work starts when the gateway runs: `hermes gateway run`."
+
+
+class _RollBack(Exception):
+    pass
 
 
 @dataclass
@@ -128,6 +133,13 @@ class Desk:
     async def commit(self, change: Change) -> str:
         async with self.household.db.transaction() as tx:
             return await change(tx)
+
+    async def rehearse(self, change: Change) -> None:
+        """Raise what `commit` would, and keep nothing."""
+        with contextlib.suppress(_RollBack):
+            async with self.household.db.transaction() as tx:
+                await change(tx)
+                raise _RollBack
 
     async def _find(self, repository: str) -> str:
         if not repository:

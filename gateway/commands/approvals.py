@@ -18,6 +18,10 @@ _CONFIRMATIONS = {
     Verdict.ALWAYS: "Approved. This exact call needs no approval from now on; see /approvals.",
     Verdict.DENIED: "Denied.",
 }
+_FOR_A_SITE = {
+    Verdict.CONVERSATION: "Approved. I will not ask about `{}` again in this conversation.",
+    Verdict.ALWAYS: "Approved. I will not ask about `{}` again; see /approvals.",
+}
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,10 @@ class ApprovalCommands:
         return self._answering(call, "".join(call.arguments.lower().split()[:1]), Verdict.DENIED)
 
     def _answering(self, call: CommandCall, code: str, verdict: Verdict) -> Response:
-        async def write(tx: Transaction) -> None:
-            await Approvals(self.household).answer(tx, call.turn.identity, code, verdict)
+        async def write(tx: Transaction) -> str | None:
+            who, at = call.turn.identity, call.entry.message.at
+            site = (await Approvals(self.household).answer(tx, who, code, verdict, at))["sites"]
+            return _FOR_A_SITE[verdict].format(site) if site and verdict in _FOR_A_SITE else None
 
         return Response(_CONFIRMATIONS[verdict], write=write)
 

@@ -95,7 +95,7 @@ def core_tool(caller: Caller, given: BaseTool) -> Tool[Any]:
         text = await function.call(context.turn, values, given.timeout)
         if len(text) > MAX_RESULT_LENGTH:
             text = f"{text[:MAX_RESULT_LENGTH]}\n[Cut off: it has {len(text)} characters in all.]"
-        return Output(text, untrusted=given.untrusted)
+        return Output(text, untrusted=given.untrusted, fetched=text if given.untrusted else "")
 
     try:
         made = Tool(
@@ -107,6 +107,7 @@ def core_tool(caller: Caller, given: BaseTool) -> Tool[Any]:
             action=Action(
                 Effect.READ if given.read_only else Effect.IRREVERSIBLE,
                 danger=NEEDS_APPROVAL * given.needs_approval,
+                external=True,
             ),
             role=Role.OWNER if given.owners_only else Role.MEMBER,
         )

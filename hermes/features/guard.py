@@ -6,5 +6,5 @@ from hermes.core import Core
 
 
 async def install(core: Core) -> None:
-    core.toolbox.wrap(Guard(core.household, core.sandbox, core.gate))
+    core.toolbox.wrap(Guard(core.household, core.sandbox, core.gate, core.egress))
     core.commands.add(*ApprovalCommands(core.household).commands())

@@ -175,12 +175,14 @@ async def test_an_answer_that_could_not_be_stored_does_not_expire_its_request(bo
 
     async def approve(*, fail):
         async with bot.db.transaction() as tx:
-            await approvals.answer(tx, who, "", Verdict.ONCE)
+            code = await tx.value("SELECT id FROM approvals")
+            await approvals.answer(tx, who, code, Verdict.ONCE)
             if fail:
                 raise StoreError("The disk is full.")
 
     asking = asyncio.create_task(approvals.ask(question))
-    await until(lambda: approvals.was_asked(question.key))
+    await bot.ask(OWNER, "/whoami")  # so that the owner has a chat to be asked in
+    await until(lambda: [m for m in bot.chat.shown.values() if "Deny" in m.buttons])
     with pytest.raises(StoreError):
         await approve(fail=True)
     await bot.ask(OWNER, "/whoami")

@@ -41,7 +41,7 @@ async def test_approval_is_asked_of_the_last_editor_and_a_pause_withdraws_it(bot
     await bot.ask(BOB, f"/cron edit {job} prompt Tidy up", **group)
     model.answers(Call("terminal", command="sudo true"))
     bot.clock.advance(HOUR)
-    await told(bot, BOB, "May a job of yours")
+    await told(bot, BOB, "A job of yours asks")
     await bot.ask(ALICE, f"/cron pause {job}", **group)
     assert await ended(bot, 1, after=0) == ["skipped"]
     assert "No such request" in await bot.ask(BOB, "/approve")

@@ -29,9 +29,10 @@ def tool_name(server: str, tool: str, taken: Collection[str] = ()) -> str:
 
 def action_of(server: McpServer, tool: str) -> Action:
     if matches(tool, server.read_only):
-        return Action(Effect.READ)
+        return Action(Effect.READ, external=True)
     # For all we know it sends mail, which a page that the model has read must not bring about.
-    return Action(Effect.IRREVERSIBLE, "mcp", lasting=not matches(tool, server.unasked))
+    lasting = not matches(tool, server.unasked)
+    return Action(Effect.IRREVERSIBLE, "mcp", lasting=lasting, external=True)
 
 
 @dataclass
@@ -76,7 +77,9 @@ class ServerTools:
             whole = Blob(f"{tool}.txt", "text/plain", text.encode(errors="replace"))
             kept = await self._keep(whole, context)
             text = f"{text[:MAX_CHARACTERS]}\n[Cut short. The whole of it:] {kept}"
-        return Output(text, failed=result.failed, untrusted=True)
+        return Output(
+            text, failed=result.failed, untrusted=True, fetched="" if result.failed else text
+        )
 
     async def _keep(self, blob: Blob, context: ToolContext) -> str:
         """Among the received files, which are untrusted when they are read."""

@@ -19,7 +19,7 @@ from agent.learning.routing.index import RoutingIndex
 from agent.learning.routing.matcher import RouteMatch
 from agent.messages import AssistantMessage, UserMessage
 from agent.records import MARK, STEP_CALL
-from agent.safety.guard import DENIED
+from agent.safety.approvals import DENIED
 from agent.toolbox import Toolbox, close_open_calls
 from agent.turn import Answer, StepConstraints, Turn
 from profiles.threads import in_thread

@@ -25,8 +25,8 @@ SAME_INSTRUCTIONS = 0.8
 class OwnSkill:
     """One name among a profile's private skills, whether or not it is in use yet."""
 
-    def __init__(self, profile: Profile, name: str) -> None:
-        self.name = document.checked_name(name)
+    def __init__(self, profile: Profile, name: str, *, dry_run: bool = False) -> None:
+        self.name, self._dry_run = document.checked_name(name), dry_run
         self._profile, self._skills = profile, Skills(profile)
         self._folder = profile.skill_folders[0] / self.name
         self._file = self._folder / FILE
@@ -71,6 +71,8 @@ class OwnSkill:
     def delete(self) -> None:
         with self._changing():
             self._current()
+            if self._dry_run:
+                return
             self._file.unlink()
             with contextlib.suppress(OSError):  # a file manager's hidden files stay
                 self._folder.rmdir()
@@ -84,7 +86,8 @@ class OwnSkill:
             if version not in versions:
                 kept = ", ".join(map(str, versions)) or "none"
                 raise HermesError(f"{self.name} has no such version to go back to. Kept: {kept}.")
-            write_text(self._file, versions[version].decode())
+            if not self._dry_run:
+                write_text(self._file, versions[version].decode())
             return version
 
     @contextlib.contextmanager
@@ -142,6 +145,8 @@ class OwnSkill:
         if (live := self.live_version()) and versions[live] == text.encode():
             return live
         number = max(versions, default=0) + 1
+        if self._dry_run:
+            return number
         write_text(self._history / f"{number}.md", text)
         write_text(self._file, text)
         different = [n for n, saved in versions.items() if saved != text.encode()]

@@ -2,16 +2,20 @@
 
 import asyncio
 import contextlib
+import re
 import socket
+import ssl
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from agent.safety.egress import Egress, EgressRefused
+from agent.safety.sites import site_at
 from profiles.errors import HermesError
 
 _MAX_CONNECTIONS = 32  # more wait their turn, so a command cannot use up the gateway's descriptors
 _DIAL_SECONDS = 10
+_TLS_HANDSHAKE = b"\x16"
 _NOT_FORWARDED = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
 
 
@@ -86,6 +90,7 @@ class Proxy:
     async def _relay(
         self, request: Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
+        pinned = await self._egress.admit(request.host, request.port)
         far_reader, far_writer = await self._dial(request)
         self.used = True
         try:
@@ -94,7 +99,7 @@ class Proxy:
             else:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
             async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(_copy(reader, far_writer))
+                sending = tasks.create_task(_send(request, reader, far_writer, pinned))
                 if request.head:
                     await _copy_response_head(far_reader, writer)
                 await _copy(far_reader, writer)
@@ -117,6 +122,48 @@ async def readable(source: socket.socket) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
+
+
+async def _send(
+    request: Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, pinned: bool
+) -> None:
+    """Many sites share an address, and the first bytes of a tunnel choose among them."""
+    if pinned and not request.head:
+        try:
+            writer.write(await _opening_for(request, reader))
+        except (OSError, EOFError, EgressRefused, asyncio.LimitOverrunError):
+            writer.transport.abort()
+            return
+    await _copy(reader, writer)
+
+
+async def _opening_for(request: Request, reader: asyncio.StreamReader) -> bytes:
+    """The first TLS record or HTTP head. Raises EgressRefused if it names another site."""
+    opening = await reader.readexactly(5)
+    if opening.startswith(_TLS_HANDSHAKE):
+        opening += await reader.readexactly(int.from_bytes(opening[3:]))
+        names = _server_names(opening)
+    elif request.port in (80, 443):
+        opening += await reader.readuntil(b"\r\n\r\n")
+        names = re.findall(r"(?im)^host: *([^\s:]+)", opening.decode("latin-1"))
+    else:
+        return opening
+    if any(site_at(name, None) != site_at(request.host, None) for name in names):
+        raise EgressRefused("The tunnel names another site.")
+    return opening
+
+
+def _server_names(hello: bytes) -> list[str]:
+    """Has OpenSSL read the ClientHello, and goes no further."""
+    names: list[str | None] = []
+    context, incoming = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO()
+    context.sni_callback = lambda _socket, name, _context: names.append(name)
+    incoming.write(hello)
+    with contextlib.suppress(ssl.SSLError):
+        context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
+    if not names:
+        raise EgressRefused("The tunnel does not begin with a whole ClientHello.")
+    return [name for name in names if name]
 
 
 async def _copy_response_head(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

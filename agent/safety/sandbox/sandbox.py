@@ -18,6 +18,7 @@ from agent.safety.sandbox.process import Finished as Finished
 from agent.safety.sandbox.process import execute
 from agent.safety.sandbox.view import view_of
 from agent.safety.sandbox.warden.plan import Plan
+from agent.tool import Admit
 from profiles.clock import Clock
 from profiles.disk import BYTES_PER_INODE, Disk
 from profiles.environment import harmless_variables
@@ -79,6 +80,10 @@ class Sandbox:
             return False
         return await self.kind() is Kind.NONE
 
+    async def check_available(self, profile: Profile, role: Role) -> None:
+        """Raises HermesError if `run` would, for want of a sandbox."""
+        await self._kind_for(profile, role, read_only=False)
+
     async def run(
         self,
         profile: Profile,
@@ -90,6 +95,7 @@ class Sandbox:
         arguments: Sequence[str] = (),
         read_only: bool = False,
         network: bool = True,
+        admit: Admit | None = None,
     ) -> Finished:
         """Run shell text, with `arguments` as $1, $2 and so on.
 
@@ -103,7 +109,14 @@ class Sandbox:
         words = [command, "bash", *arguments]
         async with self._slots.slot(person):
             finished = await self._run(
-                kind, profile, words, read_only, timeout, network=network, person=person
+                kind,
+                profile,
+                words,
+                read_only,
+                timeout,
+                network=network,
+                person=person,
+                admit=admit,
             )
         profile.home.disk.charge(person, finished.growth)
         if finished.filled_disk and self.on_disk_filled:
@@ -157,6 +170,7 @@ class Sandbox:
         variables: Mapping[str, str] | None = None,
         network: bool = True,
         person: str = "",
+        admit: Admit | None = None,
     ) -> Finished:
         others = max(0, self._slots.held_by(person) - 1)
 
@@ -169,7 +183,8 @@ class Sandbox:
             plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only, network)
             plan.environment |= variables or {}
             await asyncio.to_thread(_share_out, plan, profile.home.disk, person, others)
-            return await execute(plan, self._egress.of(person), self._clock, timeout, stop, pause)
+            egress = self._egress.of(person, admit)
+            return await execute(plan, egress, self._clock, timeout, stop, pause)
         except OSError as error:
             raise HermesError(
                 f"Cannot start a shell: {error.strerror}. Check the machine's disk and memory."

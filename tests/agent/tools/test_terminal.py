@@ -65,7 +65,7 @@ async def test_output_is_untrusted_once_the_network_is_used(sandbox, home):
     async with Empty() as server:
         command = f"curl -sS {server.url.replace('127.0.0.1', 'allowed.test')}"
         output = await call(terminal_tool(sandbox), tool_context(home), command=command)
-    assert output == Output("404: Not Found", untrusted=True)
+    assert output == Output("404: Not Found", untrusted=True, fetched="404: Not Found")
 
 
 async def test_arguments_stay_text(sandbox, home):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent.safety.egress import Egress
+from agent.tool import Outbound
 from agent.tools.web import web_tools
 from agent.web import download
 from agent.web.text import decode
@@ -41,7 +42,7 @@ async def site():
         yield server
 
 
-ANN = SimpleNamespace(identity=SimpleNamespace(person="ann"))
+ANN = SimpleNamespace(identity=SimpleNamespace(person="ann"), outbound=Outbound())
 
 
 class Web:

@@ -127,7 +127,7 @@ def test_approval_is_put_to_the_program(verdict):
     hermes.run("Go")
     assert (model.tool_results == ["paid"]) is bool(verdict)
     (question,) = asked + notices
-    assert '"amount": 5' in question
+    assert "amount: 5" in question
 
 
 async def test_coroutines_run_on_the_callers_loop_unless_it_is_blocked():

@@ -1,0 +1,214 @@
+"""Consent before words that a steered model composed reach a site."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agent.events import ToolStarted, Waiting
+from agent.safety import audit, links, questions, standing
+from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
+from agent.safety.egress import ConsentNeeded, Egress
+from agent.safety.shell.fetching import installs_from_npm, named_addresses
+from agent.safety.shell.script import Script
+from agent.safety.sites import (
+    NPM_SITES,
+    PACKAGE_SITES,
+    addresses_among,
+    endpoint_of,
+    is_free_to_read,
+    site_at,
+)
+from agent.tool import Invocation, Output
+from profiles.concurrency import unless
+from profiles.errors import HermesError
+from profiles.household import Household
+from profiles.threads import in_thread
+
+HOLD_SECONDS = 30  # how long a running command's connection waits for the answer
+NOT_ON_A_GUESS = "Not run: {sites} needs the person's consent. Make the call yourself to ask."
+
+
+class SiteConsent:
+    """One call's way to sites: asks about those that it names, and judges the rest as it dials."""
+
+    def __init__(
+        self, household: Household, egress: Egress, invocation: Invocation, script: Script
+    ) -> None:
+        self._household, self._egress, self._invocation = household, egress, invocation
+        self._script, self._turn = script, invocation.context.turn
+        self._approvals = Approvals(household)
+        self._steered = self._turn.untrusted or invocation.action.reads_untrusted
+        self._composed: list[str] = []
+        self._allowed = set(household.settings.approvals.trusted_sites)
+        self._has_fetched = False
+        self._stopped: dict[str, Verdict | None] = {}  # None is unanswered, or not asked
+        self._judging = asyncio.Lock()
+
+    async def named_sites(self) -> list[str]:
+        """The sites that the call's own words show to need consent."""
+        action, db = self._invocation.action, self._household.db
+        if not self._steered:
+            return []
+        urls = list(action.urls)
+        if action.external:
+            urls += addresses_among(json.loads(self._invocation.call.arguments))
+        if urls:
+            given = await in_thread(self._turn.identity.person, links.given_in, self._turn)
+            urls = self._composed = await links.composed(db, self._turn, urls, given)
+        elif action.command:
+            urls = named_addresses(self._script)
+        endpoints = (each for each in map(endpoint_of, urls) if each)
+        # What the boundaries refuse is not asked about. They do not bind a server or a plugin.
+        sites = (site_at(*e) for e in endpoints if action.external or self._egress.may_allow(e[0]))
+        return [site for site in dict.fromkeys(sites) if not await self._is_allowed(site)]
+
+    def allow(self, sites: Sequence[str]) -> None:
+        self._allowed.update(sites)
+
+    async def ask(self, sites: Sequence[str]) -> None:
+        """Before the call runs. Raises HermesError unless the person agrees."""
+        if self._is_guess:
+            raise HermesError(NOT_ON_A_GUESS.format(sites=", ".join(sites)))
+        if describe := self._invocation.tool.describe:
+            await describe(self._invocation.arguments, self._invocation.context)
+        for site in sites:
+            key = f"{questions.call_key(self._invocation)}/{site}"
+            await self._approvals.park_behind_others(self._turn, key)
+            if await self._is_allowed(site):  # by the answer to a call beside this one
+                continue
+            if not (verdict := await self._answer(site, key)).approved:
+                raise HermesError(refusal_for(verdict))
+        self._turn.emit(ToolStarted(self._invocation.call))
+
+    def watch(self) -> None:
+        """Have the call's connections judged."""
+        outbound = self._invocation.context.outbound
+        outbound.composed = frozenset(self._composed)
+        # Where a link that is followed as it stands redirects to is its server's choice.
+        if self._composed or not self._invocation.action.urls:
+            outbound.admit = self._admit
+
+    async def held_output(self) -> Output | None:
+        """What the command printed, if it ran before its turn was parked."""
+        query = "SELECT * FROM held_outputs WHERE call = $1"
+        key = questions.call_key(self._invocation)
+        if not (row := await self._household.db.one(query, key)):
+            return None
+        self._stopped[row["site"]] = None
+        return Output(row["text"], bool(row["failed"]), bool(row["untrusted"]))
+
+    async def settle(self, output: Output) -> Output:
+        """After a command: see its open request to an end, and say what it could not reach."""
+        if not self._stopped or self._is_guess:
+            return output
+        site, verdict = next(iter(self._stopped.items()))
+        if verdict is None:
+            if "approval" in self._turn.may_wait_for:
+                await self._hold(site, output)
+            verdict = await self._answer(site, self._key_in_turn(site))
+        note = (
+            "The person has allowed it since. The rest of the command did run, and it was not "
+            "run again: repeat it only if that is safe, or else just the part that failed."
+            if verdict.approved
+            else "The person did not allow it. Do not try another way."
+        )
+        text = f"{output.text}\n[The command was kept from reaching {site}. {note}]"
+        return replace(output, text=text, failed=True)
+
+    @property
+    def _is_guess(self) -> bool:
+        return bool(self._turn.bound and self._turn.bound.read_only)
+
+    def _key_in_turn(self, site: str) -> str:
+        """The same when the command is repeated, so that a late "once" still serves."""
+        return f"{self._turn.key}/{standing.fingerprint(self._invocation)}/{site}"
+
+    async def _is_allowed(self, site: str) -> bool:
+        action = self._invocation.action
+        if site in self._allowed or site in PACKAGE_SITES:
+            return True
+        if is_free_to_read(site) if action.urls else self._is_install_from(site):
+            return True
+        return await standing.covers_site(self._household.db, self._turn, site)
+
+    def _is_install_from(self, site: str) -> bool:
+        return site in NPM_SITES and installs_from_npm(self._script)
+
+    async def _admit(self, host: str, port: int) -> bool:
+        """Raises ConsentNeeded, before the name is even resolved. See `Admit` for the result."""
+        site = site_at(host, port)
+        async with self._judging:
+            if not await self._is_steered_to(site) or await self._is_allowed(site):
+                self._has_fetched |= site not in PACKAGE_SITES | NPM_SITES
+                return self._steered
+            can_ask = self._invocation.action.command and not self._is_guess
+            # One request a command, or its loop over names would bury the person in them.
+            if can_ask and not self._stopped and await self._agrees_in_time(site):
+                return True
+        raise ConsentNeeded(f"Reaching {site} needs the person's consent.")
+
+    async def _is_steered_to(self, site: str) -> bool:
+        """What a command has fetched can steer it too, to sites that nobody has named."""
+        if self._steered or self._invocation.context.outbound.has_read_untrusted():
+            return True
+        action = self._invocation.action
+        if self._has_fetched and not action.urls and site not in self._allowed:
+            given = await in_thread(self._turn.identity.person, links.given_in, self._turn)
+            if site not in {site_at(*each) for each in map(endpoint_of, given) if each}:
+                return True
+        self._allowed.add(site)
+        return False
+
+    async def _agrees_in_time(self, site: str) -> bool:
+        household = self._household
+        try:
+            question = questions.about_sites(self._invocation, self._key_in_turn(site), [site])
+        except HermesError:  # too long to be shown
+            self._stopped[site] = Verdict.EXPIRED
+            return False
+        self._stopped[site] = None  # in case the command ends first
+        waiting = self._verdict(question, parks=False)
+        verdict = self._stopped[site] = await unless(household.clock.sleep(HOLD_SECONDS), waiting)
+        if verdict and verdict.approved:
+            del self._stopped[site]
+            self._turn.emit(ToolStarted(self._invocation.call))
+        return not self._stopped
+
+    async def _answer(self, site: str, key: str) -> Verdict:
+        question = questions.about_sites(self._invocation, key, [site])
+        return await self._verdict(question, parks="approval" in self._turn.may_wait_for)
+
+    async def _verdict(self, question: Question, *, parks: bool) -> Verdict:
+        household, turn, (site,) = self._household, self._turn, question.sites
+        if refused := await self._approvals.refusal_in(turn, site, question.key):
+            return refused
+        if not await self._approvals.was_asked(question.key):
+            await audit.note(household, self._invocation, "asked", f"would reach {site}")
+        turn.emit(Waiting())
+        verdict = await self._approvals.ask(question, turn if parks else None)
+        if verdict in (Verdict.CONVERSATION, Verdict.ALWAYS):
+            session = turn.session if verdict is Verdict.CONVERSATION else None
+            async with household.db.transaction() as tx:
+                await standing.add_site(tx, turn, question.key, session, site)
+        if verdict.approved:
+            self._allowed.add(site)
+            await audit.note(household, self._invocation, "approved", f"{verdict.value}: {site}")
+        else:
+            await audit.note(household, self._invocation, verdict.value, site)
+        return verdict
+
+    async def _hold(self, site: str, output: Output) -> None:
+        household = self._household
+        async with household.db.transaction() as tx:
+            await tx.execute(
+                """INSERT INTO held_outputs (call, profile, site, text, failed, untrusted, run)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING""",
+                questions.call_key(self._invocation),
+                self._turn.profile.name,
+                site,
+                household.redact(output.text),
+                output.failed,
+                output.untrusted,
+                self._turn.key,
+            )

@@ -1,0 +1,97 @@
+"""Telling a link that is followed as it stands from an address that the model composed."""
+
+import hashlib
+import re
+import string
+from collections.abc import Collection, Iterator
+from urllib.parse import quote, unquote
+
+from agent.messages import AssistantMessage, UserMessage
+from agent.tool import Invocation
+from agent.turn import Turn, is_untrusted
+from profiles.household import Household
+from profiles.store.database import Queries
+from profiles.store.outbox import DAY
+
+KEPT_SECONDS = 7 * DAY
+KEPT_CALLS = 300
+MAX_LINKS = 1500  # of one call
+_REST = r'[^\s<>"`\[\]\\]'
+_FULL = re.compile(rf"https?://{_REST}+")
+# As people type them too: example.com/menu
+_ANY = re.compile(rf"https?://{_REST}+|(?<![\w@./-])[\w-]+\.[\w-]{_REST}*")
+_CLOSERS = ").,;:!?*_'|}"
+_CLOSERS_TRIED = 4
+
+
+def _key(url: str) -> str:
+    """Other spellings differ, since the choice among them could carry data."""
+    rest = re.sub(r"^(https?://)?(www\.)?", "", url.strip()).partition("#")[0]
+    return quote(rest.removesuffix("/"), safe=string.punctuation, errors="replace")
+
+
+def _links_in(text: str, pattern: re.Pattern[str] = _ANY) -> Iterator[str]:
+    """Prose does not show where a link ends, so each likely end is given."""
+    for found in pattern.findall(text):
+        closers = min(len(found) - len(found.rstrip(_CLOSERS)), _CLOSERS_TRIED)
+        ends = {found[: len(found) - count] for count in range(closers + 1)}
+        for link in map(_key, ends | {re.split(r"[)']", found)[0]}):
+            host, slash, path = link.partition("/")
+            yield from {link, host.lower().removeprefix("www.") + slash + path}
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def given_in(turn: Turn) -> set[str]:
+    """The links that people wrote, and all from before untrusted text came into the context."""
+    given, written, steered = set[str](), set[str](), False
+    for message in turn.conversation:
+        steered = steered or is_untrusted(message)
+        calls = message.calls if isinstance(message, AssistantMessage) else ()
+        links = set(_links_in(" ".join([message.text, *(call.arguments for call in calls)])))
+        if not steered:
+            given |= links
+        elif isinstance(message, UserMessage) and message.at is not None:
+            given |= links - written if message.untrusted else links  # it may quote the model
+        elif isinstance(message, AssistantMessage | UserMessage):
+            written |= links
+    return given
+
+
+async def composed(db: Queries, turn: Turn, urls: Collection[str], given: set[str]) -> list[str]:
+    """Those that stand neither among `given` nor in anything that the profile has fetched."""
+    query = "SELECT 1 FROM seen_links WHERE profile = $1 AND digests LIKE $2 LIMIT 1"
+    return [
+        url
+        for url in urls
+        if _key(url) not in given
+        and not await db.one(query, turn.profile.name, f"%{_digest(_key(url))}%")
+    ]
+
+
+async def remember(household: Household, invocation: Invocation, fetched: str) -> None:
+    """Note the links of a text that came from outside, but for echoes of the call itself."""
+    said = "" if invocation.action.urls else unquote(invocation.call.arguments).lower()
+    said = said.replace("://www.", "://")
+    links = list(dict.fromkeys(_links_in(fetched, _FULL)))[:MAX_LINKS]
+    kept = [link for link in links if f"://{unquote(link).lower()}" not in said]
+    if not kept:
+        return
+    profile, now = invocation.context.profile.name, household.clock.now()
+    async with household.db.transaction() as tx:
+        await tx.execute(
+            """DELETE FROM seen_links WHERE profile = $1 AND (seen_at < $2 OR seen_at < (
+                   SELECT seen_at FROM seen_links WHERE profile = $1
+                   ORDER BY seen_at DESC LIMIT 1 OFFSET $3))""",
+            profile,
+            now - KEPT_SECONDS,
+            KEPT_CALLS,
+        )
+        await tx.execute(
+            "INSERT INTO seen_links (profile, seen_at, digests) VALUES ($1, $2, $3)",
+            profile,
+            now,
+            " ".join(map(_digest, kept)),
+        )
