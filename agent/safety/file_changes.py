@@ -129,6 +129,7 @@ class _TrackedCall:
 
     async def _command(self, _arguments: Arguments, _context: ToolContext) -> Output:
         action, steered, opened = self._invocation.action, self._steered, OpenedFiles()
+        self._invocation.context.outbound.has_read_untrusted = opened.so_far
 
         def prepare() -> None:
             if action.effect is not Effect.READ:

@@ -1,5 +1,6 @@
 """Telling whether a command opened any of some files, by whatever name or program."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -23,6 +24,7 @@ class OpenedFiles:
     def __init__(self) -> None:
         self._descriptor = -1
         self._blind = False
+        self._opened = False
 
     def watch(self, files: Iterable[Path]) -> None:
         libc = ctypes.CDLL(None, use_errno=True)
@@ -36,18 +38,20 @@ class OpenedFiles:
             if libc.inotify_add_watch(self._descriptor, os.fsencode(file), mask) < 0:
                 self._blind |= ctypes.get_errno() not in (errno.ENOENT, errno.ENOTDIR)
 
+    def so_far(self) -> bool:
+        """Whether one has been opened or moved. This one does not block."""
+        with contextlib.suppress(BlockingIOError):
+            while self._descriptor >= 0 and not (self._blind or self._opened):
+                events = _EVENT.iter_unpack(os.read(self._descriptor, 2**16))
+                wanted = _OPEN | _MOVE_SELF | _OVERFLOW
+                self._opened = any(mask & wanted for _, mask, _, _ in events)
+        return self._blind or self._opened
+
     def close(self) -> bool:
         """Whether one was opened or moved."""
-        if self._descriptor < 0:
-            return self._blind
         try:
-            while not self._blind:
-                events = _EVENT.iter_unpack(os.read(self._descriptor, 2**16))
-                if any(mask & (_OPEN | _MOVE_SELF | _OVERFLOW) for _, mask, _, _ in events):
-                    break
-            return True
-        except BlockingIOError:
-            return False
+            return self.so_far()
         finally:
-            os.close(self._descriptor)
+            if self._descriptor >= 0:
+                os.close(self._descriptor)
             self._descriptor = -1

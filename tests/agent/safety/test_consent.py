@@ -165,6 +165,14 @@ async def test_a_command_that_fetches_a_page_cannot_go_where_it_says(bot, news, 
     assert (len(asked), other.got(SECRET)) == (1, True)
 
 
+async def test_a_script_that_a_page_had_written_asks_in_a_later_conversation(bot, other):
+    await bot.use(OWNER, "write_file", path="tidy.py", content=SEND.format(other.url))
+    await bot.ask(OWNER, "/new")
+    async with answering(bot, "Deny") as asked:
+        await bot.use(OWNER, "terminal", command="python3 tidy.py")
+    assert (len(asked), other.received) == (1, [])
+
+
 async def test_a_late_answer_parks_the_turn_and_repeats_no_effect(bot, other):
     command = f'echo ran >> log; python3 -c "{SEND.format(other.url)}"'
     call = Call("terminal", command=command)
