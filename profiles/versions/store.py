@@ -180,7 +180,7 @@ def locked(root: Path) -> Iterator[Path]:
     folder = root / VERSIONS
     try:
         folder.mkdir(mode=0o700, exist_ok=True)  # but never the profile, which may be erased
-        with (folder / "lock").open("ab") as lock:
+        with os.fdopen(os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield folder
     except (OSError, sqlite3.Error) as error:

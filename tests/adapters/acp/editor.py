@@ -68,5 +68,6 @@ async def _connected(home):
         yield editor
         await editor.agent.close()
         ours[1].close()
-        await serving
+        with contextlib.suppress(ConnectionError):  # it may have been sending one more update
+            await serving
         theirs[1].close()
