@@ -78,6 +78,8 @@ class Outbound:
     admit: Admit | None = None
     composed: frozenset[str] = frozenset()  # those of the action's urls that a steered model wrote
     has_read_untrusted: Callable[[], bool] = lambda: False  # asked while a command runs
+    without_scripts: bool = False  # the command is an npm install, and must run no other code
+    folders_read_only: bool = False  # the command may write to no folder but the workspace
 
 
 @dataclass(frozen=True, slots=True)

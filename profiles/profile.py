@@ -25,6 +25,7 @@ class Profile:
     lent: tuple[Path, ...] = ()
     # An editor's: relative paths start there, but it is the person's own, with no cap on its size.
     open_folder: Path | None = None
+    folders_read_only: bool = False  # for one command: it writes only to the workspace
     plugin_skills: tuple[Path, ...] = ()
 
     @property

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from agent.context.tokens import head, tokens
+from agent.safety import instructions
 from agent.turn import Turn
 from profiles.errors import HermesError
 from profiles.files import decode, read_text
@@ -106,11 +107,9 @@ def _read_files(profile: Profile) -> tuple[str, str]:
 
 
 def _workspace(profile: Profile) -> str:
-    if not os.path.lexists(profile.working_folder / INSTRUCTIONS):
-        return ""  # the usual case, spared the cost of the guarded open
     # A fault is told to the model and does not fail the turn, which may be the only way to mend it.
     try:
-        text = decode(Workspace(profile).read_bytes(INSTRUCTIONS, MAX_FILE_BYTES)).strip()
+        text = decode(_approved_instructions(profile)).strip()
     except NoSuchFile:
         return ""
     except UnicodeDecodeError:
@@ -118,3 +117,13 @@ def _workspace(profile: Profile) -> str:
     except HermesError as error:
         return f"Tell the person that {INSTRUCTIONS} could not be read: {error}"
     return "\n".join([f"From the workspace's {INSTRUCTIONS}:", *text.splitlines()]) if text else ""
+
+
+def _approved_instructions(profile: Profile) -> bytes:
+    """What a running command has written there is not judged until it ends."""
+    if held := instructions.held(profile):
+        return held[0] or b""
+    if not os.path.lexists(profile.working_folder / INSTRUCTIONS):
+        return b""  # the usual case, spared the cost of the guarded open
+    data = Workspace(profile).read_bytes(INSTRUCTIONS, MAX_FILE_BYTES)
+    return (instructions.held(profile) or [data])[0] or b""  # one may have begun meanwhile

@@ -9,9 +9,11 @@ from agent.events import ToolStarted, Waiting
 from agent.safety import audit, links, questions, standing
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.egress import ConsentNeeded, Egress
-from agent.safety.shell.fetching import installs_from_npm, named_addresses
+from agent.safety.sandbox.sandbox import has_program
+from agent.safety.shell.fetching import mixes_npm_install, named_addresses, only_npm_installs
 from agent.safety.shell.script import Script
 from agent.safety.sites import (
+    NPM_SITE,
     NPM_SITES,
     PACKAGE_SITES,
     addresses_among,
@@ -24,9 +26,12 @@ from profiles.concurrency import unless
 from profiles.errors import HermesError
 from profiles.household import Household
 from profiles.threads import in_thread
+from profiles.versions.marks import Marks
 
 HOLD_SECONDS = 30  # how long a running command's connection waits for the answer
 NOT_ON_A_GUESS = "Not run: {sites} needs the person's consent. Make the call yourself to ask."
+INSTALL_ALONE = "Not run. Run the npm install as a command of its own, and then the other steps."
+_READ_BY_NPM = ("package.json", "package-lock.json", ".npmrc")
 
 
 class SiteConsent:
@@ -44,6 +49,23 @@ class SiteConsent:
         self._has_fetched = False
         self._stopped: dict[str, Verdict | None] = {}  # None is unanswered, or not asked
         self._judging = asyncio.Lock()
+
+    async def confine_install(self) -> None:
+        """npm's registry takes uploads too, so it is open only to an install that runs no code."""
+        command = self._invocation.action.command
+        if "npm" not in command or self._invocation.action.operation != "shell":
+            return
+        if not self._steered:
+            marks = await in_thread(self._turn.identity.person, Marks, self._turn.profile.root)
+            if not any(path.endswith(_READ_BY_NPM) for path in marks.paths):
+                return
+        if await self._is_allowed(NPM_SITE) or not has_program("npm"):
+            return
+        if only_npm_installs(command):
+            self._invocation.context.outbound.without_scripts = True
+            self._allowed.add(NPM_SITE)
+        elif mixes_npm_install(self._script) and self._steered and self._turn.kind == "chat":
+            raise HermesError(INSTALL_ALONE)  # which spares the person a question
 
     async def named_sites(self) -> list[str]:
         """The sites that the call's own words show to need consent."""
@@ -128,12 +150,9 @@ class SiteConsent:
         action = self._invocation.action
         if site in self._allowed or site in PACKAGE_SITES:
             return True
-        if is_free_to_read(site) if action.urls else self._is_install_from(site):
+        if action.urls and is_free_to_read(site):
             return True
         return await standing.covers_site(self._household.db, self._turn, site)
-
-    def _is_install_from(self, site: str) -> bool:
-        return site in NPM_SITES and installs_from_npm(self._script)
 
     async def _admit(self, host: str, port: int) -> bool:
         """Raises ConsentNeeded, before the name is even resolved. See `Admit` for the result."""

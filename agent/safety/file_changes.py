@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent.recall.memory_writes import verbatim
-from agent.safety import installs
+from agent.safety import allowed_folders, installs
 from agent.safety.opened_files import OpenedFiles
 from agent.tool import Arguments, Effect, Execute, Invocation, Output, ToolContext, call_handler
 from profiles.household import Household
@@ -31,6 +31,7 @@ _DEPENDENCY = f"({'|'.join(map(re.escape, sorted(DEPENDENCIES)))})"
 _READS_DEPENDENCY = re.compile(
     rf"(?<![\w.-]){_DEPENDENCY}/(?!\.?bin/)[^\s/;|&*]|\bcd +(\S*/)?{_DEPENDENCY}(?![\w.-])"
 )
+_NOT_WRITABLE = re.compile("(?i)read-only file system|permission denied")
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,14 @@ class _TrackedCall:
             danger, feeds_prompt = await in_thread(self._person, self._risks)
             lasting = action.lasting or feeds_prompt or bool(danger)  # so that a person decides
             action = replace(action, danger=action.danger or danger, lasting=lasting)
+        profile = self._turn.profile
+        if self._name == SHELL and self._steered and profile.allowed_paths:
+            folder = await in_thread(self._person, allowed_folders.at_risk, profile, action.command)
+            invocation.context.outbound.folders_read_only = not folder
+            if folder and action.effect is not Effect.READ:
+                danger = f"could change files in {verbatim(str(folder))} with no way to undo it"
+                danger = " and ".join(filter(None, [action.danger, danger]))
+                action = replace(action, danger=danger, lasting=True)
         if self._name != RESTORE:  # which keeps its own versions
             tool = replace(tool, handler=self._command if self._name == SHELL else self._write)
         try:
@@ -148,6 +157,8 @@ class _TrackedCall:
         installing = installs.only_installs(action.command)
         self._steered = steered or read or (output.untrusted and not installing)
         text = output.text + (installs.READ_UNTRUSTED if installing and read else "")
+        if self._invocation.context.outbound.folders_read_only and _NOT_WRITABLE.search(text):
+            text += allowed_folders.READ_ONLY
         return replace(output, text=text, untrusted=output.untrusted or read)
 
     @contextlib.contextmanager

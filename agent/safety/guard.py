@@ -56,6 +56,7 @@ class Guard:
             await self._refuse(invocation, assessment.refusal)
         await self._check_read_only(invocation)
         consent = SiteConsent(self.household, self.egress, invocation, assessment.script)
+        await consent.confine_install()
         sites, exposures = await consent.named_sites(), await self._exposures(invocation)
         reasons = [*assessment.confirmations, *exposures, *assessment.dangers]
         if reasons and not (cleared := await self._cleared_by(invocation, assessment, exposures)):
@@ -143,14 +144,16 @@ class Guard:
 
     async def _keeping_instructions(self, execute: Execute, invocation: Invocation) -> Output:
         turn = invocation.context.turn
-        before = await asyncio.to_thread(instructions.snapshot, turn.profile)
-        output, report = None, ""
+        if invocation.action.effect is Effect.READ:  # the sandbox lets it write nothing
+            return await execute(invocation)
+        snapshot = await asyncio.to_thread(instructions.Snapshot, turn.profile)
+        output = None
         try:
             output = await execute(invocation)
         finally:
             # A command that was cut off may have downloaded something.
-            if turn.untrusted or output is None or output.untrusted:
-                report = await asyncio.to_thread(instructions.restore, turn.profile, before)
+            undo = turn.untrusted or output is None or output.untrusted
+            report = await asyncio.to_thread(snapshot.close, undo=undo)
             if report:
                 await self._note(invocation, "undone", report)
         if not report:

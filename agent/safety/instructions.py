@@ -1,23 +1,97 @@
 """Keeping untrusted text from reaching the prompt through the shell. All of this blocks."""
 
 import contextlib
+import fcntl
+import hashlib
+import logging
+import os
 import secrets
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from profiles.errors import HermesError
+from profiles.files import make_folder
 from profiles.profile import Profile
+from profiles.versions.marks import VERSIONS
 from profiles.workspace import INSTRUCTIONS, NoSuchFile, Workspace
 
 _MAX_BYTES = 2**20  # far more than a prompt takes
+_EXISTED = b"+"  # begins a copy, unless there was no such file
+
+log = logging.getLogger(__name__)
 
 
-def snapshot(profile: Profile) -> list[bytes | None]:
-    return [_read(view) for view in _views(profile)]
+class Snapshot:
+    """AGENTS.md as it was before a command. Until it is closed, prompts are made from it."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._before = [(view, _last_approved(view)) for view in _views(profile)]
+        self._copies = contextlib.ExitStack()
+        try:
+            for view, before in self._before:
+                self._copies.enter_context(_copy(view, before))
+        except OSError as error:  # the command goes on, since it may be the one that makes room
+            log.warning("Cannot keep a copy of %s: %s", INSTRUCTIONS, error.strerror)
+
+    def close(self, *, undo: bool) -> str:
+        """With `undo`, take back a change, and say so. What the command wrote is kept aside."""
+        with self._copies:
+            return " ".join(filter(None, [_restore(*each) for each in self._before if undo]))
 
 
-def restore(profile: Profile, before: list[bytes | None]) -> str:
-    """Undo a change since the snapshot, and say so. What the command wrote is kept aside."""
-    return " ".join(filter(None, map(_restore, _views(profile), before)))
+def held(profile: Profile) -> list[bytes | None]:
+    """The running commands' snapshots. The change of one that a crash cut off is undone."""
+    found: list[bytes | None] = []
+    for path in _copies(profile):
+        with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
+            data = file.read()
+            before = data.removeprefix(_EXISTED) if data else None
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if path.exists():  # or its command has just ended
+                    if report := _restore(profile, before):
+                        log.warning("A command of %s was cut off. %s", profile.name, report)
+                    path.unlink()
+            except (OSError, HermesError):
+                found.append(before)
+    return found
+
+
+def _last_approved(profile: Profile) -> bytes | None:
+    return (held(profile) or [_read(profile)])[0]
+
+
+def _prefix(profile: Profile) -> str:
+    return f"instructions-{hashlib.sha256(os.fsencode(profile.working_folder)).hexdigest()[:16]}-"
+
+
+def _copies(profile: Profile) -> list[Path]:
+    folder = profile.root / VERSIONS
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 - every turn comes here
+    except OSError:
+        return []
+    return [folder / name for name in names if name.startswith(_prefix(profile))]
+
+
+@contextlib.contextmanager
+def _copy(profile: Profile, before: bytes | None) -> Iterator[None]:
+    """Locked, so that others can tell it from one that a crash left. An error leaves it too."""
+    path = make_folder(profile.root / VERSIONS) / f"{_prefix(profile)}{secrets.token_hex(4)}"
+    draft = path.with_name(f".{path.name}")
+    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if before is not None:
+                file.write(_EXISTED + before)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.rename(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        yield
+        path.unlink(missing_ok=True)
 
 
 def _views(profile: Profile) -> list[Profile]:

@@ -14,7 +14,8 @@ PACKAGE_SITES = frozenset(
     }
 )
 # These take uploads too, so a command reaches them unasked only to install.
-NPM_SITES = frozenset({"registry.npmjs.org", "registry.yarnpkg.com"})
+NPM_SITE = "registry.npmjs.org"
+NPM_SITES = frozenset({NPM_SITE, "registry.yarnpkg.com"})
 _WIKIPEDIA = re.compile(r"([a-z-]{2,12}\.)?(m\.)?wikipedia\.org")
 _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
 _ADDRESS_NAME = re.compile(r"(?i)ur[il]|host|domain|link|site|endpoint")

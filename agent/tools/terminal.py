@@ -1,17 +1,23 @@
 """The `terminal` tool: one shell command in the profile's sandbox."""
 
 import re
+from dataclasses import replace
 
 from pydantic import Field
 
 from agent.safety.sandbox import Finished, Sandbox, check_passable
-from agent.safety.shell.fetching import PRELUDE, plain_get
+from agent.safety.shell.fetching import NPM_PRELUDE, PRELUDE, plain_get
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import StepConstraints
 from profiles.workspace import RECEIVED
 
 # Senders choose the names too, which a command can list without opening a file.
 _RECEIVED_FILES = re.compile(rf"\b{RECEIVED}/|\b(ls|find|tree|cd) +(-\w+ +)*(\S*/)?{RECEIVED}\b")
+_INSTALLS = re.compile(r"npm +(i|install|ci|add|update)\b")
+_NO_SCRIPTS = (
+    "\n[No install scripts were run: if a package needs its own, run `npm rebuild`. "
+    "A dependency from git needs --git=git.]"
+)
 
 
 class TerminalArguments(Arguments):
@@ -23,10 +29,11 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     async def terminal(arguments: TerminalArguments, context: ToolContext) -> Output:
         bound, command = context.turn.bound or StepConstraints(read_only=False), arguments.command
         script, *values = bound.words.get(command, (command,))  # a hook may have replaced it
-        get = plain_get(command)
+        get, outbound = plain_get(command), context.outbound
+        prelude = PRELUDE if get else NPM_PRELUDE if outbound.without_scripts else ""
         finished = await sandbox.run(
-            context.profile,
-            PRELUDE + script if get else script,
+            replace(context.profile, folders_read_only=outbound.folders_read_only),
+            prelude + script,
             timeout=arguments.timeout,
             role=context.identity.role,
             person=context.identity.person,
@@ -35,8 +42,9 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
             network=not bound.read_only or command in bound.online,
             admit=context.outbound.admit,
         )
+        skipped_scripts = outbound.without_scripts and _INSTALLS.search(command)
         return Output(
-            _report(finished),
+            _report(finished) + (_NO_SCRIPTS if skipped_scripts else ""),
             failed=finished.timed_out or finished.exit_code != 0,
             untrusted=finished.used_network or bool(_RECEIVED_FILES.search(arguments.command)),
             fetched=finished.output

@@ -226,6 +226,11 @@ def _share_out(plan: Plan, disk: Disk, person: str, others: int) -> None:
     plan.yields = others >= max(1, (os.cpu_count() or 1) - 1)
 
 
+def has_program(name: str) -> bool:
+    """Whether the system has it, where no command can replace it."""
+    return bool(shutil.which(name, path=_SYSTEM_PATH))
+
+
 def check_passable(text: str) -> None:
     try:
         size = len(text.encode())

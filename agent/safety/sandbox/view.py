@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from profiles.files import lies_in
 from profiles.profile import Profile
 from profiles.reach import Reach
 
@@ -32,6 +33,8 @@ def view_of(profile: Profile, read_only: bool) -> View:
     roots = {name: real for name, real in reach.aliases.items() if reach.root_of(real)}
     present = [real for real in roots.values() if os.access(real, os.F_OK)]
     writable = [] if read_only else [real for real in present if not reach.is_read_only(real)]
+    if profile.folders_read_only:
+        writable = [real for real in writable if lies_in(real, reach.workspace)]
     private = {path.resolve() for path in (profile.home.root, profile.home.profiles, profile.root)}
     return View(
         readable=_system() + [str(real) for real in present if real not in writable],

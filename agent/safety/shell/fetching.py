@@ -33,8 +33,20 @@ _OPTIONS = {
     },
     "wget": {r"-q|--quiet|-nv|-q?O-": None, r"-q?O|-P": r".+", r"-T|-t": _NUMBER},
 }
-_NODE = {"npm", "pnpm", "yarn", "bun"}
-_INSTALLS = {"install", "i", "ci", "add", "update", "view", "info", "outdated", "audit", "create"}
+# Goes before an install, so that neither a package nor a file in the workspace runs code in it.
+# Git would, as its settings name programs.
+NPM_PRELUDE = (
+    'PATH=${PATH%:"$HOME"/.local/bin}; export npm_config_ignore_scripts=true npm_config_git=false; '
+)
+_NPM_OPTION = (
+    r"-[DEgOPSy]|--(save(-dev|-exact|-optional|-prod)?|global|yes|silent|quiet|json|force"
+    r"|no-(audit|fund|save|progress)|legacy-peer-deps|production"
+    r"|(omit|include|loglevel)=\w+|prefix)"
+)
+_NPM_INSTALL = re.compile(
+    rf"npm (init (-y|--yes)|(install|i|ci|add|update|uninstall|view|info|outdated|audit)"
+    rf"( ({_NPM_OPTION}|--ignore-scripts(?! (false|null))|[\w@./]\S*))*)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,8 +119,16 @@ def named_addresses(script: Script) -> list[str]:
     return [each[0] for each in found if each]
 
 
-def installs_from_npm(script: Script) -> bool:
-    programs = {command.program for command in script.commands}
-    verbs = [command.verbs[:1] for command in script.commands if command.program in _NODE]
-    installs = "npx" in programs or any(_INSTALLS.issuperset(verb) for verb in verbs)
-    return installs and ["publish"] not in verbs and not programs & DOWNLOADERS
+def only_npm_installs(text: str) -> bool:
+    """Whether, after NPM_PRELUDE, it runs nothing that could send to the registry but npm."""
+    if len(text) > _MAX_CHARACTERS or "npm" not in text:
+        return False
+    commands = _simple_commands(re.sub(r"@[~^]", "@", text.strip())) or []
+    others = [words for words in commands if words[0] not in {*_FILTERS, "cd"}]
+    return bool(others) and all(_NPM_INSTALL.fullmatch(" ".join(words)) for words in others)
+
+
+def mixes_npm_install(script: Script) -> bool:
+    """Whether it would be such an install but for its other steps."""
+    texts = (command.text for command in script.commands if command.verbs[:1] != ["init"])
+    return any(map(_NPM_INSTALL.fullmatch, texts))
