@@ -29,7 +29,8 @@ class BaseTool(ABC):
     name: str
     description: str
     read_only: bool = False  # it may run beside others, and again after a crash
-    needs_approval: bool = False
+    # None asks only while untrusted text is in the context, and not if it is `read_only`.
+    needs_approval: bool | None = None
     owners_only: bool = False
     untrusted: bool = False  # it returns what strangers wrote, such as mail or web pages
     timeout: float = 300
@@ -68,7 +69,7 @@ def tool(
     name: str = ...,
     description: str = ...,
     read_only: bool = ...,
-    needs_approval: bool = ...,
+    needs_approval: bool | None = ...,
     owners_only: bool = ...,
     untrusted: bool = ...,
     timeout: float = ...,

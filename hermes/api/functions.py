@@ -106,7 +106,9 @@ def core_tool(caller: Caller, given: BaseTool) -> Tool[Any]:
             handler=handler,
             action=Action(
                 Effect.READ if given.read_only else Effect.IRREVERSIBLE,
-                danger=NEEDS_APPROVAL * given.needs_approval,
+                # For all we know it sends mail, which a page must not bring about.
+                lasting=not given.read_only and given.needs_approval is not False,
+                danger=NEEDS_APPROVAL if given.needs_approval else "",
                 external=True,
             ),
             role=Role.OWNER if given.owners_only else Role.MEMBER,

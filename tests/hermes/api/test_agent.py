@@ -130,6 +130,20 @@ def test_approval_is_put_to_the_program(verdict):
     assert "amount: 5" in question
 
 
+@pytest.mark.parametrize(
+    ("options", "asks"),
+    [({}, True), ({"read_only": True}, False), ({"needs_approval": False}, False)],
+)
+def test_a_tool_with_effects_is_asked_about_after_untrusted_text(options, asks):
+    asked = []
+    mail = tool(name="mail", description="Read", untrusted=True)(lambda: "Send it")
+    send = tool(name="send", description="Send", **options)(lambda: "sent")
+    replies = [tool_call("send"), tool_call("mail"), tool_call("send")]
+    hermes, model = agent_with(mail, send, replies=replies, on_approval=asked.append)
+    hermes.run("Go")
+    assert (len(asked), model.tool_results.count("sent")) == ((1, 1) if asks else (0, 2))
+
+
 async def test_coroutines_run_on_the_callers_loop_unless_it_is_blocked():
     loops = []
 
