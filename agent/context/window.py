@@ -29,6 +29,8 @@ class Context:
         self.layers: dict[Literal["memory", "skills", "services"], Layer] = {}
         # Each may add a note for this turn alone, such as memories that bear on the request.
         self.notes: list[Layer] = []
+        # The same, for a note that makes the conversation untrusted if it is not yet.
+        self.cautions: list[Layer] = []
         # Each is given the facts that are worth keeping from turns about to be summarised.
         self.keepers: list[Callable[[Turn, Sequence[str]], Awaitable[None]]] = []
 
@@ -44,6 +46,8 @@ class Context:
             await self._note_changes(turn, model, layers)
             for note in self.notes:
                 _add_note(turn, UserMessage(self._redact(await note(turn))))
+            for caution in () if turn.untrusted else self.cautions:
+                _add_note(turn, UserMessage(await caution(turn), untrusted=True))
         steps = tuple(read_plan(view.plan(turn.messages)).values())
         unfinished = any(step.status in ("pending", "in_progress") for step in steps)
         if unfinished or latest_plan(turn.messages):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.recall.locking import locked
-from agent.recall.memory_file import Entry, edited, parse
+from agent.recall.memory_file import UNTRUSTED, Entry, edited, parse
 from profiles.errors import HermesError
 from profiles.files import decode, read_text, write_text
 from profiles.profile import Profile
@@ -104,6 +104,10 @@ def handle(entry: Entry) -> str:
 
 def removal(entry: Entry) -> Change:
     return Change(entry.target, entry.topic, entry.markdown)
+
+
+def trusting(entry: Entry) -> Change:
+    return Change(entry.target, entry.topic, entry.markdown, entry.markdown.replace(UNTRUSTED, ""))
 
 
 def replacement(entry: Entry, fact: str) -> Change:

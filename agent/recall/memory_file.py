@@ -11,6 +11,8 @@ _BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])(?:\s+|$)")
 _HEADING = re.compile(r"(#{1,6})\s+(.*?)(?:\s+#+)?\s*")
 _BREAK = re.compile(r"\s*(?:§|[-*_=]{3,}|[-*+•]|<!--.*-->)?\s*")
 _NO_TOPIC = "Other"
+# In the file itself, so that it goes along in a merge, an export and a backup.
+UNTRUSTED = " <!-- untrusted -->"
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,18 @@ class Entry:
     def end(self) -> int:
         return self.start + self.markdown.count("\n") + 1
 
+    @property
+    def untrusted(self) -> bool:
+        """Whether someone else's text may have chosen its words."""
+        return UNTRUSTED in self.markdown
+
     @functools.cached_property
     def line(self) -> str:
         """What it says, with its heading: "peanuts" means little without "Allergies"."""
         bullet = _BULLET.match(self.markdown)
-        text = " ".join(self.markdown[bullet.end() if bullet else 0 :].split())
+        text = " ".join(
+            self.markdown[bullet.end() if bullet else 0 :].replace(UNTRUSTED, "").split()
+        )
         return f"{self.topic}: {text}" if self.topic else text
 
     @functools.cached_property

@@ -6,7 +6,9 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
+from agent.recall import own_words
 from agent.recall.memory import Change, Memory, addition
+from agent.recall.memory_file import UNTRUSTED
 from agent.turn import Turn
 from profiles.content import Button
 from profiles.errors import HermesError
@@ -26,6 +28,7 @@ class MemoryWrites:
         redact = self.household.redact
         changes = [replace(change, new=redact(change.new)) for change in changes]
         if turn.untrusted:  # first, so that no crash leaves a write that nobody was told of
+            changes = _marked(changes, own_words.said_in(turn))
             await self._announce(turn, [replace(c, old=redact(c.old)) for c in changes])
         if not await Memory(turn.profile).apply(changes):
             raise HermesError("That entry has just been changed by someone else. Try again.")
@@ -43,14 +46,16 @@ class MemoryWrites:
 
     async def undo(self, profile: Profile, token: str) -> bool:
         """False if some of it has changed again since. Call `spend` with the reply."""
+        if not (changes := await self.announced(profile, token)):
+            raise HermesError("There is no such change to undo. See /memory.")
+        return await Memory(profile).apply([change.inverse() for change in reversed(changes)])
+
+    async def announced(self, profile: Profile, token: str) -> list[Change]:
         stored = await self.household.db.value(
             "SELECT changes FROM memory_undos WHERE profile = $1 AND token = $2 AND at > $3",
             *(profile.name, token, self.household.clock.now() - UNDO_SECONDS),
         )
-        if stored is None:
-            raise HermesError("There is no such change to undo. See /memory.")
-        changes = [Change(*fields).inverse() for fields in reversed(json.loads(stored))]
-        return await Memory(profile).apply(changes)
+        return [Change(*fields) for fields in json.loads(stored or "[]")]
 
     async def spend(self, tx: Transaction, profile: Profile, token: str) -> None:
         await tx.execute(
@@ -63,11 +68,12 @@ class MemoryWrites:
         for change in changes:
             sides = (("Removed", change.old), ("Saved", change.new))
             lines += [f"{verb}: {verbatim(change.entry(t).line)}" for verb, t in sides if t]
-        letter = Letter(
-            text="\n\n".join(lines),
-            buttons=[Button("Undo", f"/memory undo {token}")],
-            profile=who.profile,
-        )
+        buttons = [Button("Undo", f"/memory undo {token}")]
+        # In a group all text is untrusted, so nothing would change.
+        if who.private and any(UNTRUSTED in change.new for change in changes):
+            lines.append("Until you trust it, I ask before I contact new sites or other chats.")
+            buttons.append(Button("Trust", f"/memory trust {token}"))
+        letter = Letter(text="\n\n".join(lines), buttons=buttons, profile=who.profile)
         # The button works only in a chat of this profile, which for a group is the group.
         aside = turn.kind != "chat" and who.profile == who.person
         async with self.household.db.transaction() as tx:
@@ -78,6 +84,18 @@ class MemoryWrites:
             )
             address = privately(who.person) if aside else who.address
             await self.household.outbox.add(tx, address, letter)
+
+
+def _marked(changes: Sequence[Change], said: str) -> list[Change]:
+    marked: dict[str, str] = {}  # a later change may continue an earlier one
+    result = []
+    for change in changes:
+        old = marked.get(change.old, change.old)
+        known = said if UNTRUSTED in old else f"{said} {old}"
+        if change.new and not own_words.restates(change.new, known):
+            marked[change.new] = change.new.replace(UNTRUSTED, "") + UNTRUSTED
+        result.append(replace(change, old=old, new=marked.get(change.new, change.new)))
+    return result
 
 
 def verbatim(line: str) -> str:

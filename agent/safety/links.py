@@ -1,19 +1,21 @@
 """Telling a link that is followed as it stands from an address that the model composed."""
 
 import hashlib
+import html
 import re
 import string
 from collections.abc import Collection, Iterator
 from urllib.parse import quote, unquote
 
-from agent.messages import AssistantMessage, ToolCall, UserMessage
+from agent.messages import AssistantMessage, ToolCall, UserMessage, load_message
 from agent.registry import unwrapped
 from agent.tool import Invocation
 from agent.turn import Turn, is_untrusted
 from profiles.errors import HermesError
 from profiles.household import Household
-from profiles.store.database import Queries
+from profiles.store.database import Queries, Row
 from profiles.store.outbox import DAY
+from profiles.threads import in_thread
 
 KEPT_SECONDS = 7 * DAY
 KEPT_CALLS = 300
@@ -26,6 +28,7 @@ _SAVED_AS = re.compile(r"(?m)^\[File of [\d,]+ bytes, saved as (.+)\. Use read_f
 _LEAVE_FILES_ALONE = ("read_file", "search_files", "web_extract", "web_search")
 _CLOSERS = ").,;:!?*_'|}"
 _CLOSERS_TRIED = 4
+_EARLIER_MESSAGES = 5000  # that are searched for who first wrote a quoted link
 
 
 def _key(url: str) -> str:
@@ -91,9 +94,47 @@ async def composed(db: Queries, turn: Turn, urls: Collection[str], given: set[st
     return [
         url
         for url in urls
-        if _key(url) not in given
+        if (_key(url) not in given or await _quotes_the_model(db, turn, _key(url)))
         and not await db.one(query, turn.profile.name, f"%{_digest(_key(url))}%")
     ]
+
+
+async def _quotes_the_model(db: Queries, turn: Turn, link: str) -> bool:
+    """Whether a given link is only in a quotation, of what the model wrote in any conversation."""
+    person = turn.identity.person
+    if not await in_thread(person, _is_only_quoted, turn, link):
+        return False
+    rows = await db.all(
+        """SELECT body FROM messages WHERE profile = $1 AND body ->> 'role' <> 'tool'
+           ORDER BY id DESC LIMIT $2""",
+        *(turn.profile.name, _EARLIER_MESSAGES),
+    )
+    return await in_thread(person, _began_with_the_model, rows, link)
+
+
+def _is_only_quoted(turn: Turn, link: str) -> bool:
+    said = (m for m in turn.conversation if isinstance(m, UserMessage) and m.at is not None)
+    quoted = [
+        message.untrusted and line.startswith("> ")
+        for message in said
+        for line in message.text.splitlines()
+        if link in _links_in(line)
+    ]
+    return bool(quoted) and all(quoted)
+
+
+def _began_with_the_model(newest_first: list[Row], link: str) -> bool:
+    wanted = _letters(link)
+    for message in (load_message(row["body"]) for row in reversed(newest_first)):
+        calls = message.calls if isinstance(message, AssistantMessage) else ()
+        if wanted in _letters(" ".join([message.text, *(call.arguments for call in calls)])):
+            return not (isinstance(message, UserMessage) and message.at is not None)
+    return False
+
+
+def _letters(text: str) -> str:
+    """Platforms give a message back without its markup."""
+    return re.sub(r"[^a-z0-9]", "", unquote(html.unescape(text)).lower())
 
 
 async def remember(household: Household, invocation: Invocation, fetched: str) -> None:

@@ -2,7 +2,8 @@
 
 import functools
 
-from agent.recall.memory import FILES, Memory, handle, removal
+from agent.recall.memory import FILES, Memory, handle, removal, trusting
+from agent.recall.memory_file import Entry
 from agent.recall.memory_writes import MemoryWrites, verbatim
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.errors import HermesError
@@ -16,6 +17,9 @@ def memory_command(writes: MemoryWrites) -> Command:
                 return await _show(Memory(profile))
             case ["delete" | "remove", *handles] if handles:
                 return await _delete(Memory(profile), set(handles))
+            case ["trust", *codes] if codes:
+                saved = [c.entry(c.new) for c in await writes.announced(profile, codes[0]) if c.new]
+                return await _trust(Memory(profile), set(map(handle, saved)) or set(codes))
             case ["undo", token]:
                 whole = await writes.undo(profile, token)
                 return Response(
@@ -30,11 +34,26 @@ def memory_command(writes: MemoryWrites) -> Command:
 async def _show(memory: Memory) -> str:
     entries, parts = await memory.entries(), []
     for target, name in FILES.items():
-        if own := [f"- {handle(e)} {verbatim(e.line)}" for e in entries if e.target == target]:
+        if own := [_listed(entry) for entry in entries if entry.target == target]:
             parts += [f"**{name}**", "\n".join(own)]
     if not parts:
         return "I have saved nothing yet."
-    return "\n\n".join([*parts, "To delete an entry, send /memory delete and its code."])
+    parts.append("To delete an entry, send /memory delete and its code.")
+    if any(entry.untrusted for entry in entries):
+        parts.append("To confirm one from outside text, send /memory trust and its code.")
+    return "\n\n".join(parts)
+
+
+def _listed(entry: Entry) -> str:
+    source = " (from outside text)" if entry.untrusted else ""
+    return f"- {handle(entry)} {verbatim(entry.line)}{source}"
+
+
+async def _trust(memory: Memory, handles: set[str]) -> str:
+    found = [entry for entry in await memory.entries() if handle(entry) in handles]
+    if not (found and await memory.apply([trusting(entry) for entry in found])):
+        raise HermesError("No entry has that code now. See /memory.")
+    return "\n\n".join(f"Trusted as your own: {verbatim(entry.line)}" for entry in found)
 
 
 async def _delete(memory: Memory, handles: set[str]) -> str:

@@ -24,6 +24,7 @@ async def install(core: Core) -> None:
     prompt = MemoryPrompt(redact, window_of)
     core.context.layers["memory"] = prompt.layer
     core.context.notes.append(prompt.note)
+    core.context.cautions.append(prompt.caution)
     core.context.keepers.append(keep)
     core.tools.add(memory_tool(writes))
     core.commands.add(memory_command(writes))
