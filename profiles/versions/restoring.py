@@ -60,7 +60,8 @@ class _Version(NamedTuple):
 
 
 def named(paths: list[str]) -> str:
-    names = ("".join(filter(str.isprintable, path))[-80:] for path in paths[:_NAMED])
+    first = sorted(paths, key=lambda path: "/." in f"/{path}")[:_NAMED]  # before those of .git
+    names = ("".join(filter(str.isprintable, path))[-80:] for path in first)
     more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
     return ", ".join(names) + more
 
@@ -204,6 +205,10 @@ def _put_back(store: Store, marks: Marks, reach: Reach, wanted: list[_Version]) 
                     _write(folder, real.name, mode, store.chunks(content))
                 else:
                     os.unlink(real.name, dir_fd=folder)
+            # Empty folders are not kept, but without these two git sees no repository.
+            for name in ("objects", "refs") if content and real.match(".git/HEAD") else ():
+                with reach.folder(real.parent / name, create=0o700):
+                    pass
         except (OSError, OutOfReach) as error:
             if content or not isinstance(error, FileNotFoundError):
                 yield path

@@ -126,6 +126,14 @@ async def test_what_a_page_overwrites_and_deletes_is_restored(bot, site):
         assert answer in await bot.ask(OWNER, f"/files {words}")
 
 
+async def test_a_packed_repository_is_restored_and_its_own_files_are_named_last(bot):
+    put(workspace_of(bot), app__main="code")
+    commit = "git -c user.name=a -c user.email=a@b.test commit -qm first"
+    await run(bot, sh(f"cd app; git init -q; git add .; {commit}; git gc -q"), sh("rm -rf app"))
+    assert "Restored app/main, " in await bot.ask(OWNER, "/files restore 2")
+    assert await bot.use(OWNER, "terminal", command="git -C app log --format=%s") == "first"
+
+
 async def test_a_restore_follows_no_link(bot, tmp_path):
     put(workspace_of(bot), docs__a="mine")
     await run(bot, sh("rm -r docs"), sh(f"ln -s {tmp_path} docs"))
