@@ -43,7 +43,7 @@ class Guard:
                 output = await outlast(consent.settle, output)
             else:
                 output = await execute(invocation)
-            if output.fetched:
+            if output.fetched or invocation.action.urls:
                 await outlast(links.remember, self.household, invocation, output.fetched)
             return output
 

@@ -138,11 +138,16 @@ def _letters(text: str) -> str:
 
 
 async def remember(household: Household, invocation: Invocation, fetched: str) -> None:
-    """Note the links of a text that came from outside, but for echoes of the call itself."""
+    """Note the links of a text that came from outside, but for echoes of the call itself.
+
+    Also those of its own addresses that no steered model wrote, which a job's next run repeats.
+    """
     said = "" if invocation.action.urls else unquote(invocation.call.arguments).lower()
     said = said.replace("://www.", "://")
     links = list(dict.fromkeys(_links_in(fetched, _FULL)))[:MAX_LINKS]
     kept = [link for link in links if f"://{unquote(link).lower()}" not in said]
+    own = set(invocation.action.urls) - invocation.context.outbound.composed
+    kept += list(map(_key, own))[:MAX_LINKS]
     if not kept:
         return
     profile, now = invocation.context.profile.name, household.clock.now()
