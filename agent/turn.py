@@ -105,6 +105,7 @@ class Parked:
     waits_for: WaitsFor
     subject: str
     state: Literal["waiting", "woken", "served", "stopped"]
+    changed_at: float
     deadline: float | None
     strikes: int
 

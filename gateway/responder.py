@@ -178,7 +178,7 @@ class Responder:
             if not await turn.steer():
                 break
         try:
-            answer = waiting.too_late(turn, clock.now()) or await self.agent.run(turn)
+            answer = waiting.too_late(turn) or await self.agent.run(turn)
         except TurnParked as wait:
             await self.household.outlast(waiting.park, self.household, exchange.entry, wait)
             return

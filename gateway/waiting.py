@@ -37,11 +37,12 @@ async def refuse_while_waiting(household: Household, turn: Turn) -> None:
         raise HermesError("Your last message is still waiting, and will go on. /stop cancels it.")
 
 
-def too_late(turn: Turn, now: float) -> Answer | None:
+def too_late(turn: Turn) -> Answer | None:
+    """One that was woken in time goes on, however long crashes or a busy gateway then held it."""
     wait = turn.parked
     if wait is None or wait.waits_for != "model" or wait.state == "served" or turn.stop.is_set():
         return None
-    return TOO_LATE if wait.deadline and now >= wait.deadline else None
+    return TOO_LATE if wait.deadline and wait.changed_at >= wait.deadline else None
 
 
 async def park(household: Household, entry: Entry, wait: TurnParked) -> None:

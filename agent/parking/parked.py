@@ -85,6 +85,7 @@ async def restore(db: Queries, turn: Turn) -> None:
         waits_for=row["waits_for"],
         subject=row["subject"],
         state=row["state"],
+        changed_at=row["changed_at"],
         deadline=row["deadline"],
         strikes=row["strikes"],
     )

@@ -196,6 +196,20 @@ async def test_after_an_hour_or_an_error_a_button_goes_on_from_there(bot, model,
     assert ran == ["an order"]
 
 
+async def test_a_message_woken_in_time_is_answered_however_long_crashes_hold_it(bot, model):
+    model.answers(AWAY)
+    await bot.tell(ALICE, "hello")
+    await parked(bot, 1)
+    await bot.stop()
+    async with household_in(bot.home) as household:  # as a crash just after the wake leaves it
+        await household.db.execute("UPDATE parked SET state = 'woken'")
+    model.script = echo
+    bot.clock.advance(3601)
+    await bot.start()
+    await all_answered(bot)
+    assert seen_by(bot, ALICE)[-1] == "Done: hello"
+
+
 async def test_a_message_over_the_budget_is_offered_with_a_button(idle_bot, model):
     bot = await idle_bot.start(budgets={"member_daily_tokens": 0})
     assert "daily budget" in await bot.ask(ALICE, "hello")
