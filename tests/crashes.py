@@ -25,6 +25,7 @@ CONVERSATIONS = 32  # at once, so that the greedy member can ask for more than t
 GREEDY = 100
 SLOW_SECONDS = 1.5
 NAME = r"(?:turn|effect|slow|job)\d+x"
+PROGRESS = f"{WORKING}( .?terminal .*)?{CURSOR}"
 
 
 class Crashes:
@@ -48,8 +49,10 @@ class Crashes:
         """Return what went wrong, and how often."""
         numbers = {GREEDY, *(number for _, number in self._people)}
         allowed = {s.name: {"allowed_users": [*map(s.user, numbers)]} for s in self._servers}
-        limits = {"conversations": CONVERSATIONS}
-        write_settings(self._home, self._model, *self._servers, **allowed, limits=limits)
+        # Everyone writes without a pause, which would spend a day's budget within the hour.
+        budgets = dict.fromkeys(("member_daily_tokens", "home_daily_tokens"), 10**12)
+        settings = allowed | {"limits": {"conversations": CONVERSATIONS}, "budgets": budgets}
+        write_settings(self._home, self._model, *self._servers, **settings)
         self._model.script = self._answer
         for server in self._servers:
             server.fault = self._drops_connection
@@ -206,6 +209,11 @@ class Crashes:
             len(self._asked),
         )
 
+    async def _print_unacknowledged(self, server):
+        query = "SELECT acknowledgement FROM outbox WHERE platform = $1"
+        for key in server.shown.keys() - {row[0] for row in await self._db.all(query, server.name)}:
+            print(f"Not from the outbox, on {server.name}: {server.shown[key].text!r}")
+
     async def _audit(self):
         db, wrong = self._db, Counter()
         wrong["messages unanswered"] = len(await self._unanswered())
@@ -220,13 +228,14 @@ class Crashes:
         wrong["effects repeated"] = effects.total() - len(effects)
         for server in self._servers:
             owed = "SELECT COUNT(*) FROM outbox WHERE platform = $1 AND purpose <> 'retraction'"
-            strays = sum(shown.text == WORKING + CURSOR for shown in server.shown.values())
+            strays = sum(bool(re.fullmatch(PROGRESS, each.text)) for each in server.shown.values())
             self.counts["stray progress messages"] += strays
             extra = len(server.shown) - strays - await db.value(owed, server.name)
             if server.name == "telegram":
                 self.counts["marked repeats on Telegram"] = extra
             else:
                 wrong[f"messages too many or too few on {server.name}"] = abs(extra)
+                await self._print_unacknowledged(server)
         wrong["left in the journal"] = await db.value("SELECT COUNT(*) FROM journal")
         wrong["left parked"] = await db.value("SELECT COUNT(*) FROM parked")
         if db.dialect == "sqlite":
