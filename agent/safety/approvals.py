@@ -163,7 +163,9 @@ class Approvals:
             request["id"],
             request["expires_at"] - 2 * lifetime,
         )
-        elsewhere = (parts[0]["platform"], parts[0]["chat"]) != (bare_in.platform, bare_in.chat)
+        current = self.household.people.current  # the group's id may have changed since
+        shown_in = current(Address(parts[0]["platform"], parts[0]["chat"]))
+        elsewhere = shown_in != current(Address(bare_in.platform, bare_in.chat))
         if elsewhere or replaces_another or age < -_READING_SECONDS:
             raise HermesError(
                 "The open request may not be the one that you mean. Read it, and answer with "
