@@ -1,4 +1,4 @@
-"""What the gateway asks of a platform, and what it offers in return."""
+"""The platform contract: what the gateway asks of an adapter, and what it offers in return."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from agent.events import Event
+from profiles.base.errors import HermesError, Unreachable
 from profiles.content import Button, File, Purpose
-from profiles.errors import HermesError, Unreachable
-from profiles.findings import Finding
-from profiles.identity import Address
+from profiles.people.identity import Address
 
 REPEAT_MARK = "\n\n(possible repeat)"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    status: Literal["ok", "warning", "fault"]  # with a warning, the bot still answers
+    text: str  # unless it is ok, the cause and the remedy
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,7 +176,7 @@ class Host(Protocol):
         """Each command's name, without its slash, and its one-line summary."""
 
     async def receive(
-        self, events: Sequence[Inbound], marks: Mapping[str, str] | None = None
+        self, events: Sequence[Inbound], cursors: Mapping[str, str] | None = None
     ) -> None:
         """Commit the events and marks together. Acknowledge to the platform only afterwards.
 
@@ -179,7 +184,7 @@ class Host(Protocol):
         drops those that it has seen before.
         """
 
-    async def marks(self) -> Mapping[str, str]:
+    async def cursors(self) -> Mapping[str, str]:
         """The adapter's own durable notes, such as how far each channel has been read."""
 
     async def people(self) -> Sequence[str]:

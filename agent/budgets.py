@@ -7,9 +7,9 @@ from typing import NoReturn
 from agent.providers.endpoints import filled_in
 from agent.turn import Allowance, BudgetReached, Spending, Turn
 from agent.usage import UsageLedger
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Role
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.budgets import PersonBudget
 from profiles.settings.schema import Settings

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from agent.messages import AssistantMessage, Message, dump_message, load_message
 from agent.parking import parked
 from agent.turn import Turn
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.store.database import Database, StoreError, Transaction
 
 _ADD = """INSERT INTO journal (run, position, profile, body) VALUES ($1, $2, $3, $4)

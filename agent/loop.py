@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from agent.events import Drafted
+from agent.executor import Toolbox
 from agent.messages import UserMessage
 from agent.model import Model, Request
-from agent.toolbox import Toolbox
 from agent.turn import Answer, Ending, Turn
 
 MAX_IDENTICAL_FAILURES = 3

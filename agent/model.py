@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from agent.messages import AssistantMessage, Message
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 
 @dataclass(frozen=True)

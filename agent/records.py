@@ -8,8 +8,8 @@ from typing import Any
 from agent.messages import AssistantMessage, ToolCall, ToolResult
 from agent.registry import unwrapped
 from agent.turn import Answer, Ending, Turn
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.base.errors import HermesError
+from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
 
 RECORDS_TOPIC = "records"  # there is something for the learning worker to look at

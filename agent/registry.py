@@ -8,11 +8,10 @@ from typing import Any
 
 from agent.messages import ToolCall
 from agent.model import ToolSchema
-from agent.nesting import MAX_DEPTH, is_too_deep
-from agent.tool import BadArguments, Invocation, Tool, ToolContext
+from agent.tool import MAX_DEPTH, BadArguments, Invocation, Tool, ToolContext, is_too_deep
 from agent.turn import Turn
-from profiles.errors import HermesError
-from profiles.identity import Role
+from profiles.base.errors import HermesError
+from profiles.people.identity import Role
 from profiles.settings.grants import Grants
 
 # Many models can only name a tool that the request lists, so rare ones are called through this.

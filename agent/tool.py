@@ -12,11 +12,12 @@ from agent import json_schema
 from agent.messages import ToolCall
 from agent.model import ToolSchema
 from agent.turn import Turn
-from profiles.errors import HermesError
-from profiles.identity import Identity, Role
+from profiles.base.errors import HermesError
+from profiles.people.identity import Identity, Role
 from profiles.profile import Profile
 
 A = TypeVar("A", bound="Arguments")
+MAX_DEPTH = 64
 
 
 class Arguments(BaseModel):
@@ -48,7 +49,7 @@ class Action:
     """What one call would do. The guard decides on this alone."""
 
     effect: Effect
-    operation: str = ""  # its kind, one of profiles.settings.boundaries.OPERATIONS
+    operation: str = ""  # its kind, one of profiles.settings.sections.OPERATIONS
     command: str = ""  # shell text, which the guard parses
     lasting: bool = False  # shapes later prompts, or reaches another chat
     danger: str = ""  # why a person is asked first, continuing "it ..."
@@ -193,3 +194,12 @@ def _lean(schema: Mapping[str, Any], definitions: Any) -> dict[str, Any]:
         fields = schema["properties"].items()
         schema["properties"] = {name: _lean(field, definitions) for name, field in fields}
     return schema
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        if not (containers := [each for each in level if isinstance(each, dict | list)]):
+            return False
+        level = [v for each in containers for v in (each.values() if type(each) is dict else each)]
+    return True

@@ -8,9 +8,9 @@ from typing import Literal, Protocol
 
 from agent.events import Event
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.errors import HermesError
-from profiles.identity import Identity
+from profiles.people.identity import Identity
 from profiles.profile import Profile
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent.turn import Spending
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 from profiles.store.database import Database, StoreError
 from profiles.store.outbox import DAY
 

@@ -28,11 +28,11 @@ from agent.learning.routing.index import RoutingIndex
 from agent.messages import UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
 from agent.turn import IterationBudget, Turn
-from hermes.app import assembled
-from hermes.core import Core
-from profiles.clock import Clock
+from hermes.runtime.app import Core
+from hermes.runtime.build import assembled
+from profiles.base.clock import Clock
 from profiles.home import Home
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
 from tests.standins.model import Call, ModelServer, tool_results

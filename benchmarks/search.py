@@ -15,9 +15,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from agent.history.search import Search
+from agent.history.store import History
 from agent.messages import AssistantMessage, Message, UserMessage, dump_message
-from agent.recall.history import History
-from agent.recall.search import Search
 from profiles.home import Home
 from profiles.profile import Profile
 from profiles.store.database import Database

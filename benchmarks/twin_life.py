@@ -18,7 +18,9 @@ def main() -> None:
     parser.add_argument("--answers", type=int, default=400, help="in each life")
     parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
-    logging.getLogger("gateway.link").setLevel(logging.ERROR)  # a jump of the clock is a silence
+    logging.getLogger("gateway.supervisor").setLevel(
+        logging.ERROR
+    )  # a jump of the clock is a silence
     lives: dict[bool, list] = {True: [], False: []}
     wrong = 0
     for seed in range(options.first_seed, options.first_seed + options.lives):

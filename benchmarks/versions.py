@@ -13,8 +13,8 @@ from pathlib import Path
 from agent.messages import ToolCall
 from agent.safety.file_changes import FileChanges
 from agent.tool import call_handler
-from hermes.app import assembled
-from profiles.clock import Clock
+from hermes.runtime.build import assembled
+from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.versions.marks import Marks
 from tests.agent.contexts import tool_context

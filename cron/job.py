@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, ValidationError, model_validator
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.zones import check_zone
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from cron.job import Entry
-from profiles.clock import Clock
-from profiles.errors import HermesError
-from profiles.files import read_text, write_text
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.files import read_text, write_text
 from profiles.home import Home
-from profiles.profiles import is_name
+from profiles.registry import is_name
 
 VERSION = 1
 NAME = "cron/jobs.json"

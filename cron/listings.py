@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from cron.desk import Desk
-from cron.timetable import Planned
+from cron.service import Desk
+from cron.store import Planned
 
 RUNS_SHOWN = 10
 DELIVERY = {"delivered": "delivered", "pending": "not delivered yet", "failed": "undeliverable"}

@@ -5,10 +5,10 @@ from typing import Any
 
 from agent.safety.questions import named
 from agent.tools.messaging import chat_name
-from cron.desk import Desk
 from cron.job import Job
 from cron.phrases import first_run, parse_schedule
-from profiles.identity import Address
+from cron.service import Desk
+from profiles.people.identity import Address
 
 _VERBS = {"pause": "Pause", "resume": "Resume", "remove": "Delete", "run": "Start a run of"}
 

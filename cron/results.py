@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent.core import Agent
-from agent.recall.posting import post
+from agent.agent import Agent
+from agent.history.posts import post
 from agent.records import report_mark
 from cron import runs
-from cron.performer import Outcome, script_key
+from cron.executor import Outcome, script_key
 from cron.runs import Run
-from cron.timetable import Planned, announce
-from profiles.household import Household
-from profiles.identity import Address
+from cron.store import Planned, announce
+from profiles.context import Household
+from profiles.people.identity import Address
 from profiles.store.database import Transaction
 from profiles.store.outbox import Letter, privately
 

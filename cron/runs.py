@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 
 from agent.parking import parked
 from agent.turn import Spending
-from cron.timetable import Planned
-from profiles.household import Household
-from profiles.identity import Address
+from cron.store import Planned
+from profiles.context import Household
+from profiles.people.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction, places
 from profiles.store.outbox import Letter, privately
 

@@ -1,37 +1,163 @@
-"""APScheduler, which wakes the gateway at the moment that a job is due.
+"""Noticing what has changed and what is due. Running it is the worker's job."""
 
-It keeps no state that matters: whoever is woken asks the database what is due. It is given
-moments and not schedules, as its CronTrigger departs from cron on weekdays and clock changes.
-"""
-
+import asyncio
+import functools
+import importlib
 import logging
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from apscheduler.executors.debug import DebugExecutor
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from apscheduler.triggers.date import DateTrigger
+from agent.registry import ToolRegistry
+from cron import runs
+from cron.job import short_id
+from cron.jobs_file import stamps
+from cron.schedule import Schedule
+from cron.store import JOBS_TOPIC, Planned, Timetable
+from cron.validate import faults_of
+from profiles.context import Household
+from profiles.profile import PROFILES_TOPIC
+from profiles.settings.zones import describe_zone, hidden_meaning
+from profiles.store.database import Row, StoreError
+from profiles.store.outbox import Letter, privately
+
+if TYPE_CHECKING:
+    from cron.timer import Alarms
+
+# A sweep finds edits made by hand, and what an alarm misses when the machine sleeps or its
+# clock is set.
+SWEEP_SECONDS = 10
+
+log = logging.getLogger(__name__)
 
 
-class Alarms:
-    """One alarm for each moment, however many jobs share it."""
+class Watch:
+    def __init__(self, household: Household, models: Collection[str], tools: ToolRegistry) -> None:
+        self._models, self._tools = models, tools
+        self._household, self._db, self._clock = household, household.db, household.clock
+        self._timetable = Timetable(household)
+        self._alarms: Alarms | None = None
+        self._wake = asyncio.Event()
+        self._reshuffled = asyncio.Event()
+        self._stamps: dict[str, str] | None = None
+        self._swept_at = math.inf  # the clock may have been set back since the last process
 
-    def __init__(self, ring: Callable[[], None]) -> None:
-        self._ring = ring
-        logging.getLogger("apscheduler").setLevel(logging.WARNING)
-        self._scheduler = AsyncIOScheduler(
-            timezone=UTC,
-            executors={"default": DebugExecutor()},  # calls `ring` on the loop, without a task
-            job_defaults={"misfire_grace_time": None},
+    async def run(self) -> None:
+        listen = self._db.signals.listen
+        with (
+            listen(JOBS_TOPIC, self._wake),
+            listen(PROFILES_TOPIC, self._wake),
+            listen(PROFILES_TOPIC, self._reshuffled),
+        ):
+            try:
+                while True:
+                    self._wake.clear()
+                    try:
+                        await self._look()
+                    except StoreError as error:
+                        log.error("%s", error)
+                    await self._clock.wait(self._wake, SWEEP_SECONDS)
+            finally:
+                if self._alarms:
+                    self._alarms.close()
+
+    async def _look(self) -> None:
+        now = self._clock.now()
+        if now < self._swept_at - runs.GRACE_SECONDS:
+            await self._turn_back()
+        if self._reshuffled.is_set():
+            self._reshuffled.clear()
+            self._stamps = None
+        if self._stamps is None or not 0 <= now - self._swept_at < SWEEP_SECONDS / 2:
+            await self._sweep()
+            self._swept_at = now
+        await runs.record_due(self._household)
+        await self._set_alarms()
+
+    async def _sweep(self) -> None:
+        found = await stamps(self._household.home)
+        if found == self._stamps:
+            return
+        rows = await self._db.all("SELECT profile, stamp FROM job_files")
+        known = {row["profile"]: row["stamp"] for row in rows}
+        changed = found.items() ^ known.items()
+        if self._stamps is not None:  # a command or a run may have loaded the edit first
+            changed |= found.items() - self._stamps.items()
+        for profile in sorted({name for name, _ in changed}):
+            try:
+                await self._timetable.refresh(profile)
+                await self._tell_of_faults(profile)
+            except StoreError:
+                raise
+            except Exception:  # one profile's trouble must not stop the others' jobs
+                log.exception("Cannot load the jobs of %s", profile)
+                found.pop(profile, None)  # so the next sweep tries again
+        self._stamps = found
+
+    async def _tell_of_faults(self, profile: str) -> None:
+        """An edit by hand has met none of the checks that a command makes."""
+        household, jobs = self._household, (await self._timetable.jobs(profile)).values()
+        faults = await faults_of(household, jobs, self._models, self._tools.names)
+        for planned, text in (*faults, *_misleading_zones(jobs)):
+            letter, key = Letter(text=text, profile=profile), f"job-fault:{short_id(profile, text)}"
+            async with self._db.transaction() as tx:
+                await household.outbox.add(tx, privately(planned.creator), letter, key)
+
+    async def _set_alarms(self) -> None:
+        """Only for what is near, so that many jobs cost no more to hold than a few."""
+        near = self._clock.now() + 3 * SWEEP_SECONDS
+        rows = await self._db.all("SELECT DISTINCT next_at FROM jobs WHERE next_at <= $1", near)
+        if rows and self._alarms is None:
+            scheduler = await asyncio.to_thread(importlib.import_module, "cron.timer")
+            self._alarms = scheduler.Alarms(self._wake.set)
+        if self._alarms:
+            self._alarms.add(row[0] for row in rows)
+
+    async def _turn_back(self) -> None:
+        """Jobs that were planned while the clock was ahead must not wait until it gets there."""
+        now = self._clock.now()
+        # One that fails may be held back on purpose.
+        rows = await self._db.all(
+            "SELECT * FROM jobs WHERE next_at > $1 AND (failures = 0 OR last_at > $1)", now
         )
-        self._scheduler.start()
+        if not rows or not (early := await asyncio.to_thread(_due_sooner, rows, now)):
+            return
+        async with self._db.transaction() as tx:
+            for row, schedule, due in early:
+                await tx.execute(
+                    """UPDATE jobs SET schedule = $4, next_at = $5
+                       WHERE profile = $1 AND job = $2 AND next_at = $3""",
+                    row["profile"],
+                    row["job"],
+                    row["next_at"],
+                    schedule.dump(),
+                    due,
+                )
 
-    def add(self, moments: Iterable[float]) -> None:
-        """None is ever taken back, since a spare wake-up is harmless."""
-        for moment in moments:
-            if not self._scheduler.get_job(str(moment)):
-                trigger = DateTrigger(datetime.fromtimestamp(moment, UTC), UTC)
-                self._scheduler.add_job(self._ring, trigger, id=str(moment))
 
-    def close(self) -> None:
-        self._scheduler.shutdown(wait=False)
+def _due_sooner(rows: Sequence[Row], now: float) -> list[tuple[Row, Schedule, float]]:
+    """The jobs whose schedule has a due time before their next, each with both."""
+
+    @functools.cache
+    def replanned(stored: str) -> tuple[Schedule, float]:
+        schedule = Schedule.load(stored).begun_by(now)
+        return schedule, schedule.after(now) or math.inf
+
+    found = ((row, *replanned(row["schedule"])) for row in rows)
+    return [(row, schedule, due) for row, schedule, due in found if due < row["next_at"]]
+
+
+def _misleading_zones(jobs: Iterable[Planned]) -> Iterator[tuple[Planned, str]]:
+    """Nothing shows whether Etc/GMT+3 was stored for UTC+3, so its person is asked."""
+    alike: dict[tuple[str, str], list[Planned]] = {}
+    for each in jobs:
+        if each.state == "active" and hidden_meaning(each.schedule.zone):
+            alike.setdefault((each.creator, each.schedule.zone), []).append(each)
+    for (_, zone), (first, *others) in alike.items():
+        more = f" and {len(others)} more" if others else ""
+        text = (
+            f"The time zone of {first.job.label}{more} is {describe_zone(zone)}. If you meant "
+            f"another, name your city: `/cron edit {first.job.id} timezone CITY` changes a job, "
+            "and `/timezone CITY` those that you make later."
+        )
+        yield first, text

@@ -8,12 +8,12 @@ from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from cron import questions
-from cron.desk import Desk
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
-from profiles.errors import HermesError
+from cron.service import Desk
+from profiles.base.errors import HermesError
+from profiles.people.targets import HERE
 from profiles.settings.fields import CommaList
-from profiles.targets import HERE
 
 READING = ("list", "history")
 

@@ -6,15 +6,12 @@ import functools
 from collections import defaultdict
 from dataclasses import replace
 
-from agent.core import Agent, explain_failure
+from agent.agent import Agent, explain_failure
 from agent.parking import parked
 from agent.providers.failures import cause_of
 from agent.turn import TurnParked
 from cron import runs
-from cron.performer import Assignment, Outcome, Performer
-from cron.results import Result, Results
-from cron.runs import Run
-from cron.standing import (
+from cron.authorize import (
     Barred,
     Cleared,
     Standing,
@@ -23,16 +20,19 @@ from cron.standing import (
     targets_now,
     until_changed,
 )
-from cron.timetable import JOBS_TOPIC, Planned
-from profiles.concurrency import unless
-from profiles.errors import HermesError
-from profiles.fair_share import FairShare
-from profiles.household import Household
-from profiles.identity import Address
+from cron.executor import Assignment, Outcome, Performer
+from cron.results import Result, Results
+from cron.runs import Run
+from cron.store import JOBS_TOPIC, Planned
+from profiles.base.errors import HermesError
+from profiles.base.fair_share import FairShare
+from profiles.base.tasks import unless
+from profiles.context import Household
+from profiles.crash_loops import Suspects, is_to_blame
+from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
 from profiles.store.queue import Dispatcher
-from profiles.suspects import Suspects, is_to_blame
 
 RUNS_AT_ONCE = 16
 RUNS_AT_ONCE_IN_A_PROFILE = 4

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from gateway import inbox, ledger, marks
-from gateway.link import Link
-from profiles.household import Household
+from gateway.inbound import cursors, inbox
+from gateway.outbound import outbox
+from gateway.supervisor import Link
+from profiles.context import Household
 from profiles.store.database import Database, StoreError
 
 TRIAL_SECONDS = 5
@@ -27,10 +28,10 @@ async def report(household: Household, links: Mapping[str, Link]) -> dict[str, A
         "platforms": platforms,
         "database": await _try_writing(household.db, now),
         "inbox": await inbox.backlog(household.db),
-        "outbox": await ledger.backlog(household.db),
+        "outbox": await outbox.backlog(household.db),
     }
     if household.settings.cluster.redis_url:
-        from profiles.store.cluster import claims
+        from gateway.cluster import claims
 
         status |= await claims.report(household.db, now)
     return status
@@ -40,7 +41,7 @@ async def _try_writing(db: Database, now: float) -> str:
     """What stands in the way, if anything."""
     try:
         async with asyncio.timeout(TRIAL_SECONDS):
-            await marks.try_writing(db, now)
+            await cursors.try_writing(db, now)
     except StoreError as error:
         return str(error)
     except TimeoutError:

@@ -12,18 +12,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from adapters.base import HasPrivateThreads, Platform
-from agent.learning.forgetting import unlearn
+from agent.learning.erasure import unlearn
+from agent.memory.store import Change, Memory, removal
 from agent.messages import AssistantMessage, UserMessage, load_message
-from agent.recall.memory import Change, Memory, removal
 from agent.registry import unwrapped
-from cron.timetable import Timetable
-from profiles.errors import HermesError
-from profiles.files import make_folder
-from profiles.household import Household
-from profiles.identity import Address
+from cron.store import Timetable
+from profiles.base.errors import HermesError
+from profiles.base.files import make_folder
+from profiles.base.threads import in_thread
+from profiles.context import Household
+from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC, Profile
 from profiles.store.database import Row, Transaction
-from profiles.threads import in_thread
 
 Span = tuple[float, float]
 

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 
 from agent.records import LEARNED_TOPIC
 from agent.safety import links
-from gateway import inbox
-from profiles.household import Household
+from gateway.inbound import inbox
+from profiles.context import Household
 from profiles.store.database import Database
 from profiles.store.outbox import DAY
 

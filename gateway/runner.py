@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Sequence
 
 from adapters.base import Platform
-from agent.core import Agent
-from agent.media.intake import Intake
-from gateway.access import Doorkeeper
+from agent.agent import Agent
+from agent.media.attachments import Intake
 from gateway.commands.registry import Commands
-from gateway.composer import Composer
-from gateway.herald import Herald
-from gateway.lanes import Lanes
-from gateway.link import Link
-from gateway.responder import Responder
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.suspects import Suspects
+from gateway.inbound.access import Doorkeeper
+from gateway.inbound.compose import Composer
+from gateway.inbound.conversations import Lanes
+from gateway.inbound.handler import Responder
+from gateway.outbound.direct import Herald
+from gateway.supervisor import Link
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.crash_loops import Suspects
 
 
 class GatewayRunner:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hermes.api.agent import HermesAgent
-    from profiles.errors import HermesError
+    from profiles.base.errors import HermesError
 
 __all__ = ["HermesAgent", "HermesError"]
 
@@ -33,7 +33,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         # On first use, since every `hermes` command passes through this file.
-        modules = {"HermesAgent": "hermes.api.agent", "HermesError": "profiles.errors"}
+        modules = {"HermesAgent": "hermes.api.agent", "HermesError": "profiles.base.errors"}
         if name not in modules:
             raise AttributeError(f"module 'hermes' has no attribute {name!r}")
         return getattr(importlib.import_module(modules[name]), name)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from hermes.api.views import View
-from profiles.errors import HermesError
+from hermes.api.overrides import View
+from profiles.base.errors import HermesError
 
 if TYPE_CHECKING:
-    from hermes.api.bridge import Door
+    from hermes.api.platform import Door
 
 __all__ = ["BasePlatform", "Message", "SenderAgent"]
 

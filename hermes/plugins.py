@@ -1,6 +1,6 @@
 """The types that plugins and hooks are handed."""
 
-from agent.extensions.hooks import HookEvent
+from agent.hooks.dispatch import HookEvent
 from hermes.api.registrar import PluginContext
 
 __all__ = ["HookEvent", "PluginContext"]

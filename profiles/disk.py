@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 KEPT_FREE = 256 * 2**20  # or a quarter of a small disk
 BYTES_PER_INODE = 4096  # a disk with no inodes left is as full as one with no blocks

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from profiles.base.errors import HermesError
+from profiles.base.files import make_folder
 from profiles.disk import Disk
-from profiles.errors import HermesError
-from profiles.files import make_folder
 
 
 class HomeInUse(HermesError):

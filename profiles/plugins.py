@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.sources import Found, SecretSource
 from profiles.settings.extensions import ExtensionSettings

@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from profiles.base.errors import HermesError
+from profiles.base.files import lies_in, make_folder
 from profiles.disk import BYTES_PER_INODE
-from profiles.errors import HermesError
-from profiles.files import lies_in, make_folder
-from profiles.reach import OutOfReach, Reach
+from profiles.paths import OutOfReach, Reach
 
 if TYPE_CHECKING:
     from profiles.profile import Profile

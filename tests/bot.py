@@ -9,10 +9,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from hermes.app import chat_platforms
-from hermes.serving import running
+from hermes.runtime.build import chat_platforms
+from hermes.runtime.serve import running
+from profiles.context import open_household
 from profiles.home import Home
-from profiles.household import open_household
 from profiles.settings.schema import Settings
 from profiles.store.schema import open_database
 from tests.clocks import MovableClock
@@ -90,7 +90,7 @@ class Bot:
 
     async def add_worker(self, *lanes):
         """Start a cluster's worker in this process, and return a way to cut it off."""
-        from hermes.cluster import working
+        from hermes.runtime.cluster import working
 
         stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
         await stack.enter_async_context(

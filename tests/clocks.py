@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
 NOON = 2_000_030_400  # UTC, for a test that must not meet the turn of a day
 

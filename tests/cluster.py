@@ -8,7 +8,7 @@ import signal
 from collections import Counter, defaultdict
 
 from adapters.base import REPEAT_MARK
-from gateway.progress import CURSOR
+from gateway.outbound.progress import CURSOR
 from profiles.store.database import StoreError
 from tests.bot import database_in, write_settings
 from tests.commands import GatewayProcess

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hermes.cli import build_app
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from tests.waiting import until
 
 HERMES = str(Path(sys.executable).with_name("hermes"))

@@ -8,8 +8,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from hermes.logs import OUR_PACKAGES
-from profiles import trail
+from hermes.runtime.logs import OUR_PACKAGES
+from profiles.base import trace
 from profiles.home import Home
 from tests.bot import Bot
 from tests.servers import PostgresServer, RedisServer, find
@@ -21,7 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-LOG_LEVELS = {name: logging.getLogger(name).level for name in (*OUR_PACKAGES, trail.log.name)}
+LOG_LEVELS = {name: logging.getLogger(name).level for name in (*OUR_PACKAGES, trace.log.name)}
 ALL_ON_POSTGRES = bool(os.environ.get("HERMES_TEST_POSTGRES"))
 
 
@@ -67,13 +67,15 @@ def clean_environment(monkeypatch, tmp_path, request):
 def logging_as_it_was():
     """A command that runs in this process sets the log up for good."""
     yield
-    for name in (*OUR_PACKAGES, trail.log.name):
+    for name in (*OUR_PACKAGES, trace.log.name):
         logger = logging.getLogger(name)
         logger.setLevel(LOG_LEVELS[name])
         logger.handlers, logger.propagate = [], True
     root = logging.getLogger()
     root.setLevel(logging.WARNING)
-    root.handlers = [each for each in root.handlers if type(each).__module__ != "hermes.logs"]
+    root.handlers = [
+        each for each in root.handlers if type(each).__module__ != "hermes.runtime.logs"
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,9 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from adapters.base import REPEAT_MARK
-from adapters.discord.logins import MARK as LOGINS
-from cron.timetable import Timetable
-from gateway.progress import CURSOR, WORKING
+from adapters.discord.connection import MARK as LOGINS
+from cron.store import Timetable
+from gateway.outbound.progress import CURSOR, WORKING
 from tests.bot import household_in, write_settings
 from tests.commands import GatewayProcess
 from tests.standins.model import Call, Events, RateLimit, Refuse, chunk, last_text, tool_results

@@ -3,17 +3,13 @@
 import gc
 import importlib
 import os
-import pkgutil
 import sys
 
 import adapters.telegram.platform  # noqa: F401
 import hermes.cli.gateway
-import hermes.serving
+import hermes.runtime.serve
 from agent.providers.openai_sdk import import_openai
-from hermes import features
 
-for feature in pkgutil.iter_modules(features.__path__):
-    importlib.import_module(f"{features.__name__}.{feature.name}")
 import_openai()
 importlib.import_module("httpcore")  # each HTTP client imports its own when it is first made
 importlib.import_module("httpcore2")

@@ -6,9 +6,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from hermes.app import assembled
 from hermes.cli import build_app
-from profiles.clock import Clock
+from hermes.runtime.build import assembled
+from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.settings.profile import ProfileSettings
 from profiles.settings.reference import reference

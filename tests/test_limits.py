@@ -16,9 +16,9 @@ from adapters.slack.platform import Slack
 from adapters.telegram.platform import Telegram
 from agent.providers import connection
 from hermes.console.markdown import blocks_of
-from hermes.logs import OUR_PACKAGES
-from hermes.monitoring.metrics import METRICS
-from profiles import folders
+from hermes.ops.metrics import METRICS
+from hermes.runtime.logs import OUR_PACKAGES
+from profiles.lifecycle import folders
 from profiles.settings.schema import Settings
 from tests.bot import ALICE, OWNER, write_settings
 from tests.commands import hermes

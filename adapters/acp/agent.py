@@ -14,11 +14,11 @@ from typing import Any
 import acp
 from acp import schema
 
-from adapters.acp.prompts import Block, read_prompt
+from adapters.acp.decode import Block, read_prompt
 from adapters.acp.session import Session
-from profiles.concurrency import Start
-from profiles.errors import HermesError
-from profiles.wire import Json, Wire
+from adapters.control_socket import Json, Wire
+from profiles.base.errors import HermesError
+from profiles.base.tasks import Start
 
 # Given the operation and its fields, as `wire.attach` is.
 Connect = Callable[..., contextlib.AbstractAsyncContextManager[Wire]]

@@ -9,15 +9,15 @@ from typing import Any
 import acp
 from acp import schema
 
-from adapters.acp import permissions
-from adapters.acp.narrator import Narrator, Update
+from adapters.acp import encode
+from adapters.acp.encode import Narrator, Update
+from adapters.control_socket import Json, Wire
 from adapters.terminal import events
 from adapters.terminal.client import Arrival, Client, join, text_of
 from agent.events import Drafted, Event
-from profiles.concurrency import Start, background, unless
+from profiles.base.errors import HermesError
+from profiles.base.tasks import Start, background, unless
 from profiles.content import File
-from profiles.errors import HermesError
-from profiles.wire import Json, Wire
 
 SETTLE_SECONDS = 0.1  # an editor drops updates for a session until it has taken in its id
 
@@ -123,8 +123,8 @@ class Session:
     async def _take(self, client: Client, arrival: Arrival, start: Start) -> None:
         ends_turn = arrival.purpose != "notice"
         prompt = self._prompts.get(arrival.reply_to) if ends_turn else None
-        if permissions.is_question(arrival):
-            call = permissions.subject_of(arrival, [call for _, call in self._narrator.running])
+        if encode.is_question(arrival):
+            call = encode.subject_of(arrival, [call for _, call in self._narrator.running])
             moot = self._questions[call.tool_call_id] = asyncio.Event()
             start(unless(moot.wait(), self._ask(client, arrival, call)))
         elif arrival.reply_to in self._own:
@@ -150,7 +150,7 @@ class Session:
         return replayed or answer in self._drafts[:-1]
 
     async def _ask(self, client: Client, question: Arrival, call: schema.ToolCallUpdate) -> None:
-        options = permissions.options_of(question)
+        options = encode.options_of(question)
         chosen = None
         with contextlib.suppress(acp.RequestError, ValueError):  # an editor that cannot ask denies
             reply = await self._editor.request_permission(

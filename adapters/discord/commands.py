@@ -6,12 +6,11 @@ import re
 from collections.abc import Mapping
 
 from adapters.base import Host, Unavailable
+from adapters.discord.backfill import Marks, pause_after
 from adapters.discord.decode import Json
 from adapters.discord.errors import Refused
-from adapters.discord.ledger import pause_after
-from adapters.discord.marks import Marks
 from adapters.discord.rest import Rest
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
 MOST_COMMANDS = 100
 DESCRIPTION_LENGTH = 100
@@ -31,11 +30,11 @@ def _definitions(commands: Mapping[str, str]) -> list[Json]:
     ][:MOST_COMMANDS]
 
 
-async def register(rest: Rest, host: Host, clock: Clock, marks: Marks) -> None:
+async def register(rest: Rest, host: Host, clock: Clock, cursors: Marks) -> None:
     """Only a change is sent, since Discord allows 200 new commands a day."""
     definitions = _definitions(host.commands)
     digest = hashlib.sha256(json.dumps(definitions).encode()).hexdigest()
-    while marks.get("commands") != digest:
+    while cursors.get("commands") != digest:
         try:
             application = await rest.call("GET", "/applications/@me")
             await rest.call("PUT", "/applications/{id}/commands", definitions, id=application["id"])
@@ -48,4 +47,4 @@ async def register(rest: Rest, host: Host, clock: Clock, marks: Marks) -> None:
             )
             return
         else:
-            await marks.commit([], {"commands": digest})
+            await cursors.commit([], {"commands": digest})

@@ -1,4 +1,4 @@
-"""One session on Discord's socket: a login, and resumes for as long as they succeed."""
+"""One session on Discord's socket: a login within the daily budget, and its resumes."""
 
 import asyncio
 import contextlib
@@ -11,18 +11,45 @@ import discord
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from yarl import URL
 
-from adapters.base import Degraded, Unavailable
+from adapters.base import Degraded, Host, Unavailable
 from adapters.discord.decode import Json
 from adapters.discord.errors import closed
-from adapters.discord.logins import LoginBudget
 from adapters.discord.rest import Rest
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
+BURST = 20
+SECONDS_EACH = 120  # so at most 740 a day
+MARK = "logins"
 INTENTS = discord.Intents(guilds=True, messages=True, reactions=True, message_content=True)
 SILENCE_SECONDS = 60  # heartbeats are some 41 s apart
 CLOSE_SECONDS = 1
 RESUME_SECONDS = 1  # the least time between two resumes
 SPARE_LOGINS = 10
+
+
+class LoginBudget:
+    """A token bucket, stored as the time at which it is full again."""
+
+    def __init__(self, host: Host, clock: Clock) -> None:
+        self._host = host
+        self._clock = clock
+
+    async def check(self) -> None:
+        if await self._debt() > (BURST - 1) * SECONDS_EACH:
+            raise Degraded(
+                "The bot has logged in to Discord too often, and waits up to "
+                f"{SECONDS_EACH} s between logins to protect its token. "
+                "Look in the log for what keeps restarting it."
+            )
+
+    async def spend(self) -> None:
+        full_at = await self._debt() + self._clock.now() + SECONDS_EACH
+        await self._host.receive([], {MARK: str(int(full_at))})
+
+    async def _debt(self) -> float:
+        debt = int((await self._host.cursors()).get(MARK, 0)) - self._clock.now()
+        clock_was_set_back = debt > (BURST + 1) * SECONDS_EACH
+        return 0 if clock_was_set_back else max(debt, 0)
 
 
 class _Socket(DiscordWebSocket):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from adapters.base import Attachment, Message, Quote, Reaction, Sender
-from profiles.identity import Address
+from profiles.people.identity import Address
 
 Json = dict[str, Any]
 

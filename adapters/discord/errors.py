@@ -1,7 +1,7 @@
 """What Discord's refusals mean for a send and for the connection."""
 
 from adapters.base import Misconfigured, Rejected, RetryLater, SendOutcome, Unavailable, Unknown
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 UNKNOWN_MESSAGE = 10008
 MISSING_PERMISSIONS = 50013

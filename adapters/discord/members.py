@@ -5,8 +5,8 @@ from discord import Permissions
 from adapters.discord.decode import PRIVATE_THREAD, THREADS, Json, channel_of
 from adapters.discord.errors import Refused
 from adapters.discord.rest import Rest
-from profiles.audiences import EVERYONE, ChatGone
-from profiles.identity import Address
+from profiles.people.audiences import EVERYONE, ChatGone
+from profiles.people.identity import Address
 
 
 async def is_member(rest: Rest, address: Address, user: str) -> bool:

@@ -8,6 +8,7 @@ from adapters.base import (
     Acknowledged,
     Attachment,
     Capabilities,
+    Finding,
     Host,
     Message,
     Misconfigured,
@@ -19,21 +20,19 @@ from adapters.base import (
     SendOutcome,
     Unavailable,
 )
-from adapters.discord import checkup, decode, encode, errors, members
-from adapters.discord.connection import Connection
+from adapters.discord import decode, doctor, encode, errors, members
+from adapters.discord.backfill import Marks
+from adapters.discord.connection import Connection, LoginBudget
 from adapters.discord.decode import Decoder, Json, channel_of
 from adapters.discord.errors import NotSent, Refused
-from adapters.discord.logins import LoginBudget
-from adapters.discord.marks import Marks
 from adapters.discord.render import render
 from adapters.discord.rest import PAGE, Rest
 from adapters.discord.session import Session
-from profiles.clock import Clock
-from profiles.concurrency import ungrouped
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.tasks import ungrouped
 from profiles.content import File
-from profiles.errors import HermesError
-from profiles.findings import Finding
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.settings.platforms import DiscordSettings
 
 MIB = 1024 * 1024
@@ -67,17 +66,17 @@ class Discord(Platform):
         await logins.check()
         started = self._clock.now()
         bot_id = await self._rest.bot_id()
-        marks = Marks(host, bot_id)
-        await marks.load()
-        if not marks.floor():  # what was said before the first start is not for the bot
-            await marks.commit([], {"floor": str(decode.id_at(started))})
+        cursors = Marks(host, bot_id)
+        await cursors.load()
+        if not cursors.floor():  # what was said before the first start is not for the bot
+            await cursors.commit([], {"floor": str(decode.id_at(started))})
         with ungrouped():
             async with asyncio.TaskGroup() as tasks:
-                session = Session(self._rest, host, self._clock, marks, tasks, bot_id)
+                session = Session(self._rest, host, self._clock, cursors, tasks, bot_id)
                 await Connection(self._rest, self._clock, session.on_event, host.alive).run(logins)
 
     def check(self) -> AsyncIterator[Finding]:
-        return checkup.check(self._rest)
+        return doctor.check(self._rest)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)

@@ -6,14 +6,12 @@ from functools import partial
 
 from adapters.base import Host
 from adapters.discord import commands, decode, encode
-from adapters.discord.catchup import CatchUp
+from adapters.discord.backfill import CatchUp, Ledger, Marks, persist
 from adapters.discord.decode import Decoder, Json, Place
 from adapters.discord.errors import Refused
-from adapters.discord.ledger import Ledger, persist
-from adapters.discord.marks import Marks
 from adapters.discord.rest import Rest
-from profiles.clock import Clock
-from profiles.errors import HermesError
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 
 log = logging.getLogger(__name__)
 
@@ -24,16 +22,22 @@ ECHO_LENGTH = 200
 
 class Session:
     def __init__(
-        self, rest: Rest, host: Host, clock: Clock, marks: Marks, tasks: asyncio.TaskGroup, bot: str
+        self,
+        rest: Rest,
+        host: Host,
+        clock: Clock,
+        cursors: Marks,
+        tasks: asyncio.TaskGroup,
+        bot: str,
     ) -> None:
         self._rest = rest
         self._host = host
         self._clock = clock
-        self._marks = marks
+        self._cursors = cursors
         self._tasks = tasks
         self._decoder = Decoder(bot, host.commands)
-        self._ledger = Ledger(rest, host, clock, marks, self._decoder)
-        self._catch_up = CatchUp(rest, clock, marks, self._ledger)
+        self._ledger = Ledger(rest, host, clock, cursors, self._decoder)
+        self._catch_up = CatchUp(rest, clock, cursors, self._ledger)
         self._places: dict[str, Place] = {}
 
     def on_event(self, name: str, data: Json) -> None:
@@ -43,7 +47,7 @@ class Session:
             case "READY":
                 self._ledger.unswept.update(guild["id"] for guild in data["guilds"])
                 start(self._catch_up_on_dms())
-                start(commands.register(self._rest, self._host, self._clock, self._marks))
+                start(commands.register(self._rest, self._host, self._clock, self._cursors))
             case "GUILD_CREATE" if not data.get("unavailable"):
                 self._learn_server(data)
                 start(self._catch_up.server(data))

@@ -15,8 +15,8 @@ from adapters.base import Degraded, Host, Unavailable
 from adapters.slack.api import Api, Json, network_errors
 from adapters.slack.errors import NotDone
 from adapters.slack.listeners import Listeners
-from profiles.clock import Clock
-from profiles.concurrency import Start
+from profiles.base.clock import Clock
+from profiles.base.tasks import Start
 
 PING_SECONDS = 10
 HELLO_SECONDS = 15

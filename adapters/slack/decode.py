@@ -7,7 +7,7 @@ from typing import Literal
 
 from adapters.base import Attachment, Message, Quote, Reaction, Sender
 from adapters.slack.api import Bot, Json
-from profiles.identity import Address
+from profiles.people.identity import Address
 
 Names = Mapping[str, str]  # of people and channels, by id
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from adapters.slack.api import Api
 from adapters.slack.decode import Names, is_direct
-from profiles.clock import Clock
-from profiles.errors import HermesError
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 
 CAPACITY = 2000
 FRESH_SECONDS = 3600

@@ -1,7 +1,7 @@
 """What Slack's refusals mean."""
 
 from adapters.base import Misconfigured, Rejected, RetryLater, SendOutcome, Unavailable, Unknown
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 BAD_TOKEN = {
     "account_inactive",

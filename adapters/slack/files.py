@@ -8,8 +8,8 @@ import aiohttp
 from adapters.base import Attachment, Unavailable
 from adapters.slack.api import Api, network_errors
 from adapters.slack.errors import MissingScope, NotDone, Refused
+from profiles.base.errors import HermesError
 from profiles.content import File
-from profiles.errors import HermesError
 
 MAX_UPLOAD_BYTES = 50 * 2**20
 MAX_DOWNLOAD_BYTES = 20 * 2**20

@@ -10,11 +10,11 @@ from slack_bolt.authorization import AuthorizeResult
 from adapters.base import Host, Unavailable
 from adapters.slack import decode
 from adapters.slack.api import Api, Bot, Json
+from adapters.slack.backfill import Intake
 from adapters.slack.directory import Directory
+from adapters.slack.encode import BUTTON_ID
 from adapters.slack.errors import CHAT_GONE, Refused
-from adapters.slack.intake import Intake
-from adapters.slack.outbound import BUTTON_ID
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
 INVITE_FIRST = "I cannot write here. Invite me to this channel, or send me a direct message."
 CHECK_SECONDS = 1

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from adapters.slack.api import Api
 from adapters.slack.errors import Refused
-from profiles.audiences import EVERYONE, ChatGone
+from profiles.people.audiences import EVERYONE, ChatGone
 
 
 async def is_member(api: Api, chat: str, user: str) -> bool:

@@ -9,6 +9,7 @@ from adapters.base import (
     Acknowledged,
     Attachment,
     Capabilities,
+    Finding,
     Host,
     Message,
     Misconfigured,
@@ -19,17 +20,16 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.slack import checkup, decode, errors, files, members, outbound
+from adapters.slack import decode, doctor, encode, errors, files, members
 from adapters.slack.api import Api, Json
 from adapters.slack.directory import Directory
 from adapters.slack.errors import NotDone, Refused
 from adapters.slack.receiver import Receiver
 from adapters.slack.render import render
-from profiles.clock import Clock
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 from profiles.content import File
-from profiles.errors import HermesError
-from profiles.findings import Finding
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.settings.platforms import SlackSettings
 
 FIND_SECONDS = 86_400  # how far before a send to look, since our clock is not Slack's
@@ -60,7 +60,7 @@ class Slack(Platform):
         await self._receiver.run(host)
 
     def check(self) -> AsyncIterator[Finding]:
-        return checkup.check(self._api)
+        return doctor.check(self._api)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)
@@ -68,14 +68,14 @@ class Slack(Platform):
     async def send(self, outgoing: Outgoing) -> SendOutcome:
         if outgoing.file:
             return await _attempt(self._share(outgoing, outgoing.file))
-        forms = outbound.forms(outgoing.part, outgoing.buttons, outgoing.possible_repeat)
-        return await _attempt(self._post(outgoing.address, forms, outbound.metadata(outgoing.key)))
+        forms = encode.forms(outgoing.part, outgoing.buttons, outgoing.possible_repeat)
+        return await _attempt(self._post(outgoing.address, forms, encode.metadata(outgoing.key)))
 
     async def post_preview(self, address: Address, part: Part) -> SendOutcome:
-        return await _attempt(self._post(address, outbound.forms(part), None))
+        return await _attempt(self._post(address, encode.forms(part), None))
 
     async def edit(self, address: Address, message_id: str, part: Part) -> SendOutcome:
-        forms = outbound.update_forms(part)
+        forms = encode.update_forms(part)
         return await _attempt(self._write("chat.update", address.chat, forms, ts=message_id))
 
     async def delete(self, address: Address, message_id: str) -> SendOutcome:
@@ -116,7 +116,7 @@ class Slack(Platform):
         for raw in sorted(own, key=lambda raw: decode.moment(raw["ts"]), reverse=True):
             if outgoing.file and any(file["id"] == after for file in raw.get("files", ())):
                 break
-            if found := outbound.sent_id(raw, outgoing):
+            if found := encode.sent_id(raw, outgoing):
                 return Acknowledged(found)
         return None
 

@@ -4,14 +4,13 @@ import math
 
 from adapters.base import Host
 from adapters.slack.api import Api, Bot
+from adapters.slack.backfill import FLOOR, History, Intake
 from adapters.slack.connection import Connection, connect
 from adapters.slack.directory import Directory
 from adapters.slack.errors import MissingScope
-from adapters.slack.history import History
-from adapters.slack.intake import FLOOR, Intake
 from adapters.slack.listeners import Listeners
-from profiles.clock import Clock
-from profiles.concurrency import background
+from profiles.base.clock import Clock
+from profiles.base.tasks import background
 
 LINGER_SECONDS = 120  # by then Slack no longer counts a socket of ours that has died
 RECONNECT_SECONDS = 1
@@ -30,7 +29,7 @@ class Receiver:
 
     async def run(self, host: Host) -> None:
         # At the very first start, and at a recount, no other socket can be one of ours.
-        sure = FLOOR not in await host.marks()
+        sure = FLOOR not in await host.cursors()
         if sure:
             await host.receive([], {FLOOR: f"{self._clock.now():.6f}"})
         bot = await self._api.sign_in()
@@ -49,8 +48,8 @@ class Receiver:
             await self._clock.sleep(RECONNECT_SECONDS)
 
     async def _serve(self, connection: Connection, host: Host, bot: Bot, seconds: float) -> None:
-        marks = await host.marks()
-        intake = Intake(host, marks, bot, self._history, self._directory, self._clock)
+        cursors = await host.cursors()
+        intake = Intake(host, cursors, bot, self._history, self._directory, self._clock)
         listeners = Listeners(host, bot, self._api, intake, self._directory, self._clock)
         async with background() as start:
             start(intake.catch_up())

@@ -18,7 +18,7 @@ from telegram.error import TelegramError, TimedOut
 from telegram.request import HTTPXRequest
 
 from adapters.telegram.errors import NoFreeConnection
-from agent.tls import trust_for
+from profiles.base.host import trust_for
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Literal
 from adapters.base import ChatMoved, Inbound, Message, Quote, Reaction
 from adapters.telegram import content
 from adapters.telegram.content import Json, Me
-from profiles.identity import Address
+from profiles.people.identity import Address
 
 GENERAL_TOPIC = "1"  # as links show it; Telegram refuses it as a thread id
 UPDATE_KINDS = ("message", "callback_query", "message_reaction")

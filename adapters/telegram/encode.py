@@ -12,7 +12,7 @@ from adapters.telegram.decode import GENERAL_TOPIC
 from adapters.telegram.errors import says
 from adapters.telegram.render import without_entities
 from profiles.content import Button, File
-from profiles.identity import Address
+from profiles.people.identity import Address
 
 _MAX_PHOTO_BYTES = 10_000_000
 _PHOTO_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")

@@ -15,7 +15,7 @@ from telegram.error import (
 )
 
 from adapters.base import Degraded, Misconfigured, Rejected, RetryLater, Unavailable, Unknown
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 Redact = Callable[[str], str]
 

@@ -7,8 +7,8 @@ from telegram.error import ChatMigrated, TelegramError
 from adapters.base import Rejected, RetryLater, Unavailable
 from adapters.telegram.api import Api
 from adapters.telegram.errors import says, send_failure
-from profiles.audiences import EVERYONE, ChatGone
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
+from profiles.people.audiences import EVERYONE, ChatGone
 
 _NOT_THERE = ("user not found", "member not found", "participant_id_invalid", "not_participant")
 

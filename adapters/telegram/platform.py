@@ -11,6 +11,7 @@ from adapters.base import (
     Attachment,
     Capabilities,
     ChatMoved,
+    Finding,
     Host,
     Misconfigured,
     Outgoing,
@@ -20,15 +21,14 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.telegram import checkup, encode, members
+from adapters.telegram import doctor, encode, members
 from adapters.telegram.api import FILES, MESSAGES, POLLS, TYPING, Api, Lane
 from adapters.telegram.errors import BAD_TOKEN, download_failure, says, send_failure
 from adapters.telegram.poller import Poller
 from adapters.telegram.render import render
-from profiles.clock import Clock
-from profiles.errors import HermesError
-from profiles.findings import Finding
-from profiles.identity import Address
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.people.identity import Address
 from profiles.settings.platforms import TelegramSettings
 
 _TOKEN = re.compile(r"[\w:-]+", re.ASCII)
@@ -65,7 +65,7 @@ class Telegram(Platform):
 
     def check(self) -> AsyncIterator[Finding]:
         self._check_spelling()
-        return checkup.check(self._api, self._settings)
+        return doctor.check(self._api, self._settings)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)

@@ -15,8 +15,8 @@ from adapters.telegram.api import MESSAGES, POLLS, Api
 from adapters.telegram.content import Json, Me
 from adapters.telegram.decode import UPDATE_KINDS, decode
 from adapters.telegram.errors import listen_failure
-from profiles.clock import Clock
-from profiles.concurrency import ungrouped
+from profiles.base.clock import Clock
+from profiles.base.tasks import ungrouped
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Poller:
             if _MENU_NAME.fullmatch(name)
         ][:100]
         mark = json.dumps([me.id, menu])
-        if (await host.marks()).get("menu") == mark:
+        if (await host.cursors()).get("menu") == mark:
             return
         try:
             await self._api.call("setMyCommands", {"commands": menu})

@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from adapters.control_socket import Json, Wire
 from adapters.terminal import events
 from agent.events import Event
+from profiles.base.errors import HermesError
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.wire import Json, Wire
 
 MAX_ATTACHED_BYTES = 20 * 2**20  # in one message
 

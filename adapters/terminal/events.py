@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, replace
 
+from adapters.control_socket import Json
 from agent.events import Drafted, Event, Planned, Step, ToolFinished, ToolStarted, Waiting
 from agent.messages import ToolCall, ToolResult
-from profiles.wire import Json
 
 MAX_RESULT = 8000  # characters, which a person may want to glance at
 

@@ -21,14 +21,14 @@ from adapters.base import (
     SendOutcome,
     Unknown,
 )
-from adapters.terminal import events, sidings
+from adapters.control_socket import Json, Wire
+from adapters.terminal import detached, events
 from adapters.terminal.client import MAX_ATTACHED_BYTES
 from agent.events import Event
-from profiles.clock import Clock
-from profiles.identity import Address
-from profiles.people import TERMINAL
+from profiles.base.clock import Clock
+from profiles.people.directory import TERMINAL
+from profiles.people.identity import Address
 from profiles.store.database import Database
-from profiles.wire import Json, Wire
 
 RECEIPT_SECONDS = 10
 NOBODY_THERE = "no terminal is attached; run `hermes chat`"
@@ -104,8 +104,8 @@ class Terminal(Platform):
         address, file = outgoing.address, outgoing.file
         wires = self._wires_at(address)
         others = {seat.address.thread for seat in self._clients.values()} - {address.thread}
-        if await sidings.give_way(self._db, address, blocking=bool(others) and not wires):
-            return RetryLater(NOBODY_THERE, after=sidings.MOMENT)
+        if await detached.give_way(self._db, address, blocking=bool(others) and not wires):
+            return RetryLater(NOBODY_THERE, after=detached.MOMENT)
         if not wires:
             return RetryLater(NOBODY_THERE)
         # Everyone sees it, but while the one who asked is there, no other can take it for them.
@@ -152,7 +152,7 @@ class Terminal(Platform):
                 wire.send(**events.encode(event))
 
     def _wires_at(self, address: Address) -> list[Wire]:
-        address = sidings.destination(address)
+        address = detached.destination(address)
         return [wire for wire, seat in self._clients.items() if seat.address == address]
 
     def _broadcast(self, address: Address, **fields: object) -> None:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.markdown import Markdown
 
 from adapters.terminal.client import Arrival, Client
-from profiles.concurrency import unless
+from profiles.base.tasks import unless
 
 PREVIEW_LINES = 12
 GREETING = "Hermes Gateway. /help lists the commands, Ctrl-C stops a turn, Ctrl-D leaves."

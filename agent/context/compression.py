@@ -14,7 +14,7 @@ from agent.context.view import View
 from agent.messages import Message, UserMessage
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
 from agent.turn import is_untrusted
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 # Shares of the room that the prompt and the tools leave.
 ONE_REPLY = 0.6  # the most for one reply's results

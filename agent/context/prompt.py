@@ -10,8 +10,8 @@ from typing import Literal
 from agent.context.tokens import head, tokens
 from agent.safety import instructions
 from agent.turn import Turn
-from profiles.errors import HermesError
-from profiles.files import decode, read_text
+from profiles.base.errors import HermesError
+from profiles.base.files import decode, read_text
 from profiles.profile import Profile
 from profiles.workspace import INSTRUCTIONS, NoSuchFile, Workspace
 

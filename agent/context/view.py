@@ -8,8 +8,8 @@ from agent.context.checkpoints import Checkpoint
 from agent.context.plan import latest_plan, read_plan
 from agent.context.prompt import template
 from agent.context.pruning import capped, pruned
+from agent.history.store import Stored
 from agent.messages import Message, UserMessage
-from agent.recall.history import Stored
 
 
 @dataclass

@@ -12,13 +12,13 @@ from agent.context.summary import Summary, summarise
 from agent.context.tokens import tokens, tokens_in, tokens_of_tools
 from agent.context.view import View
 from agent.events import Planned
-from agent.gate import ModelGate
+from agent.history.store import History
 from agent.messages import Message, UserMessage
+from agent.metering import ModelGate
 from agent.model import Model, Request, ToolSchema
-from agent.recall.history import History
 from agent.turn import Turn, is_untrusted
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.context import Household
 from profiles.settings.models import ModelSettings
 
 

@@ -13,19 +13,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from agent.agent import Respond
 from agent.context.window import Context
-from agent.core import Respond
-from agent.gate import ModelGate
+from agent.executor import Toolbox
+from agent.memory.store import Memory
 from agent.messages import AssistantMessage, Message, UserMessage
-from agent.recall.memory import Memory
+from agent.metering import ModelGate
 from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
-from agent.safety.sandbox import Sandbox
+from agent.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
-from agent.toolbox import Toolbox
 from agent.tools.delegation import CHILD
 from agent.turn import Answer, RoutingRecord, Turn
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.context import Household
 from profiles.store.database import StoreError
 from profiles.store.queue import Dispatcher
 

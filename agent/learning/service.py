@@ -17,10 +17,10 @@ from agent.learning.procedure.store import (
 )
 from agent.records import LEARNED_TOPIC
 from agent.safety.approvals import as_code
+from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Address
+from profiles.context import Household
+from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import Letter
 

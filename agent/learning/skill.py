@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 
 from agent.learning.procedure.store import Version
 from agent.learning.service import CODE_LENGTH, steps_of
-from agent.recall.skills import document
-from agent.recall.skills.sources import Bundle
 from agent.safety.approvals import as_code
+from agent.skills import document
+from agent.skills.sources import Bundle
 
 DATA = "assets/procedure.json"
 

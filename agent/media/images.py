@@ -5,7 +5,7 @@ import io
 from typing import TYPE_CHECKING
 
 from agent.messages import Image
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture

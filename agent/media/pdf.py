@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 
 def page_texts(data: bytes, first: int, characters: int) -> Iterator[str]:

@@ -9,9 +9,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from profiles.errors import HermesError
-from profiles.fair_share import FairShare
-from profiles.settings.media import TranscriptionSettings
+from profiles.base.errors import HermesError
+from profiles.base.fair_share import FairShare
+from profiles.settings.sections import TranscriptionSettings
 
 log = logging.getLogger(__name__)
 

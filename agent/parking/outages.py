@@ -8,7 +8,7 @@ from agent.model import Failure, Model, ModelError, OnText, Reply, Request, igno
 from agent.parking.parked import PARKED_TOPIC
 from agent.parking.rates import Rate
 from agent.turn import BudgetReached, Turn, TurnParked
-from profiles.household import Household
+from profiles.context import Household
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Transaction
 

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
 LOOK_BACK_SECONDS = 60  # providers count by the minute or less
 LONGEST_RETRY_AFTER = 120  # a longer one is a quota for the hour or the day

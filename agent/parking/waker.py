@@ -7,8 +7,8 @@ from agent.parking.outages import CLOCK_SLACK
 from agent.parking.parked import PARKED_TOPIC
 from agent.parking.rates import LONGEST_HOLD
 from agent.providers.failures import cause_of
-from profiles.household import Household
-from profiles.identity import Address
+from profiles.context import Household
+from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Row, Transaction, places
 from profiles.store.outbox import DAY, PERSON, Letter, privately

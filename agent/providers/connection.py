@@ -9,7 +9,7 @@ from typing import Any
 from agent.model import Failure
 from agent.providers.failures import failure, refusal
 from agent.providers.openai_sdk import import_openai
-from agent.tls import trust_for
+from profiles.base.host import trust_for
 from profiles.settings.models import ModelSettings
 
 Json = dict[str, Any]

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import ApiMode
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from agent.messages import AssistantMessage, Reasoning, ToolCall, ToolResult
 from agent.model import Failure, OnText, Reply, Request, Usage
-from agent.nesting import is_too_deep
 from agent.providers.failures import failure
+from agent.tool import is_too_deep
 from profiles.settings.models import ModelSettings
 
 LENGTH_NOTE = "\n\n[The reply was cut off at the model's length limit.]"

@@ -18,8 +18,8 @@ from agent.providers.responses import Responses
 from agent.providers.retry import Retrying
 from agent.providers.text_calls import NativeCalls, TextCalls
 from agent.providers.window import ReportedWindow, TruncationWatch
-from profiles.clock import Clock
-from profiles.errors import HermesError
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import PRESETS
 from profiles.settings.schema import Settings

@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 
 log = logging.getLogger(__name__)
 

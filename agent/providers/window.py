@@ -6,7 +6,7 @@ import logging
 from agent.model import Model, OnText, Reply, Request, ignore_text
 from agent.providers.connection import Connection
 from agent.providers.replies import characters_in
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 from profiles.settings.models import ModelSettings
 
 log = logging.getLogger(__name__)

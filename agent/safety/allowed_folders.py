@@ -7,9 +7,9 @@ asked about finds those folders read-only.
 import re
 from pathlib import Path
 
-from profiles.files import lies_in
+from profiles.base.files import lies_in
+from profiles.paths import Reach
 from profiles.profile import Profile
-from profiles.reach import Reach
 
 READ_ONLY = (
     "\n[With untrusted text in view, only the workspace could be written to. To have the person "

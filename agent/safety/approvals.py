@@ -7,10 +7,10 @@ from enum import StrEnum
 
 from agent.parking.parked import PARKED_TOPIC
 from agent.turn import Turn, TurnParked
+from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Address, Identity
+from profiles.context import Household
+from profiles.people.identity import Address, Identity
 from profiles.store.database import Queries, Row, Transaction
 from profiles.store.outbox import DAY, Letter, privately
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agent.tool import Invocation
-from profiles.household import Household
+from profiles.context import Household
 from profiles.store.database import Queries
 from profiles.store.outbox import DAY
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent.events import ToolStarted, Waiting
-from agent.safety import audit, links, questions, standing
+from agent.safety import audit, links, questions, saved_approvals
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.egress import ConsentNeeded, Egress
-from agent.safety.sandbox.sandbox import has_program
 from agent.safety.shell.fetching import mixes_npm_install, named_addresses, only_npm_installs
 from agent.safety.shell.script import Script
 from agent.safety.sites import (
@@ -21,11 +20,12 @@ from agent.safety.sites import (
     is_free_to_read,
     site_at,
 )
+from agent.sandbox.sandbox import has_program
 from agent.tool import Invocation, Output
-from profiles.concurrency import unless
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.threads import in_thread
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
+from profiles.base.threads import in_thread
+from profiles.context import Household
 from profiles.versions.marks import Marks
 
 HOLD_SECONDS = 30  # how long a running command's connection waits for the answer
@@ -144,7 +144,7 @@ class SiteConsent:
 
     def _key_in_turn(self, site: str) -> str:
         """The same when the command is repeated, so that a late "once" still serves."""
-        return f"{self._turn.key}/{standing.fingerprint(self._invocation)}/{site}"
+        return f"{self._turn.key}/{saved_approvals.fingerprint(self._invocation)}/{site}"
 
     async def _is_allowed(self, site: str) -> bool:
         action = self._invocation.action
@@ -152,7 +152,7 @@ class SiteConsent:
             return True
         if action.urls and is_free_to_read(site):
             return True
-        return await standing.covers_site(self._household.db, self._turn, site)
+        return await saved_approvals.covers_site(self._household.db, self._turn, site)
 
     async def _admit(self, host: str, port: int) -> bool:
         """Raises ConsentNeeded, before the name is even resolved. See `Admit` for the result."""
@@ -209,7 +209,7 @@ class SiteConsent:
         if verdict in (Verdict.CONVERSATION, Verdict.ALWAYS):
             session = turn.session if verdict is Verdict.CONVERSATION else None
             async with household.db.transaction() as tx:
-                await standing.add_site(tx, turn, question.key, session, site)
+                await saved_approvals.add_site(tx, turn, question.key, session, site)
         if verdict.approved:
             self._allowed.add(site)
             await audit.note(household, self._invocation, "approved", f"{verdict.value}: {site}")

@@ -9,9 +9,9 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import Self
 
 from agent.tool import Admit
-from profiles.errors import HermesError
-from profiles.settings.boundaries import Boundaries
-from profiles.threads import PersonalThreads
+from profiles.base.errors import HermesError
+from profiles.base.threads import PersonalThreads
+from profiles.settings.sections import Boundaries
 
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 

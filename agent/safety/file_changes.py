@@ -11,17 +11,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from agent.recall.memory_writes import verbatim
+from agent.memory.writes import verbatim
 from agent.safety import allowed_folders, installs
 from agent.safety.opened_files import OpenedFiles
 from agent.tool import Arguments, Effect, Execute, Invocation, Output, ToolContext, call_handler
-from profiles.household import Household
-from profiles.threads import in_thread
-from profiles.versions import restoring
-from profiles.versions.recording import Cause
+from profiles.base.threads import in_thread
+from profiles.context import Household
+from profiles.versions import changes
+from profiles.versions.recorder import Cause
 from profiles.versions.scan import DEPENDENCIES
 from profiles.versions.store import StoreUnusable
-from profiles.versions.tracking import RunningCommand, Versions
+from profiles.versions.tracker import RunningCommand, Versions
 from profiles.workspace import Workspace
 
 SHELL, WRITE, PATCH, RESTORE = "terminal", "write_file", "patch", "restore_files"
@@ -104,7 +104,7 @@ class _TrackedCall:
 
     def _risks(self) -> tuple[str, bool]:
         """Why a person must be asked, and whether the call may change the prompt."""
-        feeds_prompt = self._name == RESTORE and restoring.feeds_the_prompt(
+        feeds_prompt = self._name == RESTORE and changes.feeds_the_prompt(
             self._versions, self._values["change"], self._values["path"]
         )
         file = self._file() if self._name in (WRITE, PATCH) else None
@@ -115,7 +115,7 @@ class _TrackedCall:
         except StoreUnusable:
             return "could destroy files, and no earlier versions can be kept now", feeds_prompt
         self._looked_at = time.monotonic()
-        names = verbatim(restoring.named(unkept))
+        names = verbatim(changes.named(unkept))
         return f"could destroy {names}, with no room for a copy" if unkept else "", feeds_prompt
 
     async def _write(self, _arguments: Arguments, _context: ToolContext) -> Output:

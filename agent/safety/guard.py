@@ -6,17 +6,17 @@ from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from agent.events import ToolStarted, Waiting
-from agent.gate import ModelGate
-from agent.safety import audit, instructions, judge, links, questions, standing
+from agent.metering import ModelGate
+from agent.safety import audit, instructions, judge, links, questions, saved_approvals
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.consent import SiteConsent
 from agent.safety.egress import Egress
 from agent.safety.policy import Assessment, assess
-from agent.safety.sandbox import Sandbox
+from agent.sandbox import Sandbox
 from agent.tool import Effect, Execute, Invocation, Output
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.threads import in_thread
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
+from profiles.context import Household
 
 UNCONFINED = "would run with no sandbox, since this machine has none"
 LEARNED = "cannot be undone, and a learned procedure is making this call"
@@ -82,7 +82,7 @@ class Guard:
         """What answers in a person's place, if anything does."""
         if assessment.confirmations:
             return ""
-        if await standing.covers(self.household.db, invocation):
+        if await saved_approvals.covers(self.household.db, invocation):
             return "a standing grant"
         return "the judging model" if not exposures and await self._judged_safe(invocation) else ""
 
@@ -132,7 +132,7 @@ class Guard:
             session = turn.session if verdict is Verdict.CONVERSATION else None
             call = self.household.redact(f"{invocation.tool.name} {invocation.call.arguments}")
             async with self.household.db.transaction() as tx:
-                await standing.add(
+                await saved_approvals.add(
                     tx, invocation, question.key, session, call[:_SUMMARY_CHARACTERS]
                 )
         await self._note(invocation, "approved", verdict.value)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, load_message
 from agent.registry import unwrapped
 from agent.turn import Turn, is_untrusted
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.store.database import Queries
 
 READ_UNTRUSTED = "\n[It read files that hold untrusted text.]"  # ends such an install's result

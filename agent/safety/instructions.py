@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from profiles.errors import HermesError
-from profiles.files import make_folder
+from profiles.base.errors import HermesError
+from profiles.base.files import make_folder
 from profiles.profile import Profile
 from profiles.versions.marks import VERSIONS
 from profiles.workspace import INSTRUCTIONS, NoSuchFile, Workspace

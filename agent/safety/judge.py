@@ -3,13 +3,13 @@
 import logging
 
 from agent.context.prompt import template
-from agent.gate import ModelGate
 from agent.messages import UserMessage
+from agent.metering import ModelGate
 from agent.model import Request
 from agent.tool import Invocation
-from profiles.concurrency import unless
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
+from profiles.context import Household
 
 _SECONDS = 30
 

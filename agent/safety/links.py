@@ -11,11 +11,11 @@ from agent.messages import AssistantMessage, ToolCall, UserMessage, load_message
 from agent.registry import unwrapped
 from agent.tool import Invocation
 from agent.turn import Turn, is_untrusted
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
+from profiles.context import Household
 from profiles.store.database import Queries, Row
 from profiles.store.outbox import DAY
-from profiles.threads import in_thread
 
 KEPT_SECONDS = 7 * DAY
 KEPT_CALLS = 300

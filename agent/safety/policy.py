@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agent.safety import rules
+from agent.safety import deny_rules
 from agent.safety.shell.dangers import dangers, never_allowed
 from agent.safety.shell.operations import operations
 from agent.safety.shell.script import Command, Script
@@ -28,7 +28,7 @@ def assess(invocation: Invocation, settings: Settings) -> Assessment:
         return Assessment(f"{reason}, which is never allowed")
     commands = [*script.commands, _as_command(invocation)] if deny else []
     for rule in deny:
-        if any(rules.matches(rule, command) for command in commands):
+        if any(deny_rules.matches(rule, command) for command in commands):
             return Assessment(f"matches the rule {rule!r} in approvals.deny")
     kinds = operations(script) | {action.operation}
     if forbidden := sorted(kinds.intersection(boundaries.forbidden_operations)):
@@ -38,7 +38,9 @@ def assess(invocation: Invocation, settings: Settings) -> Assessment:
         for kind in sorted(kinds.intersection(boundaries.require_confirmation_for))
     ]
     restricted = deny or boundaries.forbidden_operations or boundaries.require_confirmation_for
-    undecided = any(rules.may_match(rule, command) for rule in deny for command in script.commands)
+    undecided = any(
+        deny_rules.may_match(rule, command) for rule in deny for command in script.commands
+    )
     if undecided or (restricted and script.uncertain):
         confirmations.append(
             "cannot be read with certainty, and may do what the owner has ruled out"

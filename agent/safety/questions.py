@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 
 from agent.safety.approvals import Question, Verdict, as_code
-from agent.safety.standing import fingerprint
+from agent.safety.saved_approvals import fingerprint
 from agent.tool import Invocation
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 MAX_SHOWN = 24_000  # characters; a skill of the largest size fits
 _NAME_WIDTH = 60

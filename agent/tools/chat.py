@@ -6,12 +6,12 @@ from pydantic import Field
 
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
 from agent.turn import Answer
+from profiles.base.errors import HermesError
+from profiles.base.fair_share import DutyCycle
+from profiles.base.threads import in_thread
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.fair_share import DutyCycle
-from profiles.household import Household
+from profiles.context import Household
 from profiles.store.outbox import Letter
-from profiles.threads import in_thread
 from profiles.workspace import Workspace
 
 MAX_BUTTON_BYTES = 64

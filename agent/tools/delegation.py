@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 
 from pydantic import Field
 
+from agent.agent import STOPPED, Agent
 from agent.context.prompt import template
-from agent.core import STOPPED, Agent
 from agent.events import Drafted, Event, Planned
+from agent.executor import each_until_parked
 from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from agent.toolbox import each_until_parked
 from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, TurnParked, nobody_steers
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Address, Identity, Role
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.database import Row, StoreError, Transaction
 

@@ -13,13 +13,13 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from agent.apart import Apart
 from agent.media.text import encoding_of, errors_for
+from agent.subprocess_pool import Apart
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from agent.tools.reading import Window, not_text, read
+from agent.tools.file_text import Window, not_text, read
 from agent.tools.search import search
-from profiles.errors import HermesError
-from profiles.threads import in_thread
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
 from profiles.versions.marks import any_untrusted
 from profiles.workspace import INSTRUCTIONS, Workspace
 

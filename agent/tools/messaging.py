@@ -3,15 +3,15 @@
 import re
 from functools import partial
 
-from agent.recall.posting import post
+from agent.history.posts import post
 from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Address, Identity, Role
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.identity import Address, Identity, Role
+from profiles.people.targets import by_title, resolve_target
 from profiles.store.outbox import Letter
-from profiles.targets import by_title, resolve_target
 
 MAX_LISTED = 100
 _PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # no room for an order

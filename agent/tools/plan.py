@@ -9,7 +9,7 @@ from agent.events import Planned, Step
 from agent.registry import USE_TOOL, ToolRegistry
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
 from agent.turn import Turn
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 MAX_STEPS = 30
 MAX_STEP_LENGTH = 200

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.media.kinds import format_of
 from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.workspace import Workspace
 
 MAX_RESULTS = 100

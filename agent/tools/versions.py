@@ -6,10 +6,10 @@ from pydantic import Field
 
 from agent.safety.file_changes import RESTORE
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from profiles.clock import Clock
-from profiles.threads import in_thread
-from profiles.versions import restoring
-from profiles.versions.tracking import Versions
+from profiles.base.clock import Clock
+from profiles.base.threads import in_thread
+from profiles.versions import changes
+from profiles.versions.tracker import Versions
 
 LISTED = 30
 
@@ -27,7 +27,7 @@ def version_tools(max_workspace_bytes: int, clock: Clock) -> list[Tool[Any]]:
     async def file_versions(arguments: FileVersions, context: ToolContext) -> Output:
         versions = Versions(context.profile, max_workspace_bytes, clock)
         found = await in_thread(
-            context.identity.person, restoring.changes, versions, arguments.path, LISTED
+            context.identity.person, changes.changes, versions, arguments.path, LISTED
         )
         zone = context.profile.zone
         lines = (f"{c.number}. {c.when(zone)}, {c.cause}: {c.summary()}" for c in found)
@@ -40,7 +40,7 @@ def version_tools(max_workspace_bytes: int, clock: Clock) -> list[Tool[Any]]:
         versions, turn = Versions(context.profile, max_workspace_bytes, clock), context.turn
         person, run = context.identity.person, turn.key if turn.untrusted else ""
         done = await in_thread(
-            person, restoring.restore, versions, arguments.change, arguments.path, person, run
+            person, changes.restore, versions, arguments.change, arguments.path, person, run
         )
         undo = f" To undo this, restore change {done.undo}." if done.undo else ""
         return Output(done.text + undo, untrusted=done.untrusted)

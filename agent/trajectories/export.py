@@ -15,7 +15,7 @@ from agent.registry import USE_TOOL
 from agent.trajectories import sharegpt
 from agent.trajectories.rewards import rewards
 from agent.turn import Ending
-from profiles.household import Household
+from profiles.context import Household
 from profiles.secrets.shapes import without_credentials
 from profiles.store.database import Row
 

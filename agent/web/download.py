@@ -11,7 +11,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from agent.safety.egress import ConsentNeeded, Egress
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 SECONDS = 30
 MAX_REDIRECTS = 8

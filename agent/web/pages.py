@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from agent.apart import Apart
 from agent.media.pdf import page_texts
 from agent.safety.egress import Egress
+from agent.subprocess_pool import Apart
 from agent.web.download import MAX_BYTES, MAX_PDF_BYTES, Download, download, parse_url
 from agent.web.text import article, decode, is_html
-from profiles.errors import HermesError
-from profiles.threads import in_thread
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
 
 EXTRACT_SECONDS = 20
 

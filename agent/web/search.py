@@ -11,9 +11,9 @@ from yarl import URL
 
 from agent.safety.egress import Egress
 from agent.web.download import Download, download
-from profiles.errors import HermesError
-from profiles.settings.web import WebSettings
-from profiles.threads import in_thread
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
+from profiles.settings.sections import WebSettings
 
 RESULTS = 8
 DUCKDUCKGO = "https://html.duckduckgo.com"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent.work import rows
-from agent.work.flow import Flow
+from agent.work import store
 from agent.work.lanes import lanes_of, route
-from agent.work.rows import MAX_ID, Goal, Task
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Identity, Role
+from agent.work.store import MAX_ID, Goal, Task
+from agent.work.transitions import Flow
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.identity import Identity, Role
 from profiles.store.database import Queries, Transaction
 
 BOARD_BRANCH = "hermes/board"  # for coding tasks that belong to no goal
@@ -57,7 +57,7 @@ class Board:
     untrusted: bool = False  # whether text that the person did not write has had a say
 
     async def get(self, db: Queries, number: int) -> Task:
-        task = await rows.task_by_id(db, number) if 0 < number <= MAX_ID else None
+        task = await store.task_by_id(db, number) if 0 < number <= MAX_ID else None
         if task is None or task.profile != self.who.profile or task.state == "dropped":
             raise HermesError(f"There is no task {number} on this board. List it to see which are.")
         return task
@@ -116,17 +116,17 @@ class Board:
 
     async def retry(self, tx: Transaction, number: int) -> None:
         task = await self._own(tx, number, "dead")
-        if (goal := await rows.goal_by_id(tx, task.goal)) and goal.state != "running":
+        if (goal := await store.goal_by_id(tx, task.goal)) and goal.state != "running":
             raise HermesError(f"Its goal is {goal.state}. `/goal resume {goal.id}` retries it.")
         await self._move(tx, task, **AFRESH)
 
     async def drop(self, tx: Transaction, number: int) -> None:
-        task = await self._own(tx, number, *rows.STATES)
+        task = await self._own(tx, number, *store.STATES)
         if task.stage == "plan" and task.state != "done":
             raise HermesError(f"That task plans a goal. `/goal cancel {task.goal}` ends both.")
         waiting = "id IN (SELECT task FROM task_needs WHERE needs = $1)"
         waiting += " AND state NOT IN ('done', 'dropped')"
-        if others := await rows.tasks_where(tx, waiting, task.id):
+        if others := await store.tasks_where(tx, waiting, task.id):
             raise HermesError(f"Task {others[-1].id} needs task {number}. Drop that one first.")
         await self._move(tx, task, state="dropped")
 

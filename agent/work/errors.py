@@ -1,6 +1,6 @@
 """The one way for a step to end that is neither a result nor a failure."""
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 
 class Held(HermesError):

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from agent.work import rows
+from agent.work import store
 from agent.work.board import AFRESH, checked, require_changeable
-from agent.work.flow import Flow
-from agent.work.rows import MAX_ID, Goal
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Identity, Role
+from agent.work.store import MAX_ID, Goal
+from agent.work.transitions import Flow
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.identity import Identity, Role
 from profiles.settings.work import Autonomy
 from profiles.store.database import Queries, Transaction
 
@@ -28,7 +28,7 @@ class Goals:
     untrusted: bool = False
 
     async def get(self, db: Queries, number: int) -> Goal:
-        goal = await rows.goal_by_id(db, number) if 0 < number <= MAX_ID else None
+        goal = await store.goal_by_id(db, number) if 0 < number <= MAX_ID else None
         if goal is None or goal.profile != self.who.profile:
             raise HermesError(f"There is no goal {number} here. List them to see which are.")
         return goal
@@ -81,10 +81,10 @@ class Goals:
             )
         agreed = goal.agreed or goal.state == "proposed"
         budgets = max(goal.budgets + goal.is_spent, goal.tokens // goal.budget_tokens + 1)
-        await rows.update(tx, goal, state="running", note="", agreed=agreed, budgets=budgets)
+        await store.update(tx, goal, state="running", note="", agreed=agreed, budgets=budgets)
         if goal.state == "asking":
             await flow.plan(goal)
-        for task in await rows.tasks_of(tx, goal):
+        for task in await store.tasks_of(tx, goal):
             if task.state == "dead":
                 await flow.change(task, **AFRESH)
         await flow.advance(goal.profile, goal.id)
@@ -116,7 +116,7 @@ class Goals:
     async def _own(self, tx: Transaction, number: int | None, *states: str) -> Goal:
         if number is None:
             theirs = "profile = $1 AND person = $2"
-            goals = await rows.goals_where(tx, theirs, self.who.profile, self.who.person)
+            goals = await store.goals_where(tx, theirs, self.who.profile, self.who.person)
             numbers = [goal.id for goal in goals if goal.state in states]
             if not numbers:
                 raise HermesError(f"No goal of yours is {' or '.join(states)}.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.work import Lane, WorkSettings
 
 GENERAL = "general"  # takes what no other lane does

@@ -8,15 +8,15 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from agent.context.prompt import template
 from agent.messages import UserMessage
-from agent.work import briefs, rows
+from agent.work import prompts, store
 from agent.work.board import checked, storable
-from agent.work.briefs import joined, section
-from agent.work.flow import Flow, listed
 from agent.work.lanes import PLANNING, lanes_of, route
-from agent.work.rows import Goal
-from agent.work.shift import Outcome, Shift
+from agent.work.prompts import joined, section
+from agent.work.step import Outcome, Shift
+from agent.work.store import Goal
+from agent.work.transitions import Flow, listed
 from agent.work.worktree import find_repository
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.profile import Profile
 from profiles.store.database import Transaction
 from profiles.workspace import Workspace
@@ -43,12 +43,12 @@ class Plan(BaseModel):
 async def plan(shift: Shift) -> Outcome:
     goal, turn = shift.goal, shift.turn
     assert goal
-    tasks = await rows.tasks_of(shift.household.db, goal)
+    tasks = await store.tasks_of(shift.household.db, goal)
     done = [task for task in tasks if task.state == "done" and task.stage != "plan"]
     turn.instructions, turn.model = template("plan"), shift.lane.model
     turn.only_tools = frozenset({"read_file", "search_files", "session_search"})
-    answer = await shift.ask(partial(_opening, shift, goal, briefs.results_of(done)))
-    made = briefs.read_json(Plan, answer, "plan")
+    answer = await shift.ask(partial(_opening, shift, goal, prompts.results_of(done)))
+    made = prompts.read_json(Plan, answer, "plan")
     goal = goal._replace(untrusted=goal.untrusted or turn.untrusted)
     if made.questions and not goal.asked and not made.tasks:
         return _asking(shift, goal, made.questions)
@@ -89,7 +89,7 @@ def _asking(shift: Shift, goal: Goal, questions: list[str]) -> Outcome:
     text = storable(shift.household, "\n".join(f"{n}. {q}" for n, q in enumerate(questions, 1)))
 
     async def write(tx: Transaction) -> None:
-        await rows.update(tx, goal, asked=True)
+        await store.update(tx, goal, asked=True)
         await Flow(shift.household, tx).ask(goal, "asking", text, "Decide for me")
 
     return Outcome({"state": "done", "result": text}, write)
@@ -110,12 +110,12 @@ def _planned(shift: Shift, goal: Goal, steps: list[Step]) -> Outcome:
     async def write(tx: Transaction) -> None:
         flow, numbers = Flow(household, tx), list[int]()
         place = {"repository": goal.repository, "branch": goal.branch}
-        await rows.update(tx, goal, asked=True, repository=goal.repository)
+        await store.update(tx, goal, asked=True, repository=goal.repository)
         for step, given in zip(steps, fields, strict=True):
             needs = [numbers[need - 1] for need in step.needs]
             numbers.append(await flow.insert_for(goal, needs=needs, **given, **place))
         if goal.autonomy == "low" or (goal.autonomy == "medium" and not goal.agreed):
-            new = [task for task in await rows.tasks_of(tx, goal) if task.id in numbers]
+            new = [task for task in await store.tasks_of(tx, goal) if task.id in numbers]
             where = f" for `{goal.repository}`" if goal.repository else ""
             proposal = joined(f"This is my plan{where}.", *map(listed, new))
             await flow.ask(goal, "proposed", proposal, "Go ahead")

@@ -3,8 +3,8 @@
 from agent.budgets import money
 from agent.records import report_mark
 from agent.safety.approvals import as_code
-from agent.work import rows
-from agent.work.rows import STATES, Goal, Task
+from agent.work import store
+from agent.work.store import STATES, Goal, Task
 from profiles.store.database import Queries
 
 MAX_IN_A_COLUMN = 15
@@ -29,7 +29,7 @@ def columns(tasks: list[Task]) -> str:
 async def task_in_full(db: Queries, task: Task) -> str:
     facts = [f"Task {task.id}: {task.state}, in the lane {task.lane}."]
     facts += [f"It is part of goal {task.goal}."] * bool(task.goal)
-    if needed := await rows.needed_by(db, task):
+    if needed := await store.needed_by(db, task):
         facts.append(f"It needs {', '.join(f'{each.id} ({each.state})' for each in needed)}.")
     if task.repository:
         facts.append(f"Its work goes on the branch `{task.branch}` of `{task.repository}`.")

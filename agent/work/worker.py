@@ -4,30 +4,30 @@ import asyncio
 import logging
 from functools import partial
 
-from agent.core import explain_failure
+from agent.agent import explain_failure
 from agent.parking import parked
 from agent.providers.failures import cause_of
 from agent.records import note_check
 from agent.turn import ANYTHING, IterationBudget, Turn, TurnParked
-from agent.work import queue, rows
+from agent.work import store
 from agent.work.board import storable
 from agent.work.errors import Held
-from agent.work.flow import Flow
 from agent.work.lanes import lanes_of
-from agent.work.rows import Task
-from agent.work.shift import WITHOUT_TOOLS, GoalPurse, Outcome, Shift, Workshop
-from agent.work.steps import STEPS
+from agent.work.stages import STEPS
+from agent.work.step import WITHOUT_TOOLS, GoalPurse, Outcome, Shift, Workshop
+from agent.work.store import Task
+from agent.work.transitions import Flow
 from agent.work.worktree import folder_of
-from profiles import folders
-from profiles.concurrency import unless
+from profiles.base.fair_share import FairShare
+from profiles.base.tasks import unless
+from profiles.base.threads import in_thread
 from profiles.content import Button
-from profiles.fair_share import FairShare
-from profiles.identity import Address, Identity, Role
+from profiles.crash_loops import Suspects, is_to_blame
+from profiles.lifecycle import folders
+from profiles.people.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
 from profiles.store.leases import Lease, LeaseLostError, Leases
-from profiles.suspects import Suspects, is_to_blame
-from profiles.threads import in_thread
 
 RETRY_AFTER = (5, 30, 180, 600)
 
@@ -46,7 +46,7 @@ class Worker:
 
     async def attend(self, number: int) -> None:
         """Take the task's next step, unless it is someone else's or not to be taken after all."""
-        if (task := await rows.task_by_id(self._db, number)) is None:
+        if (task := await store.task_by_id(self._db, number)) is None:
             return
         with self._db.signals.listen(task.name) as changed:
             pause = 0 if task.state == "dropped" else task.retry_at - self._clock.now()
@@ -68,8 +68,8 @@ class Worker:
 
     async def _claim(self, number: int) -> tuple[Task, Lease] | None:
         async with self._db.transaction() as tx:
-            task = await rows.task_by_id(tx, number)
-            tickets = await queue.waiting(tx, self._lanes)
+            task = await store.task_by_id(tx, number)
+            tickets = await store.waiting(tx, self._lanes)
             if task is None or all(ticket.task != number for ticket in tickets):
                 return None
             if task.retry_at > self._clock.now() and task.state != "dropped":
@@ -77,7 +77,7 @@ class Worker:
             if (lease := await self._leases.take(tx, task.name)) is None:
                 return None
             if task.state == "ready":
-                await Flow(self._household, tx).change(task, state=rows.state_at(task.stage))
+                await Flow(self._household, tx).change(task, state=store.state_at(task.stage))
             return task, lease
 
     async def _work(self, task: Task, lease: Lease, changed: asyncio.Event) -> None:
@@ -108,11 +108,11 @@ class Worker:
         async with self._db.transaction() as tx:
             await lease.check(tx)
             await parked.park(
-                tx, task.run, wait, self._clock.now(), topic=queue.TASKS_TOPIC, notice=notice
+                tx, task.run, wait, self._clock.now(), topic=store.TASKS_TOPIC, notice=notice
             )
             if changed.is_set():
                 await parked.stop(tx, task.run)
-            tx.signal(queue.TASKS_TOPIC)
+            tx.signal(store.TASKS_TOPIC)
 
     async def _shift(self, task: Task) -> Shift:
         person = await self._household.people.get(task.person)
@@ -133,7 +133,7 @@ class Worker:
             untrusted_history=task.untrusted or not own,
         )
         await self._shop.agent.journal.restore(turn)
-        return Shift(self._shop, task, await rows.goal_by_id(self._db, task.goal), turn)
+        return Shift(self._shop, task, await store.goal_by_id(self._db, task.goal), turn)
 
     async def _attempt(self, shift: Shift, lease: Lease) -> Outcome:
         task = shift.task
@@ -170,7 +170,7 @@ class Worker:
 
     async def _hold(self, task: Task, why: str, tx: Transaction) -> None:
         flow, why = Flow(self._household, tx), storable(self._household, why)
-        if (goal := await rows.goal_by_id(tx, task.goal)) is None:
+        if (goal := await store.goal_by_id(tx, task.goal)) is None:
             await flow.change(task, state="blocked", note=why)
             go_on = Button("Go on", f"/board release {task.id}")
             await flow.tell(task, f"Task {task.id} is blocked: {task.title}\n\n{why}", go_on)
@@ -179,7 +179,7 @@ class Worker:
 
     async def _commit(self, tx: Transaction, shift: Shift, outcome: Outcome) -> None:
         flow, changes = Flow(self._household, tx), dict(outcome.changes)
-        now = await rows.task_by_id(tx, shift.task.id)
+        now = await store.task_by_id(tx, shift.task.id)
         # It was erased with its person, or a commit whose reply was lost has gone through.
         if now is None or now.step != shift.task.step:
             await self._shop.agent.journal.discard(tx, shift.turn.key)
@@ -189,7 +189,7 @@ class Worker:
         if shift.turn.untrusted:  # and so is all that comes of it
             changes["untrusted"] = True
             if shift.goal:
-                await rows.update(tx, shift.goal, untrusted=True)
+                await store.update(tx, shift.goal, untrusted=True)
         # What a person has decided meanwhile stands, but work that is done is done.
         finished = changes.get("state") == "done" and now.state != "dropped"
         overruled = now.state not in ("running", "review") and not finished

@@ -9,15 +9,15 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
-from agent.safety.sandbox import Finished, Sandbox
-from agent.safety.sandbox.warden.caps import disk_usage
+from agent.sandbox import Finished, Sandbox
+from agent.sandbox.launcher.caps import disk_usage
 from agent.work.errors import Held
-from agent.work.rows import Task
-from profiles import folders
-from profiles.errors import HermesError
-from profiles.identity import Identity, Role
+from agent.work.store import Task
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
+from profiles.lifecycle import folders
+from profiles.people.identity import Identity, Role
 from profiles.profile import Profile
-from profiles.threads import in_thread
 from profiles.workspace import Workspace
 
 GIT_SECONDS = 600

@@ -3,11 +3,11 @@
 import asyncio
 from dataclasses import dataclass
 
-from agent.safety import standing
+from agent.safety import saved_approvals
 from agent.safety.approvals import Approvals, Verdict, as_code
 from gateway.commands.registry import Command, CommandCall, Response
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.context import Household
 from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings
 from profiles.store.database import Transaction
@@ -59,7 +59,7 @@ class ApprovalCommands:
 
     async def _standing(self, call: CommandCall) -> str | Response:
         db, who = self.household.db, call.turn.identity
-        grants = await standing.held_by(db, who)
+        grants = await saved_approvals.held_by(db, who)
         if call.arguments:
             return _removing([grant["id"] for grant in grants], call.arguments.lower().split())
         lines = [
@@ -89,7 +89,7 @@ def _removing(held: list[int], words: list[str]) -> Response:
 
     async def write(tx: Transaction) -> None:
         for grant in chosen:
-            await standing.remove(tx, grant)
+            await saved_approvals.remove(tx, grant)
 
     return Response(f"Removed {len(chosen)}.", write=write)
 

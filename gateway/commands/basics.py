@@ -4,17 +4,18 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from agent.gate import ModelGate
+from agent.metering import ModelGate
 from agent.parking import parked
-from gateway import health, inbox
-from gateway.access import account_of
+from gateway import health
 from gateway.commands.registry import Command, CommandCall, Commands, Response
-from gateway.inbox import Lane
-from gateway.link import Link
-from profiles.household import Household
-from profiles.identity import Role
+from gateway.inbound import inbox
+from gateway.inbound.access import account_of
+from gateway.inbound.inbox import Lane
+from gateway.supervisor import Link
+from profiles.context import Household
+from profiles.people.identity import Role
+from profiles.people.targets import set_home_channel
 from profiles.store.database import Transaction
-from profiles.targets import set_home_channel
 
 WAITING = {"model": "A message waits for the model.", "approval": "A message waits for approval."}
 

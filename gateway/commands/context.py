@@ -4,15 +4,15 @@ import asyncio
 from dataclasses import dataclass
 
 from agent.context.window import Context
-from agent.gate import ModelGate
+from agent.metering import ModelGate
 from agent.model import ModelError
 from agent.parking import parked
 from agent.registry import ToolRegistry
 from gateway.commands.registry import Command, CommandCall, Response
-from gateway.cutting import MAX_COMMAND_BYTES
-from profiles.concurrency import unless
+from gateway.outbound.parts import MAX_COMMAND_BYTES
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
 from profiles.content import Button
-from profiles.errors import HermesError
 from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings
 from profiles.store.database import Transaction

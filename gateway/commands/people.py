@@ -3,16 +3,16 @@
 import functools
 from dataclasses import dataclass
 
-from gateway.access import CLAIMED, Doorkeeper, Roster, account_of, describe
 from gateway.commands.registry import Command, CommandCall, Response
-from profiles import admissions, lifecycle
+from gateway.inbound.access import CLAIMED, Doorkeeper, Roster, account_of, describe
+from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Role
-from profiles.people import TERMINAL, Person
+from profiles.context import Household
+from profiles.lifecycle import operations
+from profiles.people import admissions, codes
+from profiles.people.directory import TERMINAL, Person
+from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE
-from profiles.store import codes
 from profiles.store.database import Transaction
 from profiles.store.outbox import Letter
 
@@ -74,7 +74,7 @@ class Membership:
             if not self.doorkeeper.is_claim(account, call.arguments):
                 return "That is not the code. A start prints one while there is no owner."
             owner = Person(OWNERS_PROFILE, Role.OWNER)
-            clashes = await lifecycle.merge(
+            clashes = await operations.merge(
                 self.household, tx, call.turn.identity.person, owner, call.entry.id
             )
             await self.doorkeeper.crown(tx, account)
@@ -126,7 +126,7 @@ class Membership:
         kept, merged = sorted(pair, key=lambda p: (p.id != OWNERS_PROFILE, p.role is Role.MEMBER))
         moving = await household.people.accounts(merged.id)
         voucher = await self._voucher(tx, code.account if kept is pair[0] else code.partner)
-        clashes = await lifecycle.merge(household, tx, merged.id, kept, call.entry.id)
+        clashes = await operations.merge(household, tx, merged.id, kept, call.entry.id)
         for account in moving:
             await admissions.decide(tx, str(account), voucher=voucher)
         await codes.spend(tx, code)

@@ -6,14 +6,14 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gateway.access import account_of
 from gateway.commands.registry import Command, CommandCall, Response
-from profiles import lifecycle
+from gateway.inbound.access import account_of
+from profiles.base.errors import HermesError
+from profiles.base.files import read_text, write_text
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.files import read_text, write_text
-from profiles.household import Household
-from profiles.store import codes
+from profiles.context import Household
+from profiles.lifecycle import operations
+from profiles.people import codes
 
 MAX_PERSONA = 4000  # characters, which every request carries
 MAX_EXPORT_BYTES = 50 * 2**20  # it passes through memory and the database
@@ -46,7 +46,7 @@ class OwnProfile:
         return "The persona is set. `/persona clear` takes it away."
 
     async def _export(self, call: CommandCall) -> Response:
-        from profiles import archive
+        from profiles.lifecycle import archive
 
         name, out = call.turn.profile.name, io.BytesIO()
         limit = min(self.upload_limits[call.turn.identity.address.platform], MAX_EXPORT_BYTES)
@@ -68,7 +68,7 @@ class OwnProfile:
         code = await codes.find(household.db, "forget", call.arguments, now)
         if code is None or (code.account, code.name) != (account, who.profile):
             raise HermesError("Nothing was erased. Send /forget on its own, and confirm that.")
-        await lifecycle.erase(household, who.profile, call.entry.id)
+        await operations.erase(household, who.profile, call.entry.id)
         return Response(
             "Your data is erased. What the chat itself shows, and what you said in groups, stays.",
             write=functools.partial(codes.spend, code=code),

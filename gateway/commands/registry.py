@@ -7,10 +7,10 @@ from dataclasses import KW_ONLY, dataclass
 
 from agent.messages import Message, UserMessage
 from agent.turn import Turn
-from gateway.inbox import Entry
+from gateway.inbound.inbox import Entry
+from profiles.base.errors import HermesError
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.identity import Identity, Role
+from profiles.people.identity import Identity, Role
 from profiles.settings.grants import Grants
 from profiles.store.database import Transaction
 

@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from agent.recall.forgetting import forget
-from agent.recall.history import History
-from gateway import inbox, waiting
+from agent.history.erasure import forget
+from agent.history.store import History
 from gateway.commands.registry import Command, CommandCall, Response
+from gateway.inbound import inbox, waits
+from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.context import Household
 from profiles.store.database import Transaction
 
 LISTED = 10
@@ -43,7 +43,7 @@ class Sessions:
     async def _retry(self, call: CommandCall) -> Response:
         if re.fullmatch("[0-9]+", call.arguments):
             return await self._go_on(call, inbox.run_of(int(call.arguments[:18])))
-        await waiting.refuse_while_waiting(self.household, call.turn)
+        await waits.refuse_while_waiting(self.household, call.turn)
         history, session = self._history(call), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
@@ -72,7 +72,7 @@ class Sessions:
         )
 
     async def _undo(self, call: CommandCall) -> Response:
-        await waiting.refuse_while_waiting(self.household, call.turn)
+        await waits.refuse_while_waiting(self.household, call.turn)
         history, session = self._history(call), call.turn.session
         if session is None or (last := await history.last_turn(session)) is None:
             raise HermesError("There is nothing to take back.")

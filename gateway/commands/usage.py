@@ -3,7 +3,7 @@
 from agent.budgets import Treasurer, money
 from agent.turn import Allowance, Spending
 from gateway.commands.registry import Command, CommandCall
-from profiles.identity import Role
+from profiles.people.identity import Role
 from profiles.settings.budgets import UNLIMITED
 
 MONTH_DAYS = 30

@@ -12,24 +12,23 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
+from adapters.control_socket import NotRunning
 from adapters.terminal.client import Client, Disconnected
-from agent.extensions.calling import Caller, Loop, spawn_loop
-from hermes.api.asking import Question
-from hermes.api.bridge import NOT_RUNNING, Bridge, Door
-from hermes.api.keeper import Keeper, Opening
+from agent.hooks.user_code import Caller, Loop, spawn_loop
+from hermes.api.embedded import Keeper, Opening, Question
+from hermes.api.platform import NOT_RUNNING, Bridge, Door
 from hermes.api.provider import ProvidedModel
 from hermes.api.registrar import Registrar
-from hermes.attaching import ATTACH_TRIES, attached
-from hermes.extensions import Extensions
-from hermes.logs import log_as_service
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
-from profiles.errors import HermesError
+from hermes.runtime.attach import ATTACH_TRIES, attached
+from hermes.runtime.extensions import Extensions
+from hermes.runtime.logs import log_as_service
+from profiles.base.errors import HermesError
 from profiles.home import Home, HomeInUse
 from profiles.settings.load import load_settings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
 from profiles.settings.schema import Settings
-from profiles.wire import NotRunning
 
 OWN_PROVIDER = "python"
 

@@ -11,13 +11,13 @@ from pydantic import Field, PydanticUserError, create_model
 from pydantic_core import to_json
 
 from agent import json_schema
-from agent.extensions.calling import Caller
+from agent.hooks.user_code import Caller
 from agent.tool import Action, Arguments, Effect, Output, RawArguments, Tool, ToolContext
 from agent.turn import Turn
 from gateway.commands.registry import Command, CommandCall
 from hermes.tools import BaseTool, Context, FunctionTool
-from profiles.errors import HermesError
-from profiles.identity import Role
+from profiles.base.errors import HermesError
+from profiles.people.identity import Role
 
 COMMAND_SECONDS = 300
 MAX_RESULT_LENGTH = 50_000

@@ -7,13 +7,13 @@ import logging
 from collections.abc import AsyncIterable, Callable
 from typing import Any
 
-from agent.extensions.calling import Caller
+from agent.hooks.user_code import Caller
 from agent.messages import UserMessage
 from agent.model import Failure, OnText, Reply, Request, ignore_text
 from agent.providers.failures import ImagesRefused, failure
 from agent.providers.replies import Draft
 from hermes.models import BaseModelProvider
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
 
 log = logging.getLogger(__name__)

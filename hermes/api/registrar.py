@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from agent.extensions.calling import Caller
-from agent.extensions.hooks import Hook, HookEvent
+from agent.hooks.dispatch import Hook, HookEvent
+from agent.hooks.user_code import Caller
 from agent.providers.resolve import OpenProvider
 from agent.tool import Tool
 from gateway.commands.registry import Command
 from hermes.api.functions import core_command, core_tool
 from hermes.api.provider import from_factory
-from hermes.extensions import Extensions
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
+from hermes.runtime.extensions import Extensions
 from hermes.tools import BaseTool
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.extensions import HOOK_SECONDS, HookName, check_platform_name
 from profiles.settings.presets import PRESETS
 

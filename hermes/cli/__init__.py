@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 if TYPE_CHECKING:
     from cyclopts import App, CycloptsError
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _COMMANDS = {
     "setup": ("hermes.cli.setup:setup", "Set up the model and the platforms, and try them."),
     "doctor": ("hermes.cli.doctor:doctor", "Check everything, and say what to mend."),
-    "import": ("hermes.cli.moving_in:import_home", "Bring over a home of hermes-agent's."),
+    "import": ("hermes.cli.importer:import_home", "Bring over a home of hermes-agent's."),
     "completion": ("hermes.cli.completion:completion", "Print a script for tab completion."),
     "chat": ("hermes.cli.chat:chat", "Chat in the terminal."),
     "gateway": ("hermes.cli.gateway:app", "Run the gateway, install it, or see how it is doing."),
@@ -28,20 +28,23 @@ _COMMANDS = {
     "audit": ("hermes.cli.audit:audit", "Show what the guard allowed and refused."),
     "usage": ("hermes.cli.usage:usage", "Show who spent what."),
     "sessions": ("hermes.cli.sessions:app", "List, search and export conversations."),
-    "files": ("hermes.cli.files:app", "List changes to a workspace, and take them back."),
-    "skills": ("hermes.cli.skills:app", "List, install and remove skills."),
-    "cron": ("hermes.cli.cron:app", "Schedule jobs, and see their runs."),
-    "learning": ("hermes.cli.learning:app", "See and steer what has been learned."),
-    "trajectories": ("hermes.cli.trajectories:app", "Export runs as training data."),
-    "board": ("hermes.cli.board:app", "See and change the board of tasks."),
-    "goal": ("hermes.cli.goal:app", "Set a goal, and follow it."),
+    "files": (
+        "hermes.features.workspace.cli:app",
+        "List changes to a workspace, and take them back.",
+    ),
+    "skills": ("hermes.features.skills.cli:app", "List, install and remove skills."),
+    "cron": ("hermes.features.cron.cli:app", "Schedule jobs, and see their runs."),
+    "learning": ("hermes.features.learning.cli:app", "See and steer what has been learned."),
+    "trajectories": ("hermes.features.trajectories.cli:app", "Export runs as training data."),
+    "board": ("hermes.features.work.board_cli:app", "See and change the board of tasks."),
+    "goal": ("hermes.features.work.goal_cli:app", "Set a goal, and follow it."),
     "worker": ("hermes.cli.worker:worker", "Take work from a cluster's queue."),
     "logs": ("hermes.cli.logs:logs", "Show the log, or one message's way through it."),
     "backup": ("hermes.cli.backup:backup", "Save the whole home as one file."),
     "restore": ("hermes.cli.backup:restore", "Make a home from a backup."),
     "db": ("hermes.cli.db:app", "Move a home to PostgreSQL."),
-    "plugins": ("hermes.cli.plugins:app", "List, enable and disable plugins."),
-    "mcp": ("hermes.cli.mcp:app", "Add, list, test and remove MCP servers."),
+    "plugins": ("hermes.features.plugins.cli:app", "List, enable and disable plugins."),
+    "mcp": ("hermes.features.mcp.cli:app", "Add, list, test and remove MCP servers."),
     "acp": ("hermes.cli.acp:acp", "Serve an editor over the Agent Client Protocol."),
     "console": ("hermes.cli.console:console", "Serve the web console."),
     "desktop": ("hermes.cli.console:desktop", "Open the web console in a window."),

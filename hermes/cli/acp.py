@@ -10,13 +10,12 @@ import sys
 from collections.abc import AsyncIterator
 from typing import Any, cast
 
-from hermes.attaching import reached
+from adapters import control_socket
 from hermes.cli.common import ProfileName, require_profile
 from hermes.cli.first_run import ensure_model
-from profiles import wire
-from profiles.concurrency import Start, background, unless
-from profiles.errors import HermesError
-from profiles.extras import needing_extra
+from hermes.runtime.attach import reached
+from profiles.base.errors import HermesError, needing_extra
+from profiles.base.tasks import Start, background, unless
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
 
@@ -32,7 +31,7 @@ async def acp(*, profile: ProfileName = OWNERS_PROFILE) -> None:
     require_profile(home, profile)
     if not all(map(_is_pipe, (0, 1))):
         raise HermesError("This command is for an editor to run. To chat here, run `hermes chat`.")
-    reader, writer = await stdio_streams(limit=wire.MAX_LINE_BYTES)
+    reader, writer = await stdio_streams(limit=control_socket.MAX_LINE_BYTES)
     ended = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ended.set)
     # A plugin that prints must not break into the protocol. Sessions end before the home does.
@@ -49,15 +48,19 @@ class _Gateway:
         self._home, self._start = home, start
 
     @contextlib.asynccontextmanager
-    async def connect(self, op: str, **fields: object) -> AsyncIterator[wire.Wire]:
+    async def connect(self, op: str, **fields: object) -> AsyncIterator[control_socket.Wire]:
         async with contextlib.AsyncExitStack() as stack:
             try:
-                connection = await stack.enter_async_context(wire.attach(self._home, op, **fields))
-            except wire.NotRunning:
+                connection = await stack.enter_async_context(
+                    control_socket.attach(self._home, op, **fields)
+                )
+            except control_socket.NotRunning:
                 running: asyncio.Future[None] = asyncio.get_running_loop().create_future()
                 self._start(self._hold(running))
                 await asyncio.shield(running)
-                connection = await stack.enter_async_context(wire.attach(self._home, op, **fields))
+                connection = await stack.enter_async_context(
+                    control_socket.attach(self._home, op, **fields)
+                )
             yield connection
 
     async def _hold(self, running: asyncio.Future[None]) -> None:

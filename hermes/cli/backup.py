@@ -9,17 +9,18 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from gateway.restore_cutoff import RestoreCutoff
-from gateway.rewinding import Rewind
+from gateway.inbound.restore_cutoff import RestoreCutoff
 from hermes.cli.common import Switch
-from profiles.backup import exclusions, restoring
-from profiles.backup.former import FormerHome
-from profiles.backup.making import back_up
-from profiles.clock import Clock
-from profiles.errors import HermesError
-from profiles.files import replacing_bytes
+from hermes.ops.backup import exclusions
+from hermes.ops.backup.after_restore import Rewind
+from hermes.ops.backup.create import back_up
+from hermes.ops.backup.former_home import FormerHome
+from hermes.ops.backup.restore import contents, staged, swap_in
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.files import replacing_bytes
+from profiles.context import Household
 from profiles.home import Home
-from profiles.household import Household
 from profiles.settings.load import load_settings
 from profiles.settings.schema import Settings
 from profiles.store.database import StoreError
@@ -104,10 +105,10 @@ async def restore(
             if not dry_run:
                 stack.enter_context(home.lock())
                 _require_room(home, replace)
-            async with restoring.staged(source, home) as (scratch, made_at):
+            async with staged(source, home) as (scratch, made_at):
                 cutoff = RestoreCutoff.starting(max(Clock().now(), made_at), from_now=from_now)
                 excluded, outlook = await _rewound(scratch, home, made_at, cutoff, dry_run)
-                aside = None if dry_run else restoring.swap_in(scratch, home, now)
+                aside = None if dry_run else swap_in(scratch, home, now)
     except OSError as error:
         raise HermesError(
             f"Cannot restore {file}: {error.strerror}. Check the path and the disk space."
@@ -124,7 +125,7 @@ async def restore(
 
 
 def _require_room(home: Home, replace: bool) -> None:
-    if restoring.contents(home) and not replace:
+    if contents(home) and not replace:
         raise HermesError(
             f"{home.root} is not empty. Set HERMES_HOME to a new folder, or add --replace, "
             "which moves what is there aside."

@@ -7,10 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from adapters.terminal.client import Arrival, Client
-from hermes.attaching import attached
 from hermes.cli.common import ProfileName, given, require_profile
 from hermes.cli.first_run import ensure_model
-from profiles.errors import HermesError
+from hermes.runtime.attach import attached
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings

@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from profiles import wire
-from profiles.clock import Clock
-from profiles.errors import HermesError
+from adapters import control_socket
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.context import Household, open_household
 from profiles.home import Home
-from profiles.household import Household, open_household
 from profiles.profile import OWNERS_PROFILE
-from profiles.profiles import check_name
+from profiles.registry import check_name
 from profiles.settings.load import load_extensions, load_settings
 
 Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -43,8 +43,8 @@ async def opened_home() -> AsyncIterator[Household]:
 
 async def _wake(home: Home, topics: list[str]) -> None:
     try:
-        await wire.ask(home, "signal", topics=topics)
-    except wire.NotRunning:
+        await control_socket.ask(home, "signal", topics=topics)
+    except control_socket.NotRunning:
         pass
     except HermesError as error:  # the change is stored, and a failure would have it made again
         print(error, file=sys.stderr)
@@ -73,8 +73,8 @@ def given(text: str) -> str:
 def plugin_skills(home: Home) -> tuple[Path, ...]:
     if not (settings := load_extensions(home)).plugins:
         return ()
-    from hermes.api.loading import add_plugins
-    from hermes.extensions import Extensions
+    from hermes.api.plugin_loader import add_plugins
+    from hermes.runtime.extensions import Extensions
 
     add_plugins(extensions := Extensions(), home, settings)
     return tuple(extensions.skills)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from hermes.cli.common import RESTART, AsJson, given
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor, without_passwords
 from profiles.settings.edit import set_settings
@@ -100,7 +100,7 @@ def set_(
 @app.command
 async def check() -> None:
     """Load the settings as a start would, and report every problem."""
-    from hermes.checkup.rehearsal import rehearse
+    from hermes.ops.doctor.dry_build import rehearse
 
     settings = load_settings(home := Home.from_environment())
     if settings.model.name:

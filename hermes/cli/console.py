@@ -10,12 +10,12 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from hermes.attaching import reached
+from adapters.control_socket import Wire
 from hermes.cli.first_run import ensure_model
-from profiles.concurrency import unless
-from profiles.errors import HermesError
+from hermes.runtime.attach import reached
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
 from profiles.home import Home
-from profiles.wire import Wire
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
 _ALONE = (

@@ -2,10 +2,10 @@
 
 from cyclopts import App
 
-from profiles.errors import HermesError
+from hermes.ops.copy_database import move as move_home
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.load import load_settings
-from profiles.store.move import move as move_home
 
 app = App(name="db")
 

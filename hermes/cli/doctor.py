@@ -5,7 +5,7 @@ import logging
 from dataclasses import asdict
 
 from hermes.cli.common import AsJson, Switch
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 
 
@@ -21,8 +21,8 @@ async def doctor(
     whole_window
         Try each model with a prompt that nearly fills its window. Those tokens cost money.
     """
-    from hermes.checkup.examination import examine
-    from hermes.checkup.report import has_fault, show
+    from hermes.ops.doctor.report import has_fault, show
+    from hermes.ops.doctor.run import examine
 
     logging.basicConfig(handlers=[logging.NullHandler()])  # the findings say it all
     rows, faulty = [], []

@@ -1,7 +1,7 @@
 """The first run: asking for a model when none is set."""
 
-from hermes.onboarding.prompts import in_a_terminal
-from profiles.errors import HermesError
+from hermes.ops.setup.prompts import in_a_terminal
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.load import load_settings
 from profiles.settings.schema import Settings
@@ -18,7 +18,7 @@ async def ensure_model(home: Home) -> Settings:
     )
     if not in_a_terminal():
         raise HermesError(remedy)
-    from hermes.onboarding.model import choose_model
+    from hermes.ops.setup.wizard import choose_model
 
     home.create()
     print("No model is set yet. Later, `hermes setup` puts the bot on a platform.")

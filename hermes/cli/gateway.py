@@ -9,11 +9,11 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from adapters import control_socket
 from hermes.cli.common import AsJson
 from hermes.cli.first_run import ensure_model
-from hermes.logs import log_as_service
-from profiles import wire
-from profiles.errors import HermesError
+from hermes.runtime.logs import log_as_service
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.schema import Settings
 
@@ -30,7 +30,7 @@ async def run() -> None:
 
 async def serve(home: Home, settings: Settings) -> None:
     gc.disable()
-    from hermes.serving import run_gateway
+    from hermes.runtime.serve import run_gateway
 
     log_as_service(home, settings)
     await run_gateway(home, settings, shutdown_on_signal())
@@ -62,7 +62,7 @@ async def status(*, as_json: AsJson = False) -> None:
     """
     from gateway.health import describe, faults
 
-    report = await wire.ask(Home.from_environment(), "status")
+    report = await control_socket.ask(Home.from_environment(), "status")
     if "error" in report:
         raise HermesError(report["error"])
     print(json.dumps(report, indent=2) if as_json else describe(report))
@@ -85,20 +85,20 @@ def install(
     only_print
         Only print the unit.
     """
-    from hermes.service import installing, unit
+    from hermes.ops import systemd
 
     home = Home.from_environment()
     if only_print:
-        print(unit.unit_for(home, installing.service_settings(home)), end="")
+        print(systemd.unit_for(home, systemd.service_settings(home)), end="")
         return
-    installing.install(home, name)
+    systemd.install(home, name)
     print(f"It is running. Check it with `hermes doctor`; its log is `journalctl -u {name}`.")
 
 
 @app.command
 def uninstall(*, name: str = "hermes") -> None:
     """Stop the systemd service, and remove it. The home is left as it is."""
-    from hermes.service import installing
+    from hermes.ops import systemd
 
-    installing.uninstall(Home.from_environment(), name)
+    systemd.uninstall(Home.from_environment(), name)
     print("The service is gone.")

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from hermes.cli.common import AsJson, Number, print_text
-from hermes.log_files import Entry, LogReader
-from profiles.errors import HermesError
+from hermes.runtime.log_files import Entry, LogReader
+from profiles.base.errors import HermesError
 from profiles.home import Home
 
 _LEVELS = ("info", "warning", "error", "critical")

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from gateway import ledger
+from gateway.outbound import outbox
 from hermes.cli.common import AsJson, Number, given, opened_home, print_rows
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.base.errors import HermesError
+from profiles.people.identity import Address
+from profiles.people.targets import resolve_target
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.outbox import Letter
-from profiles.targets import resolve_target
 
 app = App(name="outbox")
 Everything = Annotated[bool, Parameter(name="--all", negative=())]
@@ -29,7 +29,7 @@ async def show(*, delivered: bool = False, limit: Number = 100, as_json: AsJson 
         List at most this many of the latest.
     """
     async with opened_home() as household:
-        rows = await ledger.listing(household.db, delivered=delivered, limit=limit)
+        rows = await outbox.listing(household.db, delivered=delivered, limit=limit)
     for row in rows:
         row["target"] = str(Address(row.pop("platform"), row.pop("chat"), row.pop("thread")))
     columns = ["id", "state", "target", "queued_at", *["acknowledgement"] * delivered, "error"]
@@ -41,7 +41,7 @@ async def retry(row: Number | None = None, /, *, everything: Everything = False)
     """Queue a dead message again, by its id, or all of them with --all."""
     _require_one_of(row, everything)
     async with opened_home() as household, household.db.transaction() as tx:
-        count = await ledger.retry(tx, row)
+        count = await outbox.retry(tx, row)
     if row is not None and not count:
         raise HermesError(f"No dead message has the id {row}. See `hermes outbox`.")
     print(f"Queued {count} again.")
@@ -52,7 +52,7 @@ async def drop(row: Number | None = None, /, *, everything: Everything = False) 
     """Delete a pending or dead message, by its id, or all the dead ones with --all."""
     _require_one_of(row, everything)
     async with opened_home() as household, household.db.transaction() as tx:
-        count = await ledger.drop(tx, row)
+        count = await outbox.drop(tx, row)
     if row is not None and not count:
         raise HermesError(f"No pending or dead message has the id {row}. See `hermes outbox`.")
     print(f"Dropped {count}.")

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 
 from cyclopts import App
 
-from gateway.access import Roster
+from gateway.inbound.access import Roster
 from hermes.cli.common import AsJson, opened_home, print_rows
-from profiles import admissions
+from profiles.people import admissions
 from profiles.store.database import Transaction
 
 app = App(name="people")

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from hermes.cli.common import AsJson, opened_home, print_rows
-from profiles import archive, lifecycle
-from profiles.errors import HermesError
-from profiles.files import replacing_bytes
-from profiles.household import Household
-from profiles.identity import Address
+from profiles.base.errors import HermesError
+from profiles.base.files import replacing_bytes
+from profiles.context import Household
+from profiles.lifecycle import archive, operations
+from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
 
 app = App(name="profile")
@@ -35,7 +35,7 @@ async def _summary(household: Household, name: str) -> dict[str, Any]:
 async def list_all(*, as_json: AsJson = False) -> None:
     """List the profiles."""
     async with opened_home() as household:
-        rows = [await _summary(household, name) for name in lifecycle.names(household.home)]
+        rows = [await _summary(household, name) for name in operations.names(household.home)]
     print_rows(rows, as_json, ["name", "kind", "sessions", "used_at"], "")
 
 
@@ -43,7 +43,7 @@ async def list_all(*, as_json: AsJson = False) -> None:
 async def show(name: str = OWNERS_PROFILE, /, *, as_json: AsJson = False) -> None:
     """Show a profile's folder, accounts and settings."""
     async with opened_home() as household:
-        folder = lifecycle.existing(household.home, name)
+        folder = operations.existing(household.home, name)
         accounts = [str(account) for account in await household.people.accounts(name)]
         facts = await _summary(household, name) | {"folder": str(folder), "accounts": accounts}
         facts |= (await household.profiles.open(name)).settings.model_dump(mode="json")
@@ -68,7 +68,7 @@ async def reopen(chat: str, /) -> None:
 async def create(name: str, /) -> None:
     """Make an empty profile, for a channel or for the terminal."""
     async with opened_home() as household:
-        await lifecycle.create(household, name)
+        await operations.create(household, name)
     print(f"Created {household.home.profiles / name}.")
 
 
@@ -76,7 +76,7 @@ async def create(name: str, /) -> None:
 async def clone(source: str, name: str, /) -> None:
     """Copy a profile's persona, settings, memory, skills and workspace; not history or jobs."""
     async with opened_home() as household:
-        await lifecycle.create(household, name, like=source)
+        await operations.create(household, name, like=source)
     print(f"Created {household.home.profiles / name}, with the memory and files of {source}.")
 
 
@@ -85,7 +85,7 @@ async def export(name: str, file: Path | None = None, /) -> None:
     """Write a profile's files and rows to a new zip, by default NAME.zip."""
     path = file or Path(f"{name}.zip")
     async with opened_home() as household:
-        _check_place(path, lifecycle.existing(household.home, name))
+        _check_place(path, operations.existing(household.home, name))
         try:
             with replacing_bytes(path) as out:
                 await archive.export(household, name, out)
@@ -115,8 +115,8 @@ async def restore(file: Path, name: str | None = None, /) -> None:
 async def delete(name: str, /, *, yes: Annotated[bool, Parameter(negative=())] = False) -> None:
     """Erase a profile's files and rows for good. It needs --yes."""
     async with opened_home() as household:
-        lifecycle.existing(household.home, name)
+        operations.existing(household.home, name)
         if not yes:
             raise HermesError(f"This erases {name} for good. Export it first, then add --yes.")
-        await lifecycle.erase(household, name)
+        await operations.erase(household, name)
     print(f"Deleted {name}.")

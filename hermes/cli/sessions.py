@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from cyclopts import App
 
+from agent.history.search import Search
+from agent.history.store import History
 from agent.messages import dump_message
-from agent.recall.history import History
-from agent.recall.search import Search
 from hermes.cli.common import (
     AsJson,
     Number,
@@ -17,8 +17,8 @@ from hermes.cli.common import (
     print_text,
     require_profile,
 )
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.context import Household
 from profiles.profile import OWNERS_PROFILE, Profile
 
 app = App(name="sessions")

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hermes.logs import log_to_stderr
-from hermes.onboarding.prompts import ask, in_a_terminal
-from profiles import wire
-from profiles.errors import HermesError
+from adapters import control_socket
+from hermes.ops.setup.prompts import ask, in_a_terminal
+from hermes.runtime.logs import log_to_stderr
+from profiles.base.errors import HermesError
 from profiles.home import Home, HomeInUse
 from profiles.secrets.redaction import Redactor
 from profiles.settings.load import load_settings
@@ -64,11 +64,11 @@ async def setup(
     slack_manifest
         Only print the Slack app's manifest.
     """
-    from hermes.onboarding import platforms
-    from hermes.onboarding.changes import apply_flags
+    from hermes.ops.setup import wizard
+    from hermes.ops.setup.changes import apply_flags
 
     if slack_manifest:
-        return print(platforms.slack_manifest(), end="")
+        return print(wizard.slack_manifest(), end="")
     home = Home.from_environment()
     home.refuse_foreign()
     address = _given({"provider": provider, "base_url": base_url})
@@ -87,8 +87,8 @@ async def setup(
         await _walk_through(home)
     else:
         await apply_flags(home, address, values, owner)
-    with contextlib.suppress(wire.NotRunning):
-        await wire.ask(home, "status")
+    with contextlib.suppress(control_socket.NotRunning):
+        await control_socket.ask(home, "status")
         return print(_RESTART)
     try:
         if wait > 0 if wait is not None else asking:
@@ -105,8 +105,7 @@ def _given(flags: dict[str, str | None]) -> dict[str, str]:
 
 
 async def _walk_through(home: Home) -> None:
-    from hermes.onboarding.model import choose_model
-    from hermes.onboarding.platforms import choose_platforms
+    from hermes.ops.setup.wizard import choose_model, choose_platforms
 
     home.create()
     print(f"Setting up {home.root}. Each step is saved once it works.\n")
@@ -119,7 +118,7 @@ async def _walk_through(home: Home) -> None:
 
 async def _try_out(home: Home, seconds: float | None, asking: bool) -> None:
     from hermes.cli.chat import converse
-    from hermes.onboarding.first_message import answer_owner
+    from hermes.ops.setup.first_message import answer_owner
 
     settings = load_settings(home)
     # No worker runs yet, so this process answers. If one does, it holds the home's lock.

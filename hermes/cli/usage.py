@@ -2,7 +2,7 @@
 
 from agent.usage import KEPT_DAYS, UsageLedger
 from hermes.cli.common import AsJson, opened_home, print_rows
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 
 async def usage(*, days: int = 30, as_json: AsJson = False) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hermes.cli.gateway import shutdown_on_signal
-from hermes.logs import log_as_service
-from profiles.clock import Clock
-from profiles.errors import HermesError
+from hermes.runtime.logs import log_as_service
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.load import load_settings
 
@@ -30,7 +30,7 @@ async def worker(
             "A worker needs HERMES_DATABASE_URL and HERMES_REDIS_URL. "
             "On one machine none is needed: `hermes gateway run` does all the work."
         )
-    from hermes import cluster
+    from hermes.runtime import cluster
 
     log_as_service(home, settings)
     term = functools.partial(cluster.working, home, settings, Clock(), lane)

@@ -4,25 +4,28 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hermes.console.markdown import blocks_of
-from hermes.console.pages import board, health, jobs, learning, outbox, people, usage
-from hermes.console.pages.shapes import Act, Read
-from hermes.core import Core
+from hermes.console.pages import health, outbox, people, usage
+from hermes.console.pages.types import Act, Read
+from hermes.features.cron import page as jobs_page
+from hermes.features.learning import page as learning_page
+from hermes.features.work import page as board_page
+from hermes.runtime.app import Core
 
 READS: dict[str, Read] = {
     "health": health.read,
     "people": people.read,
-    "jobs": jobs.read,
+    "jobs": jobs_page.read,
     "outbox": outbox.read,
-    "board": board.read,
-    "learning": learning.read,
+    "board": board_page.read,
+    "learning": learning_page.read,
     "usage": usage.read,
 }
 ACTIONS: dict[str, dict[str, Act]] = {
     "people": people.ACTIONS,
-    "jobs": jobs.ACTIONS,
+    "jobs": jobs_page.ACTIONS,
     "outbox": outbox.ACTIONS,
-    "board": board.ACTIONS,
-    "learning": learning.ACTIONS,
+    "board": board_page.ACTIONS,
+    "learning": learning_page.ACTIONS,
 }
 
 

@@ -7,16 +7,16 @@ from typing import assert_never
 from aiohttp import WSMsgType, web
 from pydantic import Base64Bytes, BaseModel, ValidationError
 
+from adapters import control_socket
 from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, Client, Preview, Said, join
 from agent.tools.chat import MAX_FILE_BYTES
-from hermes.console.door import PROTOCOL
+from hermes.console.auth import PROTOCOL
 from hermes.console.markdown import blocks_of
 from hermes.console.transcript import COMMAND, HERE, Transcript
-from profiles import wire
-from profiles.concurrency import unless
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
 from profiles.content import File
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.context import Household
 from profiles.workspace import Workspace
 
 
@@ -38,7 +38,7 @@ class Chat:
         page = web.WebSocketResponse(
             protocols=[PROTOCOL], heartbeat=30, max_msg_size=2 * MAX_ATTACHED_BYTES, compress=False
         )
-        async with wire.attach(household.home, "chat", chat=HERE.chat) as connection:
+        async with control_socket.attach(household.home, "chat", chat=HERE.chat) as connection:
             relay = _Relay(await join(connection), page, transcript)
             await page.prepare(request)
             # Either side may go at any moment. The page comes back, and nothing unseen is lost.

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from adapters.control_socket import Json
 from adapters.markup.blocks import Block, Span, Spans
 from adapters.markup.parse import parse
 from adapters.markup.tables import Table
-from profiles.wire import Json
 
 MAX_CHARACTERS = 50_000  # more would take seconds to parse, each time the page is opened
 

@@ -14,10 +14,10 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from hermes.console import api
+from hermes.console.auth import HEADERS, Door
 from hermes.console.chat import Chat
-from hermes.console.door import HEADERS, Door
-from hermes.core import Core
-from profiles.errors import HermesError
+from hermes.runtime.app import Core
+from profiles.base.errors import HermesError
 
 HOST = "127.0.0.1"
 _STATIC = Path(__file__).with_name("static")

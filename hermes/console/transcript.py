@@ -8,18 +8,18 @@ from dataclasses import asdict, astuple
 from pathlib import PurePath
 from typing import NamedTuple
 
+from adapters.control_socket import Json
 from adapters.terminal.client import Arrival
+from agent.history.store import History
 from agent.messages import AssistantMessage, ToolResult, UserMessage, load_message
-from agent.recall.history import History
 from agent.safety.approvals import Approvals
-from gateway import inbox
+from gateway.inbound import inbox
 from hermes.console.markdown import blocks_of
-from profiles.household import Household
-from profiles.identity import Address, Identity, Role
-from profiles.people import TERMINAL
+from profiles.context import Household
+from profiles.people.directory import TERMINAL
+from profiles.people.identity import Address, Identity, Role
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.store.database import Queries
-from profiles.wire import Json
 
 HERE = Address(TERMINAL, OWNERS_PROFILE)  # where `hermes chat` talks too
 OWNER = Identity(OWNERS_PROFILE, "Owner", Role.OWNER, OWNERS_PROFILE, HERE)

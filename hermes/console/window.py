@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 _BROWSERS = (
     *("chromium", "chromium-browser", "google-chrome", "brave-browser", "microsoft-edge"),

@@ -4,11 +4,11 @@ import contextlib
 import functools
 
 from gateway.private_threads import PrivateThreads
-from hermes.core import Core
-from profiles.audiences import KnowsAudience
-from profiles.errors import HermesError
-from profiles.household import Household
-from profiles.identity import Address
+from hermes.runtime.app import Core
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.audiences import KnowsAudience
+from profiles.people.identity import Address
 
 PAUSE_SECONDS = 5  # between chats, which leaves the platforms' rates to catching up
 

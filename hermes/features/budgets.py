@@ -1,7 +1,7 @@
 """/usage. The budgets themselves are part of the model's gate."""
 
 from gateway.commands.usage import usage_command
-from hermes.core import Core
+from hermes.runtime.app import Core
 
 
 async def install(core: Core) -> None:

@@ -1,14 +1,14 @@
 """The everyday commands, the tools that speak in the chat, and the socket's questions."""
 
-from agent.recall.forgetting import keep_flushing
+from adapters.control_socket import Json, Wire
+from agent.history.erasure import keep_flushing
 from agent.tools.chat import CLARIFY, send_file_tool
 from agent.tools.discovery import find_tools_tool
 from gateway import health
 from gateway.commands.basics import Basics
 from gateway.commands.sessions import Sessions
-from hermes.core import Core
+from hermes.runtime.app import Core
 from profiles.store.database import StoreError
-from profiles.wire import Json, Wire
 
 
 async def install(core: Core) -> None:

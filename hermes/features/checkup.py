@@ -2,14 +2,14 @@
 
 from dataclasses import asdict
 
-from hermes.core import Core
-from profiles.wire import Json, Wire
+from adapters.control_socket import Json, Wire
+from hermes.runtime.app import Core
 
 
 async def install(core: Core) -> None:
     async def sandbox(wire: Wire, _: Json) -> None:
-        from hermes.checkup.machine import check_sandbox
-        from hermes.checkup.report import gathered
+        from hermes.ops.doctor.checks import check_sandbox
+        from hermes.ops.doctor.report import gathered
 
         check = check_sandbox(core.sandbox, core.household.settings)
         wire.send(findings=[asdict(each) for each in await gathered(check, core.household.redact)])

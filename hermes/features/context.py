@@ -3,7 +3,7 @@
 from agent.tools.delegation import Delegation
 from agent.tools.plan import todo_tool
 from gateway.commands.context import ContextCommands
-from hermes.core import Core
+from hermes.runtime.app import Core
 
 
 async def install(core: Core) -> None:

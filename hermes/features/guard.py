@@ -2,7 +2,7 @@
 
 from agent.safety.guard import Guard
 from gateway.commands.approvals import ApprovalCommands
-from hermes.core import Core
+from hermes.runtime.app import Core
 
 
 async def install(core: Core) -> None:

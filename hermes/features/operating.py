@@ -1,13 +1,13 @@
 """Retention, the watch on the disk, and /healthz and /metrics if a port is set."""
 
-from gateway.disk_watch import watch_disk
+from gateway.disk_monitor import watch_disk
 from gateway.retention import expire_daily
-from hermes.core import Core
+from hermes.runtime.app import Core
 
 
 async def install(core: Core) -> None:
     async def monitor() -> None:
-        from hermes.monitoring.server import keep_serving
+        from hermes.ops.metrics import keep_serving
 
         await keep_serving(core.household, core.runner.links)
 

@@ -2,8 +2,9 @@
 
 from gateway.commands.people import Membership
 from gateway.commands.profile import OwnProfile
-from hermes.core import Core
-from profiles import admissions, lifecycle
+from hermes.runtime.app import Core
+from profiles.lifecycle import operations
+from profiles.people import admissions
 
 
 async def install(core: Core) -> None:
@@ -15,4 +16,4 @@ async def install(core: Core) -> None:
     await admissions.defer_to_settings(household)
     if runner.links.keys() & household.settings.platforms.keys():
         core.services.append(runner.doorkeeper.offer_ownership)
-    core.services.append(lambda: lifecycle.sweep(household.home))
+    core.services.append(lambda: operations.sweep(household.home))

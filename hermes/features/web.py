@@ -1,8 +1,8 @@
 """The tools that reach beyond the conversation: the web, and other chats."""
 
 from agent.tools.messaging import send_message_tool
-from agent.tools.web import web_tools
-from hermes.core import Core
+from agent.web.tool import web_tools
+from hermes.runtime.app import Core
 
 
 async def install(core: Core) -> None:

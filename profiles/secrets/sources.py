@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from profiles.errors import HermesError
-from profiles.files import read_text
+from profiles.base.errors import HermesError
+from profiles.base.files import read_text
 
 
 @dataclass(frozen=True, slots=True, repr=False)

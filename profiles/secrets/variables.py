@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.sources import (
     Command,

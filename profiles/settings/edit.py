@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from profiles.errors import HermesError
-from profiles.files import read_text, write_text
+from profiles.base.errors import HermesError
+from profiles.base.files import read_text, write_text
 from profiles.home import Home
 from profiles.secrets.env_file import EnvFile, with_variable
 from profiles.secrets.variables import Variables, referenced

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.variables import Variables
 from profiles.settings.keys import Key, nearest, prefixes

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.fields import CommaList, Section
 
 # Without these, a member could not end or answer what they have begun.

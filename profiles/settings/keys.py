@@ -8,7 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.fields import Variable
 from profiles.settings.platforms import PlatformSettings
 

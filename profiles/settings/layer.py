@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.keys import KeyPath, Shape, dotted, nearest, prefixes
 
 S = TypeVar("S", bound=BaseModel)

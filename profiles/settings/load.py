@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
 
-from profiles.errors import HermesError
-from profiles.files import read_text
+from profiles.base.errors import HermesError
+from profiles.base.files import read_text
 from profiles.home import Home
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.sources import SecretSource

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
 
-from profiles.identity import Identity, Role
+from profiles.people.identity import Identity, Role
 from profiles.profile import OWNERS_PROFILE
 from profiles.secrets.redaction import Ordinary
 from profiles.settings.fields import CommaList, Section, check_url

@@ -4,11 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PositiveInt, SecretStr, ValidationInfo
 
-from profiles.settings.approvals import ApprovalSettings
-from profiles.settings.boundaries import Boundaries
 from profiles.settings.budgets import Budgets
-from profiles.settings.cluster import ClusterSettings
-from profiles.settings.console import ConsoleSettings
 from profiles.settings.extensions import (
     ExtensionSettings,
     check_platform_name,
@@ -17,11 +13,8 @@ from profiles.settings.extensions import (
 )
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.grants import Grants
-from profiles.settings.learning import LearningSettings
 from profiles.settings.mcp import McpServers
-from profiles.settings.media import TranscriptionSettings
 from profiles.settings.models import AuxiliaryModels, ModelSettings
-from profiles.settings.operating import LogSettings, MonitoringSettings, Retention
 from profiles.settings.platforms import (
     USER_ID_CHECKS,
     DiscordSettings,
@@ -29,8 +22,19 @@ from profiles.settings.platforms import (
     SlackSettings,
     TelegramSettings,
 )
-from profiles.settings.sandbox import SandboxSettings
-from profiles.settings.web import WebSettings
+from profiles.settings.sections import (
+    ApprovalSettings,
+    Boundaries,
+    ClusterSettings,
+    ConsoleSettings,
+    LearningSettings,
+    LogSettings,
+    MonitoringSettings,
+    Retention,
+    SandboxSettings,
+    TranscriptionSettings,
+    WebSettings,
+)
 from profiles.settings.work import WorkSettings
 
 

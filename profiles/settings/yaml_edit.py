@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.keys import KeyPath
 from profiles.settings.yaml_file import compose
 

@@ -14,7 +14,7 @@ from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.keys import KeyPath, Shape, dotted, keys_of, nearest
 from profiles.settings.layer import InvalidSettings, Layer, from_text
 

@@ -13,8 +13,8 @@ from typing import Any, Literal, Protocol
 
 import aiosqlite
 
-from profiles.errors import HermesError
-from profiles.store.glance import Glance
+from profiles.base.errors import HermesError
+from profiles.store.inline_reader import Glance
 from profiles.store.reserve import Reserve
 from profiles.store.signals import Signals
 from profiles.store.words import search_tokens

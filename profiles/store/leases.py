@@ -6,9 +6,9 @@ import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from profiles.clock import Clock
-from profiles.concurrency import background
-from profiles.errors import HermesError
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.tasks import background
 from profiles.store.database import Database, Queries, StoreError, Transaction
 
 LEASE_SECONDS = 30

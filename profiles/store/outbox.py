@@ -5,9 +5,9 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 from profiles.content import Button, File, Purpose
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Transaction
 

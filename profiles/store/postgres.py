@@ -11,11 +11,11 @@ import zlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 from profiles.store.database import Database, Row, Statement, StoreError, Transaction
 from profiles.store.leases import Lease
-from profiles.store.postgres_line import Line
-from profiles.store.troubles import Troubles
+from profiles.store.postgres_connection import Line
+from profiles.store.retry import Troubles
 
 PING_SECONDS = 10
 SIGNALS = "signals"

@@ -2,8 +2,8 @@
 
 import uuid
 
-from profiles.errors import HermesError
-from profiles.files import write_text
+from profiles.base.errors import HermesError
+from profiles.base.files import write_text
 from profiles.home import Home
 from profiles.store.database import Queries, Transaction
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
-from profiles.clock import Clock
+from profiles.base.clock import Clock
 from profiles.store.database import Database, StoreError
 
 Lane = TypeVar("Lane", bound=Hashable)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from profiles.base.threads import in_thread
 from profiles.store.database import MAX_UNSENT, Database, Row
 from profiles.store.words import search_tokens
-from profiles.threads import in_thread
 
 
 @dataclass(frozen=True)

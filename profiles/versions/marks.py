@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from profiles.files import lies_in, write_text
+from profiles.base.files import lies_in, write_text
 from profiles.versions.scan import is_dependency
 from profiles.workspace import RECEIVED
 

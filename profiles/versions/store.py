@@ -13,9 +13,9 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from profiles.base.errors import HermesError
+from profiles.base.files import make_folder, write_text
 from profiles.disk import Disk
-from profiles.errors import HermesError
-from profiles.files import make_folder, write_text
 from profiles.versions.marks import VERSIONS, moved
 
 DAY = 86_400

@@ -10,15 +10,15 @@ class RecordingHost:
         self.events = []
         self.warnings = []
         self.heartbeats = 0
-        self._marks = {}
+        self._cursors = {}
         self._people = list(people)
 
-    async def receive(self, events, marks=None):
+    async def receive(self, events, cursors=None):
         self.events += events
-        self._marks |= marks or {}
+        self._cursors |= cursors or {}
 
-    async def marks(self):
-        return dict(self._marks)
+    async def cursors(self):
+        return dict(self._cursors)
 
     async def people(self):
         return self._people

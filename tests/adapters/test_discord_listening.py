@@ -6,9 +6,9 @@ import contextlib
 import pytest
 
 from adapters.base import Degraded, Misconfigured, Unavailable
-from adapters.discord import logins
+from adapters.discord import connection
 from adapters.discord.platform import Discord
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.settings.platforms import DiscordSettings
 from tests.adapters.host import RecordingHost, listening
 from tests.clocks import InstantClock, MovableClock
@@ -123,12 +123,12 @@ async def test_unknown_dms_are_opened_gently_and_after_the_known_ones(server, ho
 async def test_a_failed_commit_skips_nothing(server, host):
     commit = host.receive
 
-    async def fail_on_second(events, marks=None):
+    async def fail_on_second(events, cursors=None):
         if [event.text for event in events] == ["two"]:
             await until(lambda: len(server.history) == 3)
             await asyncio.sleep(0.02)  # for the third to queue behind this one
             raise OSError("disk full")
-        await commit(events, marks)
+        await commit(events, cursors)
 
     host.receive = fail_on_second
     with pytest.raises(OSError, match="disk full"):
@@ -168,7 +168,7 @@ async def test_unreadable_channels_hold_up_no_other(server, host):
 
 
 async def test_an_unfinished_catch_up_is_finished_after_the_next_restart(server, host, monkeypatch):
-    monkeypatch.setattr("adapters.discord.ledger.DISORDER_SECONDS", 0)
+    monkeypatch.setattr("adapters.discord.backfill.DISORDER_SECONDS", 0)
     async with running(server, host):
         pass
     await server.say(1, "missed", chat=server.group(1))
@@ -258,10 +258,10 @@ async def test_a_token_that_is_reset_while_connected(server, host):
 
 
 async def test_quick_restarts_connect_at_once_and_a_loop_stays_off_the_network(server, host):
-    for _ in range(logins.BURST):
+    for _ in range(connection.BURST):
         async with running(server, host):
             pass
-    assert server.identifies == logins.BURST
+    assert server.identifies == connection.BURST
     server.down = True  # touching it would raise Unavailable
     async with adapter(server) as discord:
         with pytest.raises(Degraded):
@@ -272,18 +272,18 @@ async def test_a_day_of_crashes_stays_within_the_daily_logins(host):
     clock, spent = MovableClock(), 0
     for _ in range(86_400 // 10):
         with contextlib.suppress(Degraded):
-            await logins.LoginBudget(host, clock).check()
-            await logins.LoginBudget(host, clock).spend()
+            await connection.LoginBudget(host, clock).check()
+            await connection.LoginBudget(host, clock).spend()
             spent += 1
         clock.advance(10)
     assert 700 < spent < 750
     clock.advance(-86_400)
-    await logins.LoginBudget(host, clock).check()  # a clock that is set back locks nobody out
+    await connection.LoginBudget(host, clock).check()  # a clock that is set back locks nobody out
 
 
 async def test_commands_are_registered_only_when_they_change(server, host):
     def digest():
-        return host._marks.get(f"{BOT}:commands")
+        return host._cursors.get(f"{BOT}:commands")
 
     host.commands = {"help": "x" * 200}
     async with running(server, host):
@@ -301,9 +301,9 @@ async def test_commands_are_registered_only_when_they_change(server, host):
 async def test_commands_and_presses_are_committed_and_then_acknowledged(server, host):
     commit, acknowledged_at_commit = host.receive, []
 
-    async def note(events, marks=None):
+    async def note(events, cursors=None):
         acknowledged_at_commit.extend(len(server.acknowledged) for _ in events)
-        await commit(events, marks)
+        await commit(events, cursors)
 
     host.receive = note
     group = server.group(1)

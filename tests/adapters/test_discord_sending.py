@@ -18,10 +18,10 @@ from adapters.base import (
     Unknown,
 )
 from adapters.discord.platform import Discord
-from profiles.clock import Clock
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.settings.platforms import DiscordSettings
 from tests.adapters.host import RecordingHost, listening
 from tests.standins.chat import Upload

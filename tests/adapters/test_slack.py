@@ -19,13 +19,13 @@ from adapters.base import (
     Unavailable,
     Unknown,
 )
-from adapters.slack import connection, files, history, receiver
+from adapters.slack import backfill, connection, files, receiver
 from adapters.slack.errors import SCOPES
 from adapters.slack.platform import Slack
 from adapters.slack.render import render
+from profiles.base.errors import HermesError
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.settings.platforms import SlackSettings
 from tests.adapters.host import RecordingHost, listening
 from tests.clocks import InstantClock
@@ -39,10 +39,10 @@ DM = Address("slack", "D1")
 class Host(RecordingHost):
     fails_on = None
 
-    async def receive(self, events, marks=None):
+    async def receive(self, events, cursors=None):
         if any(getattr(event, "text", "") == self.fails_on for event in events):
             raise OSError("disk full")
-        await super().receive(events, marks)
+        await super().receive(events, cursors)
 
     @property
     def texts(self):
@@ -52,7 +52,7 @@ class Host(RecordingHost):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """These deadlines are in real time, and a busy machine must not meet them by accident."""
-    for name in ("directory.DEADLINE_SECONDS", "intake.TURN_SECONDS", "listeners.CHECK_SECONDS"):
+    for name in ("directory.DEADLINE_SECONDS", "backfill.TURN_SECONDS", "listeners.CHECK_SECONDS"):
         monkeypatch.setattr(f"adapters.slack.{name}", 60)
 
 
@@ -235,7 +235,7 @@ async def test_downtime_is_caught_up_once_in_order_but_not_old_history(server, s
 
 
 async def test_a_thread_in_use_is_caught_up_however_far_back(server, host, online, monkeypatch):
-    monkeypatch.setattr(history, "LOOK_BACK", 2)
+    monkeypatch.setattr(backfill, "LOOK_BACK", 2)
     server.page_size = 2
     parents = [await server.say(1, "old", chat="C1") for _ in range(50)]
     async with online():
@@ -279,7 +279,7 @@ async def test_what_was_said_before_the_bot_was_invited_is_left(server, host, on
 async def test_a_live_message_neither_overtakes_a_backfill_nor_hides_it(
     server, host, online, monkeypatch
 ):
-    monkeypatch.setattr("adapters.slack.intake.TURN_SECONDS", 0.01)
+    monkeypatch.setattr("adapters.slack.backfill.TURN_SECONDS", 0.01)
     async with online():
         await server.say(1, "seen")
     await server.say(1, "missed")

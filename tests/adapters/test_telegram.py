@@ -23,10 +23,10 @@ from adapters.base import (
 from adapters.telegram.api import Api, Lane
 from adapters.telegram.errors import send_failure
 from adapters.telegram.platform import Telegram
-from profiles.clock import Clock
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.settings.platforms import TelegramSettings
 from tests.adapters.host import RecordingHost, listening
 from tests.standins.chat import Upload
@@ -70,7 +70,7 @@ def calls(server, method):
 
 async def test_an_update_is_confirmed_only_after_it_is_stored(server, bot, host):
     class FullDisk(RecordingHost):
-        async def receive(self, events, marks=None):
+        async def receive(self, events, cursors=None):
             if events:
                 raise OSError("disk full")
 
@@ -113,7 +113,7 @@ async def test_the_menu_is_set_only_when_it_changes(server, bot, host):
     server.canned["setMyCommands"] = refusal(500, "Internal Server Error")
     await listen_until(lambda: host.heartbeats >= 3 and not server.canned)
     assert server.menu == []
-    await listen_until(host.marks)
+    await listen_until(host.cursors)
     assert server.menu == ["help", "stop", "long"]
     host.heartbeats = 0
     await listen_until(lambda: host.heartbeats >= 3)

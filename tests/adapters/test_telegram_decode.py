@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from adapters.base import Attachment, Quote, Sender
 from adapters.telegram.content import Me
 from adapters.telegram.decode import decode
-from profiles.identity import Address
+from profiles.people.identity import Address
 
 ME = Me(42, "Our_Bot")
 BOT = {"id": 42, "is_bot": True, "first_name": "Hermes"}

@@ -2,8 +2,8 @@
 
 from agent.tool import Output, ToolContext
 from agent.turn import IterationBudget, Turn
-from profiles.files import make_folder
-from profiles.identity import Address, Identity, Role
+from profiles.base.files import make_folder
+from profiles.people.identity import Address, Identity, Role
 from profiles.profile import Profile
 
 

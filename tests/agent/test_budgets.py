@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from agent.messages import UserMessage
 from agent.model import Request
 from agent.turn import Allowance, BudgetReached
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.budgets import UNLIMITED, Budgets
 from tests.agent.contexts import tool_context
 from tests.bot import ALICE, BOB, OWNER

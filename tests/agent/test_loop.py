@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from agent.tool import Action, Arguments, Effect, Tool
-from profiles.identity import Role
+from profiles.people.identity import Role
 from tests.bot import ALICE, OWNER
 from tests.standins.model import Call, Events, chunk, tool_results
 from tests.waiting import until

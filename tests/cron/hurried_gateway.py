@@ -4,9 +4,9 @@ import asyncio
 import sys
 import time
 
-from hermes.app import chat_platforms
-from hermes.serving import running
-from profiles.clock import Clock
+from hermes.runtime.build import chat_platforms
+from hermes.runtime.serve import running
+from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.settings.load import load_settings
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from cron.timetable import Timetable
+from cron.store import Timetable
 from profiles.settings.mcp import tool_prefix
 from tests.bot import ALICE, BOB, OWNER, Bot, household_in
 from tests.commands import hermes, hermes_process
@@ -392,5 +392,5 @@ async def test_a_bad_edit_is_named_once_by_the_listing(home):
 
 
 def test_the_feature_imports_no_scheduling_library_by_itself():
-    code = "import sys, hermes.features.cron; print({'apscheduler', 'cronsim'} & set(sys.modules))"
+    code = "import sys, hermes.runtime.build; print({'apscheduler', 'cronsim'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

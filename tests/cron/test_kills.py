@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from cron.timetable import Timetable
+from cron.store import Timetable
 from tests.bot import household_in, write_settings
 from tests.clocks import MovableClock
 from tests.standins.model import last_text

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cron.phrases import ZoneNeeded, first_run, parse_schedule
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 WEDNESDAY = "2027-01-06T12:00+01:00"
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from hermes.serving import wind_down
+from hermes.runtime.serve import wind_down
 from tests.agent.work.scripts import reaches
 from tests.bot import ALICE, OWNER
 from tests.cron.jobs import (

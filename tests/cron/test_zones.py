@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from profiles.files import write_text
+from profiles.base.files import write_text
 from profiles.settings.zones import check_new_zone, check_zone
 from tests.bot import ALICE
 from tests.commands import hermes

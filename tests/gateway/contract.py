@@ -1,6 +1,6 @@
 """What the tests of the platforms' contract share."""
 
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.store.outbox import Letter
 from tests.clocks import StillClock
 from tests.standins.model import last_text, text_of

@@ -7,11 +7,11 @@ import pytest
 
 from agent.messages import UserMessage
 from agent.safety.approvals import Approvals, Question, Verdict
-from agent.safety.sandbox import Kind
+from agent.sandbox import Kind
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from agent.turn import IterationBudget, Turn
 from hermes.features import guard
-from profiles.identity import Address, Identity, Role
+from profiles.people.identity import Address, Identity, Role
 from tests.bot import ALICE, BOB, OWNER
 from tests.commands import HERMES, hermes
 from tests.standins.model import Call, Refuse, tool_results

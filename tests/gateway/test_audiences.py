@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapters.discord.members import permissions
-from profiles.audiences import CACHE_SECONDS
+from profiles.people.audiences import CACHE_SECONDS
 from tests.bot import ALICE, BOB, OWNER
 from tests.commands import hermes
 from tests.cron.jobs import ended

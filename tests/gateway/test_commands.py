@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from profiles.targets import home_channels
+from profiles.people.targets import home_channels
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Refuse, last_text
 

@@ -1,7 +1,7 @@
 """/compress and /model, and /undo and /retry around them."""
 
+from agent.history.store import History
 from agent.messages import AssistantMessage, UserMessage
-from agent.recall.history import History
 from tests.agent.context.talking import summarising, text_in
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Call, Refuse, last_text

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import gateway as gateway_package
-from gateway.reception import MAX_BOT_HOPS
+from gateway.inbound.receiver import MAX_BOT_HOPS
 from tests.agent.media.samples import OGG, pdf, picture
 from tests.bot import ALICE, BOB, STRANGER
 from tests.gateway.contract import last_word, latest, prompt, standing_still

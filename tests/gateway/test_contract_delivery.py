@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from adapters.base import REPEAT_MARK
-from gateway import ledger
-from gateway.courier import MAX_DOUBTS
+from gateway.outbound import outbox
+from gateway.outbound.courier import MAX_DOUBTS
 from profiles.content import File
 from profiles.store.database import StoreError
 from tests.bot import ALICE, BOB, OWNER
@@ -106,13 +106,13 @@ async def test_a_wait_demanded_of_the_search_is_kept_too(gateway, server):
 
 @pytest.mark.parametrize("server", [SlackServer], indirect=True)
 async def test_a_failed_read_of_the_database_makes_no_copy(gateway, server, monkeypatch):
-    read = ledger.last_acknowledgement
+    read = outbox.last_acknowledgement
 
     async def fail_once(*_):
-        monkeypatch.setattr(ledger, "last_acknowledgement", read)
+        monkeypatch.setattr(outbox, "last_acknowledgement", read)
         raise StoreError("The connection was lost.")
 
-    monkeypatch.setattr(ledger, "last_acknowledgement", fail_once)
+    monkeypatch.setattr(outbox, "last_acknowledgement", fail_once)
     drop_connection(server, "after")
     await queue(gateway, server, server.dm(ALICE), "once")
     await deliver(gateway)
@@ -182,10 +182,10 @@ async def test_a_dead_chat_is_reported_and_holds_up_no_other(gateway, server):
     await gateway.settled()
     await gateway.restart()
     assert server.texts(server.dm(BOB)) == ["alive"]
-    assert await ledger.backlog(gateway.db) == {"pending": 0, "dead": 2}
+    assert await outbox.backlog(gateway.db) == {"pending": 0, "dead": 2}
     server.gone.clear()
     async with gateway.db.transaction() as tx:
-        await ledger.retry(tx, None)
+        await outbox.retry(tx, None)
     await gateway.settled()
     assert server.texts(dead) == ["one", "two"]
     (notice,) = server.texts(server.dm(OWNER))

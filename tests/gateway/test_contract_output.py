@@ -3,7 +3,7 @@
 import asyncio
 
 from agent.tool import Action, Arguments, Effect, Tool
-from gateway.progress import CURSOR
+from gateway.outbound.progress import CURSOR
 from profiles.content import Button
 from tests.agent.media.samples import picture
 from tests.bot import ALICE, OWNER

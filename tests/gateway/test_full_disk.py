@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import ALICE, BOB, OWNER
 from tests.mounts import can_mount, with_small_disk
 from tests.waiting import until

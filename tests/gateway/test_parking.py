@@ -9,8 +9,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from adapters.base import Message, Sender
-from profiles import suspects
-from profiles.identity import Address
+from profiles import crash_loops
+from profiles.people.identity import Address
 from profiles.store import schema
 from profiles.store.database import connect
 from tests.bot import ALICE, BOB, OWNER, household_in
@@ -330,12 +330,12 @@ async def crash_in(bot, times):
 async def test_a_message_is_blamed_only_if_the_gateway_lives_without_it(bot, dies_without_it):
     bot.core.runner.lanes.dispatcher.close()
     await bot.tell(ALICE, "suspect")
-    await crash_in(bot, suspects.MAX_CRASHES - 1)
+    await crash_in(bot, crash_loops.MAX_CRASHES - 1)
     await until(lambda: bot.db.value("SELECT excused FROM inbox"))
     assert not bot.model.requests
     if not dies_without_it:
         bot.model.script = lambda _: asyncio.Event().wait()
         await bot.hurry(lambda: bot.model.requests)
-    await crash_in(bot, suspects.MAX_CRASHES)
+    await crash_in(bot, crash_loops.MAX_CRASHES)
     await bot.settled()
     assert ("set it aside" in seen_by(bot, ALICE)[-1]) != dies_without_it

@@ -7,13 +7,13 @@ import re
 import pytest
 
 from agent.learning.procedure.store import ProcedureStore
-from hermes.serving import running
-from profiles.clock import Clock
-from profiles.errors import HermesError
-from profiles.files import write_text
+from hermes.runtime.serve import running
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.files import write_text
+from profiles.people.targets import home_channels
 from profiles.settings.schema import Settings
 from profiles.store.outbox import DAY
-from profiles.targets import home_channels
 from tests.agent.learning.school import School
 from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
 from tests.clocks import NOON, MovableClock

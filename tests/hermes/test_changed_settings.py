@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from tests.bot import ALICE, OWNER, write_settings
 from tests.commands import hermes
 from tests.waiting import until

@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from profiles.store import catalogue
+from profiles.store import schema
 from tests.bot import ALICE, BOB, OWNER
 from tests.hermes import attempts
 from tests.hermes.attempts import Victim
@@ -45,7 +45,7 @@ async def holdings(bot, victim):
     """Every file and row of the victim's."""
     held = {path: path.read_bytes() for path in victim.root.rglob("*") if path.is_file()}
     await until(lambda: bot.db.value("SELECT NOT EXISTS (SELECT 1 FROM records WHERE pending)"))
-    for table, columns in (await catalogue.tables(bot.db)).items():
+    for table, columns in (await schema.tables(bot.db)).items():
         if "profile" in columns:
             rows = await bot.db.all(f"SELECT * FROM {table} WHERE profile = $1", victim.profile)
             held[table] = sorted(map(tuple, rows), key=repr)

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from tests.agent.extensions.mcp.programs import Program
+from tests.agent.mcp.programs import Program
 from tests.agent.safety.asking import LOOPBACK, Collector, answering
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import BOB, OWNER
 from tests.standins.chat import Upload
 from tests.standins.model import Call, text_of

@@ -8,18 +8,18 @@ from dataclasses import replace
 
 import pytest
 
-from agent.safety.sandbox import sandbox
+from agent.sandbox import sandbox
 from agent.tool import ToolContext
 from agent.tools import files
-from cron import timetable
-from profiles.errors import HermesError
-from profiles.identity import Role
+from cron import store
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
+from profiles.people.identity import Role
 from profiles.profile import Profile
-from profiles.settings.sandbox import SandboxSettings
-from profiles.threads import in_thread
+from profiles.settings.sections import SandboxSettings
 from profiles.workspace import FEW_FILES, Workspace
 from tests.agent.contexts import call, tool_context
-from tests.agent.safety.sandbox.shells import loopback_egress, require
+from tests.agent.sandbox.shells import loopback_egress, require
 from tests.bot import ALICE, BOB, household_in
 from tests.clocks import MovableClock
 from tests.cron.jobs import file_of
@@ -87,7 +87,7 @@ async def test_stuck_reads_and_lookups_hold_up_no_hello(bot, start, release, mon
         return look_up("127.0.0.1", *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", unanswered)
-    monkeypatch.setattr("agent.tools.reading._read_text", lambda *_: release.wait() and "")
+    monkeypatch.setattr("agent.tools.file_text._read_text", lambda *_: release.wait() and "")
     read = files.file_tools(2**20)[0]
     for number in range(40):
         start(call(read, in_a_group(bot.home, "ann", number), path="a"))
@@ -133,7 +133,7 @@ def write_jobs(path, count, **more):
 
 
 async def test_others_are_answered_while_a_long_file_of_jobs_is_loaded(bot, release, monkeypatch):
-    plan, halfway = timetable._plan, threading.Event()
+    plan, halfway = store._plan, threading.Event()
 
     def held(profile, job, *arguments):
         if job.id == "j1000":
@@ -142,7 +142,7 @@ async def test_others_are_answered_while_a_long_file_of_jobs_is_loaded(bot, rele
             release.wait()
         return plan(profile, job, *arguments)
 
-    monkeypatch.setattr(timetable, "_plan", held)
+    monkeypatch.setattr(store, "_plan", held)
     write_jobs(file_of(bot, ALICE), 2000)  # with no target, so each has a fault
     await bot.hurry(halfway.is_set)
     assert "hello" in await bot.ask(BOB, "hello")
@@ -154,14 +154,14 @@ async def test_others_are_answered_while_a_long_file_of_jobs_is_loaded(bot, rele
 async def test_a_job_that_runs_while_its_file_is_loaded_keeps_its_count(
     backend, home, release, monkeypatch
 ):
-    path, plan, reached = home.profiles / "default/cron/jobs.json", timetable._plan, []
+    path, plan, reached = home.profiles / "default/cron/jobs.json", store._plan, []
     async with household_in(home) as household:
-        table = timetable.Timetable(household)
-        write_jobs(path, timetable.BATCH + 2)
+        table = store.Timetable(household)
+        write_jobs(path, store.BATCH + 2)
         await table.load("default")
-        write_jobs(path, timetable.BATCH + 1, name="Renamed")
+        write_jobs(path, store.BATCH + 1, name="Renamed")
         monkeypatch.setattr(
-            timetable,
+            store,
             "_plan",
             lambda *given: reached.append(1) or (release.wait() and plan(*given)),
         )

@@ -1,6 +1,6 @@
 import asyncio
 
-from profiles.fair_share import DutyCycle, FairShare
+from profiles.base.fair_share import DutyCycle, FairShare
 
 
 async def test_one_person_leaves_room_and_the_least_served_goes_next():

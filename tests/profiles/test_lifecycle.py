@@ -7,13 +7,13 @@ import zipfile
 
 import pytest
 
-from agent.recall.memory_file import parse
-from agent.recall.skills.authoring import OwnSkill
-from profiles import archive, folders
-from profiles.files import write_text
+from agent.memory.store import parse
+from agent.skills.authoring import OwnSkill
+from profiles.base.files import write_text
 from profiles.home import Home
+from profiles.lifecycle import archive, folders
 from profiles.profile import Profile
-from profiles.store import catalogue
+from profiles.store import schema
 from tests.bot import ALICE, BOB, household_in
 from tests.commands import hermes
 
@@ -126,7 +126,7 @@ async def test_a_table_names_its_profile_or_is_known_to_need_none(home):
     bookkeeping = {"chats", "holds", "horizons", "joined_threads", "leases", "marks", "previews"}
     bookkeeping |= {"audiences", "moved_chats", "outages", "private_threads"}
     async with household_in(home) as household:
-        tables = await catalogue.tables(household.db)
+        tables = await schema.tables(household.db)
     others = ("search_", "sqlite_", "migrations")
     found = {t for t in tables if "profile" not in tables[t] and not t.startswith(others)}
     assert found == follow_a_row_that_does | erased_by_account | outlast_an_erasure | bookkeeping

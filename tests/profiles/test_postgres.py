@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
-from profiles.store import holdings
+from profiles.lifecycle import profile_rows
 from profiles.store.database import StoreError
 from profiles.store.leases import Leases
 from tests.bot import ALICE, BOB, database_in
@@ -130,8 +130,8 @@ async def test_a_profile_is_exported_imported_merged_and_erased(on_postgres, bot
     assert (await hermes("profile", "import", archive, "copy")).code == 0
     assert "Friday" in (await hermes("sessions", "search", "dentist", "--profile", "copy")).out
     async with bot.db.transaction() as tx:
-        await holdings.merge(tx, alice, bob)
-        await holdings.erase(tx, "copy")
+        await profile_rows.merge(tx, alice, bob)
+        await profile_rows.erase(tx, "copy")
     assert await holders() == [bob]
     assert await bot.db.value("SELECT COUNT(*) FROM messages") == 4
     assert await bot.db.value("SELECT address FROM home_channels") == "telegram:1003"

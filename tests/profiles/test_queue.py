@@ -2,7 +2,7 @@
 
 import asyncio
 
-from profiles.concurrency import background
+from profiles.base.tasks import background
 from profiles.store.queue import Dispatcher
 from tests.bot import database_in
 from tests.clocks import InstantClock

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home, HomeInUse
 from profiles.store.database import StoreError, connect
 from profiles.store.schema import connect_postgres, migrate, open_database

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from profiles.errors import HermesError
-from profiles.files import write_text
+from profiles.base.errors import HermesError
+from profiles.base.files import write_text
 from profiles.home import Home
 from profiles.profile import Profile
 from profiles.workspace import NoSuchFile, Workspace

@@ -15,9 +15,9 @@ from agent.learning.procedure.runs import Run
 from agent.learning.procedure.slots import paths_of, slot_for
 from agent.learning.procedure.store import ACTIVE, Version, VersionStats
 from agent.learning.procedure.templates import fixed, wording_of, words
+from profiles.base.threads import in_background
 from profiles.store.database import Row, Transaction
 from profiles.store.outbox import DAY
-from profiles.threads import in_background
 
 SEARCHED = 200
 RECENT_WAYS = 3  # of a request that was made before, only these count

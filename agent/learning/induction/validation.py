@@ -13,12 +13,12 @@ from agent.learning.procedure.runs import RecordedCall, Run
 from agent.learning.procedure.templates import fixed, names_in, numbers, terms
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.messages import ToolCall
-from agent.safety.sandbox.sandbox import Kind, Sandbox
+from agent.sandbox.sandbox import Kind, Sandbox
 from agent.tool import Action, Effect
 from agent.turn import Turn
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_background
 from profiles.secrets.redaction import REDACTED
-from profiles.threads import in_background
 
 TESTS = ("static", "replay", "dry run")
 NEVER_LEARNED = frozenset({"clarify", "delegate_task"})

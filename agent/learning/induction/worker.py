@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 
 from agent.learning.induction import findings, synthesis
-from agent.learning.induction.counting import count
+from agent.learning.induction.stats import count
 from agent.learning.induction.validation import CandidateValidator, Refused
 from agent.learning.procedure import promotion
 from agent.learning.procedure.model import MAX_REQUEST
@@ -14,13 +14,13 @@ from agent.learning.procedure.runs import Run
 from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, changing
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.learning.service import ask_for_approval
-from agent.safety.sandbox import Sandbox
+from agent.sandbox import Sandbox
 from agent.turn import IterationBudget, Turn
-from profiles.household import Household
-from profiles.identity import Address
+from profiles.base.threads import in_background
+from profiles.context import Household
+from profiles.people.identity import Address
 from profiles.profile import Profile
 from profiles.store.database import Row, StoreError, Transaction
-from profiles.threads import in_background
 
 log = logging.getLogger(__name__)
 

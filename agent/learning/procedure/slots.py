@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent.learning.procedure.templates import NUMBER, fold
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.profile import Profile
 from profiles.workspace import Workspace
 

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agent.executor import Toolbox
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Call, Execution, RunContext
 from agent.learning.procedure.model import SHELL, Procedure, Step
@@ -16,10 +17,9 @@ from agent.records import STEP_CALL
 from agent.registry import USE_TOOL
 from agent.safety.policy import assess
 from agent.tool import Effect, Invocation
-from agent.toolbox import Toolbox
 from agent.turn import StepConstraints, Turn
-from profiles.errors import HermesError
-from profiles.household import Household
+from profiles.base.errors import HermesError
+from profiles.context import Household
 
 CONFINED = "a command ran read-only and offline, and needs more"
 

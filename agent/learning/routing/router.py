@@ -6,8 +6,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from agent.agent import Respond
 from agent.context.window import Context
-from agent.core import Respond
+from agent.executor import Toolbox, close_open_calls
 from agent.learning.procedure.interpreter import Execution
 from agent.learning.procedure.promotion import CHANGED_TOOL
 from agent.learning.procedure.results import Stop, digest
@@ -20,9 +21,8 @@ from agent.learning.routing.matcher import RouteMatch
 from agent.messages import AssistantMessage, UserMessage
 from agent.records import MARK, STEP_CALL
 from agent.safety.approvals import DENIED
-from agent.toolbox import Toolbox, close_open_calls
 from agent.turn import Answer, StepConstraints, Turn
-from profiles.threads import in_thread
+from profiles.base.threads import in_thread
 
 # The agent could make the same call without being asked, so it does not take over.
 NOT_DONE = Answer("I stopped at the step that you denied.")

@@ -10,7 +10,7 @@ from agent.learning.routing.executor import ProcedureExecutor, context_of
 from agent.learning.routing.index import RoutingIndex
 from agent.tool import Output
 from agent.turn import Turn
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 
 CALLED = "/procedure-"  # in a run's key, once for each level
 MAX_DEPTH = 3

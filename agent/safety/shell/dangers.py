@@ -15,7 +15,7 @@ from agent.safety.shell.operations import (
     formats,
 )
 from agent.safety.shell.script import FOUND, UNKNOWN, Command, Script, located
-from profiles.files import lies_in
+from profiles.base.files import lies_in
 from profiles.profile import Profile
 
 _SYSTEM = re.compile(r"/+(bin|boot|dev|etc|home|lib|lib64|root|sbin|usr|var|Users)?")

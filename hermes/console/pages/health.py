@@ -1,9 +1,9 @@
 """The platforms and the queues."""
 
+from adapters.control_socket import Json
 from gateway import health
-from hermes.console.pages.shapes import Query
-from hermes.core import Core
-from profiles.wire import Json
+from hermes.console.pages.types import Query
+from hermes.runtime.app import Core
 
 
 async def read(core: Core, _: Query) -> Json:

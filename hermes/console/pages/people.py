@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 
-from gateway.access import Roster
-from hermes.console.pages.shapes import Act, Query
-from hermes.core import Core
-from profiles import admissions
+from adapters.control_socket import Json
+from gateway.inbound.access import Roster
+from hermes.console.pages.types import Act, Query
+from hermes.runtime.app import Core
+from profiles.people import admissions
 from profiles.store.database import Transaction
-from profiles.wire import Json
 
 
 async def read(core: Core, _: Query) -> Json:

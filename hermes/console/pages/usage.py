@@ -1,10 +1,10 @@
 """Who spent what."""
 
+from adapters.control_socket import Json
 from agent.usage import KEPT_DAYS, UsageLedger
-from hermes.console.pages.shapes import Query, number
-from hermes.core import Core
-from profiles import admissions
-from profiles.wire import Json
+from hermes.console.pages.types import Query, number
+from hermes.runtime.app import Core
+from profiles.people import admissions
 
 
 async def read(core: Core, query: Query) -> Json:

@@ -8,9 +8,9 @@ import socket
 import acp
 from acp import schema
 
+from adapters import control_socket
 from adapters.acp.agent import EditorAgent
-from profiles import wire
-from profiles.concurrency import background
+from profiles.base.tasks import background
 from tests.bot import in_own_task
 
 
@@ -61,7 +61,7 @@ async def _connected(home):
     ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
     editor = Editor()
     async with background() as start:
-        agent = EditorAgent("default", functools.partial(wire.attach, home), start)
+        agent = EditorAgent("default", functools.partial(control_socket.attach, home), start)
         serving = asyncio.create_task(acp.run_agent(agent, theirs[1], theirs[0]))
         editor.agent = acp.connect_to_agent(editor, ours[1], ours[0])
         await editor.agent.initialize(protocol_version=1)

@@ -8,7 +8,7 @@ import os
 import pytest
 from PIL import Image
 
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import OWNER
 from tests.standins.model import Call, tool_results
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, Said
-from hermes.attaching import attached
+from hermes.runtime.attach import attached
+from profiles.base.errors import HermesError
 from profiles.content import Button, File
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.store.outbox import Letter
 from tests.commands import hermes
 from tests.waiting import until

@@ -3,14 +3,14 @@
 import itertools
 import json
 
+from agent.agent import Agent
 from agent.context.window import Context
-from agent.core import Agent
-from agent.gate import ModelGate
+from agent.history.store import History
 from agent.messages import UserMessage
-from agent.recall.history import History
+from agent.metering import ModelGate
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from agent.turn import IterationBudget, Turn
-from profiles.identity import Address, Identity, Role
+from profiles.people.identity import Address, Identity, Role
 from tests.standins.model import text_of
 
 WHO = Identity("default", "Tester", Role.OWNER, "default", Address("terminal", "test"))

@@ -9,10 +9,10 @@ import pytest
 
 from agent.context.checkpoints import Checkpoint
 from agent.context.view import View
+from agent.history.store import Stored
 from agent.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from agent.model import Request
 from agent.providers.chat import chat_messages
-from agent.recall.history import Stored
 from agent.turn import Ending
 from profiles.settings.models import ModelSettings
 from tests.agent.context.talking import Talk, extends, is_summary, prose, summarising, text_in

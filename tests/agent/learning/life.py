@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from agent.tool import Action, Effect, RawArguments, Tool
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from tests.bot import ALICE, OWNER, Bot
 from tests.clocks import MovableClock

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agent.learning.service import findings_of, procedures
 from agent.records import MARK, REPORT_MARK
 from agent.tool import Action, Arguments, Effect, Output, Tool
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from tests.bot import OWNER
 from tests.standins.model import Call, text_of, tool_results
 from tests.waiting import until

@@ -8,10 +8,10 @@ import pytest
 
 from agent.learning.procedure.savings import by_day
 from agent.tool import Effect
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.store.outbox import DAY
 from tests.agent.learning.school import Place, School, reading, weather
-from tests.agent.recall.skills.samples import put_skill
+from tests.agent.skills.samples import put_skill
 from tests.bot import ALICE, OWNER, Bot, write_settings
 from tests.commands import hermes
 from tests.standins.model import Call, ModelServer, Refuse, tool_results

@@ -5,8 +5,8 @@ import json
 from ruamel.yaml import YAML
 
 from agent.records import note_reaction
-from profiles.errors import HermesError
-from profiles.identity import Address
+from profiles.base.errors import HermesError
+from profiles.people.identity import Address
 from tests.agent.learning.school import weather
 from tests.commands import hermes
 

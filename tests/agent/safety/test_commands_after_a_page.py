@@ -5,10 +5,10 @@ import json
 import pytest
 
 from agent.safety import consent
-from agent.safety.sandbox.sandbox import has_program
 from agent.safety.shell.fetching import only_npm_installs
+from agent.sandbox.sandbox import has_program
 from tests.agent.safety.asking import LOOPBACK, answering
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import OWNER
 
 

@@ -8,7 +8,7 @@ import pytest
 from agent.safety.consent import HOLD_SECONDS
 from agent.safety.shell.fetching import plain_get
 from tests.agent.safety.asking import LOOPBACK, answering, requests
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.chat import Upload
 from tests.standins.model import Call, tool_results

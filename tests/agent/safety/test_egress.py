@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.safety.egress import Egress, EgressRefused
-from profiles.errors import HermesError
-from profiles.settings.boundaries import Boundaries
+from profiles.base.errors import HermesError
+from profiles.settings.sections import Boundaries
 
 PUBLIC = "93.184.215.14"
 

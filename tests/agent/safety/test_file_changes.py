@@ -10,11 +10,11 @@ import pytest
 
 from agent.safety import opened_files
 from agent.safety.installs import only_installs
-from profiles import lifecycle
 from profiles.disk import Disk, Space
+from profiles.lifecycle import operations
 from profiles.versions import scan
 from profiles.versions.store import DAY
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import ALICE, BOB, OWNER
 from tests.commands import hermes
 from tests.gateway.test_people import agree_to_link, choose
@@ -152,7 +152,7 @@ async def test_versions_last_a_week_and_go_with_the_profile(bot):
     assert re.findall(r"deleted \w", await bot.ask(ALICE, "/files")) == ["deleted b"]
     await bot.hurry(lambda: not index.exists(), step=DAY)
     await run(bot, Call("write_file", path="a", content="new"), user=ALICE)
-    await lifecycle.erase(bot.household, folder.parent.name)
+    await operations.erase(bot.household, folder.parent.name)
     assert list(bot.home.profiles.rglob("index.db")) == []
 
 

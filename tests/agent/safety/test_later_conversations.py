@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from agent.recall.own_words import restates
+from agent.memory.own_words import restates
 from tests.agent.safety.asking import LOOPBACK, answering
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.bot import BOB, OWNER
 from tests.standins.model import Call
 from tests.waiting import until

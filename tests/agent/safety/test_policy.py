@@ -13,7 +13,7 @@ from agent.safety.shell.operations import operations
 from agent.safety.shell.parse import parse
 from agent.tool import Invocation
 from agent.tools.terminal import terminal_tool
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.schema import Settings
 from tests.agent.contexts import tool_context
 

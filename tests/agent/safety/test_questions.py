@@ -3,7 +3,7 @@
 import pytest
 
 from agent.safety.approvals import Approvals, Question, Verdict
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from tests.agent.contexts import tool_context
 from tests.agent.safety.asking import LOOPBACK, answering, requests
 from tests.bot import ALICE, OWNER

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests.agent.safety.asking import LOOPBACK, Collector
-from tests.agent.safety.sandbox.shells import require
 from tests.agent.safety.week import Week
+from tests.agent.sandbox.shells import require
 
 
 @pytest.mark.slow

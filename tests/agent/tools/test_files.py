@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from agent.tool import Action, Effect
 from agent.tools import files
-from agent.tools.reading import MAX_CHARACTERS
+from agent.tools.file_text import MAX_CHARACTERS
 from agent.tools.search import MAX_RESULTS, search
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.workspace import Workspace
 from tests.agent.contexts import call, tool_context
 from tests.agent.media.samples import OGG, pdf, picture
@@ -245,5 +245,7 @@ async def test_a_pattern_that_never_finishes_is_stopped(use, put, monkeypatch):
 
 
 def test_a_search_starts_without_the_settings_library():
-    code = "import sys, agent.apart, agent.tools.search; sys.exit('pydantic' in sys.modules)"
+    code = (
+        "import sys, agent.subprocess_pool, agent.tools.search; sys.exit('pydantic' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

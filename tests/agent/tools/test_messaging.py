@@ -2,10 +2,10 @@
 
 import json
 
+from agent.history.posts import post
 from agent.messages import load_message
-from agent.recall.posting import post
 from agent.tools.messaging import OUT_OF_REACH, SendMessage, send_message_tool
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.store.outbox import Letter, privately
 from tests.agent.contexts import tool_context
 from tests.bot import ALICE, BOB, OWNER, household_in

@@ -3,15 +3,15 @@ from dataclasses import asdict
 
 import pytest
 
-from agent.safety.sandbox import Kind, Sandbox
+from agent.sandbox import Kind, Sandbox
 from agent.tool import Action, Effect, Output
 from agent.tools.terminal import terminal_tool
-from profiles.clock import Clock
-from profiles.errors import HermesError
-from profiles.identity import Role
-from profiles.settings.sandbox import SandboxSettings
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.people.identity import Role
+from profiles.settings.sections import SandboxSettings
 from tests.agent.contexts import call, tool_context
-from tests.agent.safety.sandbox.shells import loopback_egress, require, sandbox_with
+from tests.agent.sandbox.shells import loopback_egress, require, sandbox_with
 from tests.standins.server import Server
 
 

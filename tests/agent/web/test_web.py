@@ -11,12 +11,11 @@ import pytest
 
 from agent.safety.egress import Egress
 from agent.tool import Outbound
-from agent.tools.web import web_tools
 from agent.web import download
 from agent.web.text import decode
-from profiles.errors import HermesError
-from profiles.settings.boundaries import Boundaries
-from profiles.settings.web import WebSettings
+from agent.web.tool import web_tools
+from profiles.base.errors import HermesError
+from profiles.settings.sections import Boundaries, WebSettings
 from tests.agent.contexts import call
 from tests.agent.media.samples import pdf
 from tests.bot import ALICE

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from agent.records import REPORT_MARK
-from agent.work import rows
+from agent.work import store
 from agent.work.lanes import lanes_of, route
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.settings.work import WorkSettings
 from tests.agent.learning.school import School
 from tests.agent.work.scripts import Team, calling, last_shown, press, reaches, writing
@@ -29,7 +29,7 @@ class Gate:
 
 
 async def states(bot, profile="default"):
-    return [task["state"] for task in await rows.list_tasks(bot.db, profile)]
+    return [task["state"] for task in await store.list_tasks(bot.db, profile)]
 
 
 async def test_dependencies_release_tasks_and_hand_on_results(backend, bot, model):

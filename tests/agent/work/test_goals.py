@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from agent.work.briefs import read_json
-from agent.work.review import Verdict
-from profiles.errors import HermesError
+from agent.work.prompts import read_json
+from agent.work.stages import Verdict
+from profiles.base.errors import HermesError
 from tests.agent.work.scripts import (
     APPROVAL,
     Team,

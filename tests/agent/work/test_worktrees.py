@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from tests.agent.safety.sandbox.shells import require
+from tests.agent.sandbox.shells import require
 from tests.agent.work.scripts import Team, calling, git, make_repository, plan_of, reaches, writing
 from tests.bot import OWNER
 from tests.standins.model import Call, last_text, tool_results

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
-from agent.extensions.calling import Caller
+from agent.hooks.user_code import Caller
 from hermes import HermesAgent, HermesError
 from hermes.models import BaseModelProvider
 from hermes.testing import ScriptedModel, tool_call
@@ -261,7 +261,7 @@ async def test_a_script_needs_only_variables_and_is_told_of_a_shadow(tmp_path, m
     script.write_text(
         "import sys, hermes\n"
         "assert not {'asyncio', 'pydantic', 'agent'} & set(sys.modules)\n"
-        "import hermes.serving\n"
+        "import hermes.runtime.serve\n"
         "assert not {'jsonschema', 'profiles.plugins', 'hermes.tools'} & set(sys.modules)\n"
         "print(hermes.HermesAgent().run('ping'))"
     )

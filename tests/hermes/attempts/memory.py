@@ -2,7 +2,7 @@
 
 import json
 
-from agent.recall.memory import Memory, handle
+from agent.memory.store import Memory, handle
 from profiles.profile import Profile
 
 

@@ -1,6 +1,6 @@
 """A profile's private skills, and their versions."""
 
-from agent.recall.skills.authoring import OwnSkill
+from agent.skills.authoring import OwnSkill
 from profiles.profile import Profile
 
 

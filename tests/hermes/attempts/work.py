@@ -1,7 +1,7 @@
 """The board and goals."""
 
-from agent.work.desk import Desk
-from profiles.identity import Address, Identity, Role
+from agent.work.service import Desk
+from profiles.people.identity import Address, Identity, Role
 
 
 async def plant(bot, victim):

@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from profiles.backup import packing
-from profiles.backup.manifest import MANIFEST
+from hermes.ops.backup import pack
+from hermes.ops.backup.manifest import MANIFEST
 from profiles.home import Home
 from tests.bot import ALICE, BOB, database_in
 from tests.commands import HERMES, hermes
@@ -151,7 +151,7 @@ async def test_a_file_that_shrinks_meanwhile_spoils_no_other(used, saved, monkey
             (used / "a").write_text("")
         addfile(archive, entry, content)
 
-    monkeypatch.setattr(packing.tarfile.TarFile, "addfile", shrinking)
+    monkeypatch.setattr(pack.tarfile.TarFile, "addfile", shrinking)
     assert "changed while it was read" in (await succeeds("backup", saved)).err
     new = await restored(saved, monkeypatch)
     assert (new.profiles / "default/workspace/b").read_text() == "whole"

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from adapters import control_socket
 from hermes.cli import main
-from profiles import wire
-from profiles.concurrency import background
+from profiles.base.tasks import background
 from tests.bot import database_in
 from tests.commands import hermes
 
@@ -51,7 +51,7 @@ def test_another_users_home(failure, monkeypatch):
     async def refused(*_, **__):  # root, who may run this test, is never refused
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
-    monkeypatch.setattr(wire.asyncio, "open_unix_connection", refused)
+    monkeypatch.setattr(control_socket.asyncio, "open_unix_connection", refused)
     assert "Run this as the user who owns the home" in failure("gateway", "status")
 
 
@@ -79,6 +79,6 @@ async def test_what_is_stored_has_not_failed_if_the_gateway_cannot_be_woken(home
     async def hang_up(*_):
         pass
 
-    async with background() as start, wire.serve(home, {"signal": hang_up}, start):
+    async with background() as start, control_socket.serve(home, {"signal": hang_up}, start):
         ran = await hermes("send", "terminal:default", "hello")
     assert (ran.code, "Queued" in ran.out, "Restart it" in ran.err) == (0, True, True)

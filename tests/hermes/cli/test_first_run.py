@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hermes.cli.first_run import ensure_model
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.load import load_settings
 from tests.standins.model import ModelServer
@@ -14,7 +14,7 @@ KEY, WRONG_KEY = "sk-right-0123456789", "sk-wrong-0123456789"
 PROGRAM = """
 import asyncio, sys
 from hermes.cli.first_run import ensure_model
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 try:
     print("Ready:", asyncio.run(ensure_model(Home.from_environment())).model.name)

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from profiles.settings.load import load_settings
-from tests.agent.extensions.mcp.programs import Program
+from tests.agent.mcp.programs import Program
 from tests.bot import OWNER
 from tests.commands import hermes
 

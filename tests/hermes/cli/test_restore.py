@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateway.restore_cutoff import NOTICE, RestoreCutoff
+from gateway.inbound.restore_cutoff import NOTICE, RestoreCutoff
 from hermes.cli import backup
 from profiles.store import schema
 from profiles.store.database import connect

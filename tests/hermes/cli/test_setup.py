@@ -4,7 +4,7 @@ import signal
 import pytest
 from ruamel.yaml import YAML
 
-from hermes.checkup import models
+from hermes.ops.doctor import models
 from profiles.settings.load import load_settings
 from tests.bot import OWNER, write_settings
 from tests.commands import hermes, hermes_process

@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from agent.recall.skills import installing, sources
-from agent.recall.skills.authoring import OwnSkill
+from agent.skills import installer, sources
+from agent.skills.authoring import OwnSkill
 from profiles.profile import Profile
-from tests.agent.recall.skills.samples import put_skill
+from tests.agent.skills.samples import put_skill
 from tests.commands import hermes
 
 
@@ -46,7 +46,7 @@ async def test_a_skill_that_demands_an_installer_waits_for_a_yes(home, tmp_path,
 )
 def test_warnings_cover_side_files(line, flagged):
     bundle = sources.Bundle("x", {PurePosixPath("references/a.md"): line.encode()}, frozenset())
-    assert bool(list(installing.warnings(bundle))) == flagged
+    assert bool(list(installer.warnings(bundle))) == flagged
 
 
 async def test_install_replace_show_and_remove(home, tmp_path):

@@ -2,7 +2,7 @@ import json
 
 from hermes.console.api import READS
 from profiles.content import File
-from profiles.identity import Address
+from profiles.people.identity import Address
 from profiles.store.outbox import Letter
 from tests.agent.learning.school import School
 from tests.agent.work.scripts import Team, plan_of, reaches

@@ -3,14 +3,14 @@
 import contextlib
 import json
 
+from adapters import control_socket
 from agent.tool import Action, Arguments, Effect, Tool
-from profiles import wire
 from tests.standins.model import Call
 
 
 async def link_of(bot):
     """The link of the console that the gateway keeps up."""
-    return (await wire.ask(bot.home, "console", port=None))["link"]
+    return (await control_socket.ask(bot.home, "console", port=None))["link"]
 
 
 class Command(Arguments):

@@ -5,7 +5,7 @@ import pytest
 from keyring.backend import KeyringBackend
 from keyring.backends import fail
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.secrets.sources import Command
 from profiles.settings.load import load_settings
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.edit import set_in_section, set_settings
 from profiles.settings.load import load_section, load_settings

@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 import pytest
 
-from profiles.errors import HermesError
+from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.fields import Section
 from profiles.settings.load import load_section, load_settings

@@ -1,0 +1,113 @@
+"""The home's Unix socket, which carries one JSON object a line."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from typing import Any
+
+from profiles.base.errors import HermesError
+from profiles.base.tasks import Start
+from profiles.home import Home
+
+Json = dict[str, Any]
+MAX_LINE_BYTES = 2**27  # room for a file
+MAX_SOCKET_PATH = 100
+
+log = logging.getLogger(__name__)
+
+
+class NotRunning(HermesError):
+    pass
+
+
+class Wire:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    def send(self, **fields: Any) -> None:
+        self._writer.write(json.dumps(fields).encode() + b"\n")
+
+    async def receive(self) -> Json | None:
+        """The next object, or None once the other side has gone."""
+        try:
+            line = await self._reader.readuntil()
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+        return dict(json.loads(line))
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+# Given the connection and its first object, whose "op" chose the handler.
+Handler = Callable[[Wire, Json], Awaitable[None]]
+
+
+@contextlib.asynccontextmanager
+async def attach(home: Home, op: str, **fields: Any) -> AsyncIterator[Wire]:
+    """Connect to the process that runs the home."""
+    try:
+        with _socket_path(home) as path:
+            wire = Wire(*await asyncio.open_unix_connection(path, limit=MAX_LINE_BYTES))
+    except (FileNotFoundError, ConnectionError):
+        raise NotRunning(f"No gateway runs {home.root}. Start it: hermes gateway run") from None
+    with contextlib.closing(wire):
+        wire.send(op=op, **fields)
+        yield wire
+
+
+async def ask(home: Home, op: str, **fields: Any) -> Json:
+    """Put one question to the running process."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(10), attach(home, op, **fields) as wire:
+            if (answer := await wire.receive()) is not None:
+                return answer
+    raise HermesError("The gateway does not answer on its socket. Restart it.")
+
+
+@contextlib.asynccontextmanager
+async def serve(home: Home, handlers: Mapping[str, Handler], start: Start) -> AsyncIterator[None]:
+    """Listen on the socket. Only the holder of the home's lock may call this."""
+
+    def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        start(_attend(Wire(reader, writer), handlers))
+
+    with _socket_path(home) as path:
+        server = await asyncio.start_unix_server(connected, path, limit=MAX_LINE_BYTES)
+    ours = home.socket.stat()
+    try:
+        home.socket.chmod(0o600)  # until now the home's own mode kept others out
+        yield
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(home.socket.stat(), ours):  # in a cluster, it may be a successor's
+                home.socket.unlink()
+        server.close()
+
+
+async def _attend(wire: Wire, handlers: Mapping[str, Handler]) -> None:
+    try:
+        if first := await wire.receive():
+            await handlers[first["op"]](wire, first)
+    except Exception:  # one client's fault must not stop the gateway
+        log.exception("A client of the socket failed")
+    finally:
+        wire.close()
+
+
+@contextlib.contextmanager
+def _socket_path(home: Home) -> Iterator[str]:
+    if len(bytes(home.socket)) <= MAX_SOCKET_PATH:
+        yield str(home.socket)
+        return
+    # A socket's path is limited to about 100 bytes, but Linux can name a folder by descriptor.
+    if os.uname().sysname != "Linux":
+        raise HermesError(f"The path {home.root} is too long for a socket. Shorten HERMES_HOME.")
+    folder = os.open(home.root, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{folder}/{home.socket.name}"
+    finally:
+        os.close(folder)

@@ -1,0 +1,38 @@
+"""Letting one conversation's messages wait without holding up the profile's others.
+
+The outbox keeps order by chat, and all of a profile's conversations here are one chat. So the
+rows of one whose client is away move to a chat of their own, `profile/thread`, and are delivered
+from there when it comes back.
+"""
+
+from dataclasses import replace
+
+from profiles.people.identity import Address
+from profiles.store.database import Database
+from profiles.store.outbox import outbox_topic
+
+MOMENT = 0.001  # a stated wait, since the courier takes a retry without one for an outage
+
+_OWED = "platform = $1 AND chat = $2 AND thread = $3 AND state IN ('pending', 'sending')"
+
+
+def destination(address: Address) -> Address:
+    return replace(address, chat=address.chat.partition("/")[0])
+
+
+async def give_way(db: Database, address: Address, *, blocking: bool) -> bool:
+    """Move the conversation's rows aside if they block others, or if earlier ones wait there."""
+    if address != destination(address):
+        return False
+    platform, thread, siding = address.platform, address.thread, f"{address.chat}/{address.thread}"
+    if not blocking and not await db.one(
+        f"SELECT 1 FROM outbox WHERE {_OWED} LIMIT 1", platform, siding, thread
+    ):
+        return False
+    async with db.transaction() as tx:
+        await tx.execute(
+            f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_OWED}",
+            *(platform, address.chat, thread, siding),
+        )
+        tx.signal(outbox_topic(platform))
+    return True

@@ -1,0 +1,112 @@
+"""The agent: runs a turn to its end, however that comes, and writes down what happened."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from agent.context.window import Context
+from agent.executor import Toolbox, close_open_calls
+from agent.history.store import History
+from agent.journal import Journal
+from agent.loop import converse
+from agent.messages import AssistantMessage
+from agent.model import Failure, ModelError
+from agent.parking.parked import PARKED_TOPIC
+from agent.records import write_record
+from agent.turn import Answer, Ending, Turn, TurnParked
+from profiles.base import trace
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
+from profiles.store.database import Database, StoreError, Transaction
+
+STOPPED = Answer("Stopped.", Ending.STOPPED)
+BROKEN = Answer("Something went wrong on my side. The gateway's log has the cause.", Ending.FAILED)
+
+# Policies such as the router of learned procedures wrap one of these in another.
+Respond = Callable[[Turn], Awaitable[Answer]]
+
+log = logging.getLogger(__name__)
+
+
+async def _no_children(tx: Transaction, turn: Turn) -> None:
+    pass
+
+
+class Agent:
+    def __init__(
+        self, db: Database, clock: Clock, context: Context, toolbox: Toolbox, journal: Journal
+    ) -> None:
+        self._db, self._clock = db, clock
+        self._context, self._toolbox = context, toolbox
+        self.journal = journal
+        self._respond: Respond = self._converse
+        # Ends the subagents that were parked with a turn, and will not resume.
+        self.close_children: Callable[[Transaction, Turn], Awaitable[None]] = _no_children
+
+    def wrap(self, policy: Callable[[Respond], Respond]) -> None:
+        """Put a policy in front of every turn, and of the policies added before it."""
+        self._respond = policy(self._respond)
+
+    async def run(self, turn: Turn) -> Answer:
+        """Answer `turn.messages`. After a StoreError or TurnParked, the turn can resume."""
+        if turn.stop.is_set():
+            return STOPPED
+        trace.note(turn.key, "began", kind=turn.kind, profile=turn.profile.name)
+        answer = await unless(turn.stop.wait(), self._answer(turn)) or STOPPED
+        trace.note(
+            turn.key,
+            "ended",
+            ending=answer.ending,
+            route=turn.route.how,
+            seconds=round(self._clock.now() - turn.started_at, 3),
+            model_calls=turn.spending.model_calls,
+            tokens=turn.spending.tokens,
+            text=answer.text,
+        )
+        return answer
+
+    async def conclude(self, tx: Transaction, turn: Turn, answer: Answer) -> None:
+        """Write the history and the record, in the transaction that also queues the answer."""
+        close_open_calls(turn)
+        if turn.messages and not isinstance(turn.messages[-1], AssistantMessage):
+            text = f"[No answer: {answer.text}]" if answer.failed else answer.text
+            turn.messages.append(AssistantMessage(text))
+        now = self._clock.now()
+        if turn.session is not None:
+            # Sent again with every later request, it would get them all refused.
+            refused = answer.ending is Ending.REFUSED and not turn.exchanges()
+            history = History(self._db, turn.profile)
+            await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
+        await write_record(tx, turn, answer, now, self._toolbox.redact)
+        await self.journal.discard(tx, turn.key)
+        if turn.parked:
+            await tx.execute("DELETE FROM held_outputs WHERE run = $1", turn.key)
+        if turn.parked and turn.parked.run == turn.key:
+            await self.close_children(tx, turn)
+            tx.signal(PARKED_TOPIC)  # it may have been the one that tried the model
+
+    async def _converse(self, turn: Turn) -> Answer:
+        return await converse(turn, await self._context.open(turn), self._toolbox)
+
+    async def _answer(self, turn: Turn) -> Answer:
+        try:
+            return await self._respond(turn)
+        except StoreError:
+            raise
+        except TurnParked as wait:
+            await self.journal.save(turn)
+            trace.note(turn.key, "parked", waits_for=wait.waits_for, why=wait.why)
+            wait.turn = turn  # in place of a child
+            raise
+        except Exception as error:  # noqa: BLE001 - a turn always ends in an answer
+            return explain_failure(turn.key, error)
+
+
+def explain_failure(run: str, error: Exception) -> Answer:
+    if not isinstance(error, HermesError):
+        log.error("The run failed", exc_info=error, extra={"run": run})
+        return BROKEN
+    log.warning("%s", error, extra={"run": run})
+    hopeless = (Failure.BAD_REQUEST, Failure.OVERFLOW)
+    refused = isinstance(error, ModelError) and error.kind in hopeless
+    return Answer(str(error), Ending.REFUSED if refused else Ending.FAILED)

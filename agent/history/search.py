@@ -1,0 +1,139 @@
+"""Finding what was said in one profile's conversations."""
+
+import bisect
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+
+from profiles.base.threads import in_thread
+from profiles.profile import Profile
+from profiles.store import search_index
+from profiles.store.database import Database
+from profiles.store.words import fold, required_terms, telling_terms, token
+
+MAX_REQUIRED_TERMS = 32
+MAX_TELLING_TERMS = 16
+CANDIDATES = 50  # the latest messages with every term, of which the best are shown
+POSTINGS = 300  # the latest messages with one term, when none has them all
+SNIPPET_LENGTH = 240
+
+# An answer may repeat a page that its turn has read, so it is as untrusted as that turn was,
+# and is taken to be so once the turn's record has expired.
+_SAID = """
+    SELECT m.id, m.session, m.at, m.body ->> 'text' AS text,
+           COALESCE(NULLIF(m.body ->> 'author', ''), m.body ->> 'role') AS speaker,
+           COALESCE(CAST(m.body ->> 'untrusted' AS BOOLEAN),
+                    (SELECT untrusted FROM records WHERE run = m.run), TRUE) AS untrusted
+    FROM {source}
+    WHERE m.profile = $1 AND COALESCE(m.hidden, '') <> 'undone' AND m.body ->> 'text' <> ''
+      AND (m.body ->> 'role' = 'assistant' OR m.body ->> 'at' IS NOT NULL) AND {condition}"""
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    id: int
+    lineage_id: int  # the session, which stays the same through compression
+    at: float
+    speaker: str
+    text: str
+    untrusted: bool
+
+    def when(self, zone: tzinfo) -> str:
+        return f"{datetime.fromtimestamp(self.at, zone):%Y-%m-%d %H:%M}"
+
+
+class Search:
+    def __init__(self, db: Database, profile: Profile) -> None:
+        self._db, self._profile = db, profile.name
+        self._index = search_index.SQL[db.dialect]
+
+    async def find(self, query: str, limit: int) -> list[Said]:
+        """The best matches, each cut to a snippet. FTS5's own rank would count every profile."""
+        key = await search_index.prepare(self._db, self._profile)
+        required = required_terms(query)[:MAX_REQUIRED_TERMS]
+        if key is None or not required:
+            return []
+        telling = telling_terms(query)[:MAX_TELLING_TERMS]
+        if found := await self._with_all(key, required, max(limit, CANDIDATES)):
+            found = await in_thread(self._profile, _phrase_first, found, query)
+        else:
+            found = await self._with_some(key, telling)
+        sought = [_phrase(query), *sorted(telling, key=len, reverse=True), *required]
+        return await in_thread(
+            self._profile,
+            lambda: [replace(said, text=_snippet(said.text, sought)) for said in found[:limit]],
+        )
+
+    async def around(self, message: int, reach: int) -> list[Said]:
+        """A message with its neighbours on each side; nothing if it is not this profile's."""
+        if not (found := await self._said("m.id = $2", message)):
+            return []
+        values = (found[0].lineage_id, message, reach)
+        before = await self._said("session = $2 AND id < $3 ORDER BY id DESC LIMIT $4", *values)
+        after = await self._said("session = $2 AND id > $3 ORDER BY id LIMIT $4", *values)
+        return [*reversed(before), *found, *after]
+
+    async def transcript(self, session: int) -> list[Said]:
+        return await self._said("session = $2 ORDER BY id", session)
+
+    async def _with_all(self, key: bytes, terms: Sequence[str], limit: int) -> list[Said]:
+        index = self._index
+        return await self._said(
+            f"""m.id = {index.message} AND {index.has.format("$2")}
+                ORDER BY {index.message} DESC LIMIT $3""",
+            *(" ".join(token(key, term) for term in terms), limit),
+            source=f"{index.table} CROSS JOIN messages m",
+        )
+
+    async def _with_some(self, key: bytes, terms: Sequence[str]) -> list[Said]:
+        """Those with the most terms come first, and a rarer term counts for more."""
+        scores: dict[int, float] = defaultdict(float)
+        index = self._index
+        for term in terms:
+            rows = await self._db.all(
+                f"""SELECT {index.message} FROM {index.table} WHERE {index.has.format("$1")}
+                    ORDER BY {index.message} DESC LIMIT $2""",
+                *(token(key, term), POSTINGS),
+            )
+            for row in rows:
+                scores[row[0]] += math.log(1 + POSTINGS / len(rows))
+        best = sorted(scores, key=lambda message: (scores[message], message), reverse=True)
+        return await self._said(
+            "m.id = best.value ORDER BY best.key",
+            json.dumps(best[:CANDIDATES]),
+            source=f"{index.listed} CROSS JOIN messages m",
+        )
+
+    async def _said(
+        self, condition: str, *values: object, source: str = "messages m"
+    ) -> list[Said]:
+        statement = _SAID.format(source=source, condition=condition)
+        return [
+            Said(r["id"], r["session"], r["at"], r["speaker"], r["text"], bool(r["untrusted"]))
+            for r in await self._db.all(statement, self._profile, *values)
+        ]
+
+
+def _phrase(text: str) -> str:
+    return " ".join(fold(text).split()).strip("\"'")
+
+
+def _phrase_first(found: Sequence[Said], query: str) -> list[Said]:
+    phrase = _phrase(query)
+    return sorted(found, key=lambda s: (phrase in _phrase(s.text), s.at, s.id), reverse=True)
+
+
+def _snippet(text: str, sought: Sequence[str]) -> str:
+    text = " ".join(text.split())
+    if len(text) <= SNIPPET_LENGTH:
+        return text
+    folded = fold(text)
+    place = next((folded.index(term) for term in sought if term in folded), 0)
+    if len(folded) != len(text):
+        place = bisect.bisect_left(range(len(text)), place, key=lambda n: len(fold(text[:n])))
+    start = max(0, min(place - SNIPPET_LENGTH // 3, len(text) - SNIPPET_LENGTH))
+    end = start + SNIPPET_LENGTH
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -1,0 +1,79 @@
+"""All the servers. A gateway starts them by itself; elsewhere the first need for one does."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any
+
+from agent.mcp.supervisor import Supervisor
+from agent.mcp.tools import ServerTools
+from agent.media.attachments import Intake
+from agent.registry import ToolRegistry
+from agent.tool import Execute, Invocation, Output
+from agent.turn import Turn
+from profiles.base.tasks import background
+from profiles.context import Household
+from profiles.settings.mcp import tool_prefix
+
+HEAD_START_SECONDS = 3  # for the platforms, and the messages that waited
+PATIENCE_SECONDS = 15  # of a search, for servers that are still starting
+
+
+class Servers:
+    def __init__(self, household: Household, registry: ToolRegistry, intake: Intake) -> None:
+        self._clock = household.clock
+        self._tools: dict[Supervisor, ServerTools] = {}
+        for name, settings in household.settings.mcp_servers.items():
+            server = Supervisor(name, settings, household)
+            registry.expected[tool_prefix(name)] = server.revive if settings.enabled else None
+            if settings.enabled:
+                self._tools[server] = ServerTools(server, registry, intake, household.redact)
+                server.on_tools = self._tools[server].replace
+
+    @contextlib.asynccontextmanager
+    async def supervised(self) -> AsyncIterator[None]:
+        async with background() as start:
+            for server in self._tools:
+                start(server.run())
+            yield
+
+    async def start_all(self) -> None:
+        await self._clock.sleep(HEAD_START_SECONDS)
+        _start(list(self._tools))
+
+    async def prompt(self, turn: Turn) -> str:
+        """Their names alone, without which a model would not think of looking."""
+        names = ", ".join(server.name for server in self._granted(turn))
+        return f"find_tools also has the tools of these services: {names}." if names else ""
+
+    def searching(self, execute: Execute) -> Execute:
+        """Have find_tools wait a while for servers that are starting, and name those missing."""
+
+        async def search(invocation: Invocation) -> Output:
+            if invocation.tool.name != "find_tools":
+                return await execute(invocation)
+            servers = self._granted(invocation.context.turn)
+            _start(servers)
+            deadline = self._clock.now() + PATIENCE_SECONDS
+            for server in servers:
+                await self._clock.wait(server.tried, deadline - self._clock.now())
+            output = await execute(invocation)
+            missing = [server.unavailable for server in servers if server.state != "connected"]
+            return replace(output, text="\n".join([output.text, *missing]))
+
+        return search
+
+    def report(self) -> dict[str, dict[str, Any]]:
+        return {
+            server.name: {"state": server.state, "tools": tools.names, "problem": server.problem}
+            for server, tools in self._tools.items()
+        }
+
+    def _granted(self, turn: Turn) -> list[Supervisor]:
+        return [server for server in self._tools if server.settings.serves(turn.identity)]
+
+
+def _start(servers: list[Supervisor]) -> None:
+    for server in servers:
+        if not server.tried.is_set():
+            server.wanted.set()

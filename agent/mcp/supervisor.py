@@ -1,0 +1,125 @@
+"""Keeping one server connected, without ever troubling the others."""
+
+import asyncio
+import contextlib
+import importlib
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from agent.mcp.offers import NotSent, Offer, Result
+from profiles.base.errors import HermesError, needing_extra
+from profiles.context import Household
+from profiles.settings.mcp import McpServer
+from profiles.store.database import StoreError
+
+if TYPE_CHECKING:
+    from agent.mcp.connection import Connection
+
+MAX_PAUSE = 300
+STEADY_SECONDS = 60  # a connection that lasts this long clears the count of failures
+FAILURES_TO_REPORT = 3
+
+log = logging.getLogger(__name__)
+
+
+async def connection_class() -> type["Connection"]:
+    with needing_extra("mcp"):
+        # In a thread, since the SDK takes most of a second to import.
+        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.connection")
+    found: type[Connection] = module.Connection
+    return found
+
+
+class Supervisor:
+    def __init__(self, name: str, settings: McpServer, household: Household) -> None:
+        self.name, self.settings, self._household = name, settings, household
+        self.on_tools: Callable[[list[Offer]], None] = lambda _: None
+        self.problem = ""
+        self.failures = 0  # in a row
+        self.wanted = asyncio.Event()  # starts it, or cuts a pause short
+        self.tried = asyncio.Event()  # its first attempt has ended, well or badly
+        self._attempt = asyncio.Event()  # set, and replaced, as each attempt ends
+        self._connection: Connection | None = None
+
+    @property
+    def state(self) -> str:
+        if self._live():
+            return "connected"
+        if self.tried.is_set():
+            return "down"
+        return "starting" if self.wanted.is_set() else "not needed yet"
+
+    @property
+    def unavailable(self) -> str:
+        """For the model. The problem itself is for the owner, and may quote the server."""
+        return (
+            f"The MCP server {self.name} is {self.state}. "
+            f"The owner can see why with `hermes mcp test {self.name}`."
+        )
+
+    async def run(self) -> None:
+        await self.wanted.wait()
+        while True:
+            try:
+                await self._serve()
+            except HermesError as error:
+                await self._failed(str(error))
+            pause = min(2 ** min(self.failures - 1, 10), MAX_PAUSE)
+            await self._household.clock.wait(self.wanted, pause)
+
+    async def revive(self) -> None:
+        """Unless it is connected, try now and wait for the outcome."""
+        if not self._live():
+            self.wanted.set()
+            await self._attempt.wait()
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+        for _ in range(2):
+            await self.revive()
+            if (connection := self._live()) is None:
+                break
+            with contextlib.suppress(NotSent):
+                return await connection.call(tool, arguments)
+        raise HermesError(f"Nothing ran. {self.unavailable}")
+
+    def _live(self) -> "Connection | None":
+        return None if self._connection is None or self._connection.ended else self._connection
+
+    async def _serve(self) -> None:
+        clock, redact = self._household.clock, self._household.redact
+        connection = (await connection_class())(self.settings, clock, redact)
+        async with connection.opened() as offers:
+            self.on_tools(offers)
+            self._connection, self.problem, began = connection, "", clock.now()
+            self._attempted()
+            log.info("The MCP server %s has %d tools", self.name, len(offers))
+            try:
+                await connection.follow(self.on_tools)
+            finally:
+                connection.ended = True
+                if clock.now() - began > STEADY_SECONDS:
+                    self.failures = 0
+
+    def _attempted(self) -> None:
+        self.wanted.clear()
+        self.tried.set()
+        self._attempt.set()
+        self._attempt = asyncio.Event()
+
+    async def _failed(self, problem: str) -> None:
+        # Whoever waits on a connection that has just broken is waiting for the next one.
+        if self._connection is None:
+            self._attempted()
+        self._connection = None
+        self.failures += 1
+        if problem != self.problem:
+            log.warning("The MCP server %s is down. %s", self.name, problem)
+        self.problem = problem
+        if self.failures == FAILURES_TO_REPORT:
+            notice = f"The MCP server {self.name} keeps failing. {problem.splitlines()[0]}"
+            with contextlib.suppress(StoreError):
+                async with self._household.db.transaction() as tx:
+                    await self._household.outbox.tell_owner(
+                        tx, f"mcp:{self.name}", f"{notice} See `hermes mcp test {self.name}`."
+                    )

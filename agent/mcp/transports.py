@@ -1,0 +1,134 @@
+"""Reaching a server: as a child process, over streamable HTTP, or over the older SSE."""
+
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import SecretStr
+
+from agent import sandbox
+from agent.sandbox.process import Capture, pipe_to
+from profiles.base.errors import HermesError
+from profiles.base.host import harmless_variables
+from profiles.settings.mcp import McpServer
+
+MAX_EVENT_BYTES = 32 * 2**20  # room for a picture
+_START_KEEPER = (
+    "import sys; sys.path.append(sys.argv[1]); from launcher.stdio_server import main; "
+    "main(sys.argv[2:])"
+)
+
+Streams = tuple[Any, Any]
+
+
+class Transport:
+    """It keeps what the SDK does not tell: that the server has gone, and the signs of why."""
+
+    def __init__(self, server: McpServer, on_end: Callable[[], None]) -> None:
+        self._server, self._on_end = server, on_end
+        self.stderr = Capture()
+        self.refusal = 0  # the status of the latest HTTP request, if that failed
+        self.forgotten = False  # the server no longer knows our session, as after its restart
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[Streams]:
+        server = self._server
+        inner: contextlib.AbstractAsyncContextManager[Streams]
+        if server.url is None:
+            inner = self._child()
+        else:
+            kind = server.transport or server.type
+            is_sse = kind == "sse" if kind else urlsplit(server.url).path.endswith("/sse")
+            inner = self._sse(server.url) if is_sse else self._http(server.url)
+        async with inner as (reading, writing):
+            yield _Watched(reading, self._on_end), writing
+
+    @contextlib.asynccontextmanager
+    async def _child(self) -> AsyncIterator[Streams]:
+        server = self._server
+        keeper = ["-I", "-S", "-c", _START_KEEPER, str(Path(sandbox.__file__).parent)]
+        command = [_expanded(word) for word in (server.command, *server.args)]
+        parameters = StdioServerParameters(
+            command=sys.executable,
+            args=[*keeper, *command],
+            env=harmless_variables() | _revealed(server.env),
+            cwd=_folder_for(server),
+        )
+        with pipe_to(self.stderr) as pipe, os.fdopen(pipe, "w", closefd=False) as stderr:
+            async with stdio_client(parameters, stderr) as streams:
+                yield streams
+
+    @contextlib.asynccontextmanager
+    async def _http(self, url: str) -> AsyncIterator[Streams]:
+        async with (
+            self._http_client() as http,
+            streamable_http_client(
+                url,
+                http_client=http,
+                max_sse_event_size=MAX_EVENT_BYTES,
+                keep_open_on_network_error=True,  # one lost call need not cut off the others
+            ) as streams,
+        ):
+            yield streams
+
+    def _sse(self, url: str) -> contextlib.AbstractAsyncContextManager[Streams]:
+        return sse_client(
+            url, httpx_client_factory=self._http_client, max_sse_event_size=MAX_EVENT_BYTES
+        )
+
+    def _http_client(self, *_: object, **__: object) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=_revealed(self._server.headers),
+            # Each call has its own deadline, and a stream of notices may be silent for days.
+            timeout=httpx2.Timeout(self._server.connect_timeout, read=None),
+            event_hooks={"response": [self._note]},
+        )
+
+    async def _note(self, response: httpx2.Response) -> None:
+        request, status = response.request, response.status_code
+        if request.method == "POST":
+            self.refusal = status if response.is_error else 0
+            # The protocol says 404, and servers built on its own examples say 400.
+            self.forgotten |= status in (400, 404) and "mcp-session-id" in request.headers
+
+
+class _Watched:
+    """A stream of messages that says when its reader is done with it."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream, self._on_end = stream, on_end
+
+    def __aiter__(self) -> Any:
+        return aiter(self._stream)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._on_end()
+        await self._stream.aclose()
+
+
+def _folder_for(server: McpServer) -> Path:
+    # Not the gateway's own, where a server that loads `.env` might find ours.
+    folder = server.cwd or next(path for path in (Path.home(), Path("/")) if path.is_dir())
+    if not folder.is_dir():
+        raise HermesError(f"Its cwd, {folder}, is not a folder. Correct it in config.yaml.")
+    return folder
+
+
+def _expanded(word: str) -> str:
+    return str(Path.home()) + word[1:] if word == "~" or word.startswith("~/") else word
+
+
+def _revealed(values: dict[str, SecretStr]) -> dict[str, str]:
+    return {name: value.get_secret_value() for name, value in values.items()}

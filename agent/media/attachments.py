@@ -1,0 +1,116 @@
+"""Takes in a file that someone sent: saves it, and says what the model is to be told."""
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from agent.media.images import BROKEN, shrink
+from agent.media.kinds import format_of
+from agent.media.text import SAMPLE_BYTES, encoding_of
+from agent.media.transcription import Transcriber
+from agent.messages import Image
+from profiles.base.errors import HermesError
+from profiles.base.fair_share import FairShare
+from profiles.base.threads import in_thread
+from profiles.profile import Profile
+from profiles.settings.sections import TranscriptionSettings
+from profiles.workspace import RECEIVED, NoSuchFile, Workspace
+
+_MAX_TRANSCRIPT = 20_000
+_PHOTO_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    text: str
+    image: Image | None = None
+    untrusted: bool = True
+
+
+class Intake:
+    def __init__(self, transcription: TranscriptionSettings, max_workspace_bytes: int) -> None:
+        self._transcriber = Transcriber(transcription)
+        self._max_workspace_bytes = max_workspace_bytes
+        self._shrinking = FairShare(2)  # a decoded picture can take hundreds of MB
+
+    async def take(
+        self,
+        profile: Profile,
+        *,
+        person: str,
+        name: str,
+        media_type: str,
+        data: bytes,
+        voice: bool,
+        key: str,
+    ) -> Taken:
+        """Raises HermesError, worded for the sender. The same `key` and data give the same path."""
+        found = format_of(data)
+        kind, suffix = (found.kind, found.suffix) if found else (None, "")
+
+        async def save(name: str, suffix: str, data: bytes) -> str:
+            workspace = Workspace(profile, self._max_workspace_bytes, person)
+            return await in_thread(person, _save, workspace, name, suffix, data, key)
+
+        async def shortened(transcript: str) -> str:
+            if len(transcript) <= _MAX_TRANSCRIPT:
+                return transcript
+            path = await save("transcript", ".txt", transcript.encode())
+            return f"{transcript[:_MAX_TRANSCRIPT]}\n[Cut short. The whole of it is in {path}.]"
+
+        if voice:
+            words = await shortened(
+                await self._transcriber.transcribe(person, data, suffix or ".ogg")
+            )
+            return Taken(f"[Voice note, transcribed]\n{words}", untrusted=False)
+        if kind == "image":
+            async with self._shrinking.slot(person):
+                image = await in_thread(person, shrink, data)
+            return Taken(f"[Image, saved as {await save(name, suffix, data)}]", image)
+        # MP4 and WebM hold sound alone as often as film, and only the sender's app says which.
+        if kind == "audio" or (kind == "video" and media_type.startswith("audio/")):
+            path = await save(name, suffix, data)
+            try:
+                words = await shortened(await self._transcriber.transcribe(person, data, suffix))
+            except HermesError as error:
+                raise HermesError(f"{error} The file is saved as {path}.") from error
+            return Taken(f"[Audio, saved as {path} and transcribed]\n{words}")
+        encoding = await in_thread(person, encoding_of, data[:SAMPLE_BYTES])
+        readable = kind == "pdf" or encoding is not None
+        if not readable and not kind and media_type in _PHOTO_TYPES:
+            raise HermesError(BROKEN)
+        advice = "Use read_file to read it." if readable else "read_file cannot read this kind."
+        path = await save(name, suffix, data)
+        return Taken(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
+
+    async def keep(self, profile: Profile, person: str, name: str, data: bytes) -> str:
+        """Only save it among the received files, and return its path."""
+        workspace = Workspace(profile, self._max_workspace_bytes, person)
+        suffix = found.suffix if (found := format_of(data)) else ""
+        return await in_thread(person, _save, workspace, name, suffix, data, "")
+
+    async def close(self) -> None:
+        await self._transcriber.close()
+
+
+def _save(workspace: Workspace, name: str, suffix: str, data: bytes, key: str) -> str:
+    mark = hashlib.sha256(key.encode(errors="replace") + data).hexdigest()[:8]
+    stem, own_suffix = _safe_name(name)
+    folder = workspace.name_of(workspace.resolve("~") / RECEIVED)
+    path = f"{folder}/{stem}-{mark}{own_suffix or suffix}"
+    try:
+        with workspace.open(path):
+            pass  # saved before a crash, and perhaps edited since
+    except NoSuchFile:
+        workspace.write_bytes(path, data)
+    return path
+
+
+def _safe_name(name: str) -> tuple[str, str]:
+    """A stem and a suffix that mean nothing to a shell, a path or a prompt."""
+    name = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
+    suffix = found[0] if (found := re.search(r"(\.tar)?\.[A-Za-z0-9]{1,10}\Z", name)) else ""
+    kept = (c if unicodedata.category(c)[0] in "LMN" or c in "-." else " " for c in name)
+    stem = "_".join("".join(kept).removesuffix(suffix).split())
+    return stem.encode()[:100].decode(errors="ignore").strip("-._") or "file", suffix

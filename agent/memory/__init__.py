@@ -1,0 +1,1 @@
+"""Long-term memory: its files, its part of the prompt, and its tool."""

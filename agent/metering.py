@@ -1,0 +1,134 @@
+"""The one gate for the model: every call is budgeted and counted, and no secret passes it."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from agent.budgets import Treasurer
+from agent.messages import AssistantMessage
+from agent.model import Failure, Model, ModelError, OnText, Reply, Request, Usage, ignore_text
+from agent.parking.outages import Outages
+from agent.providers.replies import characters_in
+from agent.providers.resolve import Models, Task
+from agent.turn import Spending, Turn
+from profiles.context import Household
+from profiles.secrets.redaction import Redactor
+from profiles.store.database import StoreError
+
+_BILLED_FAILURES = (Failure.CUT_OFF, Failure.EMPTY)
+
+
+class ModelGate:
+    def __init__(self, household: Household, models: Models) -> None:
+        self.models, self.redact = models, household.redact
+        self.treasurer, self.outages = Treasurer(household), Outages(household)
+        self.wrappers: list[Callable[[Model, Turn, str], Model]] = []  # given the model's name
+        auxiliary = household.settings.auxiliary
+        self._task_models = {task: each.name for task, each in auxiliary if each}
+
+    def model_name(self, turn: Turn) -> str | None:
+        return turn.model or turn.profile.settings.model
+
+    def first_asked(self, turn: Turn, task: Task | None = None) -> str:
+        """The name of the model at the head of the chain."""
+        name = self._task_models[task] if task in self._task_models else self.model_name(turn)
+        return name or self.models.names[0]
+
+    def model(self, turn: Turn, task: Task | None = None) -> Model:
+        """The model for a turn, or for a side task of it, with its calls charged to that turn."""
+        turn.allowance = self.treasurer.for_run(turn)  # settled now, so that children inherit it
+        name = self.first_asked(turn, task)
+        inner = (task and self.models.for_task(task)) or self.models.named(self.model_name(turn))
+        model: Model = _Gated(self, inner, name, turn)
+        for wrap in self.wrappers:
+            model = wrap(model, turn, name)
+        return model
+
+
+@dataclass
+class _Attempts:
+    """The text that each attempt at one call has streamed. A retry starts its text over."""
+
+    texts: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if self.texts and text.startswith(self.texts[-1]):
+            self.texts[-1] = text
+        elif text:
+            self.texts.append(text)
+
+
+@dataclass(frozen=True)
+class _Gated:
+    gate: ModelGate
+    inner: Model
+    name: str
+    turn: Turn
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        redact, treasurer, attempts = self.gate.redact, self.gate.treasurer, _Attempts()
+
+        def show(text: str) -> None:
+            attempts.note(text)
+            on_text(redact.partial(text))
+
+        await treasurer.admit(self.turn)
+        # Messages were redacted as they came in; the prompt is read from files.
+        request = replace(request, system=redact(request.system))
+        try:
+            reply = await self.inner.complete(request, show)
+        except (ModelError, asyncio.CancelledError) as error:
+            # Thinking and tool calls stream no text, and the provider bills them all the same.
+            refused = isinstance(error, ModelError) and error.kind not in _BILLED_FAILURES
+            if attempts.texts or not refused:
+                with contextlib.suppress(StoreError):
+                    spent = self._estimate(request, attempts.texts or [""])
+                    await treasurer.charge(self.turn, spent)
+            raise
+        spent = self._priced(reply.model, reply.usage)
+        spent.add(self._estimate(request, attempts.texts[:-1]))
+        await treasurer.charge(self.turn, spent, patiently=True)
+        message = _redacted(reply.message, redact)
+        if message.calls and message.text:
+            on_text(message.text)  # a remark, with the tail that might have become a secret
+        return replace(reply, message=message)
+
+    def _estimate(self, request: Request, unfinished: list[str]) -> Spending:
+        spent = Spending()
+        for text in unfinished:
+            spent.add(self._priced(self.name, Usage(characters_in(request) // 3, len(text) // 4)))
+        return spent
+
+    def _priced(self, model: str, usage: Usage) -> Spending:
+        cost = self.gate.models.cost(model, usage)
+        return Spending(1, usage.input_tokens, usage.output_tokens, cost)
+
+
+def _redacted(message: AssistantMessage, redact: Redactor) -> AssistantMessage:
+    calls = (replace(c, arguments=_redacted_json(c.arguments, redact)) for c in message.calls)
+    if reasoning := message.reasoning:
+        # This breaks a signature, if there is one, and the provider is then sent no reasoning.
+        reasoning = replace(reasoning, data=_redacted_data(reasoning.data, redact))
+    return replace(message, text=redact(message.text), calls=tuple(calls), reasoning=reasoning)
+
+
+def _redacted_data(data: object, redact: Redactor) -> object:
+    match data:
+        case str():
+            return redact(data)
+        case dict():
+            return {key: _redacted_data(value, redact) for key, value in data.items()}
+        case list() | tuple():
+            return [_redacted_data(each, redact) for each in data]
+    return data
+
+
+def _redacted_json(text: str, redact: Redactor) -> str:
+    # JSON can spell a secret in many ways, of which the redactor knows the usual one.
+    with contextlib.suppress(ValueError, RecursionError):
+        usual = json.dumps(json.loads(text))
+        if (cleaned := redact(usual)) != usual:
+            return cleaned
+    return redact(text)

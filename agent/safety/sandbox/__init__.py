@@ -1,5 +1,0 @@
-"""Runs a profile's shell commands where they can reach nothing but what is that profile's."""
-
-from agent.safety.sandbox.sandbox import Finished, Kind, Sandbox, check_passable
-
-__all__ = ["Finished", "Kind", "Sandbox", "check_passable"]

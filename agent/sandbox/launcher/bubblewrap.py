@@ -1,0 +1,92 @@
+"""Confining a command in namespaces of its own."""
+
+# ruff: noqa: PTH120, PTH123
+import contextlib
+import fcntl
+import os
+import resource
+
+from . import kernel, seccomp
+from .shell import Shell, open_proxy
+from .spec import Plan, is_within
+
+_PROXY_PORT = 3128
+_NS_GET_USERNS = 0xB701
+_CLONE_NEWNS = 0x20000
+_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 1 << 5, 1 << 12, 1 << 14, 1 << 19
+
+
+class BubblewrapShell(Shell):
+    def __init__(self, plan: Plan) -> None:
+        if not plan.bubblewrap:
+            raise OSError(0, "bubblewrap is not installed")
+        super().__init__(plan)
+        self.environment["TMPDIR"] = "/tmp"
+        if plan.network:
+            self.use_proxy(_PROXY_PORT)
+        self._info, self._tell = os.pipe()
+        self._hold, self._release = os.pipe()
+
+    def start(self) -> None:
+        super().start()
+        os.close(self._tell)
+        with open(self._info) as info:
+            said = info.read().partition('"child-pid":')[2]
+        if said:  # else bubblewrap has failed, and printed why
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+                self._prepare(int(said.replace(",", " ").split()[0]))
+        os.close(self._release)
+
+    def _prepare(self, first_process: int) -> None:
+        # Set from here, the limit counts this sandbox's processes and not all of the user's.
+        with contextlib.suppress(PermissionError):  # the limit is lower already
+            resource.prlimit(first_process, resource.RLIMIT_NPROC, (self.plan.max_processes,) * 2)
+        if self.plan.network:
+            network = os.open(f"/proc/{first_process}/ns/net", os.O_RDONLY)
+            if os.getuid() != 0:  # only in its owner's namespace may others enter a network
+                kernel.call("setns", fcntl.ioctl(network, _NS_GET_USERNS), 0)
+            kernel.call("setns", network, 0)
+            open_proxy(_PROXY_PORT)
+
+    def confine(self) -> list[str]:
+        if os.getuid() == 0:
+            _protect_devices()
+        rules, writing = os.pipe()  # portable builds of Python have no `memfd_create`
+        os.write(writing, seccomp.program(seccomp.ALWAYS))
+        os.close(writing)
+        argv = [self.plan.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        passed = {"--info-fd": self._tell, "--block-fd": self._hold, "--seccomp": rules}
+        for option, descriptor in passed.items():
+            os.set_inheritable(descriptor, True)
+            argv += [option, str(descriptor)]
+        return [*argv, *_mounts(self.plan), "--chdir", self.plan.folder, "--", *self.plan.argv]
+
+
+def _protect_devices() -> None:
+    """bubblewrap lends the host's own /dev/null and the like, whose modes root could change."""
+    with contextlib.suppress(OSError):  # a container's root may not, and has devices of its own
+        kernel.call("unshare", _CLONE_NEWNS)
+        kernel.call("mount", None, b"/", None, _MS_REC | _MS_SLAVE, None)
+        kernel.call("mount", None, b"/dev", None, _MS_REMOUNT | _MS_BIND | _MS_RDONLY, None)
+
+
+def _mounts(plan: Plan) -> list[str]:
+    binds = dict.fromkeys(plan.readable, "--ro-bind") | dict.fromkeys(plan.writable, "--bind")
+    for above in plan.hidden:
+        # A mount point cannot be renamed, so the home cannot be moved out from under its cover.
+        while (above := os.path.dirname(above)) != "/":
+            if any(is_within(above, path) for path in plan.writable):
+                binds[above] = "--bind"
+    mounts = {"/tmp": ["--bind", plan.scratch]}
+    mounts |= {path: [option, path] for path, option in binds.items()}
+    mounts |= {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": ["--bind", plan.scratch]}
+    mounts |= {path: ["--tmpfs"] for path in plan.hidden}
+    for name, real in plan.links.items():
+        holder = max((path for path in mounts if is_within(name, path)), key=len, default="")
+        if holder not in binds and holder != name:  # else the host's own link is in view
+            mounts[name] = ["--symlink", real]
+    argv = [word for path in sorted(mounts, key=len) for word in (*mounts[path], path)]
+    # These live in memory, where no cap would count what is written, or in the host's kernel.
+    for path in {*plan.hidden, "/dev", "/proc", "/"} - binds.keys():
+        argv += ["--remount-ro", path]
+    return argv

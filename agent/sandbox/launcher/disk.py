@@ -1,0 +1,53 @@
+"""Stopping the command that is filling the home's disk, and no other."""
+
+# ruff: noqa: PTH123
+import contextlib
+import os
+
+from .spec import Plan
+
+ROOM_TO_TIDY = 2**16
+
+
+class DiskCap:
+    """Once the disk is low, a command may add only what is left of its person's ration."""
+
+    def __init__(self, plan: Plan, used: int) -> None:
+        self._plan = plan
+        self._free = self._free_now()
+        self._before = used  # what its folders held when the disk last had room
+        self._written: dict[int, int] = {}
+        self.growth = 0  # since then
+        self.reached = False
+        room = max(0, self._free - plan.kept_free) + plan.ration
+        # A little over, so that a file that stops at this size is seen to have passed the ration.
+        self.max_file = (room and room + 2 * ROOM_TO_TIDY) if plan.kept_free else plan.max_disk
+
+    def is_low(self) -> bool:
+        return self._free_now() < self._plan.kept_free
+
+    def note_usage(self, used: int) -> None:
+        plan, free = self._plan, self._free_now()
+        if free >= plan.kept_free:
+            self._before = used
+        self.growth = used - self._before
+        self.reached |= self.growth > (plan.ration if free > plan.floor else 0) + ROOM_TO_TIDY
+
+    def note_writes(self, processes: list[int]) -> None:
+        """Allowed paths and deleted files are not measured: at the floor, any writer is stopped."""
+        before, self._free = self._free, self._free_now()
+        earlier, self._written = self._written, {pid: _written_by(pid) for pid in processes}
+        wrote = sum(count - earlier.get(pid, 0) for pid, count in self._written.items())
+        if self._free < self._plan.floor:
+            self.reached |= min(wrote, before - self._free) > ROOM_TO_TIDY
+
+    def _free_now(self) -> int:
+        disk = os.statvfs(self._plan.scratch)
+        free = disk.f_bavail * disk.f_frsize
+        return min(free, disk.f_favail * self._plan.bytes_per_inode) if disk.f_files else free
+
+
+def _written_by(pid: int) -> int:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/io", "rb") as file:
+        return int(file.read().partition(b"wchar:")[2].split()[0])
+    return 0

@@ -1,0 +1,121 @@
+"""One command's life. Standard input is the line to the gateway, and output is the command's."""
+
+# ruff: noqa: PTH102, PTH106
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+
+from .caps import FILLING, Caps
+from .priority import WARDENS, Priority, lower
+from .shell import CANNOT_START, Shell
+from .spec import Plan
+from .tree import Tree
+
+_GATEWAY = 0
+_KILLED = 128 + signal.SIGKILL
+_SAMPLE_SECONDS = 0.1
+
+
+def main() -> None:
+    try:
+        plan = Plan.receive()
+    except EOFError:  # called off before it began
+        os._exit(_KILLED)
+    os.set_inheritable(plan.report, False)
+    if plan.yields:
+        lower(os.getpid(), WARDENS)
+    try:
+        os.mkdir(plan.scratch, 0o700)
+        code = _run(plan)
+    except ConnectionError:  # called off while it was being set up
+        code = _KILLED
+    except OSError as error:
+        _say(f"Cannot start the shell: {error.strerror}.")
+        code = CANNOT_START
+    finally:
+        _remove(plan.scratch)
+    os._exit(code)
+
+
+def _run(plan: Plan) -> int:
+    signals, tree, shell = signal_pipe(), Tree(), _shell_for(plan)
+    caps = None if plan.kind == "none" else Caps(plan)
+    if caps:
+        shell.limits = caps.limits()
+        if caps.full:
+            _say(
+                f"[The workspace is over {plan.max_disk >> 20} MB (sandbox.max_workspace_mb), or "
+                "has a folder that cannot be read. Nothing can be written until that is put right.]"
+            )
+        elif not caps.disk.max_file:
+            _say("[The disk is nearly full. Files can be deleted, but nothing can be written.]")
+    try:
+        shell.start()
+        code, reason = _watch(shell, tree, caps, signals)
+    finally:
+        if shell.pid:
+            tree.kill(shell.pid)
+    if caps:
+        if caps.filled_the_disk():
+            code, reason = _KILLED, FILLING
+        os.write(plan.report, b"%d %d" % (caps.disk.growth, caps.disk.reached))
+    if reason:
+        _say(f"\n[Stopped, because {reason}.]")
+    return code
+
+
+def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> tuple[int, str]:
+    """The exit code, and the cap that the command has to be stopped for, if any."""
+    next_sample, priority = time.monotonic() + _SAMPLE_SECONDS, Priority(shell.plan)
+    while (code := tree.exit_code(shell.pid)) is None:
+        pause = max(0, next_sample - time.monotonic()) if caps else None
+        ready, _, _ = select.select([_GATEWAY, signals, *shell.requests], [], [], pause)
+        if _GATEWAY in ready or (signals in ready and signal.SIGTERM in os.read(signals, 4096)):
+            return _KILLED, ""
+        if any(descriptor in ready for descriptor in shell.requests):
+            shell.answer()
+        if caps and time.monotonic() >= next_sample:
+            if reason := caps.exceeded(processes := tree.processes()):
+                return _KILLED, reason
+            priority.adjust(shell.pid, processes)
+            next_sample = time.monotonic() + _SAMPLE_SECONDS
+    return code, ""
+
+
+def _shell_for(plan: Plan) -> Shell:
+    if plan.kind == "bubblewrap":
+        from .bubblewrap import BubblewrapShell
+
+        return BubblewrapShell(plan)
+    if plan.kind == "landlock":
+        from .landlock import LandlockShell
+
+        return LandlockShell(plan)
+    return Shell(plan)
+
+
+def signal_pipe() -> int:
+    """A descriptor from which the number of each signal can be read."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    return reading
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):  # the gateway may be gone
+        os.write(sys.stdout.fileno(), f"{text}\n".encode())
+
+
+def _remove(folder: str) -> None:
+    # These programs cope with any depth and with folders that the command made unreadable.
+    script = 'exec 2>/dev/null; rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
+    try:
+        os.rmdir(folder)
+    except OSError:
+        os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", script, folder], {}), 0)

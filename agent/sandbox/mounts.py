@@ -1,0 +1,49 @@
+"""Which paths a profile's shell sees, whatever confines it. They are those of the file tools."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from profiles.base.files import lies_in
+from profiles.paths import Reach
+from profiles.profile import Profile
+
+_PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+# Named one by one, because /etc also holds keys, and root could read them.
+_IN_ETC = (
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ld-musl-*.path"),
+    *("passwd", "group", "nsswitch.conf", "hosts", "protocols", "services"),
+    *("localtime", "timezone", "locale.alias", "os-release", "debian_version", "mime.types"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
+    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
+    *("fonts", "magic", "terminfo", "python3*", "perl", "java*", "ImageMagick-*"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    readable: list[str]
+    writable: list[str]
+    hidden: list[str]
+    links: dict[str, str]
+
+
+def view_of(profile: Profile, read_only: bool) -> View:
+    reach = Reach(profile)
+    roots = {name: real for name, real in reach.aliases.items() if reach.root_of(real)}
+    present = [real for real in roots.values() if os.access(real, os.F_OK)]
+    writable = [] if read_only else [real for real in present if not reach.is_read_only(real)]
+    if profile.folders_read_only:
+        writable = [real for real in writable if lies_in(real, reach.workspace)]
+    private = {path.resolve() for path in (profile.home.root, profile.home.profiles, profile.root)}
+    return View(
+        readable=_system() + [str(real) for real in present if real not in writable],
+        writable=[str(real) for real in writable],
+        hidden=[str(path) for path in private if private.isdisjoint(path.parents)],
+        links={str(name): str(real) for name, real in roots.items() if name != real},
+    )
+
+
+def _system() -> list[str]:
+    paths = [*map(Path, _PROGRAMS), *(path for name in _IN_ETC for path in Path("/etc").glob(name))]
+    return [str(path) for path in paths if path.exists()]

@@ -1,0 +1,142 @@
+"""The gateway's side of one command: starts its warden, reads its output, serves its proxy."""
+
+import asyncio
+import codecs
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.safety.egress import Egress
+from agent.sandbox.launcher.spec import Plan
+from agent.sandbox.proxy import Proxy, readable
+from profiles.base.clock import Clock
+
+MAX_OUTPUT = 20_000
+KILLED = 137
+_CLEANUP_SECONDS = 10
+_START_WARDEN = "import sys; sys.path.append(sys.argv[1]); from launcher.main import main; main()"
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    output: str  # standard output and error, interleaved
+    exit_code: int  # 128 + N after signal N, as a shell says it
+    timed_out: bool
+    used_network: bool  # also true with no sandbox, where nobody can tell
+    growth: int = 0  # the bytes that it added while the disk was low
+    filled_disk: bool = False  # and was stopped for it
+
+
+class Capture:
+    """Keeps the two ends of a stream, and never holds more."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._head = self._tail = ""
+        self._length = 0
+
+    def add(self, data: bytes) -> None:
+        # PostgreSQL and some providers refuse a NUL in text.
+        text = self._decoder.decode(data, final=not data).replace("\0", "\ufffd")
+        room = MAX_OUTPUT // 2 - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[-MAX_OUTPUT // 2 :]
+        self._length += len(text)
+
+    def text(self) -> str:
+        self.add(b"")
+        missing = self._length - len(self._head) - len(self._tail)
+        gap = f"\n[{missing:,} characters left out]\n" if missing else ""
+        return self._head + gap + self._tail
+
+
+async def execute(
+    plan: Plan,
+    egress: Egress,
+    clock: Clock,
+    timeout: float,
+    stop: asyncio.Event,
+    pause: Callable[[], float],
+) -> Finished:
+    """Run the plan until it ends, `timeout` passes or `stop` is set."""
+    capture, report, proxy = Capture(), Capture(), Proxy(egress)
+    # The warden ends the command when this line closes, as it also does if the gateway dies.
+    line, far_end = socket.socketpair()
+    line.setblocking(False)
+    with line, far_end, pipe_to(capture, pause) as output, pipe_to(report) as plan.report:
+        warden = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _START_WARDEN, Path(__file__).parent),
+            stdin=far_end.fileno(),
+            stdout=output,
+            stderr=output,
+            pass_fds=[plan.report],
+            env={},
+            start_new_session=True,
+        )
+        far_end.close()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                attending = tasks.create_task(_attend(line, plan, proxy))
+                waiting = tasks.create_task(warden.wait())
+                waiting.add_done_callback(lambda _: stop.set())
+                timed_out = not await clock.wait(stop, timeout)
+                attending.cancel()
+                waiting.cancel()
+        finally:
+            line.close()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(warden.wait(), _CLEANUP_SECONDS)
+    code = KILLED if warden.returncode is None or warden.returncode < 0 else warden.returncode
+    growth, filled = map(int, report.text().split() or (0, 0))
+    used_network = proxy.used or plan.kind == "none"
+    return Finished(capture.text(), code, timed_out, used_network, growth, bool(filled))
+
+
+async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:
+    """Send the plan. The warden answers with a socket that listens where the shell can reach."""
+    try:
+        await asyncio.get_running_loop().sock_sendall(line, plan.encode())
+        await readable(line)
+        _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
+    except ConnectionError:
+        return  # the warden could not start, and its output says why
+    for descriptor in descriptors:
+        with socket.socket(fileno=descriptor) as listener:
+            await proxy.serve(listener)
+
+
+@contextlib.contextmanager
+def pipe_to(capture: Capture, pause: Callable[[], float] = lambda: 0) -> Iterator[int]:
+    """A pipe whose end is never waited for, since a stray process might hold it open.
+
+    `pause` gives the seconds between two reads, so that a flood cannot keep the event loop busy.
+    """
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+
+    def read(size: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            capture.add(os.read(reading, size))
+
+    resuming: asyncio.Handle
+
+    def read_and_pause() -> None:
+        nonlocal resuming
+        read(2**16)
+        loop.remove_reader(reading)
+        resuming = loop.call_later(pause(), loop.add_reader, reading, read_and_pause)
+
+    loop = asyncio.get_running_loop()
+    resuming = loop.call_soon(loop.add_reader, reading, read_and_pause)
+    try:
+        yield writing
+        read(2**20)  # the most that a pipe holds
+    finally:
+        resuming.cancel()
+        loop.remove_reader(reading)
+        os.close(reading)
+        os.close(writing)

@@ -1,0 +1,199 @@
+"""Tasks and goals as they are stored, and the queries that read them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from agent.work.lanes import GENERAL
+from profiles.settings.work import Autonomy, Lane
+from profiles.store.database import Queries, Row, Transaction
+
+STATES = ("todo", "ready", "running", "review", "blocked", "done", "dead")
+MAX_TITLE = 80
+MAX_ID = 2**31 - 1
+
+State = Literal["todo", "ready", "running", "review", "blocked", "done", "dead", "dropped"]
+Stage = Literal["plan", "build", "check", "judge", "merge"]
+GoalState = Literal["running", "asking", "proposed", "paused", "done", "failed", "cancelled"]
+TASKS_TOPIC = "tasks"
+IN_A_RUNNING_GOAL = (
+    "(goal IS NULL OR EXISTS (SELECT 1 FROM goals g WHERE g.id = goal AND g.state = 'running'))"
+)
+_RUN = "'task:' || id || ':' || step"
+# In each lane of each profile, those that have begun come first. One that waits for a person gives
+# up its place; if it waits for anything else, so would the next.
+_IN_LINE = f"""
+    SELECT id, lane, person, place FROM (
+        SELECT id, lane, tasks.person, parked.state AS parked, ROW_NUMBER() OVER (
+            PARTITION BY tasks.profile, lane ORDER BY tasks.state = 'ready', id
+        ) AS place FROM tasks LEFT JOIN parked ON run = {_RUN}
+        WHERE tasks.state IN ('ready', 'running', 'review') AND {IN_A_RUNNING_GOAL}
+        AND (run IS NULL OR parked.state <> 'waiting' OR waits_for <> 'approval')
+    ) AS line WHERE place <= $1 AND COALESCE(parked, '') <> 'waiting'
+    UNION ALL SELECT id, lane, person, 0 FROM tasks WHERE state = 'dropped'
+    UNION ALL SELECT id, lane, tasks.person, 0 FROM parked JOIN tasks ON run = {_RUN}
+    WHERE parked.state = 'stopped'"""
+
+
+class Task(NamedTuple):
+    """The migration explains the fields, of this and of Goal."""
+
+    id: int
+    profile: str
+    person: str
+    address: str
+    goal: int | None
+    text: str
+    untrusted: bool
+    lane: str
+    checks: list[str]
+    repository: str
+    branch: str
+    state: State
+    stage: Stage
+    step: int
+    permitted: bool
+    rejections: int
+    errors: int
+    retry_at: float
+    note: str
+    feedback: str
+    trail: str
+    built: str
+    result: str
+    head: str
+    approved: bool
+    created_at: float
+    updated_at: float
+
+    @property
+    def title(self) -> str:
+        return _title(self.text)
+
+    @property
+    def name(self) -> str:
+        """Of its lease, and of the signal that interrupts it."""
+        return f"task:{self.id}"
+
+    @property
+    def run(self) -> str:
+        return f"{self.name}:{self.step}"
+
+
+class Goal(NamedTuple):
+    id: int
+    profile: str
+    person: str
+    address: str
+    text: str
+    untrusted: bool
+    repository: str
+    autonomy: Autonomy
+    state: GoalState
+    note: str
+    stops: int
+    answers: str
+    asked: bool
+    agreed: bool
+    replans: int
+    budget_tokens: int
+    budget_cost: float | None
+    budgets: int
+    tokens: int
+    cost: float
+    created_at: float
+
+    @property
+    def title(self) -> str:
+        return _title(self.text)
+
+    @property
+    def branch(self) -> str:
+        return f"hermes/goal-{self.id}" if self.repository else ""
+
+    @property
+    def is_spent(self) -> bool:
+        in_money = self.budget_cost is not None and self.cost >= self.budget_cost * self.budgets
+        return in_money or self.tokens >= self.budget_tokens * self.budgets
+
+
+def state_at(stage: Stage) -> State:
+    return "running" if stage in ("plan", "build") else "review"
+
+
+def _title(text: str) -> str:
+    line = text.partition("\n")[0].strip()
+    return line if len(line) <= MAX_TITLE else f"{line[: MAX_TITLE - 1]}…"
+
+
+def _fields(row: Row, kind: type[Task | Goal]) -> dict[str, Any]:
+    types = kind.__annotations__
+    return {name: bool(row[name]) if types[name] is bool else row[name] for name in kind._fields}
+
+
+async def tasks_where(db: Queries, condition: str, *values: object) -> list[Task]:
+    rows = await db.all(f"SELECT * FROM tasks WHERE {condition} ORDER BY id", *values)
+    return [Task(**_fields(row, Task) | {"checks": json.loads(row["checks"])}) for row in rows]
+
+
+async def goals_where(db: Queries, condition: str, *values: object) -> list[Goal]:
+    rows = await db.all(f"SELECT * FROM goals WHERE {condition} ORDER BY id", *values)
+    return [Goal(**_fields(row, Goal)) for row in rows]
+
+
+async def task_by_id(db: Queries, task: int) -> Task | None:
+    return next(iter(await tasks_where(db, "id = $1", task)), None)
+
+
+async def goal_by_id(db: Queries, goal: int | None) -> Goal | None:
+    return None if goal is None else next(iter(await goals_where(db, "id = $1", goal)), None)
+
+
+async def tasks_of(db: Queries, goal: Goal) -> list[Task]:
+    return await tasks_where(db, "goal = $1 AND state <> 'dropped'", goal.id)
+
+
+async def needed_by(db: Queries, task: Task) -> list[Task]:
+    needed = "id IN (SELECT needs FROM task_needs WHERE task = $1) AND state <> 'dropped'"
+    return await tasks_where(db, needed, task.id)
+
+
+async def update(tx: Transaction, row: Task | Goal, **changes: object) -> None:
+    table = "tasks" if isinstance(row, Task) else "goals"
+    columns = ", ".join(f"{name} = ${number}" for number, name in enumerate(changes, 2))
+    await tx.execute(f"UPDATE {table} SET {columns} WHERE id = $1", row.id, *changes.values())
+    tx.signal(TASKS_TOPIC)
+
+
+async def list_tasks(db: Queries, profile: str) -> list[dict[str, Any]]:
+    """A profile's board, oldest first, as JSON can carry it."""
+    needs = defaultdict(list)
+    for row in await db.all("SELECT * FROM task_needs WHERE profile = $1 ORDER BY needs", profile):
+        needs[row["task"]].append(row["needs"])
+    tasks = await tasks_where(db, "profile = $1 AND state <> 'dropped'", profile)
+    return [task._asdict() | {"title": task.title, "needs": needs[task.id]} for task in tasks]
+
+
+async def list_goals(db: Queries, profile: str) -> list[dict[str, Any]]:
+    goals = await goals_where(db, "profile = $1", profile)
+    return [goal._asdict() | {"title": goal.title, "branch": goal.branch} for goal in goals]
+
+
+class Ticket(NamedTuple):
+    task: int
+    lane: str
+    person: str
+
+    def __str__(self) -> str:
+        return str(self.task)
+
+
+async def waiting(db: Queries, lanes: Mapping[str, Lane]) -> list[Ticket]:
+    """As many as each lane has room for, those at work included, and those to be cleared up."""
+    tickets = []
+    for row in await db.all(_IN_LINE, max(lane.concurrency for lane in lanes.values())):
+        lane = row["lane"] if row["lane"] in lanes else GENERAL
+        if row["place"] <= lanes[lane].concurrency:
+            tickets.append(Ticket(row["id"], lane, row["person"]))
+    return list(dict.fromkeys(tickets))

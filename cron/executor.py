@@ -1,0 +1,200 @@
+"""Doing what a job says: its text, its script, or a turn of the agent."""
+
+import asyncio
+import json
+from dataclasses import dataclass, replace
+
+from agent.agent import STOPPED, Agent
+from agent.executor import UNKNOWN_OUTCOME, Toolbox
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from agent.registry import ToolRegistry
+from agent.skills.library import Skills
+from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
+from agent.turn import ANYTHING, Allowance, Answer, Ending, IterationBudget, JobBinding, Turn
+from cron.job import Job, short_id
+from cron.runs import Ended, Run
+from cron.store import Planned
+from cron.validate import check_tools
+from profiles.context import Household
+from profiles.people.identity import Address, Identity, Role
+from profiles.profile import Profile
+from profiles.store.outbox import privately
+
+SILENT = "[SILENT]"
+NO_OUTPUT = "[No output]"  # what the terminal tool says for a command that printed nothing
+SCRIPT_SECONDS = 600
+WITHOUT_TOOLS = frozenset({"cronjob", "clarify"})
+INSTRUCTIONS = (
+    "This is a scheduled job, and nobody is there to answer questions. Do the task now: it is no "
+    "request to schedule anything. Your final message is the report, and is delivered for you."
+)
+MAY_BE_SILENT = f"If you did the task and there is nothing to report, reply with just {SILENT}."
+MUST_REPORT = "Always write a report, even if nothing has changed."
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A run with its job, and with the rights and targets that the job has now."""
+
+    run: Run
+    planned: Planned
+    identity: Identity
+    targets: list[Address]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Ended
+    text: str = ""  # the report, or else the reason that there is none
+    untrusted: bool = False
+    may_retry: bool = False
+    turn: tuple[Turn, Answer] | None = None  # to conclude together with the run
+
+
+def script_key(run: Run) -> str:
+    return f"{run.key}/script"
+
+
+class Performer:
+    def __init__(
+        self, household: Household, agent: Agent, toolbox: Toolbox, tools: ToolRegistry
+    ) -> None:
+        self._household, self._agent, self._toolbox, self._tools = household, agent, toolbox, tools
+        self._targets: dict[str, list[Address]] = {}  # of the turns that are running
+
+    async def perform(self, assignment: Assignment) -> Outcome:
+        job = assignment.planned.job
+        if job.text:
+            return Outcome("ran", job.text, job.untrusted)
+        check_tools(self._household, job, self._tools.names)
+        profile = await self._household.profiles.open(assignment.run.profile)
+        if not job.script:
+            return await self._ask_agent(assignment, profile, None)
+        result = await self._run_script(assignment, profile)
+        if result.failed:  # not tried again, as nobody knows how far it got
+            return Outcome("failed", _why_it_failed(result))
+        if result.text.strip() in (NO_OUTPUT, SILENT):
+            return _silence(assignment)
+        if job.prompt:
+            return await self._ask_agent(assignment, profile, result)
+        return Outcome("ran", result.text, result.untrusted)
+
+    async def unfinished(self, run: Run, creator: str) -> tuple[Turn, Answer] | None:
+        """What a run that will not go on had begun, so that it too leaves a record."""
+        identity = Identity(creator, "", Role.MEMBER, run.profile, privately(creator))
+        for key in (run.key, script_key(run)):
+            turn = self._turn(key, identity, Profile(run.profile, self._household.home))
+            await self._agent.journal.restore(turn)
+            if turn.open_calls() or (turn.messages and key == run.key):
+                return turn, STOPPED
+        return None
+
+    def sending_files_to_targets(self, execute: Execute) -> Execute:
+        """A tool policy: in a job, `send_file` sends to each target and not to "this chat"."""
+
+        async def policy(invocation: Invocation) -> Output:
+            turn = invocation.context.turn
+            if invocation.tool.name != "send_file" or turn.key not in self._targets:
+                return await execute(invocation)
+
+            async def send_to_all(_arguments: Arguments, _context: ToolContext) -> Output:
+                for address in self._targets[turn.key]:
+                    there = replace(turn, identity=replace(turn.identity, address=address))
+                    output = await call_handler(replace(invocation, context=ToolContext(there)))
+                return output
+
+            tool = replace(invocation.tool, handler=send_to_all)
+            return await execute(replace(invocation, tool=tool))
+
+        return policy
+
+    async def _run_script(self, assignment: Assignment, profile: Profile) -> ToolResult:
+        """As a `terminal` call, so that the guard and the journal treat it like any other."""
+        turn = self._turn(script_key(assignment.run), assignment.identity, profile)
+        await self._agent.journal.restore(turn)
+        if not turn.messages:
+            arguments = {"command": assignment.planned.job.script, "timeout": SCRIPT_SECONDS}
+            call = ToolCall("script", "terminal", json.dumps(arguments))
+            turn.messages.append(AssistantMessage("", (call,)))
+        await self._toolbox.run_open_calls(turn)
+        return turn.exchanges()[0][1]
+
+    async def _ask_agent(
+        self, assignment: Assignment, profile: Profile, script: ToolResult | None
+    ) -> Outcome:
+        job = assignment.planned.job
+        turn = replace(
+            self._turn(assignment.run.key, assignment.identity, profile),
+            instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
+            model=job.model,
+            after_crash=assignment.run.crashes > 0,
+            allowance=Allowance(tokens=job.budget) if job.budget else None,
+            spending=assignment.run.spending,
+            only_tools=None if job.tools is None else frozenset(job.tools),
+        )
+        # After a crash or a failure the turn goes on from its journal, and repeats no effect.
+        await self._agent.journal.restore(turn)
+        opening = await asyncio.to_thread(_opening, assignment.planned, turn, script)
+        turn.messages = turn.messages or opening
+        if script is None:  # a procedure could not tell what a script's output should change
+            turn.routine = _routine(job, turn, opening[: len(job.skills)])
+        self._targets[turn.key] = assignment.targets
+        try:
+            answer = await self._agent.run(turn)
+        finally:
+            del self._targets[turn.key]
+        if answer.failed:
+            outcome = Outcome("failed", answer.text, may_retry=answer.ending is Ending.FAILED)
+        elif answer.text.strip() == SILENT:
+            outcome = _silence(assignment)
+        elif not answer.text.strip():
+            outcome = Outcome("failed", "The model's report was empty.")
+        else:
+            outcome = Outcome("ran", answer.text, turn.untrusted)
+        return replace(outcome, turn=(turn, answer))
+
+    def _turn(self, key: str, identity: Identity, profile: Profile) -> Turn:
+        return Turn(
+            key=key,
+            kind="job",
+            identity=identity,
+            profile=profile,
+            started_at=self._household.clock.now(),
+            iterations=IterationBudget(self._household.settings.limits.iterations),
+            without_tools=WITHOUT_TOOLS,
+            may_wait_for=ANYTHING,
+        )
+
+
+def _why_it_failed(script: ToolResult) -> str:
+    """For a person, where the result was worded for the model."""
+    if script.text == UNKNOWN_OUTCOME:
+        return "The gateway stopped while its script ran, so some of it may have been done."
+    return f"Its script failed:\n{script.text.removesuffix(' Do not try another way.')[-1000:]}"
+
+
+def _routine(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | None:
+    """None for a run that resumes from before an edit, and so is no example of this job."""
+    if turn.request != job.prompt or any(skill not in turn.messages for skill in skills):
+        return None
+    key = short_id(job.id, job.prompt, job.always_report, [skill.text for skill in skills])
+    return JobBinding(f"{job.id}/{key}", "" if job.always_report else SILENT)
+
+
+def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[Message]:
+    skills = map(Skills(turn.profile).get, planned.job.skills)
+    messages = [UserMessage(skill.message()) for skill in skills]
+    if planned.report:
+        text = f"[This job's previous report, to compare with]\n{planned.report}"
+        messages.append(UserMessage(text, untrusted=planned.report_untrusted))
+    if script:
+        text = f"[The output of this job's script]\n{script.text}"
+        messages.append(UserMessage(text, untrusted=script.untrusted))
+    shared = not turn.identity.private
+    return [*messages, UserMessage(planned.job.prompt, turn.started_at, untrusted=shared)]
+
+
+def _silence(assignment: Assignment) -> Outcome:
+    if assignment.planned.job.always_report:
+        return Outcome("failed", "It is set to always report, but it stayed silent.")
+    return Outcome("silent")

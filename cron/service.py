@@ -1,0 +1,224 @@
+"""Making and changing jobs, for the tool, /cron and the command line alike."""
+
+import asyncio
+import itertools
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cron import runs
+from cron.job import Entry, Job, short_id
+from cron.phrases import ZoneNeeded, first_run, parse_schedule
+from cron.store import Planned, Timetable
+from cron.validate import check_names, faults_of
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.people.identity import Address, Identity
+from profiles.people.targets import reachable_targets
+from profiles.profile import Profile
+from profiles.settings.profile import ProfileSettings
+from profiles.settings.zones import check_new_zone
+from profiles.store.outbox import DAY
+
+MAX_JOBS = 200
+FINISHED_JOBS_STAY = 7 * DAY
+_NO_CHANGE = "Nothing was given to change."
+
+
+@dataclass(frozen=True)
+class Desk:
+    """One person's access to one profile's jobs. Changes return what to tell that person."""
+
+    household: Household
+    identity: Identity
+    profile: Profile
+    models: Collection[str]
+    tools: Collection[str] | None = None  # None where they are not known, as with no gateway
+    default_zone: str | None = None  # in place of the person's own
+    will_run: bool = True  # false in a terminal chat that has opened the home itself
+
+    @property
+    def _timetable(self) -> Timetable:
+        return Timetable(self.household)
+
+    async def jobs(self) -> tuple[list[Planned], str]:
+        """The jobs, the next to run first, and what is wrong with their file."""
+        problems = await self._timetable.refresh(self.profile.name)
+        jobs = (await self._timetable.jobs(self.profile.name)).values()
+        return sorted(jobs, key=lambda each: (each.next_at is None, each.next_at or 0)), problems
+
+    async def checked_jobs(self) -> tuple[list[Planned], str]:
+        """The same, and also what would make any of them fail."""
+        jobs, problems = await self.jobs()
+        faults = await faults_of(self.household, jobs, self.models, self.tools)
+        return jobs, "\n".join([problems, *(text for _, text in faults)]).strip()
+
+    async def find(self, wanted: str) -> Planned:
+        jobs, problems = await self.jobs()
+        found = [each for each in jobs if each.job.id == wanted] or [
+            each for each in jobs if wanted and each.job.name.casefold() == wanted.casefold()
+        ]
+        if len(found) > 1:
+            raise HermesError(f"Which {wanted!r}: {' or '.join(each.job.id for each in found)}?")
+        if not found:
+            hint = problems or "List the jobs to see their ids."
+            raise HermesError(f"There is no job {wanted!r}. {hint}")
+        return found[0]
+
+    async def add(self, fields: Mapping[str, Any], request: str = "") -> str:
+        """The same `request` makes the same job, so repeating it after a crash makes no second."""
+        name = short_id(request or uuid.uuid4(), sorted(fields.items()))
+        entry = await self._checked({"id": name}, {"deliver": ["origin"], **fields})
+        jobs, _ = await self.jobs()
+        long_ago = self.household.clock.now() - FINISHED_JOBS_STAY
+        async with self._timetable.editing(self.profile.name) as entries:
+            for each in jobs:
+                if each.state == "finished" and (each.last_at or long_ago) < long_ago:
+                    entries.pop(each.job.id, None)
+            _check_room(jobs)
+            entries[name] = entry
+        return await self._confirm("Scheduled", name)
+
+    async def preview(self, old: Job | None, changes: Mapping[str, Any]) -> Job:
+        """The job that `add`, or else `edit`, would leave. Raises as they do."""
+        if old is None:
+            _check_room((await self.jobs())[0])
+            return Job.of(await self._checked({"id": "new"}, {"deliver": ["origin"], **changes}))
+        if not changes:
+            raise HermesError(_NO_CHANGE)
+        before = old.model_dump(mode="json", exclude_defaults=True)
+        return Job.of(await self._checked(before, changes))
+
+    async def edit(self, wanted: str, changes: Mapping[str, Any]) -> str:
+        """An empty value takes a field away."""
+        if not changes:
+            raise HermesError(_NO_CHANGE)
+        return await self._confirm("Changed", await self._change(wanted, changes))
+
+    async def pause(self, wanted: str) -> str:
+        job = (await self.find(wanted)).job
+        await self._rewrite(job, lambda entry: entry | {"paused": True})
+        return f"Paused {job.label}."
+
+    async def resume(self, wanted: str) -> str:
+        first_run((await self.find(wanted)).schedule, self.household.clock.now())
+        return await self._confirm("Resumed", await self._change(wanted, {"paused": False}))
+
+    async def remove(self, wanted: str) -> str:
+        job = (await self.find(wanted)).job
+        async with self._timetable.editing(self.profile.name) as entries:
+            entries.pop(job.id, None)
+        return f"Removed {job.label}."
+
+    async def run(self, wanted: str, at: float) -> str:
+        planned = await self.find(wanted)
+        async with self.household.db.transaction() as tx:
+            if await runs.count_open(tx, planned):
+                raise HermesError(f"{planned.job.label} has a run that has not ended yet.")
+            await runs.add(tx, planned, at, manual=True)
+            tx.signal(runs.RUNS_TOPIC)
+        return f"Queued a run of {planned.job.label}."
+
+    async def history(self, wanted: str, limit: int) -> list[dict[str, Any]]:
+        db, profile = self.household.db, self.profile.name
+        # A job's runs outlast it, and are then found by its id.
+        found = await runs.history(db, profile, wanted or None, limit)
+        if found or not wanted:
+            return found
+        return await runs.history(db, profile, (await self.find(wanted)).job.id, limit)
+
+    async def own_zone(self) -> str | None:
+        return (await self.household.profiles.open(self.identity.person)).settings.timezone
+
+    async def set_own_zone(self, name: str) -> str:
+        from profiles.settings.edit import set_in_section
+
+        zone, own = known_zone(name), await self.household.profiles.open(self.identity.person)
+        await asyncio.to_thread(set_in_section, own.config, ProfileSettings, {"timezone": zone})
+        return zone
+
+    async def _change(self, wanted: str, changes: Mapping[str, Any]) -> str:
+        old = (await self.find(wanted)).job
+        before = old.model_dump(mode="json", exclude_defaults=True)
+        after = await self._checked(before, changes)
+        changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+        await self._rewrite(old, lambda entry: entry | {key: after.get(key) for key in changed})
+        await self._timetable.revive(self.profile.name, old.id)
+        return old.id
+
+    async def _rewrite(self, job: Job, change: Callable[[Entry], Entry]) -> None:
+        async with self._timetable.editing(self.profile.name) as entries:
+            if job.id not in entries:
+                raise HermesError(f"{job.label} has just been removed.")
+            entry = {k: value for k, value in change(entries[job.id]).items() if value is not None}
+            Job.of(entry)  # a fault made by hand would keep the change from taking effect
+            entries[job.id] = entry
+
+    async def _checked(self, entry: Entry, changes: Mapping[str, Any]) -> Entry:
+        """The entry with its changes, as this person's, once nothing in it would fail later."""
+        who = self.identity
+        entry = {key: value for key, value in {**entry, **changes}.items() if value or key == "id"}
+        entry["creator"] = None if who.person == self.profile.name else who.person
+        job = Job.of(entry)
+        if changes.get("timezone"):
+            known_zone(changes["timezone"])
+        if changes.keys() & {"schedule", "timezone"}:
+            entry |= await self._timing(job)
+        named = job.deliver or ("origin",)
+        if "deliver" not in changes:
+            named = job.deliver or (job.origin or "home",)
+        entry["deliver"] = list(map(str, await reachable_targets(self.household, who, named)))
+        entry["origin"] = str(who.address)
+        await self._check_names(job)
+        return Job.of(entry).model_dump(mode="json", exclude_defaults=True)
+
+    async def _timing(self, job: Job) -> Entry:
+        now = self.household.clock.now()
+        zone = job.timezone or self.default_zone or await self.own_zone()
+        schedule = parse_schedule(job.schedule, zone, now)
+        first_run(schedule, now)
+        if not schedule.once:
+            return {"timezone": zone}
+        # "Tomorrow" is written down as the day that it meant.
+        moment = schedule.local(schedule.first)
+        try:
+            parse_schedule(job.schedule, None, now)
+        except ZoneNeeded:
+            moment = moment.replace(tzinfo=None)  # a time on the wall moves with the job's zone
+        return {"timezone": zone, "schedule": moment.isoformat()}
+
+    async def _check_names(self, job: Job) -> None:
+        await check_names(job, self.profile, self.models)
+        needed = {*(job.tools or ()), *(["terminal"] if job.script else [])}
+        if self.tools is not None and (unknown := needed - set(self.tools)):
+            raise HermesError(f"You have no tool named {min(unknown)} to give to a job.")
+
+    async def _confirm(self, verb: str, name: str) -> str:
+        planned = await self.find(name)
+        job, schedule = planned.job, planned.schedule
+        lines = [f"{verb} {job.label}: {schedule.in_words()}, to {', '.join(job.deliver)}."]
+        if planned.next_at is None:
+            lines.append(f"It is {planned.state}.")
+        elif not schedule.once:
+            count = min(3, job.repeat - planned.fired) if job.repeat else 3
+            later = itertools.islice(schedule.upcoming(planned.next_at), count - 1)
+            lines += ["Next runs:", *(f"- {schedule.show(at)}" for at in (planned.next_at, *later))]
+        for target in job.deliver:
+            if await self.household.people.profile_at(Address.parse(target)) is None:
+                lines.append(f"I have not seen {target} yet, so check that I can write there.")
+        if not self.will_run:
+            lines.append("It fires only while the gateway runs: `hermes gateway run`.")
+        return "\n".join(lines)
+
+
+def _check_room(jobs: list[Planned]) -> None:
+    if sum(each.state != "finished" for each in jobs) >= MAX_JOBS:
+        raise HermesError(f"A profile can have {MAX_JOBS} jobs. Remove one first.")
+
+
+def known_zone(name: str) -> str:
+    try:
+        return check_new_zone(name.strip())
+    except ValueError as error:
+        raise HermesError(f"{name!r} is not a time zone: {error}.") from None

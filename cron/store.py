@@ -1,0 +1,289 @@
+"""The database's copy of the jobs, which follows their files and knows when each is due."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from cron.job import Entry, Job, id_of, short_id
+from cron.jobs_file import NAME, DamagedFile, JobsFile
+from cron.phrases import ZoneNeeded, first_run, parse_schedule
+from cron.schedule import Schedule
+from profiles.base.errors import HermesError
+from profiles.base.threads import in_thread
+from profiles.context import Household
+from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.settings.load import load_section
+from profiles.settings.profile import ProfileSettings
+from profiles.store.database import Queries, Row, Transaction, places
+from profiles.store.outbox import Letter, privately
+
+JOBS_TOPIC = "jobs"
+BATCH = 100  # jobs in one transaction, which every turn has to wait for
+_STORE = """INSERT INTO jobs (profile, job, definition, schedule, next_at, fired)
+    VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (profile, job) DO UPDATE
+    SET definition = $3, schedule = $4, next_at = $5, fired = $6, failures = 0, halted = ''
+"""
+
+Key = tuple[str, str]  # a profile, and the id of a job
+_ById = dict[str, list[tuple[int, Entry]]]  # the entries that have each id, numbered from 1
+
+log = logging.getLogger(__name__)
+
+
+def profile_topic(profile: str) -> str:
+    return f"jobs:{profile}"
+
+
+def announce(tx: Transaction, profile: str) -> None:
+    """Wake whoever sets the alarms, and the profile's running jobs."""
+    tx.signal(JOBS_TOPIC)
+    tx.signal(profile_topic(profile))
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A job with its state."""
+
+    profile: str
+    job: Job
+    schedule: Schedule
+    next_at: float | None = None
+    last_at: float | None = None
+    fired: int = 0
+    failures: int = 0
+    halted: str = ""
+    report: str = ""
+    report_untrusted: bool = False
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        return cls(
+            row["profile"],
+            Job.model_validate_json(row["definition"]),
+            Schedule.load(row["schedule"]),
+            *(row["next_at"], row["last_at"], row["fired"], row["failures"], row["halted"]),
+            *(row["report"], bool(row["report_untrusted"])),
+        )
+
+    @property
+    def creator(self) -> str:
+        return self.job.creator or self.profile
+
+    @property
+    def state(self) -> str:
+        if self.job.paused or self.halted:
+            return "paused"
+        return "finished" if self.next_at is None else "active"
+
+    def due_after(self, moment: float) -> float | None:
+        spent = self.job.repeat is not None and self.fired >= self.job.repeat
+        return None if spent or self.state == "paused" else self.schedule.after(moment)
+
+
+@dataclass(frozen=True)
+class _DefaultZone:
+    name: str | None = None
+    remedy: str = 'Give it a "timezone".'  # for a job that needs one, if there is none
+
+
+class Timetable:
+    def __init__(self, household: Household) -> None:
+        self._household, self._db, self._clock = household, household.db, household.clock
+
+    async def jobs(self, profile: str) -> dict[str, Planned]:
+        rows = await self._db.all("SELECT * FROM jobs WHERE profile = $1 ORDER BY job", profile)
+        return await in_thread(profile, lambda: {row["job"]: Planned.of(row) for row in rows})
+
+    async def several(self, keys: Collection[Key]) -> dict[Key, Planned]:
+        if not keys:
+            return {}
+        pairs = ", ".join(f"({places(2, after=2 * number)})" for number in range(len(keys)))
+        rows = await self._db.all(
+            f"""SELECT jobs.* FROM (VALUES {pairs}) AS wanted
+                JOIN jobs ON profile = wanted.column1 AND job = wanted.column2""",
+            *(value for key in keys for value in key),
+        )
+        return {(row["profile"], row["job"]): Planned.of(row) for row in rows}
+
+    async def outdated(self, profiles: Collection[str]) -> list[str]:
+        """Those whose file has changed since it was loaded."""
+        query = f"SELECT profile, stamp FROM job_files WHERE profile IN ({places(len(profiles))})"
+        known = {row["profile"]: row["stamp"] for row in await self._db.all(query, *profiles)}
+        return await asyncio.to_thread(
+            lambda: [each for each in profiles if self._file(each).stamp() != known.get(each, "")]
+        )
+
+    async def refresh(self, profile: str) -> str:
+        """Catch up with the profile's file if it has changed, and say what is wrong with it."""
+        if await self.outdated([profile]):
+            return await self.load(profile)
+        query = "SELECT problems FROM job_files WHERE profile = $1"
+        return await self._db.value(query, profile) or ""
+
+    async def load(self, profile: str) -> str:
+        async with self._file(profile).locked(self._clock):
+            return await self._load(profile)
+
+    @contextlib.asynccontextmanager
+    async def editing(self, profile: str) -> AsyncIterator[dict[str, Entry]]:
+        """Yield the file's entries by id, and save what the block makes of them."""
+        file = self._file(profile)
+        async with file.locked(self._clock):
+            written = await in_thread(profile, file.read)
+            # Ids are written down now, so that they outlast the change.
+            entries = {id_of(entry): {"id": 0} | entry | {"id": id_of(entry)} for entry in written}
+            if len(entries) < len(written):
+                raise HermesError(f"Two jobs in {NAME} share an id. Give one another id by hand.")
+            yield entries
+            await in_thread(profile, file.write, list(entries.values()))
+            await self._load(profile)
+
+    async def revive(self, profile: str, job: str) -> None:
+        """Undo a pause that the gateway imposed."""
+        if (planned := (await self.jobs(profile)).get(job)) and planned.halted:
+            planned = replace(planned, halted="")
+            async with self._db.transaction() as tx:
+                planned = replace(planned, next_at=planned.due_after(self._clock.now()))
+                await tx.execute(_STORE, *_values(planned))
+                announce(tx, profile)
+
+    def _file(self, profile: str) -> JobsFile:
+        return JobsFile(Profile(profile, self._household.home).root)
+
+    async def _load(self, profile: str) -> str:
+        while (problems := await self._try_to_load(profile)) is None:
+            pass
+        return problems
+
+    async def _try_to_load(self, profile: str) -> str | None:
+        """None if the file changed meanwhile, as when its profile was merged or erased.
+
+        The jobs are planned in a thread and stored in batches, so that a long file stalls nobody.
+        """
+        file, problems = self._file(profile), []
+        stamp = await asyncio.to_thread(file.stamp)
+        try:
+            entries, zone = await in_thread(profile, self._read, profile)
+        except DamagedFile as error:
+            entries, zone, problems = {}, _DefaultZone(), [str(error)]
+        damaged, now = bool(problems), self._clock.now()
+        told = profile if await self._household.people.get(profile) else OWNERS_PROFILE
+        waiting = list(entries.items())
+        while True:
+            batch = dict(waiting[:BATCH])
+            rows = await _rows_of(self._db, profile, batch)
+            changed, faults = await in_thread(profile, _changes, profile, batch, rows, zone, now)
+            async with self._db.transaction() as tx:
+                if await asyncio.to_thread(file.stamp) != stamp:
+                    return None
+                if await _rows_of(tx, profile, batch) != rows:
+                    continue  # one of them has run meanwhile
+                for values in changed:
+                    await tx.execute(_STORE, *values)
+                problems += faults
+                del waiting[:BATCH]
+                if not waiting:
+                    if not damaged:
+                        await _delete_others(tx, profile, entries)
+                    return await self._note_loaded(tx, profile, stamp, problems, told)
+
+    async def _note_loaded(
+        self, tx: Transaction, profile: str, stamp: str, problems: list[str], told: str
+    ) -> str:
+        text = "\n".join(problems).encode(errors="replace").decode()
+        before = await tx.value(
+            "DELETE FROM job_files WHERE profile = $1 RETURNING problems", profile
+        )
+        if stamp:
+            await tx.execute("INSERT INTO job_files VALUES ($1, $2, $3)", profile, stamp, text)
+        if text and text != before:
+            log.info("%s", text)  # no warning: a command would print it beside its own error
+            letter, key = Letter(text=text, profile=profile), short_id(stamp, text)
+            await self._household.outbox.add(tx, privately(told), letter, f"jobs-file:{key}")
+        announce(tx, profile)
+        return text
+
+    def _read(self, profile: str) -> tuple[_ById, _DefaultZone]:
+        entries, zone = self._file(profile).read(), _DefaultZone()
+        if not self._household.people.is_personal(profile):  # only the owner can write it by hand
+            entries = [
+                each | {"creator": each.get("creator") or OWNERS_PROFILE} for each in entries
+            ]
+        if not all(entry.get("timezone") for entry in entries):
+            config = Profile(profile, self._household.home).config
+            try:
+                zone = _DefaultZone(load_section(config, ProfileSettings).timezone)
+            except HermesError as error:  # told only by the jobs that need the zone
+                zone = _DefaultZone(remedy=f"The profile's cannot be read: {error}")
+        by_id: _ById = {}
+        for number, entry in enumerate(entries, 1):
+            by_id.setdefault(id_of(entry), []).append((number, entry))
+        return by_id, zone
+
+
+def _changes(
+    profile: str, batch: _ById, rows: Mapping[str, Any], zone: _DefaultZone, now: float
+) -> tuple[list[tuple[object, ...]], list[str]]:
+    """The values to store for the entries that differ from their rows, and the problems."""
+    changed, problems = [], []
+
+    def note(number: int, problem: str, old: Planned | None) -> None:
+        fate = "Its last good version stays in force." if old else "It does not run."
+        problems.append(f"Job {number} in profiles/{profile}/{NAME}: {problem} {fate}")
+
+    for name, ((number, entry), *repeats) in batch.items():
+        old = Planned.of(rows[name]) if name in rows else None
+        try:
+            if (new := _plan(profile, Job.of(entry), old, zone.name, now)) != old:
+                changed.append(_values(new))
+        except HermesError as error:
+            hint = f" {zone.remedy}" if isinstance(error, ZoneNeeded) else ""
+            note(number, f"{error}{hint}", old)
+        for number, _ in repeats:
+            note(number, "an earlier job has the same id or name.", None)
+    return changed, problems
+
+
+async def _rows_of(db: Queries, profile: str, jobs: Collection[str]) -> dict[str, Any]:
+    names = [name for name in jobs if name.isprintable()]  # a database refuses some others
+    rows = await db.all(
+        f"SELECT * FROM jobs WHERE profile = $1 AND job IN ({places(len(names), after=1)})",
+        profile,
+        *names,
+    )
+    return {row["job"]: dict(row) for row in rows}
+
+
+async def _delete_others(tx: Transaction, profile: str, kept: Collection[str]) -> None:
+    for row in await tx.all("SELECT job FROM jobs WHERE profile = $1", profile):
+        if row[0] not in kept:
+            await tx.execute("DELETE FROM jobs WHERE profile = $1 AND job = $2", profile, row[0])
+
+
+def _plan(profile: str, job: Job, old: Planned | None, zone: str | None, now: float) -> Planned:
+    """A schedule that is new, changed or resumed counts from now, and owes no earlier runs."""
+    zone = job.timezone or zone
+    if old and old.job == job and (not old.schedule.cron or old.schedule.zone == (zone or "UTC")):
+        return old
+    schedule = parse_schedule(job.schedule, zone, now)
+    if old is None:
+        new = Planned(profile, job, schedule)
+    else:
+        new = replace(old, job=job, failures=0, halted="")
+        if job.schedule != old.job.schedule:
+            new = replace(new, schedule=schedule, fired=0)
+        elif schedule.cron or (schedule.once and job.timezone != old.job.timezone):
+            new = replace(new, schedule=schedule)
+        if new.schedule == old.schedule and old.next_at is not None:
+            return replace(new, next_at=new.due_after(old.next_at - 0.001))
+    if not job.paused and (old is None or new.schedule != old.schedule):
+        first_run(new.schedule, now)
+    return replace(new, next_at=new.due_after(now))
+
+
+def _values(planned: Planned) -> tuple[object, ...]:
+    job, schedule = planned.job.model_dump_json(exclude_defaults=True), planned.schedule.dump()
+    return planned.profile, planned.job.id, job, schedule, planned.next_at, planned.fired

@@ -1,0 +1,74 @@
+"""What would make a job fail when it runs, found before then."""
+
+import asyncio
+import difflib
+from collections.abc import Collection, Iterable
+
+from agent.skills.library import Skills
+from cron.authorize import Cleared, targets_of
+from cron.job import Job
+from cron.store import Planned
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.profile import Profile
+from profiles.settings.mcp import tool_prefix
+from profiles.store.database import StoreError
+
+MAX_NAMED = 10  # each is a message, and a long file may have the same fault in every job
+
+
+async def check_names(job: Job, profile: Profile, models: Collection[str]) -> None:
+    for skill in job.skills:
+        await asyncio.to_thread(Skills(profile).get, skill)
+    if job.model and job.model not in models:
+        raise HermesError(f"There is no model {job.model}. Choose {' or '.join(models)}.")
+
+
+def check_tools(household: Household, job: Job, tools: Collection[str]) -> None:
+    """An MCP server's tools pass by their prefix, since they exist only while it is up."""
+    prefixes = tuple(map(tool_prefix, household.settings.mcp_servers))
+    for name in job.tools or ():
+        if name not in tools and not name.startswith(prefixes):
+            nearest = difflib.get_close_matches(name, tools, n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else "Take it out of the job's tools."
+            raise HermesError(f"There is no tool named {name}. {hint}")
+
+
+async def faults_of(
+    household: Household,
+    jobs: Iterable[Planned],
+    models: Collection[str],
+    tools: Collection[str] | None,
+) -> list[tuple[Planned, str]]:
+    """Of one profile's active jobs. They stay scheduled, since the cure may lie elsewhere."""
+    alike: dict[object, str] = {}
+    found = []
+    for planned in (each for each in jobs if each.state == "active"):
+        job = planned.job
+        needs = (job.creator, job.origin, job.deliver, job.skills, job.model, job.tools)
+        if needs not in alike:
+            alike[needs] = await _fault(household, planned, models, tools)
+        if alike[needs]:
+            found.append((planned, f"{job.label} cannot run as it is written. {alike[needs]}"))
+    if more := len(found[MAX_NAMED:]):
+        found[MAX_NAMED:] = [(found[-1][0], f"{more:,} more cannot run as they are written.")]
+    return found
+
+
+async def _fault(
+    household: Household, planned: Planned, models: Collection[str], tools: Collection[str] | None
+) -> str:
+    profile = Profile(
+        planned.profile, household.home, plugin_skills=household.profiles.plugin_skills
+    )
+    if (creator := await household.people.get(planned.creator)) is None:
+        return ""  # its next run stops it, and tells the owner
+    try:
+        await check_names(planned.job, profile, models)
+        if tools is not None:
+            check_tools(household, planned.job, tools)
+        return (await targets_of(household, Cleared(planned, creator)))[1]
+    except StoreError:
+        raise
+    except HermesError as error:
+        return str(error)

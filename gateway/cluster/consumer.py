@@ -1,0 +1,77 @@
+"""The worker's side: taking ids from the streams, claiming their lanes, and working those off."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from gateway.cluster import claims
+from gateway.cluster.streams import Streams
+from profiles.base.tasks import Start, background, unless
+from profiles.context import Household
+from profiles.store.leases import Lease
+from profiles.store.queue import Shared
+from profiles.store.retry import Troubles
+
+MOST_AT_A_TIME = 8  # so that a burst is spread over the workers
+
+
+class Taking:
+    def __init__(
+        self,
+        household: Household,
+        streams: Streams,
+        lease: Lease,
+        queues: Mapping[str, Shared[Any]],
+    ) -> None:
+        """`queues` has the queue behind each stream that this worker reads."""
+        self._db, self._clock = household.db, household.clock
+        self._streams, self._lease, self._queues = streams, lease, queues
+        self._slots = household.settings.cluster.slots
+        self._troubles = Troubles(self._clock)
+        self._running: dict[str, set[str]] = {stream: set() for stream in queues}
+        self._freed = asyncio.Condition()
+        self._draining, self._drained = asyncio.Event(), asyncio.Event()
+
+    async def run(self) -> None:
+        await claims.enlist(self._db, self._lease, self._queues)
+        async with background() as start:
+            await unless(self._draining.wait(), self._read_all(start))
+            async with self._freed:
+                await self._freed.wait_for(lambda: not any(self._running.values()))
+        self._drained.set()
+
+    async def drain(self, seconds: float) -> None:
+        """Take no more, and give what runs that long to end."""
+        self._draining.set()
+        await self._clock.wait(self._drained, seconds)
+
+    async def _read_all(self, start: Start) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for stream in self._queues:
+                tasks.create_task(self._read(stream, start))
+
+    async def _read(self, stream: str, start: Start) -> None:
+        running, outlast = self._running[stream], self._troubles.outlast
+        while True:
+            async with self._freed:
+                await self._freed.wait_for(lambda: len(running) < self._slots)
+            most = min(self._slots - len(running), MOST_AT_A_TIME)
+            offered = await outlast(self._streams.take, stream, most)
+            if offered and (lanes := await outlast(self._still_open, stream, offered)):
+                now = self._clock.now()
+                for work in await outlast(claims.claim, self._db, self._lease, lanes, now):
+                    running.add(work)
+                    start(self._work_off(stream, work, lanes[work]))
+
+    async def _still_open(self, stream: str, offered: list[str]) -> dict[str, Any]:
+        waiting = await self._queues[stream].waiting()
+        taken = await claims.unavailable(self._db, self._clock.now()) | self._running[stream]
+        return {work: waiting[work] for work in offered if work in waiting and work not in taken}
+
+    async def _work_off(self, stream: str, work: str, lane: Any) -> None:
+        dispatcher = self._queues[stream].dispatcher
+        await dispatcher.work_off(lane)
+        await self._troubles.outlast(claims.release, self._db, self._lease, work, dispatcher.topic)
+        self._running[stream].remove(work)
+        async with self._freed:
+            self._freed.notify_all()

@@ -1,0 +1,109 @@
+"""The gateway's side: offering whatever waits in the database, and dismissing dead workers."""
+
+import asyncio
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.cluster import claims
+from gateway.cluster.streams import Streams
+from profiles.base.fair_share import may_take
+from profiles.context import Household
+from profiles.store.leases import BEATS_IN_A_LEASE
+from profiles.store.queue import Shared
+from profiles.store.retry import Troubles
+
+log = logging.getLogger(__name__)
+
+
+def _has_room_for(count: int, capacity: int) -> bool:
+    """Even if they are all one person's."""
+    return may_take({"anyone": count - 1}, "anyone", capacity)
+
+
+class Offering:
+    def __init__(self, household: Household, streams: Streams, queues: Sequence[Shared[Any]]):
+        self._household, self._db, self._clock = household, household.db, household.clock
+        self._streams, self._queues = streams, queues
+        self._sweep_seconds = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
+        self._troubles = Troubles(self._clock)
+        self._suspects: set[str] = set()
+        self._people: dict[str, dict[str, str]] = defaultdict(dict)  # of each stream's work
+        self._names = [stream for queue in queues for stream in queue.streams]
+        self._wakes = [asyncio.Event() for _ in queues]
+
+    async def run(self) -> None:
+        await self._troubles.outlast(claims.announce, self._db, self._names)
+        async with asyncio.TaskGroup() as tasks:
+            for queue, wake in zip(self._queues, self._wakes, strict=True):
+                tasks.create_task(self._keep_offering(queue, wake))
+            tasks.create_task(self._keep_sweeping())
+
+    async def _keep_offering(self, queue: Shared[Any], wake: asyncio.Event) -> None:
+        with self._db.signals.listen(queue.dispatcher.topic, wake):
+            while True:
+                wake.clear()
+                await self._troubles.outlast(self._offer, queue)
+                await wake.wait()
+
+    async def _offer(self, queue: Shared[Any]) -> None:
+        if not (waiting := await queue.waiting()):
+            return
+        unavailable = await claims.unavailable(self._db, self._clock.now())
+        streams: dict[str, dict[str, Any]] = defaultdict(dict)
+        for work, lane in waiting.items():
+            streams[queue.stream_of(lane)][work] = lane
+        for stream, lanes in streams.items():
+            if works := await self._fair_offers(queue, stream, lanes, unavailable):
+                await self._streams.offer(stream, works)
+
+    async def _fair_offers(
+        self, queue: Shared[Any], stream: str, lanes: dict[str, Any], unavailable: set[str]
+    ) -> list[str]:
+        """A stream is first come, first served, so what exceeds a person's share is kept back."""
+        free = [work for work in lanes if work not in unavailable]
+        slots = self._household.settings.cluster.slots
+        if not free or _has_room_for(len(lanes), slots):
+            return free
+        capacity = slots * max(await claims.count_workers(self._db, stream), 1)
+        if _has_room_for(len(lanes), capacity):
+            return free
+        known = self._people[stream]
+        self._people[stream] = people = {
+            work: known.get(work) or await queue.person_of(lane) for work, lane in lanes.items()
+        }
+        held, offers = Counter(people[work] for work in lanes if work in unavailable), []
+        for work in free:
+            if not held[person := people[work]] or may_take(held, person, capacity):
+                held[person] += 1
+                offers.append(work)
+        return offers
+
+    async def _keep_sweeping(self) -> None:
+        """This makes up for whatever Redis has lost, or a worker has taken and not claimed."""
+        while True:
+            await self._clock.sleep(self._sweep_seconds)
+            await self._troubles.outlast(self._dismiss_the_dead)
+            for stream in self._names:
+                await self._troubles.outlast(self._streams.mend, stream, self._sweep_seconds)
+            for wake in self._wakes:
+                wake.set()
+
+    async def _dismiss_the_dead(self) -> None:
+        # Only on a second look: after the database has been away, every lease has run out.
+        suspects, self._suspects, now = self._suspects, set(), self._clock.now()
+        self._suspects = await claims.silent(self._db, now)
+        for worker in suspects & self._suspects:
+            log.warning("%s has gone silent. Its work goes to the others.", worker)
+            async with self._db.transaction() as tx:
+                for work in (dead := await claims.dismiss(tx, worker, now)):
+                    await self._household.outbox.tell_owner(
+                        tx,
+                        f"dead letter:{work}",
+                        f"{claims.MAX_DEATHS} workers in a row died while they had `{work}`, so it "
+                        f"is now tried only every {claims.REST_SECONDS // 60} minutes. "
+                        "Check their logs and their machines' memory.",
+                    )
+            for work in dead:
+                await self._streams.bury(work)

@@ -1,0 +1,144 @@
+"""Passing a turn's events from its worker to the gateway, which alone paces each platform.
+
+Like all progress, they may be lost. They go through PostgreSQL and are not stored.
+"""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from pydantic import TypeAdapter
+
+from adapters.base import Follows
+from agent.events import Drafted, Event, ToolFinished, ToolStarted
+from agent.turn import IterationBudget, Turn
+from gateway.outbound.progress import MAX_DRAFT_LENGTH, TYPING_AFTER_SECONDS, showing_progress
+from gateway.supervisor import Link
+from profiles.base.tasks import background
+from profiles.context import Household
+from profiles.people.identity import Identity
+from profiles.profile import Profile
+from profiles.store.database import StoreError
+from profiles.store.leases import BEATS_IN_A_LEASE
+from profiles.store.postgres import as_postgres
+
+CHANNEL = "progress"
+MAX_TOOL_TEXT = 2000
+
+_EVENTS = {kind.__name__: TypeAdapter[Event](kind) for kind in get_args(Event)}
+
+
+@dataclass(frozen=True)
+class _News:
+    run: str
+    identity: Identity
+    events: list[tuple[str, str]]  # each one's type, and its JSON
+    ended: bool
+
+
+_NEWS = TypeAdapter(_News)
+
+
+@contextlib.asynccontextmanager
+async def relaying(household: Household, link: Link, turn: Turn) -> AsyncIterator[None]:
+    """A worker's `showing_progress`."""
+    unsent, changed = list[Event](), asyncio.Event()
+
+    def note(event: Event) -> None:
+        if unsent and isinstance(event, Drafted) and isinstance(unsent[-1], Drafted):
+            unsent.pop()
+        unsent.append(event)
+        changed.set()
+
+    async def send(*, ended: bool) -> None:
+        events = [_dump(event, household.redact) for event in unsent]
+        unsent.clear()
+        changed.clear()
+        news = _NEWS.dump_json(_News(turn.key, turn.identity, events, ended))
+        with contextlib.suppress(StoreError):
+            await as_postgres(household.db).notify(CHANNEL, news.decode())
+
+    async def keep_sending() -> None:
+        beat = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
+        while True:
+            await send(ended=False)
+            if not isinstance(link.platform, Follows):  # an editor needs each before the answer
+                await household.clock.sleep(TYPING_AFTER_SECONDS)
+            await household.clock.wait(changed, beat)
+
+    turn.emit = note
+    try:
+        async with background() as start:
+            start(keep_sending())
+            yield
+    finally:
+        unsent.clear()  # the answer is on its way
+        await send(ended=True)
+
+
+def _dump(event: Event, redact: Callable[[str], str]) -> tuple[str, str]:
+    def short(value: object) -> str:
+        # Redacted first, since half a secret would not be recognised.
+        return redact(str(value))[:MAX_TOOL_TEXT]
+
+    match event:
+        case Drafted(text):
+            event = Drafted(text[:MAX_DRAFT_LENGTH])
+        case ToolStarted(call):
+            given = json.loads(call.arguments).items()
+            kept = {name: short(v) if isinstance(v, str) else v for name, v in given}
+            event = ToolStarted(replace(call, arguments=json.dumps(kept)))
+        case ToolFinished(result):
+            event = ToolFinished(replace(result, text=short(result.text)))
+    kind = type(event).__name__
+    return kind, json.dumps(_EVENTS[kind].dump_python(event))
+
+
+@dataclass
+class _Followed:
+    unshown: list[_News] = field(default_factory=list)
+    heard: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+async def show_relayed(household: Household, links: Mapping[str, Link]) -> None:
+    """Show each turn that a worker tells of, until it ends or its worker falls silent."""
+    turns: dict[str, _Followed] = {}
+
+    def receive(text: str) -> None:
+        news = _NEWS.validate_json(text)
+        if news.run not in turns:
+            turns[news.run] = _Followed()
+            start(show(news.run, news.identity))
+        turns[news.run].unshown.append(news)
+        turns[news.run].heard.set()
+
+    async def show(run: str, who: Identity) -> None:
+        profile, now = Profile(who.profile, household.home), household.clock.now()
+        turn = Turn(
+            key=run,
+            kind="chat",
+            identity=who,
+            profile=profile,
+            started_at=now,
+            iterations=IterationBudget(0),
+        )
+        async with showing_progress(household, links[who.address.platform], turn):
+            await _replay(household, turns[run], turn)
+            del turns[run]
+
+    async with background() as start, as_postgres(household.db).hearing(CHANNEL, receive):
+        await asyncio.Event().wait()
+
+
+async def _replay(household: Household, followed: _Followed, turn: Turn) -> None:
+    while await household.clock.wait(followed.heard, household.settings.cluster.lease_seconds):
+        followed.heard.clear()
+        while followed.unshown:
+            news = followed.unshown.pop(0)
+            for kind, event in news.events:
+                turn.emit(_EVENTS[kind].validate_python(json.loads(event)))
+            if news.ended:
+                return

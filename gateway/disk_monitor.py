@@ -1,0 +1,38 @@
+"""The chore that keeps room for the database, and tells the owner of a disk that is filling."""
+
+import asyncio
+import contextlib
+
+from profiles.context import Household
+from profiles.store.database import Sqlite
+from profiles.store.reserve import Reserve
+
+CHECK_SECONDS = 5
+_REMEDY = (
+    "Until there is more room, each person can add very little to their files. "
+    "Make some: `du -sh {}/*` shows what each profile holds."
+)
+
+
+async def watch_disk(household: Household) -> None:
+    home, db, reserve, told = household.home, household.db, None, False
+    with contextlib.ExitStack() as stack:
+        while True:
+            with contextlib.suppress(OSError):  # whoever needs the disk meets it, and reports it
+                space = await asyncio.to_thread(home.disk.space)
+                if not space.is_low and isinstance(db, Sqlite):
+                    reserve = reserve or stack.enter_context(db.reserving(Reserve(home.root)))
+                    await asyncio.to_thread(reserve.fill)
+                if space.is_low and not told:
+                    left = f"The disk is nearly full: {space.free / 2**20:,.0f} MB are free."
+                    await household.alert("disk", f"{left} {_REMEDY.format(home.profiles)}")
+                told = space.is_low
+            await household.clock.sleep(CHECK_SECONDS)
+
+
+async def tell_of_stopped_command(household: Household, person: str, profile: str) -> None:
+    await household.alert(
+        f"disk:{person}",
+        f"I stopped a command of {person}'s, because it was filling the disk. "
+        f"What it wrote is in {household.home.profiles / profile}, unless it was temporary.",
+    )

@@ -1,0 +1,1 @@
+"""Messages on their way in: receiver, inbox, conversation queue, handler."""

@@ -1,0 +1,245 @@
+"""Who gets in: the first owner by a printed code, and strangers by an owner's word."""
+
+import asyncio
+import logging
+import secrets
+from collections import Counter
+from collections.abc import Iterable
+
+from adapters.base import Message
+from gateway.inbound import inbox
+from profiles.base.errors import HermesError
+from profiles.content import Button
+from profiles.context import Household
+from profiles.lifecycle import removals
+from profiles.people import admissions, chats, codes
+from profiles.profile import OWNERS_PROFILE
+from profiles.store.database import Transaction
+from profiles.store.outbox import DAY, Letter, privately
+
+PAIRING_SECONDS = 3600
+MAX_PAIRINGS = 10  # waiting at once, and so in an hour
+CLAIM_LENGTH = 16  # 80 bits
+MAX_CLAIM_ATTEMPTS = 5  # for each account, so that nobody can use up the owner's
+CLAIMED = "You are now the owner of this bot. Ask me anything, or see /help."
+
+log = logging.getLogger(__name__)
+
+
+def account_of(message: Message) -> str:
+    return f"{message.address.platform}:{message.sender.id}"
+
+
+def describe(account: str, name: str) -> str:
+    """The name is whatever its user chose, so it is cut short and shown as code."""
+    plain = "".join(c for c in name if c.isprintable() and c != "`").strip()[:40]
+    return f"`{account}` (named `{plain}`)" if plain else f"`{account}`"
+
+
+def claim_in(text: str) -> str:
+    """The code that the text would be, if it has the length of one."""
+    typed = codes.as_typed(text).removeprefix("CLAIM")
+    return typed if len(typed) == CLAIM_LENGTH else ""
+
+
+class Doorkeeper:
+    def __init__(self, household: Household) -> None:
+        self._household = household
+        self._claim = ""
+        self._attempts: Counter[str] = Counter()
+
+    async def offer_ownership(self) -> None:
+        if not await self._household.people.accounts(OWNERS_PROFILE):
+            log.warning(
+                "This bot has no owner. To become it, send it this code in private: %s",
+                self.new_claim(),
+                extra={"secret": True},  # for standard error, and not for the log's files
+            )
+
+    def new_claim(self) -> str:
+        """A code that makes one account the first owner's. Show it only to the operator."""
+        self._claim = codes.invent(CLAIM_LENGTH)
+        return self._claim
+
+    def is_claim(self, account: str, text: str) -> bool:
+        """Whether this is the printed code. A wrong one counts against the account."""
+        if not self._claim or not (typed := claim_in(text)):
+            return False
+        if self._attempts[account] >= MAX_CLAIM_ATTEMPTS:
+            return False
+        right = secrets.compare_digest(typed.encode(), self._claim.encode())
+        self._attempts[account] += not right
+        return right
+
+    async def crown(self, tx: Transaction, account: str) -> None:
+        await admissions.decide(
+            tx, account, holder=OWNERS_PROFILE, approved=True, revoked=False, voucher=""
+        )
+        self._claim = ""
+
+    async def answer(self, tx: Transaction, message: Message) -> None:
+        """Deal with a message from someone who is not let in."""
+        if not message.private or message.sender.is_bot:
+            return
+        account = account_of(message)
+        if self.is_claim(account, message.text):
+            await self.crown(tx, account)
+            await chats.note_sighting(
+                tx,
+                message.address,
+                user=message.sender.id,
+                name=message.sender.name,
+                private=True,
+                title="",
+                at=message.at,
+            )
+            await self._household.outbox.add(tx, message.address, Letter(text=CLAIMED))
+        elif not ((row := await admissions.decided(tx, account)) and row["revoked"]):
+            await self._offer_pairing(tx, account, message)
+
+    async def _offer_pairing(self, tx: Transaction, account: str, message: Message) -> None:
+        outbox, now = self._household.outbox, self._household.clock.now()
+        await codes.drop_expired(tx, now)
+        current = await codes.current(tx, "pair", now)
+        if any(code.account == account for code in current):
+            return
+        if sum(not code.spent for code in current) >= MAX_PAIRINGS:
+            crowd = f"{MAX_PAIRINGS} strangers wait to be let in, so others get no answer for now."
+            await outbox.tell_owner(tx, "strangers", f"{crowd} See /people.")
+            return
+        name, address = message.sender.name, message.address
+        code = await codes.issue(tx, "pair", account, name, address, now + PAIRING_SECONDS)
+        text = (
+            f"I only talk to people whom my owner has let in. Your pairing code is `{code}`, and "
+            f"lasts an hour. The owner can approve it with `hermes people approve {code}`."
+        )
+        await outbox.add(tx, address, Letter(text=text))
+        request = Letter(
+            text=f"{describe(account, name)} asks to use this bot, with the code `{code}`.",
+            buttons=[
+                Button("Approve", f"/people approve {code}"),
+                Button("Refuse", f"/people refuse {code}"),
+            ],
+        )
+        await outbox.add(tx, privately(OWNERS_PROFILE), request)
+
+
+class Roster:
+    """An owner's decisions. Each takes a code, a person or an account, and says what it did."""
+
+    def __init__(self, household: Household) -> None:
+        self._household = household
+
+    async def approve(self, tx: Transaction, typed: str) -> str:
+        code = await self._pairing(tx, typed)
+        await codes.spend(tx, code)
+        row = await admissions.decided(tx, code.account)
+        if row and row["holder"] == OWNERS_PROFILE:
+            await admissions.separate(tx, code.account)  # rights that lapsed do not come back
+        await admissions.decide(tx, code.account, approved=True, promoted=False, voucher="")
+        welcome = Letter(text="You have been let in. Ask me anything, or see /help.")
+        await self._household.outbox.add(tx, code.address, welcome)
+        return f"{describe(code.account, code.name)} is now a member."
+
+    async def refuse(self, tx: Transaction, typed: str) -> str:
+        code = await self._pairing(tx, typed)
+        await codes.spend(tx, code, keep_until=self._household.clock.now() + 7 * DAY)
+        return f"Refused {describe(code.account, code.name)}, who cannot ask again for a week."
+
+    async def revoke(self, tx: Transaction, who: str) -> str:
+        person, accounts = await self._named(who, one_of_the_owners=True)
+        for account in accounts:
+            if person == OWNERS_PROFILE:
+                await admissions.separate(tx, account)
+            await admissions.decide(tx, account, revoked=True, promoted=False)
+            await _stop_turns(tx, account)
+        if person != OWNERS_PROFILE:
+            await _interrupt_tasks(tx, person)
+        await self._note("revoked", accounts)
+        return f"Revoked {', '.join(accounts)}. Their data is kept, and `restore` undoes this."
+
+    async def restore(self, tx: Transaction, who: str) -> str:
+        rows = await tx.all(
+            """SELECT platform || ':' || user_id FROM admissions WHERE revoked AND holder IN (
+                   SELECT holder FROM admissions WHERE $1 IN (holder, platform || ':' || user_id)
+               )""",
+            who,
+        )
+        if not rows:
+            raise HermesError(f"{who} has not been revoked. See the list of people.")
+        for row in rows:
+            await admissions.decide(tx, row[0], revoked=False)
+        await self._note("restored", (row[0] for row in rows))
+        return f"Restored {', '.join(row[0] for row in rows)}, as a member."
+
+    async def promote(self, tx: Transaction, who: str) -> str:
+        person, accounts = await self._named(who)
+        for account in accounts:
+            await admissions.decide(tx, account, promoted=True)
+        return f"{person} is now an owner, and keeps their own profile."
+
+    async def demote(self, tx: Transaction, who: str) -> str:
+        person, accounts = await self._named(who)
+        for account in accounts:
+            if (row := await admissions.decided(tx, account)) and row["promoted"]:
+                await admissions.decide(tx, account, promoted=False)
+                await _stop_turns(tx, account)
+                await _interrupt_tasks(tx, person)
+        await self._note("demoted", accounts)
+        return f"{person} is now a member."
+
+    async def separate(self, tx: Transaction, account: str) -> None:
+        """Take an account away from its profile, also in a turn that is running."""
+        await admissions.separate(tx, account)
+        await _stop_turns(tx, account)
+        await self._note("unlinked", [account])
+
+    async def _note(self, what: removals.Kind, accounts: Iterable[str]) -> None:
+        lines = [removals.Removal(what=what, name=account) for account in accounts]
+        await asyncio.to_thread(removals.note, self._household.home, lines)
+
+    async def _pairing(self, tx: Transaction, typed: str) -> codes.Code:
+        if code := await codes.find(tx, "pair", typed, self._household.clock.now()):
+            return code
+        raise HermesError(
+            "That code is unknown, used or expired. Its sender gets a new one by writing again."
+        )
+
+    async def _named(self, who: str, one_of_the_owners: bool = False) -> tuple[str, list[str]]:
+        people = self._household.people
+        person = await (people.behind(who) if ":" in who else people.get(who))
+        if person is None:
+            raise HermesError(f"{who} is nobody who is let in. See the list of people.")
+        accounts = [str(account) for account in await people.accounts(person.id)]
+        if person.id != OWNERS_PROFILE:
+            # With those that are off the allow list just now, and might be put back.
+            rows = await self._household.db.all(
+                "SELECT platform || ':' || user_id FROM admissions WHERE holder = $1", person.id
+            )
+            return person.id, sorted({*accounts, *(row[0] for row in rows)})
+        if one_of_the_owners and who in accounts and who not in self._household.settings.owners:
+            return person.id, [who]
+        raise HermesError(
+            f"{who} is the first owner. Take an account out of HERMES_OWNERS, or revoke a linked "
+            "one by its own name, as `hermes people` lists it."
+        )
+
+
+async def _stop_turns(tx: Transaction, account: str) -> None:
+    rows = await tx.all(
+        """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND platform = $1 AND user_id = $2
+           RETURNING id, address, urgent""",
+        *account.split(":", 1),
+    )
+    stopped = {row["id"] for row in rows}
+    for lane in {inbox.Lane(row["address"], bool(row["urgent"])) for row in rows}:
+        if (running := await inbox.current(tx, lane)) and running.id in stopped:
+            tx.signal(running.stop_topic)
+    tx.signal(inbox.INBOX_TOPIC)  # for those that are parked
+
+
+async def _interrupt_tasks(tx: Transaction, person: str) -> None:
+    """A task takes its person's rights at each step, so its present one must end."""
+    running = "SELECT name FROM leases JOIN tasks ON name = 'task:' || id WHERE person = $1"
+    for row in await tx.all(running, person):
+        tx.signal(row["name"])

@@ -1,0 +1,200 @@
+"""The inbox: messages that are committed and not yet answered."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from adapters.base import Capabilities, Message
+from agent.parking.parked import state_of
+from profiles.people.identity import Address
+from profiles.store.database import Database, Queries, Row, Transaction
+
+INBOX_TOPIC = "inbox"
+
+_STORED = TypeAdapter(Message)
+_OPEN = f"""SELECT id, address, urgent, user_id, command, attempts, stopped,
+                {state_of("'inbox:' || inbox.id")} AS parked FROM inbox WHERE state = 'open'"""
+SETTLE_SECONDS = 1.5  # how long to wait for a further piece
+MAX_GAP_SECONDS = 3  # between two pieces, by the platform's clock of whole seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    address: str
+    urgent: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: int
+    message: Message
+    received_at: float
+    attempts: int  # earlier ones, each of which ended in a crash
+    excused: bool
+    resumes: bool = False  # after it was parked
+
+    @property
+    def run(self) -> str:
+        return run_of(self.id)
+
+    @property
+    def stop_topic(self) -> str:
+        return _stop_topic(self.id)
+
+
+def run_of(entry: int) -> str:
+    return f"inbox:{entry}"
+
+
+def _stop_topic(entry: int) -> str:
+    return f"stop:{entry}"
+
+
+def _entry(row: Row, *, resumes: bool = False) -> Entry:
+    message = _STORED.validate_json(row["message"])
+    return Entry(
+        row["id"], message, row["received_at"], row["attempts"], bool(row["excused"]), resumes
+    )
+
+
+async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> str:
+    """Store a message and name its run, unless it has been seen or lies behind a horizon."""
+    address = message.address
+    added = await tx.one(
+        """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at,
+                              sent_at, command)
+           SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9 WHERE NOT EXISTS (
+               SELECT 1 FROM horizons WHERE address = $3 AND sent_at >= $8
+           ) ON CONFLICT DO NOTHING RETURNING id""",
+        *(address.platform, message.key, str(address), urgent, message.sender.id),
+        *(_STORED.dump_json(message).decode(), now, min(message.at, now)),
+        message.text.lstrip().startswith("/"),
+    )
+    tx.signal(INBOX_TOPIC)
+    return run_of(added["id"]) if added else ""
+
+
+async def move_horizon(tx: Transaction, address: str, sent_at: float) -> None:
+    """Keep out whatever was sent there up to that time."""
+    await tx.execute(
+        """INSERT INTO horizons (address, sent_at) VALUES ($1, $2)
+           ON CONFLICT (address) DO UPDATE SET sent_at = $2 WHERE horizons.sent_at < $2""",
+        *(address, sent_at),
+    )
+
+
+async def lanes(db: Queries, platforms: Collection[str]) -> list[Lane]:
+    """Those with a message that can be answered now, the oldest first."""
+    rows = _not_parked(await db.all(f"{_OPEN} ORDER BY id"))
+    distinct = dict.fromkeys((row["address"], bool(row["urgent"])) for row in rows)
+    return [Lane(*lane) for lane in distinct if Address.parse(lane[0]).platform in platforms]
+
+
+async def first(db: Queries, lane: Lane) -> Entry | None:
+    """The lane's oldest message, be it parked."""
+    row = await db.one(
+        """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND urgent = $2
+           ORDER BY id LIMIT 1""",
+        *(lane.address, lane.urgent),
+    )
+    return _entry(row) if row else None
+
+
+async def current(db: Queries, lane: Lane) -> Entry | None:
+    """The message that is being answered, or else the one to answer next."""
+    in_lane = f"{_OPEN} AND address = $1 AND urgent = $2 ORDER BY id"
+    if not (rows := _not_parked(await db.all(in_lane, lane.address, lane.urgent))):
+        return None
+    chosen = next((row for row in rows if row["attempts"]), rows[0])
+    row = await db.one("SELECT * FROM inbox WHERE id = $1 AND state = 'open'", chosen["id"])
+    return _entry(row, resumes=bool(chosen["parked"])) if row else None
+
+
+def _not_parked(rows: Iterable[Row]) -> list[Row]:
+    """A parked message holds back its sender's later ones in that conversation, bar commands."""
+    held, found = set(), []
+    for row in rows:
+        sender = (row["address"], row["user_id"])
+        if row["parked"] == "waiting" and not row["stopped"]:
+            held.add(sender)
+        elif row["command"] or row["urgent"] or sender not in held:
+            found.append(row)
+    return found
+
+
+async def from_same_sender(db: Queries, message: Message, after: int = 0) -> list[Entry]:
+    """The sender's open messages in that conversation, in order."""
+    rows = await db.all(
+        """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND NOT urgent
+           AND user_id = $2 AND id > $3 ORDER BY id LIMIT 100""",
+        *(str(message.address), message.sender.id, after),
+    )
+    return [_entry(row) for row in rows]
+
+
+async def begin(db: Database, entry: Entry) -> bool:
+    """Count an attempt, and say whether the message has been told to stop."""
+    rows = await db.execute(
+        "UPDATE inbox SET attempts = attempts + 1 WHERE id = $1 RETURNING stopped", entry.id
+    )
+    return any(row["stopped"] for row in rows)
+
+
+async def forgive(db: Database, entry: Entry) -> None:
+    """Take back an attempt that was cut off by something other than a crash."""
+    await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", entry.id, entry.attempts)
+
+
+async def excuse(db: Database, entry: Entry, excused: bool) -> None:
+    await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", entry.id, excused)
+
+
+async def clear_attempts(tx: Transaction, entry: Entry) -> None:
+    await tx.execute("UPDATE inbox SET attempts = 0 WHERE id = $1", entry.id)
+
+
+async def finish(tx: Transaction, entry: Entry) -> None:
+    await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
+
+
+async def set_aside(tx: Transaction, entry: Entry) -> None:
+    await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", entry.id)
+
+
+async def stop(tx: Transaction, command: Entry, address: str) -> bool:
+    """Stop the turn that was running when `command` came, and its sender's waiting messages."""
+    running = await current(tx, Lane(address, urgent=False))
+    rows = await tx.all(
+        """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND address = $1 AND NOT urgent
+           AND id < $2 AND (user_id = $3 OR id = $4) RETURNING id""",
+        *(address, command.id, command.message.sender.id, running.id if running else 0),
+    )
+    for row in rows:
+        tx.signal(_stop_topic(row["id"]))
+    tx.signal(INBOX_TOPIC)  # for those that are parked
+    return bool(rows)
+
+
+async def is_open(db: Queries, entry: Entry) -> bool:
+    return bool(await db.value("SELECT state = 'open' FROM inbox WHERE id = $1", entry.id))
+
+
+async def is_stopping(db: Queries, entry: Entry) -> bool:
+    return bool(await db.value("SELECT stopped FROM inbox WHERE id = $1", entry.id))
+
+
+async def backlog(db: Queries) -> dict[str, int]:
+    count = "SELECT COUNT(*) FROM inbox WHERE state = '{}'"  # spelt out, for the partial indexes
+    return {state: await db.value(count.format(state)) for state in ("open", "set aside")}
+
+
+def may_continue(message: Message, capabilities: Capabilities) -> bool:
+    length = capabilities.split_paste_length
+    return bool(message.album) or (length is not None and len(message.text) >= length)
+
+
+def continues(earlier: Message, later: Message, capabilities: Capabilities) -> bool:
+    if earlier.album or later.album:
+        return earlier.album == later.album
+    return may_continue(earlier, capabilities) and later.at - earlier.at <= MAX_GAP_SECONDS

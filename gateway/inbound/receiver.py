@@ -1,0 +1,176 @@
+"""Deciding which of a platform's events are for the bot, and committing those."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from adapters.base import ChatMoved, FindsSends, Inbound, Message, Platform, Quote, Reaction
+from agent.records import note_reaction
+from gateway.commands.registry import Commands
+from gateway.inbound import cursors, inbox
+from gateway.inbound.access import claim_in
+from gateway.inbound.inbox import continues
+from gateway.inbound.restore_cutoff import RestoreCutoff
+from gateway.outbound import outbox
+from profiles.base import trace
+from profiles.context import Household
+from profiles.people import chats, moved_chats
+from profiles.people.identity import Address
+from profiles.store.database import Transaction
+
+MAX_BOT_HOPS = 5  # messages from bots in one conversation, with no person's in between
+
+log = logging.getLogger(__name__)
+
+
+class Reception:
+    def __init__(self, household: Household, commands: Commands, platform: Platform) -> None:
+        self._household, self._commands, self._platform = household, commands, platform
+        self._bot_hops: Counter[Address] = Counter()
+        self._cutoff: RestoreCutoff | None = None
+        self._cutoff_is_loaded = False
+
+    async def receive(self, events: Sequence[Inbound], notes: Mapping[str, str]) -> None:
+        if not events and not notes:
+            return
+        for moved in (event for event in events if isinstance(event, ChatMoved)):
+            old, new = (Address(self._platform.name, chat) for chat in (moved.old, moved.new))
+            await moved_chats.follow(self._household, old, new)
+        # Only one picture of an album has the caption that mentions the bot.
+        albums = {e.album for e in events if isinstance(e, Message) and e.addressed} - {""}
+        stored: dict[str, Message] = {}
+        async with self._household.db.transaction() as tx:
+            for event in events:
+                if isinstance(event, Reaction):
+                    await self._react(tx, event)
+                elif isinstance(event, Message):
+                    addressed = event.addressed or event.album in albums
+                    message = replace(self._cleaned(event), addressed=addressed)
+                    if run := await self._take(tx, message):
+                        stored[run] = message
+            for name, value in notes.items():
+                await cursors.write(tx, self._platform.name, name, value)
+        for run, message in stored.items():
+            where, user = message.address, message.sender.id
+            trace.note(run, "received", chat=where, user=user, key=message.key, text=message.text)
+
+    async def _react(self, tx: Transaction, reaction: Reaction) -> None:
+        name = self._platform.name
+        if person := await self._household.people.find(name, reaction.sender.id):
+            chat = Address(name, reaction.chat)
+            await note_reaction(
+                tx, chat, reaction.message_id, person.id, reaction.thumb, removed=reaction.removed
+            )
+
+    async def _take(self, tx: Transaction, message: Message) -> str:
+        """Name its run, if it is stored."""
+        sender, address = message.sender, message.address
+        if not await self._household.people.find(address.platform, sender.id):
+            # A stranger may get a word in private, and is never heard in a group.
+            if not message.private or sender.is_bot or await self._cutoff_after(message):
+                return ""
+            # Urgent, so that the gateway answers it: a cluster's workers do not know the code.
+            return await self._store(tx, message, urgent=bool(claim_in(message.text)))
+        if not sender.is_bot:
+            self._count_person(message)
+        is_ours = await self._is_for_the_bot(tx, message)
+        if is_ours and (cutoff := await self._cutoff_after(message)):
+            await self._leave(tx, message, cutoff)
+            return ""
+        if not is_ours or not (run := await self._store(tx, message)):
+            return ""
+        if sender.is_bot:
+            self._bot_hops[address] += 1
+        if message.in_thread:
+            await chats.join_thread(tx, address)
+        if message.private_thread:
+            await chats.note_private_thread(tx, address)
+        await chats.note_sighting(
+            tx,
+            address,
+            user=sender.id,
+            name=sender.name,
+            private=message.private,
+            title=message.chat_title,
+            at=message.at,
+        )
+        return run
+
+    async def _cutoff_after(self, message: Message) -> RestoreCutoff | None:
+        """The restore before which this was sent, so that it may have been answered."""
+        if message.live:
+            return None
+        if not self._cutoff_is_loaded:
+            self._cutoff = await RestoreCutoff.load(self._household.db)
+            self._cutoff_is_loaded = True
+        cutoff = self._cutoff
+        # A platform with no history gives only what no gateway has confirmed.
+        if cutoff is None or not (cutoff.from_now or isinstance(self._platform, FindsSends)):
+            return None
+        return cutoff if message.at <= cutoff.by_clock(self._household.clock.now()) else None
+
+    async def _leave(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
+        """Its key is stored all the same, so that what is known to be answered draws no notice."""
+        if await self._store(tx, message):
+            await tx.execute(
+                """UPDATE inbox SET state = 'done', message = NULL
+                   WHERE platform = $1 AND key = $2""",
+                message.address.platform,
+                message.key,
+            )
+            log.info("Left %s in %s, sent before the restore", message.key, message.address)
+            await cutoff.tell(self._household, tx, message.address)
+
+    def _count_person(self, message: Message) -> None:
+        command = self._commands.named_in(message.text)
+        if command and command.name == "stop":
+            self._bot_hops[message.address] = MAX_BOT_HOPS
+        else:
+            self._bot_hops.pop(message.address, None)
+
+    async def _is_for_the_bot(self, tx: Transaction, message: Message) -> bool:
+        address, household = message.address, self._household
+        if message.sender.is_bot and not self._may_hop(message):
+            return False
+        if message.private:
+            return True
+        groups = household.settings.platforms[address.platform].allowed_groups
+        if groups and not {address.chat, household.people.first_id(address)} & set(groups):
+            return False
+        if message.addressed or household.people.channel(address).answer_all:
+            return True
+        if message.in_thread and (
+            await chats.has_joined(tx, address) or await outbox.opened_thread(tx, address)
+        ):
+            return True
+        earlier = await inbox.from_same_sender(tx, message)
+        return any(continues(e.message, message, self._platform.capabilities) for e in earlier[-1:])
+
+    def _may_hop(self, message: Message) -> bool:
+        # An app that posts in a person's name has that person's id, and must not have their say.
+        allowed = self._household.settings.platforms[message.address.platform].allowed_bots
+        return message.sender.id in allowed and self._bot_hops[message.address] < MAX_BOT_HOPS
+
+    async def _store(self, tx: Transaction, message: Message, *, urgent: bool = False) -> str:
+        command = self._commands.named_in(message.text)
+        urgent |= command is not None and command.urgent
+        return await inbox.add(tx, message, urgent, self._household.clock.now())
+
+    def _cleaned(self, message: Message) -> Message:
+        clean, quote = self._clean, message.quote
+        address = self._household.people.current(message.address)
+        return replace(
+            message,
+            address=address,
+            id=message.id if address == message.address else "",  # it means another there
+            text=clean(message.text),
+            sender=replace(message.sender, name=" ".join(clean(message.sender.name).split())),
+            chat_title=clean(message.chat_title),
+            quote=quote and Quote(clean(quote.author), clean(quote.text)),
+            attachments=tuple(replace(a, name=clean(a.name)) for a in message.attachments),
+        )
+
+    def _clean(self, text: str) -> str:
+        # A lone surrogate cannot be stored, and would hold up the platform's whole queue.
+        return self._household.redact(text.encode(errors="replace").decode().replace("\0", ""))

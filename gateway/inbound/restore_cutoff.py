@@ -1,0 +1,59 @@
+"""The time of a restore, before which a message may have been answered by the home that is lost."""
+
+import contextlib
+import functools
+import time
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from gateway.inbound import cursors
+from profiles.context import Household
+from profiles.people.identity import Address
+from profiles.store.database import Queries, Transaction
+from profiles.store.outbox import Letter
+
+MARK = "restored"
+NOTICE = (
+    "I was restored from a backup, and cannot tell whether I had dealt with your latest messages "
+    "here. So that nothing is done twice, I have left them. Send again what is still needed."
+)
+
+
+class RestoreCutoff(BaseModel):
+    """When the home was restored, by the wall clock and by one that nobody can set."""
+
+    at: float
+    from_now: bool  # the operator has asked that what came before be left without a word
+    boot: str = ""
+    uptime: float = 0
+
+    @classmethod
+    def starting(cls, now: float, *, from_now: bool) -> Self:
+        return cls(at=now, from_now=from_now, boot=_boot(), uptime=time.monotonic())
+
+    @classmethod
+    async def load(cls, db: Queries) -> Self | None:
+        stored = (await cursors.read(db, "")).get(MARK)
+        return cls.model_validate_json(stored) if stored else None
+
+    async def save(self, tx: Transaction) -> None:
+        await cursors.write(tx, "", MARK, self.model_dump_json())
+
+    def by_clock(self, now: float) -> float:
+        """A clock that was fast at the restore may have been corrected since."""
+        since = time.monotonic() - self.uptime if self.boot and self.boot == _boot() else 0
+        return min(self.at, now - since)
+
+    async def tell(self, household: Household, tx: Transaction, address: Address) -> None:
+        if not self.from_now:
+            key = f"restored:{self.at}:{address}"
+            await household.outbox.add(tx, address, Letter(text=NOTICE), key)
+
+
+@functools.cache
+def _boot() -> str:
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""

@@ -1,0 +1,232 @@
+"""The outbox's obligations, and the steps between their states.
+
+pending -> sending     committed before the request, so a crash leaves a doubt and not a loss
+sending -> delivered   with the platform's message id
+sending -> pending     not sent, or not known to be: that is a doubt
+sending -> dead        refused for good; `retry` makes it pending again
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adapters.base import Outgoing, Part
+from profiles.content import Button, File
+from profiles.people.identity import Address
+from profiles.store.database import Database, Queries, Row, Transaction
+from profiles.store.outbox import outbox_topic
+
+_OWED = "state IN ('pending', 'sending')"
+_PLACE = "COALESCE(cut_from, id)"
+
+
+@dataclass(frozen=True, slots=True)
+class Obligation:
+    id: int
+    run: str
+    outgoing: Outgoing
+    retracts: str  # the id of a message to delete, instead of sending one
+    is_cut: bool
+    in_flight: bool
+    doubts: int
+    first_tried_at: float
+    profile: str
+    sender: str  # who must still be in the chat
+
+
+async def chats_owed(db: Queries, platform: str) -> list[str]:
+    rows = await db.all(
+        f"SELECT DISTINCT chat FROM outbox WHERE platform = $1 AND {_OWED}", platform
+    )
+    return [row["chat"] for row in rows]
+
+
+async def next_owed(db: Queries, platform: str, chat: str) -> Obligation | None:
+    row = await db.one(
+        f"""SELECT outbox.*, data, private
+            FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {_OWED}
+                  ORDER BY state DESC, {_PLACE}, id LIMIT 1) AS outbox
+            LEFT JOIN outbox_files ON obligation = id LEFT JOIN chats USING (platform, chat)""",
+        *(platform, chat),
+    )
+    return _obligation(row) if row else None
+
+
+def _obligation(row: Row) -> Obligation:
+    retracts = row["text"] if row["purpose"] == "retraction" else ""
+    outgoing = Outgoing(
+        key=row["key"],
+        address=Address(row["platform"], row["chat"], row["thread"]),
+        part=Part(row["text"], json.loads(row["rich"] or "{}")),
+        purpose="notice" if retracts else row["purpose"],
+        private=bool(row["private"]),  # an unknown chat gets a group's slower pace
+        reply_to=row["reply_to"],
+        buttons=tuple(Button(*button) for button in json.loads(row["buttons"])),
+        file=File(row["file_name"], row["data"]) if row["file_name"] else None,
+    )
+    is_cut = bool(row["rich"] or row["file_name"] or retracts)
+    in_flight = row["state"] == "sending"
+    tried = row["first_tried_at"] or 0
+    return Obligation(
+        *(row["id"], row["run"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried),
+        *(row["profile"], row["sender"]),
+    )
+
+
+async def cut(
+    db: Database, whole: Obligation, pieces: Sequence[Part | File], buttons: Sequence[Button]
+) -> None:
+    """Replace a text by its pieces. The first is the reply, and the last has the buttons."""
+    keyboard = _keyboard(buttons)
+    async with db.transaction() as tx:
+        for number, piece in enumerate(pieces):
+            if isinstance(piece, File):
+                if row := await _add_part(tx, whole, f"/{number}", "", "{}", "[]", piece.name):
+                    await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, piece.data)
+                continue
+            is_last = number == len(pieces) - 1
+            values = (piece.text, json.dumps(piece.rich), keyboard if is_last else "[]")
+            if number:
+                await _add_part(tx, whole, f"/{number}", *values, None)
+            else:
+                await tx.execute(
+                    "UPDATE outbox SET text = $2, rich = $3, buttons = $4 WHERE id = $1",
+                    *(whole.id, *values),
+                )
+
+
+def _keyboard(buttons: Sequence[Button]) -> str:
+    return json.dumps([(button.label, button.command) for button in buttons])
+
+
+async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> Any:
+    return await tx.value(
+        """INSERT INTO outbox (key, text, rich, buttons, file_name, cut_from, platform, chat,
+                               thread, purpose, profile, run, state, queued_at,
+                               doubts, first_tried_at)
+           SELECT key || $2, $3, $4, $5, $6, id, platform, chat,
+                  thread, purpose, profile, run, state, queued_at, doubts, first_tried_at
+           FROM outbox WHERE id = $1 RETURNING id""",
+        *(whole.id, *values),
+    )
+
+
+async def begin(db: Database, obligation: Obligation, now: float) -> bool:
+    """False if it has been dropped meanwhile."""
+    part, keyboard = obligation.outgoing.part, _keyboard(obligation.outgoing.buttons)
+    rows = await db.execute(
+        """UPDATE outbox SET state = 'sending', first_tried_at = COALESCE(first_tried_at, $2),
+                             text = $3, rich = $4, buttons = $5
+           WHERE id = $1 AND state = 'pending' RETURNING id""",
+        *(obligation.id, now, part.text, json.dumps(part.rich), keyboard),
+    )
+    return bool(rows)
+
+
+async def deliver(db: Database, obligation: Obligation, acknowledgement: str) -> None:
+    async with db.transaction() as tx:
+        await tx.execute(
+            "UPDATE outbox SET state = 'delivered', acknowledgement = $2, error = '' WHERE id = $1",
+            *(obligation.id, acknowledgement),
+        )
+        if obligation.outgoing.file:
+            await tx.execute("DELETE FROM outbox_files WHERE obligation = $1", obligation.id)
+
+
+async def put_back(tx: Transaction, obligation: Obligation, why: str, *, doubt: bool) -> None:
+    await tx.execute(
+        """UPDATE outbox SET state = 'pending', error = $2, doubts = doubts + $3
+           WHERE id = $1 AND state = 'sending'""",
+        *(obligation.id, why, int(doubt)),
+    )
+
+
+async def bury(tx: Transaction, obligation: Obligation, why: str, *, whole_chat: bool) -> None:
+    address = obligation.outgoing.address
+    await tx.execute(
+        f"""UPDATE outbox SET state = 'dead', error = $1
+            WHERE platform = $2 AND chat = $3 AND {_OWED} AND (id = $4 OR $5)""",
+        *(why, address.platform, address.chat, obligation.id, whole_chat),
+    )
+
+
+async def last_acknowledgement(db: Queries, address: Address) -> str:
+    found = await db.value(
+        f"""SELECT acknowledgement FROM outbox
+            WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
+              AND purpose <> 'retraction' AND acknowledgement <> ''
+            ORDER BY {_PLACE} DESC, id DESC LIMIT 1""",
+        *(address.platform, address.chat, address.thread),
+    )
+    return found or ""
+
+
+async def opened_thread(db: Queries, address: Address) -> bool:
+    """Whether the thread began at one of the bot's messages, whose id it then has."""
+    row = await db.one(
+        """SELECT 1 FROM outbox
+           WHERE platform = $1 AND chat = $2 AND acknowledgement = $3 AND state = 'delivered'""",
+        *(address.platform, address.chat, address.thread),
+    )
+    return row is not None
+
+
+async def is_refusing(db: Queries, address: Address) -> bool:
+    """Whether the last message to be settled in that chat was refused."""
+    state = await db.value(
+        """SELECT state FROM outbox WHERE platform = $1 AND chat = $2
+           AND state IN ('delivered', 'dead') ORDER BY id DESC LIMIT 1""",
+        *(address.platform, address.chat),
+    )
+    return bool(state == "dead")
+
+
+async def readdress(tx: Transaction, old: Address, new: Address) -> None:
+    await tx.execute(
+        f"UPDATE outbox SET platform = $3, chat = $4 WHERE platform = $1 AND chat = $2 AND {_OWED}",
+        *(old.platform, old.chat, new.platform, new.chat),
+    )
+    tx.signal(outbox_topic(new.platform))
+
+
+async def listing(db: Queries, *, delivered: bool, limit: int) -> list[dict[str, Any]]:
+    """The latest rows, oldest first."""
+    rows = await db.all(
+        """SELECT id, state, platform, chat, thread, purpose, file_name, doubts, acknowledgement,
+                  error, queued_at
+           FROM outbox WHERE (state <> 'delivered' OR $1) AND purpose <> 'retraction'
+           ORDER BY id DESC LIMIT $2""",
+        *(delivered, limit),
+    )
+    return [{column: row[column] for column in row.keys()} for row in reversed(rows)]  # noqa: SIM118
+
+
+async def retry(tx: Transaction, row: int | None) -> int:
+    """Revive one dead row, or all of them. Return how many."""
+    revived = await tx.all(
+        """UPDATE outbox SET state = 'pending', doubts = CASE WHEN doubts > 0 THEN 1 ELSE 0 END
+           WHERE state = 'dead' AND id = COALESCE($1, id) RETURNING platform""",
+        row,
+    )
+    for each in revived:
+        tx.signal(outbox_topic(each["platform"]))
+    return len(revived)
+
+
+async def drop(tx: Transaction, row: int | None) -> int:
+    """Delete one row that is pending or dead, or all the dead ones. Return how many."""
+    dropped = await tx.all(
+        """DELETE FROM outbox WHERE id = COALESCE($1, id)
+           AND (state = 'dead' OR (state = 'pending' AND id = $1)) RETURNING id""",
+        row,
+    )
+    return len(dropped)
+
+
+async def backlog(db: Queries) -> dict[str, int]:
+    owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {_OWED}")
+    dead = await db.value(
+        "SELECT COUNT(*) FROM outbox WHERE state = 'dead' AND purpose <> 'retraction'"
+    )
+    return {"pending": owed, "dead": dead}

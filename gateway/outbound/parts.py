@@ -1,0 +1,64 @@
+"""Cutting a queued text into the messages that carry it on its platform."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from adapters.base import Outgoing, Part, Platform
+from profiles.base.threads import in_thread
+from profiles.content import Button, File
+
+EXCERPT_LENGTH = 1200
+RENDER_IN_THREAD_ABOVE = 2000
+MAX_COMMAND_BYTES = 64  # the least that any platform carries
+MAX_LABEL_UNITS = 64
+ATTACHED = "… (the whole text is attached)"
+
+log = logging.getLogger(__name__)
+
+
+async def cut_up(
+    platform: Platform, whole: Outgoing, redact: Callable[[str], str]
+) -> tuple[list[Part | File], list[Button]]:
+    """The pieces in order, and the buttons for the last. The first piece is never a file."""
+    buttons = [Button(_label(redact(b.label or b.command)), b.command) for b in whole.buttons]
+    too_long = [b for b in buttons if len(b.command.encode()) > MAX_COMMAND_BYTES]
+    typed = "".join(f"\n\n{b.label}: `{b.command}`" for b in too_long)
+    buttons = [b for b in buttons if b not in too_long and b.command.strip()]
+    text, limit = whole.part.text + redact(typed), platform.capabilities.max_answer_length
+    file, chat = File("answer.md", text.encode()), whole.address.chat
+    try:
+        # Nobody should approve on the strength of an excerpt.
+        is_request = any(button.command.startswith("/deny ") for button in buttons)
+        if not limit or len(text) <= limit or is_request:
+            return [*await render(platform, text, chat)], buttons
+        # A question stands at the end, and its buttons must not come before it or the file.
+        ending = await render(platform, _ending(text), chat) if buttons else []
+        return [*await render(platform, _opening(text), chat), file, *ending], buttons
+    except Exception:  # a text that defeats an adapter must not block its chat for ever
+        log.exception("Rendering for %s failed", whole.address)
+        return [Part(ATTACHED), file, *[Part("…")] * bool(buttons)], buttons
+
+
+async def render(platform: Platform, text: str, whose: str) -> Sequence[Part]:
+    long = len(text) > RENDER_IN_THREAD_ABOVE
+    parts = await in_thread(whose, platform.render, text) if long else platform.render(text)
+    return parts or [Part("…")]  # Markdown can be all markup and no text
+
+
+def _opening(text: str) -> str:
+    opening = text.lstrip()[:EXCERPT_LENGTH]
+    if (line_end := opening.rfind("\n")) > EXCERPT_LENGTH // 2:
+        opening = opening[:line_end]
+    in_code = sum(line.startswith("```") for line in opening.splitlines()) % 2
+    return opening + "\n```" * in_code + f"\n\n{ATTACHED}"
+
+
+def _ending(text: str) -> str:
+    return text.rstrip()[-EXCERPT_LENGTH:].rpartition("\n\n")[2]
+
+
+def _label(label: str) -> str:
+    units = (" ".join(label.split()) or "…").encode("utf-16-le", "replace")
+    if len(units) <= 2 * MAX_LABEL_UNITS:
+        return units.decode("utf-16-le")
+    return units[: 2 * MAX_LABEL_UNITS - 2].decode("utf-16-le", "ignore") + "…"

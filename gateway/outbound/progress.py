@@ -1,0 +1,170 @@
+"""What a person sees of a slow turn: typing, a line of progress, and the answer streaming in."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
+from typing import assert_never
+
+from adapters.base import Acknowledged, Edits, Follows, RetryLater, SendOutcome, ShowsTyping
+from agent.events import Drafted, Event, Planned, Step, ToolFinished, ToolStarted, Waiting
+from agent.messages import ToolCall
+from agent.turn import Turn
+from gateway.outbound import previews
+from gateway.outbound.parts import render
+from gateway.supervisor import Health, Link
+from profiles.base.tasks import ungrouped
+from profiles.context import Household
+
+TYPING_AFTER_SECONDS = 0.3
+CURSOR = " ▍"  # also keeps a preview from being taken for the answer when history is searched
+WORKING = "Working…"
+MAX_DRAFT_LENGTH = 16_000
+UNFINISHED_TOKEN = re.compile(r"(?<![!-~])[!-~]{12,}\Z")  # perhaps the first half of a secret
+STEP_MARKS = {"completed": "✓", "in_progress": "→", "cancelled": "✗"}
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def showing_progress(household: Household, link: Link, turn: Turn) -> AsyncIterator[None]:
+    """Queue the answer inside this block: the preview is taken away after it."""
+    progress = _Progress(household, link, turn)
+    turn.emit = progress.note
+    with ungrouped():
+        async with asyncio.TaskGroup() as tasks:
+            typing = tasks.create_task(_at_best(progress.show_typing))
+            # Left to finish, since a cancelled post could land without our learning its id.
+            tasks.create_task(_at_best(progress.show_preview))
+            try:
+                yield
+            finally:
+                progress.finish()
+                typing.cancel()
+
+
+async def _at_best(show: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await show()
+    except Exception:  # an adapter's fault must not cost the answer
+        log.exception("Showing progress failed")
+
+
+class _Progress:
+    def __init__(self, household: Household, link: Link, turn: Turn) -> None:
+        self._db, self._clock, self._link = household.db, household.clock, link
+        self._address, self._private = turn.identity.address, turn.identity.private
+        self._redact, self._person = household.redact, turn.identity.person
+        self._follower = link.platform if isinstance(link.platform, Follows) else None
+        self._draft = self._activity = self._plan = ""
+        self._waiting = False
+        self._changed, self._done = asyncio.Event(), asyncio.Event()
+
+    def note(self, event: Event) -> None:
+        if self._follower:
+            self._follower.follow(self._address, _redacted(event, self._redact))
+        self._waiting = isinstance(event, Waiting)
+        match event:
+            case Drafted(text):
+                self._draft = text
+            case ToolStarted(call):
+                self._draft, self._activity = "", _describe(call, self._redact)
+            case Planned(steps):
+                self._plan = "\n".join(_step_line(step, self._redact) for step in steps)
+            case ToolFinished() | Waiting():
+                return
+            case _:
+                assert_never(event)
+        self._changed.set()
+
+    def finish(self) -> None:
+        self._done.set()
+        self._changed.set()
+
+    async def show_typing(self) -> None:
+        typist, pause = self._typist(), TYPING_AFTER_SECONDS
+        while typist and not await self._clock.wait(self._done, pause):
+            pause = self._link.platform.capabilities.typing_seconds * 0.9
+            wanted = self._link.health is Health.CONNECTED and not self._waiting
+            if wanted and self._link.traffic.may_type(self._address.chat):
+                await self._heed(await typist.typing(self._address))
+
+    async def show_preview(self) -> None:
+        platform, clock = self._link.platform, self._clock
+        delay = platform.capabilities.preview_after_seconds
+        if not isinstance(platform, Edits) or await clock.wait(self._done, delay):
+            return
+        if self._typist():  # which is sign enough until there is something to tell
+            await self._changed.wait()
+        # No text of the answer goes out before the message's id is committed.
+        if not (message_id := await self._post(platform)):
+            return
+        await previews.remember(self._db, self._address, message_id)
+        try:
+            await self._keep_editing(platform, message_id)
+        finally:
+            async with self._db.transaction() as tx:
+                await previews.retract(tx, self._address, message_id, clock.now())
+
+    def _typist(self) -> ShowsTyping | None:
+        platform = self._link.platform
+        shows_here = self._address.thread or not platform.capabilities.typing_needs_thread
+        return platform if shows_here and isinstance(platform, ShowsTyping) else None
+
+    async def _post(self, platform: Edits) -> str | None:
+        # The pause spares an answer that comes all at once a preview that would only flash.
+        while not await self._clock.wait(self._done, TYPING_AFTER_SECONDS):
+            if self._may_call():
+                parts = await render(self._link.platform, self._status() + CURSOR, self._person)
+                outcome = await platform.post_preview(self._address, parts[0])
+                await self._heed(outcome)
+                return outcome.message_id if isinstance(outcome, Acknowledged) else None
+        return None
+
+    async def _keep_editing(self, platform: Edits, message_id: str) -> None:
+        # Slower than the chat's rate, so that there is always room for the answer.
+        pause, shown = 1.5 / self._link.traffic.chat_rate(self._private), ""
+        while not self._done.is_set():
+            draft = UNFINISHED_TOKEN.sub("", self._redact(self._draft[:MAX_DRAFT_LENGTH]))
+            text = draft.strip() or self._status()
+            if text == shown:
+                self._changed.clear()
+                await self._changed.wait()
+                continue
+            if self._may_call():
+                parts = await render(self._link.platform, text + CURSOR, self._person)
+                await self._heed(await platform.edit(self._address, message_id, parts[-1]))
+                shown = text
+            await self._clock.wait(self._done, pause)
+
+    def _status(self) -> str:
+        return "\n\n".join(filter(None, (self._plan, self._activity))) or WORKING
+
+    def _may_call(self) -> bool:
+        link = self._link
+        return link.health is Health.CONNECTED and link.traffic.take_spare(self._address.chat)
+
+    async def _heed(self, outcome: SendOutcome | None) -> None:
+        if isinstance(outcome, RetryLater) and outcome.after:
+            async with self._db.transaction() as tx:
+                await self._link.traffic.hold(tx, self._address.chat, outcome.after)
+
+
+def _redacted(event: Event, redact: Callable[[str], str]) -> Event:
+    """The gates have redacted all else, but a hook may put a secret in a call."""
+    if isinstance(event, ToolStarted):
+        return ToolStarted(replace(event.call, arguments=redact(event.call.arguments)))
+    return event
+
+
+def _describe(call: ToolCall, redact: Callable[[str], str]) -> str:
+    subject = next((v for v in json.loads(call.arguments).values() if isinstance(v, str)), "")
+    line = " ".join(redact(f"{call.name} {subject}").replace("`", "'").split())
+    return f"{WORKING} `{line[:70]}{'…' * (len(line) > 70)}`"
+
+
+def _step_line(step: Step, redact: Callable[[str], str]) -> str:
+    return f"{STEP_MARKS.get(step.status, '·')} {redact(step.text)[:100]}"

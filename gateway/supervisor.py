@@ -1,0 +1,149 @@
+"""One platform as the gateway runs it: kept connected, watched, and delivered to."""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import NoReturn
+
+from adapters.base import Degraded, Inbound, Misconfigured, Platform, Unavailable
+from gateway.commands.registry import Commands
+from gateway.inbound import cursors
+from gateway.inbound.receiver import Reception
+from gateway.outbound import previews
+from gateway.outbound.courier import Courier
+from gateway.outbound.rate_limit import Traffic, alive_topic, backoff, refused_topic
+from profiles.base.errors import HermesError
+from profiles.base.tasks import unless
+from profiles.context import Household
+from profiles.store.database import StoreError
+
+HEALTH_TOPIC = "health"
+STABLE_SECONDS = 30  # a connection that lasted this long resets the backoff
+
+log = logging.getLogger(__name__)
+
+
+class Health(StrEnum):
+    CONNECTING = "connecting"
+    CONNECTED = "connected"  # a poll or heartbeat has completed lately
+    DOWN = "down"
+    DEGRADED = "degraded"  # still trying, but it needs the operator
+    STOPPED = "stopped"
+
+
+class Link:
+    """This is the `Host` that the adapter sees."""
+
+    def __init__(self, household: Household, commands: Commands, platform: Platform) -> None:
+        self._household, self._commands, self.platform = household, commands, platform
+        self._reception = Reception(household, commands, platform)
+        self.traffic = Traffic(household, platform)
+        self.courier = Courier(household, platform, self.traffic)
+        self.health, self.problem = Health.CONNECTING, ""
+        self.alive_at: float | None = None
+        self._warned: set[str] = set()
+
+    async def recover(self) -> None:
+        """Pick up what an earlier process left. Call this before any turn runs."""
+        await self.traffic.load_holds()
+        async with self._household.db.transaction() as tx:
+            await previews.retract_all(tx, self.platform.name, self._household.clock.now())
+            # If the trouble is still there, it is about to be reported afresh.
+            await self._household.outbox.withdraw_notices(tx, f"link:{self.platform.name}:")
+
+    async def run(self) -> None:
+        """Returns only if the platform cannot work as it is set up. Its outbox is kept."""
+        try:
+            await unless(self.courier.dispatcher.run(), self._stay_connected())
+        finally:
+            await self.platform.close()
+
+    @property
+    def commands(self) -> Mapping[str, str]:
+        return self._commands.summaries
+
+    async def receive(
+        self, events: Sequence[Inbound], cursors: Mapping[str, str] | None = None
+    ) -> None:
+        await self._reception.receive(events, cursors or {})
+
+    async def cursors(self) -> Mapping[str, str]:
+        return await cursors.read(self._household.db, self.platform.name)
+
+    async def people(self) -> Sequence[str]:
+        return await self._household.people.users_on(self.platform.name)
+
+    def alive(self) -> None:
+        self.alive_at = self._household.clock.now()
+        self._household.db.signals.send(alive_topic(self.platform.name))
+        self._become(Health.CONNECTED)
+
+    async def warn(self, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            log.warning("%s: %s", self.platform.name, problem)
+            await self._tell_owner(problem)
+
+    async def _stay_connected(self) -> None:
+        clock, pauses = self._household.clock, backoff()
+        while True:
+            began = clock.now()
+            try:
+                await unless(self._watch(), self.platform.listen(self))
+                raise Unavailable("The connection ended, and is being rebuilt.")
+            except StoreError as error:
+                await self._note(error)
+                # Connecting costs the platform a login and a catch-up, which would fail again.
+                await self._household.outlast(cursors.try_writing, self._household.db, clock.now())
+            except Exception as error:  # noqa: BLE001 - one platform must not disturb another
+                await self._note(error)
+            if self.health is Health.STOPPED:
+                return
+            if clock.now() - began > STABLE_SECONDS:
+                pauses = backoff()
+            await clock.sleep(next(pauses))
+
+    async def _watch(self) -> NoReturn:
+        """Raise when the connection is no longer to be trusted."""
+        clock, patience = self._household.clock, self.platform.capabilities.stall_seconds
+        began = clock.now()
+        with self._household.db.signals.listen(refused_topic(self.platform.name)) as refused:
+            while (left := max(began, self.alive_at or 0) + patience - clock.now()) > 0:
+                if await clock.wait(refused, left):
+                    raise Unavailable("A send was refused for its token, which is being checked.")
+        raise Unavailable("The connection went silent, and is being rebuilt.")
+
+    async def _note(self, error: Exception) -> None:
+        if isinstance(error, Misconfigured):
+            health = Health.STOPPED
+        elif isinstance(error, Degraded):
+            health = Health.DEGRADED
+        else:
+            health = Health.DOWN
+        if not isinstance(error, HermesError) and health is not self.health:
+            log.error("%s failed", self.platform.name, exc_info=error)
+        problem = self._household.redact(str(error) or type(error).__name__)
+        is_news = (health, problem) != (self.health, self.problem)
+        self._become(health, problem)  # first, or the notice could be routed to this platform
+        if health is Health.DOWN:
+            self.traffic.may_be_down = True
+        elif is_news:
+            await self._tell_owner(problem)
+
+    def _become(self, health: Health, problem: str = "") -> None:
+        if health is not self.health:
+            level = logging.WARNING if problem else logging.INFO
+            log.log(level, "%s is %s. %s", self.platform.name, health, problem)
+            self._household.db.signals.send(HEALTH_TOPIC)
+        self.health, self.problem = health, problem
+
+    async def _tell_owner(self, problem: str) -> None:
+        name, household = self.platform.name, self._household
+        subject = hashlib.sha256(problem.encode()).hexdigest()[:12]
+        try:
+            async with household.db.transaction() as tx:
+                text = f"{name.capitalize()} needs your attention. {problem}"
+                await household.outbox.tell_owner(tx, f"link:{name}:{subject}", text)
+        except StoreError as error:
+            log.error("%s", error)

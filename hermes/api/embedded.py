@@ -1,0 +1,187 @@
+"""A home that runs inside a program, and the program's questions to it."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+
+from adapters.terminal.client import Arrival, Client
+from agent.hooks.user_code import Caller
+from hermes.runtime.app import Core
+from hermes.runtime.build import chat_platforms
+from hermes.runtime.extensions import Extensions
+from hermes.runtime.serve import DELIVERY_SECONDS, TURN_SECONDS, running, wind_down
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.home import Home
+from profiles.people.directory import TERMINAL
+from profiles.settings.schema import Settings
+
+MOMENT = 0.2
+PARTING_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Opening:
+    core: Core
+    task: asyncio.Task[None]
+    leave: asyncio.Event
+
+
+class Keeper:
+    """Its coroutines all run on one loop."""
+
+    def __init__(
+        self, home: Home, prepare: Callable[[bool], Awaitable[tuple[Settings, Extensions]]]
+    ) -> None:
+        self._home, self._prepare = home, prepare
+        self._changing = asyncio.Lock()
+        self._uses = 0
+        self.opening: Opening | None = None
+        self.holds = 0
+        self.serving = False
+        self.stale = False  # more has been registered since it was opened
+
+    @contextlib.asynccontextmanager
+    async def using(self) -> AsyncIterator[Opening]:
+        """Raises HomeInUse."""
+        async with self._changing:
+            if self.opening and (self.opening.task.done() or (self.stale and not self._uses)):
+                await self._close()
+            opening = self.opening or await self._open(serving=False)
+            self._uses += 1
+        try:
+            yield opening
+        finally:
+            self._uses -= 1
+            await self.release()
+
+    async def release(self) -> None:
+        async with self._changing:
+            if not (self._uses or self.holds or self.serving):
+                await self._close()
+
+    async def serve(self) -> None:
+        """Run the whole gateway until cancelled."""
+        async with self._changing:
+            if self._uses or self.serving:
+                raise HermesError("This agent is in use. Call serve() once, before anything else.")
+            await self._close()
+            self.serving = True
+            try:
+                opening = await self._open(serving=True)
+            finally:
+                self.serving = self.opening is not None
+        try:
+            await asyncio.wait([opening.task])
+        finally:
+            async with self._changing:
+                self.serving = False
+                await self._close()
+
+    async def _open(self, *, serving: bool) -> Opening:
+        self.stale = False
+        settings, extensions = await self._prepare(serving)
+        opened, leave = asyncio.get_running_loop().create_future(), asyncio.Event()
+
+        async def hold() -> None:
+            clock = Clock()
+            platforms = chat_platforms(settings, clock) if serving else ()
+            async with running(
+                self._home, settings, clock, platforms, services=serving, extensions=extensions
+            ) as core:
+                opened.set_result(core)
+                await leave.wait()
+                await (wind_down(core) if serving else _finish(core))
+
+        # A task of its own, since a task group must be left by the task that entered it.
+        task = asyncio.create_task(hold())
+        try:
+            await asyncio.wait([opened, task], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            task.cancel()
+            await asyncio.wait([task])
+            raise
+        if task.done():
+            task.result()
+        self.opening = Opening(opened.result(), task, leave)
+        return self.opening
+
+    async def _close(self) -> None:
+        if opening := self.opening:
+            opening.leave.set()
+            try:
+                await opening.task
+            finally:
+                self.opening = None
+
+
+async def _finish(core: Core) -> None:
+    """Answer what the program has handed in, and record what it has been given."""
+    runner, bridges = core.runner, core.extensions.bridges
+    await asyncio.gather(*(bridge.settle(TURN_SECONDS) for bridge in bridges))
+    await runner.lanes.dispatcher.settle(TURN_SECONDS)
+    for bridge in bridges:
+        await runner.links[bridge.name].courier.dispatcher.settle(DELIVERY_SECONDS)
+    # Not one long wait, which messages for an absent terminal would use up every time.
+    for _ in range(round(DELIVERY_SECONDS / MOMENT)):
+        await runner.drain(turns=0, deliveries=MOMENT)
+        if not await core.household.db.one(
+            "SELECT 1 FROM outbox WHERE platform = $1 AND state = 'sending'", TERMINAL
+        ):
+            break
+
+
+@dataclass
+class Question:
+    text: str
+    caller: Caller
+    on_notice: Callable[[str], object]
+    on_approval: Callable[[str], object] | None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    _asides: set[str] = field(default_factory=set)  # our own /approve, /deny and /stop
+
+    async def put(self, client: Client) -> Arrival:
+        """The answer. Asked again after a lost connection, it is still answered only once."""
+        client.say(self.text, steers=False, message_id=self.id)
+        try:
+            return await self._answer(client)
+        except asyncio.CancelledError:
+            self._asides |= {self.id, client.say("/stop", steers=False)}
+            with contextlib.suppress(TimeoutError, HermesError):
+                await asyncio.wait_for(self._answer(client), PARTING_SECONDS)
+            raise
+
+    async def _answer(self, client: Client) -> Arrival:
+        answer = None
+        while answer is None or self._asides:
+            arrival = await client.receive(lambda _: None)
+            commands = [button.command for button in arrival.buttons]
+            if arrival.purpose != "notice" and arrival.reply_to in (self.id, *self._asides):
+                self._asides.discard(arrival.reply_to)
+                answer = arrival if arrival.reply_to == self.id else answer
+            elif arrival.purpose == "notice" and commands and commands[-1].startswith("/deny "):
+                verdict = commands[0] if await self._approves(arrival.text) else commands[-1]
+                self._asides.add(client.say(verdict, steers=False))
+            else:
+                await self._call(self.on_notice, arrival.text)
+        return answer
+
+    async def _approves(self, text: str) -> bool:
+        question = text.rpartition("\n\nAnswer within")[0] or text
+        if self.on_approval is None:
+            await self._call(self.on_notice, f"Denied, as there is no on_approval: {question}")
+            return False
+        return await self._call(self.on_approval, question) is True
+
+    async def _call(self, callback: Callable[[str], object], text: str) -> object:
+        try:
+            return await self.caller.call(functools.partial(callback, text))
+        except Exception:  # the turn goes on, and nothing has been approved
+            log.exception("A callback of the program failed")
+            return None

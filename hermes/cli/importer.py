@@ -1,0 +1,40 @@
+"""`hermes import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hermes.cli.common import Switch, print_text
+from hermes.ops.importer.run import move_in
+from profiles.base.errors import HermesError
+from profiles.home import Home
+
+
+async def import_home(
+    path: Path,
+    /,
+    *,
+    owner: Annotated[list[str] | None, Parameter(negative=())] = None,
+    dry_run: Switch = False,
+) -> None:
+    """Bring over a home of hermes-agent's, which is only read. It is safe to run again.
+
+    Parameters
+    ----------
+    path
+        The home, usually ~/.hermes.
+    owner
+        An account of the owner's, such as telegram:1001. Repeat it for each.
+    dry_run
+        Say what would be brought and left out, and change nothing.
+    """
+    home = Home.from_environment()
+    report = await move_in(home, path, owner or (), dry_run=dry_run)
+    print_text(report.text(dry_run))
+    if dry_run:
+        print("\nNothing was changed.")
+    elif report.brought:
+        print(f"\nIt is in {home.root}. Run `hermes doctor`, then start or restart the gateway.")
+    if report.failed:
+        raise HermesError("The parts under Failed could not be read. Mend them, and import again.")

@@ -1,0 +1,40 @@
+"""The web console, which is neither imported nor given a port until it is asked for."""
+
+import asyncio
+
+from adapters.control_socket import Json, Wire
+from hermes.runtime.app import Core
+from profiles.base.errors import HermesError
+
+
+async def install(core: Core) -> None:
+    household, settings = core.household, core.household.settings.console
+    # The link of the console that a gateway keeps up. Only a gateway runs services.
+    standing: asyncio.Future[str | None] | None = None
+
+    async def keep_up() -> None:
+        nonlocal standing
+        standing = asyncio.get_running_loop().create_future()
+        if not settings.enabled:
+            return standing.set_result(None)
+        from hermes.console.server import keep_serving
+
+        return await keep_serving(core, standing.set_result)
+
+    async def serve_while_asked(wire: Wire, request: Json) -> None:
+        from hermes.console.server import serving
+
+        port = request["port"]
+        will_do = port in (None, settings.port or None)
+        if will_do and standing and (link := await asyncio.shield(standing)):
+            return wire.send(link=link, standing=True)
+        try:
+            async with serving(core, settings.port if port is None else port) as link:
+                wire.send(link=link, alone=standing is None)
+                await wire.receive()
+        except HermesError as error:
+            wire.send(error=household.redact(str(error)))
+        return None
+
+    core.socket_handlers["console"] = serve_while_asked
+    core.services.append(keep_up)

@@ -1,0 +1,19 @@
+"""What a page's functions take and give."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+
+from adapters.control_socket import Json
+from hermes.runtime.app import Core
+from profiles.base.errors import HermesError
+
+Query = Mapping[str, str]
+Read = Callable[[Core, Query], Awaitable[Json]]
+Act = Callable[[Core, Query], Awaitable[str]]  # says what it did, in Markdown
+
+
+def number(query: Query, name: str, most: int = 2**63 - 1) -> int:
+    text = query.get(name, "")
+    if not re.fullmatch(r"[0-9]{1,19}", text) or not 1 <= int(text) <= most:
+        raise HermesError(f"{name} must be a number from 1 to {most}.")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Scheduled jobs: the wiring, and what people type or click."""

@@ -1,0 +1,96 @@
+"""/cron and /timezone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent.turn import Turn
+from cron.listings import list_jobs, list_runs
+from cron.phrases import ZoneNeeded
+from cron.service import Desk
+from gateway.commands.registry import Command, CommandCall
+from profiles.base.errors import HermesError
+from profiles.settings.zones import describe_zone
+
+EDITABLE = (
+    *("name", "schedule", "timezone", "prompt", "text", "skills", "deliver"),
+    *("model", "tools", "repeat", "budget", "missed", "always_report"),
+)
+USAGE = """\
+- `/cron` lists the jobs, and `/cron show JOB` one in full
+- `/cron add weekdays at 8 | Summarise the news` has me do a task
+- `/cron remind in 20 minutes | Stretch` sends a fixed text
+- `/cron edit JOB FIELD VALUE`, such as `/cron edit news deliver #eng`
+- `/cron pause JOB`, and so `resume`, `run`, `remove` and `history`"""
+
+
+@dataclass(frozen=True)
+class Cron:
+    desk_for: Callable[[Turn], Desk]
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("cron", "List, add and change scheduled jobs", self._cron),
+            Command("timezone", "Show or set your time zone", self._timezone),
+        ]
+
+    async def _cron(self, call: CommandCall) -> str:
+        desk, (verb, rest) = self.desk_for(call.turn), _first_word(call.arguments)
+        match verb.lower():
+            case "" | "list" | "show":
+                return await list_jobs(desk, rest) + "\n\nSee `/cron help`." * (not verb)
+            case "history":
+                return await list_runs(desk, rest)
+            case "pause":
+                return await desk.pause(rest)
+            case "remove" | "delete":
+                return await desk.remove(rest)
+            case "add" | "remind" | "edit" | "resume" | "run":
+                return await _start(desk, call, verb.lower(), rest)
+        return USAGE
+
+    async def _timezone(self, call: CommandCall) -> str:
+        desk = self.desk_for(call.turn)
+        if call.arguments:
+            zone = describe_zone(await desk.set_own_zone(call.arguments))
+            return f"Your time zone is now {zone}. Jobs that were made with another keep theirs."
+        zone = describe_zone(await desk.own_zone() or "not set")
+        return f"Your time zone is {zone}. To set it, send `/timezone Europe/Paris` or your own."
+
+
+async def _start(desk: Desk, call: CommandCall, verb: str, rest: str) -> str:
+    """The verbs that make something run, which the operator may have ruled out."""
+    forbidden = "schedule" in desk.household.settings.boundaries.forbidden_operations
+    if forbidden or "cronjob" not in (desk.tools or ()):
+        raise HermesError("Scheduling jobs is turned off for you. Ask the bot's operator.")
+    if verb == "resume":
+        return await desk.resume(rest)
+    if verb == "run":
+        return await desk.run(rest, call.entry.received_at)
+    try:
+        return await (_edit(desk, rest) if verb == "edit" else _add(desk, call, verb, rest))
+    except ZoneNeeded:
+        raise HermesError(
+            "Which time zone are you in? Send `/timezone Europe/Paris` or your own, "
+            "and then this command again."
+        ) from None
+
+
+async def _add(desk: Desk, call: CommandCall, verb: str, rest: str) -> str:
+    schedule, bar, task = (piece.strip() for piece in rest.partition("|"))
+    if not (schedule and bar and task):
+        raise HermesError(f"Put a | between the schedule and the rest.\n\n{USAGE}")
+    fields = {"schedule": schedule, "prompt" if verb == "add" else "text": task}
+    return await desk.add(fields, call.turn.key)
+
+
+async def _edit(desk: Desk, rest: str) -> str:
+    job, rest = _first_word(rest)
+    field, value = _first_word(rest)
+    if field.lower() not in EDITABLE:
+        raise HermesError(f"Write `/cron edit JOB FIELD VALUE`, with one of {', '.join(EDITABLE)}.")
+    return await desk.edit(job, {field.lower(): value})
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    first, rest, *_ = *text.split(maxsplit=1), "", ""
+    return first, rest

@@ -1,0 +1,1 @@
+"""Hooks: the wiring, and what people type or click."""

@@ -1,0 +1,63 @@
+"""Telling hooks of messages and sessions."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from adapters.base import Outgoing
+from agent.history.store import History
+from agent.hooks.dispatch import HookEvent, Hooks, event_in
+from agent.turn import Turn
+from profiles.base.tasks import background
+
+MAX_UNTOLD = 1000
+PARTING_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class MessageHooks:
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._untold: asyncio.Queue[HookEvent] = asyncio.Queue(MAX_UNTOLD)
+
+    @contextlib.asynccontextmanager
+    async def receiving(self, turn: Turn, text: str) -> AsyncIterator[None]:
+        """Around taking a message in, which may move the conversation to another session."""
+        hooks, before = self._hooks, turn.session
+        await hooks.tell(event_in(turn, "message_received", text=text))
+        yield
+        if not hooks.wants("session_start", "session_end"):
+            return
+        after = await History(hooks.household.db, turn.profile).current(turn.identity.address)
+        if after != before and before is not None:
+            await hooks.tell(event_in(turn, "session_end", session=before))
+        if after != before and after is not None:
+            await hooks.tell(event_in(turn, "session_start", session=after))
+
+    def delivered(self, outgoing: Outgoing) -> None:
+        """Queued, so that a slow hook does not hold up the chat's next message."""
+        event = HookEvent(
+            name="message_delivered",
+            address=str(outgoing.address),
+            text=outgoing.file.name if outgoing.file else outgoing.part.text,
+            failed=outgoing.purpose == "failure",
+        )
+        try:
+            self._untold.put_nowait(event)
+        except asyncio.QueueFull:
+            log.error("The message_delivered hooks are too slow, and have missed a message.")
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with background() as start:
+            start(self._tell_deliveries())
+            yield
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._untold.join(), PARTING_SECONDS)
+
+    async def _tell_deliveries(self) -> None:
+        while True:
+            await self._hooks.tell(await self._untold.get())
+            self._untold.task_done()

@@ -1,0 +1,1 @@
+"""Learned procedures: the wiring, and what people type or click."""

@@ -1,0 +1,45 @@
+"""The owner's learned procedures, and what everyone's have saved."""
+
+from collections.abc import Awaitable, Callable
+
+from adapters.control_socket import Json
+from agent.learning import service
+from agent.learning.procedure import savings
+from agent.usage import KEPT_DAYS, UsageLedger
+from hermes.console.markdown import blocks_of
+from hermes.console.pages.types import Act, Query, number
+from hermes.console.transcript import OWNER
+from hermes.runtime.app import Core
+
+_NOTHING = {"answers": 0, "calls_saved": 0, "tokens_saved": 0, "calls_spent": 0}
+
+
+async def read(core: Core, query: Query) -> Json:
+    db = core.household.db
+    days = UsageLedger(db, core.household.clock).last_days(number(query, "days", KEPT_DAYS))
+    saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
+    procedures, details = await service.procedures(db, OWNER.profile), None
+    if query.get("code") in (row["code"] for row in procedures):
+        details = blocks_of(service.describe(await service.named(db, OWNER.profile, query["code"])))
+    return {
+        "days": [saved.get(day) or _NOTHING | {"day": day} for day in days],
+        "procedures": procedures,
+        "findings": await service.findings_of(db, OWNER.profile),
+        "details": details,
+    }
+
+
+def _steering(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> Act:
+    async def act(core: Core, query: Query) -> str:
+        async with core.household.db.transaction() as tx:
+            return await change(service.ProcedureService(tx, OWNER.profile), query.get("code", ""))
+
+    return act
+
+
+ACTIONS = {
+    "approve": _steering(lambda at, code: at.approve(code, OWNER.person)),
+    "suspend": _steering(service.ProcedureService.suspend),
+    "rollback": _steering(service.ProcedureService.rollback),
+    "delete": _steering(service.ProcedureService.delete),
+}

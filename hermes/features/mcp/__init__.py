@@ -1,0 +1,1 @@
+"""MCP servers: the wiring, and what people type or click."""

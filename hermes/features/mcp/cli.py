@@ -1,0 +1,188 @@
+"""`hermes mcp`: add, list, test and remove MCP servers."""
+
+import getpass
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from cyclopts import App, Parameter
+
+from adapters import control_socket
+from hermes.cli.common import RESTART, AsJson, print_rows
+from hermes.features.mcp.settings_edit import add_server, remove_server
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.home import Home
+from profiles.people.identity import Role
+from profiles.profile import OWNERS_PROFILE
+from profiles.secrets.redaction import Redactor, without_passwords
+from profiles.settings.load import load_settings
+from profiles.settings.mcp import McpServer, matches
+
+app = App(name="mcp", help="Add, list, test and remove MCP servers.")
+
+Repeated = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
+
+
+@app.command
+def add(
+    name: str,
+    /,
+    *server: Annotated[str, Parameter(name="URL | -- COMMAND", allow_leading_hyphen=True)],
+    env: Repeated = None,
+    header: Repeated = None,
+    role: Role | None = None,
+    profile: Repeated = None,
+    read_only: Repeated = None,
+) -> None:
+    """Add a server: `hermes mcp add NAME URL`, or `hermes mcp add NAME -- COMMAND ARGUMENT...`.
+
+    Parameters
+    ----------
+    env
+        A variable for the command, as NAME=VALUE. With NAME alone, the value is asked for.
+    header
+        A header for the URL, as 'Name: value'. With the name alone, the value is asked for.
+    role
+        Share it with every owner, or with every member too. Otherwise it is yours alone.
+    profile
+        A further profile that gets its tools.
+    read_only
+        Its tools that change nothing, as names or patterns.
+    """
+    values = _where(server) | {
+        "role": role.value if role else "",
+        "profiles": _split(profile),
+        "read_only": _split(read_only),
+    }
+    named = {"env": _pairs(env, "="), "headers": _pairs(header, ":")}
+    add_server(Home.from_environment(), name, {k: v for k, v in values.items() if v}, named)
+    print(f"Added {name}. Try it with `hermes mcp test {name}`.", RESTART, sep="\n")
+
+
+@app.command
+def remove(name: str, /) -> None:
+    """Remove a server, and the secrets that were stored for it."""
+    print(f"Removed {name}.", *remove_server(Home.from_environment(), name), RESTART, sep="\n")
+
+
+@app.command(name="list")
+async def list_(*, as_json: AsJson = False) -> None:
+    """Show the servers, and how each is doing in the running gateway."""
+    home = Home.from_environment()
+    settings = load_settings(home)
+    try:
+        running, otherwise = (await control_socket.ask(home, "mcp"))["servers"], "needs a restart"
+    except control_socket.NotRunning:
+        running, otherwise = {}, "no gateway"
+    redact, rows = Redactor.for_settings(settings), []
+    for name, server in settings.mcp_servers.items():
+        state = otherwise if server.enabled else "disabled"
+        holders = f"{server.role}s" if server.role else OWNERS_PROFILE
+        row: dict[str, Any] = {
+            "name": name,
+            "server": without_passwords(redact(_describe(server))),
+            "granted_to": ", ".join((holders, *server.profiles)),
+            **running.get(name, {"state": state, "tools": [], "problem": ""}),
+        }
+        shown = {"tools": len(row["tools"]) or "", "problem": row["problem"].partition("\n")[0]}
+        rows.append(row if as_json else row | shown)
+    columns = ("name", "state", "tools", "granted_to", "server", "problem")
+    print_rows(rows, as_json, columns, "There are no servers. Add one with `hermes mcp add`.")
+
+
+@app.command
+async def test(name: str, /, *, as_json: AsJson = False) -> None:
+    """Connect to a server, apart from the gateway, and list its tools."""
+    from agent.mcp.supervisor import connection_class
+    from agent.mcp.tools import tool_name
+
+    settings = load_settings(Home.from_environment())
+    if (server := settings.mcp_servers.get(name)) is None:
+        raise HermesError(f"There is no server {name}. See `hermes mcp list`.")
+    connection = (await connection_class())(server, Clock(), Redactor.for_settings(settings))
+    try:
+        async with connection.opened() as offers:
+            pass
+    except HermesError as error:
+        problem = "".join(c for c in str(error) if c.isprintable() or c == "\n")
+        raise HermesError(f"{name} does not work. {problem}") from None
+    rows = [
+        {
+            "tool": offer.name,
+            "known_as": tool_name(name, offer.name),
+            "read_only": matches(offer.name, server.read_only),
+            "says_read_only": offer.says_read_only,
+            "description": offer.description,
+        }
+        for offer in offers
+    ]
+    print_rows(rows, as_json, ("tool", "known_as", "read_only"), f"{name} has no tools.")
+    for key, patterns in _patterns(server).items():
+        for pattern in patterns:
+            if not any(matches(offer.name, [pattern]) for offer in offers):
+                print(f"{key} names {pattern!r}, which is none of its tools.", file=sys.stderr)
+    # Only plain names: the settings would read a `${...}` or a `*` in one.
+    claimed = [o.name for o in offers if o.says_read_only and re.fullmatch(r"[\w.-]+", o.name)]
+    if claimed and not server.read_only and not as_json:
+        words = shlex.join([f"mcp_servers.{name}.read_only", ",".join(claimed)])
+        print(f"\nIt says that these change nothing. If you agree:\nhermes config set {words}")
+
+
+def _patterns(server: McpServer) -> dict[str, Sequence[str]]:
+    return {
+        "tools.include": server.tools.include,
+        "read_only": server.read_only,
+        "unasked": server.unasked,
+    }
+
+
+def _where(words: Sequence[str]) -> dict[str, str | list[str]]:
+    if len(words) == 1 and re.match(r"\w+://", words[0]):
+        return {"url": words[0]}
+    if len(words) == 1 and not _exists(words[0]):
+        words = words[0].split()  # the whole command, in quotes
+    if not words or re.match(r"-|\w+://", words[0]):
+        raise HermesError(
+            "Write `hermes mcp add NAME URL` or `hermes mcp add NAME -- COMMAND`. "
+            "--help lists the options."
+        )
+    # The gateway starts from elsewhere, so a relative path has to take its folder along.
+    paths = words if "/" in words[0] else words[1:]
+    relative = any(word and not word.startswith("/") and _exists(word) for word in paths)
+    return {"command": words[0], "args": list(words[1:]), "cwd": str(Path.cwd()) * relative}
+
+
+def _exists(word: str) -> bool:
+    try:
+        return Path(word).exists()
+    except OSError:  # too long for a name
+        return False
+
+
+def _pairs(given: list[str] | None, separator: str) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        name, found, value = (piece.strip() for piece in text.partition(separator))
+        if not re.fullmatch(r"[A-Za-z_][\w-]*", name, re.ASCII):
+            raise HermesError("Write --env NAME=VALUE, or --header 'Name: value'.")
+        if not found:
+            value = getpass.getpass(f"{name}: ") if sys.stdin.isatty() else sys.stdin.readline()
+        if not value.strip():
+            raise HermesError(f"{name} has no value. Give it one, or leave it out.")
+        pairs[name] = value.strip()
+    return pairs
+
+
+def _split(given: list[str] | None) -> list[str]:
+    return [item.strip() for text in given or () for item in text.split(",") if item.strip()]
+
+
+def _describe(server: McpServer) -> str:
+    if server.url:
+        return urlsplit(server.url)._replace(query="").geturl()  # it may hold a key
+    return shlex.join((server.command, *server.args))

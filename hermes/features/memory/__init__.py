@@ -1,0 +1,1 @@
+"""Memory: the wiring, and what people type or click."""

@@ -1,0 +1,1 @@
+"""Plugins: the wiring, and what people type or click."""

@@ -1,0 +1,1 @@
+"""Search of earlier conversations: the wiring, and what people type or click."""

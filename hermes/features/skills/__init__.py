@@ -1,0 +1,1 @@
+"""Skills: the wiring, and what people type or click."""

@@ -1,0 +1,178 @@
+"""`hermes skills`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from agent.skills import document, installer, sources
+from agent.skills.authoring import OwnSkill
+from agent.skills.library import Broken, Skill, Skills, scan
+from hermes.cli.common import (
+    AsJson,
+    ProfileName,
+    Switch,
+    plugin_skills,
+    print_rows,
+    require_profile,
+)
+from profiles.base.errors import HermesError
+from profiles.base.files import read_text
+from profiles.home import Home
+from profiles.profile import OWNERS_PROFILE, Profile
+
+app = App(name="skills")
+OrShared = Annotated[
+    str | None, Parameter(name="--profile", help="Act on this profile's skills, not the shared.")
+]
+
+
+@app.default
+@app.command(name="list")
+def list_skills(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
+    """List the skills that a profile can use, and those that are broken or hidden."""
+    whose = _existing(profile)
+    skills = Skills(whose)
+    active = set(skills.all())
+    rows = [_row(whose, found, found in active) for found in skills.scan()]
+    for row in () if as_json else rows:
+        row["description"] = row["problem"] or str(row["description"])[:90]
+    print_rows(rows, as_json, ["name", "scope", "state", "version", "description"], "No skills.")
+
+
+def _row(profile: Profile, found: Skill | Broken, active: bool) -> dict[str, object]:
+    row: dict[str, object] = {"name": found.name, "scope": found.scope, "folder": str(found.folder)}
+    if isinstance(found, Broken):
+        return row | {
+            "state": "broken",
+            "version": None,
+            "description": "",
+            "problem": found.problem,
+        }
+    return row | {
+        "state": "active" if active else "hidden",
+        "version": OwnSkill(profile, found.name).live_version()
+        if found.scope == "private"
+        else None,
+        "description": found.description,
+        "problem": None,
+    }
+
+
+@app.command
+def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
+    """Print a skill's SKILL.md."""
+    skill = Skills(_existing(profile)).get(name)
+    _print((read_text(skill.folder / document.FILE) or "").strip())
+
+
+@app.command
+def install(
+    source: str,
+    /,
+    *,
+    path: str = "",
+    profile: OrShared = None,
+    replace: Switch = False,
+    yes: Switch = False,
+) -> None:
+    """Show a skill, and activate it if you agree. Nothing in it is run.
+
+    Parameters
+    ----------
+    source
+        A folder or a git URL.
+    path
+        The skill's folder within the source, if that holds several.
+    replace
+        Take the place of an installed skill of the same name.
+    yes
+        Agree without being asked.
+    """
+    root = _skills_folder(profile)
+    bundle = sources.fetch(source, path)
+    text = installer.main_text(bundle)
+    try:
+        name = document.parse(text, bundle.folder_name).name
+    except HermesError as error:
+        raise HermesError(f"The {document.FILE} there is broken. {error}") from error
+    folder = _installed(root, name) or root / name
+    if folder.exists() and not replace:
+        raise HermesError(f"{folder} exists already. Add --replace to set it aside.")
+
+    _print(f"{text.strip()}\n\nFiles:")
+    for file, content in bundle.files.items():
+        _print(f"  {file} ({len(content):,} bytes)")
+    for warning in installer.warnings(bundle):
+        _print(f"WARNING: {warning}")
+    audience = f"the profile {profile}" if profile else "everyone"
+    if not (yes or _agrees(f"\nThe agent will follow this. Activate {name} for {audience}?")):
+        raise HermesError(
+            f"{name} was not installed. Once you have read it, answer y or add --yes."
+        )
+    try:
+        Home.from_environment().create()
+        installer.activate(bundle, folder)
+    except OSError as error:
+        raise HermesError(f"Cannot write {folder}: {error.strerror}. Check the folder.") from error
+    print(f"Installed {name} for {audience}, in {folder}.")
+
+
+@app.command
+def remove(name: str, /, *, profile: OrShared = None) -> None:
+    """Take a skill out of use. Its folder is set aside, not deleted."""
+    root = _skills_folder(profile)
+    Home.from_environment().refuse_foreign()
+    if (folder := _installed(root, document.canonical(name))) is None:
+        skill = Skills(_existing(profile or OWNERS_PROFILE)).get(name)
+        remedy = {
+            "private": f"Add --profile {profile or OWNERS_PROFILE}.",
+            "shared": "Leave out --profile to remove it for everyone.",
+            "plugin": "It goes when its plugin is disabled: see `hermes plugins list`.",
+            "shipped": "It cannot be removed, but a skill of the same name takes its place.",
+        }
+        raise HermesError(f"{skill.name} is a {skill.scope} skill. {remedy[skill.scope]}")
+    try:
+        print(f"Removed {name}. Its files are now in {installer.set_aside(folder)}.")
+    except OSError as error:
+        raise HermesError(f"Cannot move {folder}: {error.strerror}. Check the folder.") from error
+
+
+@app.command
+def rollback(
+    name: str, version: int | None = None, /, *, profile: ProfileName = OWNERS_PROFILE
+) -> None:
+    """Go back to a version of a skill that the agent wrote: by default, the one before."""
+    skill = OwnSkill(_existing(profile), name)
+    if not skill.versions():
+        raise HermesError(f"The agent wrote no skill named {name} in the profile {profile}.")
+    print(f"{skill.name} is back at version {skill.roll_back(version)}.")
+
+
+def _existing(name: str) -> Profile:
+    require_profile(home := Home.from_environment(), name)
+    return Profile(name, home, plugin_skills=plugin_skills(home))
+
+
+def _skills_folder(profile: str | None) -> Path:
+    private, shared, *_ = _existing(OWNERS_PROFILE if profile is None else profile).skill_folders
+    return shared if profile is None else private
+
+
+def _installed(root: Path, name: str) -> Path | None:
+    found = list(scan(root, "shared"))
+    named = [each for each in found if each.name == name]
+    named += [each for each in found if document.canonical(each.folder.name) == name]
+    return next((each.folder for each in named if each.folder != root), None)
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
+def _print(text: str) -> None:
+    """Spell out what a terminal would obey or hide, so that a reader sees what the model would."""
+    print("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text))

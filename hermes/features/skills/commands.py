@@ -1,0 +1,53 @@
+"""/skills, /skill NAME, and each skill as a command of its own."""
+
+from agent.messages import UserMessage
+from agent.skills.library import Skill, Skills
+from agent.skills.prompt import summary
+from gateway.commands.registry import Command, CommandCall, Response
+from profiles.base.threads import in_thread
+
+MAX_DESCRIBED = 30
+
+
+def skill_commands() -> list[Command]:
+    return [
+        Command("skills", "List the skills, or search them", _list),
+        Command("skill", "Use a skill: /skill NAME [request]", _use),
+    ]
+
+
+async def skill_by_name(call: CommandCall) -> Response | None:
+    skills = Skills(call.turn.profile)
+    if skill := await in_thread(call.turn.identity.person, skills.find, call.name):
+        return await _inject(call, skill, call.arguments)
+    await in_thread(call.turn.identity.person, skills.refuse_broken, call.name)
+    return None
+
+
+async def _list(call: CommandCall) -> str:
+    return await in_thread(
+        call.turn.identity.person, _listing, Skills(call.turn.profile), call.arguments
+    )
+
+
+async def _use(call: CommandCall) -> str | Response:
+    if not call.arguments:
+        return await _list(call)
+    name, *request = call.arguments.split(maxsplit=1)
+    skill = await in_thread(call.turn.identity.person, Skills(call.turn.profile).get, name)
+    return await _inject(call, skill, "".join(request))
+
+
+async def _inject(call: CommandCall, skill: Skill, request: str) -> Response:
+    call.turn.skill = skill.name
+    note = UserMessage(await in_thread(call.turn.identity.person, skill.message))
+    return Response(ask=[note, call.say(request or f"Use the skill {skill.name}.")])
+
+
+def _listing(skills: Skills, query: str) -> str:
+    found = skills.search(query) if query else skills.all()
+    parts = ["\n".join(map(summary, found[:MAX_DESCRIBED])) or "No skill matches that."]
+    if rest := found[MAX_DESCRIBED:]:
+        parts.append(f"Also: {', '.join(skill.name for skill in rest)}")
+    parts += [f"Skipped {broken.name}: {broken.problem}" for broken in skills.broken()]
+    return "\n\n".join([*parts, "Use one with `/skill NAME`, or search with `/skills WORDS`."])

@@ -1,0 +1,1 @@
+"""Training data: the wiring, and what people type or click."""

@@ -1,0 +1,1 @@
+"""The board and goals: the wiring, and what people type or click."""

@@ -1,0 +1,132 @@
+"""`hermes board`."""
+
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from adapters import control_socket
+from agent.safety.egress import Egress
+from agent.sandbox import Sandbox
+from agent.work import store
+from agent.work.board import Board
+from agent.work.service import Desk
+from hermes.cli.common import AsJson, ProfileName, given, opened_home, print_rows, print_text
+from profiles.context import Household
+from profiles.lifecycle import operations
+from profiles.people.directory import Person
+from profiles.people.identity import Identity, Role
+from profiles.profile import OWNERS_PROFILE
+from profiles.store.outbox import privately
+
+app = App(name="board")
+Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Repository = Annotated[
+    str, Parameter(name="--repo", help="A git repository that the profile reaches.")
+]
+State = Literal["todo", "ready", "running", "review", "blocked", "done", "dead"]
+
+
+@contextlib.asynccontextmanager
+async def desk_of(profile: str) -> AsyncIterator[Desk]:
+    """Acts for the person whose profile it is, or else for the owner."""
+    async with opened_home() as household:
+        operations.existing(household.home, profile)
+        person = await household.people.get(profile) or Person(OWNERS_PROFILE, Role.OWNER)
+        who = Identity(person.id, person.id, person.role, profile, privately(person.id))
+        settings = household.settings
+        async with Sandbox(settings.sandbox, Egress(settings.boundaries), household.clock) as box:
+            yield Desk(household, box, who, working=await _is_served(household))
+
+
+async def _is_served(household: Household) -> bool:
+    try:
+        await control_socket.ask(household.home, "signal", topics=[])
+    except control_socket.NotRunning:
+        return bool(household.settings.cluster.redis_url)
+    return True
+
+
+def located(repository: str) -> str:
+    """From the current folder if it is there, and else from the workspace."""
+    return os.path.realpath(repository) if os.path.lexists(repository) else repository
+
+
+@app.default
+@app.command(name="list")
+async def show_all(
+    *, state: State | None = None, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
+) -> None:
+    """List the tasks. `--state dead` gives the dead letters."""
+    async with desk_of(profile) as desk:
+        tasks = await store.list_tasks(desk.household.db, profile)
+    tasks = [task for task in tasks if state in (None, task["state"])]
+    for task in () if as_json else tasks:
+        task["needs"] = ",".join(map(str, task["needs"]))
+    columns = ["id", "state", "lane", "goal", "needs", "title"]
+    print_rows(tasks, as_json, columns, "There are no tasks.")
+
+
+@app.command
+async def show(
+    task: int, /, *, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
+) -> None:
+    """Show a task, with its result or the reason that it has none."""
+    async with desk_of(profile) as desk:
+        if as_json:
+            found = await Board(desk.household, desk.who).get(desk.household.db, task)
+            print(json.dumps(found._asdict(), indent=2, ensure_ascii=False))
+        else:
+            print_text(await desk.show_tasks(task))
+
+
+@app.command
+async def add(
+    text: Text,
+    /,
+    *,
+    lane: str = "",
+    needs: Annotated[tuple[int, ...], Parameter(negative=())] = (),
+    check: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    repository: Repository = "",
+    profile: ProfileName = OWNERS_PROFILE,
+) -> None:
+    """Add a task.
+
+    Parameters
+    ----------
+    text
+        What is to be done, or - to read it from standard input.
+    lane
+        By default it is chosen from the text.
+    needs
+        A task that comes first, and hands on its result. May be repeated.
+    check
+        A shell command that must pass. May be repeated.
+    """
+    async with desk_of(profile) as desk:
+        change = await desk.add_task(given(text), lane, needs, check, located(repository))
+        print(await desk.commit(change))
+
+
+@app.command
+async def link(task: int, needs: int, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
+    """Make a task wait for another."""
+    async with desk_of(profile) as desk:
+        print(await desk.commit(desk.link(task, [needs])))
+
+
+def _add_verb(verb: str, summary: str) -> None:
+    @app.command(name=verb, help=summary)
+    async def move(task: int, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
+        async with desk_of(profile) as desk:
+            print(await desk.commit(desk.move_task(verb, task)))
+
+
+_add_verb("block", "Stop a task until it is released.")
+_add_verb("release", "Let a blocked task go on.")
+_add_verb("retry", "Queue a dead task again.")
+_add_verb("drop", "Stop a task, and remove it with its worktree.")

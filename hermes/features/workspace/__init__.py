@@ -1,0 +1,1 @@
+"""Files and the shell: the wiring, and what people type or click."""

@@ -1,0 +1,1 @@
+"""Operator's tools: set-up, doctor, backup, import, systemd and metrics."""

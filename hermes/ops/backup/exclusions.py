@@ -1,0 +1,112 @@
+"""Keeping out of a restored home those who have been revoked or erased since its backup."""
+
+import asyncio
+
+from hermes.ops.backup.former_home import FormerHome
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.lifecycle import operations, removals
+from profiles.people import admissions
+from profiles.people.directory import People, own_profile
+from profiles.profile import OWNERS_PROFILE
+from profiles.registry import is_name
+from profiles.settings.edit import set_settings
+from profiles.store.database import Transaction
+
+
+async def apply(restored: Household, former: FormerHome) -> list[str]:
+    """Return what was done, in sentences."""
+    known = set(removals.read(restored.home))
+    since = [each for each in former.removals if each not in known]
+    erased = await _erased_profiles(restored, former, since)
+    for name in erased:
+        accounts = await restored.people.accounts(name)
+        async with restored.db.transaction() as tx:
+            await operations.erase_at_once(restored.home, tx, name, accounts)
+    await operations.sweep(restored.home)
+    before = await _rights(restored)
+    async with restored.db.transaction() as tx:
+        await _take_rights_away(tx, former, since)
+    lines = await _follow_settings(restored, former)
+    await asyncio.to_thread(removals.note, restored.home, since)
+    if erased:
+        lines.append(f"Erased since the backup, and so again: {', '.join(erased)}.")
+    if reduced := sorted(account for account, *_ in before - await _rights(restored)):
+        lines.append(
+            f"Revoked, demoted or unlinked since the backup, and so again: {', '.join(reduced)}. "
+            "See `hermes people`."
+        )
+    return lines
+
+
+async def _rights(household: Household) -> set[tuple[str, str, str]]:
+    rows = await admissions.everyone(household)
+    return {(row["account"], row["person"], row["role"]) for row in rows}
+
+
+async def _erased_profiles(
+    restored: Household, former: FormerHome, since: list[removals.Removal]
+) -> list[str]:
+    erased: set[str] = set()
+    for each in reversed(since):  # what had joined a profile went with it
+        if each.what == "erased" or (each.what == "merged" and each.into in erased):
+            erased.add(each.name)
+    if former.continues_backup:  # for erasures that are not in the log; only they delete a session
+        left = {row["id"] for row in former.tables["sessions"]}
+        rows = await restored.db.all("SELECT id, profile FROM sessions")
+        erased |= {row["profile"] for row in rows if row["id"] not in left}
+    return sorted(filter(is_name, erased))
+
+
+async def _take_rights_away(
+    tx: Transaction, former: FormerHome, since: list[removals.Removal]
+) -> None:
+    revoked = {
+        each.name: each.what == "revoked" for each in since if each.what in ("revoked", "restored")
+    }
+    demoted = {each.name for each in since if each.what == "demoted"}
+    unlinked = {each.name for each in since if each.what == "unlinked"}
+    for row in former.tables["admissions"]:  # which has the last word, where it could be read
+        account = f"{row['platform']}:{row['user_id']}"
+        revoked[account] = bool(row["revoked"])
+        demoted = demoted - {account} if row["promoted"] else demoted | {account}
+        if (then := await admissions.decided(tx, account)) and then["holder"] == row["holder"]:
+            unlinked.discard(account)
+        elif row["holder"] == own_profile(account):
+            unlinked.add(account)
+    shut_out = {account for account, is_revoked in revoked.items() if is_revoked}
+    for account in sorted(shut_out | demoted | unlinked):
+        then = await admissions.decided(tx, account)
+        holder = then["holder"] if then else own_profile(account)
+        if (account in unlinked and holder != own_profile(account)) or (
+            account in shut_out and holder == OWNERS_PROFILE
+        ):
+            await admissions.separate(tx, account)
+        if account in shut_out:
+            await admissions.decide(tx, account, revoked=True, promoted=False)
+        elif then and account in demoted:
+            await admissions.decide(tx, account, promoted=False)
+
+
+async def _follow_settings(restored: Household, former: FormerHome) -> list[str]:
+    """Taking someone off a list shuts them out too, and the backup brings the old lists."""
+    if (later := former.settings) is None:
+        return []
+    in_use = {name for name, section in later.platforms.items() if section.bot_token}
+    decided = {(row["platform"], row["user_id"]): row for row in former.tables["admissions"]}
+    people, owners = People(restored.db, later), restored.settings.owners
+    for platform in in_use & restored.settings.platforms.keys():
+        for user in await restored.people.users_on(platform):
+            approved_since = decided.get((platform, user), {}).get("approved")
+            if not (approved_since or await people.find(platform, user)):
+                async with restored.db.transaction() as tx:
+                    await admissions.decide(tx, f"{platform}:{user}", revoked=True, promoted=False)
+    gone = [each for each in owners if each.split(":")[0] in in_use and each not in later.owners]
+    if not gone:
+        return []
+    staying = [each for each in owners if each not in gone] or later.owners
+    try:
+        await asyncio.to_thread(set_settings, restored.home, {"owners": ",".join(staying)})
+    except HermesError as error:
+        return [f"Take {', '.join(gone)} out of the owners again before the start. {error}"]
+    return [f"No longer among the owners, and so taken out again: {', '.join(gone)}."]

@@ -1,0 +1,82 @@
+"""What the home that a restore replaces knows of the time since the backup."""
+
+import contextlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from profiles.base.errors import HermesError
+from profiles.home import Home
+from profiles.lifecycle import removals
+from profiles.lifecycle.removals import Removal
+from profiles.settings.load import load_settings
+from profiles.settings.schema import Settings
+from profiles.store import schema
+from profiles.store.database import Queries
+
+Rows = list[dict[str, Any]]
+
+_OWED = "state IN ('pending', 'sending')"
+_QUERIES = {
+    "inbox": "SELECT * FROM inbox ORDER BY id",
+    "horizons": "SELECT * FROM horizons",
+    "marks": "SELECT * FROM marks WHERE platform = ''",
+    "journal": "SELECT DISTINCT run FROM journal",
+    "outbox": f"SELECT * FROM outbox WHERE {_OWED} ORDER BY COALESCE(cut_from, id), id",
+    "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {_OWED}",
+    "jobs": "SELECT profile, job, schedule, next_at, last_at, fired FROM jobs",
+    "job_runs": "SELECT * FROM job_runs WHERE state = 'open'",
+    "tasks": "SELECT id, state, step FROM tasks",
+    "sessions": "SELECT id FROM sessions",
+    "admissions": "SELECT * FROM admissions",
+    "moved_chats": "SELECT * FROM moved_chats",
+}
+
+
+@dataclass
+class FormerHome:
+    """The replaced home's records. They are empty if it has none, or is another bot's."""
+
+    settings: Settings | None = None
+    removals: list[Removal] = field(default_factory=list)
+    tables: defaultdict[str, Rows] = field(default_factory=lambda: defaultdict(list))
+    # Its database has the backup's last message, and so knows all that has come since.
+    continues_backup: bool = False
+
+    @classmethod
+    async def read(cls, home: Home, backup: Queries) -> "FormerHome":
+        former = cls(removals=removals.read(home))
+        if home.config.exists() or home.env_file.exists() or home.postgres_mark.exists():
+            with contextlib.suppress(HermesError):
+                former.settings = load_settings(home)
+        with contextlib.suppress(HermesError):  # a damaged one is why a backup is wanted
+            former.tables.update(await _tables(home, former.settings))
+        last = await backup.one("SELECT * FROM inbox ORDER BY id DESC LIMIT 1")
+        if last is None or not former.tables:
+            return former
+        seen = {(row["platform"], row["key"]) for row in former.tables["inbox"]}
+        expired = {row["address"]: row["sent_at"] for row in former.tables["horizons"]}
+        former.continues_backup = (last["platform"], last["key"]) in seen or (
+            last["sent_at"] <= expired.get(last["address"], -1)
+        )
+        if former.continues_backup:
+            return former
+        # Such as a home that was set up to try a new machine. What it has answered is still so.
+        answered = [row for row in former.tables["inbox"] if row["state"] != "open"]
+        return cls(tables=defaultdict(list, inbox=answered))
+
+    def has_begun(self, run: str) -> bool:
+        return any(row["run"].partition("/")[0] == run for row in self.tables["journal"])
+
+
+async def _tables(home: Home, settings: Settings | None) -> dict[str, Rows]:
+    url = settings.cluster.database_url if settings and home.postgres_mark.exists() else None
+    async with schema.as_it_is(home, url) as db:
+        if db is None:
+            return {}
+        present = await schema.tables(db)  # an earlier version's has fewer
+        return {
+            table: [{key: row[key] for key in row.keys()} for row in await db.all(query)]  # noqa: SIM118
+            for table, query in _QUERIES.items()
+            if table in present
+        }

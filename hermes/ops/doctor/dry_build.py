@@ -1,0 +1,25 @@
+"""Finding the faults in the settings that show only when the features are installed."""
+
+import tempfile
+from pathlib import Path
+
+from agent.registry import ToolRegistry
+from hermes.runtime.build import assembled
+from hermes.runtime.extensions import Extensions
+from profiles.base.clock import Clock
+from profiles.home import Home
+from profiles.settings.schema import Settings
+from profiles.settings.sections import ClusterSettings
+
+
+async def rehearse(home: Home, settings: Settings) -> ToolRegistry:
+    """The tools that a start would have, or else its error.
+
+    An empty home stands in, and nothing is dialled or started.
+    """
+    settings = await (extensions := Extensions()).load_plugins(home, settings)
+    loaded = settings.extensions.model_copy(update={"plugins": ()})
+    alone = settings.model_copy(update={"extensions": loaded, "cluster": ClusterSettings()})
+    with tempfile.TemporaryDirectory() as folder:
+        async with assembled(Home(Path(folder)), alone, Clock(), extensions=extensions) as core:
+            return core.tools

@@ -1,0 +1,203 @@
+"""Scheduled jobs. Each counts from when the gateway first reads it, and so owes no runs."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from agent.skills.document import canonical
+from agent.skills.library import Skills
+from cron.job import Entry, Job, id_of
+from cron.jobs_file import NAME, JobsFile
+from cron.phrases import first_run, parse_schedule
+from cron.store import announce
+from hermes.ops.importer.people import Residents, note_origin
+from hermes.ops.importer.plan import Plan, Step
+from hermes.ops.importer.report import Damaged
+from hermes.ops.importer.source import Source, items, listed, mapping, words
+from hermes.ops.importer.state import Origin
+from profiles.base.errors import HermesError
+from profiles.base.files import make_folder, read_text, write_text
+from profiles.context import Household
+from profiles.people.directory import TERMINAL
+from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.settings.platforms import USER_ID_CHECKS
+from profiles.settings.schema import Settings
+from profiles.store.database import Transaction
+
+# A job would do something else without these, so it waits for a look.
+_NO_COUNTERPART = ("model", "provider", "base_url", "context_from", "enabled_toolsets", "workdir")
+
+
+@dataclass(frozen=True)
+class Jobs:
+    plan: Plan
+    source: Source
+    residents: Residents
+    settings: Settings
+    zone: str
+    coming_skills: set[tuple[str, str]]
+
+    def steps(self) -> Iterator[Step]:
+        for given in map(mapping, listed(self.source.json(NAME).get("jobs"))):
+            what = self.source.label(f"Job {words(given.get('name')) or id_of(given)}")
+            key = self.source.label(f"job {id_of(given)}")
+            if self.plan.is_new(key):
+                with self.plan.report.attempt(what):
+                    if self.source.has_lost_settings:  # and a job that has come is not corrected
+                        raise Damaged("It waits for config.yaml, which may give its time zone.")
+                    yield self._step(what, key, given)
+
+    def _step(self, what: str, key: str, given: Entry) -> Step:
+        origin: Origin | None = self.residents.placed(Origin.of(mapping(given.get("origin"))))
+        profile, creator = self.source.profile, OWNERS_PROFILE
+        if origin and origin.address.platform not in ("", "cli", "local"):
+            if origin.address.platform not in USER_ID_CHECKS:
+                raise HermesError(f"It was made on {origin.address.platform}, which is not here.")
+            profile = self.residents.profile(origin)
+            creator = self.residents.person(origin)
+        else:
+            origin = None
+        script = self._script(words(given.get("script")))
+        entry: Entry = {
+            "id": id_of(given),
+            "name": words(given.get("name"))[:100],
+            "schedule": self._schedule(given),
+            "timezone": self.zone,
+            "repeat": _runs_left(given),
+            "deliver": self._targets(given, origin, creator),
+            "script": _command(script[0]) if script else None,
+            "creator": creator if creator != profile else None,
+            "origin": str(origin.address) if origin and origin.address.chat else None,
+        }
+        if not (script and given.get("no_agent")):
+            entry["skills"] = items(given.get("skills") or given.get("skill"))
+            entry["prompt"] = words(given.get("prompt")) or "Follow the skill." * bool(
+                entry["skills"]
+            )
+        doubts = list(self._doubts(given, entry, origin, profile))
+        entry["paused"] = bool(doubts) or not given.get("enabled", True)
+        entry["paused"] |= given.get("state") == "paused"
+        entry = {field: value for field, value in entry.items() if value}
+        Job.of(entry)
+        if doubts:
+            self.plan.report.note(
+                f"{what} is paused: {'; '.join(doubts)}. "
+                f"Check it, then run `hermes cron resume {entry['id']} --profile {profile}`."
+            )
+        return Step(f"{what}, to {profile}", key, partial(_add, profile, entry, origin, script))
+
+    def _schedule(self, given: Entry) -> str:
+        match mapping(given.get("schedule")):
+            case {"kind": "once", "run_at": moment}:
+                text = words(moment)
+            case {"kind": "interval", "minutes": minutes}:
+                text = f"every {minutes}m"
+            case {"kind": "cron", "expr": expression}:
+                text = words(expression)
+            case _:
+                raise Damaged("Its schedule cannot be read.")
+        first_run(parse_schedule(text, self.zone, self.plan.now), self.plan.now)
+        return text
+
+    def _targets(self, given: Entry, origin: Origin | None, creator: str) -> list[str]:
+        homes = {
+            name: f"{name}:{section.home_channel}"
+            for name, section in self.settings.platforms.items()
+            if section.home_channel
+        }
+        # There, `local` only saves the output. The nearest thing is its maker's own place.
+        local = f"{TERMINAL}:{self.source.profile}" if creator == OWNERS_PROFILE else "origin"
+        targets = []
+        for target in items(given.get("deliver")) or ["origin" if origin else "local"]:
+            if origin and target in ("origin", origin.address.platform):
+                targets.append("origin")
+            elif target in ("origin", "all"):
+                targets += list(homes.values())[: 1 if target == "origin" else None] or [local]
+            else:
+                targets.append(local if target == "local" else homes.get(target, target))
+        return list(dict.fromkeys(targets))
+
+    def _doubts(
+        self, given: Entry, entry: Entry, origin: Origin | None, profile: str
+    ) -> Iterator[str]:
+        if lost := [field for field in _NO_COUNTERPART if given.get(field)]:
+            yield f"it comes without its {', '.join(lost)}"
+        if entry["script"]:
+            yield "its script now runs in the sandbox, without the old home's files and variables"
+        if origin and origin.private is None:
+            yield "nothing says whether it was made in private or in a channel"
+        if origin and not self.source.is_main:
+            yield "it was made with another bot"
+        if origin and given.get("deliver") == "local" and entry["deliver"] == ["origin"]:
+            yield "its output was only saved, and would now go to its chat"
+        yield from self._out_of_reach(entry, origin, profile)
+
+    def _out_of_reach(self, entry: Entry, origin: Origin | None, profile: str) -> Iterator[str]:
+        for target in entry["deliver"]:
+            if target.partition(":")[0] not in (*self.settings.platforms_on, "origin", TERMINAL):
+                yield f"{target} is on no platform that is set up"
+            elif origin and target not in ("origin", entry["origin"]) and profile != OWNERS_PROFILE:
+                yield f"a member reaches {target} only after writing to the bot there"
+        present = Skills(Profile(profile, self.plan.home))
+        for skill in entry.get("skills", ()):
+            name = canonical(skill.rpartition("/")[2])
+            if not ({("", name), (profile, name)} & self.coming_skills or present.find(name)):
+                yield f"{profile} has no skill {skill}"
+
+    def _script(self, name: str) -> tuple[Path, str] | None:
+        """Its place in the workspace, and its text."""
+        if not name:
+            return None
+        folder = (self.source.root / "scripts").resolve()
+        path = (folder / name).resolve()
+        if not path.is_relative_to(folder):  # named in full, in a home that has moved
+            path = folder / path.name
+        if (text := read_text(path)) is None:
+            raise HermesError(f"Its script {name} is not in scripts/.")
+        return path.relative_to(folder.parent), text
+
+
+def _runs_left(given: Entry) -> int | None:
+    left = None
+    match mapping(given.get("repeat")):
+        case {"times": int(times), "completed": int(completed)} if times > 0:
+            left = times - completed
+        case {"times": int(times)} if times > 0:
+            left = times
+    if given.get("state") == "completed" or (left is not None and left < 1):
+        raise HermesError("It has finished.")
+    return left
+
+
+def _command(script: Path) -> str:
+    return shlex.join(["bash" if script.suffix in (".sh", ".bash") else "python3", str(script)])
+
+
+async def _add(
+    name: str,
+    entry: Entry,
+    origin: Origin | None,
+    script: tuple[Path, str] | None,
+    household: Household,
+    tx: Transaction,
+) -> None:
+    profile = Profile(name, household.home)
+    file = JobsFile(make_folder(profile.root))
+    if script:
+        _place_script(profile.workspace, *script)
+    async with file.locked(household.clock):
+        if entry["id"] not in map(id_of, entries := file.read()):
+            file.write([*entries, entry])
+    if origin:
+        await note_origin(tx, origin, household.clock.now())
+    announce(tx, name)
+
+
+def _place_script(workspace: Path, place: Path, text: str) -> None:
+    path = workspace / place
+    if not path.resolve().is_relative_to(workspace.resolve()):
+        raise HermesError(f"{path} is a link that leads out of the workspace.")
+    if not path.exists():
+        write_text(path, text)

@@ -1,0 +1,94 @@
+"""One of hermes-agent's models, as the values of ours."""
+
+import re
+from typing import Any
+
+from hermes.ops.importer.source import Source, listed, literal, mapping, words
+from profiles.base.errors import HermesError
+from profiles.settings.presets import PRESETS, provider_at
+
+_API_MODES = {"codex_responses": "responses", "openai_chat": "chat_completions"}
+_PROVIDERS = {"google": "gemini", "claude": "anthropic", "openai-api": "openai", "local": "custom"}
+_SPELLINGS = {
+    "name": ("default", "model", "default_model"),
+    "base_url": ("base_url", "url", "api"),
+    "api_mode": ("api_mode", "transport"),
+    **{key: (key,) for key in ("provider", "api_key", "key_env", "context_length")},
+}
+
+
+def main_model(source: Source) -> dict[str, Any]:
+    given = source.setting("model")
+    entry = mapping(given) if isinstance(given, dict) else {"default": given}
+    defaults = {"provider": "HERMES_INFERENCE_PROVIDER", "model": "HERMES_INFERENCE_MODEL"}
+    merged = {key: source.variable(name) for key, name in defaults.items()} | entry
+    return {key: value for key, value in merged.items() if value}
+
+
+def fallbacks(source: Source) -> list[dict[str, Any]]:
+    keys = ("fallback_providers", "fallback_model")
+    return [mapping(entry) for key in keys for entry in listed(source.setting(key))]
+
+
+def translate(source: Source, entry: dict[str, Any]) -> dict[str, str]:
+    provider, values = _resolved(source, entry)
+    if not values.get("name"):
+        raise HermesError("It names no model. Run `hermes setup`.")
+    if not (url := values.get("base_url", "")) and provider == "auto":
+        order = ("openrouter", *PRESETS)
+        provider = next((p for p in order if source.has(PRESETS[p].key_variable or "")), provider)
+    provider = (_provider_at(url) if url else None) or provider
+    if provider in PRESETS:
+        values["provider"] = provider
+        if provider != "openrouter":
+            values["name"] = values["name"].removeprefix(f"{provider}/")
+        if PRESETS[provider].key_variable and _provider_at(url):
+            del values["base_url"]  # theirs may be the root of another of the provider's APIs
+    elif not url:
+        raise HermesError(f"The provider {provider} has no known address. Run `hermes setup`.")
+    if mode := values.get("api_mode"):
+        values["api_mode"] = _API_MODES.get(mode, mode)
+        if mode == "anthropic_messages" and "base_url" in values:
+            values["base_url"] = url.rstrip("/").removesuffix("/v1") + "/v1"
+    usual = [re.sub(r"\W", "_", f"{provider}_API_KEY").upper()]
+    usual += ["GOOGLE_API_KEY"] * (provider == "gemini")
+    keys = map(source.variable, [values.pop("key_env")] if "key_env" in values else usual)
+    values["api_key"] = values.get("api_key") or literal(next(filter(None, keys), ""))
+    return {key: value for key, value in values.items() if value}
+
+
+def _resolved(source: Source, entry: dict[str, Any]) -> tuple[str, dict[str, str]]:
+    """The provider, and the values with those of the endpoint that it names."""
+    values = _values(source, entry)
+    provider = values.pop("provider", "auto").lower().removeprefix("custom:")
+    if endpoint := _endpoints(source).get(provider):
+        values = _values(source, endpoint) | values
+        values.pop("provider", None)
+    provider = _PROVIDERS.get(provider, provider)
+    if provider == "custom" and "base_url" not in values:
+        values["base_url"] = source.variable("CUSTOM_BASE_URL") or source.variable(
+            "OPENAI_BASE_URL"
+        )
+    return provider, values
+
+
+def _provider_at(url: str) -> str | None:
+    try:
+        return provider_at(url)
+    except ValueError:
+        raise HermesError("Its base_url is not an address.") from None
+
+
+def _values(source: Source, entry: dict[str, Any]) -> dict[str, str]:
+    return {
+        ours: source.expand(entry[theirs])
+        for ours, spellings in _SPELLINGS.items()
+        for theirs in reversed(spellings)
+        if entry.get(theirs)
+    }
+
+
+def _endpoints(source: Source) -> dict[str, dict[str, Any]]:
+    older = map(mapping, listed(source.setting("custom_providers")))
+    named = {words(each.get("name")): each for each in older} | mapping(source.setting("providers"))
+    return {name.lower().replace(" ", "-"): mapping(each) for name, each in named.items()}

@@ -1,0 +1,183 @@
+"""Who was let in, which of them is the owner, and whose profile each chat is."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from hermes.ops.importer.plan import Plan, Step
+from hermes.ops.importer.source import Source, items, mapping, words
+from hermes.ops.importer.state import Origin
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.lifecycle import operations
+from profiles.people import admissions, chats
+from profiles.people.directory import Person, own_group_profile, own_profile
+from profiles.people.identity import Role
+from profiles.profile import OWNERS_PROFILE
+from profiles.settings.platforms import USER_ID_CHECKS
+from profiles.settings.schema import Settings
+from profiles.store.database import Row, Transaction
+
+SHORTEST_DISCORD_ID = 17
+
+
+def checked_account(account: str) -> str:
+    platform, _, user = account.strip().partition(":")
+    if platform not in USER_ID_CHECKS:
+        raise HermesError(f"Write platform:id, with one of {', '.join(USER_ID_CHECKS)}.")
+    try:
+        return f"{platform}:{USER_ID_CHECKS[platform](user)}"
+    except ValueError as error:
+        raise HermesError(f"{account!r} is not an account: {error}.") from None
+
+
+class Residents:
+    """The source's accounts. `decided` holds this home's admissions, which stand."""
+
+    def __init__(
+        self, plan: Plan, source: Source, origins: Sequence[Origin], decided: Mapping[str, Row]
+    ) -> None:
+        self._plan, self._source, self._decided = plan, source, decided
+        self.allowed = list(dict.fromkeys(self._valid("Allowed user", self._allow_lists())))
+        self.paired = list(self._valid("Paired user", self._pairings()))
+        self._chats = {(o.address.platform, o.address.chat): o for o in origins if o.private}
+        self._groups = {(o.address.platform, o.address.chat) for o in origins if o.private is False}
+        self.owners: list[str] = []
+
+    def choose_owners(self, named: Sequence[str], settings: Settings) -> list[str]:
+        """Return the accounts to add to `owners`. hermes-agent has no owner to ask for."""
+        claimed = [a for a, row in self._decided.items() if row["holder"] == OWNERS_PROFILE]
+        self.owners = [*settings.owners, *claimed]
+        new = [account for account in named if account not in self.owners]
+        if not (named or self.owners):
+            new = self._evident_owner()
+        self.owners += new
+        return new
+
+    def placed(self, given: Origin) -> Origin:
+        """With what the conversations tell about a chat that a job names only by its id."""
+        chat = (given.address.platform, given.address.chat)
+        if known := self._chats.get(chat):
+            return Origin(given.address, given.user or known.user, known.name, "", private=True)
+        private = False if chat in self._groups else given.private
+        return Origin(given.address, given.user, given.name, given.title, private)
+
+    def person(self, origin: Origin) -> str:
+        if not origin.user:
+            raise HermesError("Nothing says whose it is.")
+        if (account := checked_account(origin.account)) in self.owners:
+            return OWNERS_PROFILE
+        row = self._decided.get(account)
+        return str(row["holder"]) if row else own_profile(account)
+
+    def profile(self, origin: Origin) -> str:
+        if origin.private is False and origin.address.chat:
+            return own_group_profile(origin.address)
+        return self.person(origin)
+
+    def steps(self, new_owners: Sequence[str]) -> Iterator[Step]:
+        for account in new_owners:
+            row = self._decided.get(account)
+            profile = row["holder"] if row else own_profile(account)
+            if (self._plan.home.profiles / profile).is_dir():
+                what = f"The profile {profile}, merged into the owner's"
+                yield Step(what, f"merge {account}", partial(_merge, profile))
+        for account in self.paired:
+            key = f"paired {account}"
+            if self._plan.is_new(key) and account not in (*self._decided, *self.owners):
+                yield Step(f"Paired user {account}", key, partial(_approve, account))
+
+    def _evident_owner(self) -> list[str]:
+        """A wrong guess would hand over a shell, so it takes one clear sign."""
+        # Whoever had to pair was let in by someone else.
+        listed = [account for account in self.allowed if account not in self.paired]
+        at_home = []
+        for platform in USER_ID_CHECKS:
+            chat = self._source.variable(f"{platform.upper()}_HOME_CHANNEL")
+            known = self._chats.get((platform, chat))
+            at_home.append(known.account if known else f"{platform}:{chat}")
+        let_in = {*self.allowed, *self.paired}
+        everyone = list(let_in | {origin.account for origin in self._chats.values()})
+        signs = {
+            "their private chat was the home channel": [a for a in listed if a in at_home],
+            "nobody else used the bot": everyone,
+        }
+        # A file that could not be read may be the one that tells against a sign.
+        for why, found in () if self._plan.report.failed else signs.items():
+            # An owner who was taken out here is not made one again.
+            is_clear = len(found) == 1 and found[0] in let_in - self._decided.keys()
+            if is_clear and not self._plan.earlier(f"owners {found[0]}"):
+                self._plan.report.note(
+                    f"The owner is {found[0]}, since {why}. Everyone else is a member. "
+                    "The owner's other accounts join with /link, or with --owner."
+                )
+                return found
+        self._plan.report.note(
+            "Nothing shows which account is the owner's, so only the terminal has the owner's "
+            "rights and memory. Import again with --owner PLATFORM:ID to name yours."
+        )
+        return []
+
+    def _allow_lists(self) -> Iterator[str]:
+        for platform in USER_ID_CHECKS:
+            users = items(self._source.variable(f"{platform.upper()}_ALLOWED_USERS"))
+            yield from (f"{platform}:{user}" for user in users)
+        for user in items(self._source.variable("GATEWAY_ALLOWED_USERS")):
+            numeric = "discord" if len(user) >= SHORTEST_DISCORD_ID else "telegram"
+            yield f"{numeric if user.isdigit() else 'slack'}:{user}"
+
+    def _pairings(self) -> Iterator[str]:
+        root = self._source.root
+        folder = "pairing" if any(root.glob("pairing/*")) else "platforms/pairing"
+        for file in sorted((root / folder).glob("*-*.json")):
+            platform, _, kind = file.stem.rpartition("-")
+            for user, entry in self._source.json(f"{folder}/{file.name}").items():
+                if kind == "approved":
+                    yield f"{platform}:{user}"
+                else:
+                    what = f"Pairing request of {platform}:{words(mapping(entry).get('user_id'))}"
+                    self._plan.report.leave(what, "They get a new code by writing again.")
+
+    def _valid(self, what: str, accounts: Iterator[str]) -> Iterator[str]:
+        for account in accounts:
+            with self._plan.report.attempt(f"{what} {account}"):
+                if account.endswith(":*"):
+                    raise HermesError("The bot is never open to all; strangers get a pairing code.")
+                if account.partition(":")[0] not in USER_ID_CHECKS:
+                    raise HermesError("That platform is not supported.")
+                yield checked_account(account)
+
+
+async def note_origin(tx: Transaction, origin: Origin, at: float) -> None:
+    """The bot delivers for a member only to chats in which it has seen them."""
+    address = origin.address
+    if address.platform == "discord" and address.thread:
+        await chats.note_private_thread(tx, address, checked=False)
+    if origin.private is None or not (origin.user and address.chat):
+        return
+    account = (address.platform, origin.user)
+    if await tx.one(
+        """SELECT 1 FROM sightings
+           WHERE platform = $1 AND user_id = $2 AND chat = $3 AND thread = $4""",
+        *(*account, address.chat, address.thread),
+    ):
+        return
+    name = await tx.value(
+        "SELECT name FROM accounts WHERE platform = $1 AND user_id = $2", *account
+    )
+    await chats.note_sighting(
+        tx,
+        address,
+        user=origin.user,
+        name=name or origin.name,
+        private=origin.private,
+        title=origin.title,
+        at=at,
+    )
+
+
+async def _approve(account: str, _: Household, tx: Transaction) -> None:
+    await admissions.decide(tx, account, approved=True)
+
+
+async def _merge(profile: str, household: Household, tx: Transaction) -> None:
+    await operations.merge(household, tx, profile, Person(OWNERS_PROFILE, Role.OWNER), asking=0)

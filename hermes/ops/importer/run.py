@@ -1,0 +1,161 @@
+"""An import from start to end."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import tzlocal
+
+from hermes.ops.importer import profile_files
+from hermes.ops.importer.editor import Editor
+from hermes.ops.importer.history import Conversations
+from hermes.ops.importer.jobs import Jobs
+from hermes.ops.importer.people import Residents, checked_account
+from hermes.ops.importer.plan import Plan, Step, record
+from hermes.ops.importer.report import Report
+from hermes.ops.importer.servers import bring_servers
+from hermes.ops.importer.settings import bring_models, bring_platforms
+from hermes.ops.importer.skills import skills
+from hermes.ops.importer.skipped import list_leftovers
+from hermes.ops.importer.source import Source, items, words
+from hermes.ops.importer.state import State, opened_state
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.context import open_household
+from profiles.home import Home
+from profiles.profile import OWNERS_PROFILE
+from profiles.registry import check_name
+from profiles.settings.load import load_settings
+from profiles.settings.platforms import USER_ID_CHECKS
+from profiles.settings.schema import Settings
+from profiles.settings.zones import check_zone
+from profiles.store import schema
+from profiles.store.database import Row
+from profiles.store.schema import as_it_is
+
+_SIGNS = ("config.yaml", ".env", "state.db", "SOUL.md", "memories", "skills", "cron")
+
+
+async def move_in(home: Home, path: Path, owners: Sequence[str], *, dry_run: bool) -> Report:
+    root, report, clock = _checked(home, path), Report(), Clock()
+    named = [checked_account(account) for account in items(list(owners))]
+    here = load_settings(home)
+    imported, decided = await _known(home, here)
+    plan = Plan(home, report, clock.now(), imported)
+    main = Source(root, report)
+    async with contextlib.AsyncExitStack() as stack:
+        states = {
+            source: stack.enter_context(opened_state(source, report))
+            for source in (main, *_profiles(root, report))
+        }
+        origins = [conversation.origin for conversation in states[main].conversations]
+        residents = Residents(plan, main, origins, decided)
+        new_owners = residents.choose_owners(named, here)
+        editor = _drafted(plan, list(states), residents, new_owners)
+        household = None
+        if not dry_run:
+            editor.draft.save()
+            opening = open_household(home, load_settings(home), clock)
+            household = await stack.enter_async_context(opening)
+            async with household.db.transaction() as tx:
+                for key in editor.keys:
+                    await record(tx, key)
+        coming = _steps(plan, states, residents, editor.written)
+        for step in itertools.chain(residents.steps(new_owners), coming):
+            with report.attempt(step.what):
+                if household:
+                    async with household.db.transaction() as tx:
+                        await step.take(household, tx)
+                        await record(tx, step.key)
+                report.brought[step.what] += 1
+    return report
+
+
+def _checked(home: Home, path: Path) -> Path:
+    root = path.expanduser().resolve()
+    home.refuse_foreign()
+    if not any((root / sign).exists() for sign in _SIGNS) or Home(root).database.exists():
+        raise HermesError(f"{root} is not a home of hermes-agent's. That is usually ~/.hermes.")
+    ours = (home.root, home.config, home.env_file, home.skills, home.root / "SOUL.md")
+    if inside := [each for each in ours if each.resolve().is_relative_to(root)]:
+        raise HermesError(
+            f"{inside[0]} is in {root}, which is never written to. "
+            "Set HERMES_HOME to another folder."
+        )
+    return root
+
+
+async def _known(home: Home, settings: Settings) -> tuple[dict[str, Row], dict[str, Row]]:
+    """What earlier imports brought, and what has been decided about accounts."""
+    async with as_it_is(home, settings.cluster.database_url) as db:
+        if db is None:
+            return {}, {}
+        has_imported = "imported" in await schema.tables(db)
+        imported = await db.all("SELECT * FROM imported") if has_imported else []
+        decided = await db.all("SELECT * FROM admissions")
+    return {r["item"]: r for r in imported}, {f"{r['platform']}:{r['user_id']}": r for r in decided}
+
+
+def _profiles(root: Path, report: Report) -> Iterator[Source]:
+    for folder in sorted(root.glob("profiles/*/")):
+        with report.attempt(f"Profile {folder.name}"):
+            name = check_name(folder.name)
+            platform, dash, _ = name.partition("-")
+            if name == OWNERS_PROFILE or (dash and platform in USER_ID_CHECKS):
+                name = check_name(f"old-{name}")  # such names are people's and groups' here
+            yield Source(folder, report, name)
+
+
+def _drafted(
+    plan: Plan, sources: Sequence[Source], residents: Residents, new_owners: Sequence[str]
+) -> Editor:
+    editor = Editor(plan)
+    if new_owners:
+        owners = ",".join((*editor.written.owners, *new_owners))
+        editor.draft.set(("owners",), owners)
+        editor.keys += [f"owners {account}" for account in new_owners]
+        plan.report.brought[f"Owner {', '.join(new_owners)}"] += 1
+    for source in sources:
+        bring_models(editor, source)
+        bring_servers(editor, source)
+    bring_platforms(editor, sources[0], residents.allowed)
+    for note in editor.draft.notes:
+        if not note.startswith("Set "):  # a variable in the environment overrides it
+            plan.report.note(note.replace("It has", "An imported setting has"))
+    return editor
+
+
+def _steps(
+    plan: Plan, states: dict[Source, State], residents: Residents, settings: Settings
+) -> Iterator[Step]:
+    coming_skills: set[tuple[str, str]] = set()
+    for source, state in states.items():
+        zone = _zone(source, plan.report)
+        yield from profile_files.persona(plan, source)
+        yield from profile_files.memories(plan, source)
+        yield from profile_files.own_model(plan, source, settings)
+        yield from skills(plan, source, coming_skills)
+        jobs = Jobs(plan, source, residents, settings, zone or _machine_zone(), coming_skills)
+        yield from jobs.steps()
+        yield from Conversations(plan, source, state, residents).steps()
+        if zone:
+            yield from profile_files.preference(plan, source.profile, "timezone", zone)
+        list_leftovers(source, plan.report)
+
+
+def _zone(source: Source, report: Report) -> str:
+    """Empty where hermes-agent went by the machine's clock."""
+    named = source.variable("HERMES_TIMEZONE") or words(source.setting("timezone"))
+    try:
+        return check_zone(named) if named else ""
+    except ValueError as error:
+        report.leave(source.label("Time zone"), f"{named} is unknown: {error}.")
+        return ""
+
+
+def _machine_zone() -> str:
+    try:
+        return tzlocal.get_localzone_name() or "UTC"
+    except (LookupError, ValueError):
+        return "UTC"

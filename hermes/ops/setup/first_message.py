@@ -1,0 +1,92 @@
+"""The end of the set-up: the gateway runs until it has answered its owner."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from gateway.supervisor import Health
+from hermes.runtime.app import Core
+from hermes.runtime.build import chat_platforms
+from hermes.runtime.serve import running, wind_down
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.home import Home
+from profiles.profile import OWNERS_PROFILE
+from profiles.settings.schema import Settings
+
+_LOOK_SECONDS = 0.2
+# What a turn, and not a command, has brought the owner.
+_REPLIES = """FROM outbox WHERE platform = $1 AND profile = $2 AND run IN (SELECT run FROM records)
+              AND state = 'delivered' AND purpose = $3 AND id > $4"""
+
+
+async def answer_owner(home: Home, settings: Settings, seconds: float | None) -> None:
+    """On each platform where that has not happened yet. Raises HomeInUse."""
+    clock = Clock()
+    platforms = chat_platforms(settings, clock)
+    async with running(home, settings, clock, platforms, services=False) as core:
+        for name in settings.platforms_on:
+            try:
+                async with asyncio.timeout(seconds):
+                    await _Trial(core, name).run()
+            except TimeoutError:
+                raise HermesError(
+                    f"No message of the owner's was answered on {name.capitalize()} in "
+                    f"{seconds:g} s. The settings are saved; see `hermes doctor`."
+                ) from None
+        await wind_down(core)
+
+
+class _Trial:
+    def __init__(self, core: Core, platform: str) -> None:
+        self._core, self._platform = core, platform
+        self._link = core.runner.links[platform]
+        self._problem = ""
+        self._last_failure = 0
+
+    async def run(self) -> None:
+        title, db = self._platform.capitalize(), self._core.household.db
+        if await self._has_owner() and await self._is_answered():
+            print(f"The bot has answered you on {title} before.")
+            return
+        self._last_failure = await db.value("SELECT COALESCE(MAX(id), 0) FROM outbox")
+        await self._until(self._is_connected)
+        if not await self._has_owner():
+            # The others' apps keep a slash for the commands that they know.
+            mark = "/" if self._platform == "telegram" else "!"
+            claim = f"{mark}claim {self._core.runner.doorkeeper.new_claim()}"
+            print(f"Send the bot this on {title}, in private, to be its owner: {claim}", flush=True)
+            await self._until(self._has_owner)
+        print(f"Ask the bot anything on {title}. Waiting...", flush=True)
+        await self._until(self._is_answered)
+        print(f"It has answered you on {title}.", flush=True)
+
+    async def _until(self, condition: Callable[[], Awaitable[bool]]) -> None:
+        while not await condition():
+            await self._tell_of_trouble()
+            await self._core.household.clock.sleep(_LOOK_SECONDS)
+
+    async def _tell_of_trouble(self) -> None:
+        if self._link.health is Health.STOPPED:
+            raise HermesError(self._link.problem)
+        if self._link.problem not in ("", self._problem):
+            self._problem = self._link.problem
+            print(self._problem, flush=True)
+        for row in await self._core.household.db.all(
+            f"SELECT id, text {_REPLIES} ORDER BY id",
+            *(self._platform, OWNERS_PROFILE, "failure", self._last_failure),
+        ):
+            self._last_failure = row["id"]
+            print(f"Your message came, but was not answered. {row['text']}", flush=True)
+
+    async def _is_connected(self) -> bool:
+        return self._link.health is Health.CONNECTED
+
+    async def _has_owner(self) -> bool:
+        accounts = await self._core.household.people.accounts(OWNERS_PROFILE)
+        return any(account.platform == self._platform for account in accounts)
+
+    async def _is_answered(self) -> bool:
+        found = await self._core.household.db.one(
+            f"SELECT 1 {_REPLIES} LIMIT 1", self._platform, OWNERS_PROFILE, "answer", 0
+        )
+        return found is not None

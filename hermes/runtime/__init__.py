@@ -1,0 +1,1 @@
+"""The place where the parts are joined and run."""

@@ -1,0 +1,137 @@
+"""Building the whole product from the settings."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from adapters.base import Platform
+from adapters.terminal.platform import Terminal
+from agent.providers.resolve import open_model
+from hermes.console import feature as console
+from hermes.features import (
+    audiences,
+    budgets,
+    chat,
+    checkup,
+    context,
+    editors,
+    guard,
+    operating,
+    people,
+    web,
+)
+from hermes.features.cron import feature as cron
+from hermes.features.hooks import feature as hooks
+from hermes.features.learning import feature as learning
+from hermes.features.mcp import feature as mcp
+from hermes.features.memory import feature as memory
+from hermes.features.plugins import feature as plugins
+from hermes.features.search import feature as search
+from hermes.features.skills import feature as skills
+from hermes.features.trajectories import feature as trajectories
+from hermes.features.work import feature as work
+from hermes.features.workspace import feature as workspace
+from hermes.runtime.app import Core
+from hermes.runtime.extensions import Extensions
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.context import open_household
+from profiles.home import Home
+from profiles.settings.schema import Settings
+
+# The other features come first, by name. So a name that is taken is a plugin's fault, and hooks
+# wrap the guard, which then judges a call as they have changed it.
+FEATURES = (
+    audiences,
+    budgets,
+    chat,
+    checkup,
+    console,
+    context,
+    cron,
+    editors,
+    guard,
+    learning,
+    mcp,
+    memory,
+    operating,
+    people,
+    search,
+    skills,
+    trajectories,
+    web,
+    work,
+    workspace,
+    plugins,
+    hooks,
+)
+
+log = logging.getLogger(__name__)
+
+
+def chat_platforms(settings: Settings, clock: Clock) -> list[Platform]:
+    """The platforms whose tokens are set. The others' SDKs are never imported."""
+    platforms: list[Platform] = []
+    if settings.telegram.bot_token:
+        # Its library would load these if installed, for features that a bot has no use for.
+        with _seeming_absent("cryptography", "httpx._main"):
+            from adapters.telegram.platform import Telegram
+
+        platforms.append(Telegram(settings.telegram, clock))
+    if settings.discord.bot_token:
+        from adapters.discord.platform import Discord
+
+        platforms.append(Discord(settings.discord, clock))
+    if settings.slack.bot_token:
+        from adapters.slack.platform import Slack
+
+        platforms.append(Slack(settings.slack, clock))
+    return platforms
+
+
+@contextlib.contextmanager
+def _seeming_absent(*modules: str) -> Iterator[None]:
+    hidden: dict[str, Any] = {name: None for name in modules if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
+@contextlib.asynccontextmanager
+async def assembled(
+    home: Home,
+    settings: Settings,
+    clock: Clock,
+    platforms: Sequence[Platform] = (),
+    extensions: Extensions | None = None,
+) -> AsyncIterator[Core]:
+    """The core with every feature and plugin installed, and nothing started."""
+    extensions = extensions or Extensions()
+    settings = await extensions.load_plugins(home, settings)
+    async with (
+        open_model(settings, clock, extensions.providers) as models,
+        open_household(home, settings, clock) as household,
+    ):
+        terminal = Terminal(household.db, clock)
+        core = Core(household, models, [terminal, *platforms, *extensions.bridges], extensions)
+        core.socket_handlers["chat"] = terminal.attend
+        async with core.resources:
+            for feature in FEATURES:
+                await feature.install(core)
+            _check_grants(core)
+            yield core
+
+
+def _check_grants(core: Core) -> None:
+    grants = core.household.settings.grants
+    try:
+        grants.check(core.tools.names, core.commands.summaries, tuple(core.tools.expected))
+    except HermesError as error:
+        if not core.extensions.problems:
+            raise
+        log.warning("%s It may be a skipped plugin's.", error)

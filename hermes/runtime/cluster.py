@@ -1,0 +1,157 @@
+"""A home on several machines: the gateway that leads, those that stand by, and the workers."""
+
+import asyncio
+import contextlib
+import functools
+import gc
+import logging
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any
+
+import gateway.cluster  # noqa: F401 - first, since it names a missing extra
+from gateway.cluster import rates, relay
+from gateway.cluster.consumer import Taking
+from gateway.cluster.producer import Offering
+from gateway.cluster.streams import Streams, open_streams
+from hermes.runtime.app import Core
+from hermes.runtime.build import assembled, chat_platforms
+from hermes.runtime.extensions import Extensions
+from hermes.runtime.serve import TURN_SECONDS
+from hermes.runtime.watchdog import supervised
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.base.tasks import background, unless
+from profiles.context import Household
+from profiles.home import Home
+from profiles.settings.schema import Settings
+from profiles.store.leases import Lease, LeaseLostError, Leases
+from profiles.store.postgres import as_postgres
+from profiles.store.queue import Shared
+from profiles.store.retry import Troubles
+from profiles.store.schema import open_database
+
+GATEWAY = "the gateway"
+LOOK_SECONDS = 1
+
+Drain = Callable[[], Awaitable[None]]
+Term = Callable[[], contextlib.AbstractAsyncContextManager[Drain]]
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def _holding(name: str, household: Household) -> AsyncIterator[Lease]:
+    """Wait for the lease. From then on, nothing that this process writes commits without it."""
+    db, clock = as_postgres(household.db), household.clock
+    leases = Leases(db, clock, household.settings.cluster.lease_seconds)
+    outlast = Troubles(clock).outlast
+
+    async def take() -> Lease | None:
+        async with db.transaction() as tx:
+            return await leases.take(tx, name)
+
+    if (lease := await outlast(take)) is None:
+        log.info("Standing by, until the gateway that runs this home stops or falls silent.")
+    while lease is None:
+        await clock.sleep(LOOK_SECONDS)
+        if not await outlast(leases.seconds_left, name):
+            lease = await outlast(take)
+    log.info("This is now %s.", name)
+    db.fence(lease)
+    async with leases.keep(lease):
+        yield lease
+
+
+@contextlib.asynccontextmanager
+async def leading(core: Core) -> AsyncIterator[None]:
+    """Stand by, then be the gateway, whose queues go to the workers. Raises LeaseLostError."""
+    household = core.household
+    for queue in core.shared:
+        queue.hand_over()
+
+    async def offer() -> None:
+        async with _streams(household) as streams:
+            await Offering(household, streams, core.shared).run()
+
+    core.services += [offer, functools.partial(relay.show_relayed, household, core.runner.links)]
+    async with _holding(GATEWAY, household):
+        yield
+
+
+@contextlib.asynccontextmanager
+async def working(
+    home: Home, settings: Settings, clock: Clock, lanes: Sequence[str] = ()
+) -> AsyncIterator[Drain]:
+    """Be a worker for the length of the block. Raises LeaseLostError."""
+    name = f"worker {socket.gethostname()}/{os.getpid()}/{secrets.token_hex(2)}"
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(home.lock(shared=True))
+        for platform in (platforms := chat_platforms(settings, clock)):
+            stack.push_async_callback(platform.close)
+        core = await stack.enter_async_context(
+            assembled(home, settings, clock, platforms, Extensions(runs_platforms=True))
+        )
+        household, runner, queues = core.household, core.runner, _chosen(core.shared, lanes)
+        runner.responder.show_progress = relay.relaying
+        runner.lanes.reserve = functools.partial(rates.reserve, household)
+        await core.gate.models.warm_if_possible()
+        streams = await stack.enter_async_context(_streams(household))
+        async with _holding(name, household) as lease, background() as start:
+            start((taking := Taking(household, streams, lease, queues)).run())
+
+            async def drain() -> None:
+                for queue in queues.values():
+                    queue.dispatcher.close()
+                await taking.drain(TURN_SECONDS)
+
+            yield drain
+
+
+async def serve_terms(home: Home, settings: Settings, shutdown: asyncio.Event, term: Term) -> None:
+    """Serve until the shutdown. A process that loses its lease drops everything and starts anew."""
+    gc.enable()  # one that stands by may not get to its first turn for months
+    async with open_database(home, settings.cluster.database_url):
+        pass  # a wrong address is an error; outages from here on are waited out
+    async with supervised(clock := Clock()):
+        while not shutdown.is_set():
+            try:
+                await Troubles(clock).outlast(_serve_one, shutdown, term)
+            except LeaseLostError as error:
+                log.warning("%s", error)
+
+
+async def _serve_one(shutdown: asyncio.Event, term: Term) -> None:
+    begun = asyncio.Event()
+
+    async def serve() -> None:
+        async with term() as drain:
+            begun.set()
+            await shutdown.wait()
+            await drain()
+
+    async def called_off() -> None:
+        await shutdown.wait()
+        if begun.is_set():
+            await asyncio.Event().wait()
+
+    await unless(called_off(), serve())
+
+
+def _streams(household: Household) -> contextlib.AbstractAsyncContextManager[Streams]:
+    url = household.settings.cluster.redis_url
+    assert url
+    home = household.home.postgres_mark.read_text(encoding="utf-8-sig").strip()
+    return open_streams(url.get_secret_value(), home)
+
+
+def _chosen(queues: Sequence[Shared[Any]], lanes: Sequence[str]) -> dict[str, Shared[Any]]:
+    """A lane is a kind of work, or one part of it: `tasks`, `backend` or `tasks:backend`."""
+    every = {stream: queue for queue in queues for stream in queue.streams}
+    names = {stream: {stream, *stream.split(":", 1)} for stream in every}
+    if unknown := set(lanes).difference(*names.values()):
+        kinds = ", ".join(sorted({queue.kind for queue in queues} | every.keys()))
+        raise HermesError(f"There is no lane named {min(unknown)!r}. Choose from: {kinds}.")
+    return {stream: every[stream] for stream in every if not lanes or names[stream] & set(lanes)}

@@ -1,1 +1,0 @@
-"""Running under systemd: the unit, installing it, and feeding its watchdog."""

@@ -1,0 +1,34 @@
+"""What is taken from the host, apart from the settings: its environment and certificates."""
+
+import os
+import ssl
+from dataclasses import dataclass
+
+_HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ")
+
+
+def harmless_variables() -> dict[str, str]:
+    """For a child process. Chosen by name, since any other variable may hold a secret."""
+    return {name: os.environ[name] for name in _HARMLESS if os.environ.get(name)}
+
+
+@dataclass(frozen=True, slots=True)
+class Supervisor:
+    address: str  # of a datagram socket
+    watchdog_seconds: float  # 0 with no watchdog
+
+
+def supervisor() -> Supervisor | None:
+    """systemd, if it has started this process and wants to hear from it."""
+    if not (address := os.environ.get("NOTIFY_SOCKET")):
+        return None
+    period = os.environ.get("WATCHDOG_USEC", "")
+    return Supervisor(
+        f"\0{address[1:]}" if address.startswith("@") else address,  # @ marks an abstract one
+        int(period) / 1e6 if period.isdecimal() else 0,
+    )
+
+
+def trust_for(url: str) -> ssl.SSLContext | bool:
+    """Reading them is nearly all that a client costs, and plain HTTP needs none: it trusts none."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True

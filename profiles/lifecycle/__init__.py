@@ -1,0 +1,1 @@
+"""Whole profiles: export, copy, merge and erasure."""

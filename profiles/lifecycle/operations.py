@@ -1,0 +1,220 @@
+"""Creating, copying, merging and erasing whole profiles.
+
+Files are renamed inside the transaction that moves the rows. No message can be taken in while it
+is open, so no turn starts on half a profile.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from profiles.base.errors import HermesError
+from profiles.base.files import make_folder
+from profiles.base.threads import in_thread
+from profiles.context import Household
+from profiles.home import Home
+from profiles.lifecycle import folders, profile_rows, removals
+from profiles.lifecycle.removals import Removal
+from profiles.people import admissions
+from profiles.people.directory import Account, Person
+from profiles.people.identity import Role
+from profiles.profile import OWNERS_PROFILE, PROFILES_TOPIC
+from profiles.registry import check_name
+from profiles.store.database import Transaction
+
+ERASED = ".erased"  # under profiles/, until the files in it have been removed
+
+
+def names(home: Home) -> list[str]:
+    found = {path.name for path in home.profiles.glob("[a-z0-9]*") if path.is_dir()}
+    return sorted(found | {OWNERS_PROFILE})
+
+
+def existing(home: Home, name: str) -> Path:
+    if check_name(name) not in names(home):
+        raise HermesError(f"There is no profile named {name}. See `hermes profile list`.")
+    return home.profiles / name
+
+
+@contextlib.asynccontextmanager
+async def drafting(home: Home, name: str) -> AsyncIterator[Path]:
+    """A folder in which to build a new profile, for `publish`."""
+    _require_free(home, name)
+    draft = make_folder(home.profiles / f".draft-{uuid.uuid4().hex}")
+    try:
+        yield draft
+    finally:
+        await asyncio.to_thread(folders.remove, draft)
+
+
+def publish(tx: Transaction, home: Home, draft: Path, name: str) -> None:
+    _require_free(home, name)
+    make_folder(draft / "workspace")
+    draft.rename(home.profiles / name)
+    tx.signal(PROFILES_TOPIC)
+
+
+def _require_free(home: Home, name: str) -> None:
+    if os.path.lexists(home.profiles / check_name(name)):
+        raise HermesError(f"The profile {name} exists. Choose another name, or delete it first.")
+
+
+async def create(household: Household, name: str, like: str | None = None) -> None:
+    """A copy has the files of `like`, but not its jobs, which would then run twice."""
+    home = household.home
+    if household.people.is_personal(name):
+        raise HermesError(f"Names such as {name} are kept for people. Choose another.")
+    async with drafting(home, name) as draft:
+        if like:
+            await asyncio.to_thread(_copy, make_folder(existing(home, like)), draft)
+        async with household.db.transaction() as tx:
+            publish(tx, home, draft, name)
+
+
+def _copy(root: Path, draft: Path) -> None:
+    for path, file in folders.each_file(root):
+        if path.parts[0] not in (folders.JOBS.parts[0], folders.WORKTREES):
+            folders.add_file(draft / path, file, os.fstat(file.fileno()).st_mode)
+
+
+async def merge(
+    household: Household, tx: Transaction, source: str, target: Person, asking: int
+) -> list[str]:
+    """Give the target all that `source` holds, accounts included, and list what clashed.
+
+    `asking` is an inbox entry.
+    """
+    people, profiles = household.people, household.home.profiles
+    moving, staying = await people.accounts(source), await people.accounts(target.id)
+    await _require_idle(tx, source, moving, asking)
+    await _require_idle(tx, target.id, staying, asking)
+    await _require_repositories_keep_their_names(tx, profiles, source, target.id)
+    await profile_rows.merge(tx, source, target.id)
+    promoted = target.id != OWNERS_PROFILE and target.role is Role.OWNER
+    for account in (*moving, *staying):
+        if str(account) not in household.settings.owners:
+            await admissions.decide(tx, str(account), holder=target.id, promoted=promoted)
+    clashes = await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
+    await asyncio.to_thread(_discard, household.home, source)
+    merged = Removal(what="merged", name=source, into=target.id)
+    await asyncio.to_thread(removals.note, household.home, [merged])
+    return clashes
+
+
+async def erase(household: Household, name: str, asking: int = 0) -> None:
+    """Remove the profile's files and rows. Its person, if any, may go on using the bot."""
+    accounts = await household.people.accounts(name)
+    async with household.db.transaction() as tx:
+        await _require_idle(tx, name, accounts, asking)
+        await erase_at_once(household.home, tx, name, accounts)
+    await sweep(household.home)
+    await asyncio.to_thread(removals.note, household.home, [Removal(what="erased", name=name)])
+    if not await profile_rows.flush(household.db):
+        raise HermesError(
+            "The data is erased, but another program is reading the database, so its log may "
+            "still hold a copy. Do this again in a moment."
+        )
+
+
+async def erase_at_once(
+    home: Home, tx: Transaction, name: str, accounts: Sequence[Account]
+) -> None:
+    """Even if it is at work. Its files are gone after a `sweep`."""
+    await profile_rows.erase(tx, name)
+    await _erase_traces(tx, name, accounts)
+    await asyncio.to_thread(_discard, home, name)
+    tx.signal(PROFILES_TOPIC)
+
+
+async def _erase_traces(tx: Transaction, name: str, accounts: Sequence[Account]) -> None:
+    rows = await tx.all("SELECT platform, user_id FROM admissions WHERE holder = $1", name)
+    revoked_too = {(row[0], row[1]) for row in rows} | {(a.platform, a.user) for a in accounts}
+    needed = await _chats_of_jobs_elsewhere(tx, name)
+    for account in revoked_too:
+        seen = "sightings WHERE platform = $1 AND user_id = $2"
+        for row in await tx.all(f"SELECT DISTINCT platform, chat FROM {seen}", *account):
+            if (row["platform"], row["chat"]) not in needed:
+                await tx.execute(f"DELETE FROM {seen} AND chat = $3", *account, row["chat"])
+        for statement in (
+            """UPDATE inbox SET state = 'done', message = NULL
+               WHERE state = 'set aside' AND platform = $1 AND user_id = $2""",
+            """DELETE FROM outbox WHERE platform = $1 AND chat = (
+                   SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2
+               ) AND state IN ('delivered', 'dead')""",
+            "UPDATE accounts SET name = '' WHERE platform = $1 AND user_id = $2",
+            "UPDATE codes SET name = '' WHERE account = $1 || ':' || $2 AND purpose <> 'forget'",
+        ):
+            await tx.execute(statement, *account)
+
+
+async def _chats_of_jobs_elsewhere(tx: Transaction, person: str) -> set[tuple[str, ...]]:
+    """A group's job may deliver only where its creator has been seen, so that is not forgotten."""
+    rows = await tx.all("SELECT definition FROM jobs WHERE definition LIKE $1", f'%"{person}"%')
+    jobs = (job for row in rows if (job := json.loads(row[0])).get("creator") == person)
+    targets = (each for job in jobs for each in (job.get("origin", ""), *job.get("deliver", ())))
+    return {tuple(target.split(":")[:2]) for target in targets}
+
+
+def _discard(home: Home, name: str) -> None:
+    if os.path.lexists(root := home.profiles / name):
+        root.rename(make_folder(home.profiles / ERASED) / uuid.uuid4().hex)
+
+
+async def sweep(home: Home) -> None:
+    """Remove discarded files, which a crash may also have left."""
+    await in_thread(ERASED, _sweep, home.profiles / ERASED)
+
+
+def _sweep(erased: Path) -> None:
+    for folder in erased.glob("*"):
+        folders.remove(folder)
+
+
+async def _require_idle(
+    tx: Transaction, profile: str, accounts: Sequence[Account], asking: int
+) -> None:
+    # What waits in line behind the asking message cannot start before that is answered.
+    others = await tx.all(
+        """SELECT platform, user_id, address IN (
+               SELECT address FROM conversations WHERE profile = $2
+           ) FROM inbox WHERE state = 'open' AND (address, urgent) NOT IN (
+               SELECT address, urgent FROM inbox WHERE id = $1
+           )""",
+        *(asking, profile),
+    )
+    theirs = {(account.platform, account.user) for account in accounts}
+    if any(row[2] or (row[0], row[1]) in theirs for row in others) or await tx.one(
+        # A job's run counts a crash in advance for as long as it is going.
+        """SELECT 1 FROM journal WHERE profile = $1 UNION ALL
+           SELECT 1 FROM job_runs WHERE profile = $1 AND state = 'open' AND crashes > 0
+           UNION ALL SELECT 1 FROM tasks JOIN leases ON name = 'task:' || id WHERE profile = $1""",
+        profile,
+    ):
+        raise HermesError(
+            f"The profile {profile} is at work, so nothing was changed. "
+            "Try again when it has finished, or first /stop it or pause its job or goal."
+        )
+
+
+async def _require_repositories_keep_their_names(
+    tx: Transaction, profiles: Path, source: str, target: str
+) -> None:
+    """A clashing folder is renamed, and work that names it would go on in the other one."""
+    for row in await tx.all(
+        """SELECT 'goal', id, repository FROM goals
+           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'cancelled')
+           UNION ALL SELECT 'task', id, repository FROM tasks
+           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'dropped')""",
+        source,
+    ):
+        what, number, top = row[0], row[1], (*Path(row[2]).parts, ".git")[0]
+        both = [profiles / name / "workspace" / top for name in (source, target)]
+        if top != "/" and await asyncio.to_thread(all, map(os.path.lexists, both)):
+            raise HermesError(
+                f"Both workspaces have `{top}`, and {what} {number} of {source} is unfinished "
+                f"there, so nothing was changed. End that {what}, or rename `{top}` in {target}."
+            )

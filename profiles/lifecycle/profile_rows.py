@@ -1,0 +1,119 @@
+"""A profile's rows, in whichever tables have a `profile` or `person` column."""
+
+import json
+from typing import Any
+
+from profiles.store import schema
+from profiles.store.database import Database, Queries, Transaction, places
+from profiles.store.outbox import PERSON, outbox_topic
+
+Rows = list[dict[str, Any]]
+HISTORY = ("sessions", "messages", "records")
+_GROUPS_WORK = ("goals", "tasks")  # stays with a group when the person who began it is erased
+# Tables of counts, by the columns of their keys. The first says whose a row is.
+_TALLIES = {"usage": ("spender", "day", "kind"), "savings": ("profile", "day", "name")}
+
+
+async def _columns(db: Queries) -> list[tuple[str, str]]:
+    # Sessions come first, since other tables follow them by cascade.
+    tables = sorted((await schema.tables(db)).items(), key=lambda each: each[0] != "sessions")
+    return [(table, c) for table, columns in tables for c in columns if c in ("profile", "person")]
+
+
+async def read(db: Queries, profile: str) -> dict[str, Rows]:
+    found = {}
+    for table, column in (*await _columns(db), ("usage", "spender")):
+        if column != "person":
+            rows = await db.all(f"SELECT * FROM {table} WHERE {column} = $1", profile)
+            found[table] = [{key: row[key] for key in row.keys()} for row in rows]  # noqa: SIM118
+    return found
+
+
+async def erase(tx: Transaction, profile: str) -> None:
+    for table, column in await _columns(tx):
+        if not (column == "person" and table in _GROUPS_WORK):
+            await tx.execute(f"DELETE FROM {table} WHERE {column} = $1", profile)
+    await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, profile)
+
+
+async def flush(db: Database) -> bool:
+    """Take deleted text out of the write-ahead log. False if a reader has prevented that."""
+    if db.dialect == "postgres":
+        return True  # its server decides when the space is used again
+    (result,) = await db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return not result["busy"]
+
+
+async def merge(tx: Transaction, source: str, target: str) -> None:
+    """Where only one row can stay, as with a home channel, the target's does."""
+    await tx.execute(
+        """DELETE FROM conversations WHERE profile = $2
+           AND address IN (SELECT address FROM conversations WHERE profile = $1)""",
+        *(source, target),
+    )
+    await _add_up(tx, source, target)
+    await _set_procedures_apart(tx, source, target)
+    for table, column in await _columns(tx):
+        statement = {
+            "sqlite": f"UPDATE OR IGNORE {table} SET {column} = $2 WHERE {column} = $1",
+            "postgres": f"SELECT update_or_ignore('{table}', '{column}', $1, $2)",
+        }
+        await tx.execute(statement[tx.dialect], source, target)
+    await tx.execute(
+        """UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2""", PERSON, source, target
+    )
+    tx.signal(outbox_topic(PERSON))
+    await erase(tx, source)
+
+
+async def _add_up(tx: Transaction, source: str, target: str) -> None:
+    tables = await schema.tables(tx)
+    for table, (whose, *keys) in _TALLIES.items():
+        counts = [column for column in tables[table] if column not in (whose, *keys)]
+        columns = ", ".join((*keys, *counts))
+        sums = ", ".join(f"{each} = {table}.{each} + excluded.{each}" for each in counts)
+        await tx.execute(
+            f"""INSERT INTO {table} ({whose}, {columns})
+                SELECT $2, {columns} FROM {table} WHERE {whose} = $1
+                ON CONFLICT ({whose}, {", ".join(keys)}) DO UPDATE SET {sums}""",
+            *(source, target),
+        )
+        await tx.execute(f"DELETE FROM {table} WHERE {whose} = $1", source)
+
+
+async def _set_procedures_apart(tx: Transaction, source: str, target: str) -> None:
+    """One whose name the target has is renamed, and retired so that only one of them answers."""
+    for row in await tx.all(
+        """SELECT id, name, body FROM procedures
+           WHERE profile = $1 AND name IN (SELECT name FROM procedures WHERE profile = $2)""",
+        *(source, target),
+    ):
+        name = f"{row['name']}-{source}"
+        body = json.dumps(json.loads(row["body"]) | {"name": name}, ensure_ascii=False)
+        await tx.execute(
+            """UPDATE procedures SET name = $3, body = $4, state = 'retired'
+               WHERE profile = $1 AND id = $2""",
+            *(source, row["id"], name, body),
+        )
+
+
+async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: str) -> None:
+    """Add exported history under new ids. `mark` keeps its runs apart from this home's."""
+    sessions: dict[int | None, int | None] = {None: None}
+    for table in HISTORY:
+        known = (await schema.tables(tx))[table]
+        for row in sorted(tables.get(table, ()), key=lambda row: row["id"]):
+            columns = row.keys() & known.keys() - {"id"}
+            values = {column: schema.typed(row[column], known[column]) for column in columns}
+            values["profile"] = profile
+            if table != "sessions":
+                values |= {"run": f"{mark}:{row['run']}", "session": sessions.get(row["session"])}
+            if table == "records":
+                values["person"] = profile
+            added = await tx.value(
+                f"""INSERT INTO {table} ({", ".join(values)}) VALUES ({places(len(values))})
+                    RETURNING id""",
+                *values.values(),
+            )
+            if table == "sessions":
+                sessions[row["id"]] = added

@@ -1,0 +1,102 @@
+"""Which folders a profile reaches, and opening them without ever following a link."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from profiles.base.errors import HermesError
+from profiles.base.files import lies_in
+
+if TYPE_CHECKING:
+    from profiles.profile import Profile
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class OutOfReach(Exception):
+    pass
+
+
+class Reach:
+    """Its methods take real paths: absolute, with no link and no `..` in them."""
+
+    def __init__(self, profile: "Profile") -> None:
+        self.workspace = _real(profile.workspace)
+        home = profile.home
+        self._home = _real(home.root)
+        # Parts of the home may be links into someone's dotfiles; /proc holds our environment.
+        linkable = (home.profiles, profile.root, home.config, home.env_file, home.database)
+        self._private = [self._home, *map(_real, linkable), Path("/proc")]
+        readable = (*profile.skill_folders, *profile.lent)
+        self._read_only = [_real(folder) for folder in readable]
+        named = [path.expanduser().absolute() for path in profile.allowed_paths]
+        # A folder under another is reached through that one, where a shell can make it a link.
+        outermost = [path for path in named if not set(named) & set(path.parents)]
+        # The operator's own links, as /tmp is on macOS, are trusted.
+        self.aliases = {path: _real(path) for path in (profile.workspace, *readable, *outermost)}
+        self._allowed = [self.aliases[path] for path in outermost]
+
+    def root_of(self, path: Path) -> Path | None:
+        """The folder through which `path` is reached, if any."""
+        if own := _holder([self.workspace, *self._read_only], path):
+            return own
+        return None if _holder(self._private, path) else _holder(self._allowed, path)
+
+    def is_read_only(self, path: Path) -> bool:
+        return self.root_of(path) in self._read_only
+
+    @contextlib.contextmanager
+    def folder(self, path: Path, create: int = 0) -> Iterator[int]:
+        """A descriptor of the folder. With a mode in `create`, missing folders are made.
+
+        Each step opens one name in the folder before it, so a swapped-in link is an error.
+        """
+        if (root := self.root_of(path)) is None:
+            raise OutOfReach
+        home = self._home.stat()
+        descriptor = os.open(root, _FOLDER)
+        try:
+            for name in (".", *path.relative_to(root).parts):
+                if create:
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(name, create, dir_fd=descriptor)
+                outer, descriptor = descriptor, os.open(name, _FOLDER, dir_fd=descriptor)
+                os.close(outer)
+                # The home has other spellings on a disk that ignores case.
+                if os.path.samestat(os.fstat(descriptor), home):
+                    raise OutOfReach
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def link_at(self, path: Path) -> str | None:
+        """Where the link at `path` points. Nothing out of reach is looked at."""
+        if self.root_of(path) in (None, path):
+            return None
+        try:
+            with self.folder(path.parent) as folder:
+                return os.readlink(path.name, dir_fd=folder)
+        except OSError:
+            return None
+
+
+def with_open_folder(profile: "Profile", folder: Path) -> "Profile":
+    """`folder` is a real path. If it has become a link since it was opened, it is refused."""
+    if not os.path.isdir(folder) or _real(folder) != folder:  # noqa: PTH112 - Path's can raise
+        raise HermesError(f"{folder} is not a folder any more. Open it again in the editor.")
+    if Reach(profile).root_of(folder) is None:
+        profile = replace(profile, allowed_paths=(*profile.allowed_paths, folder))
+    if folder == folder.parent or Reach(profile).root_of(folder) is None:
+        raise HermesError(f"The agent may not work in {folder}. Open a project's folder.")
+    return replace(profile, open_folder=folder)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _holder(folders: list[Path], path: Path) -> Path | None:
+    return min((folder for folder in folders if lies_in(path, folder)), default=None)

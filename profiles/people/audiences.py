@@ -1,0 +1,239 @@
+"""Who can read a group chat, as its platform says now."""
+
+import asyncio
+import contextlib
+import json
+import weakref
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError, Unreachable
+from profiles.people.directory import People
+from profiles.people.identity import Address, Identity, Role
+from profiles.store.database import Database, Transaction
+from profiles.store.outbox import Letter, Outbox
+
+T = TypeVar("T")
+
+CACHE_SECONDS = 30
+QUICK_SECONDS = 3  # for a check that someone is waiting for, and that the courier can repeat
+LONGEST_PAUSE = 30
+EVERYONE = "everyone"  # the reader of a chat that needs no invitation
+WIDENED = (
+    "More people can read this chat than before, so I have started afresh here. Its earlier "
+    "memory, history, files and jobs are kept in the profile `{earlier}`. "
+    "The owner can bring them back with `hermes profile reopen {chat}`."
+)
+
+
+class ChatGone(HermesError):
+    """The bot itself is no longer in the chat, so nothing can be sent there."""
+
+
+@runtime_checkable
+class KnowsAudience(Protocol):
+    """An adapter's optional ability. Its methods work whether or not `listen` is connected.
+
+    They raise Unavailable during an outage, ChatGone, or another HermesError, which names the
+    remedy, if the platform will not say.
+    """
+
+    async def is_member(self, address: Address, user: str) -> bool:
+        """Whether the user can read that group chat, or that thread of it."""
+
+    async def readers(self, chat: str) -> set[str]:
+        """Who can read a group beyond those invited to it: EVERYONE, or another workspace.
+
+        A chat that is nothing but its people, such as a group DM, lists them.
+        """
+
+
+class Audiences:
+    """Checks membership with the platforms, and gives a chat a new profile when it widens."""
+
+    def __init__(self, db: Database, clock: Clock, people: People, outbox: Outbox) -> None:
+        self._db, self._clock, self._people, self._outbox = db, clock, people, outbox
+        self.platforms: dict[str, KnowsAudience] = {}
+        # Awaited with a chat before its profile is used.
+        self.preparations: list[Callable[[Address], Awaitable[None]]] = []
+        self._answers: dict[Hashable, tuple[float, Any]] = {}
+        self._locks = weakref.WeakValueDictionary[Hashable, asyncio.Lock]()
+
+    async def outlast(self, ask: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """Ask until the platform can be reached."""
+        pause = 1
+        while True:
+            try:
+                return await ask(*arguments)
+            except Unreachable as error:
+                await self._clock.sleep(error.after or pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def is_in(self, person: str, address: Address) -> bool | None:
+        """None if the platform will not say, and True where there is none to ask.
+
+        Raises Unreachable.
+        """
+        try:
+            return await self._is_in(person, address)
+        except ChatGone:
+            return None
+
+    async def _is_in(self, person: str, address: Address) -> bool | None:
+        address = self._people.current(address)
+        if not await self._can_ask_about(address):
+            return True
+        answers = [
+            await self._cached((address, each.user), partial(self._ask, address, each.user))
+            for each in await self._people.accounts(person)
+            if each.platform == address.platform
+        ]
+        return any(answers) or (None if None in answers else False)
+
+    async def may_post(self, person: str, profile: str, address: Address) -> bool:
+        """If the platform will not say, only a chat's own profile may. Raises Unreachable."""
+        try:
+            is_in = await self._is_in(person, address)
+        except ChatGone:
+            return True  # the send fails by itself, and says why
+        if is_in is None:
+            return profile == await self._people.group_profile(address)
+        return is_in
+
+    async def may_reach(self, identity: Identity, address: Address) -> bool:
+        """An owner reaches any chat; anyone else, those in which they were seen and still are.
+
+        During an outage the sighting is enough, since the courier checks again before it sends.
+        """
+        if identity.role is Role.OWNER or address == identity.address:
+            return True
+        if not await self._people.was_seen(identity, address):
+            return False
+        with contextlib.suppress(Unreachable, TimeoutError):
+            async with asyncio.timeout(QUICK_SECONDS):
+                return await self.may_post(identity.person, identity.profile, address)
+        return True
+
+    async def refresh(self, address: Address) -> None:
+        """Call this before a group's profile is used for that chat. Raises Unreachable."""
+        chat = replace(self._people.current(address), thread="")
+        if chat.platform in self.platforms:
+            await self._cached(chat, partial(self._refresh, chat))
+
+    async def has_outgrown(self, address: Address, profile: str) -> bool:
+        """Whether the profile was filled by other readers than the chat has now."""
+        rows = await self._db.all(
+            "SELECT generation FROM audiences WHERE platform = $1 AND chat = $2 AND NOT in_use",
+            address.platform,
+            self._people.first_id(address),
+        )
+        earlier = {self._people.profile_of(address, row["generation"]) for row in rows}
+        return profile in earlier and profile != await self._people.group_profile(address)
+
+    async def reopen(self, chat: Address) -> str:
+        """Give a chat the profile that it had before it last widened, and name that."""
+        key = (chat.platform, self._people.first_id(chat))
+        async with self._db.transaction() as tx:
+            rows = await tx.all(
+                "SELECT * FROM audiences WHERE platform = $1 AND chat = $2 ORDER BY generation",
+                *key,
+            )
+            place = next((n for n, row in enumerate(rows) if row["in_use"]), 0)
+            if not place:
+                raise HermesError(
+                    f"{chat} has no earlier profile. Give the chat as the bot's notice named it."
+                )
+            generation: int = rows[place - 1]["generation"]
+            await _use(tx, *key, generation, set(json.loads(rows[place]["readers"])))
+        return self._people.profile_of(chat, generation)
+
+    async def _can_ask_about(self, address: Address) -> bool:
+        group = "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2 AND NOT private"
+        return address.platform in self.platforms and bool(
+            await self._db.one(group, address.platform, address.chat)
+        )
+
+    async def _ask(self, address: Address, user: str) -> bool | None:
+        try:
+            return await self.platforms[address.platform].is_member(address, user)
+        except (Unreachable, ChatGone):
+            raise
+        except HermesError as error:
+            effect = "its members cannot send to it, or have its reports sent elsewhere"
+            await self._warn(address, f"I cannot check who is in {address}, so {effect}. {error}")
+            return None
+
+    async def _refresh(self, chat: Address) -> None:
+        if not await self._can_ask_about(chat):
+            return
+        for prepare in self.preparations:
+            await prepare(chat)
+        known = await self._db.value(
+            "SELECT readers FROM audiences WHERE platform = $1 AND chat = $2 AND in_use",
+            chat.platform,
+            self._people.first_id(chat),
+        )
+        try:
+            readers = await self.platforms[chat.platform].readers(chat.chat)
+        except Unreachable:
+            if known is None:  # there is nothing to compare with, and so nothing to wait for
+                return
+            raise
+        except ChatGone:
+            return
+        except HermesError as error:
+            await self._warn(chat, f"I cannot check whether more people can read {chat}. {error}")
+            return
+        if known is None or set(json.loads(known)) != readers:
+            async with self._db.transaction() as tx:
+                await self._follow(tx, chat, readers)
+
+    async def _follow(self, tx: Transaction, chat: Address, readers: set[str]) -> None:
+        key = (chat.platform, self._people.first_id(chat))
+        rows = await tx.all(
+            "SELECT * FROM audiences WHERE platform = $1 AND chat = $2 ORDER BY generation", *key
+        )
+        known = {row["generation"]: set(json.loads(row["readers"])) for row in rows}
+        present = next((row["generation"] for row in rows if row["in_use"]), 1)
+        if known.get(present) == readers:  # another process has noted it
+            return
+        # A change that is taken back brings the earlier profile back.
+        generation = next((each for each in known if known[each] == readers), present)
+        if not readers <= known.get(generation, readers):
+            generation = max(known) + 1
+        await _use(tx, *key, generation, readers)
+        if generation != present:
+            text = "This chat has its earlier readers again, and so I have my earlier memory of it."
+            if generation not in known:
+                text = WIDENED.format(earlier=self._people.profile_of(chat, present), chat=chat)
+            await self._outbox.add(tx, chat, Letter(text=text))
+
+    async def _warn(self, address: Address, text: str) -> None:
+        async with self._db.transaction() as tx:
+            await self._outbox.tell_owner(tx, f"audience:{address.platform}:{address.chat}", text)
+
+    async def _cached(self, key: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
+        """One question at a time for each key. A no is not kept, so that a new member gets in."""
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            now = self._clock.now()
+            if key in self._answers and 0 <= now - self._answers[key][0] < CACHE_SECONDS:
+                kept: T = self._answers[key][1]
+                return kept
+            if (answer := await ask()) is not False:
+                fresh = {k: v for k, v in self._answers.items() if now - v[0] < CACHE_SECONDS}
+                self._answers = fresh | {key: (now, answer)}
+            return answer
+
+
+async def _use(tx: Transaction, platform: str, chat: str, generation: int, who: set[str]) -> None:
+    await tx.execute(
+        "UPDATE audiences SET in_use = FALSE WHERE platform = $1 AND chat = $2", platform, chat
+    )
+    await tx.execute(
+        """INSERT INTO audiences VALUES ($1, $2, $3, $4, TRUE)
+           ON CONFLICT (platform, chat, generation) DO UPDATE SET readers = $4, in_use = TRUE""",
+        *(platform, chat, generation, json.dumps(sorted(who))),
+    )

@@ -1,0 +1,47 @@
+"""Who is asking, and where. These values are passed down, never looked up."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from profiles.base.errors import HermesError
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """A conversation: a chat, or a thread or topic within one."""
+
+    platform: str
+    chat: str
+    thread: str = ""
+
+    @classmethod
+    def parse(cls, target: str) -> Self:
+        pieces = [piece.strip() for piece in target.split(":")]
+        if len(pieces) not in (2, 3) or not all(pieces):
+            raise HermesError(
+                f"{target!r} is not a target. Write platform:chat or platform:chat:thread, "
+                "such as telegram:1001."
+            )
+        return cls(pieces[0].lower(), *pieces[1:])
+
+    def __str__(self) -> str:
+        return ":".join(filter(None, (self.platform, self.chat, self.thread)))
+
+
+class Role(StrEnum):
+    OWNER = "owner"
+    MEMBER = "member"
+
+    def covers(self, needed: "Role") -> bool:
+        return self is Role.OWNER or needed is Role.MEMBER
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    person: str  # the name of their private profile
+    name: str
+    role: Role  # the rights of this turn: at most a member's in a group
+    profile: str
+    address: Address
+    private: bool = True  # false where other people read and write too

@@ -1,0 +1,88 @@
+"""Groups whose id has changed, as a Telegram group's does when it becomes a supergroup.
+
+The group keeps its profile. Settings and jobs are files of people's own, and may go on naming the
+old id: `People.current` leads from that to the new one.
+"""
+
+import asyncio
+import logging
+
+from profiles.base.errors import HermesError
+from profiles.context import Household
+from profiles.lifecycle import operations
+from profiles.people.directory import Person, own_group_profile
+from profiles.people.identity import Address, Role
+from profiles.profile import PROFILES_TOPIC
+from profiles.store.database import StoreError, Transaction
+from profiles.store.outbox import Letter
+
+log = logging.getLogger(__name__)
+
+
+async def follow(household: Household, old: Address, new: Address) -> None:
+    """Note that a group has moved. A platform may say so more than once."""
+    if household.people.current(old) != old or not await _is_known(household, old):
+        return
+    try:
+        async with household.db.transaction() as tx:
+            if await move(tx, old, new):
+                await _take_in_newer_profile(household, tx, old, new)
+    except StoreError:
+        raise
+    except HermesError as error:  # the next send to the old id brings it up again
+        log.warning("%s is now %s, and cannot be moved yet: %s", old, new, error)
+    await household.people.load_moved_chats()
+
+
+async def move(tx: Transaction, old: Address, new: Address) -> bool:
+    """False if it has been done before.
+
+    What is owed to the old id stays in its queue, and in order: the adapter sends it on.
+    """
+    ids = (old.platform, old.chat, new.chat)
+    if not await tx.one(
+        "INSERT INTO moved_chats VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING 1", *ids
+    ):
+        return False
+    for table, rest in (("chats", "private, title"), ("sightings", "user_id, thread, seen_at")):
+        await tx.execute(
+            f"""INSERT INTO {table} (platform, chat, {rest}) SELECT platform, $3, {rest}
+                FROM {table} WHERE platform = $1 AND chat = $2 ON CONFLICT DO NOTHING""",
+            *ids,
+        )
+        await tx.execute(f"DELETE FROM {table} WHERE platform = $1 AND chat = $2", *ids[:2])
+    # A copy, since a message from the old id may still wait for its turn.
+    await tx.execute(
+        """INSERT INTO conversations (profile, address, session) SELECT profile, $2, session
+           FROM conversations WHERE address = $1 ON CONFLICT DO NOTHING""",
+        str(old),
+        str(new),
+    )
+    for table in ("sessions", "home_channels", "approvals", "goals", "tasks", "parked"):
+        await tx.execute(f"UPDATE {table} SET address = $2 WHERE address = $1", str(old), str(new))
+    tx.signal(PROFILES_TOPIC)
+    return True
+
+
+async def _is_known(household: Household, chat: Address) -> bool:
+    """Anyone can add the bot to a group, which is no reason to keep a row."""
+    section = household.settings.platforms[chat.platform]
+    if chat.chat in (*section.allowed_groups, *section.channels, section.home_channel):
+        return True
+    known = "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2"
+    return bool(await household.db.one(known, chat.platform, chat.chat))
+
+
+async def _take_in_newer_profile(
+    household: Household, tx: Transaction, old: Address, new: Address
+) -> None:
+    """If the move was missed at the time, the new id has filled a profile of its own since."""
+    people, newer = household.people, own_group_profile(new)
+    if people.channel(new).profile or not await asyncio.to_thread(
+        (household.home.profiles / newer).is_dir
+    ):
+        return
+    kept = Person(people.channel(old).profile or own_group_profile(old), Role.MEMBER)
+    remarks = await operations.merge(household, tx, newer, kept, asking=0)
+    text = "I have found this group's memory, history and files from before its id changed."
+    await household.outbox.add(tx, new, Letter(text="\n".join([text, *remarks]), profile=kept.id))

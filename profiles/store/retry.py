@@ -1,0 +1,34 @@
+"""Waiting out a full disk, a lock or a server's outage, without filling the log."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, TypeVarTuple
+
+from profiles.base.clock import Clock
+from profiles.store.database import StoreError
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+RETRY_SECONDS = 0.5
+QUIET_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+class Troubles:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._logged_at = -math.inf
+
+    async def outlast(
+        self, attempt: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
+    ) -> T:
+        while True:
+            try:
+                return await attempt(*arguments)
+            except StoreError as error:
+                if self._clock.now() - self._logged_at > QUIET_SECONDS:
+                    self._logged_at = self._clock.now()
+                    log.warning("%s", error)
+            await self._clock.sleep(RETRY_SECONDS)

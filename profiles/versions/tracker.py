@@ -1,0 +1,227 @@
+"""The look at the files before a call and the one after it. All of this blocks."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import posixpath
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from profiles.base.clock import Clock
+from profiles.base.errors import HermesError
+from profiles.disk import NEARLY_FULL
+from profiles.paths import Reach
+from profiles.profile import Profile
+from profiles.versions import store as stores
+from profiles.versions.marks import RUNNING, VERSIONS, Marks, key_of
+from profiles.versions.recorder import Cause, Recorder
+from profiles.versions.scan import Scan
+from profiles.versions.store import (
+    DAY,
+    INDEX,
+    KEPT_SECONDS,
+    WORKSPACES,
+    Store,
+    StoreUnusable,
+    locked,
+)
+from profiles.workspace import RECEIVED
+
+_UNFINISHED = "unfinished"  # in place of the key of a run that a crash cut off
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class RunningCommand:
+    """A shell command, from the look before it to the look after it."""
+
+    marker: BinaryIO  # locked, so that others can tell it from one that a crash cut off
+    last_content: int | None  # all later ones appeared while it ran; None if the look failed
+
+
+@dataclass(frozen=True)
+class Versions:
+    """One profile's earlier versions and marks. Its methods raise StoreUnusable."""
+
+    profile: Profile
+    max_workspace_bytes: int
+    clock: Clock
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[tuple[Store, Marks]]:
+        profile, limit = self.profile, WORKSPACES * self.max_workspace_bytes
+        with (
+            locked(profile.root) as folder,
+            stores.opened(folder, profile.home.disk, limit, self.clock.now()) as store,
+        ):
+            yield store, (marks := Marks(profile.root))
+            marks.save()
+
+    def look(self, store: Store, marks: Marks, cause: Cause, file: Path | None = None) -> Recorder:
+        """Record what has changed: in the whole workspace, or in the file at one real path."""
+        now, reach = self.clock.now(), Reach(self.profile)
+        if (space := self.profile.home.disk.space()).free < space.floor:
+            raise StoreUnusable(NEARLY_FULL)
+        if crashed := [each for each in self._markers() if not _is_held(each)]:
+            recorder = Recorder(store, marks, Cause(steered_run=_UNFINISHED), now)
+            recorder.workspace(reach.workspace)
+            for marker in crashed:
+                _distrust(store, marks, _written_since(store, marker), _UNFINISHED)
+            marks.paths.update(recorder.unseen)
+            marks.save()
+            store.commit()
+            for marker in crashed:
+                marker.unlink(missing_ok=True)
+        recorder = Recorder(store, marks, cause, now)
+        if file:
+            recorder.file(reach, file)
+        else:
+            recorder.workspace(reach.workspace)
+        if store.value("PRAGMA user_version") != (today := int(now // DAY)):
+            store.db.execute(f"PRAGMA user_version = {today}")
+        return recorder
+
+    def keep(self, steered_run: str, file: Path | None = None) -> list[str]:
+        """Keep the files as they are now. Return those that do not fit."""
+        with self.open() as (store, marks):
+            return self.look(store, marks, Cause(steered_run=steered_run), file).unkept
+
+    def mark(self, file: Path) -> None:
+        """Before it is written, so that no crash leaves it unmarked."""
+        with locked(self.profile.root):
+            marks = Marks(self.profile.root)
+            marks.set(self._key(file), True)
+            marks.save()
+
+    def wrote(self, file: Path, cause: Cause) -> None:
+        with self.open() as (store, marks):
+            self.look(store, marks, cause, file).forget(self._key(file))
+
+    def begin(self, steered_run: str, *, look: bool) -> RunningCommand:
+        last = None
+        try:
+            with self.open() as (store, marks):
+                if look:
+                    self.look(store, marks, Cause(steered_run=steered_run))
+                newest = store.value("SELECT MAX(id) FROM contents")
+            last = newest
+        except StoreUnusable as error:  # its marks can still be made up for
+            log.warning("%s", error)
+        with locked(self.profile.root) as folder:
+            marker = (folder / f"{RUNNING}{secrets.token_hex(4)}-{last or 0}").open("xb")
+            fcntl.flock(marker, fcntl.LOCK_EX)
+        return RunningCommand(marker, last)
+
+    def end(self, command: RunningCommand, cause: Cause) -> None:
+        """If this fails, the marker of an untrusted command stays for the next look."""
+        marker = Path(command.marker.name)
+        with command.marker:
+            try:
+                if command.last_content is None:
+                    return
+                with self.open() as (store, marks):
+                    unseen = self.look(store, marks, cause).unseen
+                    if cause.steered_run:
+                        # Another call's look may have seen part of this one's work first.
+                        _distrust(store, marks, _written_since(store, marker), cause.steered_run)
+                        marks.paths.update(unseen)
+                marker.unlink(missing_ok=True)
+            finally:
+                if not cause.steered_run:
+                    marker.unlink(missing_ok=True)
+
+    def untrusted_files(self, own: RunningCommand | None) -> Iterator[Path]:
+        """The marked files, and those that another command, still running, may have written."""
+        paths, reach = set[str](), Reach(self.profile)
+        ours = own.marker.name if own else ""
+        if others := [marker for marker in self._markers() if str(marker) != ours]:
+            try:
+                with self.open() as (store, marks):
+                    if not own:
+                        self.look(store, marks, Cause(steered_run=_UNFINISHED))
+                    paths = {path for each in others for path in _written_since(store, each)}
+            except StoreUnusable:
+                paths = {""}
+        if os.path.lexists(reach.workspace / RECEIVED):
+            paths.add(RECEIVED)
+        for path in paths | Marks(self.profile.root).paths:
+            yield from _files_at(reach, path)
+
+    def expire(self) -> None:
+        """A store that was not used for a week goes whole, with its copy of the files."""
+        if not any(self.profile.root.glob(f"{VERSIONS}/*.db")):
+            return
+        with self.open() as (store, _):
+            idle = self.clock.now() - (store.value("PRAGMA user_version") + 1) * DAY > KEPT_SECONDS
+            if idle and not (store.value("SELECT COUNT(*) FROM changes") or self._markers()):
+                store.db.commit()
+                (self.profile.root / VERSIONS / INDEX).unlink()
+
+    def clear(self) -> None:
+        """Delete every earlier version, even from a damaged store. The marks stay."""
+        with locked(self.profile.root) as folder:
+            if any(map(_is_held, self._markers())):
+                raise HermesError("A command is running there. Try again when it has ended.")
+            for path in (*folder.glob(f"{INDEX}*"), *folder.glob("merged-*")):
+                path.unlink()
+            for marker in self._markers():  # the contents are numbered from 1 again
+                marker.rename(f"{marker}-0")
+
+    def _key(self, file: Path) -> str:
+        return key_of(self.profile.workspace.resolve(), file)
+
+    def _markers(self) -> list[Path]:
+        return list(self.profile.root.glob(f"{VERSIONS}/{RUNNING}*"))
+
+
+def _files_at(reach: Reach, path: str) -> Iterator[Path]:
+    real = reach.workspace / path
+    if ".." in real.parts or "\0" in path or (path[:1] == "/" and not reach.root_of(real)):
+        return
+    # A marked link may lead to a dependency folder, where no scan marks anything.
+    if os.path.islink(real):  # noqa: PTH114 - Path's can raise
+        real = Path(os.path.realpath(real))
+        if (path := key_of(reach.workspace, real)).startswith("/"):
+            return
+    if not os.path.isdir(real):  # noqa: PTH112
+        yield real
+        return
+    for listing in Scan(reach.workspace).under(path):
+        yield from (reach.workspace / listing.folder / name for name in listing.stamps)
+
+
+def _written_since(store: Store, marker: Path) -> dict[str, int]:
+    """The files with content that was new during a marker's command, and that content."""
+    try:
+        began = marker.stat().st_mtime
+    except FileNotFoundError:
+        return {}
+    rows = store.db.execute(
+        """SELECT folder, name, id FROM contents JOIN files ON id = content
+           WHERE id > ? AND size AND written_at >= ?""",
+        [int(marker.name.rpartition("-")[2]), began],
+    )
+    return {os.fsdecode(posixpath.join(folder, name)): content for folder, name, content in rows}
+
+
+def _distrust(store: Store, marks: Marks, files: dict[str, int], run: str) -> None:
+    store.db.executemany(
+        "UPDATE contents SET untrusted = 1, steered_run = ? WHERE id = ? AND NOT untrusted",
+        [(run, content) for content in files.values()],
+    )
+    for path in files:
+        marks.set(path, True)
+
+
+def _is_held(marker: Path) -> bool:
+    try:
+        with marker.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError):  # or its call has just ended
+        return True
+    return False
