@@ -23,7 +23,7 @@ class NotRunning(HermesError):
     pass
 
 
-class Wire:
+class SocketConnection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 
@@ -43,27 +43,29 @@ class Wire:
 
 
 # Given the connection and its first object, whose "op" chose the handler.
-Handler = Callable[[Wire, Json], Awaitable[None]]
+Handler = Callable[[SocketConnection, Json], Awaitable[None]]
 
 
 @contextlib.asynccontextmanager
-async def attach(home: Home, op: str, **fields: Any) -> AsyncIterator[Wire]:
+async def attach(home: Home, op: str, **fields: Any) -> AsyncIterator[SocketConnection]:
     """Connect to the process that runs the home."""
     try:
         with _socket_path(home) as path:
-            wire = Wire(*await asyncio.open_unix_connection(path, limit=MAX_LINE_BYTES))
+            connection = SocketConnection(
+                *await asyncio.open_unix_connection(path, limit=MAX_LINE_BYTES)
+            )
     except (FileNotFoundError, ConnectionError):
         raise NotRunning(f"No gateway runs {home.root}. Start it: hermes gateway run") from None
-    with contextlib.closing(wire):
-        wire.send(op=op, **fields)
-        yield wire
+    with contextlib.closing(connection):
+        connection.send(op=op, **fields)
+        yield connection
 
 
 async def ask(home: Home, op: str, **fields: Any) -> Json:
     """Put one question to the running process."""
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(10), attach(home, op, **fields) as wire:
-            if (answer := await wire.receive()) is not None:
+        async with asyncio.timeout(10), attach(home, op, **fields) as connection:
+            if (answer := await connection.receive()) is not None:
                 return answer
     raise HermesError("The gateway does not answer on its socket. Restart it.")
 
@@ -73,7 +75,7 @@ async def serve(home: Home, handlers: Mapping[str, Handler], start: Start) -> As
     """Listen on the socket. Only the holder of the home's lock may call this."""
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        start(_attend(Wire(reader, writer), handlers))
+        start(_attend(SocketConnection(reader, writer), handlers))
 
     with _socket_path(home) as path:
         server = await asyncio.start_unix_server(connected, path, limit=MAX_LINE_BYTES)
@@ -88,14 +90,14 @@ async def serve(home: Home, handlers: Mapping[str, Handler], start: Start) -> As
         server.close()
 
 
-async def _attend(wire: Wire, handlers: Mapping[str, Handler]) -> None:
+async def _attend(connection: SocketConnection, handlers: Mapping[str, Handler]) -> None:
     try:
-        if first := await wire.receive():
-            await handlers[first["op"]](wire, first)
+        if first := await connection.receive():
+            await handlers[first["op"]](connection, first)
     except Exception:  # one client's fault must not stop the gateway
         log.exception("A client of the socket failed")
     finally:
-        wire.close()
+        connection.close()
 
 
 @contextlib.contextmanager

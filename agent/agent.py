@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-from agent.context.window import Context
-from agent.executor import Toolbox, close_open_calls
+from agent.context.window import ContextBuilder
+from agent.executor import ToolExecutor, close_open_calls
 from agent.history.store import History
 from agent.journal import Journal
 from agent.loop import converse
@@ -16,7 +16,7 @@ from agent.turn import Answer, Ending, Turn, TurnParked
 from profiles.base import trace
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.store.database import Database, StoreError, Transaction
 
 STOPPED = Answer("Stopped.", Ending.STOPPED)
@@ -34,10 +34,15 @@ async def _no_children(tx: Transaction, turn: Turn) -> None:
 
 class Agent:
     def __init__(
-        self, db: Database, clock: Clock, context: Context, toolbox: Toolbox, journal: Journal
+        self,
+        db: Database,
+        clock: Clock,
+        context: ContextBuilder,
+        tool_executor: ToolExecutor,
+        journal: Journal,
     ) -> None:
         self._db, self._clock = db, clock
-        self._context, self._toolbox = context, toolbox
+        self._context, self._tool_executor = context, tool_executor
         self.journal = journal
         self._respond: Respond = self._converse
         # Ends the subagents that were parked with a turn, and will not resume.
@@ -51,9 +56,9 @@ class Agent:
         """Answer `turn.messages`. After a StoreError or TurnParked, the turn can resume."""
         if turn.stop.is_set():
             return STOPPED
-        trace.note(turn.key, "began", kind=turn.kind, profile=turn.profile.name)
-        answer = await unless(turn.stop.wait(), self._answer(turn)) or STOPPED
-        trace.note(
+        trace.event(turn.key, "began", kind=turn.kind, profile=turn.profile.name)
+        answer = await cancel_on(turn.stop.wait(), self._answer(turn)) or STOPPED
+        trace.event(
             turn.key,
             "ended",
             ending=answer.ending,
@@ -77,7 +82,7 @@ class Agent:
             refused = answer.ending is Ending.REFUSED and not turn.exchanges()
             history = History(self._db, turn.profile)
             await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
-        await write_record(tx, turn, answer, now, self._toolbox.redact)
+        await write_record(tx, turn, answer, now, self._tool_executor.redact)
         await self.journal.discard(tx, turn.key)
         if turn.parked:
             await tx.execute("DELETE FROM held_outputs WHERE run = $1", turn.key)
@@ -86,7 +91,7 @@ class Agent:
             tx.signal(PARKED_TOPIC)  # it may have been the one that tried the model
 
     async def _converse(self, turn: Turn) -> Answer:
-        return await converse(turn, await self._context.open(turn), self._toolbox)
+        return await converse(turn, await self._context.open(turn), self._tool_executor)
 
     async def _answer(self, turn: Turn) -> Answer:
         try:
@@ -95,7 +100,7 @@ class Agent:
             raise
         except TurnParked as wait:
             await self.journal.save(turn)
-            trace.note(turn.key, "parked", waits_for=wait.waits_for, why=wait.why)
+            trace.event(turn.key, "parked", waits_for=wait.waits_for, why=wait.why)
             wait.turn = turn  # in place of a child
             raise
         except Exception as error:  # noqa: BLE001 - a turn always ends in an answer

@@ -5,10 +5,10 @@ from datetime import datetime, tzinfo
 from typing import NoReturn
 
 from agent.providers.endpoints import filled_in
-from agent.turn import Allowance, BudgetReached, Spending, Turn
-from agent.usage import UsageLedger
+from agent.turn import BudgetReached, Spending, SpendLimit, Turn
+from agent.usage import UsageStore
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.budgets import PersonBudget
@@ -16,52 +16,52 @@ from profiles.settings.schema import Settings
 from profiles.store.outbox import DAY
 
 
-class Treasurer:
-    def __init__(self, household: Household) -> None:
-        self._household, self._budgets = household, household.settings.budgets
-        self.ledger = UsageLedger(household.db, household.clock)
-        self.home = Allowance(self._budgets.home_daily_tokens, self._budgets.home_daily_cost)
-        self._unpriced = _unpriced_models(household.settings)
-        if self._budgets.in_money or household.settings.work.goal_cost is not None:
+class BudgetEnforcer:
+    def __init__(self, ctx: HomeContext) -> None:
+        self._ctx, self._budgets = ctx, ctx.settings.budgets
+        self.usage_store = UsageStore(ctx.db, ctx.clock)
+        self.home = SpendLimit(self._budgets.home_daily_tokens, self._budgets.home_daily_cost)
+        self._unpriced = _unpriced_models(ctx.settings)
+        if self._budgets.in_money or ctx.settings.work.goal_cost is not None:
             self._require_prices()
 
-    def for_run(self, turn: Turn) -> Allowance:
+    def for_run(self, turn: Turn) -> SpendLimit:
         budgets = self._budgets
         if turn.kind == "job":
-            return turn.allowance or Allowance(budgets.job_tokens, budgets.job_cost)
-        return turn.allowance or Allowance(budgets.turn_tokens, budgets.turn_cost)
+            return turn.spend_limit or SpendLimit(budgets.job_tokens, budgets.job_cost)
+        return turn.spend_limit or SpendLimit(budgets.turn_tokens, budgets.turn_cost)
 
-    def daily(self, person: str, role: Role) -> Allowance:
+    def daily(self, person: str, role: Role) -> SpendLimit:
         budgets = self._budgets
         tokens, cost = budgets.member_daily_tokens, budgets.member_daily_cost
         if role is Role.OWNER:
             tokens, cost = budgets.owner_daily_tokens, budgets.owner_daily_cost
         own = budgets.people.get(person) or PersonBudget()
-        return Allowance(
+        return SpendLimit(
             tokens if own.daily_tokens is None else own.daily_tokens,
             cost if own.daily_cost is None else own.daily_cost,
         )
 
-    async def daily_of(self, person: str) -> Allowance:
+    async def daily_of(self, person: str) -> SpendLimit:
         """By the person's own role, which a turn in a group does not carry."""
-        found = await self._household.people.get(person)
+        found = await self._ctx.people.get(person)
         return self.daily(person, found.role if found else Role.MEMBER)
 
     def renewal(self, zone: tzinfo) -> str:
         """When the daily budgets start again."""
-        now = self._household.clock.now()
+        now = self._ctx.clock.now()
         hours, minutes = divmod(int(DAY - now % DAY + 59) // 60, 60)
         midnight = datetime.fromtimestamp(self._midnight(), zone)
         return f"at {midnight:%H:%M %Z}, in {hours} h {minutes} min"
 
     async def admit(self, turn: Turn) -> None:
         """Raise BudgetReached if anything that the turn draws on is used up."""
-        who, allowance = turn.identity, self.for_run(turn)
-        if allowance.cost is not None:
+        who, spend_limit = turn.identity, self.for_run(turn)
+        if spend_limit.cost is not None:
             self._require_prices()
-        if turn.purse:
-            await turn.purse.admit()
-        own, home = await self.ledger.today(who.person)
+        if turn.shared_budget:
+            await turn.shared_budget.admit()
+        own, home = await self.usage_store.today(who.person)
         daily = self.daily(who.person, who.role)
         if _reached(own, daily) and not who.private:
             daily = await self.daily_of(who.person)
@@ -86,7 +86,7 @@ class Treasurer:
                 "To raise it, set budgets.home_daily_tokens or budgets.home_daily_cost.",
                 self._midnight(),
             )
-        if limit := _reached(turn.spending, allowance):
+        if limit := _reached(turn.spending, spend_limit):
             run, then = ("job", "its next run") if turn.kind == "job" else ("turn", "a new message")
             await self._refuse(
                 turn,
@@ -99,11 +99,11 @@ class Treasurer:
     async def charge(self, turn: Turn, spent: Spending, *, patiently: bool = False) -> None:
         """`patiently` waits out a failing database, which would else cost the caller its reply."""
         turn.spending.add(spent)
-        charges = [functools.partial(self.ledger.add, turn.identity.person, turn.kind, spent)]
-        if turn.purse:
-            charges.append(functools.partial(turn.purse.charge, spent))
+        charges = [functools.partial(self.usage_store.add, turn.identity.person, turn.kind, spent)]
+        if turn.shared_budget:
+            charges.append(functools.partial(turn.shared_budget.charge, spent))
         for charge in charges:
-            await (self._household.outlast(charge) if patiently else charge())
+            await (self._ctx.retry_on_store_error(charge) if patiently else charge())
 
     async def _refuse(
         self, turn: Turn, subject: str, reply: str, notice: str, resets_at: float | None = None
@@ -111,12 +111,12 @@ class Treasurer:
         who = turn.identity
         if who.person == OWNERS_PROFILE and who.private and turn.kind == "chat":
             raise BudgetReached(f"{reply} See `budgets` in the settings.", resets_at)
-        async with self._household.db.transaction() as tx:
-            await self._household.outbox.tell_owner(tx, f"budget:{subject}", notice)
+        async with self._ctx.db.transaction() as tx:
+            await self._ctx.outbox.tell_owner(tx, f"budget:{subject}", notice)
         raise BudgetReached(reply, resets_at)
 
     def _midnight(self) -> float:
-        return (self._household.clock.now() // DAY + 1) * DAY
+        return (self._ctx.clock.now() // DAY + 1) * DAY
 
     def _require_prices(self) -> None:
         if self._unpriced:
@@ -130,12 +130,12 @@ def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
 
 
-def _reached(spent: Spending, allowance: Allowance) -> str | None:
+def _reached(spent: Spending, spend_limit: SpendLimit) -> str | None:
     """The limit that has been reached, in words."""
-    if allowance.tokens is not None and spent.tokens >= allowance.tokens:
-        return f"{allowance.tokens:,} tokens"
-    if allowance.cost is not None and spent.cost >= allowance.cost:
-        return f"{money(allowance.cost)} in money"
+    if spend_limit.tokens is not None and spent.tokens >= spend_limit.tokens:
+        return f"{spend_limit.tokens:,} tokens"
+    if spend_limit.cost is not None and spent.cost >= spend_limit.cost:
+        return f"{money(spend_limit.cost)} in money"
     return None
 
 

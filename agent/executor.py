@@ -17,7 +17,7 @@ from profiles.base import trace
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import ungrouped
-from profiles.store.retry import Troubles
+from profiles.store.retry import StoreRetry
 
 T = TypeVar("T")
 MAX_PARALLEL_READS = 8
@@ -30,7 +30,7 @@ NOT_RUN = "This call was not run, because the turn ended."
 log = logging.getLogger(__name__)
 
 
-class Toolbox:
+class ToolExecutor:
     """The one gate for tools."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Toolbox:
         self._journal, self._clock, self.redact = journal, clock, redact
         self._execute: Execute = self._start
         # Giving up on a full disk would lose a reply that is paid for, or an effect's outcome.
-        self._outlast = Troubles(clock).outlast
+        self._retry_on_store_error = StoreRetry(clock).retry_on_store_error
 
     def wrap(self, policy: Callable[[Execute], Execute]) -> None:
         """Put a policy in front of every call, and of the policies added before it."""
@@ -49,7 +49,7 @@ class Toolbox:
     async def run_open_calls(self, turn: Turn) -> None:
         _settle_interrupted_call(turn)
         if turn.open_calls():
-            await self._outlast(self._journal.save, turn)
+            await self._retry_on_store_error(self._journal.save, turn)
         for call in turn.open_calls():
             await self.registry.wait_for(call)
         # A result with a note waits for the last batch, so that the two are saved together.
@@ -65,7 +65,7 @@ class Toolbox:
             turn.messages += [result for result, note in done if not (held and note)]
             turn.messages += [UserMessage(note) for _, note in done if note and not held]
             turn.running_call = None
-            await self._outlast(self._journal.save, turn)
+            await self._retry_on_store_error(self._journal.save, turn)
 
     async def read(self, call: ToolCall, turn: Turn) -> ToolResult:
         """Run a call outside the turn's messages. It needs no journal, as it may only read."""
@@ -77,7 +77,7 @@ class Toolbox:
     async def _start(self, invocation: Invocation) -> Output:
         if not _reads(invocation):
             turn, call = invocation.context.turn, invocation.call
-            await self._outlast(self._journal.note_start, turn, call.id)
+            await self._retry_on_store_error(self._journal.note_start, turn, call.id)
         return await call_handler(invocation)
 
     def _prepare(self, call: ToolCall, turn: Turn) -> Invocation | ToolResult:
@@ -104,7 +104,7 @@ class Toolbox:
         seconds = round(self._clock.now() - began, 3)
         result = ToolResult(call.id, call.name, text, output.failed, output.untrusted, seconds)
         turn.emit(ToolFinished(result))
-        trace.note(turn.key, "tool", name=call.name, failed=output.failed, seconds=seconds)
+        trace.event(turn.key, "tool", name=call.name, failed=output.failed, seconds=seconds)
         return result, self.redact(output.note)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from agent.events import Drafted
-from agent.executor import Toolbox
+from agent.executor import ToolExecutor
 from agent.messages import UserMessage
 from agent.model import Model, Request
 from agent.turn import Answer, Ending, Turn
@@ -13,14 +13,14 @@ MAX_IDENTICAL_FAILURES = 3
 WRAP_UP = "[{reason} Call no more tools. Say what is done and what is left.]"
 
 
-async def converse(turn: Turn, model: Model, toolbox: Toolbox) -> Answer:
-    request = Request(messages=turn.messages, tools=toolbox.registry.offered(turn))
+async def converse(turn: Turn, model: Model, tool_executor: ToolExecutor) -> Answer:
+    request = Request(messages=turn.messages, tools=tool_executor.registry.offered(turn))
 
     def show(text: str) -> None:
         turn.emit(Drafted(text))
 
     while True:
-        await toolbox.run_open_calls(turn)
+        await tool_executor.run_open_calls(turn)
         if turn.conclusion:
             return turn.conclusion
         await turn.steer()

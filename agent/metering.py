@@ -6,26 +6,26 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from agent.budgets import Treasurer
+from agent.budgets import BudgetEnforcer
 from agent.messages import AssistantMessage
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, Usage, ignore_text
 from agent.parking.outages import Outages
 from agent.providers.replies import characters_in
 from agent.providers.resolve import Models, Task
 from agent.turn import Spending, Turn
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.secrets.redaction import Redactor
 from profiles.store.database import StoreError
 
 _BILLED_FAILURES = (Failure.CUT_OFF, Failure.EMPTY)
 
 
-class ModelGate:
-    def __init__(self, household: Household, models: Models) -> None:
-        self.models, self.redact = models, household.redact
-        self.treasurer, self.outages = Treasurer(household), Outages(household)
+class ModelMeter:
+    def __init__(self, ctx: HomeContext, models: Models) -> None:
+        self.models, self.redact = models, ctx.redact
+        self.budgets, self.outages = BudgetEnforcer(ctx), Outages(ctx)
         self.wrappers: list[Callable[[Model, Turn, str], Model]] = []  # given the model's name
-        auxiliary = household.settings.auxiliary
+        auxiliary = ctx.settings.auxiliary
         self._task_models = {task: each.name for task, each in auxiliary if each}
 
     def model_name(self, turn: Turn) -> str | None:
@@ -38,10 +38,10 @@ class ModelGate:
 
     def model(self, turn: Turn, task: Task | None = None) -> Model:
         """The model for a turn, or for a side task of it, with its calls charged to that turn."""
-        turn.allowance = self.treasurer.for_run(turn)  # settled now, so that children inherit it
+        turn.spend_limit = self.budgets.for_run(turn)  # settled now, so that children inherit it
         name = self.first_asked(turn, task)
         inner = (task and self.models.for_task(task)) or self.models.named(self.model_name(turn))
-        model: Model = _Gated(self, inner, name, turn)
+        model: Model = _MeteredModel(self, inner, name, turn)
         for wrap in self.wrappers:
             model = wrap(model, turn, name)
         return model
@@ -61,20 +61,20 @@ class _Attempts:
 
 
 @dataclass(frozen=True)
-class _Gated:
-    gate: ModelGate
+class _MeteredModel:
+    meter: ModelMeter
     inner: Model
     name: str
     turn: Turn
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
-        redact, treasurer, attempts = self.gate.redact, self.gate.treasurer, _Attempts()
+        redact, budgets, attempts = self.meter.redact, self.meter.budgets, _Attempts()
 
         def show(text: str) -> None:
             attempts.note(text)
             on_text(redact.partial(text))
 
-        await treasurer.admit(self.turn)
+        await budgets.admit(self.turn)
         # Messages were redacted as they came in; the prompt is read from files.
         request = replace(request, system=redact(request.system))
         try:
@@ -85,11 +85,11 @@ class _Gated:
             if attempts.texts or not refused:
                 with contextlib.suppress(StoreError):
                     spent = self._estimate(request, attempts.texts or [""])
-                    await treasurer.charge(self.turn, spent)
+                    await budgets.charge(self.turn, spent)
             raise
         spent = self._priced(reply.model, reply.usage)
         spent.add(self._estimate(request, attempts.texts[:-1]))
-        await treasurer.charge(self.turn, spent, patiently=True)
+        await budgets.charge(self.turn, spent, patiently=True)
         message = _redacted(reply.message, redact)
         if message.calls and message.text:
             on_text(message.text)  # a remark, with the tail that might have become a secret
@@ -102,7 +102,7 @@ class _Gated:
         return spent
 
     def _priced(self, model: str, usage: Usage) -> Spending:
-        cost = self.gate.models.cost(model, usage)
+        cost = self.meter.models.cost(model, usage)
         return Spending(1, usage.input_tokens, usage.output_tokens, cost)
 
 

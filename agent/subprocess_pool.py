@@ -23,7 +23,7 @@ _START = (
 )
 
 
-class Apart:
+class SubprocessPool:
     """A few short-lived processes, shared out by person."""
 
     def __init__(self) -> None:

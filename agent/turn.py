@@ -63,7 +63,7 @@ class Spending:
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class SpendLimit:
     """The most that may be spent. None sets no limit of that kind."""
 
     tokens: int | None = None
@@ -142,7 +142,7 @@ class StepConstraints:
     online: frozenset[str] = frozenset()  # the read-only commands that keep the network
 
 
-class Purse(Protocol):
+class SharedBudget(Protocol):
     """A further budget, which several turns share."""
 
     async def admit(self) -> None:
@@ -166,8 +166,8 @@ class Turn:
     session: int | None = None  # None starts from nothing and leaves no history
     instructions: str = ""  # what the surface adds to the prompt
     model: str | None = None  # in place of the profile's
-    allowance: Allowance | None = None  # for `spending`, in place of the budget for its kind
-    purse: Purse | None = None
+    spend_limit: SpendLimit | None = None  # for `spending`, in place of the budget for its kind
+    shared_budget: SharedBudget | None = None
     # Judges another run's work: on the reviewing model, and deaf to an AGENTS.md that it wrote.
     reviews: bool = False
     only_tools: frozenset[str] | None = None

@@ -19,7 +19,7 @@ _ADD = """INSERT INTO usage (day, spender, kind, calls, input_tokens, output_tok
               output_tokens = usage.output_tokens + $6, cost = usage.cost + $7"""
 
 
-class UsageLedger:
+class UsageStore:
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         self._pruned_on = ""

@@ -21,15 +21,15 @@ from pathlib import Path
 from typing import Any
 
 from agent.learning.procedure.interpreter import Execution, RunContext
-from agent.learning.procedure.model import Procedure, Step
+from agent.learning.procedure.model import Procedure, ProcedureStep
 from agent.learning.procedure.store import ProcedureStore, Version, VersionStats
 from agent.learning.procedure.templates import fold, wording_of
 from agent.learning.routing.index import RoutingIndex
 from agent.messages import UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
 from agent.turn import IterationBudget, Turn
-from hermes.runtime.app import Core
-from hermes.runtime.build import assembled
+from hermes.runtime.app import App
+from hermes.runtime.build import build_app
 from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.people.identity import Address
@@ -81,38 +81,38 @@ def tool_for(intent: str) -> Tool[RawArguments]:
     return Tool(name=intent, description=intent, handler=look_up, **fields)
 
 
-async def ask(core: Core, model: ModelServer, key: str, utterance: Utterance) -> None:
+async def ask(app: App, model: ModelServer, key: str, utterance: Utterance) -> None:
     """One real turn, by an agent that makes the labelled call unless its result is there."""
-    household, wanted = core.household, reference(utterance.intent, utterance.values)
+    ctx, wanted = app.ctx, reference(utterance.intent, utterance.values)
     call = Call(utterance.intent, **utterance.values)
     model.script = lambda asked: f"It is {wanted}." if wanted in tool_results(asked) else call
     model.requests.clear()
-    owner, now = await household.people.get(OWNERS_PROFILE), household.clock.now()
+    owner, now = await ctx.people.get(OWNERS_PROFILE), ctx.clock.now()
     assert owner
     turn = Turn(
         key=key,
         kind="task",
-        identity=await household.people.identify(owner, owner.id, CHAT, True),
-        profile=await household.profiles.open(OWNERS_PROFILE),
+        identity=await ctx.people.identify(owner, owner.id, CHAT, True),
+        profile=await ctx.profiles.open(OWNERS_PROFILE),
         started_at=now,
         iterations=IterationBudget(5),
         messages=[UserMessage(utterance.text, at=now)],
     )
-    answer = await core.agent.run(turn)
-    async with household.db.transaction() as tx:
-        await core.agent.conclude(tx, turn, answer)
-    await core.to_finish[0].work_off(OWNERS_PROFILE)
+    answer = await app.agent.run(turn)
+    async with ctx.db.transaction() as tx:
+        await app.agent.conclude(tx, turn, answer)
+    await app.to_finish[0].work_off(OWNERS_PROFILE)
 
 
 async def learned(lessons: Sequence[Utterance], home: Home) -> list[Version]:
     async with (
         ModelServer() as model,
-        assembled(home, Settings.model_validate({"model": model.settings()}), Clock()) as core,
+        build_app(home, Settings.model_validate({"model": model.settings()}), Clock()) as app,
     ):
-        core.tools.add(*map(tool_for, {each.intent for each in lessons}))
+        app.tools.add(*map(tool_for, {each.intent for each in lessons}))
         for number, utterance in enumerate(lessons):
-            await ask(core, model, str(number), utterance)
-        return await ProcedureStore(core.household.db, OWNERS_PROFILE).current()
+            await ask(app, model, str(number), utterance)
+        return await ProcedureStore(app.ctx.db, OWNERS_PROFILE).current()
 
 
 def reading(index: RoutingIndex, text: str) -> tuple[str, dict[str, str]] | None:
@@ -140,7 +140,7 @@ def padded(versions: Sequence[Version], lessons: Sequence[Utterance]) -> list[Ve
     pairs = itertools.islice(itertools.pairwise(lessons), PROCEDURES - len(live))
     for number, pair in enumerate(pairs):
         wordings = {wording_of(each.text, {}): 1 for each in pair}
-        step = Step("read_file", {"path": f"{number}.txt"})
+        step = ProcedureStep("read_file", {"path": f"{number}.txt"})
         procedure = Procedure(trigger=min(wordings), steps=(step,), example=pair[0].text)
         stats = VersionStats(wordings)
         live.append(replace(live[0], id=str(number), procedure=procedure, stats=stats))

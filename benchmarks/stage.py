@@ -66,7 +66,7 @@ class TimedTelegram(TelegramServer):
         self.longest_poll = 60
         self.calls, self.requests = deque(maxlen=1), deque(maxlen=1)
         self.answered_at = defaultdict(asyncio.get_running_loop().create_future)
-        self._allowance, self._last_send = SENDS_PER_SECOND, 0
+        self._spend_limit, self._last_send = SENDS_PER_SECOND, 0
 
     def __getattr__(self, name):
         if not name.startswith("_on_"):
@@ -83,10 +83,10 @@ class TimedTelegram(TelegramServer):
     async def _post(self, args, **fields):
         now = time.monotonic()
         earned = (now - self._last_send) * SENDS_PER_SECOND
-        self._allowance, self._last_send = min(self._allowance + earned, SENDS_PER_SECOND), now
-        if self._allowance < 1:
+        self._spend_limit, self._last_send = min(self._spend_limit + earned, SENDS_PER_SECOND), now
+        if self._spend_limit < 1:
             raise Refusal("Too Many Requests: retry after 1", 429, retry_after=1)
-        self._allowance -= 1
+        self._spend_limit -= 1
         return self._seen(await super()._post(args, **fields))
 
     async def _on_edit_message_text(self, args):

@@ -13,10 +13,10 @@ from pathlib import Path
 from agent.messages import ToolCall
 from agent.safety.file_changes import FileChanges
 from agent.tool import call_handler
-from hermes.runtime.build import assembled
+from hermes.runtime.build import build_app
 from profiles.base.clock import Clock
 from profiles.home import Home
-from profiles.versions.marks import Marks
+from profiles.versions.marks import UntrustedMarks
 from tests.agent.contexts import tool_context
 from tests.bot import settings_for, validated
 from tests.standins.model import ModelServer
@@ -26,7 +26,7 @@ CALLS = 15
 
 
 def fill(profile, files, marked):
-    marks = Marks(profile.root)
+    marks = UntrustedMarks(profile.root)
     for number in range(files):
         name = f"{number // 50}/{number}.txt"
         (profile.workspace / name).parent.mkdir(exist_ok=True)
@@ -35,13 +35,13 @@ def fill(profile, files, marked):
     marks.save()
 
 
-async def measure(core, files, marked):
-    turn = tool_context(core.household.home, f"p{files}-{marked}").turn
+async def measure(app, files, marked):
+    turn = tool_context(app.ctx.home, f"p{files}-{marked}").turn
     fill(turn.profile, files, marked)
-    tracked = FileChanges(core.household, core.max_workspace_bytes)(call_handler)
+    tracked = FileChanges(app.ctx, app.max_workspace_bytes)(call_handler)
 
     async def milliseconds(execute, tool, **arguments):
-        invocation = core.tools.prepare(ToolCall("1", tool, json.dumps(arguments)), turn)
+        invocation = app.tools.prepare(ToolCall("1", tool, json.dumps(arguments)), turn)
         began = time.perf_counter()
         assert not (await execute(invocation)).failed
         return 1000 * (time.perf_counter() - began)
@@ -66,11 +66,11 @@ async def main():
         (home := Home(Path(folder))).create()
         async with (
             ModelServer() as model,
-            assembled(home, validated(settings_for(model)), Clock()) as core,
+            build_app(home, validated(settings_for(model)), Clock()) as app,
         ):
-            await core.sandbox.kind()
+            await app.sandbox.kind()
             for case in CASES:
-                await measure(core, *case)
+                await measure(app, *case)
 
 
 if __name__ == "__main__":

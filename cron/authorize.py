@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cron.jobs_file import Busy
-from cron.runs import Run
-from cron.store import Planned, Timetable, profile_topic
+from cron.runs import JobRun
+from cron.store import JobStore, ScheduledJob, profile_topic
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL, Person
 from profiles.people.identity import Address, Identity, Role
 from profiles.people.targets import HERE, reachable_targets
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Cleared:
-    planned: Planned = field(compare=False)  # an edit is no reason to cut a run off
+class Allowed:
+    planned: ScheduledJob = field(compare=False)  # an edit is no reason to cut a run off
     creator: Person
 
     def identity(self, address: Address) -> Identity:
@@ -32,72 +32,76 @@ class Cleared:
 
 
 @dataclass(frozen=True)
-class Barred:
-    planned: Planned | None = field(compare=False)
+class Denied:
+    planned: ScheduledJob | None = field(compare=False)
     why: str
     revoked: bool = False
 
 
-Standing = Cleared | Barred
+Authorization = Allowed | Denied
 
 
-async def standing_of(household: Household, run: Run) -> Standing:
-    return (await standings_of(household, [run]))[0]
+async def authorize(ctx: HomeContext, run: JobRun) -> Authorization:
+    return (await authorize_all(ctx, [run]))[0]
 
 
-async def standings_of(household: Household, due: Sequence[Run]) -> list[Standing]:
+async def authorize_all(ctx: HomeContext, due: Sequence[JobRun]) -> list[Authorization]:
     """Their files and their jobs are looked at together, as trips are what a run costs."""
-    timetable, profiles = Timetable(household), {run.profile for run in due}
-    for profile in await timetable.outdated(profiles):
+    job_store, profiles = JobStore(ctx), {run.profile for run in due}
+    for profile in await job_store.outdated(profiles):
         try:
-            await timetable.load(profile)
+            await job_store.load(profile)
         except Busy:
             continue  # whoever holds the file signals when they are done
         except StoreError:
             raise
         except Exception:  # its last good jobs go on, and so do everyone else's reminders
             log.exception("Cannot load the jobs of %s", profile)
-    jobs = await timetable.several({(run.profile, run.job) for run in due})
-    return [await _standing(household, run, jobs.get((run.profile, run.job))) for run in due]
+    jobs = await job_store.several({(run.profile, run.job) for run in due})
+    return [await _authorization(ctx, run, jobs.get((run.profile, run.job))) for run in due]
 
 
-async def _standing(household: Household, run: Run, planned: Planned | None) -> Standing:
+async def _authorization(
+    ctx: HomeContext, run: JobRun, planned: ScheduledJob | None
+) -> Authorization:
     if planned is None:
-        return Barred(None, "The job was removed.")
+        return Denied(None, "The job was removed.")
     if planned.state == "paused" and not run.manual:
-        return Barred(planned, "The job was paused.")
-    if (creator := await household.people.get(planned.creator)) is None:
-        return Barred(planned, f"Its creator, {planned.creator}, has no access.", revoked=True)
-    return Cleared(planned, creator)
+        return Denied(planned, "The job was paused.")
+    if (creator := await ctx.people.get(planned.creator)) is None:
+        return Denied(planned, f"Its creator, {planned.creator}, has no access.", revoked=True)
+    return Allowed(planned, creator)
 
 
-async def until_changed(household: Household, run: Run, standing: Standing) -> None:
-    listen = household.db.signals.listen
+async def until_changed(ctx: HomeContext, run: JobRun, authorization: Authorization) -> None:
+    listen = ctx.db.signals.listen
     with listen(profile_topic(run.profile)) as changed, listen(PROFILES_TOPIC, changed):
-        while await standing_of(household, run) == standing:
+        while await authorize(ctx, run) == authorization:
             await changed.wait()
             changed.clear()
 
 
-async def targets_now(household: Household, cleared: Cleared) -> tuple[list[Address], str]:
+async def targets_now(ctx: HomeContext, allowed: Allowed) -> tuple[list[Address], str]:
     """The same as `targets_of`, once the platforms have been asked. It waits out their outages."""
-    planned, audiences = cleared.planned, household.audiences
-    if planned.profile == cleared.creator.id:
-        return await targets_of(household, cleared, offline=False)
+    planned, audiences = allowed.planned, ctx.audiences
+    if planned.profile == allowed.creator.id:
+        return await targets_of(ctx, allowed, offline=False)
     origin = Address.parse(planned.job.origin or f"{TERMINAL}:{planned.profile}")
-    await audiences.outlast(audiences.refresh, origin)
-    if (is_in := await audiences.outlast(audiences.is_in, cleared.creator.id, origin)) is False:
-        await _tell_the_group(household, planned, origin)
+    await audiences.retry_until_reachable(audiences.refresh, origin)
+    if (
+        is_in := await audiences.retry_until_reachable(audiences.is_in, allowed.creator.id, origin)
+    ) is False:
+        await _tell_the_group(ctx, planned, origin)
         raise HermesError(f"You are no longer in {origin}, where it was made.")
-    reachable, refusal = await targets_of(household, cleared, offline=False)
+    reachable, refusal = await targets_of(ctx, allowed, offline=False)
     targets, refusals = [], [refusal] if refusal else []
     for target in reachable:
-        await audiences.outlast(audiences.refresh, target)
+        await audiences.retry_until_reachable(audiences.refresh, target)
         if await audiences.has_outgrown(target, planned.profile):
             refusals.append(
                 f"More people can read {target} than when it was made. Make it again there."
             )
-        elif not is_in and await household.people.profile_at(target) != planned.profile:
+        elif not is_in and await ctx.people.profile_at(target) != planned.profile:
             refusals.append(f"I cannot check that you are in {origin}, where it was made.")
         else:
             targets.append(target)
@@ -106,32 +110,32 @@ async def targets_now(household: Household, cleared: Cleared) -> tuple[list[Addr
     return targets, " ".join(refusals)
 
 
-async def _tell_the_group(household: Household, planned: Planned, origin: Address) -> None:
+async def _tell_the_group(ctx: HomeContext, planned: ScheduledJob, origin: Address) -> None:
     job = planned.job
-    if await household.people.profile_at(origin) != planned.profile:
+    if await ctx.people.profile_at(origin) != planned.profile:
         return
     text = (
         f"The job {job.label} has stopped, because the person who made it is no longer here. "
         f"To take it over, send `/cron resume {job.id}`."
     )
-    async with household.db.transaction() as tx:
+    async with ctx.db.transaction() as tx:
         key = f"job-left:{planned.profile}:{job.id}:{planned.creator}"
-        await household.outbox.add(tx, origin, Letter(text=text, profile=planned.profile), key)
+        await ctx.outbox.add(tx, origin, OutboxMessage(text=text, profile=planned.profile), key)
 
 
 async def targets_of(
-    household: Household, cleared: Cleared, *, offline: bool = True
+    ctx: HomeContext, allowed: Allowed, *, offline: bool = True
 ) -> tuple[list[Address], str]:
     """The targets that the creator can reach, and why any others are left out."""
-    job, person, nowhere = cleared.planned.job, cleared.creator, Address(TERMINAL, "")
-    identity = Identity(person.id, person.id, person.role, cleared.planned.profile, nowhere)
+    job, person, nowhere = allowed.planned.job, allowed.creator, Address(TERMINAL, "")
+    identity = Identity(person.id, person.id, person.role, allowed.planned.profile, nowhere)
     targets, refusals = [], []
     for target in job.deliver or HERE[:1]:
         named = job.origin or "home" if target in HERE else target
         try:
             if named == job.origin and person.role is Role.OWNER:
-                await _check_still_theirs(household, person, Address.parse(named))
-            targets += await reachable_targets(household, identity, [named], offline=offline)
+                await _check_still_theirs(ctx, person, Address.parse(named))
+            targets += await reachable_targets(ctx, identity, [named], offline=offline)
         except StoreError:
             raise
         except HermesError as error:
@@ -141,7 +145,7 @@ async def targets_of(
     return list(dict.fromkeys(targets)), " ".join(refusals)
 
 
-async def _check_still_theirs(household: Household, person: Person, origin: Address) -> None:
+async def _check_still_theirs(ctx: HomeContext, person: Person, origin: Address) -> None:
     """An owner reaches every chat, even that of an account which they have since given up."""
-    if await household.people.is_anothers(person.id, origin):
+    if await ctx.people.is_anothers(person.id, origin):
         raise HermesError(f"{origin} is no longer one of your accounts. Give it another target.")

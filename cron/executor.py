@@ -5,17 +5,17 @@ import json
 from dataclasses import dataclass, replace
 
 from agent.agent import STOPPED, Agent
-from agent.executor import UNKNOWN_OUTCOME, Toolbox
+from agent.executor import UNKNOWN_OUTCOME, ToolExecutor
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
 from agent.skills.library import Skills
 from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
-from agent.turn import ANYTHING, Allowance, Answer, Ending, IterationBudget, JobBinding, Turn
+from agent.turn import ANYTHING, Answer, Ending, IterationBudget, JobBinding, SpendLimit, Turn
 from cron.job import Job, short_id
-from cron.runs import Ended, Run
-from cron.store import Planned
+from cron.runs import Ended, JobRun
+from cron.store import ScheduledJob
 from cron.validate import check_tools
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.outbox import privately
@@ -36,14 +36,14 @@ MUST_REPORT = "Always write a report, even if nothing has changed."
 class Assignment:
     """A run with its job, and with the rights and targets that the job has now."""
 
-    run: Run
-    planned: Planned
+    run: JobRun
+    planned: ScheduledJob
     identity: Identity
     targets: list[Address]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     state: Ended
     text: str = ""  # the report, or else the reason that there is none
     untrusted: bool = False
@@ -51,39 +51,39 @@ class Outcome:
     turn: tuple[Turn, Answer] | None = None  # to conclude together with the run
 
 
-def script_key(run: Run) -> str:
+def script_key(run: JobRun) -> str:
     return f"{run.key}/script"
 
 
-class Performer:
+class JobExecutor:
     def __init__(
-        self, household: Household, agent: Agent, toolbox: Toolbox, tools: ToolRegistry
+        self, ctx: HomeContext, agent: Agent, tool_executor: ToolExecutor, tools: ToolRegistry
     ) -> None:
-        self._household, self._agent, self._toolbox, self._tools = household, agent, toolbox, tools
+        self._ctx, self._agent, self._tool_executor, self._tools = ctx, agent, tool_executor, tools
         self._targets: dict[str, list[Address]] = {}  # of the turns that are running
 
-    async def perform(self, assignment: Assignment) -> Outcome:
+    async def perform(self, assignment: Assignment) -> RunOutcome:
         job = assignment.planned.job
         if job.text:
-            return Outcome("ran", job.text, job.untrusted)
-        check_tools(self._household, job, self._tools.names)
-        profile = await self._household.profiles.open(assignment.run.profile)
+            return RunOutcome("ran", job.text, job.untrusted)
+        check_tools(self._ctx, job, self._tools.names)
+        profile = await self._ctx.profiles.open(assignment.run.profile)
         if not job.script:
             return await self._ask_agent(assignment, profile, None)
         result = await self._run_script(assignment, profile)
         if result.failed:  # not tried again, as nobody knows how far it got
-            return Outcome("failed", _why_it_failed(result))
+            return RunOutcome("failed", _why_it_failed(result))
         if result.text.strip() in (NO_OUTPUT, SILENT):
             return _silence(assignment)
         if job.prompt:
             return await self._ask_agent(assignment, profile, result)
-        return Outcome("ran", result.text, result.untrusted)
+        return RunOutcome("ran", result.text, result.untrusted)
 
-    async def unfinished(self, run: Run, creator: str) -> tuple[Turn, Answer] | None:
+    async def unfinished(self, run: JobRun, creator: str) -> tuple[Turn, Answer] | None:
         """What a run that will not go on had begun, so that it too leaves a record."""
         identity = Identity(creator, "", Role.MEMBER, run.profile, privately(creator))
         for key in (run.key, script_key(run)):
-            turn = self._turn(key, identity, Profile(run.profile, self._household.home))
+            turn = self._turn(key, identity, Profile(run.profile, self._ctx.home))
             await self._agent.journal.restore(turn)
             if turn.open_calls() or (turn.messages and key == run.key):
                 return turn, STOPPED
@@ -116,19 +116,19 @@ class Performer:
             arguments = {"command": assignment.planned.job.script, "timeout": SCRIPT_SECONDS}
             call = ToolCall("script", "terminal", json.dumps(arguments))
             turn.messages.append(AssistantMessage("", (call,)))
-        await self._toolbox.run_open_calls(turn)
+        await self._tool_executor.run_open_calls(turn)
         return turn.exchanges()[0][1]
 
     async def _ask_agent(
         self, assignment: Assignment, profile: Profile, script: ToolResult | None
-    ) -> Outcome:
+    ) -> RunOutcome:
         job = assignment.planned.job
         turn = replace(
             self._turn(assignment.run.key, assignment.identity, profile),
             instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
             model=job.model,
             after_crash=assignment.run.crashes > 0,
-            allowance=Allowance(tokens=job.budget) if job.budget else None,
+            spend_limit=SpendLimit(tokens=job.budget) if job.budget else None,
             spending=assignment.run.spending,
             only_tools=None if job.tools is None else frozenset(job.tools),
         )
@@ -144,13 +144,13 @@ class Performer:
         finally:
             del self._targets[turn.key]
         if answer.failed:
-            outcome = Outcome("failed", answer.text, may_retry=answer.ending is Ending.FAILED)
+            outcome = RunOutcome("failed", answer.text, may_retry=answer.ending is Ending.FAILED)
         elif answer.text.strip() == SILENT:
             outcome = _silence(assignment)
         elif not answer.text.strip():
-            outcome = Outcome("failed", "The model's report was empty.")
+            outcome = RunOutcome("failed", "The model's report was empty.")
         else:
-            outcome = Outcome("ran", answer.text, turn.untrusted)
+            outcome = RunOutcome("ran", answer.text, turn.untrusted)
         return replace(outcome, turn=(turn, answer))
 
     def _turn(self, key: str, identity: Identity, profile: Profile) -> Turn:
@@ -159,8 +159,8 @@ class Performer:
             kind="job",
             identity=identity,
             profile=profile,
-            started_at=self._household.clock.now(),
-            iterations=IterationBudget(self._household.settings.limits.iterations),
+            started_at=self._ctx.clock.now(),
+            iterations=IterationBudget(self._ctx.settings.limits.iterations),
             without_tools=WITHOUT_TOOLS,
             may_wait_for=ANYTHING,
         )
@@ -181,7 +181,7 @@ def _routine(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | None:
     return JobBinding(f"{job.id}/{key}", "" if job.always_report else SILENT)
 
 
-def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[Message]:
+def _opening(planned: ScheduledJob, turn: Turn, script: ToolResult | None) -> list[Message]:
     skills = map(Skills(turn.profile).get, planned.job.skills)
     messages = [UserMessage(skill.message()) for skill in skills]
     if planned.report:
@@ -194,7 +194,7 @@ def _opening(planned: Planned, turn: Turn, script: ToolResult | None) -> list[Me
     return [*messages, UserMessage(planned.job.prompt, turn.started_at, untrusted=shared)]
 
 
-def _silence(assignment: Assignment) -> Outcome:
+def _silence(assignment: Assignment) -> RunOutcome:
     if assignment.planned.job.always_report:
-        return Outcome("failed", "It is set to always report, but it stayed silent.")
-    return Outcome("silent")
+        return RunOutcome("failed", "It is set to always report, but it stayed silent.")
+    return RunOutcome("silent")

@@ -2,28 +2,28 @@
 
 from datetime import datetime
 
-from cron.service import Desk
-from cron.store import Planned
+from cron.service import JobService
+from cron.store import ScheduledJob
 
 RUNS_SHOWN = 10
 DELIVERY = {"delivered": "delivered", "pending": "not delivered yet", "failed": "undeliverable"}
 
 
-async def list_jobs(desk: Desk, wanted: str = "") -> str:
+async def list_jobs(service: JobService, wanted: str = "") -> str:
     """All of them in brief, or one in full."""
     if wanted:
-        planned = await desk.find(wanted)
+        planned = await service.find(wanted)
         fields = planned.job.model_dump(mode="json", exclude_defaults=True)
         return "\n".join([_line(planned), *(f"- {key}: {value}" for key, value in fields.items())])
-    jobs, problems = await desk.checked_jobs()
+    jobs, problems = await service.checked_jobs()
     listing = "\n".join(f"- {_line(planned)}" for planned in jobs) or "There are no jobs."
     return f"{listing}\n\n{problems}".strip()
 
 
-async def list_runs(desk: Desk, wanted: str) -> str:
+async def list_runs(service: JobService, wanted: str) -> str:
     lines = []
-    for run in await desk.history(wanted, RUNS_SHOWN):
-        due = datetime.fromtimestamp(run["due_at"], desk.profile.zone)
+    for run in await service.history(wanted, RUNS_SHOWN):
+        due = datetime.fromtimestamp(run["due_at"], service.profile.zone)
         facts = (
             run["state"] + " late" * run["late"],
             DELIVERY.get(run["delivery"]),
@@ -33,7 +33,7 @@ async def list_runs(desk: Desk, wanted: str) -> str:
     return "\n".join(lines) or "There are no runs yet."
 
 
-def _line(planned: Planned) -> str:
+def _line(planned: ScheduledJob) -> str:
     job, schedule = planned.job, planned.schedule
     when = f"Next: {schedule.show(planned.next_at)}." if planned.next_at else ""
     state = when or f"It is {planned.state}. {planned.halted}".strip()

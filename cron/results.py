@@ -7,13 +7,13 @@ from agent.agent import Agent
 from agent.history.posts import post
 from agent.records import report_mark
 from cron import runs
-from cron.executor import Outcome, script_key
-from cron.runs import Run
-from cron.store import Planned, announce
-from profiles.context import Household
+from cron.executor import RunOutcome, script_key
+from cron.runs import JobRun
+from cron.store import ScheduledJob, announce
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.store.database import Transaction
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 
 MAX_FAILURES = 3
 FIRST_REST, LONGEST_REST = 60, 3600  # after MAX_FAILURES, and doubled with each further one
@@ -21,10 +21,10 @@ MAX_REMEMBERED_CHARACTERS = 16_000
 
 
 @dataclass(frozen=True)
-class Result:
-    run: Run
-    planned: Planned | None
-    outcome: Outcome
+class RunResult:
+    run: JobRun
+    planned: ScheduledJob | None
+    outcome: RunOutcome
     late: bool = False
     targets: tuple[Address, ...] = ()
     undeliverable: str = ""
@@ -33,20 +33,20 @@ class Result:
 
 
 class Results:
-    def __init__(self, household: Household, agent: Agent) -> None:
-        self._household, self._agent = household, agent
+    def __init__(self, ctx: HomeContext, agent: Agent) -> None:
+        self._ctx, self._agent = ctx, agent
 
-    async def record(self, results: Sequence[Result]) -> None:
-        async with self._household.db.transaction() as tx:
+    async def record(self, results: Sequence[RunResult]) -> None:
+        async with self._ctx.db.transaction() as tx:
             still_open = await runs.still_open(tx, [result.run for result in results])
             for result in results:
                 if result.run.key in still_open:
                     await self._record(tx, result)
 
-    async def _record(self, tx: Transaction, result: Result) -> None:
+    async def _record(self, tx: Transaction, result: RunResult) -> None:
         run, planned, outcome = result.run, result.planned, result.outcome
         detail = result.undeliverable if outcome.state == "ran" else outcome.text
-        detail, now = self._household.redact(detail), self._household.clock.now()
+        detail, now = self._ctx.redact(detail), self._ctx.clock.now()
         await runs.close(tx, run, outcome.state, detail, result.late, now)
         if outcome.turn:
             await self._agent.conclude(tx, *outcome.turn)
@@ -57,7 +57,7 @@ class Results:
         if result.revoked:
             await _halt(tx, planned, outcome.text)
             text = f"I stopped job {run.job} of the profile {run.profile}. {outcome.text}"
-            await self._household.outbox.tell_owner(tx, f"jobs of {planned.creator}", text)
+            await self._ctx.outbox.tell_owner(tx, f"jobs of {planned.creator}", text)
         elif outcome.state == "failed":
             await self._note_failure(tx, planned, outcome.text)
         elif outcome.state == "silent":
@@ -70,22 +70,24 @@ class Results:
             else:
                 await _update(tx, planned, "failures = 0")
 
-    async def _deliver(self, tx: Transaction, planned: Planned, result: Result) -> None:
+    async def _deliver(self, tx: Transaction, planned: ScheduledJob, result: RunResult) -> None:
         run, outcome, job = result.run, result.outcome, planned.job
         note = f"_Late: this was due {planned.schedule.show(run.due_at)}._\n\n" * result.late
         mark = await report_mark(tx, run.key) if outcome.turn else ""
-        letter = Letter(text=note + outcome.text + mark, profile=run.profile, run=run.key)
+        outbox_message = OutboxMessage(
+            text=note + outcome.text + mark, profile=run.profile, run=run.key
+        )
         # Not its title, which may quote a prompt that other chats have no business with.
         source = f"the scheduled job {job.name or job.id}"
         for address in result.targets:
             await post(
-                *(self._household, tx, address, letter),
+                *(self._ctx, tx, address, outbox_message),
                 source=source,
                 untrusted=outcome.untrusted,
                 sender=planned.creator,
             )
         if job.prompt:
-            report = self._household.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]
+            report = self._ctx.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]
             await _update(
                 tx, planned, "report = $3, report_untrusted = $4", report, outcome.untrusted
             )
@@ -94,7 +96,7 @@ class Results:
             key = f"job-targets:{run.profile}:{job.id}:{result.undeliverable}"
             await self._tell(tx, planned, text, key)
 
-    async def _note_failure(self, tx: Transaction, planned: Planned, why: str) -> None:
+    async def _note_failure(self, tx: Transaction, planned: ScheduledJob, why: str) -> None:
         """Tell of the first in a row. A job that keeps failing runs less often until it works."""
         await _update(tx, planned, "failures = failures + 1")
         if not planned.failures:
@@ -103,11 +105,11 @@ class Results:
             await self._tell(tx, planned, text + (more if planned.next_at else ""))
         if (excess := planned.failures + 1 - MAX_FAILURES) >= 0:
             rest = min(FIRST_REST * 2**excess, LONGEST_REST)
-            if due := planned.due_after(self._household.clock.now() + rest):
+            if due := planned.due_after(self._ctx.clock.now() + rest):
                 later = "next_at = CASE WHEN next_at < $3 THEN $3 ELSE next_at END"
                 await _update(tx, planned, later, due)
 
-    async def _note_refusal(self, tx: Transaction, planned: Planned, why: str) -> None:
+    async def _note_refusal(self, tx: Transaction, planned: ScheduledJob, why: str) -> None:
         """A chat that is gone does not come back by itself."""
         if planned.failures + 1 < MAX_FAILURES or planned.halted:
             await self._note_failure(tx, planned, why)
@@ -117,16 +119,16 @@ class Results:
         text = f"I paused {job.label} after {MAX_FAILURES} failures in a row. {why}"
         await self._tell(tx, planned, f"{text}\n\n`/cron resume {job.id}` starts it again.")
 
-    async def _tell(self, tx: Transaction, planned: Planned, text: str, key: str = "") -> None:
-        letter = Letter(text=text, profile=planned.profile)
-        await self._household.outbox.add(tx, privately(planned.creator), letter, key)
+    async def _tell(self, tx: Transaction, planned: ScheduledJob, text: str, key: str = "") -> None:
+        outbox_message = OutboxMessage(text=text, profile=planned.profile)
+        await self._ctx.outbox.add(tx, privately(planned.creator), outbox_message, key)
 
 
-async def _halt(tx: Transaction, planned: Planned, why: str) -> None:
+async def _halt(tx: Transaction, planned: ScheduledJob, why: str) -> None:
     await _update(tx, planned, "halted = $3, next_at = NULL", why)
     announce(tx, planned.profile)
 
 
-async def _update(tx: Transaction, planned: Planned, changes: str, *values: object) -> None:
+async def _update(tx: Transaction, planned: ScheduledJob, changes: str, *values: object) -> None:
     statement = f"UPDATE jobs SET {changes} WHERE profile = $1 AND job = $2"
     await tx.execute(statement, planned.profile, planned.job.id, *values)

@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 
 from agent.parking import parked
 from agent.turn import Spending
-from cron.store import Planned
-from profiles.context import Household
+from cron.store import ScheduledJob
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction, places
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 
 RUNS_TOPIC = "job runs"
 GRACE_SECONDS = 120  # a run that begins later than this is late
@@ -29,7 +29,7 @@ Ended = Literal["ran", "silent", "skipped", "failed"]
 
 
 @dataclass(frozen=True)
-class Run:
+class JobRun:
     key: str
     profile: str
     job: str
@@ -50,9 +50,9 @@ class Run:
         )
 
 
-async def record_due(household: Household) -> None:
+async def record_due(ctx: HomeContext) -> None:
     """Give each job that is due a run, and its next due time, in the same transaction."""
-    db, now = household.db, household.clock.now()
+    db, now = ctx.db, ctx.clock.now()
     # A due time has its row already if the clock was set back.
     due = """SELECT *, EXISTS (
                  SELECT 1 FROM job_runs WHERE profile = j.profile AND job = j.job
@@ -61,12 +61,12 @@ async def record_due(household: Household) -> None:
     while await db.one(due, now, 1):
         async with db.transaction() as tx:
             for row in await tx.all(due, now, BATCH):
-                await _fire(household, tx, row, now)
+                await _fire(ctx, tx, row, now)
             tx.signal(RUNS_TOPIC)
 
 
-async def _fire(household: Household, tx: Transaction, row: Row, now: float) -> None:
-    planned, due, is_new = Planned.of(row), row["next_at"], not row["recorded"]
+async def _fire(ctx: HomeContext, tx: Transaction, row: Row, now: float) -> None:
+    planned, due, is_new = ScheduledJob.of(row), row["next_at"], not row["recorded"]
     job, missed = planned.job, now - due > GRACE_SECONDS
     if missed and job.missed == "skip":
         following = planned.due_after(now - GRACE_SECONDS)
@@ -76,8 +76,8 @@ async def _fire(household: Household, tx: Transaction, row: Row, now: float) -> 
                 f"I skipped {job.label}: it was due {planned.schedule.show(due)}, "
                 "when I was not running."
             )
-            letter = Letter(text=text, profile=planned.profile)
-            await household.outbox.add(tx, privately(planned.creator), letter)
+            outbox_message = OutboxMessage(text=text, profile=planned.profile)
+            await ctx.outbox.add(tx, privately(planned.creator), outbox_message)
     else:
         # One run may wait behind the one that is going. More would only pile up.
         if not job.text and await count_open(tx, planned) > 1:
@@ -94,7 +94,7 @@ async def _fire(household: Household, tx: Transaction, row: Row, now: float) -> 
     )
 
 
-async def supersede(tx: Transaction, planned: Planned) -> None:
+async def supersede(tx: Transaction, planned: ScheduledJob) -> None:
     """A later run takes the place of one that is parked and has done nothing yet."""
     if not planned.job.prompt or planned.job.script:
         return
@@ -112,7 +112,7 @@ async def supersede(tx: Transaction, planned: Planned) -> None:
 
 async def add(
     tx: Transaction,
-    planned: Planned,
+    planned: ScheduledJob,
     due: float,
     *,
     manual: bool = False,
@@ -128,7 +128,7 @@ async def add(
     )
 
 
-async def count_open(db: Queries, planned: Planned) -> int:
+async def count_open(db: Queries, planned: ScheduledJob) -> int:
     count: int = await db.value(
         "SELECT COUNT(*) FROM job_runs WHERE profile = $1 AND job = $2 AND state = 'open'",
         *(planned.profile, planned.job.id),
@@ -136,9 +136,9 @@ async def count_open(db: Queries, planned: Planned) -> int:
     return count
 
 
-async def waiting_reminders(db: Database, limit: int) -> list[Run]:
+async def waiting_reminders(db: Database, limit: int) -> list[JobRun]:
     rows = await db.all(f"SELECT * FROM {_NEXT_IN_LINE} AND reminder LIMIT $1", limit)
-    return list(map(Run.of, rows))
+    return list(map(JobRun.of, rows))
 
 
 async def waiting_keys(db: Database) -> list[str]:
@@ -147,17 +147,17 @@ async def waiting_keys(db: Database) -> list[str]:
     return [row[0] for row in await db.all(query)]
 
 
-async def parked_runs(db: Database) -> list[Run]:
+async def parked_runs(db: Database) -> list[JobRun]:
     rows = await db.all(f"SELECT * FROM job_runs AS r WHERE state = 'open' AND {_IS_PARKED}")
-    return list(map(Run.of, rows))
+    return list(map(JobRun.of, rows))
 
 
-async def get_open(db: Database, key: str) -> Run | None:
+async def get_open(db: Database, key: str) -> JobRun | None:
     row = await db.one("SELECT * FROM job_runs WHERE run = $1 AND state = 'open'", key)
-    return Run.of(row) if row else None
+    return JobRun.of(row) if row else None
 
 
-async def count_crash(db: Database, run: Run, more: int) -> None:
+async def count_crash(db: Database, run: JobRun, more: int) -> None:
     """A crash is counted before it happens, and taken back when it has not.
 
     While the count stands, the run's profile is neither merged nor erased.
@@ -165,11 +165,11 @@ async def count_crash(db: Database, run: Run, more: int) -> None:
     await db.execute("UPDATE job_runs SET crashes = $2 WHERE run = $1", run.key, run.crashes + more)
 
 
-async def excuse(db: Database, run: Run, excused: bool) -> None:
+async def excuse(db: Database, run: JobRun, excused: bool) -> None:
     await db.execute("UPDATE job_runs SET excused = $2 WHERE run = $1", run.key, excused)
 
 
-async def postpone(db: Database, run: Run, until: float, why: str) -> None:
+async def postpone(db: Database, run: JobRun, until: float, why: str) -> None:
     await db.execute(
         """UPDATE job_runs SET retries = retries + 1, retry_at = $2, detail = $3, spending = $4
            WHERE run = $1""",
@@ -177,7 +177,7 @@ async def postpone(db: Database, run: Run, until: float, why: str) -> None:
     )
 
 
-async def still_open(tx: Transaction, some: Sequence[Run]) -> set[str]:
+async def still_open(tx: Transaction, some: Sequence[JobRun]) -> set[str]:
     """Not one that has ended already, or whose profile has been erased or merged into another."""
     rows = await tx.all(
         f"SELECT run, profile FROM job_runs WHERE state = 'open' AND run IN ({places(len(some))})",
@@ -188,7 +188,7 @@ async def still_open(tx: Transaction, some: Sequence[Run]) -> set[str]:
 
 
 async def close(
-    tx: Transaction, run: Run, state: Ended, detail: str, late: bool, now: float
+    tx: Transaction, run: JobRun, state: Ended, detail: str, late: bool, now: float
 ) -> None:
     await tx.execute(
         "UPDATE job_runs SET state = $2, detail = $3, late = $4, finished_at = $5 WHERE run = $1",
@@ -196,7 +196,7 @@ async def close(
     )
 
 
-async def refusal_before(db: Database, run: Run) -> str:
+async def refusal_before(db: Database, run: JobRun) -> str:
     """The platform's reason, if every message of the job's previous report was refused."""
     rows = await db.all(
         """SELECT state, error FROM outbox WHERE run <> '' AND run = (

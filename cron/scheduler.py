@@ -13,16 +13,16 @@ from cron import runs
 from cron.job import short_id
 from cron.jobs_file import stamps
 from cron.schedule import Schedule
-from cron.store import JOBS_TOPIC, Planned, Timetable
+from cron.store import JOBS_TOPIC, JobStore, ScheduledJob
 from cron.validate import faults_of
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import PROFILES_TOPIC
 from profiles.settings.zones import describe_zone, hidden_meaning
 from profiles.store.database import Row, StoreError
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 
 if TYPE_CHECKING:
-    from cron.timer import Alarms
+    from cron.timer import Timer
 
 # A sweep finds edits made by hand, and what an alarm misses when the machine sleeps or its
 # clock is set.
@@ -31,12 +31,12 @@ SWEEP_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-class Watch:
-    def __init__(self, household: Household, models: Collection[str], tools: ToolRegistry) -> None:
+class Scheduler:
+    def __init__(self, ctx: HomeContext, models: Collection[str], tools: ToolRegistry) -> None:
         self._models, self._tools = models, tools
-        self._household, self._db, self._clock = household, household.db, household.clock
-        self._timetable = Timetable(household)
-        self._alarms: Alarms | None = None
+        self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
+        self._job_store = JobStore(ctx)
+        self._timer: Timer | None = None
         self._wake = asyncio.Event()
         self._reshuffled = asyncio.Event()
         self._stamps: dict[str, str] | None = None
@@ -58,8 +58,8 @@ class Watch:
                         log.error("%s", error)
                     await self._clock.wait(self._wake, SWEEP_SECONDS)
             finally:
-                if self._alarms:
-                    self._alarms.close()
+                if self._timer:
+                    self._timer.close()
 
     async def _look(self) -> None:
         now = self._clock.now()
@@ -71,11 +71,11 @@ class Watch:
         if self._stamps is None or not 0 <= now - self._swept_at < SWEEP_SECONDS / 2:
             await self._sweep()
             self._swept_at = now
-        await runs.record_due(self._household)
-        await self._set_alarms()
+        await runs.record_due(self._ctx)
+        await self._set_timers()
 
     async def _sweep(self) -> None:
-        found = await stamps(self._household.home)
+        found = await stamps(self._ctx.home)
         if found == self._stamps:
             return
         rows = await self._db.all("SELECT profile, stamp FROM job_files")
@@ -85,7 +85,7 @@ class Watch:
             changed |= found.items() - self._stamps.items()
         for profile in sorted({name for name, _ in changed}):
             try:
-                await self._timetable.refresh(profile)
+                await self._job_store.refresh(profile)
                 await self._tell_of_faults(profile)
             except StoreError:
                 raise
@@ -96,22 +96,25 @@ class Watch:
 
     async def _tell_of_faults(self, profile: str) -> None:
         """An edit by hand has met none of the checks that a command makes."""
-        household, jobs = self._household, (await self._timetable.jobs(profile)).values()
-        faults = await faults_of(household, jobs, self._models, self._tools.names)
+        ctx, jobs = self._ctx, (await self._job_store.jobs(profile)).values()
+        faults = await faults_of(ctx, jobs, self._models, self._tools.names)
         for planned, text in (*faults, *_misleading_zones(jobs)):
-            letter, key = Letter(text=text, profile=profile), f"job-fault:{short_id(profile, text)}"
+            outbox_message, key = (
+                OutboxMessage(text=text, profile=profile),
+                f"job-fault:{short_id(profile, text)}",
+            )
             async with self._db.transaction() as tx:
-                await household.outbox.add(tx, privately(planned.creator), letter, key)
+                await ctx.outbox.add(tx, privately(planned.creator), outbox_message, key)
 
-    async def _set_alarms(self) -> None:
+    async def _set_timers(self) -> None:
         """Only for what is near, so that many jobs cost no more to hold than a few."""
         near = self._clock.now() + 3 * SWEEP_SECONDS
         rows = await self._db.all("SELECT DISTINCT next_at FROM jobs WHERE next_at <= $1", near)
-        if rows and self._alarms is None:
+        if rows and self._timer is None:
             scheduler = await asyncio.to_thread(importlib.import_module, "cron.timer")
-            self._alarms = scheduler.Alarms(self._wake.set)
-        if self._alarms:
-            self._alarms.add(row[0] for row in rows)
+            self._timer = scheduler.Alarms(self._wake.set)
+        if self._timer:
+            self._timer.add(row[0] for row in rows)
 
     async def _turn_back(self) -> None:
         """Jobs that were planned while the clock was ahead must not wait until it gets there."""
@@ -147,9 +150,9 @@ def _due_sooner(rows: Sequence[Row], now: float) -> list[tuple[Row, Schedule, fl
     return [(row, schedule, due) for row, schedule, due in found if due < row["next_at"]]
 
 
-def _misleading_zones(jobs: Iterable[Planned]) -> Iterator[tuple[Planned, str]]:
+def _misleading_zones(jobs: Iterable[ScheduledJob]) -> Iterator[tuple[ScheduledJob, str]]:
     """Nothing shows whether Etc/GMT+3 was stored for UTC+3, so its person is asked."""
-    alike: dict[tuple[str, str], list[Planned]] = {}
+    alike: dict[tuple[str, str], list[ScheduledJob]] = {}
     for each in jobs:
         if each.state == "active" and hidden_meaning(each.schedule.zone):
             alike.setdefault((each.creator, each.schedule.zone), []).append(each)

@@ -10,10 +10,10 @@ from typing import Any
 from cron import runs
 from cron.job import Entry, Job, short_id
 from cron.phrases import ZoneNeeded, first_run, parse_schedule
-from cron.store import Planned, Timetable
+from cron.store import JobStore, ScheduledJob
 from cron.validate import check_names, faults_of
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity
 from profiles.people.targets import reachable_targets
 from profiles.profile import Profile
@@ -27,10 +27,10 @@ _NO_CHANGE = "Nothing was given to change."
 
 
 @dataclass(frozen=True)
-class Desk:
+class JobService:
     """One person's access to one profile's jobs. Changes return what to tell that person."""
 
-    household: Household
+    ctx: HomeContext
     identity: Identity
     profile: Profile
     models: Collection[str]
@@ -39,22 +39,22 @@ class Desk:
     will_run: bool = True  # false in a terminal chat that has opened the home itself
 
     @property
-    def _timetable(self) -> Timetable:
-        return Timetable(self.household)
+    def _job_store(self) -> JobStore:
+        return JobStore(self.ctx)
 
-    async def jobs(self) -> tuple[list[Planned], str]:
+    async def jobs(self) -> tuple[list[ScheduledJob], str]:
         """The jobs, the next to run first, and what is wrong with their file."""
-        problems = await self._timetable.refresh(self.profile.name)
-        jobs = (await self._timetable.jobs(self.profile.name)).values()
+        problems = await self._job_store.refresh(self.profile.name)
+        jobs = (await self._job_store.jobs(self.profile.name)).values()
         return sorted(jobs, key=lambda each: (each.next_at is None, each.next_at or 0)), problems
 
-    async def checked_jobs(self) -> tuple[list[Planned], str]:
+    async def checked_jobs(self) -> tuple[list[ScheduledJob], str]:
         """The same, and also what would make any of them fail."""
         jobs, problems = await self.jobs()
-        faults = await faults_of(self.household, jobs, self.models, self.tools)
+        faults = await faults_of(self.ctx, jobs, self.models, self.tools)
         return jobs, "\n".join([problems, *(text for _, text in faults)]).strip()
 
-    async def find(self, wanted: str) -> Planned:
+    async def find(self, wanted: str) -> ScheduledJob:
         jobs, problems = await self.jobs()
         found = [each for each in jobs if each.job.id == wanted] or [
             each for each in jobs if wanted and each.job.name.casefold() == wanted.casefold()
@@ -71,8 +71,8 @@ class Desk:
         name = short_id(request or uuid.uuid4(), sorted(fields.items()))
         entry = await self._checked({"id": name}, {"deliver": ["origin"], **fields})
         jobs, _ = await self.jobs()
-        long_ago = self.household.clock.now() - FINISHED_JOBS_STAY
-        async with self._timetable.editing(self.profile.name) as entries:
+        long_ago = self.ctx.clock.now() - FINISHED_JOBS_STAY
+        async with self._job_store.editing(self.profile.name) as entries:
             for each in jobs:
                 if each.state == "finished" and (each.last_at or long_ago) < long_ago:
                     entries.pop(each.job.id, None)
@@ -102,18 +102,18 @@ class Desk:
         return f"Paused {job.label}."
 
     async def resume(self, wanted: str) -> str:
-        first_run((await self.find(wanted)).schedule, self.household.clock.now())
+        first_run((await self.find(wanted)).schedule, self.ctx.clock.now())
         return await self._confirm("Resumed", await self._change(wanted, {"paused": False}))
 
     async def remove(self, wanted: str) -> str:
         job = (await self.find(wanted)).job
-        async with self._timetable.editing(self.profile.name) as entries:
+        async with self._job_store.editing(self.profile.name) as entries:
             entries.pop(job.id, None)
         return f"Removed {job.label}."
 
     async def run(self, wanted: str, at: float) -> str:
         planned = await self.find(wanted)
-        async with self.household.db.transaction() as tx:
+        async with self.ctx.db.transaction() as tx:
             if await runs.count_open(tx, planned):
                 raise HermesError(f"{planned.job.label} has a run that has not ended yet.")
             await runs.add(tx, planned, at, manual=True)
@@ -121,7 +121,7 @@ class Desk:
         return f"Queued a run of {planned.job.label}."
 
     async def history(self, wanted: str, limit: int) -> list[dict[str, Any]]:
-        db, profile = self.household.db, self.profile.name
+        db, profile = self.ctx.db, self.profile.name
         # A job's runs outlast it, and are then found by its id.
         found = await runs.history(db, profile, wanted or None, limit)
         if found or not wanted:
@@ -129,12 +129,12 @@ class Desk:
         return await runs.history(db, profile, (await self.find(wanted)).job.id, limit)
 
     async def own_zone(self) -> str | None:
-        return (await self.household.profiles.open(self.identity.person)).settings.timezone
+        return (await self.ctx.profiles.open(self.identity.person)).settings.timezone
 
     async def set_own_zone(self, name: str) -> str:
         from profiles.settings.edit import set_in_section
 
-        zone, own = known_zone(name), await self.household.profiles.open(self.identity.person)
+        zone, own = known_zone(name), await self.ctx.profiles.open(self.identity.person)
         await asyncio.to_thread(set_in_section, own.config, ProfileSettings, {"timezone": zone})
         return zone
 
@@ -144,11 +144,11 @@ class Desk:
         after = await self._checked(before, changes)
         changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
         await self._rewrite(old, lambda entry: entry | {key: after.get(key) for key in changed})
-        await self._timetable.revive(self.profile.name, old.id)
+        await self._job_store.revive(self.profile.name, old.id)
         return old.id
 
     async def _rewrite(self, job: Job, change: Callable[[Entry], Entry]) -> None:
-        async with self._timetable.editing(self.profile.name) as entries:
+        async with self._job_store.editing(self.profile.name) as entries:
             if job.id not in entries:
                 raise HermesError(f"{job.label} has just been removed.")
             entry = {k: value for k, value in change(entries[job.id]).items() if value is not None}
@@ -168,13 +168,13 @@ class Desk:
         named = job.deliver or ("origin",)
         if "deliver" not in changes:
             named = job.deliver or (job.origin or "home",)
-        entry["deliver"] = list(map(str, await reachable_targets(self.household, who, named)))
+        entry["deliver"] = list(map(str, await reachable_targets(self.ctx, who, named)))
         entry["origin"] = str(who.address)
         await self._check_names(job)
         return Job.of(entry).model_dump(mode="json", exclude_defaults=True)
 
     async def _timing(self, job: Job) -> Entry:
-        now = self.household.clock.now()
+        now = self.ctx.clock.now()
         zone = job.timezone or self.default_zone or await self.own_zone()
         schedule = parse_schedule(job.schedule, zone, now)
         first_run(schedule, now)
@@ -205,14 +205,14 @@ class Desk:
             later = itertools.islice(schedule.upcoming(planned.next_at), count - 1)
             lines += ["Next runs:", *(f"- {schedule.show(at)}" for at in (planned.next_at, *later))]
         for target in job.deliver:
-            if await self.household.people.profile_at(Address.parse(target)) is None:
+            if await self.ctx.people.profile_at(Address.parse(target)) is None:
                 lines.append(f"I have not seen {target} yet, so check that I can write there.")
         if not self.will_run:
             lines.append("It fires only while the gateway runs: `hermes gateway run`.")
         return "\n".join(lines)
 
 
-def _check_room(jobs: list[Planned]) -> None:
+def _check_room(jobs: list[ScheduledJob]) -> None:
     if sum(each.state != "finished" for each in jobs) >= MAX_JOBS:
         raise HermesError(f"A profile can have {MAX_JOBS} jobs. Remove one first.")
 

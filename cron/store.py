@@ -13,12 +13,12 @@ from cron.phrases import ZoneNeeded, first_run, parse_schedule
 from cron.schedule import Schedule
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
 from profiles.store.database import Queries, Row, Transaction, places
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 
 JOBS_TOPIC = "jobs"
 BATCH = 100  # jobs in one transaction, which every turn has to wait for
@@ -44,7 +44,7 @@ def announce(tx: Transaction, profile: str) -> None:
 
 
 @dataclass(frozen=True)
-class Planned:
+class ScheduledJob:
     """A job with its state."""
 
     profile: str
@@ -89,15 +89,15 @@ class _DefaultZone:
     remedy: str = 'Give it a "timezone".'  # for a job that needs one, if there is none
 
 
-class Timetable:
-    def __init__(self, household: Household) -> None:
-        self._household, self._db, self._clock = household, household.db, household.clock
+class JobStore:
+    def __init__(self, ctx: HomeContext) -> None:
+        self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
 
-    async def jobs(self, profile: str) -> dict[str, Planned]:
+    async def jobs(self, profile: str) -> dict[str, ScheduledJob]:
         rows = await self._db.all("SELECT * FROM jobs WHERE profile = $1 ORDER BY job", profile)
-        return await in_thread(profile, lambda: {row["job"]: Planned.of(row) for row in rows})
+        return await in_thread(profile, lambda: {row["job"]: ScheduledJob.of(row) for row in rows})
 
-    async def several(self, keys: Collection[Key]) -> dict[Key, Planned]:
+    async def several(self, keys: Collection[Key]) -> dict[Key, ScheduledJob]:
         if not keys:
             return {}
         pairs = ", ".join(f"({places(2, after=2 * number)})" for number in range(len(keys)))
@@ -106,7 +106,7 @@ class Timetable:
                 JOIN jobs ON profile = wanted.column1 AND job = wanted.column2""",
             *(value for key in keys for value in key),
         )
-        return {(row["profile"], row["job"]): Planned.of(row) for row in rows}
+        return {(row["profile"], row["job"]): ScheduledJob.of(row) for row in rows}
 
     async def outdated(self, profiles: Collection[str]) -> list[str]:
         """Those whose file has changed since it was loaded."""
@@ -151,7 +151,7 @@ class Timetable:
                 announce(tx, profile)
 
     def _file(self, profile: str) -> JobsFile:
-        return JobsFile(Profile(profile, self._household.home).root)
+        return JobsFile(Profile(profile, self._ctx.home).root)
 
     async def _load(self, profile: str) -> str:
         while (problems := await self._try_to_load(profile)) is None:
@@ -170,7 +170,7 @@ class Timetable:
         except DamagedFile as error:
             entries, zone, problems = {}, _DefaultZone(), [str(error)]
         damaged, now = bool(problems), self._clock.now()
-        told = profile if await self._household.people.get(profile) else OWNERS_PROFILE
+        told = profile if await self._ctx.people.get(profile) else OWNERS_PROFILE
         waiting = list(entries.items())
         while True:
             batch = dict(waiting[:BATCH])
@@ -201,19 +201,19 @@ class Timetable:
             await tx.execute("INSERT INTO job_files VALUES ($1, $2, $3)", profile, stamp, text)
         if text and text != before:
             log.info("%s", text)  # no warning: a command would print it beside its own error
-            letter, key = Letter(text=text, profile=profile), short_id(stamp, text)
-            await self._household.outbox.add(tx, privately(told), letter, f"jobs-file:{key}")
+            outbox_message, key = OutboxMessage(text=text, profile=profile), short_id(stamp, text)
+            await self._ctx.outbox.add(tx, privately(told), outbox_message, f"jobs-file:{key}")
         announce(tx, profile)
         return text
 
     def _read(self, profile: str) -> tuple[_ById, _DefaultZone]:
         entries, zone = self._file(profile).read(), _DefaultZone()
-        if not self._household.people.is_personal(profile):  # only the owner can write it by hand
+        if not self._ctx.people.is_personal(profile):  # only the owner can write it by hand
             entries = [
                 each | {"creator": each.get("creator") or OWNERS_PROFILE} for each in entries
             ]
         if not all(entry.get("timezone") for entry in entries):
-            config = Profile(profile, self._household.home).config
+            config = Profile(profile, self._ctx.home).config
             try:
                 zone = _DefaultZone(load_section(config, ProfileSettings).timezone)
             except HermesError as error:  # told only by the jobs that need the zone
@@ -230,12 +230,12 @@ def _changes(
     """The values to store for the entries that differ from their rows, and the problems."""
     changed, problems = [], []
 
-    def note(number: int, problem: str, old: Planned | None) -> None:
+    def note(number: int, problem: str, old: ScheduledJob | None) -> None:
         fate = "Its last good version stays in force." if old else "It does not run."
         problems.append(f"Job {number} in profiles/{profile}/{NAME}: {problem} {fate}")
 
     for name, ((number, entry), *repeats) in batch.items():
-        old = Planned.of(rows[name]) if name in rows else None
+        old = ScheduledJob.of(rows[name]) if name in rows else None
         try:
             if (new := _plan(profile, Job.of(entry), old, zone.name, now)) != old:
                 changed.append(_values(new))
@@ -263,14 +263,16 @@ async def _delete_others(tx: Transaction, profile: str, kept: Collection[str]) -
             await tx.execute("DELETE FROM jobs WHERE profile = $1 AND job = $2", profile, row[0])
 
 
-def _plan(profile: str, job: Job, old: Planned | None, zone: str | None, now: float) -> Planned:
+def _plan(
+    profile: str, job: Job, old: ScheduledJob | None, zone: str | None, now: float
+) -> ScheduledJob:
     """A schedule that is new, changed or resumed counts from now, and owes no earlier runs."""
     zone = job.timezone or zone
     if old and old.job == job and (not old.schedule.cron or old.schedule.zone == (zone or "UTC")):
         return old
     schedule = parse_schedule(job.schedule, zone, now)
     if old is None:
-        new = Planned(profile, job, schedule)
+        new = ScheduledJob(profile, job, schedule)
     else:
         new = replace(old, job=job, failures=0, halted="")
         if job.schedule != old.job.schedule:
@@ -284,6 +286,6 @@ def _plan(profile: str, job: Job, old: Planned | None, zone: str | None, now: fl
     return replace(new, next_at=new.due_after(now))
 
 
-def _values(planned: Planned) -> tuple[object, ...]:
+def _values(planned: ScheduledJob) -> tuple[object, ...]:
     job, schedule = planned.job.model_dump_json(exclude_defaults=True), planned.schedule.dump()
     return planned.profile, planned.job.id, job, schedule, planned.next_at, planned.fired

@@ -13,7 +13,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.date import DateTrigger
 
 
-class Alarms:
+class Timer:
     """One alarm for each moment, however many jobs share it."""
 
     def __init__(self, ring: Callable[[], None]) -> None:

@@ -10,7 +10,7 @@ from agent.turn import Turn
 from cron import questions
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
-from cron.service import Desk
+from cron.service import JobService
 from profiles.base.errors import HermesError
 from profiles.people.targets import HERE
 from profiles.settings.fields import CommaList
@@ -37,28 +37,28 @@ class CronJob(Arguments):
     always_report: bool | None = None
 
 
-def cronjob_tool(desk_for: Callable[[Turn], Desk]) -> Tool[CronJob]:
+def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
     async def cronjob(arguments: CronJob, context: ToolContext) -> str | Output:
-        desk, turn = desk_for(context.turn), context.turn
+        service, turn = service_for(context.turn), context.turn
         if arguments.action == "list":
-            listing = await list_jobs(desk, arguments.job_id)
-            marked = any(each.job.untrusted for each in (await desk.jobs())[0])
+            listing = await list_jobs(service, arguments.job_id)
+            marked = any(each.job.untrusted for each in (await service.jobs())[0])
             return Output(listing, untrusted=marked or not turn.identity.private)
         if arguments.action == "history":  # a failure can quote a script's output
-            return Output(await list_runs(desk, arguments.job_id), untrusted=True)
+            return Output(await list_runs(service, arguments.job_id), untrusted=True)
         with _changing(turn):
-            return await _change(desk, arguments, turn)
+            return await _change(service, arguments, turn)
 
     async def describe(arguments: CronJob, context: ToolContext) -> str:
         if arguments.action in READING:
             return ""
-        desk, wanted = desk_for(context.turn), arguments.job_id or arguments.name or ""
+        service, wanted = service_for(context.turn), arguments.job_id or arguments.name or ""
         with _changing(context.turn):
             if arguments.action == "create":
-                return await questions.about_new(desk, _fields(arguments))
+                return await questions.about_new(service, _fields(arguments))
             if arguments.action == "update":
-                return await questions.about_change(desk, wanted, _fields(arguments))
-            return await questions.about_step(desk, arguments.action, wanted)
+                return await questions.about_change(service, wanted, _fields(arguments))
+            return await questions.about_step(service, arguments.action, wanted)
 
     return Tool(
         name="cronjob",
@@ -113,11 +113,11 @@ def _changing(turn: Turn) -> Iterator[None]:
         ) from None
 
 
-async def _change(desk: Desk, arguments: CronJob, turn: Turn) -> str:
+async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
     wanted = arguments.job_id or arguments.name or ""
     if arguments.action == "run":
-        return await desk.run(wanted, desk.household.clock.now())
-    if simple := {"pause": desk.pause, "resume": desk.resume, "remove": desk.remove}.get(
+        return await service.run(wanted, service.ctx.clock.now())
+    if simple := {"pause": service.pause, "resume": service.resume, "remove": service.remove}.get(
         arguments.action
     ):
         return await simple(wanted)
@@ -125,8 +125,10 @@ async def _change(desk: Desk, arguments: CronJob, turn: Turn) -> str:
     if _is_reminder_here(arguments, turn) and _is_steered(arguments, turn):
         fields["untrusted"] = True
     said = await (
-        desk.add(fields, turn.key) if arguments.action == "create" else desk.edit(wanted, fields)
+        service.add(fields, turn.key)
+        if arguments.action == "create"
+        else service.edit(wanted, fields)
     )
-    if arguments.timezone and not await desk.own_zone():
-        said += f"\nThe person's time zone is now {await desk.set_own_zone(arguments.timezone)}."
+    if arguments.timezone and not await service.own_zone():
+        said += f"\nThe person's time zone is now {await service.set_own_zone(arguments.timezone)}."
     return said

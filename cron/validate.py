@@ -5,11 +5,11 @@ import difflib
 from collections.abc import Collection, Iterable
 
 from agent.skills.library import Skills
-from cron.authorize import Cleared, targets_of
+from cron.authorize import Allowed, targets_of
 from cron.job import Job
-from cron.store import Planned
+from cron.store import ScheduledJob
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import Profile
 from profiles.settings.mcp import tool_prefix
 from profiles.store.database import StoreError
@@ -24,9 +24,9 @@ async def check_names(job: Job, profile: Profile, models: Collection[str]) -> No
         raise HermesError(f"There is no model {job.model}. Choose {' or '.join(models)}.")
 
 
-def check_tools(household: Household, job: Job, tools: Collection[str]) -> None:
+def check_tools(ctx: HomeContext, job: Job, tools: Collection[str]) -> None:
     """An MCP server's tools pass by their prefix, since they exist only while it is up."""
-    prefixes = tuple(map(tool_prefix, household.settings.mcp_servers))
+    prefixes = tuple(map(tool_prefix, ctx.settings.mcp_servers))
     for name in job.tools or ():
         if name not in tools and not name.startswith(prefixes):
             nearest = difflib.get_close_matches(name, tools, n=1)
@@ -35,11 +35,11 @@ def check_tools(household: Household, job: Job, tools: Collection[str]) -> None:
 
 
 async def faults_of(
-    household: Household,
-    jobs: Iterable[Planned],
+    ctx: HomeContext,
+    jobs: Iterable[ScheduledJob],
     models: Collection[str],
     tools: Collection[str] | None,
-) -> list[tuple[Planned, str]]:
+) -> list[tuple[ScheduledJob, str]]:
     """Of one profile's active jobs. They stay scheduled, since the cure may lie elsewhere."""
     alike: dict[object, str] = {}
     found = []
@@ -47,7 +47,7 @@ async def faults_of(
         job = planned.job
         needs = (job.creator, job.origin, job.deliver, job.skills, job.model, job.tools)
         if needs not in alike:
-            alike[needs] = await _fault(household, planned, models, tools)
+            alike[needs] = await _fault(ctx, planned, models, tools)
         if alike[needs]:
             found.append((planned, f"{job.label} cannot run as it is written. {alike[needs]}"))
     if more := len(found[MAX_NAMED:]):
@@ -56,18 +56,16 @@ async def faults_of(
 
 
 async def _fault(
-    household: Household, planned: Planned, models: Collection[str], tools: Collection[str] | None
+    ctx: HomeContext, planned: ScheduledJob, models: Collection[str], tools: Collection[str] | None
 ) -> str:
-    profile = Profile(
-        planned.profile, household.home, plugin_skills=household.profiles.plugin_skills
-    )
-    if (creator := await household.people.get(planned.creator)) is None:
+    profile = Profile(planned.profile, ctx.home, plugin_skills=ctx.profiles.plugin_skills)
+    if (creator := await ctx.people.get(planned.creator)) is None:
         return ""  # its next run stops it, and tells the owner
     try:
         await check_names(planned.job, profile, models)
         if tools is not None:
-            check_tools(household, planned.job, tools)
-        return (await targets_of(household, Cleared(planned, creator)))[1]
+            check_tools(ctx, planned.job, tools)
+        return (await targets_of(ctx, Allowed(planned, creator)))[1]
     except StoreError:
         raise
     except HermesError as error:

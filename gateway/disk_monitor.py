@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import Sqlite
 from profiles.store.reserve import Reserve
 
@@ -14,8 +14,8 @@ _REMEDY = (
 )
 
 
-async def watch_disk(household: Household) -> None:
-    home, db, reserve, told = household.home, household.db, None, False
+async def watch_disk(ctx: HomeContext) -> None:
+    home, db, reserve, told = ctx.home, ctx.db, None, False
     with contextlib.ExitStack() as stack:
         while True:
             with contextlib.suppress(OSError):  # whoever needs the disk meets it, and reports it
@@ -25,14 +25,14 @@ async def watch_disk(household: Household) -> None:
                     await asyncio.to_thread(reserve.fill)
                 if space.is_low and not told:
                     left = f"The disk is nearly full: {space.free / 2**20:,.0f} MB are free."
-                    await household.alert("disk", f"{left} {_REMEDY.format(home.profiles)}")
+                    await ctx.alert("disk", f"{left} {_REMEDY.format(home.profiles)}")
                 told = space.is_low
-            await household.clock.sleep(CHECK_SECONDS)
+            await ctx.clock.sleep(CHECK_SECONDS)
 
 
-async def tell_of_stopped_command(household: Household, person: str, profile: str) -> None:
-    await household.alert(
+async def tell_of_stopped_command(ctx: HomeContext, person: str, profile: str) -> None:
+    await ctx.alert(
         f"disk:{person}",
         f"I stopped a command of {person}'s, because it was filling the disk. "
-        f"What it wrote is in {household.home.profiles / profile}, unless it was temporary.",
+        f"What it wrote is in {ctx.home.profiles / profile}, unless it was temporary.",
     )

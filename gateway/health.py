@@ -6,34 +6,36 @@ from typing import Any
 
 from gateway.inbound import cursors, inbox
 from gateway.outbound import outbox
-from gateway.supervisor import Link
-from profiles.context import Household
+from gateway.supervisor import PlatformSupervisor
+from profiles.context import HomeContext
 from profiles.store.database import Database, StoreError
 
 TRIAL_SECONDS = 5
 
 
-async def report(household: Household, links: Mapping[str, Link]) -> dict[str, Any]:
-    now = household.clock.now()
+async def report(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> dict[str, Any]:
+    now = ctx.clock.now()
     platforms = {
         name: {
-            "state": link.health.value,
-            "problem": link.problem,
-            "silent_seconds": None if link.alive_at is None else round(now - link.alive_at),
+            "state": supervisor.health.value,
+            "problem": supervisor.problem,
+            "silent_seconds": None
+            if supervisor.alive_at is None
+            else round(now - supervisor.alive_at),
         }
-        for name, link in links.items()
-        if name in household.settings.platforms
+        for name, supervisor in supervisors.items()
+        if name in ctx.settings.platforms
     }
     status = {
         "platforms": platforms,
-        "database": await _try_writing(household.db, now),
-        "inbox": await inbox.backlog(household.db),
-        "outbox": await outbox.backlog(household.db),
+        "database": await _try_writing(ctx.db, now),
+        "inbox": await inbox.backlog(ctx.db),
+        "outbox": await outbox.backlog(ctx.db),
     }
-    if household.settings.cluster.redis_url:
+    if ctx.settings.cluster.redis_url:
         from gateway.cluster import claims
 
-        status |= await claims.report(household.db, now)
+        status |= await claims.report(ctx.db, now)
     return status
 
 

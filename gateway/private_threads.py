@@ -13,14 +13,14 @@ from pathlib import Path
 
 from adapters.base import HasPrivateThreads, Platform
 from agent.learning.erasure import unlearn
-from agent.memory.store import Change, Memory, removal
+from agent.memory.store import Memory, MemoryChange, removal
 from agent.messages import AssistantMessage, UserMessage, load_message
 from agent.registry import unwrapped
-from cron.store import Timetable
+from cron.store import JobStore
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC, Profile
 from profiles.store.database import Row, Transaction
@@ -38,12 +38,12 @@ _TICK = 0.01  # a file's time comes from a coarser clock
 class PrivateThreads:
     """Checks the threads that are not known to be public or private."""
 
-    household: Household
+    ctx: HomeContext
     platforms: Mapping[str, Platform]
 
     async def check(self, chat: Address) -> None:
         """Those that share a profile with this chat. Raises Unavailable."""
-        db, people = self.household.db, self.household.people
+        db, people = self.ctx.db, self.ctx.people
         for row in await db.all("SELECT address FROM private_threads WHERE NOT checked"):
             thread = Address.parse(row["address"])
             platform = self.platforms.get(thread.platform)
@@ -54,22 +54,22 @@ class PrivateThreads:
                 await db.execute("DELETE FROM private_threads WHERE address = $1", str(thread))
                 continue
             if (own := await people.group_profile(thread)) != shared:
-                await _move(self.household, thread, shared, own)
+                await _move(self.ctx, thread, shared, own)
             done = "UPDATE private_threads SET checked = TRUE WHERE address = $1"
             await db.execute(done, str(thread))
 
 
-async def _move(household: Household, thread: Address, shared: str, own: str) -> None:
+async def _move(ctx: HomeContext, thread: Address, shared: str, own: str) -> None:
     """The rows go last, since they say what else is the thread's. A crash repeats the rest."""
-    db, ours = household.db, (shared, str(thread))
-    source, target = Profile(shared, household.home), await household.profiles.open(own)
+    db, ours = ctx.db, (shared, str(thread))
+    source, target = Profile(shared, ctx.home), await ctx.profiles.open(own)
     messages = await db.all(
         f"SELECT run, body, at FROM messages WHERE profile = $1 AND session IN ({_SESSIONS})", *ours
     )
     records = await db.all("SELECT * FROM records WHERE profile = $1 AND address = $2", *ours)
     await _move_memory(source, target, messages)
     await in_thread(own, _move_files, source, target, list(_spans(messages, records)))
-    await _move_jobs(household, thread, shared, own)
+    await _move_jobs(ctx, thread, shared, own)
     async with db.transaction() as tx:
         await unlearn(tx, shared, records)
         await _move_rows(tx, str(thread), shared, own)
@@ -78,7 +78,7 @@ async def _move(household: Household, thread: Address, shared: str, own: str) ->
                 f"The private thread {thread} now has the profile {own}. I moved its history "
                 f"there from {shared}, with the memories, files and jobs that came from it."
             )
-            await household.outbox.tell_owner(tx, f"thread:{thread}", text)
+            await ctx.outbox.tell_owner(tx, f"thread:{thread}", text)
 
 
 async def _move_memory(source: Profile, target: Profile, messages: Sequence[Row]) -> None:
@@ -89,7 +89,9 @@ async def _move_memory(source: Profile, target: Profile, messages: Sequence[Row]
         if any(_plain(entry.line).endswith(fact) for fact in facts)
     ]
     if entries:
-        await Memory(target).apply([Change(e.target, e.topic, new=e.markdown) for e in entries])
+        await Memory(target).apply(
+            [MemoryChange(e.target, e.topic, new=e.markdown) for e in entries]
+        )
         await Memory(source).apply([removal(entry) for entry in entries])
 
 
@@ -136,15 +138,15 @@ def _move_files(source: Profile, target: Profile, spans: Sequence[Span]) -> None
         path.rename(make_folder(place.parent) / place.name)
 
 
-async def _move_jobs(household: Household, thread: Address, shared: str, own: str) -> None:
-    timetable = Timetable(household)
-    await timetable.refresh(shared)
-    both = await timetable.jobs(shared) | await timetable.jobs(own)  # after a crash, some are there
+async def _move_jobs(ctx: HomeContext, thread: Address, shared: str, own: str) -> None:
+    job_store = JobStore(ctx)
+    await job_store.refresh(shared)
+    both = await job_store.jobs(shared) | await job_store.jobs(own)  # after a crash, some are there
     jobs = [planned.job for planned in both.values() if planned.job.origin == str(thread)]
     if not jobs:
         return
-    async with timetable.editing(shared) as old, timetable.editing(own) as new:
-        async with household.db.transaction() as tx:  # with their state, so that none fires twice
+    async with job_store.editing(shared) as old, job_store.editing(own) as new:
+        async with ctx.db.transaction() as tx:  # with their state, so that none fires twice
             for job in jobs:
                 for table in ("jobs", "job_runs"):
                     statement = f"UPDATE {table} SET profile = $3 WHERE profile = $1 AND job = $2"

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from agent.records import LEARNED_TOPIC
 from agent.safety import links
 from gateway.inbound import inbox
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import Database
 from profiles.store.outbox import DAY
 
@@ -19,15 +19,15 @@ _OUTBOX = """state = 'delivered' AND COALESCE(first_tried_at, queued_at) < $1
     AND NOT EXISTS (SELECT 1 FROM job_runs WHERE job_runs.run = outbox.run)"""
 
 
-async def expire_daily(household: Household) -> None:
-    await household.clock.sleep(FIRST_AFTER_SECONDS)
+async def expire_daily(ctx: HomeContext) -> None:
+    await ctx.clock.sleep(FIRST_AFTER_SECONDS)
     while True:
-        await household.outlast(expire, household)
-        await household.clock.sleep(DAY)
+        await ctx.retry_on_store_error(expire, ctx)
+        await ctx.clock.sleep(DAY)
 
 
-async def expire(household: Household) -> None:
-    db, kept, now = household.db, household.settings.retention, household.clock.now()
+async def expire(ctx: HomeContext) -> None:
+    db, kept, now = ctx.db, ctx.settings.retention, ctx.clock.now()
     oldest_record = now - kept.record_days * DAY
     await _expire_inbox(db, now - kept.inbox_days * DAY)
     await _delete(db, "job_runs", "run", "finished_at < $1", oldest_record)
@@ -49,7 +49,7 @@ async def _expire_inbox(db: Database, before: float) -> None:
                 f"DELETE FROM inbox WHERE {_INBOX} AND id BETWEEN $2 AND $3 RETURNING *", *span
             )
             for row in rows:
-                await inbox.move_horizon(tx, row["address"], row["sent_at"])
+                await inbox.move_watermark(tx, row["address"], row["sent_at"])
 
 
 async def _delete(db: Database, table: str, key: str, expired: str, before: float) -> None:

@@ -9,13 +9,13 @@ from typing import NoReturn
 from adapters.base import Degraded, Inbound, Misconfigured, Platform, Unavailable
 from gateway.commands.registry import Commands
 from gateway.inbound import cursors
-from gateway.inbound.receiver import Reception
+from gateway.inbound.receiver import Receiver
 from gateway.outbound import previews
 from gateway.outbound.courier import Courier
-from gateway.outbound.rate_limit import Traffic, alive_topic, backoff, refused_topic
+from gateway.outbound.rate_limit import SendLimiter, alive_topic, backoff, refused_topic
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
-from profiles.context import Household
+from profiles.base.tasks import cancel_on
+from profiles.context import HomeContext
 from profiles.store.database import StoreError
 
 HEALTH_TOPIC = "health"
@@ -32,30 +32,30 @@ class Health(StrEnum):
     STOPPED = "stopped"
 
 
-class Link:
+class PlatformSupervisor:
     """This is the `Host` that the adapter sees."""
 
-    def __init__(self, household: Household, commands: Commands, platform: Platform) -> None:
-        self._household, self._commands, self.platform = household, commands, platform
-        self._reception = Reception(household, commands, platform)
-        self.traffic = Traffic(household, platform)
-        self.courier = Courier(household, platform, self.traffic)
+    def __init__(self, ctx: HomeContext, commands: Commands, platform: Platform) -> None:
+        self._ctx, self._commands, self.platform = ctx, commands, platform
+        self._receiver = Receiver(ctx, commands, platform)
+        self.limiter = SendLimiter(ctx, platform)
+        self.courier = Courier(ctx, platform, self.limiter)
         self.health, self.problem = Health.CONNECTING, ""
         self.alive_at: float | None = None
         self._warned: set[str] = set()
 
     async def recover(self) -> None:
         """Pick up what an earlier process left. Call this before any turn runs."""
-        await self.traffic.load_holds()
-        async with self._household.db.transaction() as tx:
-            await previews.retract_all(tx, self.platform.name, self._household.clock.now())
+        await self.limiter.load_holds()
+        async with self._ctx.db.transaction() as tx:
+            await previews.retract_all(tx, self.platform.name, self._ctx.clock.now())
             # If the trouble is still there, it is about to be reported afresh.
-            await self._household.outbox.withdraw_notices(tx, f"link:{self.platform.name}:")
+            await self._ctx.outbox.withdraw_notices(tx, f"link:{self.platform.name}:")
 
     async def run(self) -> None:
         """Returns only if the platform cannot work as it is set up. Its outbox is kept."""
         try:
-            await unless(self.courier.dispatcher.run(), self._stay_connected())
+            await cancel_on(self.courier.dispatcher.run(), self._stay_connected())
         finally:
             await self.platform.close()
 
@@ -66,17 +66,17 @@ class Link:
     async def receive(
         self, events: Sequence[Inbound], cursors: Mapping[str, str] | None = None
     ) -> None:
-        await self._reception.receive(events, cursors or {})
+        await self._receiver.receive(events, cursors or {})
 
     async def cursors(self) -> Mapping[str, str]:
-        return await cursors.read(self._household.db, self.platform.name)
+        return await cursors.read(self._ctx.db, self.platform.name)
 
     async def people(self) -> Sequence[str]:
-        return await self._household.people.users_on(self.platform.name)
+        return await self._ctx.people.users_on(self.platform.name)
 
     def alive(self) -> None:
-        self.alive_at = self._household.clock.now()
-        self._household.db.signals.send(alive_topic(self.platform.name))
+        self.alive_at = self._ctx.clock.now()
+        self._ctx.db.signals.send(alive_topic(self.platform.name))
         self._become(Health.CONNECTED)
 
     async def warn(self, problem: str) -> None:
@@ -86,16 +86,16 @@ class Link:
             await self._tell_owner(problem)
 
     async def _stay_connected(self) -> None:
-        clock, pauses = self._household.clock, backoff()
+        clock, pauses = self._ctx.clock, backoff()
         while True:
             began = clock.now()
             try:
-                await unless(self._watch(), self.platform.listen(self))
+                await cancel_on(self._watch(), self.platform.listen(self))
                 raise Unavailable("The connection ended, and is being rebuilt.")
             except StoreError as error:
                 await self._note(error)
                 # Connecting costs the platform a login and a catch-up, which would fail again.
-                await self._household.outlast(cursors.try_writing, self._household.db, clock.now())
+                await self._ctx.retry_on_store_error(cursors.try_writing, self._ctx.db, clock.now())
             except Exception as error:  # noqa: BLE001 - one platform must not disturb another
                 await self._note(error)
             if self.health is Health.STOPPED:
@@ -106,9 +106,9 @@ class Link:
 
     async def _watch(self) -> NoReturn:
         """Raise when the connection is no longer to be trusted."""
-        clock, patience = self._household.clock, self.platform.capabilities.stall_seconds
+        clock, patience = self._ctx.clock, self.platform.capabilities.stall_seconds
         began = clock.now()
-        with self._household.db.signals.listen(refused_topic(self.platform.name)) as refused:
+        with self._ctx.db.signals.listen(refused_topic(self.platform.name)) as refused:
             while (left := max(began, self.alive_at or 0) + patience - clock.now()) > 0:
                 if await clock.wait(refused, left):
                     raise Unavailable("A send was refused for its token, which is being checked.")
@@ -123,11 +123,11 @@ class Link:
             health = Health.DOWN
         if not isinstance(error, HermesError) and health is not self.health:
             log.error("%s failed", self.platform.name, exc_info=error)
-        problem = self._household.redact(str(error) or type(error).__name__)
+        problem = self._ctx.redact(str(error) or type(error).__name__)
         is_news = (health, problem) != (self.health, self.problem)
         self._become(health, problem)  # first, or the notice could be routed to this platform
         if health is Health.DOWN:
-            self.traffic.may_be_down = True
+            self.limiter.may_be_down = True
         elif is_news:
             await self._tell_owner(problem)
 
@@ -135,15 +135,15 @@ class Link:
         if health is not self.health:
             level = logging.WARNING if problem else logging.INFO
             log.log(level, "%s is %s. %s", self.platform.name, health, problem)
-            self._household.db.signals.send(HEALTH_TOPIC)
+            self._ctx.db.signals.send(HEALTH_TOPIC)
         self.health, self.problem = health, problem
 
     async def _tell_owner(self, problem: str) -> None:
-        name, household = self.platform.name, self._household
+        name, ctx = self.platform.name, self._ctx
         subject = hashlib.sha256(problem.encode()).hexdigest()[:12]
         try:
-            async with household.db.transaction() as tx:
+            async with ctx.db.transaction() as tx:
                 text = f"{name.capitalize()} needs your attention. {problem}"
-                await household.outbox.tell_owner(tx, f"link:{name}:{subject}", text)
+                await ctx.outbox.tell_owner(tx, f"link:{name}:{subject}", text)
         except StoreError as error:
             log.error("%s", error)

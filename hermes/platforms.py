@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from hermes.api.overrides import View
+from hermes.api.overrides import AttributeOverride
 from profiles.base.errors import HermesError
 
 if TYPE_CHECKING:
-    from hermes.api.platform import Door
+    from hermes.api.platform import BridgeHandle
 
 __all__ = ["BasePlatform", "Message", "SenderAgent"]
 
@@ -36,7 +36,7 @@ class BasePlatform(ABC):
     """Every method that you define may be sync or async."""
 
     name: str = ""  # by default from the class: IrcPlatform is `irc`
-    _hermes_door: "Door | None" = None
+    _hermes_handle: "BridgeHandle | None" = None
 
     def __init__(self, **kwargs: Any) -> None:
         """Keeps each keyword argument as an attribute."""
@@ -59,8 +59,8 @@ class BasePlatform(ABC):
 
     def on_message(self, message: Message) -> Any:
         """Override this to answer by yourself, through `self.agent`."""
-        door = _door_of(self)
-        door.block(lambda bridge: bridge.commit(message))
+        bridge_handle = _handle_of(self)
+        bridge_handle.block(lambda bridge: bridge.commit(message))
 
     def listen(self) -> Any:
         """Override this to be started with the gateway. It is called again if it raises."""
@@ -72,10 +72,10 @@ class BasePlatform(ABC):
 
     def receive(self, message: Message) -> None:
         """Hand a message in, from any thread, without waiting for its answer."""
-        _door_of(self).block(lambda bridge: bridge.take(message))
+        _handle_of(self).block(lambda bridge: bridge.take(message))
 
     async def areceive(self, message: Message) -> None:
-        await _door_of(self).wait(lambda bridge: bridge.take(message))
+        await _handle_of(self).wait(lambda bridge: bridge.take(message))
 
     @property
     def agent(self) -> SenderAgent:
@@ -94,26 +94,26 @@ class _NoSender(HermesError):
         )
 
 
-def _door_of(platform: BasePlatform) -> "Door":
-    if platform._hermes_door is None:
+def _handle_of(platform: BasePlatform) -> "BridgeHandle":
+    if platform._hermes_handle is None:
         raise HermesError(
             f"{platform.__class__.__name__} is not connected. Pass it to `register_platform`."
         )
-    return platform._hermes_door
+    return platform._hermes_handle
 
 
 def _for_its_sender(handler: Callable[..., Any]) -> Any:
     """However `on_message` comes to be called, the access rules and the view come first."""
 
     def plain(self: Any, message: Message) -> Any:
-        if isinstance(self, View):
+        if isinstance(self, AttributeOverride):
             return handler(self, message)
-        return _door_of(self).block(lambda bridge: bridge.handle(message), opening=True)
+        return _handle_of(self).block(lambda bridge: bridge.handle(message), opening=True)
 
     async def awaited(self: Any, message: Message) -> Any:
-        if isinstance(self, View):
+        if isinstance(self, AttributeOverride):
             return await handler(self, message)
-        return await _door_of(self).wait(lambda bridge: bridge.handle(message), opening=True)
+        return await _handle_of(self).wait(lambda bridge: bridge.handle(message), opening=True)
 
     chosen: Any = awaited if inspect.iscoroutinefunction(handler) else plain
     functools.update_wrapper(chosen, handler).on_view = True  # type: ignore[attr-defined]

@@ -12,16 +12,16 @@ from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
 from profiles.store.database import Database
 from profiles.store.outbox import Outbox
-from profiles.store.retry import Troubles
+from profiles.store.retry import StoreRetry
 from profiles.store.schema import open_database
 
 
-class Household:
+class HomeContext:
     def __init__(self, home: Home, settings: Settings, clock: Clock, db: Database) -> None:
         self.home, self.settings, self.clock, self.db = home, settings, clock, db
         self.redact = Redactor.for_settings(settings)
         self.outbox = Outbox(clock, self.redact)
-        self.outlast = Troubles(clock).outlast
+        self.retry_on_store_error = StoreRetry(clock).retry_on_store_error
         self.people = People(db, settings)
         self.audiences = Audiences(db, clock, self.people, self.outbox)
         self.profiles = Profiles(home, settings.boundaries)
@@ -33,12 +33,12 @@ class Household:
             async with self.db.transaction() as tx:
                 await self.outbox.tell_owner(tx, subject, text)
 
-        await self.outlast(tell)
+        await self.retry_on_store_error(tell)
 
 
 @contextlib.asynccontextmanager
-async def open_household(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[Household]:
+async def open_home(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[HomeContext]:
     async with open_database(home, settings.cluster.database_url) as db:
-        household = Household(home, settings, clock, db)
-        await household.people.load_moved_chats()
-        yield household
+        ctx = HomeContext(home, settings, clock, db)
+        await ctx.people.load_moved_chats()
+        yield ctx

@@ -16,7 +16,7 @@ def is_to_blame(crashes: int, *, excused: bool) -> bool:
     return crashes >= (MAX_CRASHES_IF_EXCUSED if excused else MAX_CRASHES)
 
 
-class Suspects:
+class CrashLoopGuard:
     """Messages, job runs and tasks that one more crash would get set aside.
 
     Such a last attempt is made only once the process has lived for a while without it, and beside

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-class OutOfReach(Exception):
+class PathNotAllowed(Exception):
     pass
 
 
-class Reach:
+class PathPolicy:
     """Its methods take real paths: absolute, with no link and no `..` in them."""
 
     def __init__(self, profile: "Profile") -> None:
@@ -55,7 +55,7 @@ class Reach:
         Each step opens one name in the folder before it, so a swapped-in link is an error.
         """
         if (root := self.root_of(path)) is None:
-            raise OutOfReach
+            raise PathNotAllowed
         home = self._home.stat()
         descriptor = os.open(root, _FOLDER)
         try:
@@ -67,7 +67,7 @@ class Reach:
                 os.close(outer)
                 # The home has other spellings on a disk that ignores case.
                 if os.path.samestat(os.fstat(descriptor), home):
-                    raise OutOfReach
+                    raise PathNotAllowed
             yield descriptor
         finally:
             os.close(descriptor)
@@ -87,9 +87,9 @@ def with_open_folder(profile: "Profile", folder: Path) -> "Profile":
     """`folder` is a real path. If it has become a link since it was opened, it is refused."""
     if not os.path.isdir(folder) or _real(folder) != folder:  # noqa: PTH112 - Path's can raise
         raise HermesError(f"{folder} is not a folder any more. Open it again in the editor.")
-    if Reach(profile).root_of(folder) is None:
+    if PathPolicy(profile).root_of(folder) is None:
         profile = replace(profile, allowed_paths=(*profile.allowed_paths, folder))
-    if folder == folder.parent or Reach(profile).root_of(folder) is None:
+    if folder == folder.parent or PathPolicy(profile).root_of(folder) is None:
         raise HermesError(f"The agent may not work in {folder}. Open a project's folder.")
     return replace(profile, open_folder=folder)
 

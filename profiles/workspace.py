@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from profiles.base.errors import HermesError
 from profiles.base.files import lies_in, make_folder
 from profiles.disk import BYTES_PER_INODE
-from profiles.paths import OutOfReach, Reach
+from profiles.paths import PathNotAllowed, PathPolicy
 
 if TYPE_CHECKING:
     from profiles.profile import Profile
@@ -33,7 +33,7 @@ class NoSuchFile(HermesError):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FolderEntry:
     path: Path
     is_folder: bool
     size: int
@@ -52,15 +52,15 @@ class Workspace:
 
     def __getstate__(self) -> dict[str, object]:
         """Without the profile, whose settings would triple the start of a process apart."""
-        return {"_reach": self._reach, "_start": self._start, "_max_bytes": self._max_bytes}
+        return {"_reach": self._path_policy, "_start": self._start, "_max_bytes": self._max_bytes}
 
     @cached_property
-    def _reach(self) -> Reach:
-        return Reach(self._profile)
+    def _path_policy(self) -> PathPolicy:
+        return PathPolicy(self._profile)
 
     @cached_property
     def _start(self) -> Path:
-        return self._profile.open_folder or self._reach.workspace
+        return self._profile.open_folder or self._path_policy.workspace
 
     def resolve(self, path: str) -> Path:
         """The real path that `path` names now. It need not exist. Open it only through here."""
@@ -68,16 +68,16 @@ class Workspace:
             names = list(Path(path).parts)
             real = self._start
             if names[:1] == ["~"]:
-                real, names = self._reach.workspace, names[1:]
+                real, names = self._path_policy.workspace, names[1:]
             for _ in range(_MAX_STEPS):
                 if not names:
-                    if self._reach.root_of(real) is None:
-                        raise OutOfReach
+                    if self._path_policy.root_of(real) is None:
+                        raise PathNotAllowed
                     return real
                 name = names.pop(0)
                 real = real.parent if name == ".." else real / name.replace("//", "/")
-                real = self._reach.aliases.get(real, real)
-                if (target := self._reach.link_at(real)) is not None:
+                real = self._path_policy.aliases.get(real, real)
+                if (target := self._path_policy.link_at(real)) is not None:
                     real, names = real.parent, [*Path(target).parts, *names]
             raise OSError(errno.ELOOP, "it is too deep, or its links form a loop")
 
@@ -125,12 +125,12 @@ class Workspace:
     def write_bytes(self, path: str, data: bytes) -> None:
         """Replace the file whole or not at all, making its folders if need be."""
         real = self.resolve(path)
-        if self._reach.is_read_only(real):
+        if self._path_policy.is_read_only(real):
             raise HermesError(f"{path} is in a folder that is read only, as the skills are.")
-        own = lies_in(real, self._reach.workspace)
+        own = lies_in(real, self._path_policy.workspace)
         with _explained(path):
             if own:
-                make_folder(self._reach.workspace)
+                make_folder(self._path_policy.workspace)
             old = self._stat(real)
             if old:
                 _require_file(old)
@@ -147,7 +147,7 @@ class Workspace:
             inode = BYTES_PER_INODE if new_file else 0
             self._profile.home.disk.take(self._person, growth + inode)
 
-    def walk(self, path: str = ".", skip: Collection[str] = ()) -> Iterator[Entry]:
+    def walk(self, path: str = ".", skip: Collection[str] = ()) -> Iterator[FolderEntry]:
         """The file at `path`, or the ordinary files and the folders under it, by name.
 
         Links are not followed, folders named in `skip` are not entered, and what vanishes,
@@ -157,12 +157,12 @@ class Workspace:
         with _explained(path):
             found = self._stat(real)
             if found is None:
-                if real == self._reach.workspace:
+                if real == self._path_policy.workspace:
                     return
                 raise FileNotFoundError
             if not stat.S_ISDIR(found.st_mode):
                 _require_file(found)
-                yield Entry(real, False, found.st_size)
+                yield FolderEntry(real, False, found.st_size)
                 return
         waiting = [real]
         while waiting:
@@ -178,24 +178,24 @@ class Workspace:
         """The bytes that the workspace's files hold."""
         return sum(entry.size for entry in self.walk("~"))
 
-    def _list(self, real: Path) -> Iterator[Entry]:
-        with contextlib.suppress(OSError, OutOfReach), self._reach.folder(real) as folder:
+    def _list(self, real: Path) -> Iterator[FolderEntry]:
+        with contextlib.suppress(OSError, PathNotAllowed), self._path_policy.folder(real) as folder:
             for name in sorted(os.listdir(folder)):  # noqa: PTH208 - Path takes no descriptor
                 with contextlib.suppress(FileNotFoundError):
                     found = os.stat(name, dir_fd=folder, follow_symlinks=False)
                     if stat.S_ISREG(found.st_mode):
-                        yield Entry(real / name, False, found.st_size)
-                    elif stat.S_ISDIR(found.st_mode) and self._reach.root_of(real / name):
-                        yield Entry(real / name, True, 0)
+                        yield FolderEntry(real / name, False, found.st_size)
+                    elif stat.S_ISDIR(found.st_mode) and self._path_policy.root_of(real / name):
+                        yield FolderEntry(real / name, True, 0)
 
     def _parent(self, real: Path, create: int = 0) -> contextlib.AbstractContextManager[int]:
-        if self._reach.root_of(real) == real:
+        if self._path_policy.root_of(real) == real:
             raise IsADirectoryError
-        return self._reach.folder(real.parent, create)
+        return self._path_policy.folder(real.parent, create)
 
     def _stat(self, real: Path) -> os.stat_result | None:
         try:
-            if self._reach.root_of(real) == real:
+            if self._path_policy.root_of(real) == real:
                 return real.lstat()
             with self._parent(real) as folder:
                 return os.stat(real.name, dir_fd=folder, follow_symlinks=False)
@@ -211,7 +211,7 @@ class Workspace:
 
     def _room_for(self, growth: int, limit: int) -> int:
         """A workspace of many files is measured only once writes add up to a share of its limit."""
-        rooms, root = self._profile.home.disk.unmeasured_room, self._reach.workspace
+        rooms, root = self._profile.home.disk.unmeasured_room, self._path_policy.workspace
         step = limit * UNMEASURED_PERCENT // 100
         if root not in rooms:
             first = list(itertools.islice(self.walk("~"), FEW_FILES + 1))
@@ -263,7 +263,7 @@ def _explained(path: str) -> Iterator[None]:
         raise HermesError("A path cannot hold a NUL character. Check the path.")
     try:
         yield
-    except OutOfReach:
+    except PathNotAllowed:
         raise HermesError(
             f"{path} is outside the workspace and the allowed folders. "
             "Use a path in the workspace, or ask the owner to allow the folder."

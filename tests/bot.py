@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from hermes.runtime.build import chat_platforms
-from hermes.runtime.serve import running
-from profiles.context import open_household
+from hermes.runtime.serve import run_app
+from profiles.context import open_home
 from profiles.home import Home
 from profiles.settings.schema import Settings
 from profiles.store.schema import open_database
@@ -69,13 +69,13 @@ class Bot:
         for platform in () if paced else platforms:
             rates = ("sends_per_second", "chat_sends_per_second", "group_sends_per_second")
             platform.capabilities = replace(platform.capabilities, **dict.fromkeys(rates, 1000))
-        self.core = await self._stack.enter_async_context(
-            in_own_task(running(self.home, settings, self.clock, platforms))
+        self.app = await self._stack.enter_async_context(
+            in_own_task(run_app(self.home, settings, self.clock, platforms))
         )
-        self.household, self.db = self.core.household, self.core.household.db
+        self.ctx, self.db = self.app.ctx, self.app.ctx.db
         if connected:
-            links = self.core.runner.links.values()
-            await until(lambda: all(link.health == "connected" for link in links))
+            supervisors = self.app.runner.supervisors.values()
+            await until(lambda: all(supervisor.health == "connected" for supervisor in supervisors))
         return self
 
     async def _copy_new_database(self):
@@ -90,11 +90,11 @@ class Bot:
 
     async def add_worker(self, *lanes):
         """Start a cluster's worker in this process, and return a way to cut it off."""
-        from hermes.runtime.cluster import working
+        from hermes.runtime.cluster import run_worker
 
         stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
         await stack.enter_async_context(
-            in_own_task(working(self.home, self.settings, self.clock, lanes))
+            in_own_task(run_worker(self.home, self.settings, self.clock, lanes))
         )
         return stack.aclose
 
@@ -122,7 +122,7 @@ class Bot:
             if kind != "person":
                 return False
             # A notice for someone with no private chat here may wait for ever.
-            accounts = await self.household.people.accounts(person)
+            accounts = await self.ctx.people.accounts(person)
             if any(each.direct_chat and each.platform in served for each in accounts):
                 return False
         return True
@@ -183,9 +183,9 @@ async def in_own_task(manager):
         await task
 
 
-def household_in(home, clock=None, **sections):
+def context_in(home, clock=None, **sections):
     """An open home with no gateway, for `async with`."""
-    return open_household(home, validated(sections), clock or MovableClock())
+    return open_home(home, validated(sections), clock or MovableClock())
 
 
 def database_in(home):

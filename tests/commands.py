@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from hermes.cli import build_app
+from hermes.cli import build_cli
 from profiles.base.errors import HermesError
 from tests.waiting import until
 
@@ -31,7 +31,7 @@ async def hermes(*words):
     def run():
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
-                build_app()(list(map(str, words)))
+                build_cli()(list(map(str, words)))
             except HermesError as error:
                 print(error, file=err)
                 return 1

@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 
 from adapters.base import REPEAT_MARK
 from adapters.discord.connection import MARK as LOGINS
-from cron.store import Timetable
+from cron.store import JobStore
 from gateway.outbound.progress import CURSOR, WORKING
-from tests.bot import household_in, write_settings
+from tests.bot import context_in, write_settings
 from tests.commands import GatewayProcess
 from tests.standins.model import Call, Events, RateLimit, Refuse, chunk, last_text, tool_results
 from tests.waiting import until
@@ -56,10 +56,10 @@ class Crashes:
         self._model.script = self._answer
         for server in self._servers:
             server.fault = self._drops_connection
-        async with household_in(self._home) as household, self.gateway:
-            self._db = household.db
+        async with context_in(self._home) as ctx, self.gateway:
+            self._db = ctx.db
             await self._meet_everyone()
-            await self._schedule(household, kills * MEAN_LIFE // SECONDS_BETWEEN_JOBS * 2)
+            await self._schedule(ctx, kills * MEAN_LIFE // SECONDS_BETWEEN_JOBS * 2)
             async with asyncio.TaskGroup() as tasks:
                 self._stormy = True
                 tasks.create_task(self._keep_asking())
@@ -89,7 +89,7 @@ class Crashes:
         await until(self._is_settled, PATIENCE)
         await self.gateway.kill()
 
-    async def _schedule(self, household, count):
+    async def _schedule(self, ctx, count):
         jobs = []
         for number in range(int(count)):
             due = datetime.fromtimestamp(time.time() + (number + 2) * SECONDS_BETWEEN_JOBS, UTC)
@@ -102,7 +102,7 @@ class Crashes:
         file = self._home.profiles / "default" / "cron" / "jobs.json"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps({"version": 1, "jobs": jobs}))
-        await Timetable(household).load("default")
+        await JobStore(ctx).load("default")
 
     async def _live_and_die(self):
         await self._start()

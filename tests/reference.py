@@ -6,8 +6,8 @@ import json
 import tempfile
 from pathlib import Path
 
-from hermes.cli import build_app
-from hermes.runtime.build import assembled
+from hermes.cli import build_cli
+from hermes.runtime.build import build_app
 from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.settings.profile import ProfileSettings
@@ -70,13 +70,13 @@ def who(each):
 
 async def page(home):
     unreachable = Settings.model_validate({"model": {"name": "m", "base_url": "http://127.0.0.1"}})
-    async with assembled(home, unreachable, Clock()) as core:
-        commands = [core.commands.named_in(f"/{name}") for name in sorted(core.commands.summaries)]
-        tools = [core.tools._tools[name] for name in sorted(core.tools.names)]
+    async with build_app(home, unreachable, Clock()) as app:
+        commands = [app.commands.named_in(f"/{name}") for name in sorted(app.commands.summaries)]
+        tools = [app.tools._tools[name] for name in sorted(app.tools.names)]
     sections = {
         "Shell commands": (
             "`--help` after any of them explains its flags.",
-            table(("Command", "What it does"), shell_commands(build_app(), ["hermes"])),
+            table(("Command", "What it does"), shell_commands(build_cli(), ["hermes"])),
         ),
         "Chat commands": (
             "[Grants](people.md) can narrow what members may use. `/NAME` also runs a skill.",

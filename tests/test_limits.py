@@ -32,8 +32,8 @@ CAPABILITIES = SimpleNamespace(**{p.name: p.capabilities for p in (Telegram, Dis
 NOT_LIMITS = re.compile(
     r"""agent\.(learning|context)\. | adapters\.markup\.tables | .*\.render\. | agent\.work\.views
     | agent\.safety\.(audit|instructions) | agent\.tools\.discovery
-    | profiles\.store\.cluster\.streams
-    | .*\._?MAX_(PAUSE|DOUBT_SECONDS|GAP_SECONDS|FAULTS|FOUND|LISTED|DESCRIBED|TITLE|REMARKS|ID
+    | gateway\.cluster\.streams
+    | .*\._?MAX_((UNKNOWN_)?PAUSE|GAP_SECONDS|FAULTS|FOUND|LISTED|DESCRIBED|TITLE|REMARKS|ID
         |BUTTONS|BUTTON_BYTES|REASON_BYTES|TELLING_TERMS|RESULT|TOOL_TEXT|QUOTED|PASSED_ON|PATH
         |CALL_CHARACTERS|CHECK_OUTPUT|REPOSITORIES|UNSENT|SOCKET_PATH)$""",
     re.VERBOSE,

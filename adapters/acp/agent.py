@@ -16,12 +16,12 @@ from acp import schema
 
 from adapters.acp.decode import Block, read_prompt
 from adapters.acp.session import Session
-from adapters.control_socket import Json, Wire
+from adapters.control_socket import Json, SocketConnection
 from profiles.base.errors import HermesError
 from profiles.base.tasks import Start
 
 # Given the operation and its fields, as `wire.attach` is.
-Connect = Callable[..., contextlib.AbstractAsyncContextManager[Wire]]
+Connect = Callable[..., contextlib.AbstractAsyncContextManager[SocketConnection]]
 
 INTERNAL_ERROR = -32603
 
@@ -99,8 +99,10 @@ class EditorAgent:
             await session.cancel()
 
     async def _ask(self, **fields: str) -> Json:
-        async with self._connect("editor", profile=self._profile, **fields) as wire:
-            answer = await wire.receive() or {"error": "The gateway does not answer. Restart it."}
+        async with self._connect("editor", profile=self._profile, **fields) as connection:
+            answer = await connection.receive() or {
+                "error": "The gateway does not answer. Restart it."
+            }
         if "error" in answer:
             raise HermesError(answer["error"])
         return answer

@@ -44,7 +44,7 @@ _STATUSES: dict[str, Literal["pending", "in_progress", "completed"]] = {
 }
 
 
-class Narrator:
+class UpdateEncoder:
     """An editor can only add to a message, so each draft is sent as what it adds to the last."""
 
     def __init__(self, folder: Path) -> None:

@@ -10,14 +10,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from adapters.control_socket import Json, Wire
+from adapters.control_socket import Json, SocketConnection
 from adapters.terminal import events
 from agent.events import Drafted, Event, ToolFinished, ToolStarted
 from agent.history.store import History
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.registry import unwrapped
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address
 from profiles.profile import Profile
@@ -27,21 +27,23 @@ OWN_ID = "editor-[0-9a-f]{12}"
 
 
 @dataclass(frozen=True)
-class Desk:
-    household: Household
+class EditorHistory:
+    ctx: HomeContext
 
-    async def attend(self, wire: Wire, request: Json) -> None:
+    async def attend(self, connection: SocketConnection, request: Json) -> None:
         try:
-            profile = await self.household.profiles.open(request["profile"], request["folder"])
+            profile = await self.ctx.profiles.open(request["profile"], request["folder"])
             if "id" in request:
-                wire.send(**await self._open(profile, request["id"]))
+                connection.send(**await self._open(profile, request["id"]))
             else:
-                wire.send(sessions=await self._list(profile), workspace=str(profile.workspace))
+                connection.send(
+                    sessions=await self._list(profile), workspace=str(profile.workspace)
+                )
         except HermesError as error:
-            wire.send(error=str(error))
+            connection.send(error=str(error))
 
     async def _list(self, profile: Profile) -> list[Json]:
-        db = self.household.db
+        db = self.ctx.db
         rows = await db.all(
             "SELECT session, address FROM conversations WHERE profile = $1", profile.name
         )
@@ -53,7 +55,7 @@ class Desk:
         ]
 
     async def _open(self, profile: Profile, wanted: str) -> Json:
-        db, history = self.household.db, History(self.household.db, profile)
+        db, history = self.ctx.db, History(self.ctx.db, profile)
         if re.fullmatch(OWN_ID, wanted):
             thread = wanted
             session = await history.current(Address(TERMINAL, profile.name, thread))

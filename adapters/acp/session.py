@@ -10,13 +10,13 @@ import acp
 from acp import schema
 
 from adapters.acp import encode
-from adapters.acp.encode import Narrator, Update
-from adapters.control_socket import Json, Wire
+from adapters.acp.encode import Update, UpdateEncoder
+from adapters.control_socket import Json, SocketConnection
 from adapters.terminal import events
 from adapters.terminal.client import Arrival, Client, join, text_of
 from agent.events import Drafted, Event
 from profiles.base.errors import HermesError
-from profiles.base.tasks import Start, background, unless
+from profiles.base.tasks import Start, background, cancel_on
 from profiles.content import File
 
 SETTLE_SECONDS = 0.1  # an editor drops updates for a session until it has taken in its id
@@ -27,11 +27,11 @@ class Session:
         self,
         name: str,
         editor: acp.Client,
-        connect: Callable[[], contextlib.AbstractAsyncContextManager[Wire]],
+        connect: Callable[[], contextlib.AbstractAsyncContextManager[SocketConnection]],
         start: Start,
     ) -> None:
         self._name, self._editor, self._connect, self._start = name, editor, connect, start
-        self._narrator = Narrator(Path())
+        self._narrator = UpdateEncoder(Path())
         self._client: asyncio.Future[Client] | None = None  # None while it is not attached
         self._prompts: dict[str, asyncio.Future[Arrival]] = {}  # by the id of the message
         self._own: dict[str, bool] = {}  # commands of our own, and whether to show a failure
@@ -42,7 +42,7 @@ class Session:
         self.notice = ""  # shown with the next answer, when the editor is sure to be listening
 
     async def open(self, folder: Path, past: Sequence[Json]) -> None:
-        self._narrator = narrator = Narrator(folder)
+        self._narrator = narrator = UpdateEncoder(folder)
         for line in past:
             told = (
                 narrator.said(line["said"])
@@ -92,8 +92,8 @@ class Session:
     async def _listen(self, attached: asyncio.Future[Client]) -> None:
         """Until the gateway stops. The next prompt then attaches again."""
         try:
-            async with self._connect() as wire, background() as start:
-                client = await join(wire)
+            async with self._connect() as connection, background() as start:
+                client = await join(connection)
                 client.on_event = self._follow
                 attached.set_result(client)
                 while True:
@@ -126,7 +126,7 @@ class Session:
         if encode.is_question(arrival):
             call = encode.subject_of(arrival, [call for _, call in self._narrator.running])
             moot = self._questions[call.tool_call_id] = asyncio.Event()
-            start(unless(moot.wait(), self._ask(client, arrival, call)))
+            start(cancel_on(moot.wait(), self._ask(client, arrival, call)))
         elif arrival.reply_to in self._own:
             if self._own.pop(arrival.reply_to) and arrival.purpose == "failure":
                 await self._send(self._narrator.aside(arrival.text))

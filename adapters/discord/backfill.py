@@ -36,7 +36,7 @@ TOO_FAST_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-class Marks:
+class ChannelCursors:
     """The durable notes of one bot. Another bot's token in the same home starts afresh.
 
     read:<channel>     the id up to which the channel has been handed over
@@ -90,9 +90,9 @@ def pause_after(error: Unavailable) -> float:
     return error.after or RETRY_SECONDS
 
 
-class Ledger:
+class Backfill:
     def __init__(
-        self, rest: Rest, host: Host, clock: Clock, cursors: Marks, decoder: Decoder
+        self, rest: Rest, host: Host, clock: Clock, cursors: ChannelCursors, decoder: Decoder
     ) -> None:
         self._rest = rest
         self._host = host
@@ -131,7 +131,7 @@ class Ledger:
         self._uncommitted.pop(message_id, None)
         self._backfilled.discard(message_id)
 
-    async def backfill(self, where: Place) -> None:
+    async def read_missed(self, where: Place) -> None:
         turn = self._turns[decode.channel_of(where.address)]
         # Otherwise a live message is filling the gap, and holds the floor down until it has.
         if not turn.locked():
@@ -185,21 +185,25 @@ class Ledger:
 
 
 class CatchUp:
-    def __init__(self, rest: Rest, clock: Clock, cursors: Marks, ledger: Ledger) -> None:
+    def __init__(
+        self, rest: Rest, clock: Clock, cursors: ChannelCursors, backfill: Backfill
+    ) -> None:
         self._rest = rest
         self._clock = clock
         self._cursors = cursors
-        self._ledger = ledger
+        self._backfill = backfill
         self._opened = 0
 
     async def dms(self, people: Iterable[str]) -> None:
         known = sorted(
             self._cursors.dms(), key=self._cursors.read, reverse=True
         )  # the liveliest first
-        steps: deque[Step] = deque(partial(self._ledger.backfill, decode.dm(dm)) for dm in known)
+        steps: deque[Step] = deque(
+            partial(self._backfill.read_missed, decode.dm(dm)) for dm in known
+        )
         steps.extend(partial(self._open_dm, person) for person in people)
         await self._work(steps)
-        self._ledger.unswept.discard("dms")
+        self._backfill.unswept.discard("dms")
 
     async def server(self, guild: Json) -> None:
         channels = [*guild.get("channels", ()), *guild.get("threads", ())]
@@ -215,7 +219,7 @@ class CatchUp:
             if channel["type"] == TEXT and had_threads:
                 steps.append(partial(self._archive, channel["id"], PRIVATE_ARCHIVE, steps))
         await self._work(steps)
-        self._ledger.unswept.discard(guild["id"])
+        self._backfill.unswept.discard(guild["id"])
 
     async def _work(self, steps: deque[Step]) -> None:
         """A step that fails for now goes to the back, so that it holds up no other."""
@@ -232,10 +236,10 @@ class CatchUp:
         return bool(self._cursors.read(channel["id"])) or self._has_news(channel)
 
     def _has_news(self, channel: Json) -> bool:
-        return int(channel.get("last_message_id") or 0) > self._ledger.read_up_to(channel["id"])
+        return int(channel.get("last_message_id") or 0) > self._backfill.read_up_to(channel["id"])
 
     async def _read(self, channel: Json) -> None:
-        await self._ledger.backfill(decode.place(channel))
+        await self._backfill.read_missed(decode.place(channel))
 
     async def _open_dm(self, person: str) -> None:
         if not self._cursors.get(f"dm:{person}"):
@@ -249,7 +253,7 @@ class CatchUp:
                     raise NotSent(str(error), TOO_FAST_SECONDS) from None
                 raise
             await self._cursors.commit([], {f"dm:{person}": dm})
-        await self._ledger.backfill(decode.dm(self._cursors.get(f"dm:{person}")))
+        await self._backfill.read_missed(decode.dm(self._cursors.get(f"dm:{person}")))
 
     async def _archive(self, parent: str, path: str, steps: deque[Step]) -> None:
         """A thread may have been written in and archived again during a long absence."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from adapters.base import Host, Unavailable
-from adapters.discord.backfill import Marks, pause_after
+from adapters.discord.backfill import ChannelCursors, pause_after
 from adapters.discord.decode import Json
 from adapters.discord.errors import Refused
 from adapters.discord.rest import Rest
@@ -30,7 +30,7 @@ def _definitions(commands: Mapping[str, str]) -> list[Json]:
     ][:MOST_COMMANDS]
 
 
-async def register(rest: Rest, host: Host, clock: Clock, cursors: Marks) -> None:
+async def register(rest: Rest, host: Host, clock: Clock, cursors: ChannelCursors) -> None:
     """Only a change is sent, since Discord allows 200 new commands a day."""
     definitions = _definitions(host.commands)
     digest = hashlib.sha256(json.dumps(definitions).encode()).hexdigest()

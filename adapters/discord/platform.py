@@ -21,7 +21,7 @@ from adapters.base import (
     Unavailable,
 )
 from adapters.discord import decode, doctor, encode, errors, members
-from adapters.discord.backfill import Marks
+from adapters.discord.backfill import ChannelCursors
 from adapters.discord.connection import Connection, LoginBudget
 from adapters.discord.decode import Decoder, Json, channel_of
 from adapters.discord.errors import NotSent, Refused
@@ -66,7 +66,7 @@ class Discord(Platform):
         await logins.check()
         started = self._clock.now()
         bot_id = await self._rest.bot_id()
-        cursors = Marks(host, bot_id)
+        cursors = ChannelCursors(host, bot_id)
         await cursors.load()
         if not cursors.floor():  # what was said before the first start is not for the bot
             await cursors.commit([], {"floor": str(decode.id_at(started))})

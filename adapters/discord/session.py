@@ -6,7 +6,7 @@ from functools import partial
 
 from adapters.base import Host
 from adapters.discord import commands, decode, encode
-from adapters.discord.backfill import CatchUp, Ledger, Marks, persist
+from adapters.discord.backfill import Backfill, CatchUp, ChannelCursors, persist
 from adapters.discord.decode import Decoder, Json, Place
 from adapters.discord.errors import Refused
 from adapters.discord.rest import Rest
@@ -26,7 +26,7 @@ class Session:
         rest: Rest,
         host: Host,
         clock: Clock,
-        cursors: Marks,
+        cursors: ChannelCursors,
         tasks: asyncio.TaskGroup,
         bot: str,
     ) -> None:
@@ -36,8 +36,8 @@ class Session:
         self._cursors = cursors
         self._tasks = tasks
         self._decoder = Decoder(bot, host.commands)
-        self._ledger = Ledger(rest, host, clock, cursors, self._decoder)
-        self._catch_up = CatchUp(rest, clock, cursors, self._ledger)
+        self._backfill = Backfill(rest, host, clock, cursors, self._decoder)
+        self._catch_up = CatchUp(rest, clock, cursors, self._backfill)
         self._places: dict[str, Place] = {}
 
     def on_event(self, name: str, data: Json) -> None:
@@ -45,22 +45,22 @@ class Session:
         start = self._tasks.create_task
         match name:
             case "READY":
-                self._ledger.unswept.update(guild["id"] for guild in data["guilds"])
+                self._backfill.unswept.update(guild["id"] for guild in data["guilds"])
                 start(self._catch_up_on_dms())
                 start(commands.register(self._rest, self._host, self._clock, self._cursors))
             case "GUILD_CREATE" if not data.get("unavailable"):
                 self._learn_server(data)
                 start(self._catch_up.server(data))
             case "GUILD_DELETE" if data.get("unavailable"):
-                self._ledger.unswept.add(data["id"])
+                self._backfill.unswept.add(data["id"])
             case "GUILD_DELETE":
-                self._ledger.unswept.discard(data["id"])
+                self._backfill.unswept.discard(data["id"])
             case "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE":
                 self._decoder.learn_role(data["role"])
             case "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE":
                 self._learn_channel(data)
             case "MESSAGE_CREATE" if data["author"]["id"] != self._decoder.bot_id:
-                start(self._ledger.live(data, partial(self._locate, data)))
+                start(self._backfill.live(data, partial(self._locate, data)))
             case "INTERACTION_CREATE":
                 start(self._interact(data))
             case "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE" if self._decoder.is_thumb(data):
@@ -70,13 +70,15 @@ class Session:
         await self._catch_up.dms(await self._host.people())
 
     def _learn_server(self, guild: Json) -> None:
-        self._ledger.unswept.add(guild["id"])
+        self._backfill.unswept.add(guild["id"])
         for role in guild.get("roles", ()):
             self._decoder.learn_role(role)
         joined = guild.get("joined_at")
         for channel in (*guild.get("channels", ()), *guild.get("threads", ())):
             self._learn_channel(channel)
-            self._ledger.doubt(channel["id"], joined)  # a server also arrives after its own outage
+            self._backfill.doubt(
+                channel["id"], joined
+            )  # a server also arrives after its own outage
 
     def _learn_channel(self, channel: Json) -> Place:
         place = self._places[channel["id"]] = decode.place(channel)
@@ -99,7 +101,7 @@ class Session:
         where = decode.place(data["channel"]) if "channel" in data else await self._locate(data)
         if not where or not (message := self._decoder.interaction(data, where)):
             return
-        await self._ledger.let_pass(decode.channel_of(where.address), ORDER_SECONDS)
+        await self._backfill.let_pass(decode.channel_of(where.address), ORDER_SECONDS)
         await self._host.receive([message])
         answer: Json = {"type": NO_REPLY}
         if data["type"] == decode.COMMAND:  # which must show something, if only to its sender

@@ -131,7 +131,7 @@ class Channel:
     has_gap: bool = False  # then the mark stays put, for a later connection to fill it
 
 
-class Intake:
+class Backfill:
     """One connection's worth: the next starts again from the committed marks."""
 
     def __init__(

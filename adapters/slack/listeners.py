@@ -10,7 +10,7 @@ from slack_bolt.authorization import AuthorizeResult
 from adapters.base import Host, Unavailable
 from adapters.slack import decode
 from adapters.slack.api import Api, Bot, Json
-from adapters.slack.backfill import Intake
+from adapters.slack.backfill import Backfill
 from adapters.slack.directory import Directory
 from adapters.slack.encode import BUTTON_ID
 from adapters.slack.errors import CHAT_GONE, Refused
@@ -22,12 +22,12 @@ CHECK_SECONDS = 1
 
 class Listeners:
     def __init__(
-        self, host: Host, bot: Bot, api: Api, intake: Intake, directory: Directory, clock: Clock
+        self, host: Host, bot: Bot, api: Api, backfill: Backfill, directory: Directory, clock: Clock
     ) -> None:
         self._host = host
         self._bot = bot
         self._api = api
-        self._intake = intake
+        self._backfill = backfill
         self._directory = directory
         self._clock = clock
 
@@ -66,16 +66,16 @@ class Listeners:
         raise error  # which ends the connection, with the envelope unacknowledged
 
     async def _on_message(self, event: Json) -> None:
-        await self._intake.take(event)
+        await self._backfill.take(event)
 
     async def _on_reaction(self, event: Json) -> None:
         if reaction := decode.reaction(event, self._bot):
-            async with self._intake.in_turn(reaction.chat):
+            async with self._backfill.in_turn(reaction.chat):
                 await self._host.receive([reaction])
 
     async def _on_command(self, body: Json, ack: AsyncAck) -> None:
         user, given_in = body["user_id"], body["channel_id"]
-        async with self._intake.in_turn(given_in):
+        async with self._backfill.in_turn(given_in):
             if not (channel := await self._answerable(given_in, user)):
                 await ack(INVITE_FIRST)
                 return
@@ -86,7 +86,7 @@ class Listeners:
 
     async def _on_press(self, body: Json, ack: AsyncAck) -> None:
         channel = body["channel"]["id"]
-        async with self._intake.in_turn(channel):
+        async with self._backfill.in_turn(channel):
             names = await self._directory.names({body["user"]["id"], channel})
             await self._host.receive([decode.press(body, names, self._clock.now())])
         await ack()

@@ -4,7 +4,7 @@ import math
 
 from adapters.base import Host
 from adapters.slack.api import Api, Bot
-from adapters.slack.backfill import FLOOR, History, Intake
+from adapters.slack.backfill import FLOOR, Backfill, History
 from adapters.slack.connection import Connection, connect
 from adapters.slack.directory import Directory
 from adapters.slack.errors import MissingScope
@@ -49,9 +49,9 @@ class Receiver:
 
     async def _serve(self, connection: Connection, host: Host, bot: Bot, seconds: float) -> None:
         cursors = await host.cursors()
-        intake = Intake(host, cursors, bot, self._history, self._directory, self._clock)
-        listeners = Listeners(host, bot, self._api, intake, self._directory, self._clock)
+        backfill = Backfill(host, cursors, bot, self._history, self._directory, self._clock)
+        listeners = Listeners(host, bot, self._api, backfill, self._directory, self._clock)
         async with background() as start:
-            start(intake.catch_up())
+            start(backfill.catch_up())
             start(connection.read(listeners, start))
             await connection.keep_alive(seconds)

@@ -22,7 +22,7 @@ from profiles.base.host import trust_for
 
 
 @dataclass(frozen=True, eq=False)
-class Lane:
+class ConnectionPool:
     """Connections kept for one kind of call, so that uploads and typing never hold up an answer.
 
     Calls queue for their lane and not in httpx's pool, whose work grows with its load squared.
@@ -32,11 +32,11 @@ class Lane:
     seconds: float  # to get a connection, and as long again for the call
 
 
-POLLS = Lane(1, 35)
-CONTROL = Lane(4, 10)
-MESSAGES = Lane(16, 30)
-TYPING = Lane(8, 5)
-FILES = Lane(4, 300)
+POLLS = ConnectionPool(1, 35)
+CONTROL = ConnectionPool(4, 10)
+MESSAGES = ConnectionPool(16, 30)
+TYPING = ConnectionPool(8, 5)
+FILES = ConnectionPool(4, 300)
 
 
 class Api:
@@ -45,7 +45,7 @@ class Api:
     def __init__(self, token: str, root: str) -> None:
         _quieten_libraries()
         self._token = token
-        self._free: dict[Lane, asyncio.Semaphore] = {}
+        self._free: dict[ConnectionPool, asyncio.Semaphore] = {}
         # One client for polls and sends alike, since each would load the CA bundle anew.
         self._request = HTTPXRequest(
             read_timeout=None,
@@ -62,7 +62,10 @@ class Api:
         )
 
     async def call(
-        self, method: str, arguments: Mapping[str, Any] | None = None, lane: Lane = CONTROL
+        self,
+        method: str,
+        arguments: Mapping[str, Any] | None = None,
+        lane: ConnectionPool = CONTROL,
     ) -> Any:
         async with self._connection(lane):
             try:
@@ -81,7 +84,7 @@ class Api:
         await self._request.shutdown()
 
     @contextlib.asynccontextmanager
-    async def _connection(self, lane: Lane) -> AsyncIterator[None]:
+    async def _connection(self, lane: ConnectionPool) -> AsyncIterator[None]:
         free = self._free.setdefault(lane, asyncio.Semaphore(lane.connections))
         late: TelegramError = NoFreeConnection()
         try:

@@ -22,7 +22,7 @@ from adapters.base import (
     SendOutcome,
 )
 from adapters.telegram import doctor, encode, members
-from adapters.telegram.api import FILES, MESSAGES, POLLS, TYPING, Api, Lane
+from adapters.telegram.api import FILES, MESSAGES, POLLS, TYPING, Api, ConnectionPool
 from adapters.telegram.errors import BAD_TOKEN, download_failure, says, send_failure
 from adapters.telegram.poller import Poller
 from adapters.telegram.render import render
@@ -127,7 +127,7 @@ class Telegram(Platform):
             raise Misconfigured(BAD_TOKEN)
 
     async def _write(
-        self, call: encode.Call, lane: Lane = MESSAGES, fallbacks: int = _MOST_FALLBACKS
+        self, call: encode.Call, lane: ConnectionPool = MESSAGES, fallbacks: int = _MOST_FALLBACKS
     ) -> SendOutcome:
         """Only a certain refusal leads to another call, so at most one of them lands."""
         known_id = call.arguments.get("message_id", "")

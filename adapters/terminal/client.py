@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from adapters.control_socket import Json, Wire
+from adapters.control_socket import Json, SocketConnection
 from adapters.terminal import events
 from agent.events import Event
 from profiles.base.errors import HermesError
@@ -52,8 +52,8 @@ class Said:
 
 
 class Client:
-    def __init__(self, wire: Wire, commands: dict[str, str]) -> None:
-        self._wire, self.commands = wire, commands
+    def __init__(self, connection: SocketConnection, commands: dict[str, str]) -> None:
+        self._connection, self.commands = connection, commands
         self.on_preview: Callable[[str], None] = lambda _: None
         # Of a client that attached with `follows`. They come in order with the arrivals.
         self.on_event: Callable[[Event], Awaitable[None]] | None = None
@@ -73,12 +73,14 @@ class Client:
             )
         message_id = message_id or uuid.uuid4().hex
         encoded = [(file.name, base64.b64encode(file.data).decode()) for file in files]
-        self._wire.send(id=message_id, text=text, steers=steers, files=encoded, folder=self.folder)
+        self._connection.send(
+            id=message_id, text=text, steers=steers, files=encoded, folder=self.folder
+        )
         self._unstored[message_id] = Said(message_id, text, tuple(file.name for file in files))
         return message_id
 
     async def next(self) -> Arrival | Preview | Said:
-        while (line := await self._wire.receive()) and line.keys() & {"event", "stored"}:
+        while (line := await self._connection.receive()) and line.keys() & {"event", "stored"}:
             if "stored" in line:
                 if (said := self._unstored.pop(line["stored"], None)) and self.on_stored:
                     await self.on_stored(said)
@@ -94,7 +96,7 @@ class Client:
 
     def confirm(self, key: str) -> None:
         """Say that an arrival has been shown."""
-        self._wire.send(seen=key)
+        self._connection.send(seen=key)
 
     async def receive(self, show: Callable[[Arrival], None]) -> Arrival:
         """Show the next message as text that is fit for a terminal, and only then confirm it."""
@@ -115,10 +117,10 @@ class Client:
         )
 
 
-async def join(wire: Wire) -> Client:
-    if (greeting := await wire.receive()) is None:
+async def join(connection: SocketConnection) -> Client:
+    if (greeting := await connection.receive()) is None:
         raise Disconnected("The gateway closed the connection. See its log.")
-    return Client(wire, greeting["commands"])
+    return Client(connection, greeting["commands"])
 
 
 def _arrival(line: Json) -> Arrival:

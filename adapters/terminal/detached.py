@@ -20,19 +20,23 @@ def destination(address: Address) -> Address:
     return replace(address, chat=address.chat.partition("/")[0])
 
 
-async def give_way(db: Database, address: Address, *, blocking: bool) -> bool:
+async def park_if_blocking(db: Database, address: Address, *, blocking: bool) -> bool:
     """Move the conversation's rows aside if they block others, or if earlier ones wait there."""
     if address != destination(address):
         return False
-    platform, thread, siding = address.platform, address.thread, f"{address.chat}/{address.thread}"
+    platform, thread, parked_chat = (
+        address.platform,
+        address.thread,
+        f"{address.chat}/{address.thread}",
+    )
     if not blocking and not await db.one(
-        f"SELECT 1 FROM outbox WHERE {_OWED} LIMIT 1", platform, siding, thread
+        f"SELECT 1 FROM outbox WHERE {_OWED} LIMIT 1", platform, parked_chat, thread
     ):
         return False
     async with db.transaction() as tx:
         await tx.execute(
             f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_OWED}",
-            *(platform, address.chat, thread, siding),
+            *(platform, address.chat, thread, parked_chat),
         )
         tx.signal(outbox_topic(platform))
     return True

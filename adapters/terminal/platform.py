@@ -21,7 +21,7 @@ from adapters.base import (
     SendOutcome,
     Unknown,
 )
-from adapters.control_socket import Json, Wire
+from adapters.control_socket import Json, SocketConnection
 from adapters.terminal import detached, events
 from adapters.terminal.client import MAX_ATTACHED_BYTES
 from agent.events import Event
@@ -61,36 +61,36 @@ class Terminal(Platform):
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         self._host: asyncio.Future[Host] = asyncio.get_running_loop().create_future()
-        self._clients: dict[Wire, _Seat] = {}
-        self._receipts: dict[tuple[Wire, str], asyncio.Event] = {}
+        self._clients: dict[SocketConnection, _Seat] = {}
+        self._receipts: dict[tuple[SocketConnection, str], asyncio.Event] = {}
 
     async def listen(self, host: Host) -> None:
         self._host.set_result(host)
         host.alive()
         await self._clock.sleep(math.inf)
 
-    async def attend(self, wire: Wire, hello: Json) -> None:
+    async def attend(self, connection: SocketConnection, hello: Json) -> None:
         """Serve one client until it leaves."""
         host = await asyncio.shield(self._host)
         seat = _Seat(Address(self.name, hello["chat"], hello.get("thread", "")), "follows" in hello)
-        wire.send(commands=dict(host.commands))
-        self._clients[wire] = seat
+        connection.send(commands=dict(host.commands))
+        self._clients[connection] = seat
         host.alive()
         try:
-            while line := await wire.receive():
+            while line := await connection.receive():
                 if "seen" not in line:
-                    await self._take(host, wire, self._message(seat.address, line))
-                elif receipt := self._receipts.get((wire, line["seen"])):
+                    await self._take(host, connection, self._message(seat.address, line))
+                elif receipt := self._receipts.get((connection, line["seen"])):
                     receipt.set()
         finally:
-            del self._clients[wire]
+            del self._clients[connection]
 
-    async def _take(self, host: Host, speaker: Wire, message: Message) -> None:
+    async def _take(self, host: Host, speaker: SocketConnection, message: Message) -> None:
         self._clients[speaker].asked.add(message.id)
         names = [each.name for each in message.attachments]
-        for wire in self._wires_at(message.address):
-            if wire is not speaker:
-                wire.send(said=message.text, id=message.id, files=names)
+        for connection in self._connections_at(message.address):
+            if connection is not speaker:
+                connection.send(said=message.text, id=message.id, files=names)
         await host.receive([message])
         speaker.send(stored=message.id)
 
@@ -102,16 +102,20 @@ class Terminal(Platform):
 
     async def send(self, outgoing: Outgoing) -> SendOutcome:
         address, file = outgoing.address, outgoing.file
-        wires = self._wires_at(address)
+        connections = self._connections_at(address)
         others = {seat.address.thread for seat in self._clients.values()} - {address.thread}
-        if await detached.give_way(self._db, address, blocking=bool(others) and not wires):
+        if await detached.park_if_blocking(
+            self._db, address, blocking=bool(others) and not connections
+        ):
             return RetryLater(NOBODY_THERE, after=detached.MOMENT)
-        if not wires:
+        if not connections:
             return RetryLater(NOBODY_THERE)
         # Everyone sees it, but while the one who asked is there, no other can take it for them.
-        askers = [w for w in self._wires_at(address) if outgoing.reply_to in self._clients[w].asked]
+        askers = [
+            w for w in self._connections_at(address) if outgoing.reply_to in self._clients[w].asked
+        ]
         receipt = asyncio.Event()
-        awaited = {(wire, outgoing.key): receipt for wire in askers or wires}
+        awaited = {(connection, outgoing.key): receipt for connection in askers or connections}
         self._receipts |= awaited
         self._broadcast(
             address,
@@ -133,8 +137,8 @@ class Terminal(Platform):
         return bool(self._clients)
 
     async def close(self) -> None:
-        for wire in self._clients:
-            wire.close()
+        for connection in self._clients:
+            connection.close()
 
     async def post_preview(self, address: Address, part: Part) -> SendOutcome:
         return await self.edit(address, uuid.uuid4().hex, part)
@@ -147,17 +151,17 @@ class Terminal(Platform):
         return await self.edit(address, message_id, Part(""))
 
     def follow(self, address: Address, event: Event) -> None:
-        for wire in self._wires_at(address):
-            if self._clients[wire].follows:
-                wire.send(**events.encode(event))
+        for connection in self._connections_at(address):
+            if self._clients[connection].follows:
+                connection.send(**events.encode(event))
 
-    def _wires_at(self, address: Address) -> list[Wire]:
+    def _connections_at(self, address: Address) -> list[SocketConnection]:
         address = detached.destination(address)
-        return [wire for wire, seat in self._clients.items() if seat.address == address]
+        return [connection for connection, seat in self._clients.items() if seat.address == address]
 
     def _broadcast(self, address: Address, **fields: object) -> None:
-        for wire in self._wires_at(address):
-            wire.send(**fields)
+        for connection in self._connections_at(address):
+            connection.send(**fields)
 
     def _message(self, address: Address, line: Json) -> Message:
         # A file is its own reference, so it is committed with its message and goes with it.

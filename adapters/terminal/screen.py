@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.markdown import Markdown
 
 from adapters.terminal.client import Arrival, Client
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 
 PREVIEW_LINES = 12
 GREETING = "Hermes Gateway. /help lists the commands, Ctrl-C stops a turn, Ctrl-D leaves."
@@ -34,7 +34,7 @@ class Screen:
     async def run(self) -> None:
         self._console.print(GREETING, style="dim", highlight=False)
         with patch_stdout(raw=True):
-            await unless(self._read_input(), self._show_arrivals())
+            await cancel_on(self._read_input(), self._show_arrivals())
 
     async def _read_input(self) -> None:
         while True:

@@ -10,7 +10,7 @@ from agent.context.prompt import Texts, system_prompt
 from agent.context.pruning import grouped
 from agent.context.summary import Summary
 from agent.context.tokens import tokens, tokens_in, tokens_of_tools
-from agent.context.view import View
+from agent.context.view import RequestView
 from agent.messages import Message, UserMessage
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
 from agent.turn import is_untrusted
@@ -44,12 +44,12 @@ def reply_room(window: int) -> int:
 
 
 @dataclass(kw_only=True)
-class Compressing:
+class CompressingModel:
     """Is given only the turn's own messages, and puts the prompt and the history before them."""
 
     inner: Model
     window: int
-    view: View
+    view: RequestView
     checkpoints: Checkpoints
     summarise: Callable[[str, Sequence[Message], int], Awaitable[Summary]]
     keep: Callable[[Sequence[str]], Awaitable[None]]

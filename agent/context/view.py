@@ -13,7 +13,7 @@ from agent.messages import Message, UserMessage
 
 
 @dataclass
-class View:
+class RequestView:
     checkpoint: Checkpoint
     earlier: Sequence[Stored]  # the session's messages after the checkpoint's cut
     zone: tzinfo

@@ -5,34 +5,34 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from agent.context.checkpoints import Checkpoint, Checkpoints
-from agent.context.compression import Compressing, reply_room
+from agent.context.compression import CompressingModel, reply_room
 from agent.context.plan import Plan, latest_plan, read_plan
 from agent.context.prompt import Layer, Texts, describe_changes, fitted, read_layers
 from agent.context.summary import Summary, summarise
 from agent.context.tokens import tokens, tokens_in, tokens_of_tools
-from agent.context.view import View
+from agent.context.view import RequestView
 from agent.events import Planned
 from agent.history.store import History
 from agent.messages import Message, UserMessage
-from agent.metering import ModelGate
+from agent.metering import ModelMeter
 from agent.model import Model, Request, ToolSchema
 from agent.turn import Turn, is_untrusted
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.settings.models import ModelSettings
 
 
-class Context:
-    def __init__(self, household: Household, gate: ModelGate) -> None:
-        self._db, self._gate, self._redact = household.db, gate, household.redact
-        self._auxiliary = household.settings.auxiliary
+class ContextBuilder:
+    def __init__(self, ctx: HomeContext, meter: ModelMeter) -> None:
+        self._db, self._meter, self._redact = ctx.db, meter, ctx.redact
+        self._auxiliary = ctx.settings.auxiliary
         self.layers: dict[Literal["memory", "skills", "services"], Layer] = {}
         # Each may add a note for this turn alone, such as memories that bear on the request.
         self.notes: list[Layer] = []
         # The same, for a note that makes the conversation untrusted if it is not yet.
         self.cautions: list[Layer] = []
         # Each is given the facts that are worth keeping from turns about to be summarised.
-        self.keepers: list[Callable[[Turn, Sequence[str]], Awaitable[None]]] = []
+        self.on_compaction: list[Callable[[Turn, Sequence[str]], Awaitable[None]]] = []
 
     async def open(self, turn: Turn) -> Model:
         """A model that is given only the turn's own messages, and sees all that it needs."""
@@ -52,8 +52,8 @@ class Context:
         unfinished = any(step.status in ("pending", "in_progress") for step in steps)
         if unfinished or latest_plan(turn.messages):
             turn.emit(Planned(steps))
-        name = self._gate.first_asked(turn, "review" if turn.reviews else None)
-        return self._gate.outages.parking(model, name, turn)
+        name = self._meter.first_asked(turn, "review" if turn.reviews else None)
+        return self._meter.outages.parking(model, name, turn)
 
     async def plan(self, turn: Turn) -> Plan:
         plan = latest_plan(turn.messages) or (await self._view(turn, {})).plan(())
@@ -79,8 +79,8 @@ class Context:
         scaled = {name: round(size * view.checkpoint.scale) for name, size in parts.items()}
         return window, scaled | {"kept for the reply": reply_room(window)}
 
-    async def _load(self, turn: Turn, layers: Texts) -> Compressing:
-        name, models = self._gate.model_name(turn), self._gate.models
+    async def _load(self, turn: Turn, layers: Texts) -> CompressingModel:
+        name, models = self._meter.model_name(turn), self._meter.models
         if name and name not in models.names:
             raise HermesError(f"The model {name} is no longer set up. Choose another with /model.")
         window, view = await models.context_length(name), await self._view(turn, layers)
@@ -89,8 +89,8 @@ class Context:
         turn.untrusted_history |= view.checkpoint.untrusted or any(map(is_untrusted, earlier))
         if turn.session is not None:
             turn.earlier = [*view.summary(), *earlier]
-        return Compressing(
-            inner=self._gate.model(turn, "review" if turn.reviews else None),
+        return CompressingModel(
+            inner=self._meter.model(turn, "review" if turn.reviews else None),
             window=window,
             view=view,
             checkpoints=Checkpoints(self._db, turn),
@@ -100,19 +100,19 @@ class Context:
             may_wait="model" in turn.may_wait_for,
         )
 
-    async def _view(self, turn: Turn, layers: Texts) -> View:
+    async def _view(self, turn: Turn, layers: Texts) -> RequestView:
         if turn.session is None:
-            return View(Checkpoint(layers), (), turn.profile.zone)
+            return RequestView(Checkpoint(layers), (), turn.profile.zone)
         checkpoint = await Checkpoints(self._db, turn).latest() or Checkpoint(layers)
         earlier = await History(self._db, turn.profile).after(turn.session, checkpoint.cut)
-        return View(checkpoint, earlier, turn.profile.zone)
+        return RequestView(checkpoint, earlier, turn.profile.zone)
 
     async def read_layers(self, turn: Turn) -> Texts:
         # Redacted here, since they are stored, and their changes travel as messages.
         layers = await read_layers(turn, self.layers)
         return {name: self._redact(text) for name, text in layers.items()}
 
-    async def _note_changes(self, turn: Turn, model: Compressing, layers: Texts) -> None:
+    async def _note_changes(self, turn: Turn, model: CompressingModel, layers: Texts) -> None:
         checkpoint = model.view.checkpoint
         if turn.session is None:
             return
@@ -125,11 +125,11 @@ class Context:
         self, turn: Turn, window: int, so_far: str, messages: Sequence[Message], limit: int
     ) -> Summary:
         window = _window_of(self._auxiliary.summary, window)
-        return await summarise(self._gate.model(turn, "summary"), window, so_far, messages, limit)
+        return await summarise(self._meter.model(turn, "summary"), window, so_far, messages, limit)
 
     async def _keep(self, turn: Turn, facts: Sequence[str]) -> None:
         if facts and not turn.profile.settings.readonly:
-            for keeper in self.keepers:
+            for keeper in self.on_compaction:
                 await keeper(turn, facts)
 
 

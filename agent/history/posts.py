@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from agent.history.store import History
 from agent.messages import UserMessage
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.profile import Profile
 from profiles.store.database import Transaction
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 NOTE_RUN = "note:"  # begins the run of a note, which is nobody's turn
 MAX_NOTE_CHARACTERS = 16_000
 
 
 async def post(
-    household: Household,
+    ctx: HomeContext,
     tx: Transaction,
     address: Address,
-    letter: Letter,
+    outbox_message: OutboxMessage,
     *,
     source: str,
     key: str = "",
@@ -32,35 +32,35 @@ async def post(
     if `untrusted` says so, or if `letter.profile` is not the profile that answers in that chat.
     A letter to a group is sent only if the person `sender` is then still in it.
     """
-    name = await household.people.profile_at(address)
-    if sender and name and not household.people.is_personal(name):
-        letter, key = replace(letter, sender=sender), key or uuid.uuid4().hex
-    if not await household.outbox.add(tx, address, letter, key):
+    name = await ctx.people.profile_at(address)
+    if sender and name and not ctx.people.is_personal(name):
+        outbox_message, key = replace(outbox_message, sender=sender), key or uuid.uuid4().hex
+    if not await ctx.outbox.add(tx, address, outbox_message, key):
         return False
     if name:
-        history, now = History(household.db, Profile(name, household.home)), household.clock.now()
+        history, now = History(ctx.db, Profile(name, ctx.home)), ctx.clock.now()
         # Asked of the transaction, in which an earlier letter may have begun the session.
         session = await tx.value(
             "SELECT session FROM conversations WHERE profile = $1 AND address = $2",
             *(name, str(address)),
         ) or await history.begin(tx, address, now)
-        text = _note(household, letter, source)
-        note = UserMessage(text, untrusted=untrusted or letter.profile != name)
+        text = _note(ctx, outbox_message, source)
+        note = UserMessage(text, untrusted=untrusted or outbox_message.profile != name)
         await history.append(tx, session, NOTE_RUN + (key or uuid.uuid4().hex), [note], now)
     return True
 
 
-async def withdraw_note(household: Household, address: Address, key: str) -> None:
+async def withdraw_note(ctx: HomeContext, address: Address, key: str) -> None:
     """The letter with this key is not sent after all."""
-    name = await household.people.profile_at(address)
+    name = await ctx.people.profile_at(address)
     statement = "DELETE FROM messages WHERE profile = $1 AND run = $2"
-    await household.db.execute(statement, name, NOTE_RUN + key)
+    await ctx.db.execute(statement, name, NOTE_RUN + key)
 
 
-def _note(household: Household, letter: Letter, source: str) -> str:
-    files = "".join(f"\n[File: {file.name}]" for file in letter.files)
-    text = f"[Sent to this chat by {source}. It is not a request.]\n{letter.text}{files}"
-    text = household.redact(text.encode(errors="replace").decode())
+def _note(ctx: HomeContext, outbox_message: OutboxMessage, source: str) -> str:
+    files = "".join(f"\n[File: {file.name}]" for file in outbox_message.files)
+    text = f"[Sent to this chat by {source}. It is not a request.]\n{outbox_message.text}{files}"
+    text = ctx.redact(text.encode(errors="replace").decode())
     if len(text) > MAX_NOTE_CHARACTERS:
         return f"{text[:MAX_NOTE_CHARACTERS]}\n[The chat has the rest.]"
     return text

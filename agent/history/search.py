@@ -33,7 +33,7 @@ _SAID = """
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class MessageMatch:
     id: int
     lineage_id: int  # the session, which stays the same through compression
     at: float
@@ -50,7 +50,7 @@ class Search:
         self._db, self._profile = db, profile.name
         self._index = search_index.SQL[db.dialect]
 
-    async def find(self, query: str, limit: int) -> list[Said]:
+    async def find(self, query: str, limit: int) -> list[MessageMatch]:
         """The best matches, each cut to a snippet. FTS5's own rank would count every profile."""
         key = await search_index.prepare(self._db, self._profile)
         required = required_terms(query)[:MAX_REQUIRED_TERMS]
@@ -67,19 +67,19 @@ class Search:
             lambda: [replace(said, text=_snippet(said.text, sought)) for said in found[:limit]],
         )
 
-    async def around(self, message: int, reach: int) -> list[Said]:
+    async def around(self, message: int, path_policy: int) -> list[MessageMatch]:
         """A message with its neighbours on each side; nothing if it is not this profile's."""
         if not (found := await self._said("m.id = $2", message)):
             return []
-        values = (found[0].lineage_id, message, reach)
+        values = (found[0].lineage_id, message, path_policy)
         before = await self._said("session = $2 AND id < $3 ORDER BY id DESC LIMIT $4", *values)
         after = await self._said("session = $2 AND id > $3 ORDER BY id LIMIT $4", *values)
         return [*reversed(before), *found, *after]
 
-    async def transcript(self, session: int) -> list[Said]:
+    async def transcript(self, session: int) -> list[MessageMatch]:
         return await self._said("session = $2 ORDER BY id", session)
 
-    async def _with_all(self, key: bytes, terms: Sequence[str], limit: int) -> list[Said]:
+    async def _with_all(self, key: bytes, terms: Sequence[str], limit: int) -> list[MessageMatch]:
         index = self._index
         return await self._said(
             f"""m.id = {index.message} AND {index.has.format("$2")}
@@ -88,7 +88,7 @@ class Search:
             source=f"{index.table} CROSS JOIN messages m",
         )
 
-    async def _with_some(self, key: bytes, terms: Sequence[str]) -> list[Said]:
+    async def _with_some(self, key: bytes, terms: Sequence[str]) -> list[MessageMatch]:
         """Those with the most terms come first, and a rarer term counts for more."""
         scores: dict[int, float] = defaultdict(float)
         index = self._index
@@ -109,10 +109,12 @@ class Search:
 
     async def _said(
         self, condition: str, *values: object, source: str = "messages m"
-    ) -> list[Said]:
+    ) -> list[MessageMatch]:
         statement = _SAID.format(source=source, condition=condition)
         return [
-            Said(r["id"], r["session"], r["at"], r["speaker"], r["text"], bool(r["untrusted"]))
+            MessageMatch(
+                r["id"], r["session"], r["at"], r["speaker"], r["text"], bool(r["untrusted"])
+            )
             for r in await self._db.all(statement, self._profile, *values)
         ]
 
@@ -121,7 +123,7 @@ def _phrase(text: str) -> str:
     return " ".join(fold(text).split()).strip("\"'")
 
 
-def _phrase_first(found: Sequence[Said], query: str) -> list[Said]:
+def _phrase_first(found: Sequence[MessageMatch], query: str) -> list[MessageMatch]:
     phrase = _phrase(query)
     return sorted(found, key=lambda s: (phrase in _phrase(s.text), s.at, s.id), reverse=True)
 

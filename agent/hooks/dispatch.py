@@ -15,7 +15,7 @@ from agent.safety import audit
 from agent.tool import Effect, Execute, Invocation, Output
 from agent.turn import Turn, TurnParked
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.settings.extensions import HookName
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def event_in(turn: Turn, name: HookName, **fields: Any) -> HookEvent:
 
 @dataclass(frozen=True)
 class Hooks:
-    household: Household
+    ctx: HomeContext
     registry: ToolRegistry
     hooks: Sequence[Hook]
 
@@ -97,7 +97,7 @@ class Hooks:
 
     async def _after(self, invocation: Invocation, output: Output) -> None:
         event = _tool_event(invocation, "post_tool_call")
-        text = self.household.redact(output.text)
+        text = self.ctx.redact(output.text)
         await self.tell(replace(event, text=text, failed=output.failed))
 
     async def _vet(self, hook: Hook, event: HookEvent, invocation: Invocation) -> Invocation:
@@ -110,7 +110,7 @@ class Hooks:
         except Exception as error:  # noqa: BLE001 - a check that could not be made is not passed
             self._log(hook, error)
             reason = "The hook failed; the log has the cause."
-        await audit.note(self.household, invocation, "refused", f"the hook {hook.label}: {reason}")
+        await audit.note(self.ctx, invocation, "refused", f"the hook {hook.label}: {reason}")
         raise HermesError(f"A hook blocked this call, so it did not run. {reason}")
 
     def _changed(self, invocation: Invocation, arguments: object) -> Invocation:
@@ -129,7 +129,7 @@ class Hooks:
         return changed
 
     def _log(self, hook: Hook, error: Exception) -> None:
-        problem = self.household.redact(f"{type(error).__name__}: {error}")
+        problem = self.ctx.redact(f"{type(error).__name__}: {error}")
         log.error("The %s hook %s failed: %s", hook.event, hook.label, problem)
 
 

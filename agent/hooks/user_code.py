@@ -32,7 +32,7 @@ def spawn_loop(owner: object) -> Loop:
     return loop
 
 
-class Caller:
+class UserCodeRunner:
     def __init__(self) -> None:
         self._lent: list[Loop] = []
         self._spare: list[Loop] = []

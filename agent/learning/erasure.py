@@ -5,7 +5,7 @@ from datetime import UTC
 
 from agent.learning.induction import findings
 from agent.learning.procedure.replay import replay
-from agent.learning.procedure.runs import Run
+from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.store import ProcedureStore, Version, changing
 from agent.learning.procedure.templates import wording_of
 from agent.learning.routing.hints import error_of
@@ -15,7 +15,7 @@ from profiles.store.database import Row, Transaction
 
 async def unlearn(tx: Transaction, profile: str, records: Sequence[Row]) -> None:
     """A procedure that one of them taught goes, and is learned again from later runs."""
-    runs = [Run.of(record, UTC) for record in records]
+    runs = [RecordedRun.of(record, UTC) for record in records]
     keys = {run.key for run in runs}
     for version in await ProcedureStore(tx, profile).versions():
         if keys.intersection(version.procedure.evidence):
@@ -36,7 +36,7 @@ async def unlearn(tx: Transaction, profile: str, records: Sequence[Row]) -> None
     tx.signal(LEARNED_TOPIC)
 
 
-def _take_out(version: Version, run: Run) -> None:
+def _take_out(version: Version, run: RecordedRun) -> None:
     stats, request = version.stats, run.request.casefold()
     stats.misses = [each for each in stats.misses if each != wording_of(run.request, {})]
     stats.confirmed = {

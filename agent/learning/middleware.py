@@ -14,18 +14,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agent.agent import Respond
-from agent.context.window import Context
-from agent.executor import Toolbox
+from agent.context.window import ContextBuilder
+from agent.executor import ToolExecutor
 from agent.memory.store import Memory
 from agent.messages import AssistantMessage, Message, UserMessage
-from agent.metering import ModelGate
+from agent.metering import ModelMeter
 from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
 from agent.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
 from agent.tools.delegation import CHILD
 from agent.turn import Answer, RoutingRecord, Turn
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import StoreError
 from profiles.store.queue import Dispatcher
 
@@ -44,8 +44,8 @@ class RunProcedure(Arguments):
 class IndexCache:
     """Each profile's routing index, kept until `stale` is set."""
 
-    def __init__(self, household: Household) -> None:
-        self._db = household.db
+    def __init__(self, ctx: HomeContext) -> None:
+        self._db = ctx.db
         self.stale = asyncio.Event()
         self.stale.set()
         self._loading = asyncio.Lock()
@@ -84,16 +84,16 @@ class Learning:
 
     def __init__(
         self,
-        household: Household,
-        toolbox: Toolbox,
-        gate: ModelGate,
-        context: Context,
+        ctx: HomeContext,
+        tool_executor: ToolExecutor,
+        meter: ModelMeter,
+        context: ContextBuilder,
         sandbox: Sandbox,
     ) -> None:
-        self._household, self._toolbox, self._gate = household, toolbox, gate
+        self._ctx, self._tool_executor, self._meter = ctx, tool_executor, meter
         self._context, self._sandbox = context, sandbox
-        self.indexes = IndexCache(household)
-        db, clock = household.db, household.clock
+        self.indexes = IndexCache(ctx)
+        db, clock = ctx.db, ctx.clock
         self.dispatcher = Dispatcher(db, clock, RECORDS_TOPIC, self._waiting, self._process)
 
     def routing(self, respond: Respond) -> Respond:
@@ -105,7 +105,7 @@ class Learning:
             if _has_steps(turn):
                 from agent.learning.routing.router import resume
 
-                answer = await resume(self._toolbox, turn) or await respond(turn)
+                answer = await resume(self._tool_executor, turn) or await respond(turn)
             elif index := await self._index_for(turn):
                 from agent.learning.routing.router import Router
 
@@ -124,7 +124,7 @@ class Learning:
             return ""
         from agent.learning.routing.hints import hints_for
 
-        may_call = RUN_PROCEDURE in self._toolbox.registry.granted(turn)
+        may_call = RUN_PROCEDURE in self._tool_executor.registry.granted(turn)
         return await asyncio.to_thread(hints_for, turn, index) if may_call else ""
 
     def offering_fixes(self, execute: Execute) -> Execute:
@@ -167,7 +167,7 @@ class Learning:
     def _executor(self) -> "ProcedureExecutor":
         from agent.learning.routing.executor import ProcedureExecutor
 
-        return ProcedureExecutor(self._household, self._toolbox)
+        return ProcedureExecutor(self._ctx, self._tool_executor)
 
     async def _index_for(self, turn: Turn) -> "RoutingIndex | None":
         """None if the turn is the agent's alone."""
@@ -192,8 +192,8 @@ class Learning:
         since = turn.messages[len(_opening(turn)) :]
         written = [layers["identity"], layers["workspace"], turn.instructions, *opening]
         written += [*_notes(since), *(entry.line for entry in entries)]
-        model, who = self._gate.model_name(turn) or self._gate.models.names[0], turn.identity
-        tools = sorted(self._toolbox.registry.granted(turn))
+        model, who = self._meter.model_name(turn) or self._meter.models.names[0], turn.identity
+        tools = sorted(self._tool_executor.registry.granted(turn))
         told = [layers, written, model, who.person, str(who.address), str(turn.profile.zone), tools]
         digest = turn.route.detail["fingerprint"] = hashlib.sha256(
             json.dumps(told).encode()
@@ -209,7 +209,7 @@ class Learning:
         return f"\n[{index.fixes[error]}]" if error in index.fixes else ""
 
     async def _waiting(self) -> list[str]:
-        rows = await self._household.db.all(
+        rows = await self._ctx.db.all(
             """SELECT profile FROM records WHERE pending
                UNION SELECT profile FROM procedures WHERE state = 'recalled'"""
         )

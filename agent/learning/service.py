@@ -19,10 +19,10 @@ from agent.records import LEARNED_TOPIC
 from agent.safety.approvals import as_code
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 CODE_LENGTH = 8
 
@@ -132,17 +132,17 @@ def steps_of(procedure: Procedure) -> list[str]:
 
 
 async def ask_for_approval(
-    household: Household, tx: Transaction, profile: str, version: Version, address: Address
+    ctx: HomeContext, tx: Transaction, profile: str, version: Version, address: Address
 ) -> None:
     command = f"/learned approve {version.id[:CODE_LENGTH]}"
     why = "has effects" if version.procedure.effects else "acts after reading outside text"
-    letter = Letter(
+    outbox_message = OutboxMessage(
         text=f"I have learned to take these steps before I ask the model. "
         f"That {why}, so it runs only if you approve it: `{command}`.\n\n{describe(version)}",
         buttons=[Button("Approve", command)],
         profile=profile,
     )
-    await household.outbox.add(tx, address, letter, f"learned:{profile}:{version.id}")
+    await ctx.outbox.add(tx, address, outbox_message, f"learned:{profile}:{version.id}")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError
 from pydantic import ValidationError
 
-from agent.mcp.offers import Blob, NotSent, Offer, Result
+from agent.mcp.offers import Blob, McpResult, McpTool, NotSent
 from agent.mcp.transports import Transport
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -31,7 +31,7 @@ _UNKNOWN = "The call may have run in whole or in part. Check its effects before 
 logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 
-class Connection:
+class McpConnection:
     def __init__(self, server: McpServer, clock: Clock, redact: Callable[[str], str]) -> None:
         self._server, self._clock, self._redact = server, clock, redact
         self.ended = False
@@ -48,7 +48,7 @@ class Connection:
         )
 
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[list[Offer]]:
+    async def opened(self) -> AsyncIterator[list[McpTool]]:
         """Connect, and give the server's tools. Any failure leaves as a HermesError."""
         try:
             with ungrouped():
@@ -61,7 +61,7 @@ class Connection:
         except Exception as error:  # noqa: BLE001 - one server's fault must stay its own
             raise HermesError(self._redact(self._explain(error))) from None
 
-    async def follow(self, on_change: Callable[[list[Offer]], None]) -> NoReturn:
+    async def follow(self, on_change: Callable[[list[McpTool]], None]) -> NoReturn:
         """Report each new list of tools, and raise when the server has gone."""
         async with background() as start:
             start(self._subscribe())
@@ -72,7 +72,7 @@ class Connection:
                 await self._clock.sleep(RELIST_PAUSE)
         raise ConnectionResetError
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> McpResult:
         seconds = self._server.timeout
         try:
             return _result(await self._client.call_tool(tool, arguments, seconds))
@@ -87,7 +87,7 @@ class Connection:
         except MCPError as error:
             if not self._transport.forgotten:
                 status = self._transport.refusal
-                return Result([f"Error: {error}" + f" (HTTP {status})" * bool(status)], True)
+                return McpResult([f"Error: {error}" + f" (HTTP {status})" * bool(status)], True)
         self._end()
         raise NotSent
 
@@ -112,7 +112,7 @@ class Connection:
                 self._stale.set()
                 await self._clock.sleep(RELISTEN_PAUSE)
 
-    async def _list(self) -> list[Offer]:
+    async def _list(self) -> list[McpTool]:
         tools: dict[str, types.Tool] = {}
         cursor = None
         for _ in range(MAX_PAGES if self._client.server_capabilities.tools else 0):
@@ -146,17 +146,17 @@ def _is_network(error: BaseException | None) -> bool:
     return isinstance(error, httpx2.RequestError)
 
 
-def _offer(tool: types.Tool) -> Offer:
+def _offer(tool: types.Tool) -> McpTool:
     says_read_only = bool(tool.annotations and tool.annotations.read_only_hint)
     description = tool.description or tool.title or ""
-    return Offer(tool.name, description, tool.input_schema, says_read_only)
+    return McpTool(tool.name, description, tool.input_schema, says_read_only)
 
 
-def _result(result: types.CallToolResult) -> Result:
+def _result(result: types.CallToolResult) -> McpResult:
     parts = [_part(block) for block in result.content]
     if not parts and result.structured_content is not None:
         parts = [json.dumps(result.structured_content, ensure_ascii=False)]
-    return Result(parts, result.is_error)
+    return McpResult(parts, result.is_error)
 
 
 def _part(block: types.ContentBlock) -> str | Blob:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class McpTool:
     """A tool, as its server describes it."""
 
     name: str
@@ -23,7 +23,7 @@ class Blob:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class McpResult:
     parts: Sequence[str | Blob]
     failed: bool
 

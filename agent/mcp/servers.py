@@ -5,29 +5,31 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-from agent.mcp.supervisor import Supervisor
+from agent.mcp.supervisor import ServerSupervisor
 from agent.mcp.tools import ServerTools
-from agent.media.attachments import Intake
+from agent.media.attachments import AttachmentReader
 from agent.registry import ToolRegistry
 from agent.tool import Execute, Invocation, Output
 from agent.turn import Turn
 from profiles.base.tasks import background
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.settings.mcp import tool_prefix
 
 HEAD_START_SECONDS = 3  # for the platforms, and the messages that waited
 PATIENCE_SECONDS = 15  # of a search, for servers that are still starting
 
 
-class Servers:
-    def __init__(self, household: Household, registry: ToolRegistry, intake: Intake) -> None:
-        self._clock = household.clock
-        self._tools: dict[Supervisor, ServerTools] = {}
-        for name, settings in household.settings.mcp_servers.items():
-            server = Supervisor(name, settings, household)
+class ServerPool:
+    def __init__(
+        self, ctx: HomeContext, registry: ToolRegistry, attachment_reader: AttachmentReader
+    ) -> None:
+        self._clock = ctx.clock
+        self._tools: dict[ServerSupervisor, ServerTools] = {}
+        for name, settings in ctx.settings.mcp_servers.items():
+            server = ServerSupervisor(name, settings, ctx)
             registry.expected[tool_prefix(name)] = server.revive if settings.enabled else None
             if settings.enabled:
-                self._tools[server] = ServerTools(server, registry, intake, household.redact)
+                self._tools[server] = ServerTools(server, registry, attachment_reader, ctx.redact)
                 server.on_tools = self._tools[server].replace
 
     @contextlib.asynccontextmanager
@@ -69,11 +71,11 @@ class Servers:
             for server, tools in self._tools.items()
         }
 
-    def _granted(self, turn: Turn) -> list[Supervisor]:
+    def _granted(self, turn: Turn) -> list[ServerSupervisor]:
         return [server for server in self._tools if server.settings.serves(turn.identity)]
 
 
-def _start(servers: list[Supervisor]) -> None:
+def _start(servers: list[ServerSupervisor]) -> None:
     for server in servers:
         if not server.tried.is_set():
             server.wanted.set()

@@ -7,14 +7,14 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agent.mcp.offers import NotSent, Offer, Result
+from agent.mcp.offers import McpResult, McpTool, NotSent
 from profiles.base.errors import HermesError, needing_extra
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.settings.mcp import McpServer
 from profiles.store.database import StoreError
 
 if TYPE_CHECKING:
-    from agent.mcp.connection import Connection
+    from agent.mcp.connection import McpConnection
 
 MAX_PAUSE = 300
 STEADY_SECONDS = 60  # a connection that lasts this long clears the count of failures
@@ -23,24 +23,24 @@ FAILURES_TO_REPORT = 3
 log = logging.getLogger(__name__)
 
 
-async def connection_class() -> type["Connection"]:
+async def connection_class() -> type["McpConnection"]:
     with needing_extra("mcp"):
         # In a thread, since the SDK takes most of a second to import.
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.connection")
-    found: type[Connection] = module.Connection
+    found: type[McpConnection] = module.McpConnection
     return found
 
 
-class Supervisor:
-    def __init__(self, name: str, settings: McpServer, household: Household) -> None:
-        self.name, self.settings, self._household = name, settings, household
-        self.on_tools: Callable[[list[Offer]], None] = lambda _: None
+class ServerSupervisor:
+    def __init__(self, name: str, settings: McpServer, ctx: HomeContext) -> None:
+        self.name, self.settings, self._ctx = name, settings, ctx
+        self.on_tools: Callable[[list[McpTool]], None] = lambda _: None
         self.problem = ""
         self.failures = 0  # in a row
         self.wanted = asyncio.Event()  # starts it, or cuts a pause short
         self.tried = asyncio.Event()  # its first attempt has ended, well or badly
         self._attempt = asyncio.Event()  # set, and replaced, as each attempt ends
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
 
     @property
     def state(self) -> str:
@@ -66,7 +66,7 @@ class Supervisor:
             except HermesError as error:
                 await self._failed(str(error))
             pause = min(2 ** min(self.failures - 1, 10), MAX_PAUSE)
-            await self._household.clock.wait(self.wanted, pause)
+            await self._ctx.clock.wait(self.wanted, pause)
 
     async def revive(self) -> None:
         """Unless it is connected, try now and wait for the outcome."""
@@ -74,7 +74,7 @@ class Supervisor:
             self.wanted.set()
             await self._attempt.wait()
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> McpResult:
         for _ in range(2):
             await self.revive()
             if (connection := self._live()) is None:
@@ -83,11 +83,11 @@ class Supervisor:
                 return await connection.call(tool, arguments)
         raise HermesError(f"Nothing ran. {self.unavailable}")
 
-    def _live(self) -> "Connection | None":
+    def _live(self) -> "McpConnection | None":
         return None if self._connection is None or self._connection.ended else self._connection
 
     async def _serve(self) -> None:
-        clock, redact = self._household.clock, self._household.redact
+        clock, redact = self._ctx.clock, self._ctx.redact
         connection = (await connection_class())(self.settings, clock, redact)
         async with connection.opened() as offers:
             self.on_tools(offers)
@@ -119,7 +119,7 @@ class Supervisor:
         if self.failures == FAILURES_TO_REPORT:
             notice = f"The MCP server {self.name} keeps failing. {problem.splitlines()[0]}"
             with contextlib.suppress(StoreError):
-                async with self._household.db.transaction() as tx:
-                    await self._household.outbox.tell_owner(
+                async with self._ctx.db.transaction() as tx:
+                    await self._ctx.outbox.tell_owner(
                         tx, f"mcp:{self.name}", f"{notice} See `hermes mcp test {self.name}`."
                     )

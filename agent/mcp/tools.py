@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.mcp.offers import Blob, Offer
-from agent.mcp.supervisor import Supervisor
-from agent.media.attachments import Intake
+from agent.mcp.offers import Blob, McpTool
+from agent.mcp.supervisor import ServerSupervisor
+from agent.media.attachments import AttachmentReader
 from agent.registry import ToolRegistry
 from agent.tool import Action, Effect, Output, RawArguments, Tool, ToolContext
 from profiles.base.errors import HermesError
@@ -39,13 +39,13 @@ def action_of(server: McpServer, tool: str) -> Action:
 class ServerTools:
     """They stay registered while the server is down, so that a call is told why it failed."""
 
-    server: Supervisor
+    server: ServerSupervisor
     registry: ToolRegistry
-    intake: Intake
+    attachment_reader: AttachmentReader
     redact: Callable[[str], str]
     names: list[str] = field(default_factory=list)
 
-    def replace(self, offers: list[Offer]) -> None:
+    def replace(self, offers: list[McpTool]) -> None:
         settings = self.server.settings
         self.registry.remove(*self.names)
         self.names, taken = [], set(self.registry.names)
@@ -84,7 +84,7 @@ class ServerTools:
     async def _keep(self, blob: Blob, context: ToolContext) -> str:
         """Among the received files, which are untrusted when they are read."""
         try:
-            path = await self.intake.keep(
+            path = await self.attachment_reader.keep(
                 context.profile, context.identity.person, blob.name, blob.data
             )
         except HermesError as error:

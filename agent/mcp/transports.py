@@ -22,7 +22,7 @@ from profiles.base.host import harmless_variables
 from profiles.settings.mcp import McpServer
 
 MAX_EVENT_BYTES = 32 * 2**20  # room for a picture
-_START_KEEPER = (
+_START_LAUNCHER = (
     "import sys; sys.path.append(sys.argv[1]); from launcher.stdio_server import main; "
     "main(sys.argv[2:])"
 )
@@ -55,11 +55,11 @@ class Transport:
     @contextlib.asynccontextmanager
     async def _child(self) -> AsyncIterator[Streams]:
         server = self._server
-        keeper = ["-I", "-S", "-c", _START_KEEPER, str(Path(sandbox.__file__).parent)]
+        launcher = ["-I", "-S", "-c", _START_LAUNCHER, str(Path(sandbox.__file__).parent)]
         command = [_expanded(word) for word in (server.command, *server.args)]
         parameters = StdioServerParameters(
             command=sys.executable,
-            args=[*keeper, *command],
+            args=[*launcher, *command],
             env=harmless_variables() | _revealed(server.env),
             cwd=_folder_for(server),
         )

@@ -22,13 +22,13 @@ _PHOTO_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class ReadAttachment:
     text: str
     image: Image | None = None
     untrusted: bool = True
 
 
-class Intake:
+class AttachmentReader:
     def __init__(self, transcription: TranscriptionSettings, max_workspace_bytes: int) -> None:
         self._transcriber = Transcriber(transcription)
         self._max_workspace_bytes = max_workspace_bytes
@@ -44,7 +44,7 @@ class Intake:
         data: bytes,
         voice: bool,
         key: str,
-    ) -> Taken:
+    ) -> ReadAttachment:
         """Raises HermesError, worded for the sender. The same `key` and data give the same path."""
         found = format_of(data)
         kind, suffix = (found.kind, found.suffix) if found else (None, "")
@@ -63,11 +63,11 @@ class Intake:
             words = await shortened(
                 await self._transcriber.transcribe(person, data, suffix or ".ogg")
             )
-            return Taken(f"[Voice note, transcribed]\n{words}", untrusted=False)
+            return ReadAttachment(f"[Voice note, transcribed]\n{words}", untrusted=False)
         if kind == "image":
             async with self._shrinking.slot(person):
                 image = await in_thread(person, shrink, data)
-            return Taken(f"[Image, saved as {await save(name, suffix, data)}]", image)
+            return ReadAttachment(f"[Image, saved as {await save(name, suffix, data)}]", image)
         # MP4 and WebM hold sound alone as often as film, and only the sender's app says which.
         if kind == "audio" or (kind == "video" and media_type.startswith("audio/")):
             path = await save(name, suffix, data)
@@ -75,14 +75,14 @@ class Intake:
                 words = await shortened(await self._transcriber.transcribe(person, data, suffix))
             except HermesError as error:
                 raise HermesError(f"{error} The file is saved as {path}.") from error
-            return Taken(f"[Audio, saved as {path} and transcribed]\n{words}")
+            return ReadAttachment(f"[Audio, saved as {path} and transcribed]\n{words}")
         encoding = await in_thread(person, encoding_of, data[:SAMPLE_BYTES])
         readable = kind == "pdf" or encoding is not None
         if not readable and not kind and media_type in _PHOTO_TYPES:
             raise HermesError(BROKEN)
         advice = "Use read_file to read it." if readable else "read_file cannot read this kind."
         path = await save(name, suffix, data)
-        return Taken(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
+        return ReadAttachment(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
 
     async def keep(self, profile: Profile, person: str, name: str, data: bytes) -> str:
         """Only save it among the received files, and return its path."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from agent.memory.store import Entry, Memory, handle
+from agent.memory.store import Memory, MemoryEntry, handle
 from agent.turn import Turn
 from profiles.secrets.redaction import Redactor
 from profiles.store.words import telling_terms
@@ -49,11 +49,11 @@ class MemoryPrompt:
         marked = [entry for entry in await Memory(turn.profile).entries() if entry.untrusted]
         return self._listed(_CAUTION, marked[-NOTED:])
 
-    def _listed(self, heading: str, entries: Sequence[Entry]) -> str:
+    def _listed(self, heading: str, entries: Sequence[MemoryEntry]) -> str:
         lines = [f"- {self.redact(entry.line)[:NOTE_LENGTH]}" for entry in entries]
         return "\n".join([heading, *lines]) if lines else ""
 
-    async def _divided(self, turn: Turn) -> tuple[list[Entry], list[Entry]]:
+    async def _divided(self, turn: Turn) -> tuple[list[MemoryEntry], list[MemoryEntry]]:
         memory = Memory(turn.profile)
         if not (entries := await memory.entries()):
             return [], []
@@ -64,7 +64,7 @@ class MemoryPrompt:
         return await asyncio.to_thread(_divide, entries, await memory.recent(), room)
 
 
-def relevant(entries: Sequence[Entry], query: str, limit: int) -> list[Entry]:
+def relevant(entries: Sequence[MemoryEntry], query: str, limit: int) -> list[MemoryEntry]:
     """The entries that share the rarest terms with the query, the later first among equals."""
     wanted = frozenset(telling_terms(query))
     shared = [(entry, terms) for entry in reversed(entries) if (terms := entry.terms & wanted)]
@@ -76,13 +76,13 @@ def relevant(entries: Sequence[Entry], query: str, limit: int) -> list[Entry]:
 
 
 def _divide(
-    entries: Sequence[Entry], recent: Sequence[str], room: int
-) -> tuple[list[Entry], list[Entry]]:
+    entries: Sequence[MemoryEntry], recent: Sequence[str], room: int
+) -> tuple[list[MemoryEntry], list[MemoryEntry]]:
     """What was saved last gets up to half of the room, and the top of each file the rest."""
-    shown: set[Entry] = set()
+    shown: set[MemoryEntry] = set()
     used = 0
 
-    def fill(candidates: Iterable[Entry], limit: int) -> None:
+    def fill(candidates: Iterable[MemoryEntry], limit: int) -> None:
         nonlocal used
         for entry in candidates:
             if entry not in shown and used + entry.tokens <= limit:

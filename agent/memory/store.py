@@ -28,7 +28,7 @@ _FILLER = frozenset(("the", "an", "user", "user's", "also", "really"))
 
 
 @dataclass(frozen=True)
-class Entry:
+class MemoryEntry:
     target: str
     topic: str  # the heading above it
     markdown: str
@@ -63,7 +63,7 @@ class Entry:
 
 
 @functools.lru_cache(maxsize=32)
-def parse(target: str, text: str) -> tuple[Entry, ...]:
+def parse(target: str, text: str) -> tuple[MemoryEntry, ...]:
     """An entry is a bullet with what is indented under it, or a paragraph."""
     blocks: list[tuple[str, list[str], int]] = []
     topic, block = "", list[str]()
@@ -78,10 +78,12 @@ def parse(target: str, text: str) -> tuple[Entry, ...]:
         else:
             block = [line]
             blocks.append((topic, block, number))
-    return tuple(Entry(target, topic, "\n".join(block), start) for topic, block, start in blocks)
+    return tuple(
+        MemoryEntry(target, topic, "\n".join(block), start) for topic, block, start in blocks
+    )
 
 
-def edited(text: str, old: Entry | None, new: Entry | None) -> str:
+def edited(text: str, old: MemoryEntry | None, new: MemoryEntry | None) -> str:
     """Put `new` in the place of `old`, which is of this text, or else last under its heading."""
     lines, newline = _lines(text), "\r\n" if "\r\n" in text else "\n"
     added = new.markdown.split("\n") if new else []
@@ -117,7 +119,7 @@ def _continues(first: str, line: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class MemoryChange:
     """Names entries by their text, so that it still applies after other lines have moved."""
 
     target: str
@@ -125,18 +127,18 @@ class Change:
     old: str = ""  # Markdown; empty for an addition
     new: str = ""  # empty for a removal
 
-    def inverse(self) -> "Change":
-        return Change(self.target, self.topic, self.new, self.old)
+    def inverse(self) -> "MemoryChange":
+        return MemoryChange(self.target, self.topic, self.new, self.old)
 
-    def entry(self, markdown: str) -> Entry:
-        return Entry(self.target, self.topic, markdown)
+    def entry(self, markdown: str) -> MemoryEntry:
+        return MemoryEntry(self.target, self.topic, markdown)
 
 
 class Memory:
     def __init__(self, profile: Profile) -> None:
         self._folder = profile.root / "memories"
 
-    async def entries(self) -> list[Entry]:
+    async def entries(self) -> list[MemoryEntry]:
         if not os.path.lexists(self._folder):  # noqa: ASYNC240 - far cheaper than a thread
             return []
         return await asyncio.to_thread(
@@ -147,11 +149,11 @@ class Memory:
         """A file's order does not show what is new, since an entry goes under its heading."""
         return await asyncio.to_thread(self._recent)
 
-    async def apply(self, changes: Sequence[Change]) -> bool:
+    async def apply(self, changes: Sequence[MemoryChange]) -> bool:
         """False if an entry to be changed is no longer there. Applying twice changes no more."""
         return await asyncio.to_thread(self._apply, changes)
 
-    def _apply(self, changes: Sequence[Change]) -> bool:
+    def _apply(self, changes: Sequence[MemoryChange]) -> bool:
         complete = True
         with locked(self._folder, "memory"):
             read = {change.target: self._read(change.target) for change in changes}
@@ -194,33 +196,35 @@ class Memory:
         return "\ufeff" * data.startswith(codecs.BOM_UTF8) + text
 
 
-def handle(entry: Entry) -> str:
+def handle(entry: MemoryEntry) -> str:
     """A short name that depends on what the entry says, and not on where it is."""
     return hashlib.sha256(f"{entry.target}\n{entry.line}".encode()).hexdigest()[:8]
 
 
-def removal(entry: Entry) -> Change:
-    return Change(entry.target, entry.topic, entry.markdown)
+def removal(entry: MemoryEntry) -> MemoryChange:
+    return MemoryChange(entry.target, entry.topic, entry.markdown)
 
 
-def trusting(entry: Entry) -> Change:
-    return Change(entry.target, entry.topic, entry.markdown, entry.markdown.replace(UNTRUSTED, ""))
+def trusting(entry: MemoryEntry) -> MemoryChange:
+    return MemoryChange(
+        entry.target, entry.topic, entry.markdown, entry.markdown.replace(UNTRUSTED, "")
+    )
 
 
-def replacement(entry: Entry, fact: str) -> Change:
+def replacement(entry: MemoryEntry, fact: str) -> MemoryChange:
     fact = " ".join(fact.split()).removeprefix("- ")
     fact = fact.removeprefix(f"{entry.topic}: ") if entry.topic else fact
-    return Change(entry.target, entry.topic, entry.markdown, f"- {fact}")
+    return MemoryChange(entry.target, entry.topic, entry.markdown, f"- {fact}")
 
 
-def addition(entries: Sequence[Entry], target: str, fact: str) -> Change | None:
+def addition(entries: Sequence[MemoryEntry], target: str, fact: str) -> MemoryChange | None:
     """None if an entry says it already. A fact that continues an entry takes its place."""
     gist = _gist(fact)
     known = [(_gist(entry.line), entry) for entry in entries]
     if any(other == gist or other.startswith(f"{gist} and ") for other, _ in known):
         return None
     shorter = (entry for other, entry in known if gist.startswith(f"{other} and "))
-    return replacement(next(shorter, Entry(target, "", "")), fact)
+    return replacement(next(shorter, MemoryEntry(target, "", "")), fact)
 
 
 def _gist(fact: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from agent.memory.prompt import relevant
-from agent.memory.store import Entry, Memory, addition, removal, replacement
+from agent.memory.store import Memory, MemoryEntry, addition, removal, replacement
 from agent.memory.writes import MemoryWrites
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
 from profiles.base.errors import HermesError
@@ -27,7 +27,7 @@ def memory_tool(writes: MemoryWrites) -> Tool[Remember]:
             found = relevant(entries, arguments.content or arguments.old_text, LISTED)
             return _listing(found) or "No entry matches."
         if arguments.action == "add":
-            target, fact = target or "memory", writes.household.redact(_fact(arguments))
+            target, fact = target or "memory", writes.ctx.redact(_fact(arguments))
             if not (change := addition([e for e in entries if e.target == target], target, fact)):
                 return "That is saved already."
             await writes.write(context.turn, [change])
@@ -62,7 +62,7 @@ def _fact(arguments: Remember) -> str:
     return arguments.content
 
 
-def _named(entries: Sequence[Entry], arguments: Remember) -> Entry:
+def _named(entries: Sequence[MemoryEntry], arguments: Remember) -> MemoryEntry:
     text = arguments.old_text or (arguments.content if arguments.action == "remove" else "")
     if not (wanted := " ".join(text.split()).removeprefix("- ").casefold()):
         raise HermesError("Give a part of the entry in old_text.")
@@ -76,5 +76,5 @@ def _named(entries: Sequence[Entry], arguments: Remember) -> Entry:
     raise HermesError("No entry has that text." + (near and f" The nearest:\n{near}"))
 
 
-def _listing(entries: Sequence[Entry]) -> str:
+def _listing(entries: Sequence[MemoryEntry]) -> str:
     return "\n".join(f"- ({e.target}) {e.line[:MAX_FACT_LENGTH]}" for e in entries[:LISTED])

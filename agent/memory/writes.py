@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
 from agent.memory import own_words
-from agent.memory.store import UNTRUSTED, Change, Memory, addition
+from agent.memory.store import UNTRUSTED, Memory, MemoryChange, addition
 from agent.turn import Turn
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import Profile
 from profiles.store.database import Transaction
-from profiles.store.outbox import DAY, Letter, privately
+from profiles.store.outbox import DAY, OutboxMessage, privately
 
 UNDO_SECONDS = 30 * DAY
 
 
 @dataclass(frozen=True)
 class MemoryWrites:
-    household: Household
+    ctx: HomeContext
 
-    async def write(self, turn: Turn, changes: Sequence[Change]) -> None:
-        redact = self.household.redact
+    async def write(self, turn: Turn, changes: Sequence[MemoryChange]) -> None:
+        redact = self.ctx.redact
         changes = [replace(change, new=redact(change.new)) for change in changes]
         if turn.untrusted:  # first, so that no crash leaves a write that nobody was told of
             changes = _marked(changes, own_words.said_in(turn))
@@ -36,7 +36,7 @@ class MemoryWrites:
         """Save the facts that neither file has yet."""
         entries, changes = await Memory(turn.profile).entries(), []
         for fact in filter(str.strip, facts):
-            if change := addition(entries, "memory", self.household.redact(fact)):
+            if change := addition(entries, "memory", self.ctx.redact(fact)):
                 changes.append(change)
                 entries = [entry for entry in entries if entry.markdown != change.old]
                 entries.append(change.entry(change.new))
@@ -49,20 +49,20 @@ class MemoryWrites:
             raise HermesError("There is no such change to undo. See /memory.")
         return await Memory(profile).apply([change.inverse() for change in reversed(changes)])
 
-    async def announced(self, profile: Profile, token: str) -> list[Change]:
-        stored = await self.household.db.value(
+    async def announced(self, profile: Profile, token: str) -> list[MemoryChange]:
+        stored = await self.ctx.db.value(
             "SELECT changes FROM memory_undos WHERE profile = $1 AND token = $2 AND at > $3",
-            *(profile.name, token, self.household.clock.now() - UNDO_SECONDS),
+            *(profile.name, token, self.ctx.clock.now() - UNDO_SECONDS),
         )
-        return [Change(*fields) for fields in json.loads(stored or "[]")]
+        return [MemoryChange(*fields) for fields in json.loads(stored or "[]")]
 
     async def spend(self, tx: Transaction, profile: Profile, token: str) -> None:
         await tx.execute(
             "DELETE FROM memory_undos WHERE profile = $1 AND token = $2", profile.name, token
         )
 
-    async def _announce(self, turn: Turn, changes: Sequence[Change]) -> None:
-        who, token, now = turn.identity, secrets.token_hex(6), self.household.clock.now()
+    async def _announce(self, turn: Turn, changes: Sequence[MemoryChange]) -> None:
+        who, token, now = turn.identity, secrets.token_hex(6), self.ctx.clock.now()
         lines = ["I changed my memory with outside text in view. Undo it if you do not want it."]
         for change in changes:
             sides = (("Removed", change.old), ("Saved", change.new))
@@ -72,20 +72,22 @@ class MemoryWrites:
         if who.private and any(UNTRUSTED in change.new for change in changes):
             lines.append("Until you trust it, I ask before I contact new sites or other chats.")
             buttons.append(Button("Trust", f"/memory trust {token}"))
-        letter = Letter(text="\n\n".join(lines), buttons=buttons, profile=who.profile)
+        outbox_message = OutboxMessage(
+            text="\n\n".join(lines), buttons=buttons, profile=who.profile
+        )
         # The button works only in a chat of this profile, which for a group is the group.
         aside = turn.kind != "chat" and who.profile == who.person
-        async with self.household.db.transaction() as tx:
+        async with self.ctx.db.transaction() as tx:
             await tx.execute("DELETE FROM memory_undos WHERE at <= $1", now - UNDO_SECONDS)
             await tx.execute(
                 "INSERT INTO memory_undos (profile, token, changes, at) VALUES ($1, $2, $3, $4)",
                 *(who.profile, token, json.dumps([astuple(change) for change in changes]), now),
             )
             address = privately(who.person) if aside else who.address
-            await self.household.outbox.add(tx, address, letter)
+            await self.ctx.outbox.add(tx, address, outbox_message)
 
 
-def _marked(changes: Sequence[Change], said: str) -> list[Change]:
+def _marked(changes: Sequence[MemoryChange], said: str) -> list[MemoryChange]:
     marked: dict[str, str] = {}  # a later change may continue an earlier one
     result = []
     for change in changes:

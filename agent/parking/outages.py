@@ -8,7 +8,7 @@ from agent.model import Failure, Model, ModelError, OnText, Reply, Request, igno
 from agent.parking.parked import PARKED_TOPIC
 from agent.parking.rates import Rate
 from agent.turn import BudgetReached, Turn, TurnParked
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Transaction
 
@@ -27,8 +27,8 @@ _NEEDS_A_FIX = (Failure.AUTH, Failure.QUOTA)
 class Outages:
     """The record of each model's latest outage, from which the Waker takes its pace."""
 
-    def __init__(self, household: Household) -> None:
-        self.household, self._db, self._clock = household, household.db, household.clock
+    def __init__(self, ctx: HomeContext) -> None:
+        self.ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
         # The models that have failed in this process, so that no other call costs a query.
         self._failed: set[str] = set()
         self._limited: set[str] = set()
@@ -105,7 +105,7 @@ class Outages:
                        successes = 0""",
                 model,
                 now,
-                self.household.redact(str(error)),
+                self.ctx.redact(str(error)),
                 limited,
                 retry_at,
                 failures + (last is None or last["retry_at"] <= now),
@@ -187,7 +187,7 @@ class _ParkingModel:
         except TurnParked:
             turn.iterations.left += 1  # the loop takes it again
             raise
-        await outages.household.outlast(outages.note_success, name, turn)
+        await outages.ctx.retry_on_store_error(outages.note_success, name, turn)
         return reply
 
     async def _ask(self, request: Request, on_text: OnText) -> Reply:
@@ -201,7 +201,7 @@ class _ParkingModel:
         except ModelError as error:
             if error.kind in _NEEDS_A_FIX and "fix" not in turn.may_wait_for:
                 if turn.profile.name != OWNERS_PROFILE:
-                    await self.outages.household.alert(f"model:{self.name}", str(error))
+                    await self.outages.ctx.alert(f"model:{self.name}", str(error))
                 raise
             if not error.may_pass and error.kind not in _NEEDS_A_FIX:
                 raise

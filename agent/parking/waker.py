@@ -7,11 +7,11 @@ from agent.parking.outages import CLOCK_SLACK
 from agent.parking.parked import PARKED_TOPIC
 from agent.parking.rates import LONGEST_HOLD
 from agent.providers.failures import cause_of
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Row, Transaction, places
-from profiles.store.outbox import DAY, PERSON, Letter, privately
+from profiles.store.outbox import DAY, PERSON, OutboxMessage, privately
 
 MOST_ON_TRIAL = 32
 TRIAL_SECONDS = 60  # a woken run that has had no answer by then no longer holds up the next
@@ -53,16 +53,16 @@ class Waker:
     and a failure starts that over, so the line moves at whatever pace the provider takes.
     """
 
-    def __init__(self, household: Household) -> None:
-        self._household, self._db, self._clock = household, household.db, household.clock
+    def __init__(self, ctx: HomeContext) -> None:
+        self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
 
     async def run(self) -> None:
-        outlast = self._household.outlast
+        retry_on_store_error = self._ctx.retry_on_store_error
         with self._db.signals.listen(PARKED_TOPIC) as changed:
-            await outlast(self._wake_for_new_settings)
+            await retry_on_store_error(self._wake_for_new_settings)
             while True:
                 changed.clear()
-                next_look = await outlast(self._look)
+                next_look = await retry_on_store_error(self._look)
                 await self._clock.wait(changed, next_look - self._clock.now())
 
     async def _wake_for_new_settings(self) -> None:
@@ -119,12 +119,12 @@ class Waker:
             # A person hears once of an outage, or of a day's budget, for all their jobs and tasks.
             about = f"{row['subject']}:{row['began'] or now // DAY}:{row['person']}"
             key = f"waiting:{about}" if address.platform == PERSON else ""
-            letter = Letter(text=row["notice"], profile=row["profile"])
-            await self._household.outbox.add(tx, address, letter, key)
+            outbox_message = OutboxMessage(text=row["notice"], profile=row["profile"])
+            await self._ctx.outbox.add(tx, address, outbox_message, key)
         outages = {row["subject"]: row["why"] for row in rows if row["began"]}
         owners = {row["subject"] for row in rows if row["profile"] == OWNERS_PROFILE}
         for model, why in outages.items():
             untold = "UPDATE outages SET owner_told = TRUE WHERE model = $1 AND NOT owner_told"
             if await tx.one(f"{untold} RETURNING 1", model) and model not in owners:
                 text = f"{cause_of(why)} Messages, jobs and tasks wait, and go on by themselves."
-                await self._household.outbox.add(tx, privately(OWNERS_PROFILE), Letter(text=text))
+                await self._ctx.outbox.add(tx, privately(OWNERS_PROFILE), OutboxMessage(text=text))

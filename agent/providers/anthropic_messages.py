@@ -5,9 +5,9 @@ from typing import assert_never
 
 from agent.messages import AssistantMessage, Image, Message, ToolResult, UserMessage
 from agent.model import OnText, Reply, Request, Usage, ignore_text
-from agent.providers.connection import Connection, Json
+from agent.providers.connection import Json, ModelConnection
 from agent.providers.history import CALL, TEXT, alternating, in_written_order, portable
-from agent.providers.replies import Draft, DraftCall, source_of
+from agent.providers.replies import DraftCall, ReplyDraft, source_of
 from profiles.settings.models import ModelSettings
 
 MAX_TOKENS = 16_384  # the API has no default
@@ -16,12 +16,12 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 class AnthropicMessages:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ModelConnection) -> None:
         self._connection = connection
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         settings = self._connection.settings
-        stream = _Stream(on_text)
+        stream = _MessagesStream(on_text)
         await self._connection.stream("/messages", _body(settings, request), stream.add)
         return stream.end().reply(settings, request)
 
@@ -97,10 +97,10 @@ def _image(image: Image) -> Json:
     return {"type": "image", "source": source}
 
 
-class _Stream:
+class _MessagesStream:
     def __init__(self, on_text: OnText) -> None:
         self._on_text = on_text
-        self._draft = Draft()
+        self._draft = ReplyDraft()
         self._layout: list[str | Json] = []
         self._calls: dict[int, DraftCall] = {}
         self._thoughts: dict[int, Json] = {}
@@ -121,7 +121,7 @@ class _Stream:
                 draft.truncated = reason in ("max_tokens", "model_context_window_exceeded")
                 draft.filtered = reason == "refusal"
 
-    def end(self) -> Draft:
+    def end(self) -> ReplyDraft:
         draft, counts = self._draft, self._counts
         draft.calls = list(self._calls.values())
         draft.reasoning = self._layout if self._thoughts else None

@@ -5,7 +5,7 @@ from typing import Any, assert_never
 from agent.messages import AssistantMessage, Message, ToolResult, UserMessage
 from agent.model import OnText, Reply, Request, ignore_text
 from agent.providers.chat_stream import ChatStream
-from agent.providers.connection import Connection, Json
+from agent.providers.connection import Json, ModelConnection
 from agent.providers.history import alternating, data_url, portable
 from agent.providers.replies import source_of
 from profiles.settings.models import ModelSettings
@@ -15,7 +15,7 @@ _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_va
 
 
 class ChatCompletions:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ModelConnection) -> None:
         self._connection = connection
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:

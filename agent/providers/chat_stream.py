@@ -5,13 +5,13 @@ from typing import Any
 
 from agent.model import OnText, Usage
 from agent.providers.connection import Json
-from agent.providers.replies import Draft, DraftCall, parse_object
+from agent.providers.replies import DraftCall, ReplyDraft, parse_object
 
 
 class ChatStream:
     def __init__(self, on_text: OnText) -> None:
         self._on_text = on_text
-        self._draft = Draft()
+        self._draft = ReplyDraft()
         self._content = ""
         self._reasoning: dict[str, Any] = {}
         self._call_at: dict[int | None, int] = {}  # the server's index, and our position
@@ -28,7 +28,7 @@ class ChatStream:
                 draft.truncated |= reason == "length"
                 draft.filtered |= reason == "content_filter"
 
-    def end(self) -> Draft:
+    def end(self) -> ReplyDraft:
         draft = self._draft
         thought, draft.text = split_thought(self._content)
         if thought.strip():

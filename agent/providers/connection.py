@@ -19,7 +19,7 @@ LOOKUP_SECONDS = 3
 MAX_EVENTS = 300_000  # about one a token; a model that is stuck in a loop may never stop
 
 
-class Connection:
+class ModelConnection:
     """The two SDKs share their low-level interface, whose plain dicts cost half the CPU."""
 
     def __init__(self, settings: ModelSettings) -> None:

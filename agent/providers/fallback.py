@@ -13,7 +13,7 @@ COOLDOWNS = {Failure.AUTH: 600, Failure.QUOTA: 600, Failure.RATE: 60, Failure.OV
 LONGEST_COOLDOWN = 3600
 
 
-class Cooling:
+class Cooldowns:
     """One model, which remembers its last failure for every chain that it is in."""
 
     def __init__(self, model: Model, clock: Clock) -> None:
@@ -36,14 +36,14 @@ class Cooling:
         return reply
 
 
-class Chain:
-    def __init__(self, models: Sequence[Cooling]) -> None:
+class FallbackChain:
+    def __init__(self, models: Sequence[Cooldowns]) -> None:
         self._models = list(dict.fromkeys(models))
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         """A cooling model goes to the back, not out: trying it is better than no answer."""
-        errors: dict[Cooling, ModelError] = {}
-        for model in sorted(self._models, key=Cooling.seconds_left):
+        errors: dict[Cooldowns, ModelError] = {}
+        for model in sorted(self._models, key=Cooldowns.seconds_left):
             try:
                 return await model.complete(request, on_text)
             except ModelError as error:

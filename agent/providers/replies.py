@@ -72,7 +72,7 @@ class DraftCall:
 
 
 @dataclass(slots=True)
-class Draft:
+class ReplyDraft:
     """A reply while it arrives."""
 
     text: str = ""

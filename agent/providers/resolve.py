@@ -8,14 +8,14 @@ from typing import Literal, Protocol
 from agent.model import Model, OnText, Reply, Request, Usage, ignore_text
 from agent.providers.anthropic_messages import AnthropicMessages
 from agent.providers.chat import ChatCompletions
-from agent.providers.connection import Connection
+from agent.providers.connection import ModelConnection
 from agent.providers.endpoints import filled_in
-from agent.providers.fallback import Chain, Cooling
+from agent.providers.fallback import Cooldowns, FallbackChain
 from agent.providers.images import ImageFallback
 from agent.providers.local import LocalModel
 from agent.providers.reasoning import ReasoningFallback
 from agent.providers.responses import Responses
-from agent.providers.retry import Retrying
+from agent.providers.retry import RetryingModel
 from agent.providers.text_calls import NativeCalls, TextCalls
 from agent.providers.window import ReportedWindow, TruncationWatch
 from profiles.base.clock import Clock
@@ -26,7 +26,7 @@ from profiles.settings.schema import Settings
 
 Task = Literal["summary", "judge", "review"]
 
-_MODES: dict[str | None, Callable[[Connection], Model]] = {
+_MODES: dict[str | None, Callable[[ModelConnection], Model]] = {
     "chat_completions": ChatCompletions,
     "responses": Responses,
     "anthropic_messages": AnthropicMessages,
@@ -47,17 +47,17 @@ OpenProvider = Callable[[ModelSettings], Provided]
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _ModelEntry:
     settings: ModelSettings
-    backend: Connection | LocalModel | Provided
+    backend: ModelConnection | LocalModel | Provided
     window: ReportedWindow | None
-    model: Cooling
+    model: Cooldowns
 
 
 def _assemble(
     settings: ModelSettings, clock: Clock, providers: Mapping[str, OpenProvider], has_fallback: bool
-) -> _Entry:
-    backend: Connection | LocalModel | Provided
+) -> _ModelEntry:
+    backend: ModelConnection | LocalModel | Provided
     model: Model
     if settings.provider and settings.is_added:
         if settings.provider not in providers:
@@ -72,13 +72,13 @@ def _assemble(
         backend = model = LocalModel(settings)
         window = None
     else:
-        backend = Connection(settings)
+        backend = ModelConnection(settings)
         window = ReportedWindow(backend, clock)
         model = TruncationWatch(_MODES[settings.api_mode](backend), settings)
     calls = TextCalls if settings.tool_calls == "text" else NativeCalls
     model = ImageFallback(ReasoningFallback(calls(model, settings)))
-    model = Retrying(model, clock, has_fallback=has_fallback)
-    return _Entry(settings, backend, window, Cooling(model, clock))
+    model = RetryingModel(model, clock, has_fallback=has_fallback)
+    return _ModelEntry(settings, backend, window, Cooldowns(model, clock))
 
 
 class Models:
@@ -88,7 +88,7 @@ class Models:
         self, settings: Settings, clock: Clock, providers: Mapping[str, OpenProvider] | None = None
     ) -> None:
         self._clock, self._providers = clock, providers or {}
-        self._entries: dict[ModelSettings, _Entry] = {}
+        self._entries: dict[ModelSettings, _ModelEntry] = {}
         self._has_fallback = bool(settings.fallback_providers)
         main = settings.model
         self._chain = [self._add(each, main) for each in (main, *settings.fallback_providers)]
@@ -144,16 +144,16 @@ class Models:
             for entry in self._entries.values():
                 stack.push_async_callback(entry.backend.close)
 
-    def _find(self, name: str | None) -> _Entry:
+    def _find(self, name: str | None) -> _ModelEntry:
         for entry in self._choices:
             if name in (None, entry.settings.name):
                 return entry
         raise HermesError(f"There is no model {name}; choose one of {', '.join(self.names)}.")
 
-    def _chain_from(self, first: _Entry) -> Model:
-        return Chain([entry.model for entry in (first, *self._chain)])
+    def _chain_from(self, first: _ModelEntry) -> Model:
+        return FallbackChain([entry.model for entry in (first, *self._chain)])
 
-    def _add(self, given: ModelSettings, main: ModelSettings) -> _Entry:
+    def _add(self, given: ModelSettings, main: ModelSettings) -> _ModelEntry:
         settings = filled_in(given, main)
         if settings not in self._entries:
             self._entries[settings] = _assemble(

@@ -4,20 +4,20 @@ from typing import assert_never
 
 from agent.messages import AssistantMessage, Message, ToolResult, UserMessage
 from agent.model import OnText, Reply, Request, Usage, ignore_text
-from agent.providers.connection import Connection, Json
+from agent.providers.connection import Json, ModelConnection
 from agent.providers.failures import refusal
 from agent.providers.history import CALL, TEXT, data_url, in_written_order, portable
-from agent.providers.replies import Draft, DraftCall, source_of
+from agent.providers.replies import DraftCall, ReplyDraft, source_of
 from profiles.settings.models import ModelSettings
 
 
 class Responses:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ModelConnection) -> None:
         self._connection = connection
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         settings = self._connection.settings
-        stream = _Stream(settings, on_text)
+        stream = _ResponsesStream(settings, on_text)
         await self._connection.stream("/responses", _body(settings, request), stream.add)
         return stream.draft.reply(settings, request)
 
@@ -80,13 +80,13 @@ def _items(message: Message) -> list[Json]:
             assert_never(message)
 
 
-class _Stream:
+class _ResponsesStream:
     def __init__(self, settings: ModelSettings, on_text: OnText) -> None:
         self._settings = settings
         self._on_text = on_text
         self._layout: list[str | Json] = []
         self._open_calls = 0
-        self.draft = Draft(reasoning={})
+        self.draft = ReplyDraft(reasoning={})
 
     def add(self, event: Json) -> None:
         match event:

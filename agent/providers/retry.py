@@ -19,7 +19,7 @@ LONGEST_PAUSE = 20  # in all; a longer wait is left to the next model, or parks 
 PATIENCE = 120  # no new attempt begins after this many seconds
 
 
-class Retrying:
+class RetryingModel:
     def __init__(self, model: Model, clock: Clock, *, has_fallback: bool) -> None:
         self._model, self._clock, self._has_fallback = model, clock, has_fallback
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from agent.model import Model, OnText, Reply, Request, ignore_text
-from agent.providers.connection import Connection
+from agent.providers.connection import ModelConnection
 from agent.providers.replies import characters_in
 from profiles.base.clock import Clock
 from profiles.settings.models import ModelSettings
@@ -20,7 +20,7 @@ _SMALLEST_WINDOW = 2048
 class ReportedWindow:
     """Asks the server once. Only one that could not be reached is asked again, later."""
 
-    def __init__(self, connection: Connection, clock: Clock) -> None:
+    def __init__(self, connection: ModelConnection, clock: Clock) -> None:
         self._connection = connection
         self._clock = clock
         self._asking = asyncio.Lock()

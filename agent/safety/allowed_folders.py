@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from profiles.base.files import lies_in
-from profiles.paths import Reach
+from profiles.paths import PathPolicy
 from profiles.profile import Profile
 
 READ_ONLY = (
@@ -28,10 +28,10 @@ def at_risk(profile: Profile, command: str) -> Path | None:
     steps = re.split(r"&&|[;|\n]", _QUOTED.sub("", command))
     if all(_READER.fullmatch(step.strip()) for step in steps if step.strip()):
         return None
-    reach = Reach(profile)
-    named = [real for name, real in reach.aliases.items() if str(name) in command]
-    named += [real for real in reach.aliases.values() if str(real) in command]
+    path_policy = PathPolicy(profile)
+    named = [real for name, real in path_policy.aliases.items() if str(name) in command]
+    named += [real for real in path_policy.aliases.values() if str(real) in command]
     for folder in (*filter(None, [profile.open_folder]), *named):
-        if not (lies_in(folder, reach.workspace) or reach.is_read_only(folder)):
+        if not (lies_in(folder, path_policy.workspace) or path_policy.is_read_only(folder)):
             return folder
     return None

@@ -9,10 +9,10 @@ from agent.parking.parked import PARKED_TOPIC
 from agent.turn import Turn, TurnParked
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity
 from profiles.store.database import Queries, Row, Transaction
-from profiles.store.outbox import DAY, Letter, privately
+from profiles.store.outbox import DAY, OutboxMessage, privately
 
 _KEPT_SECONDS = 30 * DAY
 _READING_SECONDS = 5  # a request this new may not be the one that a bare /approve was typed for
@@ -67,11 +67,11 @@ def as_code(text: str) -> str:
 
 @dataclass(frozen=True)
 class Approvals:
-    household: Household
+    ctx: HomeContext
 
     async def ask(self, question: Question, parking: Turn | None = None) -> Verdict:
         """Wait for the answer, or for the request to expire. Given a turn, park that instead."""
-        db, clock = self.household.db, self.household.clock
+        db, clock = self.ctx.db, self.ctx.clock
         with db.signals.listen(_topic(question.key)) as answered:
             async with db.transaction() as tx:
                 request = await tx.one("SELECT * FROM approvals WHERE key = $1", question.key)
@@ -90,15 +90,15 @@ class Approvals:
         return Verdict(rows[0][0]) if rows else Verdict.DENIED  # its profile was erased meanwhile
 
     async def was_asked(self, key: str) -> bool:
-        return bool(await self.household.db.value("SELECT 1 FROM approvals WHERE key = $1", key))
+        return bool(await self.ctx.db.value("SELECT 1 FROM approvals WHERE key = $1", key))
 
     async def park_behind_others(self, turn: Turn, key: str) -> None:
         """Wait for the turn's other open request, whose answer may make this one needless."""
-        other = await self.household.db.one(
+        other = await self.ctx.db.one(
             """SELECT key, expires_at FROM approvals WHERE person = $1 AND expires_at > $2
                AND run = $3 AND key <> $4 AND verdict IS NULL""",
             turn.identity.person,
-            self.household.clock.now(),
+            self.ctx.clock.now(),
             turn.key,
             key,
         )
@@ -107,7 +107,7 @@ class Approvals:
 
     async def refusal_in(self, turn: Turn, site: str, key: str) -> Verdict | None:
         """How another request of this run for the site was refused, so that nobody is pestered."""
-        verdict = await self.household.db.value(
+        verdict = await self.ctx.db.value(
             """SELECT verdict FROM approvals WHERE person = $1 AND run = $2 AND sites = $3
                AND key <> $4 AND verdict IN ('denied', 'expired')""",
             turn.identity.person,
@@ -154,8 +154,8 @@ class Approvals:
             raise HermesError("That request has not been shown to you in full, so it stays open.")
         if bare_in is None:
             return
-        age = (at or self.household.clock.now()) - max(p["first_tried_at"] for p in parts)
-        lifetime = self.household.settings.approvals.expire_minutes * 60
+        age = (at or self.ctx.clock.now()) - max(p["first_tried_at"] for p in parts)
+        lifetime = self.ctx.settings.approvals.expire_minutes * 60
         replaces_another = age < _READING_SECONDS and await tx.one(
             """SELECT 1 FROM approvals WHERE person = $1 AND id <> $2 AND expires_at > $3
                AND COALESCE(verdict, 'expired') = 'expired'""",
@@ -163,7 +163,7 @@ class Approvals:
             request["id"],
             request["expires_at"] - 2 * lifetime,
         )
-        current = self.household.people.current  # the group's id may have changed since
+        current = self.ctx.people.current  # the group's id may have changed since
         shown_in = current(Address(parts[0]["platform"], parts[0]["chat"]))
         elsewhere = shown_in != current(Address(bare_in.platform, bare_in.chat))
         if elsewhere or replaces_another or age < -_READING_SECONDS:
@@ -178,7 +178,7 @@ class Approvals:
             """SELECT * FROM approvals WHERE person = $1 AND verdict IS NULL AND expires_at > $2
                AND NOT EXISTS (SELECT 1 FROM records WHERE records.run = approvals.run)
                ORDER BY expires_at""",
-            *(who.person, self.household.clock.now()),
+            *(who.person, self.ctx.clock.now()),
         )
         here = (who.address.platform, who.address.chat)
         return [row for row in rows if who.private or tuple(row["address"].split(":")[:2]) == here]
@@ -196,7 +196,7 @@ class Approvals:
         return requests[0]
 
     async def _post(self, tx: Transaction, question: Question) -> float:
-        now, minutes = self.household.clock.now(), self.household.settings.approvals.expire_minutes
+        now, minutes = self.ctx.clock.now(), self.ctx.settings.approvals.expire_minutes
         address, expires_at = question.address or privately(question.person), now + minutes * 60
         await tx.execute("DELETE FROM approvals WHERE expires_at < $1", now - _KEPT_SECONDS)
         code = None
@@ -214,12 +214,12 @@ class Approvals:
         how = f"Answer within {minutes} min: `/approve {code}{wider}` or `/deny {code}`."
         labels = _SITE_LABELS if question.sites else _LABELS
         buttons = [Button(labels[each], f"/approve {code} {each}") for each in question.choices]
-        letter = Letter(
+        outbox_message = OutboxMessage(
             text=f"{question.text}\n\n{how}",
             buttons=[*buttons, Button("Deny", f"/deny {code}")],
             profile=question.profile,
         )
-        await self.household.outbox.add(tx, address, letter, _topic(code))
+        await self.ctx.outbox.add(tx, address, outbox_message, _topic(code))
         return expires_at
 
 

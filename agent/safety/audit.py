@@ -3,17 +3,17 @@
 from typing import Any
 
 from agent.tool import Invocation
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import Queries
 from profiles.store.outbox import DAY
 
 _MAX_CHARACTERS = 2000
 
 
-async def note(household: Household, invocation: Invocation, decision: str, reason: str) -> None:
-    turn, now, redact = invocation.context.turn, household.clock.now(), household.redact
-    oldest = now - household.settings.approvals.audit_days * DAY
-    async with household.db.transaction() as tx:
+async def note(ctx: HomeContext, invocation: Invocation, decision: str, reason: str) -> None:
+    turn, now, redact = invocation.context.turn, ctx.clock.now(), ctx.redact
+    oldest = now - ctx.settings.approvals.audit_days * DAY
+    async with ctx.db.transaction() as tx:
         await tx.execute("DELETE FROM audit WHERE decided_at < $1", oldest)
         await tx.execute(
             """INSERT INTO audit

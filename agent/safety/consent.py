@@ -23,10 +23,10 @@ from agent.safety.sites import (
 from agent.sandbox.sandbox import has_program
 from agent.tool import Invocation, Output
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.base.threads import in_thread
-from profiles.context import Household
-from profiles.versions.marks import Marks
+from profiles.context import HomeContext
+from profiles.versions.marks import UntrustedMarks
 
 HOLD_SECONDS = 30  # how long a running command's connection waits for the answer
 NOT_ON_A_GUESS = "Not run: {sites} needs the person's consent. Make the call yourself to ask."
@@ -38,14 +38,14 @@ class SiteConsent:
     """One call's way to sites: asks about those that it names, and judges the rest as it dials."""
 
     def __init__(
-        self, household: Household, egress: Egress, invocation: Invocation, script: Script
+        self, ctx: HomeContext, egress: Egress, invocation: Invocation, script: Script
     ) -> None:
-        self._household, self._egress, self._invocation = household, egress, invocation
+        self._ctx, self._egress, self._invocation = ctx, egress, invocation
         self._script, self._turn = script, invocation.context.turn
-        self._approvals = Approvals(household)
+        self._approvals = Approvals(ctx)
         self._steered = self._turn.untrusted or invocation.action.reads_untrusted
         self._composed: list[str] = []
-        self._allowed = set(household.settings.approvals.trusted_sites)
+        self._allowed = set(ctx.settings.approvals.trusted_sites)
         self._has_fetched = False
         self._stopped: dict[str, Verdict | None] = {}  # None is unanswered, or not asked
         self._judging = asyncio.Lock()
@@ -56,7 +56,9 @@ class SiteConsent:
         if "npm" not in command or self._invocation.action.operation != "shell":
             return
         if not self._steered:
-            marks = await in_thread(self._turn.identity.person, Marks, self._turn.profile.root)
+            marks = await in_thread(
+                self._turn.identity.person, UntrustedMarks, self._turn.profile.root
+            )
             if not any(path.endswith(_READ_BY_NPM) for path in marks.paths):
                 return
         if await self._is_allowed(NPM_SITE) or not has_program("npm"):
@@ -69,7 +71,7 @@ class SiteConsent:
 
     async def named_sites(self) -> list[str]:
         """The sites that the call's own words show to need consent."""
-        action, db = self._invocation.action, self._household.db
+        action, db = self._invocation.action, self._ctx.db
         if not self._steered:
             return []
         urls = list(action.urls)
@@ -115,7 +117,7 @@ class SiteConsent:
         """What the command printed, if it ran before its turn was parked."""
         query = "SELECT * FROM held_outputs WHERE call = $1"
         key = questions.call_key(self._invocation)
-        if not (row := await self._household.db.one(query, key)):
+        if not (row := await self._ctx.db.one(query, key)):
             return None
         self._stopped[row["site"]] = None
         return Output(row["text"], bool(row["failed"]), bool(row["untrusted"]))
@@ -152,7 +154,7 @@ class SiteConsent:
             return True
         if action.urls and is_free_to_read(site):
             return True
-        return await saved_approvals.covers_site(self._household.db, self._turn, site)
+        return await saved_approvals.covers_site(self._ctx.db, self._turn, site)
 
     async def _admit(self, host: str, port: int) -> bool:
         """Raises ConsentNeeded, before the name is even resolved. See `Admit` for the result."""
@@ -180,7 +182,7 @@ class SiteConsent:
         return False
 
     async def _agrees_in_time(self, site: str) -> bool:
-        household = self._household
+        ctx = self._ctx
         try:
             question = questions.about_sites(self._invocation, self._key_in_turn(site), [site])
         except HermesError:  # too long to be shown
@@ -188,7 +190,7 @@ class SiteConsent:
             return False
         self._stopped[site] = None  # in case the command ends first
         waiting = self._verdict(question, parks=False)
-        verdict = self._stopped[site] = await unless(household.clock.sleep(HOLD_SECONDS), waiting)
+        verdict = self._stopped[site] = await cancel_on(ctx.clock.sleep(HOLD_SECONDS), waiting)
         if verdict and verdict.approved:
             del self._stopped[site]
             self._turn.emit(ToolStarted(self._invocation.call))
@@ -199,34 +201,34 @@ class SiteConsent:
         return await self._verdict(question, parks="approval" in self._turn.may_wait_for)
 
     async def _verdict(self, question: Question, *, parks: bool) -> Verdict:
-        household, turn, (site,) = self._household, self._turn, question.sites
+        ctx, turn, (site,) = self._ctx, self._turn, question.sites
         if refused := await self._approvals.refusal_in(turn, site, question.key):
             return refused
         if not await self._approvals.was_asked(question.key):
-            await audit.note(household, self._invocation, "asked", f"would reach {site}")
+            await audit.note(ctx, self._invocation, "asked", f"would reach {site}")
         turn.emit(Waiting())
         verdict = await self._approvals.ask(question, turn if parks else None)
         if verdict in (Verdict.CONVERSATION, Verdict.ALWAYS):
             session = turn.session if verdict is Verdict.CONVERSATION else None
-            async with household.db.transaction() as tx:
+            async with ctx.db.transaction() as tx:
                 await saved_approvals.add_site(tx, turn, question.key, session, site)
         if verdict.approved:
             self._allowed.add(site)
-            await audit.note(household, self._invocation, "approved", f"{verdict.value}: {site}")
+            await audit.note(ctx, self._invocation, "approved", f"{verdict.value}: {site}")
         else:
-            await audit.note(household, self._invocation, verdict.value, site)
+            await audit.note(ctx, self._invocation, verdict.value, site)
         return verdict
 
     async def _hold(self, site: str, output: Output) -> None:
-        household = self._household
-        async with household.db.transaction() as tx:
+        ctx = self._ctx
+        async with ctx.db.transaction() as tx:
             await tx.execute(
                 """INSERT INTO held_outputs (call, profile, site, text, failed, untrusted, run)
                    VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING""",
                 questions.call_key(self._invocation),
                 self._turn.profile.name,
                 site,
-                household.redact(output.text),
+                ctx.redact(output.text),
                 output.failed,
                 output.untrusted,
                 self._turn.key,

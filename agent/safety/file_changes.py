@@ -16,7 +16,7 @@ from agent.safety import allowed_folders, installs
 from agent.safety.opened_files import OpenedFiles
 from agent.tool import Arguments, Effect, Execute, Invocation, Output, ToolContext, call_handler
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.versions import changes
 from profiles.versions.recorder import Cause
 from profiles.versions.scan import DEPENDENCIES
@@ -39,18 +39,18 @@ log = logging.getLogger(__name__)
 class FileChanges:
     """Goes in front of the guard, which asks about what this cannot make undoable."""
 
-    def __init__(self, household: Household, max_workspace_bytes: int) -> None:
-        self._household, self._max_workspace_bytes = household, max_workspace_bytes
+    def __init__(self, ctx: HomeContext, max_workspace_bytes: int) -> None:
+        self._ctx, self._max_workspace_bytes = ctx, max_workspace_bytes
         self._writing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def __call__(self, execute: Execute) -> Execute:
         async def tracked(invocation: Invocation) -> Output:
-            household, turn = self._household, invocation.context.turn
+            ctx, turn = self._ctx, invocation.context.turn
             # A coding task's worktree is a copy, whose versions git keeps.
             if invocation.tool.name not in (SHELL, WRITE, PATCH, RESTORE) or turn.profile.workplace:
                 return await execute(invocation)
-            versions = Versions(turn.profile, self._max_workspace_bytes, household.clock)
-            steered = await household.outlast(installs.is_steered, household.db, turn)
+            versions = Versions(turn.profile, self._max_workspace_bytes, ctx.clock)
+            steered = await ctx.retry_on_store_error(installs.is_steered, ctx.db, turn)
             call = _TrackedCall(invocation, versions, self._writing[turn.profile.name], steered)
             return await call.run(execute)
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from agent.events import ToolStarted, Waiting
-from agent.metering import ModelGate
+from agent.metering import ModelMeter
 from agent.safety import audit, instructions, judge, links, questions, saved_approvals
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.consent import SiteConsent
@@ -16,7 +16,7 @@ from agent.sandbox import Sandbox
 from agent.tool import Effect, Execute, Invocation, Output
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 
 UNCONFINED = "would run with no sandbox, since this machine has none"
 LEARNED = "cannot be undone, and a learned procedure is making this call"
@@ -26,25 +26,25 @@ _SUMMARY_CHARACTERS = 200
 
 @dataclass(frozen=True)
 class Guard:
-    household: Household
+    ctx: HomeContext
     sandbox: Sandbox
-    gate: ModelGate
+    meter: ModelMeter
     egress: Egress
     # By turn, so that reads which run side by side bring one question at a time.
     _asking: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __call__(self, execute: Execute) -> Execute:
         async def guarded(invocation: Invocation) -> Output:
-            outlast = self.household.outlast
-            consent = await outlast(self._admit, invocation)
+            retry_on_store_error = self.ctx.retry_on_store_error
+            consent = await retry_on_store_error(self._admit, invocation)
             if invocation.action.operation == "shell":
-                output = await outlast(consent.held_output)
+                output = await retry_on_store_error(consent.held_output)
                 output = output or await self._keeping_instructions(execute, invocation)
-                output = await outlast(consent.settle, output)
+                output = await retry_on_store_error(consent.settle, output)
             else:
                 output = await execute(invocation)
             if output.fetched or invocation.action.urls:
-                await outlast(links.remember, self.household, invocation, output.fetched)
+                await retry_on_store_error(links.remember, self.ctx, invocation, output.fetched)
             return output
 
         return guarded
@@ -55,7 +55,7 @@ class Guard:
         if assessment.refusal:
             await self._refuse(invocation, assessment.refusal)
         await self._check_read_only(invocation)
-        consent = SiteConsent(self.household, self.egress, invocation, assessment.script)
+        consent = SiteConsent(self.ctx, self.egress, invocation, assessment.script)
         await consent.confine_install()
         sites, exposures = await consent.named_sites(), await self._exposures(invocation)
         reasons = [*assessment.confirmations, *exposures, *assessment.dangers]
@@ -82,20 +82,20 @@ class Guard:
         """What answers in a person's place, if anything does."""
         if assessment.confirmations:
             return ""
-        if await saved_approvals.covers(self.household.db, invocation):
+        if await saved_approvals.covers(self.ctx.db, invocation):
             return "a standing grant"
         return "the judging model" if not exposures and await self._judged_safe(invocation) else ""
 
     async def _assess(self, invocation: Invocation) -> Assessment:
         if invocation.action.command:
             person = invocation.context.identity.person
-            return await in_thread(person, assess, invocation, self.household.settings)
-        return assess(invocation, self.household.settings)
+            return await in_thread(person, assess, invocation, self.ctx.settings)
+        return assess(invocation, self.ctx.settings)
 
     async def _check_read_only(self, invocation: Invocation) -> None:
         if invocation.action.effect is not Effect.READ:
             # The turn's own copy of the settings is as old as the turn.
-            profile = await self.household.profiles.open(invocation.context.profile.name)
+            profile = await self.ctx.profiles.open(invocation.context.profile.name)
             if profile.settings.readonly:
                 await self._refuse(invocation, READ_ONLY)
 
@@ -111,15 +111,15 @@ class Guard:
         return found
 
     async def _judged_safe(self, invocation: Invocation) -> bool:
-        if self.household.settings.approvals.mode != "smart":
+        if self.ctx.settings.approvals.mode != "smart":
             return False
         # A resumed turn must not get a second opinion on what a person has been asked.
-        if await Approvals(self.household).was_asked(questions.call_key(invocation)):
+        if await Approvals(self.ctx).was_asked(questions.call_key(invocation)):
             return False
-        return await judge.finds_safe(self.household, self.gate, invocation)
+        return await judge.finds_safe(self.ctx, self.meter, invocation)
 
     async def _ask(self, invocation: Invocation, question: Question, reasons: list[str]) -> None:
-        turn, approvals = invocation.context.turn, Approvals(self.household)
+        turn, approvals = invocation.context.turn, Approvals(self.ctx)
         if not await approvals.was_asked(question.key):
             await self._note(invocation, "asked", "; ".join(reasons))
         turn.emit(Waiting())
@@ -130,8 +130,8 @@ class Guard:
             raise HermesError(refusal_for(verdict))
         if verdict is not Verdict.ONCE:
             session = turn.session if verdict is Verdict.CONVERSATION else None
-            call = self.household.redact(f"{invocation.tool.name} {invocation.call.arguments}")
-            async with self.household.db.transaction() as tx:
+            call = self.ctx.redact(f"{invocation.tool.name} {invocation.call.arguments}")
+            async with self.ctx.db.transaction() as tx:
                 await saved_approvals.add(
                     tx, invocation, question.key, session, call[:_SUMMARY_CHARACTERS]
                 )
@@ -161,4 +161,4 @@ class Guard:
         return replace(output, text=f"{output.text}\n[{report} Use write_file, which asks.]")
 
     async def _note(self, invocation: Invocation, decision: str, reason: str) -> None:
-        await audit.note(self.household, invocation, decision, reason)
+        await audit.note(self.ctx, invocation, decision, reason)

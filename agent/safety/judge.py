@@ -4,25 +4,25 @@ import logging
 
 from agent.context.prompt import template
 from agent.messages import UserMessage
-from agent.metering import ModelGate
+from agent.metering import ModelMeter
 from agent.model import Request
 from agent.tool import Invocation
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
-from profiles.context import Household
+from profiles.base.tasks import cancel_on
+from profiles.context import HomeContext
 
 _SECONDS = 30
 
 log = logging.getLogger(__name__)
 
 
-async def finds_safe(household: Household, gate: ModelGate, invocation: Invocation) -> bool:
+async def finds_safe(ctx: HomeContext, meter: ModelMeter, invocation: Invocation) -> bool:
     """A failure, a delay or any other answer than the one word is a no."""
-    call = household.redact(f"{invocation.tool.name} {invocation.call.arguments}")
+    call = ctx.redact(f"{invocation.tool.name} {invocation.call.arguments}")
     request = Request(system=template("judge"), messages=[UserMessage(call)])
     try:
-        model = gate.model(invocation.context.turn, "judge")
-        reply = await unless(household.clock.sleep(_SECONDS), model.complete(request))
+        model = meter.model(invocation.context.turn, "judge")
+        reply = await cancel_on(ctx.clock.sleep(_SECONDS), model.complete(request))
     except HermesError as error:
         log.warning("The judging model failed, so the person is asked: %s", error)
         return False

@@ -13,7 +13,7 @@ from agent.tool import Invocation
 from agent.turn import Turn, is_untrusted
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import Queries, Row
 from profiles.store.outbox import DAY
 
@@ -137,7 +137,7 @@ def _letters(text: str) -> str:
     return re.sub(r"[^a-z0-9]", "", unquote(html.unescape(text)).lower())
 
 
-async def remember(household: Household, invocation: Invocation, fetched: str) -> None:
+async def remember(ctx: HomeContext, invocation: Invocation, fetched: str) -> None:
     """Note the links of a text that came from outside, but for echoes of the call itself.
 
     Also those of its own addresses that no steered model wrote, which a job's next run repeats.
@@ -150,8 +150,8 @@ async def remember(household: Household, invocation: Invocation, fetched: str) -
     kept += list(map(_key, own))[:MAX_LINKS]
     if not kept:
         return
-    profile, now = invocation.context.profile.name, household.clock.now()
-    async with household.db.transaction() as tx:
+    profile, now = invocation.context.profile.name, ctx.clock.now()
+    async with ctx.db.transaction() as tx:
         await tx.execute(
             """DELETE FROM seen_links WHERE profile = $1 AND (seen_at < $2 OR seen_at < (
                    SELECT seen_at FROM seen_links WHERE profile = $1

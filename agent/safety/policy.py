@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from agent.safety import deny_rules
 from agent.safety.shell.dangers import dangers, never_allowed
 from agent.safety.shell.operations import operations
-from agent.safety.shell.script import Command, Script
+from agent.safety.shell.script import Script, ShellCommand
 from agent.tool import Invocation
 from profiles.settings.schema import Settings
 
@@ -57,7 +57,7 @@ def _read(text: str) -> Script:
     return parse(text)
 
 
-def _as_command(invocation: Invocation) -> Command:
+def _as_command(invocation: Invocation) -> ShellCommand:
     values = invocation.arguments.model_dump(mode="json", exclude_unset=True).values()
     words = (each for value in values for each in (value if isinstance(value, list) else [value]))
-    return Command(invocation.tool.name, tuple(map(str, words)))
+    return ShellCommand(invocation.tool.name, tuple(map(str, words)))

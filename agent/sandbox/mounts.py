@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from profiles.base.files import lies_in
-from profiles.paths import Reach
+from profiles.paths import PathPolicy
 from profiles.profile import Profile
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -21,22 +21,22 @@ _IN_ETC = (
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class Mounts:
     readable: list[str]
     writable: list[str]
     hidden: list[str]
     links: dict[str, str]
 
 
-def view_of(profile: Profile, read_only: bool) -> View:
-    reach = Reach(profile)
-    roots = {name: real for name, real in reach.aliases.items() if reach.root_of(real)}
+def view_of(profile: Profile, read_only: bool) -> Mounts:
+    path_policy = PathPolicy(profile)
+    roots = {name: real for name, real in path_policy.aliases.items() if path_policy.root_of(real)}
     present = [real for real in roots.values() if os.access(real, os.F_OK)]
-    writable = [] if read_only else [real for real in present if not reach.is_read_only(real)]
+    writable = [] if read_only else [real for real in present if not path_policy.is_read_only(real)]
     if profile.folders_read_only:
-        writable = [real for real in writable if lies_in(real, reach.workspace)]
+        writable = [real for real in writable if lies_in(real, path_policy.workspace)]
     private = {path.resolve() for path in (profile.home.root, profile.home.profiles, profile.root)}
-    return View(
+    return Mounts(
         readable=_system() + [str(real) for real in present if real not in writable],
         writable=[str(real) for real in writable],
         hidden=[str(path) for path in private if private.isdisjoint(path.parents)],

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.safety.egress import Egress
-from agent.sandbox.launcher.spec import Plan
+from agent.sandbox.launcher.spec import LaunchSpec
 from agent.sandbox.proxy import Proxy, readable
 from profiles.base.clock import Clock
 
 MAX_OUTPUT = 20_000
 KILLED = 137
 _CLEANUP_SECONDS = 10
-_START_WARDEN = "import sys; sys.path.append(sys.argv[1]); from launcher.main import main; main()"
+_START_LAUNCHER = "import sys; sys.path.append(sys.argv[1]); from launcher.main import main; main()"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ class Capture:
 
 
 async def execute(
-    plan: Plan,
+    spec: LaunchSpec,
     egress: Egress,
     clock: Clock,
     timeout: float,
@@ -67,21 +67,30 @@ async def execute(
     # The warden ends the command when this line closes, as it also does if the gateway dies.
     line, far_end = socket.socketpair()
     line.setblocking(False)
-    with line, far_end, pipe_to(capture, pause) as output, pipe_to(report) as plan.report:
-        warden = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _START_WARDEN, Path(__file__).parent),
+    with line, far_end, pipe_to(capture, pause) as output, pipe_to(report) as spec.report:
+        launcher = await asyncio.create_subprocess_exec(
+            *(
+                sys.executable,
+                "-I",
+                "-S",
+                "-X",
+                "utf8",
+                "-c",
+                _START_LAUNCHER,
+                Path(__file__).parent,
+            ),
             stdin=far_end.fileno(),
             stdout=output,
             stderr=output,
-            pass_fds=[plan.report],
+            pass_fds=[spec.report],
             env={},
             start_new_session=True,
         )
         far_end.close()
         try:
             async with asyncio.TaskGroup() as tasks:
-                attending = tasks.create_task(_attend(line, plan, proxy))
-                waiting = tasks.create_task(warden.wait())
+                attending = tasks.create_task(_attend(line, spec, proxy))
+                waiting = tasks.create_task(launcher.wait())
                 waiting.add_done_callback(lambda _: stop.set())
                 timed_out = not await clock.wait(stop, timeout)
                 attending.cancel()
@@ -89,17 +98,17 @@ async def execute(
         finally:
             line.close()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(warden.wait(), _CLEANUP_SECONDS)
-    code = KILLED if warden.returncode is None or warden.returncode < 0 else warden.returncode
+                await asyncio.wait_for(launcher.wait(), _CLEANUP_SECONDS)
+    code = KILLED if launcher.returncode is None or launcher.returncode < 0 else launcher.returncode
     growth, filled = map(int, report.text().split() or (0, 0))
-    used_network = proxy.used or plan.kind == "none"
+    used_network = proxy.used or spec.kind == "none"
     return Finished(capture.text(), code, timed_out, used_network, growth, bool(filled))
 
 
-async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:
+async def _attend(line: socket.socket, spec: LaunchSpec, proxy: Proxy) -> None:
     """Send the plan. The warden answers with a socket that listens where the shell can reach."""
     try:
-        await asyncio.get_running_loop().sock_sendall(line, plan.encode())
+        await asyncio.get_running_loop().sock_sendall(line, spec.encode())
         await readable(line)
         _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
     except ConnectionError:

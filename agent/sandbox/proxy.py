@@ -20,24 +20,26 @@ _NOT_FORWARDED = ("host", "connection", "keep-alive", "proxy-connection", "proxy
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ProxyRequest:
     host: str
     port: int
     head: bytes  # what the server is sent first; nothing for a tunnel
 
 
-def parse_request(head: bytes) -> Request:
+def parse_request(head: bytes) -> ProxyRequest:
     """Raises ValueError unless `head` is a CONNECT, or a request for a full http:// address."""
     first, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
     method, target, version = first.split(" ")
     url = urlsplit(f"//{target}" if method == "CONNECT" else target)
     if url.hostname and url.port and method == "CONNECT":
-        return Request(url.hostname, url.port, b"")
+        return ProxyRequest(url.hostname, url.port, b"")
     if not url.hostname or url.scheme != "http":
         raise ValueError(target)
     path = (url.path or "/") + (f"?{url.query}" if url.query else "")
     lines = [f"{method} {path} {version}", f"Host: {url.netloc.rpartition('@')[2]}"]
-    return Request(url.hostname, url.port or 80, _last_on_connection(lines + _passed_on(headers)))
+    return ProxyRequest(
+        url.hostname, url.port or 80, _last_on_connection(lines + _passed_on(headers))
+    )
 
 
 def _passed_on(headers: list[str]) -> list[str]:
@@ -88,7 +90,7 @@ class Proxy:
                 writer.transport.abort()
 
     async def _relay(
-        self, request: Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, request: ProxyRequest, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         pinned = await self._egress.admit(request.host, request.port)
         far_reader, far_writer = await self._dial(request)
@@ -107,7 +109,9 @@ class Proxy:
         finally:
             far_writer.transport.abort()
 
-    async def _dial(self, request: Request) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def _dial(
+        self, request: ProxyRequest
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         for address in await self._egress.addresses(request.host, request.port):
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(_DIAL_SECONDS):
@@ -125,7 +129,7 @@ async def readable(source: socket.socket) -> None:
 
 
 async def _send(
-    request: Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, pinned: bool
+    request: ProxyRequest, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, pinned: bool
 ) -> None:
     """Many sites share an address, and the first bytes of a tunnel choose among them."""
     if pinned and not request.head:
@@ -137,7 +141,7 @@ async def _send(
     await _copy(reader, writer)
 
 
-async def _opening_for(request: Request, reader: asyncio.StreamReader) -> bytes:
+async def _opening_for(request: ProxyRequest, reader: asyncio.StreamReader) -> bytes:
     """The first TLS record or HTTP head. Raises EgressRefused if it names another site."""
     opening = await reader.readexactly(5)
     if opening.startswith(_TLS_HANDSHAKE):

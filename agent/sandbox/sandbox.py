@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from agent.safety.egress import Egress
-from agent.sandbox.launcher.spec import Plan
+from agent.sandbox.launcher.spec import LaunchSpec
 from agent.sandbox.mounts import view_of
 from agent.sandbox.process import Finished as Finished
 from agent.sandbox.process import execute
@@ -180,11 +180,11 @@ class Sandbox:
         stop = asyncio.Event()
         self._stops.add(stop)
         try:
-            plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only, network)
-            plan.environment |= variables or {}
-            await asyncio.to_thread(_share_out, plan, profile.home.disk, person, others)
+            spec = await asyncio.to_thread(self._spec, kind, profile, words, read_only, network)
+            spec.environment |= variables or {}
+            await asyncio.to_thread(_share_out, spec, profile.home.disk, person, others)
             egress = self._egress.of(person, admit)
-            return await execute(plan, egress, self._clock, timeout, stop, pause)
+            return await execute(spec, egress, self._clock, timeout, stop, pause)
         except OSError as error:
             raise HermesError(
                 f"Cannot start a shell: {error.strerror}. Check the machine's disk and memory."
@@ -192,9 +192,9 @@ class Sandbox:
         finally:
             self._stops.remove(stop)
 
-    def _plan(
+    def _spec(
         self, kind: Kind, profile: Profile, words: list[str], read_only: bool, network: bool
-    ) -> Plan:
+    ) -> LaunchSpec:
         workspace = make_folder(profile.workspace).resolve()
         environment = {"PATH": _SYSTEM_PATH, "LANG": "C.UTF-8"} | harmless_variables()
         bubblewrap = shutil.which("bwrap", path=environment["PATH"])
@@ -202,7 +202,7 @@ class Sandbox:
             # The host's PATH and locale name files that the sandbox does not show.
             environment |= {"PATH": f"{_SYSTEM_PATH}:{workspace}/.local/bin", "LANG": "C.UTF-8"}
             environment.pop("LC_ALL", None)
-        return Plan(
+        return LaunchSpec(
             kind=kind.value,
             bubblewrap=bubblewrap or "",
             argv=[shutil.which("bash", path=_SYSTEM_PATH) or "/bin/sh", "-c", "--", *words],
@@ -218,12 +218,12 @@ class Sandbox:
         )
 
 
-def _share_out(plan: Plan, disk: Disk, person: str, others: int) -> None:
+def _share_out(spec: LaunchSpec, disk: Disk, person: str, others: int) -> None:
     """`others` counts the person's commands that are running already."""
     space = disk.space()
-    plan.kept_free, plan.floor, plan.bytes_per_inode = space.kept_free, space.floor, BYTES_PER_INODE
-    plan.ration = disk.ration_left(person, space) >> others  # so that many at once gain little
-    plan.yields = others >= max(1, (os.cpu_count() or 1) - 1)
+    spec.kept_free, spec.floor, spec.bytes_per_inode = space.kept_free, space.floor, BYTES_PER_INODE
+    spec.ration = disk.ration_left(person, space) >> others  # so that many at once gain little
+    spec.yields = others >= max(1, (os.cpu_count() or 1) - 1)
 
 
 def has_program(name: str) -> bool:

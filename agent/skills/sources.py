@@ -33,7 +33,7 @@ class Bundle:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _TreeEntry:
     path: PurePosixPath
     mode: int
     size: int
@@ -63,7 +63,7 @@ def fetch(source: str, subfolder: str = "") -> Bundle:
         raise HermesError(f"Cannot read {error.filename}: {error.strerror}. Check it.") from error
 
 
-def _bundle(entries: list[_Entry], subfolder: str, source_name: str) -> Bundle:
+def _bundle(entries: list[_TreeEntry], subfolder: str, source_name: str) -> Bundle:
     root = _skill_root(entries, PurePosixPath(subfolder.strip("/")))
     inside = {e.path.relative_to(root): e for e in entries if e.path.is_relative_to(root)}
     inside = {path: entry for path, entry in inside.items() if not any(map(_left_out, path.parts))}
@@ -83,7 +83,7 @@ def _bundle(entries: list[_Entry], subfolder: str, source_name: str) -> Bundle:
     )
 
 
-def _skill_root(entries: list[_Entry], under: PurePosixPath) -> PurePosixPath:
+def _skill_root(entries: list[_TreeEntry], under: PurePosixPath) -> PurePosixPath:
     roots = [e.path.parent for e in entries if e.path.name == FILE and e.path.is_relative_to(under)]
     if under in roots:
         return under
@@ -100,23 +100,23 @@ def _left_out(name: str) -> bool:
     return name.startswith((".", "/")) or name in NOT_SKILLS
 
 
-def _on_disk(folder: Path, prefix: PurePosixPath) -> Iterator[_Entry]:
+def _on_disk(folder: Path, prefix: PurePosixPath) -> Iterator[_TreeEntry]:
     for path in sorted(folder.iterdir()):
         found = path.lstat()
         if not stat.S_ISDIR(found.st_mode):
-            yield _Entry(prefix / path.name, found.st_mode, found.st_size, path.read_bytes)
+            yield _TreeEntry(prefix / path.name, found.st_mode, found.st_size, path.read_bytes)
         elif path.name not in (".git", ".venv", *NOT_SKILLS):
             yield from _on_disk(path, prefix / path.name)
 
 
-def _committed(clone: str) -> Iterator[_Entry]:
+def _committed(clone: str) -> Iterator[_TreeEntry]:
     git = partial(_git, f"--git-dir={clone}")
     for line in git("ls-tree", "-r", "-l", "-z", "HEAD").split(b"\0")[:-1]:
         facts, path = line.decode(errors="replace").split("\t", 1)
         mode, kind, blob, size = facts.split()
         if kind == "blob":
             read = partial(git, "cat-file", "blob", blob)
-            yield _Entry(PurePosixPath(path), int(mode, 8), int(size), read)
+            yield _TreeEntry(PurePosixPath(path), int(mode, 8), int(size), read)
 
 
 def _git(*words: str) -> bytes:

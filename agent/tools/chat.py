@@ -10,8 +10,8 @@ from profiles.base.errors import HermesError
 from profiles.base.fair_share import DutyCycle
 from profiles.base.threads import in_thread
 from profiles.content import Button, File
-from profiles.context import Household
-from profiles.store.outbox import Letter
+from profiles.context import HomeContext
+from profiles.store.outbox import OutboxMessage
 from profiles.workspace import Workspace
 
 MAX_BUTTON_BYTES = 64
@@ -51,7 +51,7 @@ CLARIFY = Tool(
 )
 
 
-def send_file_tool(household: Household, upload_limits: dict[str, int]) -> Tool[SendFile]:
+def send_file_tool(ctx: HomeContext, upload_limits: dict[str, int]) -> Tool[SendFile]:
     writer = DutyCycle(SHARE_OF_THE_WRITER)
 
     async def send_file(arguments: SendFile, context: ToolContext) -> str:
@@ -66,11 +66,11 @@ def send_file_tool(household: Household, upload_limits: dict[str, int]) -> Tool[
         )
         if not data:
             raise HermesError(f"{arguments.path} is empty, and chats refuse empty files.")
-        household.home.disk.take(turn.identity.person, len(data))  # the outbox holds a copy
+        ctx.home.disk.take(turn.identity.person, len(data))  # the outbox holds a copy
         file = File(PurePath(arguments.path).name, data)
-        async with household.db.transaction() as tx:
-            letter = Letter(files=[file], profile=turn.profile.name, run=turn.key)
-            await household.outbox.add(tx, address, letter)
+        async with ctx.db.transaction() as tx:
+            outbox_message = OutboxMessage(files=[file], profile=turn.profile.name, run=turn.key)
+            await ctx.outbox.add(tx, address, outbox_message)
         return f"{file.name} is on its way to the chat."
 
     return Tool(

@@ -17,7 +17,7 @@ from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, TurnParked, nobody_steers
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity, Role
 from profiles.profile import Profile
 from profiles.store.database import Row, StoreError, Transaction
@@ -31,7 +31,7 @@ TALKING_TOOLS = frozenset({"clarify", "send_file", "send_message"})
 INTERRUPTED = Answer("The gateway stopped before this task ended.", Ending.FAILED)
 
 
-class Task(Arguments):
+class Subtask(Arguments):
     goal: str = Field(min_length=1)
     context: str = ""
 
@@ -39,12 +39,12 @@ class Task(Arguments):
 class DelegateTask(Arguments):
     goal: str = ""
     context: str = Field(default="", description="All that they need: they see none of this chat.")
-    tasks: list[Task] = Field(default=[], max_length=MAX_TASKS)
+    tasks: list[Subtask] = Field(default=[], max_length=MAX_TASKS)
 
 
 @dataclass(frozen=True)
 class Delegation:
-    household: Household
+    ctx: HomeContext
     agent: Agent
 
     def tool(self) -> Tool[DelegateTask]:
@@ -60,8 +60,8 @@ class Delegation:
 
     async def close_interrupted(self) -> None:
         """At start-up, write the records of the children that a crash cut off."""
-        rows = await self.household.db.all("SELECT * FROM delegations")
-        parked = await self.household.db.all("SELECT run FROM parked") if rows else []
+        rows = await self.ctx.db.all("SELECT * FROM delegations")
+        parked = await self.ctx.db.all("SELECT run FROM parked") if rows else []
         resuming = {row["run"] for row in parked}
         await self._close([row for row in rows if row["run"].partition(CHILD)[0] not in resuming])
 
@@ -78,9 +78,9 @@ class Delegation:
                          SELECT 1 FROM journal WHERE journal.run = split_part(d.run, $1, 1)
                      )"""
         while True:
-            await self.household.clock.sleep(self.household.settings.cluster.lease_seconds)
+            await self.ctx.clock.sleep(self.ctx.settings.cluster.lease_seconds)
             with contextlib.suppress(StoreError):
-                await self._close(await self.household.db.all(orphans, CHILD))
+                await self._close(await self.ctx.db.all(orphans, CHILD))
 
     async def _close(self, delegations: list[Row]) -> None:
         for row in delegations:
@@ -93,7 +93,7 @@ class Delegation:
             key=row["run"],
             kind=row["kind"],
             identity=Identity(row["person"], "", Role.MEMBER, row["profile"], address),
-            profile=Profile(row["profile"], self.household.home),
+            profile=Profile(row["profile"], self.ctx.home),
             started_at=row["started_at"],
             iterations=IterationBudget(0),
         )
@@ -101,7 +101,10 @@ class Delegation:
         return child
 
     async def _delegate(self, arguments: DelegateTask, context: ToolContext) -> Output:
-        tasks = [*([Task(goal=arguments.goal)] if arguments.goal.strip() else []), *arguments.tasks]
+        tasks = [
+            *([Subtask(goal=arguments.goal)] if arguments.goal.strip() else []),
+            *arguments.tasks,
+        ]
         if not tasks:
             raise HermesError("Give a goal, or a list of tasks.")
         parent = context.turn
@@ -110,15 +113,15 @@ class Delegation:
             for number, task in enumerate(tasks)
         ]
         answers: dict[str, Answer] = {}
-        slots, outlast = asyncio.Semaphore(MAX_AT_ONCE), self.household.outlast
+        slots, retry_on_store_error = asyncio.Semaphore(MAX_AT_ONCE), self.ctx.retry_on_store_error
 
         async def run(child: Turn) -> None:
             async with slots:
-                if not (answer := await outlast(self._resume, child)):
-                    await outlast(self._begin, child)
-                    answer = await outlast(self.agent.run, child)
+                if not (answer := await retry_on_store_error(self._resume, child)):
+                    await retry_on_store_error(self._begin, child)
+                    answer = await retry_on_store_error(self.agent.run, child)
                 answers[child.key] = answer
-                await outlast(self._conclude, [child], answers)
+                await retry_on_store_error(self._conclude, [child], answers)
 
         try:
             await each_until_parked(functools.partial(run, child) for child in children)
@@ -139,7 +142,7 @@ class Delegation:
     async def _resume(self, child: Turn) -> Answer | None:
         """Give the child what it had done before its parent was parked, or return its answer."""
         query = "SELECT output, ending, untrusted FROM records WHERE run = $1"
-        while record := await self.household.db.one(query, child.key):
+        while record := await self.ctx.db.one(query, child.key):
             if record["output"] not in (INTERRUPTED.text, STOPPED.text):
                 child.untrusted_history |= bool(record["untrusted"])
                 return Answer(record["output"], Ending(record["ending"]))
@@ -149,12 +152,12 @@ class Delegation:
         child.messages = child.messages or opening
         return None
 
-    def _child(self, parent: Turn, task: Task, shared: str, key: str) -> Turn:
+    def _child(self, parent: Turn, task: Subtask, shared: str, key: str) -> Turn:
         def emit(event: Event) -> None:
             if not isinstance(event, Drafted | Planned):
                 parent.emit(event)
 
-        now = self.household.clock.now()
+        now = self.ctx.clock.now()
         text = "\n\n".join(filter(None, (task.goal, task.context, shared)))
         deepest = {NAME} if key.count(CHILD) >= MAX_DEPTH else set()
         # A copy, so that the child shares every right and budget that is not named here.
@@ -185,7 +188,7 @@ class Delegation:
             )
 
     async def _conclude(self, children: list[Turn], answers: Mapping[str, Answer]) -> None:
-        async with self.household.db.transaction() as tx:
+        async with self.ctx.db.transaction() as tx:
             await self._conclude_in(tx, children, answers)
 
     async def _conclude_in(

@@ -9,7 +9,7 @@ from typing import TextIO
 from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
 from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
-from agent.subprocess_pool import Apart
+from agent.subprocess_pool import SubprocessPool
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
 from profiles.workspace import Workspace
@@ -29,12 +29,14 @@ class Window:
     column: int  # where to start in the first one, which may be too long for one answer
 
 
-async def read(workspace: Workspace, path: str, window: Window, apart: Apart, person: str) -> str:
+async def read(
+    workspace: Workspace, path: str, window: Window, subprocesses: SubprocessPool, person: str
+) -> str:
     if (text := await in_thread(person, _read_text, workspace, path, window)) is not None:
         return text
     data = await in_thread(person, workspace.read_bytes, path, _MAX_PDF_BYTES)
     work = partial(page_texts, data, window.offset, window.column + MAX_CHARACTERS)
-    pages, finished = await apart.run(person, work, _PDF_SECONDS)
+    pages, finished = await subprocesses.run(person, work, _PDF_SECONDS)
     if not finished:
         pages.append("[This page takes too long to read. Try a later offset.]")
     if not pages:

@@ -14,7 +14,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from agent.media.text import encoding_of, errors_for
-from agent.subprocess_pool import Apart
+from agent.subprocess_pool import SubprocessPool
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.tools.file_text import Window, not_text, read
 from agent.tools.search import search
@@ -58,7 +58,7 @@ class SearchFiles(Arguments):
 def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
     # One change at a time in a profile, so that none undoes another or slips past the limit.
     changing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-    apart = Apart()
+    subprocesses = SubprocessPool()
 
     async def write_file(arguments: WriteFile, context: ToolContext) -> str:
         workspace = Workspace(context.profile, max_workspace_bytes, context.identity.person)
@@ -77,7 +77,7 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
             name="read_file",
             description="Read a text or PDF file. Relative paths start in your workspace.",
             arguments=ReadFile,
-            handler=partial(_read_file, apart),
+            handler=partial(_read_file, subprocesses),
             action=Action(Effect.READ),
         ),
         Tool(
@@ -98,7 +98,7 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
             name="search_files",
             description="Find lines by regex, or with target=files, names by glob (* lists all).",
             arguments=SearchFiles,
-            handler=partial(_search_files, apart),
+            handler=partial(_search_files, subprocesses),
             action=Action(Effect.READ),
         ),
     ]
@@ -110,22 +110,28 @@ def _writing(arguments: WriteFile | Patch, context: ToolContext) -> Action:
     return Action(Effect.WRITE, "write", lasting=lasting)
 
 
-async def _read_file(apart: Apart, arguments: ReadFile, context: ToolContext) -> Output:
+async def _read_file(
+    subprocesses: SubprocessPool, arguments: ReadFile, context: ToolContext
+) -> Output:
     offset, limit, column = arguments.offset or 1, arguments.limit or None, arguments.column or 1
     if min(offset, limit or 1, column) < 1:
         raise HermesError("offset, limit and column count from 1, and cannot be negative.")
     workspace, person = Workspace(context.profile), context.identity.person
     real = await in_thread(person, workspace.resolve, arguments.path)
-    text = await read(workspace, arguments.path, Window(offset, limit, column), apart, person)
+    text = await read(
+        workspace, arguments.path, Window(offset, limit, column), subprocesses, person
+    )
     untrusted = await in_thread(person, any_untrusted, context.profile.root, [real])
     return Output(text, untrusted=untrusted)
 
 
-async def _search_files(apart: Apart, arguments: SearchFiles, context: ToolContext) -> Output:
+async def _search_files(
+    subprocesses: SubprocessPool, arguments: SearchFiles, context: ToolContext
+) -> Output:
     names, glob = arguments.target == "files", arguments.file_glob or ""
     workspace = Workspace(context.profile)
     work = partial(search, workspace, arguments.pattern, arguments.path, names, glob)
-    found, finished = await apart.run(context.identity.person, work, SEARCH_SECONDS)
+    found, finished = await subprocesses.run(context.identity.person, work, SEARCH_SECONDS)
     lines, files = [line for line, _ in found], [Path(file) for _, file in found if file]
     if not finished:
         lines.append("[The search was cut short. Simplify the pattern, or narrow the path.]")

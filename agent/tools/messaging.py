@@ -8,10 +8,10 @@ from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity, Role
 from profiles.people.targets import by_title, resolve_target
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 MAX_LISTED = 100
 _PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # no room for an order
@@ -29,16 +29,16 @@ class SendMessage(Arguments):
     message: str = ""
 
 
-def send_message_tool(household: Household) -> Tool[SendMessage]:
+def send_message_tool(ctx: HomeContext) -> Tool[SendMessage]:
     return Tool(
         name="send_message",
         description="Send a message to another chat, in the person's name. target is "
         "#name, platform:chat[:thread], or a platform for its home channel. "
         "No target lists the chats.",
         arguments=SendMessage,
-        handler=partial(_send_message, household),
+        handler=partial(_send_message, ctx),
         action=_action,
-        describe=partial(_describe, household),
+        describe=partial(_describe, ctx),
         rare=True,
     )
 
@@ -49,19 +49,19 @@ def _action(arguments: SendMessage, context: ToolContext) -> Action:
     return Action(Effect.IRREVERSIBLE, "message", lasting=target != str(context.identity.address))
 
 
-async def _describe(household: Household, arguments: SendMessage, context: ToolContext) -> str:
+async def _describe(ctx: HomeContext, arguments: SendMessage, context: ToolContext) -> str:
     if not arguments.target.strip():
         return ""
-    address = await _checked_target(household, arguments, context.turn)
-    chat = await chat_name(household, context.identity, address)
+    address = await _checked_target(ctx, arguments, context.turn)
+    chat = await chat_name(ctx, context.identity, address)
     return f"Post {named(arguments.message)} in {chat}, in your name"
 
 
-async def chat_name(household: Household, who: Identity, address: Address) -> str:
+async def chat_name(ctx: HomeContext, who: Identity, address: Address) -> str:
     """For a question. Anyone can choose a title, so it says whether the chat is a group."""
     if address == who.address:
         return "this chat"
-    row = await household.db.one(
+    row = await ctx.db.one(
         f"{_CHATS} WHERE c.platform = $1 AND c.chat = $2", address.platform, address.chat
     )
     if not (row and row["title"]):
@@ -70,48 +70,50 @@ async def chat_name(household: Household, who: Identity, address: Address) -> st
     return f"the {address.platform.capitalize()} {kind} {named(row['title'])}"
 
 
-async def _checked_target(household: Household, arguments: SendMessage, turn: Turn) -> Address:
+async def _checked_target(ctx: HomeContext, arguments: SendMessage, turn: Turn) -> Address:
     who = turn.identity
     if not arguments.message.strip():
         raise HermesError("The message is empty. Give some text to send.")
     if (target := arguments.target.strip()).startswith("#"):
-        address = await by_title(household, who, target, None)
+        address = await by_title(ctx, who, target, None)
     else:
-        address = await resolve_target(household, who.person, target)
-    if not await household.audiences.may_reach(who, address):
+        address = await resolve_target(ctx, who.person, target)
+    if not await ctx.audiences.may_reach(who, address):
         raise HermesError(OUT_OF_REACH)
     if turn.kind != "chat" and not who.private:
-        await _check_still_in_group(household, who, address)
+        await _check_still_in_group(ctx, who, address)
     return address
 
 
 async def _send_message(
-    household: Household, arguments: SendMessage, context: ToolContext
+    ctx: HomeContext, arguments: SendMessage, context: ToolContext
 ) -> str | Output:
     turn, who = context.turn, context.identity
     if not arguments.target.strip():
-        return await _listing(household, who)
-    address = await _checked_target(household, arguments, turn)
+        return await _listing(ctx, who)
+    address = await _checked_target(ctx, arguments, turn)
     sender = _sender(who)
     text = f"Message from {sender}:\n\n{arguments.message}"
-    letter = Letter(text=text, profile=turn.profile.name, run=turn.key)
-    async with household.db.transaction() as tx:
+    outbox_message = OutboxMessage(text=text, profile=turn.profile.name, run=turn.key)
+    async with ctx.db.transaction() as tx:
         if address == who.address and turn.session is not None:
-            await household.outbox.add(tx, address, letter)  # this call is in that history already
+            await ctx.outbox.add(
+                tx, address, outbox_message
+            )  # this call is in that history already
         else:
             await post(
-                household, tx, address, letter, source=sender, untrusted=True, sender=who.person
+                ctx, tx, address, outbox_message, source=sender, untrusted=True, sender=who.person
             )
     return "The message is on its way."
 
 
-async def _check_still_in_group(household: Household, who: Identity, target: Address) -> None:
+async def _check_still_in_group(ctx: HomeContext, who: Identity, target: Address) -> None:
     """A job or a task goes on long after its person last wrote in the group."""
-    audiences = household.audiences
-    is_in = await audiences.outlast(audiences.is_in, who.person, who.address)
+    audiences = ctx.audiences
+    is_in = await audiences.retry_until_reachable(audiences.is_in, who.person, who.address)
     if not (is_in or (is_in is None and target == who.address)):
         raise HermesError(f"This person is not known to be in {who.address} any more.")
-    await audiences.outlast(audiences.refresh, target)
+    await audiences.retry_until_reachable(audiences.refresh, target)
     if await audiences.has_outgrown(target, who.profile):
         raise HermesError(f"More people can read {target} than when this was set up.")
 
@@ -122,16 +124,16 @@ def _sender(who: Identity) -> str:
     return f"{name} (owner)" if who.role is Role.OWNER else name
 
 
-async def _listing(household: Household, who: Identity) -> Output:
+async def _listing(ctx: HomeContext, who: Identity) -> Output:
     """Chats' titles are other people's text."""
     here = f"{who.address} (this chat)"
     if not who.private:
         return Output(here)
-    rows = await household.db.all(f"{_CHATS} ORDER BY c.platform, title")
+    rows = await ctx.db.all(f"{_CHATS} ORDER BY c.platform, title")
     others, untrusted = [], False
     for row in rows:
         address = Address(row["platform"], row["chat"])
-        if address != who.address and await household.audiences.may_reach(who, address):
+        if address != who.address and await ctx.audiences.may_reach(who, address):
             others.append(f"{address} {' '.join(row['title'].split())[:80]}")
             untrusted = untrusted or not _PLAIN_TITLE.fullmatch(row["title"])
     more = [f"[And {len(others) - MAX_LISTED} more.]"] * (len(others) > MAX_LISTED)

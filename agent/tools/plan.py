@@ -4,7 +4,7 @@ import contextlib
 from typing import Literal
 
 from agent.context.plan import TODO, Plan, write_plan
-from agent.context.window import Context
+from agent.context.window import ContextBuilder
 from agent.events import Planned, Step
 from agent.registry import USE_TOOL, ToolRegistry
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
@@ -26,7 +26,7 @@ class Todo(Arguments):
     merge: bool = False
 
 
-def todo_tool(context: Context, registry: ToolRegistry) -> Tool[Todo]:
+def todo_tool(context: ContextBuilder, registry: ToolRegistry) -> Tool[Todo]:
     async def todo(arguments: Todo, call: ToolContext) -> str:
         plan = await context.plan(call.turn)
         for earlier in _calls_before(arguments, call.turn, registry):

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.store import ProcedureStore, Version
 from agent.learning.procedure.templates import wording_of
 from agent.registry import USE_TOOL
 from agent.trajectories import sharegpt
 from agent.trajectories.rewards import rewards
 from agent.turn import Ending
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.secrets.shapes import without_credentials
 from profiles.store.database import Row
 
@@ -25,7 +25,7 @@ FINDER = "find_tools"  # of no use in a conversation that lists its tools and ca
 
 @dataclass
 class Export:
-    household: Household
+    ctx: HomeContext
     profile: str
     outcomes: Collection[str]
     schemas: Mapping[str, Mapping[str, Any]]  # of every tool, by name
@@ -34,9 +34,7 @@ class Export:
 
     async def lines(self) -> AsyncIterator[dict[str, Any]]:
         """The latest first."""
-        versions = {
-            v.id: v for v in await ProcedureStore(self.household.db, self.profile).versions()
-        }
+        versions = {v.id: v for v in await ProcedureStore(self.ctx.db, self.profile).versions()}
         seen = set[bytes]()
         async for record in self._records():
             if record["route"] != "agent":
@@ -52,7 +50,7 @@ class Export:
                 yield line
 
     async def _records(self) -> AsyncIterator[Row]:
-        db = self.household.db
+        db = self.ctx.db
         last = await db.value("SELECT MAX(id) FROM records WHERE profile = $1", self.profile) or 0
         query = "SELECT * FROM records WHERE profile = $1 AND id <= $2 ORDER BY id DESC LIMIT $3"
         while page := await db.all(query, self.profile, last, PAGE):
@@ -64,7 +62,7 @@ class Export:
         # After any other ending, the output is the gateway's notice and not the model's words.
         replied = record["ending"] in (Ending.ANSWERED, Ending.CUT_SHORT)
         calls = [c for c in map(_direct, json.loads(record["calls"])) if c["tool"] != FINDER]
-        run, made = Run.of(record, UTC), tuple(map(RecordedCall.of, calls))
+        run, made = RecordedRun.of(record, UTC), tuple(map(RecordedCall.of, calls))
         run = replace(run, calls=made, reply=run.reply if replied else "")
         if not run.request.strip() or not (run.calls or run.reply):
             return None
@@ -73,7 +71,7 @@ class Export:
         # No null, empty list or varying key: `datasets` fixes a column's type by its first lines.
         return {
             "conversations": [
-                sharegpt.system_turn(schemas, self.household.redact),
+                sharegpt.system_turn(schemas, self.ctx.redact),
                 *sharegpt.turns(run.request, calls, run.reply, self._redact),
             ],
             "timestamp": datetime.fromtimestamp(run.context.at, UTC).isoformat(timespec="seconds"),
@@ -89,7 +87,7 @@ class Export:
         }
 
     def _redact(self, text: str) -> str:
-        return without_credentials(self.household.redact(text))
+        return without_credentials(self.ctx.redact(text))
 
 
 def _direct(call: dict[str, Any]) -> dict[str, Any]:

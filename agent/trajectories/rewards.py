@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agent.learning.procedure.model import text_of
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.store import ROLLED_BACK, Version
 from agent.learning.procedure.templates import terms
 from agent.records import CORRECTED
@@ -11,7 +11,7 @@ from agent.records import CORRECTED
 FURTHER_CALLS_TO_HALVE = 10
 
 
-def rewards(run: Run, version: Version | None) -> dict[str, float]:
+def rewards(run: RecordedRun, version: Version | None) -> dict[str, float]:
     """`version` is the one that the run's record names."""
     scores = {
         "tool_call_accuracy": _share([not call.failed for call in run.calls]),
@@ -27,7 +27,7 @@ def _share(marks: Sequence[bool]) -> float:
     return sum(marks) / len(marks) if marks else 1.0
 
 
-def _decomposition(run: Run) -> float:
+def _decomposition(run: RecordedRun) -> float:
     known, marks = terms(run.request), []
     given = [terms(text_of(step.arguments)) for step in run.steps] + [terms(run.reply)]
     for place, step in enumerate(run.steps):
@@ -47,7 +47,7 @@ def _error_recovery(calls: Sequence[RecordedCall]) -> float:
     return _share([recovered(c, calls[place:]) for place, c in enumerate(calls, 1) if c.failed])
 
 
-def _usefulness(run: Run, version: Version | None) -> float:
+def _usefulness(run: RecordedRun, version: Version | None) -> float:
     if not version or version.reason in (CORRECTED, ROLLED_BACK):
         return 0.0
     return 1.0 if run.key in version.procedure.evidence else 0.5

@@ -4,7 +4,7 @@ from functools import partial
 
 from agent.media.pdf import page_texts
 from agent.safety.egress import Egress
-from agent.subprocess_pool import Apart
+from agent.subprocess_pool import SubprocessPool
 from agent.web.download import MAX_BYTES, MAX_PDF_BYTES, Download, download, parse_url
 from agent.web.text import article, decode, is_html
 from profiles.base.errors import HermesError
@@ -13,7 +13,9 @@ from profiles.base.threads import in_thread
 EXTRACT_SECONDS = 20
 
 
-async def read_page(egress: Egress, apart: Apart, address: str, offset: int, size: int) -> str:
+async def read_page(
+    egress: Egress, subprocesses: SubprocessPool, address: str, offset: int, size: int
+) -> str:
     url = parse_url(address)
     page = await download(egress, url)
     if page.status >= 300:
@@ -21,7 +23,7 @@ async def read_page(egress: Egress, apart: Apart, address: str, offset: int, siz
         said = decode(page.data, page.charset) if is_short_text else None
         raise HermesError(f"The server answered {page.status}. {said or ''}".strip())
     end = offset + size
-    text = await _text_of(page, apart, egress.person, end)
+    text = await _text_of(page, subprocesses, egress.person, end)
     if not text.strip():
         raise HermesError("The page has no text. It may need JavaScript, which is not run.")
     if offset >= len(text):
@@ -35,7 +37,9 @@ async def read_page(egress: Egress, apart: Apart, address: str, offset: int, siz
     return "\n".join(lines)
 
 
-async def _text_of(page: Download, apart: Apart, person: str, characters: int) -> str:
+async def _text_of(
+    page: Download, subprocesses: SubprocessPool, person: str, characters: int
+) -> str:
     """All of the text, or at least more than `characters` of it."""
     if page.data.startswith(b"%PDF-"):
         if not page.whole:
@@ -48,7 +52,7 @@ async def _text_of(page: Download, apart: Apart, person: str, characters: int) -
         if not is_html(page.media_type, text):
             return text
         work = partial(article, text, page.url, characters)
-    pieces, finished = await apart.run(person, work, EXTRACT_SECONDS)
+    pieces, finished = await subprocesses.run(person, work, EXTRACT_SECONDS)
     if not finished:
         raise HermesError("The page is too large or too complex to read.")
     return "".join(pieces)

@@ -20,7 +20,7 @@ DUCKDUCKGO = "https://html.duckduckgo.com"
 
 
 @dataclass
-class Result:
+class SearchResult:
     title: str
     url: str
     snippet: str = ""
@@ -41,7 +41,7 @@ async def search(settings: WebSettings, egress: Egress, query: str) -> str:
     return "\n\n".join(entries) or "Nothing was found. Try other words."
 
 
-async def _searxng(egress: Egress, root: str, query: str) -> list[Result]:
+async def _searxng(egress: Egress, root: str, query: str) -> list[SearchResult]:
     url = URL(f"{root.removesuffix('/search')}/search").with_query(q=query, format="json")
     page = await download(egress, url, trusted=True)
     if page.status == 403:
@@ -49,17 +49,17 @@ async def _searxng(egress: Egress, root: str, query: str) -> list[Result]:
     return _listed("SearXNG", page, ("results",), "content")
 
 
-async def _brave(egress: Egress, root: str, key: str, query: str) -> list[Result]:
+async def _brave(egress: Egress, root: str, key: str, query: str) -> list[SearchResult]:
     url = URL(f"{root}/res/v1/web/search").with_query(q=query, count=RESULTS)
     headers = {"X-Subscription-Token": key, "Accept": "application/json"}
     page = await download(egress, url, trusted=True, headers=headers)
     return [
-        Result(_without_markup(each.title), each.url, _without_markup(each.snippet))
+        SearchResult(_without_markup(each.title), each.url, _without_markup(each.snippet))
         for each in _listed("Brave", page, ("web", "results"), "description")
     ]
 
 
-async def _duckduckgo(egress: Egress, root: str | None, query: str) -> list[Result]:
+async def _duckduckgo(egress: Egress, root: str | None, query: str) -> list[SearchResult]:
     # The default is nobody's choice, so the allowed domains hold for it.
     url = URL(f"{root or DUCKDUCKGO}/html/").with_query(q=query)
     page = await download(egress, url, trusted=root is not None)
@@ -73,7 +73,9 @@ async def _duckduckgo(egress: Egress, root: str | None, query: str) -> list[Resu
     return [each for each in parser.results if "duckduckgo.com/y.js" not in each.url]  # adverts
 
 
-def _listed(provider: str, page: Download, path: tuple[str, ...], snippet: str) -> list[Result]:
+def _listed(
+    provider: str, page: Download, path: tuple[str, ...], snippet: str
+) -> list[SearchResult]:
     if page.status != 200:
         said = _line(page.data[:1000].decode(errors="replace"), 300)
         raise HermesError(f"{provider} answered {page.status}: {said}")
@@ -82,7 +84,7 @@ def _listed(provider: str, page: Download, path: tuple[str, ...], snippet: str) 
         for key in path:
             found = found.get(key) or {}
         fields = ("title", "url", snippet)
-        return [Result(*(str(each.get(name) or "") for name in fields)) for each in found]
+        return [SearchResult(*(str(each.get(name) or "") for name in fields)) for each in found]
     except (ValueError, AttributeError, TypeError, RecursionError):
         raise HermesError(
             f"{provider}'s answer holds no search results. The owner should check its address."
@@ -92,7 +94,7 @@ def _listed(provider: str, page: Download, path: tuple[str, ...], snippet: str) 
 class _DuckDuckGoPage(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.results: list[Result] = []
+        self.results: list[SearchResult] = []
         self.challenged = False
         self._in_title = self._in_snippet = False
 
@@ -103,7 +105,7 @@ class _DuckDuckGoPage(HTMLParser):
         if "result__a" in classes:
             link = attributes.get("href") or ""
             wrapped = parse_qs(link.partition("?")[2]).get("uddg")
-            self.results.append(Result("", wrapped[0] if wrapped else link))
+            self.results.append(SearchResult("", wrapped[0] if wrapped else link))
             self._in_title = True
         elif "result__snippet" in classes and self.results:
             self._in_snippet = True

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from pydantic import BeforeValidator
 
 from agent.safety.egress import Egress
-from agent.subprocess_pool import Apart
+from agent.subprocess_pool import SubprocessPool
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from profiles.base.errors import HermesError
 from profiles.base.fair_share import FairShare
@@ -38,7 +38,7 @@ def _checked_urls(arguments: WebExtract) -> tuple[str, ...]:
 
 
 def web_tools(settings: WebSettings, egress: Egress) -> list[Tool[Any]]:
-    apart, slots = Apart(), FairShare(MAX_PAGES_AT_ONCE)
+    subprocesses, slots = SubprocessPool(), FairShare(MAX_PAGES_AT_ONCE)
 
     async def read(context: ToolContext, url: str, offset: int, size: int) -> Output:
         from agent.web.pages import read_page
@@ -47,7 +47,7 @@ def web_tools(settings: WebSettings, egress: Egress) -> list[Tool[Any]]:
         theirs = egress.of(person, context.outbound.admit if composed else None)
         try:
             async with slots.slot(person):
-                text = await read_page(theirs, apart, url, offset, size)
+                text = await read_page(theirs, subprocesses, url, offset, size)
         except HermesError as error:
             return Output(f"[{url}]\nError: {error}", failed=True)
         # A page can be made to repeat its query, and so to show any link at all.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from agent.work import store
 from agent.work.lanes import lanes_of, route
 from agent.work.store import MAX_ID, Goal, Task
-from agent.work.transitions import Flow
+from agent.work.transitions import Transitions
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Identity, Role
 from profiles.store.database import Queries, Transaction
 
@@ -22,12 +22,12 @@ _CLOSES_A_CYCLE = """
     ) SELECT 1 FROM earlier WHERE id = $1"""
 
 
-def storable(household: Household, text: str) -> str:
-    return household.redact(text.encode(errors="replace").decode().replace("\0", "")).strip()
+def storable(ctx: HomeContext, text: str) -> str:
+    return ctx.redact(text.encode(errors="replace").decode().replace("\0", "")).strip()
 
 
-def checked(household: Household, text: str, what: str) -> str:
-    text = storable(household, text)
+def checked(ctx: HomeContext, text: str, what: str) -> str:
+    text = storable(ctx, text)
     if not text:
         raise HermesError(f"The {what} is empty. Say what is to be done.")
     if len(text) > MAX_TEXT:
@@ -52,7 +52,7 @@ def require_changeable(who: Identity, work: Task | Goal, states: Sequence[str]) 
 class Board:
     """Each change is made in the caller's transaction, and is refused with HermesError."""
 
-    household: Household
+    ctx: HomeContext
     who: Identity
     untrusted: bool = False  # whether text that the person did not write has had a say
 
@@ -73,21 +73,21 @@ class Board:
         repository: str = "",
     ) -> Task:
         """`repository` is as `find_repository` gives it."""
-        household, who, flow = self.household, self.who, Flow(self.household, tx)
-        text = checked(household, text, "task")
-        number = await flow.insert(
+        ctx, who, transitions = self.ctx, self.who, Transitions(self.ctx, tx)
+        text = checked(ctx, text, "task")
+        number = await transitions.insert(
             profile=who.profile,
             person=who.person,
             address=str(who.address),
             text=text,
             untrusted=self.untrusted,
-            lane=route(lanes_of(household.settings.work), text, lane),
+            lane=route(lanes_of(ctx.settings.work), text, lane),
             needs=[(await self.get(tx, need)).id for need in needs],
-            checks=[checked(household, check, "check") for check in checks],
+            checks=[checked(ctx, check, "check") for check in checks],
             repository=repository,
             branch=BOARD_BRANCH if repository else "",
         )
-        await flow.advance(who.profile)
+        await transitions.advance(who.profile)
         return await self.get(tx, number)
 
     async def link(self, tx: Transaction, number: int, need: int) -> None:
@@ -136,6 +136,6 @@ class Board:
         return task
 
     async def _move(self, tx: Transaction, task: Task, **changes: object) -> None:
-        flow = Flow(self.household, tx)
-        await flow.interrupt(task, **changes)
-        await flow.advance(task.profile, task.goal)
+        transitions = Transitions(self.ctx, tx)
+        await transitions.interrupt(task, **changes)
+        await transitions.advance(task.profile, task.goal)

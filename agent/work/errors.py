@@ -3,5 +3,5 @@
 from profiles.base.errors import HermesError
 
 
-class Held(HermesError):
+class TaskBlocked(HermesError):
     """Trying again is no use until a person has done what the message says."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from agent.work import store
 from agent.work.board import AFRESH, checked, require_changeable
 from agent.work.store import MAX_ID, Goal
-from agent.work.transitions import Flow
+from agent.work.transitions import Transitions
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Identity, Role
 from profiles.settings.work import Autonomy
 from profiles.store.database import Queries, Transaction
@@ -23,7 +23,7 @@ class Goals:
     With no number, a change is to the person's one goal that it can apply to.
     """
 
-    household: Household
+    ctx: HomeContext
     who: Identity
     untrusted: bool = False
 
@@ -43,7 +43,7 @@ class Goals:
         budget: int | None = None,
     ) -> Goal:
         """A goal's own bounds can be tighter than the settings. Only an owner's can be wider."""
-        household, who, settings = self.household, self.who, self.household.settings.work
+        ctx, who, settings = self.ctx, self.who, self.ctx.settings.work
         autonomy = autonomy or settings.autonomy_level
         budget = settings.goal_tokens if budget is None else budget
         bolder = _CAUTION.index(autonomy) < _CAUTION.index(settings.autonomy_level)
@@ -58,23 +58,23 @@ class Goals:
             """INSERT INTO goals (profile, person, address, text, untrusted, repository, autonomy,
                                   budget_tokens, budget_cost, created_at)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id""",
-            *(who.profile, who.person, str(who.address), checked(household, text, "goal")),
+            *(who.profile, who.person, str(who.address), checked(ctx, text, "goal")),
             *(self.untrusted, repository, autonomy, min(budget, 2**62), settings.goal_cost),
-            household.clock.now(),
+            ctx.clock.now(),
         )
-        goal, flow = await self.get(tx, number), Flow(household, tx)
-        await flow.plan(goal)
-        await flow.advance(goal.profile)
+        goal, transitions = await self.get(tx, number), Transitions(ctx, tx)
+        await transitions.plan(goal)
+        await transitions.advance(goal.profile)
         return goal
 
     async def pause(self, tx: Transaction, number: int | None) -> Goal:
         goal = await self._own(tx, number, "running")
-        await Flow(self.household, tx).halt(goal, "paused", "It was paused on request.")
+        await Transitions(self.ctx, tx).halt(goal, "paused", "It was paused on request.")
         return goal
 
     async def resume(self, tx: Transaction, number: int | None, stop: int | None = None) -> Goal:
         """Go on as things stand: unanswered, with the plan, with new tries or a new budget."""
-        goal, flow = await self._own(tx, number, *WAITING), Flow(self.household, tx)
+        goal, transitions = await self._own(tx, number, *WAITING), Transitions(self.ctx, tx)
         if stop not in (None, goal.stops):
             raise HermesError(
                 f"That button is out of date. `/goal {goal.id}` shows what the goal waits for now."
@@ -83,34 +83,37 @@ class Goals:
         budgets = max(goal.budgets + goal.is_spent, goal.tokens // goal.budget_tokens + 1)
         await store.update(tx, goal, state="running", note="", agreed=agreed, budgets=budgets)
         if goal.state == "asking":
-            await flow.plan(goal)
+            await transitions.plan(goal)
         for task in await store.tasks_of(tx, goal):
             if task.state == "dead":
-                await flow.change(task, **AFRESH)
-        await flow.advance(goal.profile, goal.id)
+                await transitions.change(task, **AFRESH)
+        await transitions.advance(goal.profile, goal.id)
         return goal
 
     async def answer(self, tx: Transaction, number: int | None, text: str) -> Goal:
         """Add to what the goal says, and have it planned anew."""
-        goal, flow = await self._own(tx, number, *WAITING), Flow(self.household, tx)
+        goal, transitions = await self._own(tx, number, *WAITING), Transitions(self.ctx, tx)
         asked = f"You asked:\n{goal.note}\n" if goal.state == "asking" else ""
-        said = f"{asked}The person said:\n{checked(self.household, text, 'answer')}"
+        said = f"{asked}The person said:\n{checked(self.ctx, text, 'answer')}"
         untrusted = goal.untrusted or self.untrusted
-        await flow.plan(
+        await transitions.plan(
             goal._replace(untrusted=untrusted),
             answers=f"{goal.answers}\n\n{said}".strip(),
             untrusted=untrusted,
             replans=0,
             agreed=False,
         )
-        await flow.advance(goal.profile)
+        await transitions.advance(goal.profile)
         return goal
 
     async def cancel(self, tx: Transaction, number: int | None) -> Goal:
-        goal, flow = await self._own(tx, number, "running", *WAITING), Flow(self.household, tx)
-        await flow.halt(goal, "cancelled", "")
-        await flow.drop_unfinished(goal)
-        await flow.advance(goal.profile)
+        goal, transitions = (
+            await self._own(tx, number, "running", *WAITING),
+            Transitions(self.ctx, tx),
+        )
+        await transitions.halt(goal, "cancelled", "")
+        await transitions.drop_unfinished(goal)
+        await transitions.advance(goal.profile)
         return goal
 
     async def _own(self, tx: Transaction, number: int | None, *states: str) -> Goal:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from profiles.base.errors import HermesError
-from profiles.settings.work import Lane, WorkSettings
+from profiles.settings.work import WorkLane, WorkSettings
 
 GENERAL = "general"  # takes what no other lane does
 PLANNING = "planning"  # takes only the planning of goals
@@ -18,12 +18,12 @@ _KEYWORDS = {
 }
 
 
-def lanes_of(settings: WorkSettings) -> dict[str, Lane]:
+def lanes_of(settings: WorkSettings) -> dict[str, WorkLane]:
     """The usual lanes with the operator's changes, and the operator's own."""
     lanes = {}
     for name in _KEYWORDS | settings.lanes:
-        given = settings.lanes.get(name, Lane()).model_dump(exclude_unset=True)
-        lane = Lane.model_validate({"keywords": _KEYWORDS.get(name, "")} | given)
+        given = settings.lanes.get(name, WorkLane()).model_dump(exclude_unset=True)
+        lane = WorkLane.model_validate({"keywords": _KEYWORDS.get(name, "")} | given)
         if lane.concurrency:
             lanes[name] = lane
         elif name in (GENERAL, PLANNING):
@@ -31,7 +31,7 @@ def lanes_of(settings: WorkSettings) -> dict[str, Lane]:
     return lanes
 
 
-def route(lanes: Mapping[str, Lane], text: str, wanted: str = "") -> str:
+def route(lanes: Mapping[str, WorkLane], text: str, wanted: str = "") -> str:
     """The lane that is asked for, or else the one with the most of its words in the text."""
     choices = [name for name in lanes if name != PLANNING]
     if not wanted:
@@ -41,6 +41,6 @@ def route(lanes: Mapping[str, Lane], text: str, wanted: str = "") -> str:
     return wanted.lower()
 
 
-def _matches(text: str, name: str, lane: Lane) -> int:
+def _matches(text: str, name: str, lane: WorkLane) -> int:
     words = () if name == GENERAL else (name, *lane.keywords)
     return sum(bool(re.search(rf"(?<!\w){re.escape(w)}s?(?!\w)", text, re.I)) for w in words)

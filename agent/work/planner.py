@@ -12,9 +12,9 @@ from agent.work import prompts, store
 from agent.work.board import checked, storable
 from agent.work.lanes import PLANNING, lanes_of, route
 from agent.work.prompts import joined, section
-from agent.work.step import Outcome, Shift
+from agent.work.step import StepOutcome, StepRun
 from agent.work.store import Goal
-from agent.work.transitions import Flow, listed
+from agent.work.transitions import Transitions, listed
 from agent.work.worktree import find_repository
 from profiles.base.errors import HermesError
 from profiles.profile import Profile
@@ -26,7 +26,7 @@ MAX_REPOSITORIES = 30
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class Step(BaseModel):
+class PlannedTask(BaseModel):
     title: Text
     details: str = ""
     lane: str | None = None
@@ -34,35 +34,35 @@ class Step(BaseModel):
     checks: list[Text] = []
 
 
-class Plan(BaseModel):
+class GoalPlan(BaseModel):
     questions: list[Text] = Field([], max_length=5)
     repository: str | None = None
-    tasks: list[Step] = Field([], max_length=MAX_TASKS)
+    tasks: list[PlannedTask] = Field([], max_length=MAX_TASKS)
 
 
-async def plan(shift: Shift) -> Outcome:
-    goal, turn = shift.goal, shift.turn
+async def plan(step_run: StepRun) -> StepOutcome:
+    goal, turn = step_run.goal, step_run.turn
     assert goal
-    tasks = await store.tasks_of(shift.household.db, goal)
+    tasks = await store.tasks_of(step_run.ctx.db, goal)
     done = [task for task in tasks if task.state == "done" and task.stage != "plan"]
-    turn.instructions, turn.model = template("plan"), shift.lane.model
+    turn.instructions, turn.model = template("plan"), step_run.lane.model
     turn.only_tools = frozenset({"read_file", "search_files", "session_search"})
-    answer = await shift.ask(partial(_opening, shift, goal, prompts.results_of(done)))
-    made = prompts.read_json(Plan, answer, "plan")
+    answer = await step_run.ask(partial(_opening, step_run, goal, prompts.results_of(done)))
+    made = prompts.read_json(GoalPlan, answer, "plan")
     goal = goal._replace(untrusted=goal.untrusted or turn.untrusted)
     if made.questions and not goal.asked and not made.tasks:
-        return _asking(shift, goal, made.questions)
+        return _asking(step_run, goal, made.questions)
     if not made.tasks:
         raise HermesError("The plan has no tasks.")
     if made.repository and not goal.repository:
-        found = find_repository(shift.shop.sandbox, turn.profile, turn.identity, made.repository)
+        found = find_repository(step_run.deps.sandbox, turn.profile, turn.identity, made.repository)
         goal = goal._replace(repository=await found)
-    return _planned(shift, goal, made.tasks)
+    return _planned(step_run, goal, made.tasks)
 
 
-def _opening(shift: Shift, goal: Goal, done: str) -> list[UserMessage]:
-    lanes = [name for name in lanes_of(shift.settings) if name != PLANNING]
-    repositories = "\n".join(_repositories(shift.turn.profile))
+def _opening(step_run: StepRun, goal: Goal, done: str) -> list[UserMessage]:
+    lanes = [name for name in lanes_of(step_run.settings) if name != PLANNING]
+    repositories = "\n".join(_repositories(step_run.turn.profile))
     brief = joined(
         section("The goal", joined(goal.text, goal.answers)),
         "The time for questions is over. Make sensible assumptions." if goal.asked else "",
@@ -70,10 +70,10 @@ def _opening(shift: Shift, goal: Goal, done: str) -> list[UserMessage]:
         or section("Repositories within reach", repositories or "None."),
         section("Lanes", ", ".join(lanes)),
         section("Done and merged already, so not to be planned again", done),
-        section("The rest of the last plan, which yours replaces", shift.task.feedback),
-        section("Why the last try at this plan failed", shift.task.note),
+        section("The rest of the last plan, which yours replaces", step_run.task.feedback),
+        section("Why the last try at this plan failed", step_run.task.note),
     )
-    return [UserMessage(shift.household.redact(brief))]
+    return [UserMessage(step_run.ctx.redact(brief))]
 
 
 def _repositories(profile: Profile) -> list[str]:
@@ -85,40 +85,40 @@ def _repositories(profile: Profile) -> list[str]:
     return sorted(found)[:MAX_REPOSITORIES]
 
 
-def _asking(shift: Shift, goal: Goal, questions: list[str]) -> Outcome:
-    text = storable(shift.household, "\n".join(f"{n}. {q}" for n, q in enumerate(questions, 1)))
+def _asking(step_run: StepRun, goal: Goal, questions: list[str]) -> StepOutcome:
+    text = storable(step_run.ctx, "\n".join(f"{n}. {q}" for n, q in enumerate(questions, 1)))
 
     async def write(tx: Transaction) -> None:
         await store.update(tx, goal, asked=True)
-        await Flow(shift.household, tx).ask(goal, "asking", text, "Decide for me")
+        await Transitions(step_run.ctx, tx).ask(goal, "asking", text, "Decide for me")
 
-    return Outcome({"state": "done", "result": text}, write)
+    return StepOutcome({"state": "done", "result": text}, write)
 
 
-def _planned(shift: Shift, goal: Goal, steps: list[Step]) -> Outcome:
-    household, lanes, fields = shift.household, lanes_of(shift.settings), []
+def _planned(step_run: StepRun, goal: Goal, steps: list[PlannedTask]) -> StepOutcome:
+    ctx, lanes, fields = step_run.ctx, lanes_of(step_run.settings), []
     for number, step in enumerate(steps, 1):
         if not all(0 < need < number for need in step.needs):
             raise HermesError(f"Task {number} of the plan may need only tasks that come before it.")
         if goal.repository and not step.checks:
             raise HermesError(f"Task {number} of the plan is in a repository, and has no check.")
-        text = checked(household, joined(step.title, step.details), "task")
-        checks = [checked(household, check, "check") for check in step.checks]
+        text = checked(ctx, joined(step.title, step.details), "task")
+        checks = [checked(ctx, check, "check") for check in step.checks]
         lane = route(lanes, text, step.lane if step.lane in lanes.keys() - {PLANNING} else "")
         fields.append({"text": text, "checks": checks, "lane": lane})
 
     async def write(tx: Transaction) -> None:
-        flow, numbers = Flow(household, tx), list[int]()
+        transitions, numbers = Transitions(ctx, tx), list[int]()
         place = {"repository": goal.repository, "branch": goal.branch}
         await store.update(tx, goal, asked=True, repository=goal.repository)
         for step, given in zip(steps, fields, strict=True):
             needs = [numbers[need - 1] for need in step.needs]
-            numbers.append(await flow.insert_for(goal, needs=needs, **given, **place))
+            numbers.append(await transitions.insert_for(goal, needs=needs, **given, **place))
         if goal.autonomy == "low" or (goal.autonomy == "medium" and not goal.agreed):
             new = [task for task in await store.tasks_of(tx, goal) if task.id in numbers]
             where = f" for `{goal.repository}`" if goal.repository else ""
             proposal = joined(f"This is my plan{where}.", *map(listed, new))
-            await flow.ask(goal, "proposed", proposal, "Go ahead")
+            await transitions.ask(goal, "proposed", proposal, "Go ahead")
 
-    titles = storable(household, "\n".join(step.title for step in steps))
-    return Outcome({"state": "done", "result": titles}, write)
+    titles = storable(ctx, "\n".join(step.title for step in steps))
+    return StepOutcome({"state": "done", "result": titles}, write)

@@ -11,7 +11,7 @@ from agent.work import store, views
 from agent.work.board import Board
 from agent.work.goals import WAITING, Goals
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Identity
 from profiles.settings.work import Autonomy
 from profiles.store.database import Transaction
@@ -27,8 +27,8 @@ class _RollBack(Exception):
 
 
 @dataclass
-class Desk:
-    household: Household
+class WorkService:
+    ctx: HomeContext
     sandbox: Sandbox
     who: Identity
     untrusted: bool = False
@@ -37,14 +37,14 @@ class Desk:
 
     @property
     def _board(self) -> Board:
-        return Board(self.household, self.who, self.untrusted)
+        return Board(self.ctx, self.who, self.untrusted)
 
     @property
     def _goals(self) -> Goals:
-        return Goals(self.household, self.who, self.untrusted)
+        return Goals(self.ctx, self.who, self.untrusted)
 
     async def show_tasks(self, number: int | None) -> str:
-        db = self.household.db
+        db = self.ctx.db
         if number is not None:
             self.shown.append(task := await self._board.get(db, number))
             return await views.task_in_full(db, task)
@@ -54,7 +54,7 @@ class Desk:
 
     async def show_goals(self, number: int | None) -> str:
         """With no number, the one goal that is under way, or else a list."""
-        db = self.household.db
+        db = self.ctx.db
         goals = await store.goals_where(db, "profile = $1", self.who.profile)
         under_way = [goal for goal in goals if goal.state not in ("done", "cancelled")]
         if number is None and len(under_way) != 1:
@@ -113,7 +113,7 @@ class Desk:
         return change
 
     async def awaits_an_answer(self) -> bool:
-        goals = await store.goals_where(self.household.db, "profile = $1", self.who.profile)
+        goals = await store.goals_where(self.ctx.db, "profile = $1", self.who.profile)
         return any(goal.state in WAITING and goal.person == self.who.person for goal in goals)
 
     def answer(self, number: int | None, text: str) -> Change:
@@ -131,13 +131,13 @@ class Desk:
         return change
 
     async def commit(self, change: Change) -> str:
-        async with self.household.db.transaction() as tx:
+        async with self.ctx.db.transaction() as tx:
             return await change(tx)
 
     async def rehearse(self, change: Change) -> None:
         """Raise what `commit` would, and keep nothing."""
         with contextlib.suppress(_RollBack):
-            async with self.household.db.transaction() as tx:
+            async with self.ctx.db.transaction() as tx:
                 await change(tx)
                 raise _RollBack
 
@@ -146,7 +146,7 @@ class Desk:
             return ""
         from agent.work.worktree import find_repository
 
-        profile = await self.household.profiles.open(self.who.profile)
+        profile = await self.ctx.profiles.open(self.who.profile)
         return await find_repository(self.sandbox, profile, self.who, repository)
 
     def _started(self, reply: str) -> str:

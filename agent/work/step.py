@@ -7,20 +7,20 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from agent.agent import STOPPED, Agent
-from agent.budgets import Treasurer, money
-from agent.executor import Toolbox
+from agent.budgets import BudgetEnforcer, money
+from agent.executor import ToolExecutor
 from agent.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from agent.sandbox import Sandbox
 from agent.turn import Answer, BudgetReached, Ending, Spending, Turn
 from agent.work import prompts, store
-from agent.work.errors import Held
+from agent.work.errors import TaskBlocked
 from agent.work.lanes import GENERAL, lanes_of
 from agent.work.store import Goal, Task
 from agent.work.worktree import Worktree
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
-from profiles.context import Household
-from profiles.settings.work import Lane
+from profiles.context import HomeContext
+from profiles.settings.work import WorkLane
 from profiles.store.database import Database, Transaction
 
 # Nobody is there to answer, and further tasks would escape the goal's budget and its review.
@@ -29,24 +29,24 @@ MAX_CALL_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Workshop:
+class WorkDeps:
     """The parts that steps work with."""
 
-    household: Household
+    ctx: HomeContext
     agent: Agent
-    toolbox: Toolbox
-    treasurer: Treasurer
+    tool_executor: ToolExecutor
+    budgets: BudgetEnforcer
     sandbox: Sandbox
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepOutcome:
     changes: dict[str, Any] = field(default_factory=dict)  # to the task
     write: Callable[[Transaction], Awaitable[None]] | None = None  # commits with them
 
 
 @dataclass(frozen=True)
-class GoalPurse:
+class GoalBudget:
     db: Database
     goal: int
 
@@ -65,26 +65,26 @@ class GoalPurse:
         )
 
 
-class Shift:
+class StepRun:
     """A step has at most one run, `turn`, which is concluded together with the step."""
 
-    def __init__(self, shop: Workshop, task: Task, goal: Goal | None, turn: Turn) -> None:
-        self.shop, self.task, self.goal, self.turn = shop, task, goal, turn
-        self.household, self.settings = shop.household, shop.household.settings.work
+    def __init__(self, deps: WorkDeps, task: Task, goal: Goal | None, turn: Turn) -> None:
+        self.deps, self.task, self.goal, self.turn = deps, task, goal, turn
+        self.ctx, self.settings = deps.ctx, deps.ctx.settings.work
         self.answer = STOPPED
         self.worktree: Worktree | None = None
 
     async def open_profile(self) -> None:
         task, turn = self.task, self.turn
-        turn.profile = await self.household.profiles.open(task.profile)
+        turn.profile = await self.ctx.profiles.open(task.profile)
         if task.repository:
             if turn.profile.settings.readonly:
-                raise Held("Read-only mode is on. `/readonly off` ends it.")
-            self.worktree = Worktree(self.shop.sandbox, turn.profile, turn.identity.role, task)
+                raise TaskBlocked("Read-only mode is on. `/readonly off` ends it.")
+            self.worktree = Worktree(self.deps.sandbox, turn.profile, turn.identity.role, task)
             turn.profile = self.worktree.profile
 
     @property
-    def lane(self) -> Lane:
+    def lane(self) -> WorkLane:
         lanes = lanes_of(self.settings)
         return lanes.get(self.task.lane, lanes[GENERAL])
 
@@ -102,14 +102,14 @@ class Shift:
     def tools_like(self, patterns: Sequence[str]) -> frozenset[str] | None:
         if "*" in patterns:
             return None
-        names = self.shop.toolbox.registry.names
+        names = self.deps.tool_executor.registry.names
         return frozenset(name for name in names if any(fnmatchcase(name, p) for p in patterns))
 
     async def ask(self, opening: Callable[[], Sequence[UserMessage]]) -> str:
         """The agent's answer. After a crash the run goes on from its journal instead."""
         if not self.turn.messages:
             self.turn.messages += await in_thread(self.task.person, opening)
-        self.answer = await self.shop.agent.run(self.turn)
+        self.answer = await self.deps.agent.run(self.turn)
         if self.answer.failed:
             await self.admit()
         if self.answer.ending is Ending.CUT_SHORT:
@@ -121,23 +121,23 @@ class Shift:
     async def admit(self) -> None:
         """Raise Held if a budget that outlasts this run is used up."""
         try:
-            await self.shop.treasurer.admit(replace(self.turn, spending=Spending()))
+            await self.deps.budgets.admit(replace(self.turn, spending=Spending()))
         except BudgetReached as reached:
-            raise Held(str(reached)) from None
+            raise TaskBlocked(str(reached)) from None
 
     async def run_checks(self) -> list[ToolResult]:
         """As `terminal` calls, so that the guard treats what a model wrote like any other."""
-        turn, seconds = self.turn, self.household.settings.sandbox.max_seconds
+        turn, seconds = self.turn, self.ctx.settings.sandbox.max_seconds
         if turn.messages:  # results from before a crash may be of other files
-            async with self.household.db.transaction() as tx:
-                await self.shop.agent.journal.discard(tx, turn.key)
+            async with self.ctx.db.transaction() as tx:
+                await self.deps.agent.journal.discard(tx, turn.key)
             turn.messages, turn.journaled, turn.running_call = [], 0, None
         calls = (
             ToolCall(f"check{n}", "terminal", json.dumps({"command": check, "timeout": seconds}))
             for n, check in enumerate(self.task.checks)
         )
         turn.messages.append(AssistantMessage("", tuple(calls)))
-        await self.shop.toolbox.run_open_calls(turn)
+        await self.deps.tool_executor.run_open_calls(turn)
         results = [result for _, result in turn.exchanges()]
         self.answer = Answer(f"{sum(not r.failed for r in results)} of {len(results)} passed.")
         return results

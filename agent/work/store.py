@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from agent.work.lanes import GENERAL
-from profiles.settings.work import Autonomy, Lane
+from profiles.settings.work import Autonomy, WorkLane
 from profiles.store.database import Queries, Row, Transaction
 
 STATES = ("todo", "ready", "running", "review", "blocked", "done", "dead")
@@ -189,7 +189,7 @@ class Ticket(NamedTuple):
         return str(self.task)
 
 
-async def waiting(db: Queries, lanes: Mapping[str, Lane]) -> list[Ticket]:
+async def waiting(db: Queries, lanes: Mapping[str, WorkLane]) -> list[Ticket]:
     """As many as each lane has room for, those at work included, and those to be cleared up."""
     tickets = []
     for row in await db.all(_IN_LINE, max(lane.concurrency for lane in lanes.values())):

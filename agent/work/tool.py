@@ -11,7 +11,7 @@ from agent.turn import Turn
 from profiles.base.errors import HermesError
 
 if TYPE_CHECKING:
-    from agent.work.service import Change, Desk
+    from agent.work.service import Change, WorkService
 
 _QUESTIONS = {
     "add": "Work on {text} in the background",
@@ -43,25 +43,27 @@ class GoalCall(Arguments):
     repository: str = Field("", description="A git repository's path, for a coding goal")
 
 
-def work_tools(desk_for: Callable[[Turn], "Desk"]) -> list[Tool[Any]]:
+def work_tools(service_for: Callable[[Turn], "WorkService"]) -> list[Tool[Any]]:
     async def board(call: BoardCall, context: ToolContext) -> Output | str:
-        desk = desk_for(context.turn)
+        service = service_for(context.turn)
         if call.action == "show":
-            return _shown(desk, await desk.show_tasks(call.id))
-        return await desk.commit(await _to_board(desk, call))
+            return _shown(service, await service.show_tasks(call.id))
+        return await service.commit(await _to_board(service, call))
 
     async def goal(call: GoalCall, context: ToolContext) -> Output | str:
-        desk = desk_for(context.turn)
+        service = service_for(context.turn)
         if call.action == "show":
-            return _shown(desk, await desk.show_goals(call.id))
-        return await desk.commit(await _to_goal(desk, call))
+            return _shown(service, await service.show_goals(call.id))
+        return await service.commit(await _to_goal(service, call))
 
     async def describe(call: BoardCall | GoalCall, context: ToolContext) -> str:
         if call.action == "show":
             return ""
-        desk = desk_for(context.turn)
-        change = _to_board(desk, call) if isinstance(call, BoardCall) else _to_goal(desk, call)
-        await desk.rehearse(await change)
+        service = service_for(context.turn)
+        change = (
+            _to_board(service, call) if isinstance(call, BoardCall) else _to_goal(service, call)
+        )
+        await service.rehearse(await change)
         goal = f"goal {call.id}" if call.id else "the goal under way"
         return _QUESTIONS[call.action].format(text=named(call.text), task=call.id, goal=goal)
 
@@ -89,26 +91,28 @@ def work_tools(desk_for: Callable[[Turn], "Desk"]) -> list[Tool[Any]]:
     ]
 
 
-async def _to_board(desk: "Desk", call: BoardCall) -> "Change":
+async def _to_board(service: "WorkService", call: BoardCall) -> "Change":
     if call.action == "add":
-        return await desk.add_task(call.text, call.lane, call.needs, call.checks, call.repository)
+        return await service.add_task(
+            call.text, call.lane, call.needs, call.checks, call.repository
+        )
     if call.id is None or (call.action == "link" and not call.needs):
         raise HermesError("Give the task's id, and for link also its needs.")
     if call.action == "link":
-        return desk.link(call.id, call.needs)
-    return desk.move_task(call.action, call.id)
+        return service.link(call.id, call.needs)
+    return service.move_task(call.action, call.id)
 
 
-async def _to_goal(desk: "Desk", call: GoalCall) -> "Change":
+async def _to_goal(service: "WorkService", call: GoalCall) -> "Change":
     if call.action == "set":
-        return await desk.set_goal(call.text, call.repository, None, None)
+        return await service.set_goal(call.text, call.repository, None, None)
     if call.action == "answer":
-        return desk.answer(call.id, call.text)
-    return desk.steer_goal(call.action, call.id)
+        return service.answer(call.id, call.text)
+    return service.steer_goal(call.action, call.id)
 
 
-def _shown(desk: "Desk", text: str) -> Output:
-    return Output(text, untrusted=any(each.untrusted for each in desk.shown))
+def _shown(service: "WorkService", text: str) -> Output:
+    return Output(text, untrusted=any(each.untrusted for each in service.shown))
 
 
 def _action(call: BoardCall | GoalCall, _: ToolContext) -> Action:

@@ -12,22 +12,22 @@ from agent.work.lanes import PLANNING
 from agent.work.prompts import EARLIER_CALLS, shortened
 from agent.work.store import IN_A_RUNNING_GOAL, Goal, GoalState, Task
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.store.database import Transaction, places
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 
 _FREE = """NOT EXISTS (SELECT 1 FROM task_needs n JOIN tasks needed ON needed.id = n.needs
                        WHERE n.task = tasks.id AND needed.state NOT IN ('done', 'dropped'))"""
 MAX_QUOTED = 4000
 
 
-class Flow:
-    def __init__(self, household: Household, tx: Transaction) -> None:
-        self._household, self._tx, self._settings = household, tx, household.settings.work
+class Transitions:
+    def __init__(self, ctx: HomeContext, tx: Transaction) -> None:
+        self._ctx, self._tx, self._settings = ctx, tx, ctx.settings.work
 
     async def insert(self, *, needs: Sequence[int] = (), **fields: object) -> int:
-        now = self._household.clock.now()
+        now = self._ctx.clock.now()
         blank = {"checks": [], "repository": "", "branch": "", "stage": "build", "feedback": ""}
         fields = blank | fields | {"created_at": now, "updated_at": now}
         fields["checks"] = json.dumps(fields["checks"])
@@ -47,7 +47,7 @@ class Flow:
         return await self.insert(needs=needs, **own | {"goal": goal.id} | fields)
 
     async def change(self, task: Task, **changes: object) -> None:
-        await store.update(self._tx, task, **changes, updated_at=self._household.clock.now())
+        await store.update(self._tx, task, **changes, updated_at=self._ctx.clock.now())
 
     async def interrupt(self, task: Task, **changes: object) -> None:
         await self.change(task, **changes)
@@ -118,12 +118,12 @@ class Flow:
 
     async def tell(self, about: Task | Goal, text: str, *buttons: Button, run: str = "") -> None:
         """`run` is the one whose result the text holds, and which a thumb or /wrong then rates."""
-        letter = Letter(text=text, buttons=buttons, profile=about.profile, run=run)
-        address = await self._household.people.still_at(about.person, Address.parse(about.address))
-        if await self._household.audiences.has_outgrown(address, about.profile):
+        outbox_message = OutboxMessage(text=text, buttons=buttons, profile=about.profile, run=run)
+        address = await self._ctx.people.still_at(about.person, Address.parse(about.address))
+        if await self._ctx.audiences.has_outgrown(address, about.profile):
             address = privately(about.person)
         await post(
-            *(self._household, self._tx, address, letter),
+            *(self._ctx, self._tx, address, outbox_message),
             source="the board",
             untrusted=about.untrusted,
         )

@@ -11,18 +11,18 @@ from agent.records import note_check
 from agent.turn import ANYTHING, IterationBudget, Turn, TurnParked
 from agent.work import store
 from agent.work.board import storable
-from agent.work.errors import Held
+from agent.work.errors import TaskBlocked
 from agent.work.lanes import lanes_of
 from agent.work.stages import STEPS
-from agent.work.step import WITHOUT_TOOLS, GoalPurse, Outcome, Shift, Workshop
+from agent.work.step import WITHOUT_TOOLS, GoalBudget, StepOutcome, StepRun, WorkDeps
 from agent.work.store import Task
-from agent.work.transitions import Flow
+from agent.work.transitions import Transitions
 from agent.work.worktree import folder_of
 from profiles.base.fair_share import FairShare
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.base.threads import in_thread
 from profiles.content import Button
-from profiles.crash_loops import Suspects, is_to_blame
+from profiles.crash_loops import CrashLoopGuard, is_to_blame
 from profiles.lifecycle import folders
 from profiles.people.identity import Address, Identity, Role
 from profiles.profile import Profile
@@ -34,15 +34,15 @@ RETRY_AFTER = (5, 30, 180, 600)
 log = logging.getLogger(__name__)
 
 
-class Worker:
-    def __init__(self, shop: Workshop, closing: asyncio.Event, suspects: Suspects) -> None:
+class TaskWorker:
+    def __init__(self, deps: WorkDeps, closing: asyncio.Event, crash_loops: CrashLoopGuard) -> None:
         """Once `closing` is set, it begins no further step."""
-        self._shop, self._household, self._closing = shop, shop.household, closing
-        self._db, self._clock = shop.household.db, shop.household.clock
-        self._settings, cluster = shop.household.settings.work, shop.household.settings.cluster
+        self._deps, self._ctx, self._closing = deps, deps.ctx, closing
+        self._db, self._clock = deps.ctx.db, deps.ctx.clock
+        self._settings, cluster = deps.ctx.settings.work, deps.ctx.settings.cluster
         self._leases = Leases(self._db, self._clock, cluster.lease_seconds)
         self._lanes = lanes_of(self._settings)
-        self._suspects, self._places = suspects, FairShare(self._settings.workers)
+        self._crash_loops, self._places = crash_loops, FairShare(self._settings.workers)
 
     async def attend(self, number: int) -> None:
         """Take the task's next step, unless it is someone else's or not to be taken after all."""
@@ -51,11 +51,11 @@ class Worker:
         with self._db.signals.listen(task.name) as changed:
             pause = 0 if task.state == "dropped" else task.retry_at - self._clock.now()
             if (pause := max(pause, await self._leases.seconds_left(task.name))) > 0:
-                await unless(self._closing.wait(), self._clock.wait(changed, pause))
+                await cancel_on(self._closing.wait(), self._clock.wait(changed, pause))
             crashes, excused = await self._leases.deaths(task.name)
             excuse = partial(self._leases.excuse, task.name)
             async with (
-                self._suspects.isolating(crashes, excuse, excused=excused),
+                self._crash_loops.isolating(crashes, excuse, excused=excused),
                 self._places.slot(task.person),
             ):
                 changed.clear()
@@ -77,29 +77,31 @@ class Worker:
             if (lease := await self._leases.take(tx, task.name)) is None:
                 return None
             if task.state == "ready":
-                await Flow(self._household, tx).change(task, state=store.state_at(task.stage))
+                await Transitions(self._ctx, tx).change(task, state=store.state_at(task.stage))
             return task, lease
 
     async def _work(self, task: Task, lease: Lease, changed: asyncio.Event) -> None:
-        shift = await self._shift(task)
+        step_run = await self._step_run(task)
         if task.state == "dropped":
-            await self._clear_up(shift, lease)
+            await self._clear_up(step_run, lease)
             return
-        if shift.turn.parked and shift.turn.parked.state == "stopped":
+        if step_run.turn.parked and step_run.turn.parked.state == "stopped":
             outcome = None
         else:
             try:
-                outcome = await unless(changed.wait(), self._attempt(shift, lease))
+                outcome = await cancel_on(changed.wait(), self._attempt(step_run, lease))
             except TurnParked as wait:
-                await self._household.outlast(self._park, task, lease, wait, changed)
+                await self._ctx.retry_on_store_error(self._park, task, lease, wait, changed)
                 return
 
         async def commit() -> None:
             async with self._db.transaction() as tx:
                 await lease.check(tx)
-                await self._commit(tx, shift, outcome or Outcome({"trail": shift.trail}))
+                await self._commit(tx, step_run, outcome or StepOutcome({"trail": step_run.trail}))
 
-        await self._household.outlast(commit)  # it is paid for, so held while the lease lasts
+        await self._ctx.retry_on_store_error(
+            commit
+        )  # it is paid for, so held while the lease lasts
 
     async def _park(
         self, task: Task, lease: Lease, wait: TurnParked, changed: asyncio.Event
@@ -114,52 +116,55 @@ class Worker:
                 await parked.stop(tx, task.run)
             tx.signal(store.TASKS_TOPIC)
 
-    async def _shift(self, task: Task) -> Shift:
-        person = await self._household.people.get(task.person)
+    async def _step_run(self, task: Task) -> StepRun:
+        person = await self._ctx.people.get(task.person)
         # Others can shape what is in any other profile, so only one's own has an owner's rights.
         own = task.profile == task.person
         role = person.role if person and own else Role.MEMBER
-        address = await self._household.people.still_at(task.person, Address.parse(task.address))
+        address = await self._ctx.people.still_at(task.person, Address.parse(task.address))
         turn = Turn(
             key=task.run,
             kind="task",
             identity=Identity(task.person, task.person, role, task.profile, address, private=own),
-            profile=Profile(task.profile, self._household.home),  # opened with the step
+            profile=Profile(task.profile, self._ctx.home),  # opened with the step
             started_at=self._clock.now(),
-            iterations=IterationBudget(self._household.settings.limits.iterations),
-            purse=GoalPurse(self._db, task.goal) if task.goal else None,
+            iterations=IterationBudget(self._ctx.settings.limits.iterations),
+            shared_budget=GoalBudget(self._db, task.goal) if task.goal else None,
             without_tools=WITHOUT_TOOLS,
             may_wait_for=ANYTHING,
             untrusted_history=task.untrusted or not own,
         )
-        await self._shop.agent.journal.restore(turn)
-        return Shift(self._shop, task, await store.goal_by_id(self._db, task.goal), turn)
+        await self._deps.agent.journal.restore(turn)
+        return StepRun(self._deps, task, await store.goal_by_id(self._db, task.goal), turn)
 
-    async def _attempt(self, shift: Shift, lease: Lease) -> Outcome:
-        task = shift.task
+    async def _attempt(self, step_run: StepRun, lease: Lease) -> StepOutcome:
+        task = step_run.task
         if is_to_blame(lease.takeovers, excused=lease.excused):
             note = f"Its worker died {lease.takeovers} times. Check the log and the memory in use."
-            return Outcome({"trail": shift.trail, "state": "dead", "note": note})
-        if await self._household.people.get(task.person) is None:
+            return StepOutcome({"trail": step_run.trail, "state": "dead", "note": note})
+        if await self._ctx.people.get(task.person) is None:
             note = f"Its person, {task.person}, has no access."
-            return Outcome({"trail": shift.trail, "state": "blocked", "note": note})
-        audiences, address = self._household.audiences, Address.parse(task.address)
+            return StepOutcome({"trail": step_run.trail, "state": "blocked", "note": note})
+        audiences, address = self._ctx.audiences, Address.parse(task.address)
         try:
-            await audiences.outlast(audiences.refresh, address)
-            if await audiences.outlast(audiences.is_in, task.person, address) is False:
-                raise Held(f"Its person, {task.person}, is no longer in this chat.")
+            await audiences.retry_until_reachable(audiences.refresh, address)
+            if (
+                await audiences.retry_until_reachable(audiences.is_in, task.person, address)
+                is False
+            ):
+                raise TaskBlocked(f"Its person, {task.person}, is no longer in this chat.")
             if await audiences.has_outgrown(address, task.profile):
-                raise Held(f"More people can read {address} than when it began.")
-            await shift.open_profile()
-            outcome = await STEPS[task.stage](shift)
+                raise TaskBlocked(f"More people can read {address} than when it began.")
+            await step_run.open_profile()
+            outcome = await STEPS[task.stage](step_run)
         except (StoreError, TurnParked):
             raise
-        except Held as held:
-            return Outcome({"trail": shift.trail}, partial(self._hold, task, str(held)))
+        except TaskBlocked as held:
+            return StepOutcome({"trail": step_run.trail}, partial(self._hold, task, str(held)))
         except Exception as error:  # noqa: BLE001 - a step always ends in an outcome
-            why = storable(self._household, explain_failure(task.run, error).text)
-            return Outcome({"trail": shift.trail} | self._after_error(task, why))
-        return Outcome({"note": ""} | outcome.changes, outcome.write)
+            why = storable(self._ctx, explain_failure(task.run, error).text)
+            return StepOutcome({"trail": step_run.trail} | self._after_error(task, why))
+        return StepOutcome({"note": ""} | outcome.changes, outcome.write)
 
     def _after_error(self, task: Task, why: str) -> dict[str, object]:
         settings, errors = self._settings, task.errors + 1
@@ -169,33 +174,33 @@ class Worker:
         return {"errors": errors, "note": why, "retry_at": self._clock.now() + pause}
 
     async def _hold(self, task: Task, why: str, tx: Transaction) -> None:
-        flow, why = Flow(self._household, tx), storable(self._household, why)
+        transitions, why = Transitions(self._ctx, tx), storable(self._ctx, why)
         if (goal := await store.goal_by_id(tx, task.goal)) is None:
-            await flow.change(task, state="blocked", note=why)
+            await transitions.change(task, state="blocked", note=why)
             go_on = Button("Go on", f"/board release {task.id}")
-            await flow.tell(task, f"Task {task.id} is blocked: {task.title}\n\n{why}", go_on)
+            await transitions.tell(task, f"Task {task.id} is blocked: {task.title}\n\n{why}", go_on)
         elif goal.state == "running":
-            await flow.ask(goal, "paused", why, "Go on")
+            await transitions.ask(goal, "paused", why, "Go on")
 
-    async def _commit(self, tx: Transaction, shift: Shift, outcome: Outcome) -> None:
-        flow, changes = Flow(self._household, tx), dict(outcome.changes)
-        now = await store.task_by_id(tx, shift.task.id)
+    async def _commit(self, tx: Transaction, step_run: StepRun, outcome: StepOutcome) -> None:
+        transitions, changes = Transitions(self._ctx, tx), dict(outcome.changes)
+        now = await store.task_by_id(tx, step_run.task.id)
         # It was erased with its person, or a commit whose reply was lost has gone through.
-        if now is None or now.step != shift.task.step:
-            await self._shop.agent.journal.discard(tx, shift.turn.key)
+        if now is None or now.step != step_run.task.step:
+            await self._deps.agent.journal.discard(tx, step_run.turn.key)
             return
-        if shift.turn.messages:
-            await self._shop.agent.conclude(tx, shift.turn, shift.answer)
-        if shift.turn.untrusted:  # and so is all that comes of it
+        if step_run.turn.messages:
+            await self._deps.agent.conclude(tx, step_run.turn, step_run.answer)
+        if step_run.turn.untrusted:  # and so is all that comes of it
             changes["untrusted"] = True
-            if shift.goal:
-                await store.update(tx, shift.goal, untrusted=True)
+            if step_run.goal:
+                await store.update(tx, step_run.goal, untrusted=True)
         # What a person has decided meanwhile stands, but work that is done is done.
         finished = changes.get("state") == "done" and now.state != "dropped"
         overruled = now.state not in ("running", "review") and not finished
         if overruled:
             changes = {key: changes[key] for key in changes.keys() - {"state", "note"}}
-        await flow.change(now, **changes, step=now.step + 1)
+        await transitions.change(now, **changes, step=now.step + 1)
         if overruled:
             return
         if (rejected := "rejections" in changes) or (finished and now.checks):
@@ -203,15 +208,15 @@ class Worker:
         if outcome.write:
             await outcome.write(tx)
         if changes.get("state") in ("done", "dead"):
-            await flow.ended(now._replace(**changes))
-            await flow.advance(now.profile, now.goal)
+            await transitions.ended(now._replace(**changes))
+            await transitions.advance(now.profile, now.goal)
 
-    async def _clear_up(self, shift: Shift, lease: Lease) -> None:
+    async def _clear_up(self, step_run: StepRun, lease: Lease) -> None:
         await in_thread(
-            shift.task.person, folders.remove, folder_of(shift.turn.profile, shift.task)
+            step_run.task.person, folders.remove, folder_of(step_run.turn.profile, step_run.task)
         )
         async with self._db.transaction() as tx:
             await lease.check(tx)
-            deleted = await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", shift.task.id)
-            if deleted and shift.turn.messages:
-                await self._shop.agent.conclude(tx, shift.turn, shift.answer)
+            deleted = await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", step_run.task.id)
+            if deleted and step_run.turn.messages:
+                await self._deps.agent.conclude(tx, step_run.turn, step_run.answer)

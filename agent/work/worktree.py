@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agent.sandbox import Finished, Sandbox
 from agent.sandbox.launcher.caps import disk_usage
-from agent.work.errors import Held
+from agent.work.errors import TaskBlocked
 from agent.work.store import Task
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
@@ -86,7 +86,7 @@ class Worktree:
             return
         used, _ = await in_thread(self._task.person, disk_usage, [str(self.folder.parent)])
         if used > max_bytes:
-            raise Held(
+            raise TaskBlocked(
                 f"The worktrees of unfinished tasks hold over {max_bytes >> 20:,} MB "
                 "(sandbox.max_workspace_mb). Let some end, or drop them."
             )
@@ -121,7 +121,7 @@ class Worktree:
         """Put the commit on the branch. False if it has to catch up first."""
         ran = await self._git(self._there, "land", head, also=(_BEHIND, _CHECKED_OUT))
         if ran.exit_code == _CHECKED_OUT:
-            raise Held(
+            raise TaskBlocked(
                 f"The branch {self._task.branch} is checked out, and I never change a checkout. "
                 "Switch to another branch, or to a detached one."
             )

@@ -13,7 +13,7 @@ MAX_DEATHS = 5
 REST_SECONDS = 600
 
 
-async def enlist(db: Database, worker: Lease, streams: Collection[str]) -> None:
+async def register(db: Database, worker: Lease, streams: Collection[str]) -> None:
     await db.execute("INSERT INTO workers VALUES ($1, $2)", worker.name, list(streams))
 
 
@@ -60,7 +60,7 @@ async def silent(db: Queries, now: float) -> set[str]:
     return {row[0] for row in rows}
 
 
-async def dismiss(tx: Transaction, worker: str, now: float) -> list[str]:
+async def evict(tx: Transaction, worker: str, now: float) -> list[str]:
     """Take its lease and its claims away. Return the work that has now outlived too many."""
     rows = await tx.all(
         """UPDATE claims SET deaths = deaths + 1,

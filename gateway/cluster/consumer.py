@@ -6,36 +6,36 @@ from typing import Any
 
 from gateway.cluster import claims
 from gateway.cluster.streams import Streams
-from profiles.base.tasks import Start, background, unless
-from profiles.context import Household
+from profiles.base.tasks import Start, background, cancel_on
+from profiles.context import HomeContext
 from profiles.store.leases import Lease
-from profiles.store.queue import Shared
-from profiles.store.retry import Troubles
+from profiles.store.queue import DistributedQueue
+from profiles.store.retry import StoreRetry
 
 MOST_AT_A_TIME = 8  # so that a burst is spread over the workers
 
 
-class Taking:
+class Consumer:
     def __init__(
         self,
-        household: Household,
+        ctx: HomeContext,
         streams: Streams,
         lease: Lease,
-        queues: Mapping[str, Shared[Any]],
+        queues: Mapping[str, DistributedQueue[Any]],
     ) -> None:
         """`queues` has the queue behind each stream that this worker reads."""
-        self._db, self._clock = household.db, household.clock
+        self._db, self._clock = ctx.db, ctx.clock
         self._streams, self._lease, self._queues = streams, lease, queues
-        self._slots = household.settings.cluster.slots
-        self._troubles = Troubles(self._clock)
+        self._slots = ctx.settings.cluster.slots
+        self._store_retry = StoreRetry(self._clock)
         self._running: dict[str, set[str]] = {stream: set() for stream in queues}
         self._freed = asyncio.Condition()
         self._draining, self._drained = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
-        await claims.enlist(self._db, self._lease, self._queues)
+        await claims.register(self._db, self._lease, self._queues)
         async with background() as start:
-            await unless(self._draining.wait(), self._read_all(start))
+            await cancel_on(self._draining.wait(), self._read_all(start))
             async with self._freed:
                 await self._freed.wait_for(lambda: not any(self._running.values()))
         self._drained.set()
@@ -51,15 +51,20 @@ class Taking:
                 tasks.create_task(self._read(stream, start))
 
     async def _read(self, stream: str, start: Start) -> None:
-        running, outlast = self._running[stream], self._troubles.outlast
+        running, retry_on_store_error = (
+            self._running[stream],
+            self._store_retry.retry_on_store_error,
+        )
         while True:
             async with self._freed:
                 await self._freed.wait_for(lambda: len(running) < self._slots)
             most = min(self._slots - len(running), MOST_AT_A_TIME)
-            offered = await outlast(self._streams.take, stream, most)
-            if offered and (lanes := await outlast(self._still_open, stream, offered)):
+            offered = await retry_on_store_error(self._streams.take, stream, most)
+            if offered and (lanes := await retry_on_store_error(self._still_open, stream, offered)):
                 now = self._clock.now()
-                for work in await outlast(claims.claim, self._db, self._lease, lanes, now):
+                for work in await retry_on_store_error(
+                    claims.claim, self._db, self._lease, lanes, now
+                ):
                     running.add(work)
                     start(self._work_off(stream, work, lanes[work]))
 
@@ -71,7 +76,9 @@ class Taking:
     async def _work_off(self, stream: str, work: str, lane: Any) -> None:
         dispatcher = self._queues[stream].dispatcher
         await dispatcher.work_off(lane)
-        await self._troubles.outlast(claims.release, self._db, self._lease, work, dispatcher.topic)
+        await self._store_retry.retry_on_store_error(
+            claims.release, self._db, self._lease, work, dispatcher.topic
+        )
         self._running[stream].remove(work)
         async with self._freed:
             self._freed.notify_all()

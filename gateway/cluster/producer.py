@@ -9,10 +9,10 @@ from typing import Any
 from gateway.cluster import claims
 from gateway.cluster.streams import Streams
 from profiles.base.fair_share import may_take
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.leases import BEATS_IN_A_LEASE
-from profiles.store.queue import Shared
-from profiles.store.retry import Troubles
+from profiles.store.queue import DistributedQueue
+from profiles.store.retry import StoreRetry
 
 log = logging.getLogger(__name__)
 
@@ -22,32 +22,32 @@ def _has_room_for(count: int, capacity: int) -> bool:
     return may_take({"anyone": count - 1}, "anyone", capacity)
 
 
-class Offering:
-    def __init__(self, household: Household, streams: Streams, queues: Sequence[Shared[Any]]):
-        self._household, self._db, self._clock = household, household.db, household.clock
+class Producer:
+    def __init__(self, ctx: HomeContext, streams: Streams, queues: Sequence[DistributedQueue[Any]]):
+        self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
         self._streams, self._queues = streams, queues
-        self._sweep_seconds = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
-        self._troubles = Troubles(self._clock)
-        self._suspects: set[str] = set()
+        self._sweep_seconds = ctx.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
+        self._store_retry = StoreRetry(self._clock)
+        self._crash_loops: set[str] = set()
         self._people: dict[str, dict[str, str]] = defaultdict(dict)  # of each stream's work
         self._names = [stream for queue in queues for stream in queue.streams]
         self._wakes = [asyncio.Event() for _ in queues]
 
     async def run(self) -> None:
-        await self._troubles.outlast(claims.announce, self._db, self._names)
+        await self._store_retry.retry_on_store_error(claims.announce, self._db, self._names)
         async with asyncio.TaskGroup() as tasks:
             for queue, wake in zip(self._queues, self._wakes, strict=True):
                 tasks.create_task(self._keep_offering(queue, wake))
             tasks.create_task(self._keep_sweeping())
 
-    async def _keep_offering(self, queue: Shared[Any], wake: asyncio.Event) -> None:
+    async def _keep_offering(self, queue: DistributedQueue[Any], wake: asyncio.Event) -> None:
         with self._db.signals.listen(queue.dispatcher.topic, wake):
             while True:
                 wake.clear()
-                await self._troubles.outlast(self._offer, queue)
+                await self._store_retry.retry_on_store_error(self._offer, queue)
                 await wake.wait()
 
-    async def _offer(self, queue: Shared[Any]) -> None:
+    async def _offer(self, queue: DistributedQueue[Any]) -> None:
         if not (waiting := await queue.waiting()):
             return
         unavailable = await claims.unavailable(self._db, self._clock.now())
@@ -59,11 +59,15 @@ class Offering:
                 await self._streams.offer(stream, works)
 
     async def _fair_offers(
-        self, queue: Shared[Any], stream: str, lanes: dict[str, Any], unavailable: set[str]
+        self,
+        queue: DistributedQueue[Any],
+        stream: str,
+        lanes: dict[str, Any],
+        unavailable: set[str],
     ) -> list[str]:
         """A stream is first come, first served, so what exceeds a person's share is kept back."""
         free = [work for work in lanes if work not in unavailable]
-        slots = self._household.settings.cluster.slots
+        slots = self._ctx.settings.cluster.slots
         if not free or _has_room_for(len(lanes), slots):
             return free
         capacity = slots * max(await claims.count_workers(self._db, stream), 1)
@@ -84,21 +88,23 @@ class Offering:
         """This makes up for whatever Redis has lost, or a worker has taken and not claimed."""
         while True:
             await self._clock.sleep(self._sweep_seconds)
-            await self._troubles.outlast(self._dismiss_the_dead)
+            await self._store_retry.retry_on_store_error(self._evict_dead_workers)
             for stream in self._names:
-                await self._troubles.outlast(self._streams.mend, stream, self._sweep_seconds)
+                await self._store_retry.retry_on_store_error(
+                    self._streams.mend, stream, self._sweep_seconds
+                )
             for wake in self._wakes:
                 wake.set()
 
-    async def _dismiss_the_dead(self) -> None:
+    async def _evict_dead_workers(self) -> None:
         # Only on a second look: after the database has been away, every lease has run out.
-        suspects, self._suspects, now = self._suspects, set(), self._clock.now()
-        self._suspects = await claims.silent(self._db, now)
-        for worker in suspects & self._suspects:
+        crash_loops, self._crash_loops, now = self._crash_loops, set(), self._clock.now()
+        self._crash_loops = await claims.silent(self._db, now)
+        for worker in crash_loops & self._crash_loops:
             log.warning("%s has gone silent. Its work goes to the others.", worker)
             async with self._db.transaction() as tx:
-                for work in (dead := await claims.dismiss(tx, worker, now)):
-                    await self._household.outbox.tell_owner(
+                for work in (dead := await claims.evict(tx, worker, now)):
+                    await self._ctx.outbox.tell_owner(
                         tx,
                         f"dead letter:{work}",
                         f"{claims.MAX_DEATHS} workers in a row died while they had `{work}`, so it "

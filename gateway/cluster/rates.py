@@ -1,12 +1,12 @@
 """Token buckets that all workers draw on."""
 
-from profiles.context import Household
+from profiles.context import HomeContext
 
 
-async def reserve(household: Household, key: str, per_second: float, burst: float) -> float:
+async def reserve(ctx: HomeContext, key: str, per_second: float, burst: float) -> float:
     """Take a token, and return the seconds to wait before using it."""
-    now = household.clock.now()
-    (row,) = await household.db.execute_promptly(
+    now = ctx.clock.now()
+    (row,) = await ctx.db.execute_promptly(
         """INSERT INTO rates (key, full_at) VALUES ($1, $2::float8 + $3)
            ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rates.full_at, $2) + $3
            RETURNING full_at""",

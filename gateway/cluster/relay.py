@@ -16,9 +16,9 @@ from adapters.base import Follows
 from agent.events import Drafted, Event, ToolFinished, ToolStarted
 from agent.turn import IterationBudget, Turn
 from gateway.outbound.progress import MAX_DRAFT_LENGTH, TYPING_AFTER_SECONDS, showing_progress
-from gateway.supervisor import Link
+from gateway.supervisor import PlatformSupervisor
 from profiles.base.tasks import background
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Identity
 from profiles.profile import Profile
 from profiles.store.database import StoreError
@@ -43,7 +43,9 @@ _NEWS = TypeAdapter(_News)
 
 
 @contextlib.asynccontextmanager
-async def relaying(household: Household, link: Link, turn: Turn) -> AsyncIterator[None]:
+async def relaying(
+    ctx: HomeContext, supervisor: PlatformSupervisor, turn: Turn
+) -> AsyncIterator[None]:
     """A worker's `showing_progress`."""
     unsent, changed = list[Event](), asyncio.Event()
 
@@ -54,20 +56,22 @@ async def relaying(household: Household, link: Link, turn: Turn) -> AsyncIterato
         changed.set()
 
     async def send(*, ended: bool) -> None:
-        events = [_dump(event, household.redact) for event in unsent]
+        events = [_dump(event, ctx.redact) for event in unsent]
         unsent.clear()
         changed.clear()
         news = _NEWS.dump_json(_News(turn.key, turn.identity, events, ended))
         with contextlib.suppress(StoreError):
-            await as_postgres(household.db).notify(CHANNEL, news.decode())
+            await as_postgres(ctx.db).notify(CHANNEL, news.decode())
 
     async def keep_sending() -> None:
-        beat = household.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
+        beat = ctx.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
         while True:
             await send(ended=False)
-            if not isinstance(link.platform, Follows):  # an editor needs each before the answer
-                await household.clock.sleep(TYPING_AFTER_SECONDS)
-            await household.clock.wait(changed, beat)
+            if not isinstance(
+                supervisor.platform, Follows
+            ):  # an editor needs each before the answer
+                await ctx.clock.sleep(TYPING_AFTER_SECONDS)
+            await ctx.clock.wait(changed, beat)
 
     turn.emit = note
     try:
@@ -103,7 +107,7 @@ class _Followed:
     heard: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-async def show_relayed(household: Household, links: Mapping[str, Link]) -> None:
+async def show_relayed(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> None:
     """Show each turn that a worker tells of, until it ends or its worker falls silent."""
     turns: dict[str, _Followed] = {}
 
@@ -116,7 +120,7 @@ async def show_relayed(household: Household, links: Mapping[str, Link]) -> None:
         turns[news.run].heard.set()
 
     async def show(run: str, who: Identity) -> None:
-        profile, now = Profile(who.profile, household.home), household.clock.now()
+        profile, now = Profile(who.profile, ctx.home), ctx.clock.now()
         turn = Turn(
             key=run,
             kind="chat",
@@ -125,16 +129,16 @@ async def show_relayed(household: Household, links: Mapping[str, Link]) -> None:
             started_at=now,
             iterations=IterationBudget(0),
         )
-        async with showing_progress(household, links[who.address.platform], turn):
-            await _replay(household, turns[run], turn)
+        async with showing_progress(ctx, supervisors[who.address.platform], turn):
+            await _replay(ctx, turns[run], turn)
             del turns[run]
 
-    async with background() as start, as_postgres(household.db).hearing(CHANNEL, receive):
+    async with background() as start, as_postgres(ctx.db).hearing(CHANNEL, receive):
         await asyncio.Event().wait()
 
 
-async def _replay(household: Household, followed: _Followed, turn: Turn) -> None:
-    while await household.clock.wait(followed.heard, household.settings.cluster.lease_seconds):
+async def _replay(ctx: HomeContext, followed: _Followed, turn: Turn) -> None:
+    while await ctx.clock.wait(followed.heard, ctx.settings.cluster.lease_seconds):
         followed.heard.clear()
         while followed.unshown:
             news = followed.unshown.pop(0)

@@ -7,7 +7,7 @@ from agent.safety import saved_approvals
 from agent.safety.approvals import Approvals, Verdict, as_code
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings
 from profiles.store.database import Transaction
@@ -26,7 +26,7 @@ _FOR_A_SITE = {
 
 @dataclass(frozen=True)
 class ApprovalCommands:
-    household: Household
+    ctx: HomeContext
 
     def commands(self) -> list[Command]:
         return [
@@ -52,13 +52,13 @@ class ApprovalCommands:
     def _answering(self, call: CommandCall, code: str, verdict: Verdict) -> Response:
         async def write(tx: Transaction) -> str | None:
             who, at = call.turn.identity, call.entry.message.at
-            site = (await Approvals(self.household).answer(tx, who, code, verdict, at))["sites"]
+            site = (await Approvals(self.ctx).answer(tx, who, code, verdict, at))["sites"]
             return _FOR_A_SITE[verdict].format(site) if site and verdict in _FOR_A_SITE else None
 
         return Response(_CONFIRMATIONS[verdict], write=write)
 
     async def _standing(self, call: CommandCall) -> str | Response:
-        db, who = self.household.db, call.turn.identity
+        db, who = self.ctx.db, call.turn.identity
         grants = await saved_approvals.held_by(db, who)
         if call.arguments:
             return _removing([grant["id"] for grant in grants], call.arguments.lower().split())
@@ -71,7 +71,7 @@ class ApprovalCommands:
             if grants
             else "You have no standing approvals here."
         )
-        if waiting := await Approvals(self.household).open_to(db, who):
+        if waiting := await Approvals(self.ctx).open_to(db, who):
             lines.append("Waiting for you: " + ", ".join(f"`{row['id']}`" for row in waiting))
         return "\n\n".join(lines)
 

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from agent.metering import ModelGate
+from agent.metering import ModelMeter
 from agent.parking import parked
 from gateway import health
 from gateway.commands.registry import Command, CommandCall, Commands, Response
 from gateway.inbound import inbox
 from gateway.inbound.access import account_of
-from gateway.inbound.inbox import Lane
-from gateway.supervisor import Link
-from profiles.context import Household
+from gateway.inbound.inbox import ConversationKey
+from gateway.supervisor import PlatformSupervisor
+from profiles.context import HomeContext
 from profiles.people.identity import Role
 from profiles.people.targets import set_home_channel
 from profiles.store.database import Transaction
@@ -22,10 +22,10 @@ WAITING = {"model": "A message waits for the model.", "approval": "A message wai
 
 @dataclass(frozen=True)
 class Basics:
-    household: Household
+    ctx: HomeContext
     registry: Commands
-    gate: ModelGate
-    links: Mapping[str, Link]
+    meter: ModelMeter
+    supervisors: Mapping[str, PlatformSupervisor]
 
     def commands(self) -> list[Command]:
         return [
@@ -54,22 +54,22 @@ class Basics:
     def _addresses(self, call: CommandCall) -> set[str]:
         """A message from before a group's id changed waits under the old one."""
         address = call.entry.message.address
-        return {str(address), str(replace(address, chat=self.household.people.first_id(address)))}
+        return {str(address), str(replace(address, chat=self.ctx.people.first_id(address)))}
 
     async def _status(self, call: CommandCall) -> str:
-        turn, db, doing = call.turn, self.household.db, "Idle."
-        for lane in (Lane(at, urgent=False) for at in self._addresses(call)):
+        turn, db, doing = call.turn, self.ctx.db, "Idle."
+        for lane in (ConversationKey(at, urgent=False) for at in self._addresses(call)):
             if await inbox.current(db, lane):
                 doing = "Working on a message."
             elif doing == "Idle." and (waiting := await inbox.first(db, lane)):
                 doing = WAITING.get(await parked.waits_for(db, waiting.run), doing)
         lines = [
             doing,
-            f"model: {self.gate.model_name(turn) or self.gate.models.names[0]}",
+            f"model: {self.meter.model_name(turn) or self.meter.models.names[0]}",
             f"profile: {turn.profile.name}",
         ]
         if turn.identity.role is Role.OWNER:
-            lines.append(health.describe(await health.report(self.household, self.links)))
+            lines.append(health.describe(await health.report(self.ctx, self.supervisors)))
         return "\n".join(lines)
 
     async def _whoami(self, call: CommandCall) -> str:

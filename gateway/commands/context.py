@@ -3,15 +3,15 @@
 import asyncio
 from dataclasses import dataclass
 
-from agent.context.window import Context
-from agent.metering import ModelGate
+from agent.context.window import ContextBuilder
+from agent.metering import ModelMeter
 from agent.model import ModelError
 from agent.parking import parked
 from agent.registry import ToolRegistry
 from gateway.commands.registry import Command, CommandCall, Response
 from gateway.outbound.parts import MAX_COMMAND_BYTES
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.content import Button
 from profiles.settings.edit import set_in_section
 from profiles.settings.profile import ProfileSettings
@@ -22,8 +22,8 @@ MAX_BUTTONS = 10
 
 @dataclass(frozen=True)
 class ContextCommands:
-    context: Context
-    gate: ModelGate
+    context: ContextBuilder
+    meter: ModelMeter
     tools: ToolRegistry
 
     def commands(self) -> list[Command]:
@@ -42,7 +42,7 @@ class ContextCommands:
     async def _compress(self, call: CommandCall) -> str:
         turn = call.turn
         try:
-            done = await unless(
+            done = await cancel_on(
                 turn.stop.wait(), self.context.compress(turn, self.tools.offered(turn))
             )
         except ModelError as error:
@@ -67,8 +67,8 @@ class ContextCommands:
         return Response(f"Now using `{name}`.", write=wake)
 
     def _list(self, call: CommandCall) -> Response:
-        names = self.gate.models.names
-        current = self.gate.model_name(call.turn) or names[0]
+        names = self.meter.models.names
+        current = self.meter.model_name(call.turn) or names[0]
         lines, buttons = [], []
         for number, name in enumerate(names, 1):
             lines.append(f"{number}. `{name}`{' (in use)' * (name == current)}")
@@ -81,7 +81,7 @@ class ContextCommands:
 
     def _find(self, wanted: str) -> str:
         """By its name, its number in the list, or a part of its name that no other has."""
-        names = self.gate.models.names
+        names = self.meter.models.names
         known = {str(n): name for n, name in enumerate(names, 1)} | {name: name for name in names}
         if wanted in known:
             return known[wanted]

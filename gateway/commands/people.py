@@ -4,17 +4,17 @@ import functools
 from dataclasses import dataclass
 
 from gateway.commands.registry import Command, CommandCall, Response
-from gateway.inbound.access import CLAIMED, Doorkeeper, Roster, account_of, describe
+from gateway.inbound.access import CLAIMED, Pairing, PeopleService, account_of, describe
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people import admissions, codes
 from profiles.people.directory import TERMINAL, Person
 from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Transaction
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 LINK_SECONDS = 600
 DECISIONS = ("approve", "refuse", "revoke", "restore", "promote", "demote")
@@ -26,8 +26,8 @@ WARNING = (
 
 @dataclass(frozen=True)
 class Membership:
-    household: Household
-    doorkeeper: Doorkeeper
+    ctx: HomeContext
+    pairing: Pairing
 
     def commands(self) -> list[Command]:
         private = functools.partial(Command, private_only=True)
@@ -49,7 +49,7 @@ class Membership:
             case [] | ["list"]:
                 return await self._listing()
             case [decision, who] if decision in DECISIONS:
-                decide = getattr(Roster(self.household), decision)
+                decide = getattr(PeopleService(self.ctx), decision)
                 return Response(write=lambda tx: decide(tx, who))
         raise HermesError(
             "Write /people, /people approve|refuse CODE, "
@@ -57,12 +57,12 @@ class Membership:
         )
 
     async def _listing(self) -> str:
-        household = self.household
+        ctx = self.ctx
         lines = [
             f"- `{row['person']}`, {row['role']}: {describe(row['account'], row['name'])}"
-            for row in await admissions.everyone(household)
+            for row in await admissions.everyone(ctx)
         ]
-        for code in await codes.current(household.db, "pair", household.clock.now()):
+        for code in await codes.current(ctx.db, "pair", ctx.clock.now()):
             if not code.spent:
                 lines.append(f"- waiting with `{code.code}`: {describe(code.account, code.name)}")
         return "\n".join(lines) or "Nobody has been let in."
@@ -71,25 +71,25 @@ class Membership:
         account = _account(call)
 
         async def write(tx: Transaction) -> str:
-            if not self.doorkeeper.is_claim(account, call.arguments):
+            if not self.pairing.is_claim(account, call.arguments):
                 return "That is not the code. A start prints one while there is no owner."
             owner = Person(OWNERS_PROFILE, Role.OWNER)
             clashes = await operations.merge(
-                self.household, tx, call.turn.identity.person, owner, call.entry.id
+                self.ctx, tx, call.turn.identity.person, owner, call.entry.id
             )
-            await self.doorkeeper.crown(tx, account)
+            await self.pairing.make_owner(tx, account)
             return "\n".join([CLAIMED, *clashes])
 
         return Response(write=write)
 
     async def _link(self, call: CommandCall) -> Response:
         """One account takes a code, the other enters it and agrees, and the first confirms."""
-        account, now = _account(call), self.household.clock.now()
+        account, now = _account(call), self.ctx.clock.now()
         if not call.arguments:
             return Response(write=functools.partial(self._begin_link, call))
         step, _, rest = call.arguments.partition(" ")
         typed = rest if step in ("confirm", "cancel") else call.arguments
-        code = await codes.find(self.household.db, "link", typed, now)
+        code = await codes.find(self.ctx.db, "link", typed, now)
         if code is None or (code.partner and account not in (code.account, code.partner)):
             raise HermesError("That code is unknown, used or expired. Send /link for a new one.")
         if step == "cancel":
@@ -105,28 +105,28 @@ class Membership:
         return Response(write=functools.partial(self._agree, call, code))
 
     async def _begin_link(self, call: CommandCall, tx: Transaction) -> str:
-        who, until = call.turn.identity, self.household.clock.now() + LINK_SECONDS
+        who, until = call.turn.identity, self.ctx.clock.now() + LINK_SECONDS
         code = await codes.issue(tx, "link", _account(call), who.name, who.address, until)
         return f"Within ten minutes, send me `/link {code}` in private from your other account."
 
     async def _agree(self, call: CommandCall, code: codes.Code, tx: Transaction) -> str:
         account = _account(call)
-        current = await codes.find(tx, "link", code.code, self.household.clock.now())
+        current = await codes.find(tx, "link", code.code, self.ctx.clock.now())
         if current is None or current.partner not in ("", account):
             raise HermesError("That code has been used. Send /link for a new one.")
         await codes.set_partner(tx, code, account)
         question = f"Link this account with {describe(account, call.turn.identity.name)}? {WARNING}"
-        letter = Letter(text=question, buttons=_choices(code))
-        await self.household.outbox.add(tx, code.address, letter, f"link:{code.code}")
+        outbox_message = OutboxMessage(text=question, buttons=_choices(code))
+        await self.ctx.outbox.add(tx, code.address, outbox_message, f"link:{code.code}")
         return f"Now confirm it as `{code.account}`, where I have asked you too."
 
     async def _join(self, call: CommandCall, code: codes.Code, tx: Transaction) -> str:
-        household = self.household
+        ctx = self.ctx
         pair = await self._two_people(code.account, code.partner)
         kept, merged = sorted(pair, key=lambda p: (p.id != OWNERS_PROFILE, p.role is Role.MEMBER))
-        moving = await household.people.accounts(merged.id)
+        moving = await ctx.people.accounts(merged.id)
         voucher = await self._voucher(tx, code.account if kept is pair[0] else code.partner)
-        clashes = await operations.merge(household, tx, merged.id, kept, call.entry.id)
+        clashes = await operations.merge(ctx, tx, merged.id, kept, call.entry.id)
         for account in moving:
             await admissions.decide(tx, str(account), voucher=voucher)
         await codes.spend(tx, code)
@@ -135,13 +135,13 @@ class Membership:
 
     async def _voucher(self, tx: Transaction, account: str) -> str:
         """Whatever a configured owner has linked goes with them when they are taken out."""
-        if account in self.household.settings.owners:
+        if account in self.ctx.settings.owners:
             return account
         row = await admissions.decided(tx, account)
         return row["voucher"] if row else ""
 
     async def _two_people(self, one: str, other: str) -> tuple[Person, Person]:
-        first, second = [await self.household.people.behind(each) for each in (one, other)]
+        first, second = [await self.ctx.people.behind(each) for each in (one, other)]
         if first is None or second is None:
             raise HermesError("One of the accounts is no longer let in. Ask the owner.")
         if first.id == second.id:
@@ -149,16 +149,16 @@ class Membership:
         return first, second
 
     async def _unlink(self, call: CommandCall) -> Response:
-        household, person = self.household, call.turn.identity.person
+        ctx, person = self.ctx, call.turn.identity.person
         account = call.arguments or _account(call)
 
         async def write(tx: Transaction) -> str:
-            accounts = [str(each) for each in await household.people.accounts(person)]
+            accounts = [str(each) for each in await ctx.people.accounts(person)]
             if account not in accounts or len(accounts) == 1:
                 raise HermesError(f"That is no linked account. Yours: {', '.join(accounts)}.")
-            if account in household.settings.owners:
+            if account in ctx.settings.owners:
                 raise HermesError("HERMES_OWNERS names that account. Take it out there.")
-            await Roster(household).separate(tx, account)
+            await PeopleService(ctx).separate(tx, account)
             return f"`{account}` now has a profile of its own. The data stays with the others."
 
         return Response(write=write)

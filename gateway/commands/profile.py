@@ -11,7 +11,7 @@ from gateway.inbound.access import account_of
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text, write_text
 from profiles.content import Button, File
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people import codes
 
@@ -22,7 +22,7 @@ CONFIRM_SECONDS = 600
 
 @dataclass(frozen=True)
 class OwnProfile:
-    household: Household
+    ctx: HomeContext
     upload_limits: Mapping[str, int]
 
     def commands(self) -> list[Command]:
@@ -50,14 +50,14 @@ class OwnProfile:
 
         name, out = call.turn.profile.name, io.BytesIO()
         limit = min(self.upload_limits[call.turn.identity.address.platform], MAX_EXPORT_BYTES)
-        await archive.export(self.household, name, out, limit)
+        await archive.export(self.ctx, name, out, limit)
         return Response("Here is your data.", files=[File(f"{name}.zip", out.getvalue())])
 
     async def _forget(self, call: CommandCall) -> Response:
-        household, who = self.household, call.turn.identity
-        account, now = account_of(call.entry.message), household.clock.now()
+        ctx, who = self.ctx, call.turn.identity
+        account, now = account_of(call.entry.message), ctx.clock.now()
         if not call.arguments:
-            async with household.db.transaction() as tx:
+            async with ctx.db.transaction() as tx:
                 until = now + CONFIRM_SECONDS
                 issued = await codes.issue(tx, "forget", account, who.profile, who.address, until)
             return Response(
@@ -65,10 +65,10 @@ class OwnProfile:
                 f"/export gives you a copy first. To go on, send `/forget {issued}`.",
                 buttons=[Button("Erase everything", f"/forget {issued}")],
             )
-        code = await codes.find(household.db, "forget", call.arguments, now)
+        code = await codes.find(ctx.db, "forget", call.arguments, now)
         if code is None or (code.account, code.name) != (account, who.profile):
             raise HermesError("Nothing was erased. Send /forget on its own, and confirm that.")
-        await operations.erase(household, who.profile, call.entry.id)
+        await operations.erase(ctx, who.profile, call.entry.id)
         return Response(
             "Your data is erased. What the chat itself shows, and what you said in groups, stays.",
             write=functools.partial(codes.spend, code=code),

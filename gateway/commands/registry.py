@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from agent.messages import Message, UserMessage
 from agent.turn import Turn
-from gateway.inbound.inbox import Entry
+from gateway.inbound.inbox import InboxItem
 from profiles.base.errors import HermesError
 from profiles.content import Button, File
 from profiles.people.identity import Identity, Role
@@ -20,7 +20,7 @@ _COMMAND = re.compile(r"\s*/([A-Za-z0-9][\w-]*)(?:\s+(.*))?", re.DOTALL | re.ASC
 @dataclass(frozen=True)
 class CommandCall:
     turn: Turn  # has the identity, profile and session, and no messages yet
-    entry: Entry
+    entry: InboxItem
 
     @property
     def name(self) -> str:

@@ -11,7 +11,7 @@ from gateway.commands.registry import Command, CommandCall, Response
 from gateway.inbound import inbox, waits
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import Transaction
 
 LISTED = 10
@@ -20,7 +20,7 @@ SEARCHED = 1000
 
 @dataclass(frozen=True)
 class Sessions:
-    household: Household
+    ctx: HomeContext
 
     def commands(self) -> list[Command]:
         return [
@@ -32,7 +32,7 @@ class Sessions:
         ]
 
     def _history(self, call: CommandCall) -> History:
-        return History(self.household.db, call.turn.profile)
+        return History(self.ctx.db, call.turn.profile)
 
     async def _new(self, call: CommandCall) -> Response:
         async def write(tx: Transaction) -> None:
@@ -43,7 +43,7 @@ class Sessions:
     async def _retry(self, call: CommandCall) -> Response:
         if re.fullmatch("[0-9]+", call.arguments):
             return await self._go_on(call, inbox.run_of(int(call.arguments[:18])))
-        await waits.refuse_while_waiting(self.household, call.turn)
+        await waits.refuse_while_waiting(self.ctx, call.turn)
         history, session = self._history(call), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
@@ -55,7 +55,7 @@ class Sessions:
     async def _go_on(self, call: CommandCall, run: str) -> Response:
         """Take a failed turn up where it stopped, so that no tool runs twice."""
         history, turn = self._history(call), call.turn
-        session = await self.household.db.value(
+        session = await self.ctx.db.value(
             """SELECT session FROM records WHERE run = $1 AND profile = $2 AND person = $3
                AND ending IN ('failed', 'refused')""",
             run,
@@ -72,14 +72,14 @@ class Sessions:
         )
 
     async def _undo(self, call: CommandCall) -> Response:
-        await waits.refuse_while_waiting(self.household, call.turn)
+        await waits.refuse_while_waiting(self.ctx, call.turn)
         history, session = self._history(call), call.turn.session
         if session is None or (last := await history.last_turn(session)) is None:
             raise HermesError("There is nothing to take back.")
         text = "I have forgotten the last exchange. Whatever its tools did stays done."
         if any("received/" in message.text for message in last[1]):
             text += " Files that came with it stay in the workspace."
-        if self.household.settings.logs.message_text:
+        if self.ctx.settings.logs.message_text:
             text += " The owner has messages written to the log, and it stays there."
         write = functools.partial(forget, history=history, session=session, run=last[0])
         return Response(text, write=write)

@@ -1,7 +1,7 @@
 """/usage."""
 
-from agent.budgets import Treasurer, money
-from agent.turn import Allowance, Spending
+from agent.budgets import BudgetEnforcer, money
+from agent.turn import Spending, SpendLimit
 from gateway.commands.registry import Command, CommandCall
 from profiles.people.identity import Role
 from profiles.settings.budgets import UNLIMITED
@@ -9,23 +9,23 @@ from profiles.settings.budgets import UNLIMITED
 MONTH_DAYS = 30
 
 
-def usage_command(treasurer: Treasurer) -> Command:
+def usage_command(budgets: BudgetEnforcer) -> Command:
     async def usage(call: CommandCall) -> str:
-        who, ledger = call.turn.identity, treasurer.ledger
-        own, home = await ledger.today(who.person)
-        month = await ledger.report(MONTH_DAYS)
-        lines = [f"Today: {_against(own, await treasurer.daily_of(who.person))}"]
+        who, usage_store = call.turn.identity, budgets.usage_store
+        own, home = await usage_store.today(who.person)
+        month = await usage_store.report(MONTH_DAYS)
+        lines = [f"Today: {_against(own, await budgets.daily_of(who.person))}"]
         lines += [
             f"Last {MONTH_DAYS} days: {_amount(row['tokens'], row['cost'])}"
             for row in month
             if row["person"] == who.person
         ]
-        lines.append(f"The day's budget resets {treasurer.renewal(call.turn.profile.zone)}.")
+        lines.append(f"The day's budget resets {budgets.renewal(call.turn.profile.zone)}.")
         if who.role is Role.OWNER and who.private:
-            lines.append(f"\nEveryone today: {_against(home, treasurer.home)}")
+            lines.append(f"\nEveryone today: {_against(home, budgets.home)}")
             lines += [
                 f"- `{row['person']}`: {_amount(row['tokens'], row['cost'])}"
-                for row in await ledger.report(1)
+                for row in await usage_store.report(1)
             ]
         return "\n".join(lines)
 
@@ -36,9 +36,9 @@ def _amount(tokens: int, cost: float) -> str:
     return f"{tokens:,} tokens" + (f", costing {money(cost)}" if cost else "")
 
 
-def _against(spent: Spending, allowance: Allowance) -> str:
+def _against(spent: Spending, spend_limit: SpendLimit) -> str:
     text = f"{spent.tokens:,}"
-    text += " tokens" if allowance.tokens == UNLIMITED else f" of {allowance.tokens:,} tokens"
-    if allowance.cost is not None:
-        return f"{text}, costing {money(spent.cost)} of {money(allowance.cost)}"
+    text += " tokens" if spend_limit.tokens == UNLIMITED else f" of {spend_limit.tokens:,} tokens"
+    if spend_limit.cost is not None:
+        return f"{text}, costing {money(spent.cost)} of {money(spend_limit.cost)}"
     return f"{text}, costing {money(spent.cost)}" if spent.cost else text

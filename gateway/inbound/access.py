@@ -10,12 +10,12 @@ from adapters.base import Message
 from gateway.inbound import inbox
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import removals
 from profiles.people import admissions, chats, codes
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Transaction
-from profiles.store.outbox import DAY, Letter, privately
+from profiles.store.outbox import DAY, OutboxMessage, privately
 
 PAIRING_SECONDS = 3600
 MAX_PAIRINGS = 10  # waiting at once, and so in an hour
@@ -42,14 +42,14 @@ def claim_in(text: str) -> str:
     return typed if len(typed) == CLAIM_LENGTH else ""
 
 
-class Doorkeeper:
-    def __init__(self, household: Household) -> None:
-        self._household = household
+class Pairing:
+    def __init__(self, ctx: HomeContext) -> None:
+        self._ctx = ctx
         self._claim = ""
         self._attempts: Counter[str] = Counter()
 
     async def offer_ownership(self) -> None:
-        if not await self._household.people.accounts(OWNERS_PROFILE):
+        if not await self._ctx.people.accounts(OWNERS_PROFILE):
             log.warning(
                 "This bot has no owner. To become it, send it this code in private: %s",
                 self.new_claim(),
@@ -71,7 +71,7 @@ class Doorkeeper:
         self._attempts[account] += not right
         return right
 
-    async def crown(self, tx: Transaction, account: str) -> None:
+    async def make_owner(self, tx: Transaction, account: str) -> None:
         await admissions.decide(
             tx, account, holder=OWNERS_PROFILE, approved=True, revoked=False, voucher=""
         )
@@ -83,7 +83,7 @@ class Doorkeeper:
             return
         account = account_of(message)
         if self.is_claim(account, message.text):
-            await self.crown(tx, account)
+            await self.make_owner(tx, account)
             await chats.note_sighting(
                 tx,
                 message.address,
@@ -93,12 +93,12 @@ class Doorkeeper:
                 title="",
                 at=message.at,
             )
-            await self._household.outbox.add(tx, message.address, Letter(text=CLAIMED))
+            await self._ctx.outbox.add(tx, message.address, OutboxMessage(text=CLAIMED))
         elif not ((row := await admissions.decided(tx, account)) and row["revoked"]):
             await self._offer_pairing(tx, account, message)
 
     async def _offer_pairing(self, tx: Transaction, account: str, message: Message) -> None:
-        outbox, now = self._household.outbox, self._household.clock.now()
+        outbox, now = self._ctx.outbox, self._ctx.clock.now()
         await codes.drop_expired(tx, now)
         current = await codes.current(tx, "pair", now)
         if any(code.account == account for code in current):
@@ -113,8 +113,8 @@ class Doorkeeper:
             f"I only talk to people whom my owner has let in. Your pairing code is `{code}`, and "
             f"lasts an hour. The owner can approve it with `hermes people approve {code}`."
         )
-        await outbox.add(tx, address, Letter(text=text))
-        request = Letter(
+        await outbox.add(tx, address, OutboxMessage(text=text))
+        request = OutboxMessage(
             text=f"{describe(account, name)} asks to use this bot, with the code `{code}`.",
             buttons=[
                 Button("Approve", f"/people approve {code}"),
@@ -124,11 +124,11 @@ class Doorkeeper:
         await outbox.add(tx, privately(OWNERS_PROFILE), request)
 
 
-class Roster:
+class PeopleService:
     """An owner's decisions. Each takes a code, a person or an account, and says what it did."""
 
-    def __init__(self, household: Household) -> None:
-        self._household = household
+    def __init__(self, ctx: HomeContext) -> None:
+        self._ctx = ctx
 
     async def approve(self, tx: Transaction, typed: str) -> str:
         code = await self._pairing(tx, typed)
@@ -137,13 +137,13 @@ class Roster:
         if row and row["holder"] == OWNERS_PROFILE:
             await admissions.separate(tx, code.account)  # rights that lapsed do not come back
         await admissions.decide(tx, code.account, approved=True, promoted=False, voucher="")
-        welcome = Letter(text="You have been let in. Ask me anything, or see /help.")
-        await self._household.outbox.add(tx, code.address, welcome)
+        welcome = OutboxMessage(text="You have been let in. Ask me anything, or see /help.")
+        await self._ctx.outbox.add(tx, code.address, welcome)
         return f"{describe(code.account, code.name)} is now a member."
 
     async def refuse(self, tx: Transaction, typed: str) -> str:
         code = await self._pairing(tx, typed)
-        await codes.spend(tx, code, keep_until=self._household.clock.now() + 7 * DAY)
+        await codes.spend(tx, code, keep_until=self._ctx.clock.now() + 7 * DAY)
         return f"Refused {describe(code.account, code.name)}, who cannot ask again for a week."
 
     async def revoke(self, tx: Transaction, who: str) -> str:
@@ -196,28 +196,28 @@ class Roster:
 
     async def _note(self, what: removals.Kind, accounts: Iterable[str]) -> None:
         lines = [removals.Removal(what=what, name=account) for account in accounts]
-        await asyncio.to_thread(removals.note, self._household.home, lines)
+        await asyncio.to_thread(removals.note, self._ctx.home, lines)
 
     async def _pairing(self, tx: Transaction, typed: str) -> codes.Code:
-        if code := await codes.find(tx, "pair", typed, self._household.clock.now()):
+        if code := await codes.find(tx, "pair", typed, self._ctx.clock.now()):
             return code
         raise HermesError(
             "That code is unknown, used or expired. Its sender gets a new one by writing again."
         )
 
     async def _named(self, who: str, one_of_the_owners: bool = False) -> tuple[str, list[str]]:
-        people = self._household.people
+        people = self._ctx.people
         person = await (people.behind(who) if ":" in who else people.get(who))
         if person is None:
             raise HermesError(f"{who} is nobody who is let in. See the list of people.")
         accounts = [str(account) for account in await people.accounts(person.id)]
         if person.id != OWNERS_PROFILE:
             # With those that are off the allow list just now, and might be put back.
-            rows = await self._household.db.all(
+            rows = await self._ctx.db.all(
                 "SELECT platform || ':' || user_id FROM admissions WHERE holder = $1", person.id
             )
             return person.id, sorted({*accounts, *(row[0] for row in rows)})
-        if one_of_the_owners and who in accounts and who not in self._household.settings.owners:
+        if one_of_the_owners and who in accounts and who not in self._ctx.settings.owners:
             return person.id, [who]
         raise HermesError(
             f"{who} is the first owner. Take an account out of HERMES_OWNERS, or revoke a linked "
@@ -232,7 +232,7 @@ async def _stop_turns(tx: Transaction, account: str) -> None:
         *account.split(":", 1),
     )
     stopped = {row["id"] for row in rows}
-    for lane in {inbox.Lane(row["address"], bool(row["urgent"])) for row in rows}:
+    for lane in {inbox.ConversationKey(row["address"], bool(row["urgent"])) for row in rows}:
         if (running := await inbox.current(tx, lane)) and running.id in stopped:
             tx.signal(running.stop_topic)
     tx.signal(inbox.INBOX_TOPIC)  # for those that are parked

@@ -13,13 +13,13 @@ from adapters.base import (
     ReadsThreads,
     Unavailable,
 )
-from agent.media.attachments import Intake, Taken
+from agent.media.attachments import AttachmentReader, ReadAttachment
 from agent.messages import UserMessage
 from agent.turn import Turn
 from gateway.inbound import quotations
 from gateway.outbound.rate_limit import backoff
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 
 THREAD_MESSAGES = 20
 MAX_QUOTE_LENGTH = 4000
@@ -34,10 +34,14 @@ class Composed:
     problems: str  # for the sender
 
 
-class Composer:
-    def __init__(self, household: Household, intake: Intake) -> None:
-        self._clock, self._redact, self._intake = household.clock, household.redact, intake
-        self._db = household.db
+class MessageComposer:
+    def __init__(self, ctx: HomeContext, attachment_reader: AttachmentReader) -> None:
+        self._clock, self._redact, self._attachment_reader = (
+            ctx.clock,
+            ctx.redact,
+            attachment_reader,
+        )
+        self._db = ctx.db
 
     async def compose(
         self, platform: Platform, message: Message, turn: Turn, *, with_thread: bool = False
@@ -77,7 +81,9 @@ class Composer:
         )
         return Composed(said, "\n".join(problems))
 
-    async def _take(self, platform: Platform, file: Attachment, turn: Turn, key: str) -> Taken:
+    async def _take(
+        self, platform: Platform, file: Attachment, turn: Turn, key: str
+    ) -> ReadAttachment:
         limit = platform.capabilities.max_download_bytes
         if file.size > limit:
             raise HermesError(
@@ -85,7 +91,7 @@ class Composer:
                 "Send a smaller file, or a link to it."
             )
         data = await self._download(platform, file, turn)
-        return await self._intake.take(
+        return await self._attachment_reader.take(
             turn.profile,
             person=turn.identity.person,
             name=file.name,

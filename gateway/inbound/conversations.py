@@ -7,47 +7,47 @@ from collections.abc import Awaitable, Callable, Collection
 
 from gateway.inbound import inbox
 from gateway.inbound.access import describe
-from gateway.inbound.handler import Responder
-from gateway.inbound.inbox import Entry, Lane
-from gateway.outbound.rate_limit import Buckets
+from gateway.inbound.handler import MessageHandler
+from gateway.inbound.inbox import ConversationKey, InboxItem
+from gateway.outbound.rate_limit import TokenBuckets
 from profiles.base.fair_share import FairShare
-from profiles.context import Household
-from profiles.crash_loops import Suspects
+from profiles.context import HomeContext
+from profiles.crash_loops import CrashLoopGuard
 from profiles.people.directory import Person
 from profiles.people.identity import Address
-from profiles.store.outbox import Letter
-from profiles.store.queue import Dispatcher, Shared
+from profiles.store.outbox import OutboxMessage
+from profiles.store.queue import Dispatcher, DistributedQueue
 
 STAGGER_SECONDS = 0.012
 
 
-class Lanes:
+class ConversationQueue:
     def __init__(
         self,
-        household: Household,
-        responder: Responder,
+        ctx: HomeContext,
+        handler: MessageHandler,
         platforms: Collection[str],
-        suspects: Suspects,
+        crash_loops: CrashLoopGuard,
     ) -> None:
-        self._household, self._responder, self._suspects = household, responder, suspects
-        self._slots = FairShare(household.settings.limits.conversations)
-        self._rates = Buckets(household.clock)
+        self._ctx, self._handler, self._crash_loops = ctx, handler, crash_loops
+        self._slots = FairShare(ctx.settings.limits.conversations)
+        self._rates = TokenBuckets(ctx.clock)
         self.reserve: Callable[[str, float, float], Awaitable[float]] = self._reserve
         self._starting = asyncio.Lock()
-        self.dispatcher: Dispatcher[Lane] = Dispatcher(
-            household.db,
-            household.clock,
+        self.dispatcher: Dispatcher[ConversationKey] = Dispatcher(
+            ctx.db,
+            ctx.clock,
             inbox.INBOX_TOPIC,
-            functools.partial(inbox.lanes, household.db, platforms),
+            functools.partial(inbox.lanes, ctx.db, platforms),
             self._work,
             is_urgent=lambda lane: lane.urgent,  # a running turn may wait for /approve or /stop
         )
-        self.shared = Shared(
+        self.shared = DistributedQueue(
             "chat", self.dispatcher, platforms, _platform_of_turns, self._person_of
         )
 
-    async def _work(self, lane: Lane) -> None:
-        db, is_open = self._household.db, self.dispatcher.is_open
+    async def _work(self, lane: ConversationKey) -> None:
+        db, is_open = self._ctx.db, self.dispatcher.is_open
         while is_open(lane) and (entry := await inbox.current(db, lane)):
             async with contextlib.AsyncExitStack() as held:
                 if not lane.urgent:
@@ -56,19 +56,19 @@ class Lanes:
                         await self._pace(entry, person)
                     excuse = functools.partial(inbox.excuse, db, entry)
                     await held.enter_async_context(
-                        self._suspects.isolating(entry.attempts, excuse, excused=entry.excused)
+                        self._crash_loops.isolating(entry.attempts, excuse, excused=entry.excused)
                     )
                     await held.enter_async_context(self._slots.slot(_holder(person)))
                     await self._stagger()
                 if is_open(lane):
-                    await self._responder.respond(entry)
+                    await self._handler.respond(entry)
 
-    async def _sender_of(self, entry: Entry) -> Person | None:
+    async def _sender_of(self, entry: InboxItem) -> Person | None:
         message = entry.message
-        return await self._household.people.find(message.address.platform, message.sender.id)
+        return await self._ctx.people.find(message.address.platform, message.sender.id)
 
-    async def _person_of(self, lane: Lane) -> str:
-        entry = await inbox.current(self._household.db, lane)
+    async def _person_of(self, lane: ConversationKey) -> str:
+        entry = await inbox.current(self._ctx.db, lane)
         return _holder(await self._sender_of(entry) if entry else None)
 
     async def _stagger(self) -> None:
@@ -79,30 +79,30 @@ class Lanes:
     async def _reserve(self, person: str, per_second: float, burst: float) -> float:
         return self._rates.reserve(person, per_second, burst)
 
-    async def _pace(self, entry: Entry, person: Person) -> None:
-        household, message = self._household, entry.message
-        limit = household.settings.limits.messages_per_minute
+    async def _pace(self, entry: InboxItem, person: Person) -> None:
+        ctx, message = self._ctx, entry.message
+        limit = ctx.settings.limits.messages_per_minute
         if not (wait := await self.reserve(person.id, limit / 60, limit)):
             return
         slow_down = f"That is more than {limit} messages a minute. I will answer each in turn."
-        hour = household.clock.now() // 3600
-        async with household.db.transaction() as tx:
-            await household.outbox.add(
-                tx, message.address, Letter(text=slow_down), f"rate:{person.id}:{hour}"
+        hour = ctx.clock.now() // 3600
+        async with ctx.db.transaction() as tx:
+            await ctx.outbox.add(
+                tx, message.address, OutboxMessage(text=slow_down), f"rate:{person.id}:{hour}"
             )
-            await household.outbox.tell_owner(
+            await ctx.outbox.tell_owner(
                 tx,
                 f"rate:{person.id}",
                 f"{describe(person.id, message.sender.name)} has reached the limit of {limit} "
                 "messages a minute. The setting is limits.messages_per_minute.",
             )
-        await household.clock.sleep(wait)
+        await ctx.clock.sleep(wait)
 
 
 def _holder(person: Person | None) -> str:
     return person.id if person else "(strangers)"  # who have one share between them
 
 
-def _platform_of_turns(lane: Lane) -> str | None:
+def _platform_of_turns(lane: ConversationKey) -> str | None:
     # Urgent commands stay with the gateway: every worker may be busy waiting for an /approve.
     return None if lane.urgent else Address.parse(lane.address).platform

@@ -14,20 +14,20 @@ from agent.history.store import History
 from agent.turn import Answer, Ending, IterationBudget, Turn, TurnParked
 from gateway.commands.registry import CommandCall, Commands, Response
 from gateway.inbound import inbox, waits
-from gateway.inbound.access import Doorkeeper
-from gateway.inbound.compose import Composer
-from gateway.inbound.inbox import Entry
+from gateway.inbound.access import Pairing
+from gateway.inbound.compose import MessageComposer
+from gateway.inbound.inbox import InboxItem
 from gateway.outbound.progress import showing_progress
-from gateway.supervisor import Link
+from gateway.supervisor import PlatformSupervisor
 from profiles.base import trace
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.crash_loops import is_to_blame
 from profiles.people.directory import Person
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
-ShowProgress = Callable[[Household, Link, Turn], AbstractAsyncContextManager[None]]
+ShowProgress = Callable[[HomeContext, PlatformSupervisor, Turn], AbstractAsyncContextManager[None]]
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 IN_AN_EDITOR = (
@@ -44,10 +44,10 @@ SET_ASIDE = (
 class _Exchange:
     """An entry while it is being answered."""
 
-    entry: Entry
-    link: Link
+    entry: InboxItem
+    supervisor: PlatformSupervisor
     turn: Turn
-    latest: Entry = field(init=False)  # the last of the entries that the turn has taken in
+    latest: InboxItem = field(init=False)  # the last of the entries that the turn has taken in
 
     def __post_init__(self) -> None:
         self.latest = self.entry
@@ -58,49 +58,49 @@ def _unwatched(turn: Turn, text: str) -> AbstractAsyncContextManager[object]:
 
 
 @dataclass
-class Responder:
-    household: Household
+class MessageHandler:
+    ctx: HomeContext
     agent: Agent
     commands: Commands
-    composer: Composer
-    doorkeeper: Doorkeeper
-    links: Mapping[str, Link]
+    composer: MessageComposer
+    pairing: Pairing
+    supervisors: Mapping[str, PlatformSupervisor]
     # Entered while a message, whose text it is given, is taken into a turn.
     receiving: Callable[[Turn, str], AbstractAsyncContextManager[object]] = _unwatched
     show_progress: ShowProgress = showing_progress
 
-    async def respond(self, entry: Entry) -> None:
-        db, message = self.household.db, entry.message
-        person = await self.household.people.find(message.address.platform, message.sender.id)
+    async def respond(self, entry: InboxItem) -> None:
+        db, message = self.ctx.db, entry.message
+        person = await self.ctx.people.find(message.address.platform, message.sender.id)
         if person is None:
             async with db.transaction() as tx:
-                await self.doorkeeper.answer(tx, message)
+                await self.pairing.answer(tx, message)
                 await self.agent.journal.discard(tx, entry.run)  # if revoked in mid-turn
                 await inbox.finish(tx, entry)
-            trace.note(entry.run, "turned away")
+            trace.event(entry.run, "turned away")
             return
         try:
             await self._attempt(entry, person)
         except asyncio.CancelledError:
             with contextlib.suppress(StoreError):
-                await inbox.forgive(db, entry)
+                await inbox.undo_attempt(db, entry)
             raise
         except Exception as error:  # a message always gets an answer, if only later
             if isinstance(error, StoreError) or getattr(error, "errno", None) in _NO_ROOM:
-                await self.household.outlast(inbox.forgive, db, entry)
+                await self.ctx.retry_on_store_error(inbox.undo_attempt, db, entry)
                 raise
             await self._reply(entry, Response(explain_failure(entry.run, error).text, failed=True))
 
-    async def _attempt(self, entry: Entry, person: Person) -> None:
-        link = self.links[entry.message.address.platform]
-        turn = await self._turn_for(entry, person, link)
-        exchange = _Exchange(entry, link, turn)
+    async def _attempt(self, entry: InboxItem, person: Person) -> None:
+        supervisor = self.supervisors[entry.message.address.platform]
+        turn = await self._turn_for(entry, person, supervisor)
+        exchange = _Exchange(entry, supervisor, turn)
         if is_to_blame(entry.attempts, excused=entry.excused):
             return await self._set_aside(exchange)
-        with self.household.db.signals.listen(entry.stop_topic, turn.stop):
-            if await inbox.begin(self.household.db, entry):
+        with self.ctx.db.signals.listen(entry.stop_topic, turn.stop):
+            if await inbox.begin(self.ctx.db, entry):
                 turn.stop.set()
-            async with self.show_progress(self.household, link, turn):
+            async with self.show_progress(self.ctx, supervisor, turn):
                 if not (asks := bool(turn.messages)):
                     async with self.receiving(turn, entry.message.text):
                         asks = await self._open(exchange)
@@ -108,35 +108,37 @@ class Responder:
                     await self._converse(exchange)
         return None
 
-    async def _turn_for(self, entry: Entry, person: Person, link: Link) -> Turn:
-        household, message = self.household, entry.message
+    async def _turn_for(
+        self, entry: InboxItem, person: Person, supervisor: PlatformSupervisor
+    ) -> Turn:
+        ctx, message = self.ctx, entry.message
         address = message.address
         command = self.commands.named_in(message.text)
         stops = command is not None and command.name == "stop"
         if not message.private:
-            await household.people.catch_up_on_moved_chats()
+            await ctx.people.catch_up_on_moved_chats()
             if not stops:
-                await household.audiences.outlast(household.audiences.refresh, address)
+                await ctx.audiences.retry_until_reachable(ctx.audiences.refresh, address)
         name = message.sender.name
-        identity = await household.people.identify(person, name, address, message.private)
+        identity = await ctx.people.identify(person, name, address, message.private)
         if stops:  # even if the profile broke while the turn ran
-            profile = Profile(identity.profile, household.home)
+            profile = Profile(identity.profile, ctx.home)
         else:
-            profile = await household.profiles.open(identity.profile, message.folder)
+            profile = await ctx.profiles.open(identity.profile, message.folder)
         instructions = (
-            link.platform.capabilities.hint,
+            supervisor.platform.capabilities.hint,
             "" if message.private else "This is a group chat: each message names its speaker.",
             IN_AN_EDITOR.format(message.folder) if message.folder else "",
-            household.people.channel(address).prompt,
+            ctx.people.channel(address).prompt,
         )
         turn = Turn(
             key=entry.run,
             kind="chat",
             identity=identity,
             profile=profile,
-            started_at=household.clock.now(),
-            iterations=IterationBudget(household.settings.limits.iterations),
-            session=await History(household.db, profile).current(address),
+            started_at=ctx.clock.now(),
+            iterations=IterationBudget(ctx.settings.limits.iterations),
+            session=await History(ctx.db, profile).current(address),
             instructions="\n".join(filter(None, instructions)),
             may_wait_for=waits.allowed_for(message),
             after_crash=entry.attempts > 0,
@@ -150,7 +152,7 @@ class Responder:
         response = await self.commands.run(CommandCall(turn, entry))
         if response is None:
             composed = await self.composer.compose(
-                exchange.link.platform, entry.message, turn, with_thread=turn.session is None
+                exchange.supervisor.platform, entry.message, turn, with_thread=turn.session is None
             )
             said = [composed.said] if composed.said else []
             response = Response(composed.problems, ask=said, failed=not said)
@@ -161,7 +163,7 @@ class Responder:
         if turn.session is None or response.write or response.text:
             async with self.agent.journal.saving(turn) as tx:
                 if turn.session is None:
-                    history = History(self.household.db, turn.profile)
+                    history = History(self.ctx.db, turn.profile)
                     turn.session = await history.begin(tx, turn.identity.address, turn.started_at)
                 if response.write:
                     await response.write(tx)
@@ -169,9 +171,9 @@ class Responder:
         return True
 
     async def _converse(self, exchange: _Exchange) -> None:
-        turn, clock = exchange.turn, self.household.clock
+        turn, clock = exchange.turn, self.ctx.clock
         turn.steer = functools.partial(self._take_in_more, exchange)
-        capabilities = exchange.link.platform.capabilities
+        capabilities = exchange.supervisor.platform.capabilities
         while not turn.parked and inbox.may_continue(exchange.latest.message, capabilities):
             settled = exchange.latest.received_at + inbox.SETTLE_SECONDS
             await clock.wait(turn.stop, settled - clock.now())
@@ -180,7 +182,7 @@ class Responder:
         try:
             answer = waits.too_late(turn) or await self.agent.run(turn)
         except TurnParked as wait:
-            await self.household.outlast(waits.park, self.household, exchange.entry, wait)
+            await self.ctx.retry_on_store_error(waits.park, self.ctx, exchange.entry, wait)
             return
         if answer is STOPPED:
             close_open_calls(turn)  # no message may stand between a call and its result
@@ -190,25 +192,25 @@ class Responder:
         try:
             await self._conclude(exchange, answer)
         except StoreError:  # the answer is paid for, so it is held until it can be stored
-            await self.household.outlast(self._conclude_unless_done, exchange, answer)
+            await self.ctx.retry_on_store_error(self._conclude_unless_done, exchange, answer)
 
     async def _conclude(self, exchange: _Exchange, answer: Answer) -> None:
-        async with self.household.db.transaction() as tx:
+        async with self.ctx.db.transaction() as tx:
             await self.agent.conclude(tx, exchange.turn, answer)
             await self._post(tx, exchange, answer)
             await inbox.finish(tx, exchange.entry)
 
     async def _conclude_unless_done(self, exchange: _Exchange, answer: Answer) -> None:
         # A commit whose reply was lost on the network has gone through.
-        if await inbox.is_open(self.household.db, exchange.entry):
+        if await inbox.is_open(self.ctx.db, exchange.entry):
             await self._conclude(exchange, answer)
 
     async def _take_in_more(self, exchange: _Exchange) -> bool:
         """Move the asker's further messages from the inbox into the running turn."""
-        turn, platform = exchange.turn, exchange.link.platform
+        turn, platform = exchange.turn, exchange.supervisor.platform
         before = len(turn.messages)
         for later in await inbox.from_same_sender(
-            self.household.db, exchange.entry.message, after=exchange.entry.id
+            self.ctx.db, exchange.entry.message, after=exchange.entry.id
         ):
             if not await self._belongs(exchange, later):
                 break
@@ -218,28 +220,28 @@ class Responder:
                 await self._notify(tx, turn, composed.problems)
                 await inbox.finish(tx, later)
             exchange.latest = later
-            trace.note(later.run, "joined", into=turn.key)
+            trace.event(later.run, "joined", into=turn.key)
         return len(turn.messages) > before
 
-    async def _belongs(self, exchange: _Exchange, later: Entry) -> bool:
+    async def _belongs(self, exchange: _Exchange, later: InboxItem) -> bool:
         message, turn = later.message, exchange.turn
         if not message.steers or self.commands.looks_like_one(message.text):
             return False
         if turn.stop.is_set():
-            return await inbox.is_stopping(self.household.db, later)
+            return await inbox.is_stopping(self.ctx.db, later)
         # What was waiting before the turn began is a question of its own.
         return later.received_at > turn.started_at or inbox.continues(
-            exchange.latest.message, message, exchange.link.platform.capabilities
+            exchange.latest.message, message, exchange.supervisor.platform.capabilities
         )
 
     async def _set_aside(self, exchange: _Exchange) -> None:
         entry, turn = exchange.entry, exchange.turn
         answer = Answer(SET_ASIDE.format(entry.attempts), Ending.REFUSED)
-        async with self.household.db.transaction() as tx:
+        async with self.ctx.db.transaction() as tx:
             await self.agent.conclude(tx, turn, answer)
             await self._post(tx, exchange, answer)
-            await inbox.set_aside(tx, entry)
-            await self.household.outbox.tell_owner(
+            await inbox.quarantine(tx, entry)
+            await self.ctx.outbox.tell_owner(
                 tx,
                 "set aside",
                 f"The gateway died {entry.attempts} times while answering a message in "
@@ -249,7 +251,7 @@ class Responder:
 
     async def _post(self, tx: Transaction, exchange: _Exchange, answer: Answer) -> None:
         message, turn = exchange.entry.message, exchange.turn
-        letter = Letter(
+        outbox_message = OutboxMessage(
             text=answer.text,
             buttons=answer.buttons,
             purpose="failure" if answer.failed else "answer",
@@ -257,16 +259,16 @@ class Responder:
             profile=turn.profile.name,
             run=turn.key,
         )
-        await self.household.outbox.add(tx, message.address, letter)
+        await self.ctx.outbox.add(tx, message.address, outbox_message)
 
     async def _notify(self, tx: Transaction, turn: Turn, text: str) -> None:
-        letter = Letter(text=text, profile=turn.profile.name)
-        await self.household.outbox.add(tx, turn.identity.address, letter)
+        outbox_message = OutboxMessage(text=text, profile=turn.profile.name)
+        await self.ctx.outbox.add(tx, turn.identity.address, outbox_message)
 
-    async def _reply(self, entry: Entry, response: Response, profile: str = "") -> None:
-        async with self.household.db.transaction() as tx:
+    async def _reply(self, entry: InboxItem, response: Response, profile: str = "") -> None:
+        async with self.ctx.db.transaction() as tx:
             said = await response.write(tx) if response.write else None
-            letter = Letter(
+            outbox_message = OutboxMessage(
                 text=response.text if said is None else said,
                 buttons=response.buttons,
                 files=response.files,
@@ -275,9 +277,11 @@ class Responder:
                 profile=profile,
                 run=entry.run,
             )
-            await self.household.outbox.add(tx, entry.message.address, letter)
+            await self.ctx.outbox.add(tx, entry.message.address, outbox_message)
             await self.agent.journal.discard(tx, entry.run)
             await inbox.finish(tx, entry)
         command = self.commands.named_in(entry.message.text)
         name = command.name if command else ""
-        trace.note(entry.run, "replied", command=name, failed=response.failed, text=letter.text)
+        trace.event(
+            entry.run, "replied", command=name, failed=response.failed, text=outbox_message.text
+        )

@@ -20,13 +20,13 @@ MAX_GAP_SECONDS = 3  # between two pieces, by the platform's clock of whole seco
 
 
 @dataclass(frozen=True, slots=True)
-class Lane:
+class ConversationKey:
     address: str
     urgent: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class InboxItem:
     id: int
     message: Message
     received_at: float
@@ -51,9 +51,9 @@ def _stop_topic(entry: int) -> str:
     return f"stop:{entry}"
 
 
-def _entry(row: Row, *, resumes: bool = False) -> Entry:
+def _entry(row: Row, *, resumes: bool = False) -> InboxItem:
     message = _STORED.validate_json(row["message"])
-    return Entry(
+    return InboxItem(
         row["id"], message, row["received_at"], row["attempts"], bool(row["excused"]), resumes
     )
 
@@ -75,7 +75,7 @@ async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> st
     return run_of(added["id"]) if added else ""
 
 
-async def move_horizon(tx: Transaction, address: str, sent_at: float) -> None:
+async def move_watermark(tx: Transaction, address: str, sent_at: float) -> None:
     """Keep out whatever was sent there up to that time."""
     await tx.execute(
         """INSERT INTO horizons (address, sent_at) VALUES ($1, $2)
@@ -84,14 +84,16 @@ async def move_horizon(tx: Transaction, address: str, sent_at: float) -> None:
     )
 
 
-async def lanes(db: Queries, platforms: Collection[str]) -> list[Lane]:
+async def lanes(db: Queries, platforms: Collection[str]) -> list[ConversationKey]:
     """Those with a message that can be answered now, the oldest first."""
     rows = _not_parked(await db.all(f"{_OPEN} ORDER BY id"))
     distinct = dict.fromkeys((row["address"], bool(row["urgent"])) for row in rows)
-    return [Lane(*lane) for lane in distinct if Address.parse(lane[0]).platform in platforms]
+    return [
+        ConversationKey(*lane) for lane in distinct if Address.parse(lane[0]).platform in platforms
+    ]
 
 
-async def first(db: Queries, lane: Lane) -> Entry | None:
+async def first(db: Queries, lane: ConversationKey) -> InboxItem | None:
     """The lane's oldest message, be it parked."""
     row = await db.one(
         """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND urgent = $2
@@ -101,7 +103,7 @@ async def first(db: Queries, lane: Lane) -> Entry | None:
     return _entry(row) if row else None
 
 
-async def current(db: Queries, lane: Lane) -> Entry | None:
+async def current(db: Queries, lane: ConversationKey) -> InboxItem | None:
     """The message that is being answered, or else the one to answer next."""
     in_lane = f"{_OPEN} AND address = $1 AND urgent = $2 ORDER BY id"
     if not (rows := _not_parked(await db.all(in_lane, lane.address, lane.urgent))):
@@ -123,7 +125,7 @@ def _not_parked(rows: Iterable[Row]) -> list[Row]:
     return found
 
 
-async def from_same_sender(db: Queries, message: Message, after: int = 0) -> list[Entry]:
+async def from_same_sender(db: Queries, message: Message, after: int = 0) -> list[InboxItem]:
     """The sender's open messages in that conversation, in order."""
     rows = await db.all(
         """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND NOT urgent
@@ -133,7 +135,7 @@ async def from_same_sender(db: Queries, message: Message, after: int = 0) -> lis
     return [_entry(row) for row in rows]
 
 
-async def begin(db: Database, entry: Entry) -> bool:
+async def begin(db: Database, entry: InboxItem) -> bool:
     """Count an attempt, and say whether the message has been told to stop."""
     rows = await db.execute(
         "UPDATE inbox SET attempts = attempts + 1 WHERE id = $1 RETURNING stopped", entry.id
@@ -141,30 +143,30 @@ async def begin(db: Database, entry: Entry) -> bool:
     return any(row["stopped"] for row in rows)
 
 
-async def forgive(db: Database, entry: Entry) -> None:
+async def undo_attempt(db: Database, entry: InboxItem) -> None:
     """Take back an attempt that was cut off by something other than a crash."""
     await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", entry.id, entry.attempts)
 
 
-async def excuse(db: Database, entry: Entry, excused: bool) -> None:
+async def excuse(db: Database, entry: InboxItem, excused: bool) -> None:
     await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", entry.id, excused)
 
 
-async def clear_attempts(tx: Transaction, entry: Entry) -> None:
+async def clear_attempts(tx: Transaction, entry: InboxItem) -> None:
     await tx.execute("UPDATE inbox SET attempts = 0 WHERE id = $1", entry.id)
 
 
-async def finish(tx: Transaction, entry: Entry) -> None:
+async def finish(tx: Transaction, entry: InboxItem) -> None:
     await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
 
 
-async def set_aside(tx: Transaction, entry: Entry) -> None:
+async def quarantine(tx: Transaction, entry: InboxItem) -> None:
     await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", entry.id)
 
 
-async def stop(tx: Transaction, command: Entry, address: str) -> bool:
+async def stop(tx: Transaction, command: InboxItem, address: str) -> bool:
     """Stop the turn that was running when `command` came, and its sender's waiting messages."""
-    running = await current(tx, Lane(address, urgent=False))
+    running = await current(tx, ConversationKey(address, urgent=False))
     rows = await tx.all(
         """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND address = $1 AND NOT urgent
            AND id < $2 AND (user_id = $3 OR id = $4) RETURNING id""",
@@ -176,11 +178,11 @@ async def stop(tx: Transaction, command: Entry, address: str) -> bool:
     return bool(rows)
 
 
-async def is_open(db: Queries, entry: Entry) -> bool:
+async def is_open(db: Queries, entry: InboxItem) -> bool:
     return bool(await db.value("SELECT state = 'open' FROM inbox WHERE id = $1", entry.id))
 
 
-async def is_stopping(db: Queries, entry: Entry) -> bool:
+async def is_stopping(db: Queries, entry: InboxItem) -> bool:
     return bool(await db.value("SELECT stopped FROM inbox WHERE id = $1", entry.id))
 
 

@@ -14,7 +14,7 @@ from gateway.inbound.inbox import continues
 from gateway.inbound.restore_cutoff import RestoreCutoff
 from gateway.outbound import outbox
 from profiles.base import trace
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people import chats, moved_chats
 from profiles.people.identity import Address
 from profiles.store.database import Transaction
@@ -24,9 +24,9 @@ MAX_BOT_HOPS = 5  # messages from bots in one conversation, with no person's in 
 log = logging.getLogger(__name__)
 
 
-class Reception:
-    def __init__(self, household: Household, commands: Commands, platform: Platform) -> None:
-        self._household, self._commands, self._platform = household, commands, platform
+class Receiver:
+    def __init__(self, ctx: HomeContext, commands: Commands, platform: Platform) -> None:
+        self._ctx, self._commands, self._platform = ctx, commands, platform
         self._bot_hops: Counter[Address] = Counter()
         self._cutoff: RestoreCutoff | None = None
         self._cutoff_is_loaded = False
@@ -36,11 +36,11 @@ class Reception:
             return
         for moved in (event for event in events if isinstance(event, ChatMoved)):
             old, new = (Address(self._platform.name, chat) for chat in (moved.old, moved.new))
-            await moved_chats.follow(self._household, old, new)
+            await moved_chats.follow(self._ctx, old, new)
         # Only one picture of an album has the caption that mentions the bot.
         albums = {e.album for e in events if isinstance(e, Message) and e.addressed} - {""}
         stored: dict[str, Message] = {}
-        async with self._household.db.transaction() as tx:
+        async with self._ctx.db.transaction() as tx:
             for event in events:
                 if isinstance(event, Reaction):
                     await self._react(tx, event)
@@ -53,11 +53,11 @@ class Reception:
                 await cursors.write(tx, self._platform.name, name, value)
         for run, message in stored.items():
             where, user = message.address, message.sender.id
-            trace.note(run, "received", chat=where, user=user, key=message.key, text=message.text)
+            trace.event(run, "received", chat=where, user=user, key=message.key, text=message.text)
 
     async def _react(self, tx: Transaction, reaction: Reaction) -> None:
         name = self._platform.name
-        if person := await self._household.people.find(name, reaction.sender.id):
+        if person := await self._ctx.people.find(name, reaction.sender.id):
             chat = Address(name, reaction.chat)
             await note_reaction(
                 tx, chat, reaction.message_id, person.id, reaction.thumb, removed=reaction.removed
@@ -66,7 +66,7 @@ class Reception:
     async def _take(self, tx: Transaction, message: Message) -> str:
         """Name its run, if it is stored."""
         sender, address = message.sender, message.address
-        if not await self._household.people.find(address.platform, sender.id):
+        if not await self._ctx.people.find(address.platform, sender.id):
             # A stranger may get a word in private, and is never heard in a group.
             if not message.private or sender.is_bot or await self._cutoff_after(message):
                 return ""
@@ -102,13 +102,13 @@ class Reception:
         if message.live:
             return None
         if not self._cutoff_is_loaded:
-            self._cutoff = await RestoreCutoff.load(self._household.db)
+            self._cutoff = await RestoreCutoff.load(self._ctx.db)
             self._cutoff_is_loaded = True
         cutoff = self._cutoff
         # A platform with no history gives only what no gateway has confirmed.
         if cutoff is None or not (cutoff.from_now or isinstance(self._platform, FindsSends)):
             return None
-        return cutoff if message.at <= cutoff.by_clock(self._household.clock.now()) else None
+        return cutoff if message.at <= cutoff.by_clock(self._ctx.clock.now()) else None
 
     async def _leave(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
         """Its key is stored all the same, so that what is known to be answered draws no notice."""
@@ -120,7 +120,7 @@ class Reception:
                 message.key,
             )
             log.info("Left %s in %s, sent before the restore", message.key, message.address)
-            await cutoff.tell(self._household, tx, message.address)
+            await cutoff.tell(self._ctx, tx, message.address)
 
     def _count_person(self, message: Message) -> None:
         command = self._commands.named_in(message.text)
@@ -130,15 +130,15 @@ class Reception:
             self._bot_hops.pop(message.address, None)
 
     async def _is_for_the_bot(self, tx: Transaction, message: Message) -> bool:
-        address, household = message.address, self._household
+        address, ctx = message.address, self._ctx
         if message.sender.is_bot and not self._may_hop(message):
             return False
         if message.private:
             return True
-        groups = household.settings.platforms[address.platform].allowed_groups
-        if groups and not {address.chat, household.people.first_id(address)} & set(groups):
+        groups = ctx.settings.platforms[address.platform].allowed_groups
+        if groups and not {address.chat, ctx.people.first_id(address)} & set(groups):
             return False
-        if message.addressed or household.people.channel(address).answer_all:
+        if message.addressed or ctx.people.channel(address).answer_all:
             return True
         if message.in_thread and (
             await chats.has_joined(tx, address) or await outbox.opened_thread(tx, address)
@@ -149,17 +149,17 @@ class Reception:
 
     def _may_hop(self, message: Message) -> bool:
         # An app that posts in a person's name has that person's id, and must not have their say.
-        allowed = self._household.settings.platforms[message.address.platform].allowed_bots
+        allowed = self._ctx.settings.platforms[message.address.platform].allowed_bots
         return message.sender.id in allowed and self._bot_hops[message.address] < MAX_BOT_HOPS
 
     async def _store(self, tx: Transaction, message: Message, *, urgent: bool = False) -> str:
         command = self._commands.named_in(message.text)
         urgent |= command is not None and command.urgent
-        return await inbox.add(tx, message, urgent, self._household.clock.now())
+        return await inbox.add(tx, message, urgent, self._ctx.clock.now())
 
     def _cleaned(self, message: Message) -> Message:
         clean, quote = self._clean, message.quote
-        address = self._household.people.current(message.address)
+        address = self._ctx.people.current(message.address)
         return replace(
             message,
             address=address,
@@ -173,4 +173,4 @@ class Reception:
 
     def _clean(self, text: str) -> str:
         # A lone surrogate cannot be stored, and would hold up the platform's whole queue.
-        return self._household.redact(text.encode(errors="replace").decode().replace("\0", ""))
+        return self._ctx.redact(text.encode(errors="replace").decode().replace("\0", ""))

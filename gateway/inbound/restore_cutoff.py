@@ -9,10 +9,10 @@ from typing import Self
 from pydantic import BaseModel
 
 from gateway.inbound import cursors
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 MARK = "restored"
 NOTICE = (
@@ -46,10 +46,10 @@ class RestoreCutoff(BaseModel):
         since = time.monotonic() - self.uptime if self.boot and self.boot == _boot() else 0
         return min(self.at, now - since)
 
-    async def tell(self, household: Household, tx: Transaction, address: Address) -> None:
+    async def tell(self, ctx: HomeContext, tx: Transaction, address: Address) -> None:
         if not self.from_now:
             key = f"restored:{self.at}:{address}"
-            await household.outbox.add(tx, address, Letter(text=NOTICE), key)
+            await ctx.outbox.add(tx, address, OutboxMessage(text=NOTICE), key)
 
 
 @functools.cache

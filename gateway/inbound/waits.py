@@ -6,10 +6,10 @@ from agent.parking import parked
 from agent.providers.failures import cause_of
 from agent.turn import Answer, Ending, MayWaitFor, Turn, TurnParked
 from gateway.inbound import inbox
-from gateway.inbound.inbox import Entry
+from gateway.inbound.inbox import InboxItem
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 
 LONGEST_WAIT = 3600  # for a model; after that, the sender may no longer want it done
@@ -26,14 +26,14 @@ def allowed_for(message: Message) -> MayWaitFor:
     return frozenset({"approval"} if _blocks_a_program(message) else {"approval", "model"})
 
 
-def retry_buttons(entry: Entry) -> tuple[Button, ...]:
+def retry_buttons(entry: InboxItem) -> tuple[Button, ...]:
     return () if _blocks_a_program(entry.message) else (Button("Try again", f"/retry {entry.id}"),)
 
 
-async def refuse_while_waiting(household: Household, turn: Turn) -> None:
+async def refuse_while_waiting(ctx: HomeContext, turn: Turn) -> None:
     """A parked message is not in the history yet, so "the last one" would be the one before it."""
     query = "SELECT 1 FROM parked WHERE person = $1 AND address = $2"
-    if await household.db.one(query, turn.identity.person, str(turn.identity.address)):
+    if await ctx.db.one(query, turn.identity.person, str(turn.identity.address)):
         raise HermesError("Your last message is still waiting, and will go on. /stop cancels it.")
 
 
@@ -45,9 +45,9 @@ def too_late(turn: Turn) -> Answer | None:
     return TOO_LATE if wait.deadline and wait.changed_at >= wait.deadline else None
 
 
-async def park(household: Household, entry: Entry, wait: TurnParked) -> None:
-    now = household.clock.now()
-    async with household.db.transaction() as tx:
+async def park(ctx: HomeContext, entry: InboxItem, wait: TurnParked) -> None:
+    now = ctx.clock.now()
+    async with ctx.db.transaction() as tx:
         await inbox.clear_attempts(tx, entry)
         await parked.park(
             tx,
@@ -61,7 +61,7 @@ async def park(household: Household, entry: Entry, wait: TurnParked) -> None:
         )
 
 
-def _deadline(entry: Entry, turn: Turn, now: float) -> float:
+def _deadline(entry: InboxItem, turn: Turn, now: float) -> float:
     """The hour counts from the last time that the turn got anywhere."""
     if (last := turn.parked) and (last.waits_for, last.state) == ("model", "woken"):
         return last.deadline or now

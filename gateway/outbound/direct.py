@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from adapters.base import OpensChats
 from gateway.outbound import outbox
-from gateway.supervisor import HEALTH_TOPIC, Health, Link
+from gateway.supervisor import HEALTH_TOPIC, Health, PlatformSupervisor
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL, Account
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
@@ -19,27 +19,27 @@ RETRY_SECONDS = 300
 log = logging.getLogger(__name__)
 
 
-class Herald:
-    def __init__(self, household: Household, links: Mapping[str, Link]) -> None:
-        self._household, self._links = household, links
+class DirectChatResolver:
+    def __init__(self, ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> None:
+        self._ctx, self._supervisors = ctx, supervisors
         self.dispatcher = Dispatcher(
-            household.db, household.clock, outbox_topic(PERSON), self._people, self._address_for
+            ctx.db, ctx.clock, outbox_topic(PERSON), self._people, self._address_for
         )
 
     async def _people(self) -> list[str]:
-        return await outbox.chats_owed(self._household.db, PERSON)
+        return await outbox.chats_owed(self._ctx.db, PERSON)
 
     async def _address_for(self, person: str) -> None:
-        db = self._household.db
+        db = self._ctx.db
         with db.signals.listen(HEALTH_TOPIC) as changed:
             if address := await self._find_chat(person):
                 async with db.transaction() as tx:
-                    await outbox.readdress(tx, privately(person), address)
+                    await outbox.reroute(tx, privately(person), address)
             else:
-                await self._household.clock.wait(changed, RETRY_SECONDS)
+                await self._ctx.clock.wait(changed, RETRY_SECONDS)
 
     async def _find_chat(self, person: str) -> Address | None:
-        accounts = await self._household.people.accounts(person)
+        accounts = await self._ctx.people.accounts(person)
         if not accounts and person == OWNERS_PROFILE:
             return Address(TERMINAL, person)
         accounts.sort(key=lambda account: account.direct_chat is None)
@@ -47,20 +47,24 @@ class Herald:
         # A degraded platform cannot hear, but it may well be able to speak.
         for health in (Health.CONNECTED, Health.DEGRADED):
             for account in accounts:
-                link = self._links.get(account.platform)
-                if link and link.health is health and (chat := await _direct_chat(link, account)):
+                supervisor = self._supervisors.get(account.platform)
+                if (
+                    supervisor
+                    and supervisor.health is health
+                    and (chat := await _direct_chat(supervisor, account))
+                ):
                     address = Address(account.platform, chat)
-                    if not await outbox.is_refusing(self._household.db, address):
+                    if not await outbox.is_refusing(self._ctx.db, address):
                         return address
                     last_resort = last_resort or address
         return last_resort
 
 
-async def _direct_chat(link: Link, account: Account) -> str | None:
-    if account.direct_chat or not isinstance(link.platform, OpensChats):
+async def _direct_chat(supervisor: PlatformSupervisor, account: Account) -> str | None:
+    if account.direct_chat or not isinstance(supervisor.platform, OpensChats):
         return account.direct_chat
     try:
-        return await link.platform.direct_chat(account.user)
+        return await supervisor.platform.direct_chat(account.user)
     except HermesError as error:
         log.warning("Cannot open a chat with %s:%s: %s", account.platform, account.user, error)
         return None

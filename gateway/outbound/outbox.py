@@ -22,7 +22,7 @@ _PLACE = "COALESCE(cut_from, id)"
 
 
 @dataclass(frozen=True, slots=True)
-class Obligation:
+class Delivery:
     id: int
     run: str
     outgoing: Outgoing
@@ -42,7 +42,7 @@ async def chats_owed(db: Queries, platform: str) -> list[str]:
     return [row["chat"] for row in rows]
 
 
-async def next_owed(db: Queries, platform: str, chat: str) -> Obligation | None:
+async def next_owed(db: Queries, platform: str, chat: str) -> Delivery | None:
     row = await db.one(
         f"""SELECT outbox.*, data, private
             FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {_OWED}
@@ -50,10 +50,10 @@ async def next_owed(db: Queries, platform: str, chat: str) -> Obligation | None:
             LEFT JOIN outbox_files ON obligation = id LEFT JOIN chats USING (platform, chat)""",
         *(platform, chat),
     )
-    return _obligation(row) if row else None
+    return _delivery(row) if row else None
 
 
-def _obligation(row: Row) -> Obligation:
+def _delivery(row: Row) -> Delivery:
     retracts = row["text"] if row["purpose"] == "retraction" else ""
     outgoing = Outgoing(
         key=row["key"],
@@ -68,14 +68,14 @@ def _obligation(row: Row) -> Obligation:
     is_cut = bool(row["rich"] or row["file_name"] or retracts)
     in_flight = row["state"] == "sending"
     tried = row["first_tried_at"] or 0
-    return Obligation(
+    return Delivery(
         *(row["id"], row["run"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried),
         *(row["profile"], row["sender"]),
     )
 
 
 async def cut(
-    db: Database, whole: Obligation, pieces: Sequence[Part | File], buttons: Sequence[Button]
+    db: Database, whole: Delivery, pieces: Sequence[Part | File], buttons: Sequence[Button]
 ) -> None:
     """Replace a text by its pieces. The first is the reply, and the last has the buttons."""
     keyboard = _keyboard(buttons)
@@ -100,7 +100,7 @@ def _keyboard(buttons: Sequence[Button]) -> str:
     return json.dumps([(button.label, button.command) for button in buttons])
 
 
-async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> Any:
+async def _add_part(tx: Transaction, whole: Delivery, *values: str | None) -> Any:
     return await tx.value(
         """INSERT INTO outbox (key, text, rich, buttons, file_name, cut_from, platform, chat,
                                thread, purpose, profile, run, state, queued_at,
@@ -112,42 +112,42 @@ async def _add_part(tx: Transaction, whole: Obligation, *values: str | None) -> 
     )
 
 
-async def begin(db: Database, obligation: Obligation, now: float) -> bool:
+async def begin(db: Database, delivery: Delivery, now: float) -> bool:
     """False if it has been dropped meanwhile."""
-    part, keyboard = obligation.outgoing.part, _keyboard(obligation.outgoing.buttons)
+    part, keyboard = delivery.outgoing.part, _keyboard(delivery.outgoing.buttons)
     rows = await db.execute(
         """UPDATE outbox SET state = 'sending', first_tried_at = COALESCE(first_tried_at, $2),
                              text = $3, rich = $4, buttons = $5
            WHERE id = $1 AND state = 'pending' RETURNING id""",
-        *(obligation.id, now, part.text, json.dumps(part.rich), keyboard),
+        *(delivery.id, now, part.text, json.dumps(part.rich), keyboard),
     )
     return bool(rows)
 
 
-async def deliver(db: Database, obligation: Obligation, acknowledgement: str) -> None:
+async def deliver(db: Database, delivery: Delivery, acknowledgement: str) -> None:
     async with db.transaction() as tx:
         await tx.execute(
             "UPDATE outbox SET state = 'delivered', acknowledgement = $2, error = '' WHERE id = $1",
-            *(obligation.id, acknowledgement),
+            *(delivery.id, acknowledgement),
         )
-        if obligation.outgoing.file:
-            await tx.execute("DELETE FROM outbox_files WHERE obligation = $1", obligation.id)
+        if delivery.outgoing.file:
+            await tx.execute("DELETE FROM outbox_files WHERE obligation = $1", delivery.id)
 
 
-async def put_back(tx: Transaction, obligation: Obligation, why: str, *, doubt: bool) -> None:
+async def requeue(tx: Transaction, delivery: Delivery, why: str, *, unknown_outcome: bool) -> None:
     await tx.execute(
         """UPDATE outbox SET state = 'pending', error = $2, doubts = doubts + $3
            WHERE id = $1 AND state = 'sending'""",
-        *(obligation.id, why, int(doubt)),
+        *(delivery.id, why, int(unknown_outcome)),
     )
 
 
-async def bury(tx: Transaction, obligation: Obligation, why: str, *, whole_chat: bool) -> None:
-    address = obligation.outgoing.address
+async def dead_letter(tx: Transaction, delivery: Delivery, why: str, *, whole_chat: bool) -> None:
+    address = delivery.outgoing.address
     await tx.execute(
         f"""UPDATE outbox SET state = 'dead', error = $1
             WHERE platform = $2 AND chat = $3 AND {_OWED} AND (id = $4 OR $5)""",
-        *(why, address.platform, address.chat, obligation.id, whole_chat),
+        *(why, address.platform, address.chat, delivery.id, whole_chat),
     )
 
 
@@ -182,7 +182,7 @@ async def is_refusing(db: Queries, address: Address) -> bool:
     return bool(state == "dead")
 
 
-async def readdress(tx: Transaction, old: Address, new: Address) -> None:
+async def reroute(tx: Transaction, old: Address, new: Address) -> None:
     await tx.execute(
         f"UPDATE outbox SET platform = $3, chat = $4 WHERE platform = $1 AND chat = $2 AND {_OWED}",
         *(old.platform, old.chat, new.platform, new.chat),

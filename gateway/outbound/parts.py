@@ -16,7 +16,7 @@ ATTACHED = "… (the whole text is attached)"
 log = logging.getLogger(__name__)
 
 
-async def cut_up(
+async def split(
     platform: Platform, whole: Outgoing, redact: Callable[[str], str]
 ) -> tuple[list[Part | File], list[Button]]:
     """The pieces in order, and the buttons for the last. The first piece is never a file."""

@@ -15,9 +15,9 @@ from agent.messages import ToolCall
 from agent.turn import Turn
 from gateway.outbound import previews
 from gateway.outbound.parts import render
-from gateway.supervisor import Health, Link
+from gateway.supervisor import Health, PlatformSupervisor
 from profiles.base.tasks import ungrouped
-from profiles.context import Household
+from profiles.context import HomeContext
 
 TYPING_AFTER_SECONDS = 0.3
 CURSOR = " ▍"  # also keeps a preview from being taken for the answer when history is searched
@@ -30,9 +30,11 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def showing_progress(household: Household, link: Link, turn: Turn) -> AsyncIterator[None]:
+async def showing_progress(
+    ctx: HomeContext, supervisor: PlatformSupervisor, turn: Turn
+) -> AsyncIterator[None]:
     """Queue the answer inside this block: the preview is taken away after it."""
-    progress = _Progress(household, link, turn)
+    progress = _Progress(ctx, supervisor, turn)
     turn.emit = progress.note
     with ungrouped():
         async with asyncio.TaskGroup() as tasks:
@@ -54,11 +56,11 @@ async def _at_best(show: Callable[[], Awaitable[None]]) -> None:
 
 
 class _Progress:
-    def __init__(self, household: Household, link: Link, turn: Turn) -> None:
-        self._db, self._clock, self._link = household.db, household.clock, link
+    def __init__(self, ctx: HomeContext, supervisor: PlatformSupervisor, turn: Turn) -> None:
+        self._db, self._clock, self._supervisor = ctx.db, ctx.clock, supervisor
         self._address, self._private = turn.identity.address, turn.identity.private
-        self._redact, self._person = household.redact, turn.identity.person
-        self._follower = link.platform if isinstance(link.platform, Follows) else None
+        self._redact, self._person = ctx.redact, turn.identity.person
+        self._follower = supervisor.platform if isinstance(supervisor.platform, Follows) else None
         self._draft = self._activity = self._plan = ""
         self._waiting = False
         self._changed, self._done = asyncio.Event(), asyncio.Event()
@@ -87,13 +89,13 @@ class _Progress:
     async def show_typing(self) -> None:
         typist, pause = self._typist(), TYPING_AFTER_SECONDS
         while typist and not await self._clock.wait(self._done, pause):
-            pause = self._link.platform.capabilities.typing_seconds * 0.9
-            wanted = self._link.health is Health.CONNECTED and not self._waiting
-            if wanted and self._link.traffic.may_type(self._address.chat):
+            pause = self._supervisor.platform.capabilities.typing_seconds * 0.9
+            wanted = self._supervisor.health is Health.CONNECTED and not self._waiting
+            if wanted and self._supervisor.limiter.may_type(self._address.chat):
                 await self._heed(await typist.typing(self._address))
 
     async def show_preview(self) -> None:
-        platform, clock = self._link.platform, self._clock
+        platform, clock = self._supervisor.platform, self._clock
         delay = platform.capabilities.preview_after_seconds
         if not isinstance(platform, Edits) or await clock.wait(self._done, delay):
             return
@@ -110,7 +112,7 @@ class _Progress:
                 await previews.retract(tx, self._address, message_id, clock.now())
 
     def _typist(self) -> ShowsTyping | None:
-        platform = self._link.platform
+        platform = self._supervisor.platform
         shows_here = self._address.thread or not platform.capabilities.typing_needs_thread
         return platform if shows_here and isinstance(platform, ShowsTyping) else None
 
@@ -118,7 +120,9 @@ class _Progress:
         # The pause spares an answer that comes all at once a preview that would only flash.
         while not await self._clock.wait(self._done, TYPING_AFTER_SECONDS):
             if self._may_call():
-                parts = await render(self._link.platform, self._status() + CURSOR, self._person)
+                parts = await render(
+                    self._supervisor.platform, self._status() + CURSOR, self._person
+                )
                 outcome = await platform.post_preview(self._address, parts[0])
                 await self._heed(outcome)
                 return outcome.message_id if isinstance(outcome, Acknowledged) else None
@@ -126,7 +130,7 @@ class _Progress:
 
     async def _keep_editing(self, platform: Edits, message_id: str) -> None:
         # Slower than the chat's rate, so that there is always room for the answer.
-        pause, shown = 1.5 / self._link.traffic.chat_rate(self._private), ""
+        pause, shown = 1.5 / self._supervisor.limiter.chat_rate(self._private), ""
         while not self._done.is_set():
             draft = UNFINISHED_TOKEN.sub("", self._redact(self._draft[:MAX_DRAFT_LENGTH]))
             text = draft.strip() or self._status()
@@ -135,7 +139,7 @@ class _Progress:
                 await self._changed.wait()
                 continue
             if self._may_call():
-                parts = await render(self._link.platform, text + CURSOR, self._person)
+                parts = await render(self._supervisor.platform, text + CURSOR, self._person)
                 await self._heed(await platform.edit(self._address, message_id, parts[-1]))
                 shown = text
             await self._clock.wait(self._done, pause)
@@ -144,13 +148,15 @@ class _Progress:
         return "\n\n".join(filter(None, (self._plan, self._activity))) or WORKING
 
     def _may_call(self) -> bool:
-        link = self._link
-        return link.health is Health.CONNECTED and link.traffic.take_spare(self._address.chat)
+        supervisor = self._supervisor
+        return supervisor.health is Health.CONNECTED and supervisor.limiter.take_spare(
+            self._address.chat
+        )
 
     async def _heed(self, outcome: SendOutcome | None) -> None:
         if isinstance(outcome, RetryLater) and outcome.after:
             async with self._db.transaction() as tx:
-                await self._link.traffic.hold(tx, self._address.chat, outcome.after)
+                await self._supervisor.limiter.hold(tx, self._address.chat, outcome.after)
 
 
 def _redacted(event: Event, redact: Callable[[str], str]) -> Event:

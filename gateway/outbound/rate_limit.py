@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from adapters.base import Outgoing, Platform
 from profiles.base.clock import Clock
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.store.database import Transaction
 
 MAX_PAUSE = 5
@@ -20,7 +20,7 @@ def backoff() -> Iterator[float]:
     return itertools.chain((0.25, 0.5, 1, 2, 4), itertools.repeat(MAX_PAUSE))
 
 
-class Stopwatch:
+class MonotonicClock:
     """Seconds that never run backwards, so that setting the clock back lengthens no wait."""
 
     def __init__(self, clock: Clock) -> None:
@@ -34,17 +34,17 @@ class Stopwatch:
         return now + self._set_back
 
 
-class Buckets:
+class TokenBuckets:
     """A token bucket for each key, kept as the time at which it will be full again."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock, self._stopwatch = clock, Stopwatch(clock)
+        self._clock, self._monotonic = clock, MonotonicClock(clock)
         self._full_at: dict[str, float] = {}
         self._prune_at = 1024
 
     def reserve(self, key: str, per_second: float, burst: float) -> float:
         """Take a token, and return the seconds to wait before using it."""
-        now = self._stopwatch.read()
+        now = self._monotonic.read()
         if len(self._full_at) >= self._prune_at:
             self._full_at = {key: at for key, at in self._full_at.items() if at > now}
             self._prune_at = 1024 + 2 * len(self._full_at)
@@ -58,7 +58,7 @@ class Buckets:
 
     def take_spare(self, key: str, per_second: float) -> bool:
         """Take a token only if that leaves the bucket about half full."""
-        if self._full_at.get(key, 0) - self._stopwatch.read() > 0.5:
+        if self._full_at.get(key, 0) - self._monotonic.read() > 0.5:
             return False
         self.reserve(key, per_second, per_second)
         return True
@@ -72,11 +72,11 @@ def refused_topic(platform: str) -> str:
     return f"token refused:{platform}"
 
 
-class Traffic:
-    def __init__(self, household: Household, platform: Platform) -> None:
-        self._db, self._clock, self._platform = household.db, household.clock, platform
-        self._buckets = Buckets(household.clock)
-        self._stopwatch = Stopwatch(household.clock)
+class SendLimiter:
+    def __init__(self, ctx: HomeContext, platform: Platform) -> None:
+        self._db, self._clock, self._platform = ctx.db, ctx.clock, platform
+        self._buckets = TokenBuckets(ctx.clock)
+        self._monotonic = MonotonicClock(ctx.clock)
         self._holds: dict[str, float] = {}  # when each ends, by the stopwatch
         self._probing = asyncio.Lock()
         self._answered_probes = 0
@@ -87,10 +87,10 @@ class Traffic:
             "SELECT chat, until - $2 AS seconds FROM holds WHERE platform = $1 AND until > $2",
             *(self._platform.name, self._clock.now()),
         )
-        self._holds = {row["chat"]: self._stopwatch.read() + row["seconds"] for row in rows}
+        self._holds = {row["chat"]: self._monotonic.read() + row["seconds"] for row in rows}
 
     async def hold(self, tx: Transaction, chat: str, seconds: float) -> None:
-        self._holds[chat] = self._stopwatch.read() + seconds
+        self._holds[chat] = self._monotonic.read() + seconds
         await tx.execute(
             """INSERT INTO holds (platform, chat, until) VALUES ($1, $2, $3)
                ON CONFLICT (platform, chat) DO UPDATE SET until = $3""",
@@ -98,7 +98,7 @@ class Traffic:
         )
 
     def held_for(self, chat: str) -> float:
-        return max(0, self._holds.get(chat, 0) - self._stopwatch.read())
+        return max(0, self._holds.get(chat, 0) - self._monotonic.read())
 
     async def wait_out_hold(self, chat: str) -> None:
         while seconds := self.held_for(chat):

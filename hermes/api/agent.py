@@ -14,9 +14,9 @@ from typing import Any, NoReturn, Self
 
 from adapters.control_socket import NotRunning
 from adapters.terminal.client import Client, Disconnected
-from agent.hooks.user_code import Caller, Loop, spawn_loop
-from hermes.api.embedded import Keeper, Opening, Question
-from hermes.api.platform import NOT_RUNNING, Bridge, Door
+from agent.hooks.user_code import Loop, UserCodeRunner, spawn_loop
+from hermes.api.embedded import EmbeddedHome, Opening, PendingQuestion
+from hermes.api.platform import NOT_RUNNING, BridgeHandle, PluginPlatform
 from hermes.api.provider import ProvidedModel
 from hermes.api.registrar import Registrar
 from hermes.models import BaseModelProvider
@@ -52,7 +52,7 @@ class HermesAgent(Registrar):
         on_approval: Callable[[str], bool | Awaitable[bool]] | None = None,
         on_notice: Callable[[str], object] = _print,
     ) -> None:
-        super().__init__(Caller())
+        super().__init__(UserCodeRunner())
         if not isinstance(model_provider, BaseModelProvider | None):
             raise HermesError("model_provider takes a BaseModelProvider, as in MyLLM().")
         self._home = Home(Path(home).expanduser().resolve()) if home else Home.from_environment()
@@ -60,7 +60,7 @@ class HermesAgent(Registrar):
         self._on_approval, self._on_notice = on_approval, on_notice
         self._is_plain = not (model_provider or settings)  # so a running gateway can stand in
         self._members: dict[str, dict[str, Any]] = {}
-        self._keeper = Keeper(self._home, self._prepare)
+        self._embedded = EmbeddedHome(self._home, self._prepare)
         self._conversations = weakref.WeakValueDictionary[str, asyncio.Lock]()
         self._lendings = contextlib.ExitStack()
         self._spawning = threading.Lock()
@@ -69,11 +69,11 @@ class HermesAgent(Registrar):
     def run(self, text: str, *, conversation: str = "python") -> str:
         """The answer to a message or a /command. Raises HermesError if there is none."""
         self._check(text, conversation)
-        return self._caller.block(self._loop, self._ask(text, conversation))
+        return self._user_code.block(self._loop, self._ask(text, conversation))
 
     async def arun(self, text: str, *, conversation: str = "python") -> str:
         self._check(text, conversation)
-        return await self._caller.wait(self._loop, self._ask(text, conversation))
+        return await self._user_code.wait(self._loop, self._ask(text, conversation))
 
     def register_platform(
         self, platform: BasePlatform, *, allowed_users: Iterable[str] | None = None
@@ -82,35 +82,35 @@ class HermesAgent(Registrar):
         name = self._add_platform(platform)
         users = allowed_users if isinstance(allowed_users, str) else [*(allowed_users or ())]
         self._members[name] = {} if allowed_users is None else {"allowed_users": users}
-        platform._hermes_door = self._door(name)
+        platform._hermes_handle = self._bridge_handle(name)
 
     def serve(self) -> None:
         """Be the gateway, with every platform and scheduled job, until Ctrl-C or SIGTERM."""
         with contextlib.suppress(KeyboardInterrupt), _interrupted_by(signal.SIGTERM):
-            self._caller.block(self._loop, self._serve())
+            self._user_code.block(self._loop, self._serve())
 
     async def aserve(self) -> None:
         """The same, until cancelled."""
-        await self._caller.wait(self._loop, self._serve())
+        await self._user_code.wait(self._loop, self._serve())
 
     def __enter__(self) -> Self:
-        self._keeper.holds += 1
+        self._embedded.holds += 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._keeper.holds -= 1
-        self._caller.block(self._loop, self._keeper.release())
+        self._embedded.holds -= 1
+        self._user_code.block(self._loop, self._embedded.release())
 
     async def __aenter__(self) -> Self:
-        self._lendings.enter_context(self._caller.lending())
+        self._lendings.enter_context(self._user_code.lending())
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
-        self._keeper.holds -= 1
+        self._embedded.holds -= 1
         try:
-            await self._caller.wait(self._loop, self._keeper.release())
+            await self._user_code.wait(self._loop, self._embedded.release())
         finally:
-            if not self._keeper.holds:
+            if not self._embedded.holds:
                 self._lendings.close()
 
     @property
@@ -120,21 +120,21 @@ class HermesAgent(Registrar):
             return self._spawned
 
     def _about_to_change(self) -> None:
-        if self._keeper.serving:
+        if self._embedded.serving:
             raise HermesError("This agent is serving. Register everything before serve().")
-        self._keeper.stale, self._is_plain = True, False
+        self._embedded.stale, self._is_plain = True, False
 
     def _check(self, text: str, conversation: str) -> None:
         if not (isinstance(text, str) and text.strip()):
             raise HermesError("There is nothing to ask. Give some text.")
         busy = self._conversations.get(conversation)
-        if busy and busy.locked() and self._caller.inside_a_turn:
+        if busy and busy.locked() and self._user_code.inside_a_turn:
             raise HermesError(
                 "This would wait for the very turn that calls it. Pass another `conversation`."
             )
 
     async def _ask(self, text: str, conversation: str) -> str:
-        question = Question(text, self._caller, self._on_notice, self._on_approval)
+        question = PendingQuestion(text, self._user_code, self._on_notice, self._on_approval)
         lock = self._conversations.setdefault(conversation, asyncio.Lock())
         async with contextlib.nullcontext() if text.strip() == "/stop" else lock:
             for _ in range(ATTACH_TRIES):
@@ -156,7 +156,7 @@ class HermesAgent(Registrar):
         join = functools.partial(attached, self._home, absent, thread=conversation)
         async with contextlib.AsyncExitStack() as stack:
             client = None
-            if self._is_plain and not self._keeper.opening:
+            if self._is_plain and not self._embedded.opening:
                 with contextlib.suppress(NotRunning):
                     client = await stack.enter_async_context(join())
             if client is None:
@@ -166,7 +166,7 @@ class HermesAgent(Registrar):
     @contextlib.asynccontextmanager
     async def _using(self) -> AsyncIterator[Opening]:
         try:
-            async with self._keeper.using() as opening:
+            async with self._embedded.using() as opening:
                 yield opening
         except HomeInUse:
             if self._is_plain:
@@ -179,33 +179,35 @@ class HermesAgent(Registrar):
 
     async def _serve(self) -> None:
         try:
-            await self._keeper.serve()
+            await self._embedded.serve()
         finally:
             for name, platform in self._platforms.items():
-                platform._hermes_door = self._door(name)
+                platform._hermes_handle = self._bridge_handle(name)
 
-    def _door(self, name: str) -> Door:
+    def _bridge_handle(self, name: str) -> BridgeHandle:
         @contextlib.asynccontextmanager
-        async def reach(opening: bool) -> AsyncIterator[Bridge]:
-            if opening or self._keeper.holds or self._keeper.serving or self._keeper.opening:
+        async def reach(opening: bool) -> AsyncIterator[PluginPlatform]:
+            if opening or self._embedded.holds or self._embedded.serving or self._embedded.opening:
                 async with self._using() as opened:
-                    if link := opened.core.runner.links.get(name):
-                        assert isinstance(link.platform, Bridge)
-                        yield link.platform
+                    if supervisor := opened.app.runner.supervisors.get(name):
+                        assert isinstance(supervisor.platform, PluginPlatform)
+                        yield supervisor.platform
                         return
             raise HermesError(NOT_RUNNING.format(name))
 
-        return Door(self._caller, self._loop, reach)
+        return BridgeHandle(self._user_code, self._loop, reach)
 
     async def _prepare(self, serving: bool) -> tuple[Settings, Extensions]:
         given = [{"extensions": {"platforms": self._members}}, self._settings]
         settings = await asyncio.to_thread(load_settings, self._home, given)
-        extensions = Extensions(self._caller, runs_platforms=serving)
+        extensions = Extensions(self._user_code, runs_platforms=serving)
         self._add_to(extensions)
         for name, platform in self._platforms.items():
-            extensions.bridges.append(Bridge(self._caller, name, platform, listens=serving))
+            extensions.bridges.append(
+                PluginPlatform(self._user_code, name, platform, listens=serving)
+            )
         if self._provider:
-            model = functools.partial(ProvidedModel, self._caller, self._provider)
+            model = functools.partial(ProvidedModel, self._user_code, self._provider)
             extensions.providers[OWN_PROVIDER] = model
             settings = _with_only(type(self._provider).__name__, settings)
         elif not settings.model.name:

@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 
 from adapters.terminal.client import Arrival, Client
-from agent.hooks.user_code import Caller
-from hermes.runtime.app import Core
+from agent.hooks.user_code import UserCodeRunner
+from hermes.runtime.app import App
 from hermes.runtime.build import chat_platforms
 from hermes.runtime.extensions import Extensions
-from hermes.runtime.serve import DELIVERY_SECONDS, TURN_SECONDS, running, wind_down
+from hermes.runtime.serve import DELIVERY_SECONDS, TURN_SECONDS, run_app, wind_down
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.home import Home
@@ -28,12 +28,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Opening:
-    core: Core
+    app: App
     task: asyncio.Task[None]
     leave: asyncio.Event
 
 
-class Keeper:
+class EmbeddedHome:
     """Its coroutines all run on one loop."""
 
     def __init__(
@@ -92,12 +92,12 @@ class Keeper:
         async def hold() -> None:
             clock = Clock()
             platforms = chat_platforms(settings, clock) if serving else ()
-            async with running(
+            async with run_app(
                 self._home, settings, clock, platforms, services=serving, extensions=extensions
-            ) as core:
-                opened.set_result(core)
+            ) as app:
+                opened.set_result(app)
                 await leave.wait()
-                await (wind_down(core) if serving else _finish(core))
+                await (wind_down(app) if serving else _finish(app))
 
         # A task of its own, since a task group must be left by the task that entered it.
         task = asyncio.create_task(hold())
@@ -121,26 +121,26 @@ class Keeper:
                 self.opening = None
 
 
-async def _finish(core: Core) -> None:
+async def _finish(app: App) -> None:
     """Answer what the program has handed in, and record what it has been given."""
-    runner, bridges = core.runner, core.extensions.bridges
+    runner, bridges = app.runner, app.extensions.bridges
     await asyncio.gather(*(bridge.settle(TURN_SECONDS) for bridge in bridges))
-    await runner.lanes.dispatcher.settle(TURN_SECONDS)
+    await runner.conversations.dispatcher.settle(TURN_SECONDS)
     for bridge in bridges:
-        await runner.links[bridge.name].courier.dispatcher.settle(DELIVERY_SECONDS)
+        await runner.supervisors[bridge.name].courier.dispatcher.settle(DELIVERY_SECONDS)
     # Not one long wait, which messages for an absent terminal would use up every time.
     for _ in range(round(DELIVERY_SECONDS / MOMENT)):
         await runner.drain(turns=0, deliveries=MOMENT)
-        if not await core.household.db.one(
+        if not await app.ctx.db.one(
             "SELECT 1 FROM outbox WHERE platform = $1 AND state = 'sending'", TERMINAL
         ):
             break
 
 
 @dataclass
-class Question:
+class PendingQuestion:
     text: str
-    caller: Caller
+    user_code: UserCodeRunner
     on_notice: Callable[[str], object]
     on_approval: Callable[[str], object] | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -181,7 +181,7 @@ class Question:
 
     async def _call(self, callback: Callable[[str], object], text: str) -> object:
         try:
-            return await self.caller.call(functools.partial(callback, text))
+            return await self.user_code.call(functools.partial(callback, text))
         except Exception:  # the turn goes on, and nothing has been approved
             log.exception("A callback of the program failed")
             return None

@@ -11,7 +11,7 @@ from pydantic import Field, PydanticUserError, create_model
 from pydantic_core import to_json
 
 from agent import json_schema
-from agent.hooks.user_code import Caller
+from agent.hooks.user_code import UserCodeRunner
 from agent.tool import Action, Arguments, Effect, Output, RawArguments, Tool, ToolContext
 from agent.turn import Turn
 from gateway.commands.registry import Command, CommandCall
@@ -25,8 +25,8 @@ NEEDS_APPROVAL = "is marked as needing approval"
 
 
 class _Function:
-    def __init__(self, caller: Caller, name: str, function: Callable[..., Any]) -> None:
-        self._caller, self._name, self._function = caller, name, function
+    def __init__(self, user_code: UserCodeRunner, name: str, function: Callable[..., Any]) -> None:
+        self._user_code, self._name, self._function = user_code, name, function
         self.signature = inspect.signature(function)
         self.parameters = {
             each.name: each.replace(annotation=_resolved(each.annotation, function))
@@ -54,7 +54,7 @@ class _Function:
             raise HermesError(f"Bad arguments: {error}.") from None
         try:
             async with asyncio.timeout(seconds) as deadline:
-                result = await self._caller.call(functools.partial(self._function, **given))
+                result = await self._user_code.call(functools.partial(self._function, **given))
         except TimeoutError:
             if not deadline.expired():
                 raise
@@ -76,7 +76,7 @@ def _resolved(annotation: Any, function: Callable[..., Any]) -> Any:
         return Context if annotation == "Context" else annotation
 
 
-def core_tool(caller: Caller, given: BaseTool) -> Tool[Any]:
+def core_tool(user_code: UserCodeRunner, given: BaseTool) -> Tool[Any]:
     name, description = getattr(given, "name", ""), getattr(given, "description", "")
     if not (isinstance(name, str) and re.fullmatch(r"[\w-]{1,64}", name, re.ASCII)):
         raise HermesError(
@@ -86,7 +86,7 @@ def core_tool(caller: Caller, given: BaseTool) -> Tool[Any]:
     if not (isinstance(description, str) and description.strip()):
         raise HermesError(f"The tool {name} needs a `description`, or a docstring under @tool.")
     execute = given.__wrapped__ if isinstance(given, FunctionTool) else given.execute
-    function, schema = _Function(caller, name, execute), given.get_schema()
+    function, schema = _Function(user_code, name, execute), given.get_schema()
 
     async def handler(arguments: Arguments, context: ToolContext) -> Output:
         fields = type(arguments).model_fields
@@ -159,7 +159,11 @@ def _check(schema: Mapping[str, Any]) -> None:
 
 
 def core_command(
-    caller: Caller, name: str, handler: Callable[..., Any], summary: str, owners_only: bool
+    user_code: UserCodeRunner,
+    name: str,
+    handler: Callable[..., Any],
+    summary: str,
+    owners_only: bool,
 ) -> Command:
     name = name.removeprefix("/")
     # The strictest of the platforms' menus.
@@ -167,7 +171,7 @@ def core_command(
         raise HermesError(
             f"{name!r} cannot name a command. Use up to 32 lower-case letters, digits and _."
         )
-    function = _Function(caller, f"/{name}", handler)
+    function = _Function(user_code, f"/{name}", handler)
     if len(function.parameters) > 1:
         raise HermesError(f"The handler of /{name} may take only the text, and a Context.")
 

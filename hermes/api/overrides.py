@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 
-class View:
+class AttributeOverride:
     """Its methods run with the view as `self`; what they store goes to the object itself."""
 
     def __init__(self, seen: object, **changed: object) -> None:

@@ -16,18 +16,18 @@ from urllib.parse import unquote
 from adapters import base
 from adapters.base import REPEAT_MARK, Acknowledged, Outgoing, Part, SendOutcome
 from agent.agent import BROKEN
-from agent.hooks.user_code import Caller, Loop, running_loop
-from hermes.api.overrides import View
+from agent.hooks.user_code import Loop, UserCodeRunner, running_loop
+from hermes.api.overrides import AttributeOverride
 from hermes.platforms import BasePlatform, Message
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC
 from profiles.settings.extensions import escaped_id
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 if TYPE_CHECKING:
-    from hermes.runtime.app import Core
+    from hermes.runtime.app import App
 
 T = TypeVar("T")
 SEND_SECONDS = 30
@@ -38,47 +38,53 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Door:
+class BridgeHandle:
     """The way from a platform's own thread or loop to its bridge."""
 
-    caller: Caller
+    user_code: UserCodeRunner
     loop: Loop
     # Told whether the home may be opened just for this.
-    reach: "Callable[[bool], contextlib.AbstractAsyncContextManager[Bridge]]"
+    reach: "Callable[[bool], contextlib.AbstractAsyncContextManager[PluginPlatform]]"
 
-    def block(self, work: "Callable[[Bridge], Awaitable[T]]", *, opening: bool = False) -> T:
-        return self.caller.block(self.loop, self._through(work, opening))
+    def block(
+        self, work: "Callable[[PluginPlatform], Awaitable[T]]", *, opening: bool = False
+    ) -> T:
+        return self.user_code.block(self.loop, self._through(work, opening))
 
-    async def wait(self, work: "Callable[[Bridge], Awaitable[T]]", *, opening: bool = False) -> T:
-        return await self.caller.wait(self.loop, self._through(work, opening))
+    async def wait(
+        self, work: "Callable[[PluginPlatform], Awaitable[T]]", *, opening: bool = False
+    ) -> T:
+        return await self.user_code.wait(self.loop, self._through(work, opening))
 
-    async def _through(self, work: "Callable[[Bridge], Awaitable[T]]", opening: bool) -> T:
+    async def _through(self, work: "Callable[[PluginPlatform], Awaitable[T]]", opening: bool) -> T:
         async with self.reach(opening) as bridge:
             return await work(bridge)
 
 
 @dataclass(frozen=True)
 class _SenderAgent:
-    door: Door
+    bridge_handle: BridgeHandle
     message: base.Message
 
     def run(self, text: str) -> str:
-        return self.door.block(lambda bridge: bridge.ask(self.message, text))
+        return self.bridge_handle.block(lambda bridge: bridge.ask(self.message, text))
 
     async def arun(self, text: str) -> str:
-        return await self.door.wait(lambda bridge: bridge.ask(self.message, text))
+        return await self.bridge_handle.wait(lambda bridge: bridge.ask(self.message, text))
 
 
-def _send_reply(door: Door, send_reply: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _send_reply(
+    bridge_handle: BridgeHandle, send_reply: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     """A plain `on_message` cannot await an async `send_reply`, and its reply would be lost."""
     work = functools.partial(send_reply, *args, **kwargs)
     if running_loop():
         return work()
-    return door.block(lambda _: door.caller.call(work, in_turn=False))
+    return bridge_handle.block(lambda _: bridge_handle.user_code.call(work, in_turn=False))
 
 
-class Bridge(base.Platform):
-    core: "Core"  # given when the features are installed
+class PluginPlatform(base.Platform):
+    app: "App"  # given when the features are installed
     capabilities = base.Capabilities(
         hint="You are in a chat that carries text alone, and no files.",
         sends_per_second=1000,
@@ -90,8 +96,15 @@ class Bridge(base.Platform):
         max_answer_length=None,
     )
 
-    def __init__(self, caller: Caller, name: str, platform: BasePlatform, *, listens: bool) -> None:
-        self.name, self._caller, self._platform, self._listens = name, caller, platform, listens
+    def __init__(
+        self, user_code: UserCodeRunner, name: str, platform: BasePlatform, *, listens: bool
+    ) -> None:
+        self.name, self._user_code, self._platform, self._listens = (
+            name,
+            user_code,
+            platform,
+            listens,
+        )
         self._closed = False
         self._answers: dict[str, asyncio.Future[str]] = {}  # awaited by `on_message`
         self._handlers: set[asyncio.Task[None]] = set()
@@ -100,8 +113,8 @@ class Bridge(base.Platform):
     async def listen(self, host: base.Host) -> None:
         host.alive()
         if self._listens:
-            self._platform._hermes_door = self._door()
-            await self._caller.call(self._platform.listen, in_turn=False)
+            self._platform._hermes_handle = self._bridge_handle()
+            await self._user_code.call(self._platform.listen, in_turn=False)
         await asyncio.Event().wait()
 
     async def take(self, message: Message) -> None:
@@ -112,22 +125,24 @@ class Bridge(base.Platform):
         return None
 
     async def commit(self, message: Message) -> None:
-        await self.core.runner.links[self.name].receive([self._read(message)])
+        await self.app.runner.supervisors[self.name].receive([self._read(message)])
 
     async def handle(self, message: Message) -> Any:
         """Run the platform's own `on_message`, if the sender is let in."""
-        inbound, runner = self._read(message), self.core.runner
+        inbound, runner = self._read(message), self.app.runner
         if not await self._is_let_in(inbound):
-            async with self.core.household.db.transaction() as tx:
-                await runner.doorkeeper.answer(tx, inbound)
-            await runner.links[self.name].courier.dispatcher.settle(PARTING_SECONDS)
+            async with self.app.ctx.db.transaction() as tx:
+                await runner.pairing.answer(tx, inbound)
+            await runner.supervisors[self.name].courier.dispatcher.settle(PARTING_SECONDS)
             return None
-        door, send_reply = self._door(), self._platform.send_reply
-        changed: dict[str, object] = {"agent": _SenderAgent(door, inbound)}
+        bridge_handle, send_reply = self._bridge_handle(), self._platform.send_reply
+        changed: dict[str, object] = {"agent": _SenderAgent(bridge_handle, inbound)}
         if inspect.iscoroutinefunction(send_reply):
-            changed["send_reply"] = functools.partial(_send_reply, door, send_reply)
-        view: Any = View(self._platform, **changed)
-        return await self._caller.call(functools.partial(view.on_message, message), in_turn=False)
+            changed["send_reply"] = functools.partial(_send_reply, bridge_handle, send_reply)
+        view: Any = AttributeOverride(self._platform, **changed)
+        return await self._user_code.call(
+            functools.partial(view.on_message, message), in_turn=False
+        )
 
     async def ask(self, about: base.Message, text: str) -> str:
         """Go through the inbox like any message, but take the answer out of the outbox here."""
@@ -135,8 +150,8 @@ class Bridge(base.Platform):
         answer = self._answers[key] = asyncio.Future[str]()
         try:
             message = replace(about, key=key, id=key, text=text, steers=False)
-            await self.core.runner.links[self.name].receive([message])
-            await unless(self._until_shut_out(about), asyncio.wait([answer]))
+            await self.app.runner.supervisors[self.name].receive([message])
+            await cancel_on(self._until_shut_out(about), asyncio.wait([answer]))
         finally:
             del self._answers[key]
         if not answer.done():
@@ -160,11 +175,11 @@ class Bridge(base.Platform):
         text = outgoing.part.text + REPEAT_MARK * outgoing.possible_repeat
         work = functools.partial(self._platform.send_reply, unquote(outgoing.address.chat), text)
         try:
-            await asyncio.wait_for(self._caller.call(work), SEND_SECONDS)
+            await asyncio.wait_for(self._user_code.call(work), SEND_SECONDS)
         except ConnectionRefusedError as error:
             return base.RetryLater(str(error))
         except Exception as error:  # noqa: BLE001 - it says nothing of whether it was sent
-            log.warning("%s could not send: %s", self.name, self.core.household.redact(repr(error)))
+            log.warning("%s could not send: %s", self.name, self.app.ctx.redact(repr(error)))
             return base.Unknown(repr(error))
         return Acknowledged(outgoing.key)
 
@@ -184,12 +199,12 @@ class Bridge(base.Platform):
             task.cancel()
         if self._listens:
             try:
-                await asyncio.wait_for(self._caller.call(self._platform.close), PARTING_SECONDS)
+                await asyncio.wait_for(self._user_code.call(self._platform.close), PARTING_SECONDS)
             except Exception:  # the others must close too
                 log.exception("Closing %s failed", self.name)
 
     async def _attend(self, message: Message, inbound: base.Message) -> None:
-        command = self.core.commands.named_in(inbound.text)
+        command = self.app.commands.named_in(inbound.text)
         # A sender's messages wait for each other, but a turn may be waiting for /approve.
         lane = self._lanes.setdefault(inbound.sender.id, asyncio.Lock())
         try:
@@ -198,26 +213,26 @@ class Bridge(base.Platform):
         except Exception:  # one message's fault must not disturb the next
             log.exception("%s failed to handle a message", self.name)
             if not self._closed and await self._is_let_in(inbound):
-                async with self.core.household.db.transaction() as tx:
-                    letter = Letter(text=BROKEN.text, purpose="failure")
-                    await self.core.household.outbox.add(tx, inbound.address, letter)
+                async with self.app.ctx.db.transaction() as tx:
+                    outbox_message = OutboxMessage(text=BROKEN.text, purpose="failure")
+                    await self.app.ctx.outbox.add(tx, inbound.address, outbox_message)
 
     async def _is_let_in(self, message: base.Message) -> bool:
-        return await self.core.household.people.find(self.name, message.sender.id) is not None
+        return await self.app.ctx.people.find(self.name, message.sender.id) is not None
 
     async def _until_shut_out(self, message: base.Message) -> None:
-        with self.core.household.db.signals.listen(PROFILES_TOPIC) as changed:
+        with self.app.ctx.db.signals.listen(PROFILES_TOPIC) as changed:
             while await self._is_let_in(message):
                 await changed.wait()
                 changed.clear()
 
-    def _door(self) -> Door:
-        def reach(_: bool) -> contextlib.nullcontext[Bridge]:
+    def _bridge_handle(self) -> BridgeHandle:
+        def reach(_: bool) -> contextlib.nullcontext[PluginPlatform]:
             if self._closed:
                 raise HermesError(NOT_RUNNING.format(self.name))
             return contextlib.nullcontext(self)
 
-        return Door(self._caller, asyncio.get_running_loop(), reach)
+        return BridgeHandle(self._user_code, asyncio.get_running_loop(), reach)
 
     def _read(self, message: Message) -> base.Message:
         """Any object with `from_user` and `text` will do."""
@@ -231,6 +246,6 @@ class Bridge(base.Platform):
             address=Address(self.name, sender),
             sender=base.Sender(sender, str(getattr(message, "name", "") or user)),
             text=text,
-            at=self.core.household.clock.now(),
+            at=self.app.ctx.clock.now(),
             private=True,
         )

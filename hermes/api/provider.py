@@ -7,11 +7,11 @@ import logging
 from collections.abc import AsyncIterable, Callable
 from typing import Any
 
-from agent.hooks.user_code import Caller
+from agent.hooks.user_code import UserCodeRunner
 from agent.messages import UserMessage
 from agent.model import Failure, OnText, Reply, Request, ignore_text
 from agent.providers.failures import ImagesRefused, failure
-from agent.providers.replies import Draft
+from agent.providers.replies import ReplyDraft
 from hermes.models import BaseModelProvider
 from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def from_factory(
-    caller: Caller, factory: Callable[..., BaseModelProvider], settings: ModelSettings
+    user_code: UserCodeRunner, factory: Callable[..., BaseModelProvider], settings: ModelSettings
 ) -> "ProvidedModel":
     key = settings.api_key and settings.api_key.get_secret_value()
     given = {"model": settings.name, "api_url": settings.base_url, "api_key": key}
@@ -31,14 +31,14 @@ def from_factory(
             f"The provider {settings.provider} cannot be made ({type(error).__name__}: {error}). "
             "Check the model's settings."
         ) from error
-    return ProvidedModel(caller, provider, settings)
+    return ProvidedModel(user_code, provider, settings)
 
 
 class ProvidedModel:
     def __init__(
-        self, caller: Caller, provider: BaseModelProvider, settings: ModelSettings
+        self, user_code: UserCodeRunner, provider: BaseModelProvider, settings: ModelSettings
     ) -> None:
-        self._caller, self._provider, self._settings = caller, provider, settings
+        self._user_code, self._provider, self._settings = user_code, provider, settings
         self.context_length = provider.context_length
 
     async def open(self) -> None:
@@ -53,11 +53,11 @@ class ProvidedModel:
         messages = [{"role": "system", "content": request.system}] if request.system else []
         messages += [{"role": each.role, "content": each.text} for each in request.messages]
         options = {"max_tokens": request.max_tokens} if request.max_tokens else {}
-        draft, provider = Draft(), self._provider
+        draft, provider = ReplyDraft(), self._provider
         try:
             if type(provider).stream is BaseModelProvider.stream:
                 work = functools.partial(provider.complete, messages, **options)
-                reply = await asyncio.wait_for(self._caller.call(work), self._settings.timeout)
+                reply = await asyncio.wait_for(self._user_code.call(work), self._settings.timeout)
                 draft.text = _text(reply)
             else:
                 stream = functools.partial(provider.stream, messages, **options)
@@ -71,7 +71,7 @@ class ProvidedModel:
         draft.finished = True
         return draft.reply(self._settings, request)
 
-    async def _stream(self, stream: Callable[[], Any], draft: Draft, on_text: OnText) -> None:
+    async def _stream(self, stream: Callable[[], Any], draft: ReplyDraft, on_text: OnText) -> None:
         loop, patience, wanted = asyncio.get_running_loop(), self._settings.timeout, True
 
         def add(piece: str) -> None:
@@ -96,7 +96,7 @@ class ProvidedModel:
 
         try:
             async with asyncio.timeout(patience) as silence:
-                await self._caller.call(lambda: pump(stream()))
+                await self._user_code.call(lambda: pump(stream()))
                 await asyncio.sleep(0)  # a quick stream can end with its pieces still queued
         finally:
             wanted = False

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from agent.hooks.dispatch import Hook, HookEvent
-from agent.hooks.user_code import Caller
+from agent.hooks.user_code import UserCodeRunner
 from agent.providers.resolve import OpenProvider
 from agent.tool import Tool
 from gateway.commands.registry import Command
@@ -24,8 +24,8 @@ from profiles.settings.presets import PRESETS
 
 
 class Registrar:
-    def __init__(self, caller: Caller, plugin: str = "") -> None:
-        self._caller, self._plugin = caller, plugin
+    def __init__(self, user_code: UserCodeRunner, plugin: str = "") -> None:
+        self._user_code, self._plugin = user_code, plugin
         self._abilities: dict[str, Tool[Any] | Command] = {}
         self._hooks: list[Hook] = []
         self._skills: list[Path] = []
@@ -37,7 +37,7 @@ class Registrar:
             raise HermesError(
                 "register_tool takes a BaseTool, as in MyTool(), or a @tool function."
             )
-        made = core_tool(self._caller, tool)
+        made = core_tool(self._user_code, tool)
         self._keep(self._abilities, made.name, made)
 
     def register_command(
@@ -49,7 +49,7 @@ class Registrar:
         owners_only: bool = False,
     ) -> None:
         """Answer `/name`. The handler may take the text after it, and a Context."""
-        made = core_command(self._caller, name, handler, summary, owners_only)
+        made = core_command(self._user_code, name, handler, summary, owners_only)
         self._keep(self._abilities, f"/{made.name}", made)
 
     def register_hook(
@@ -64,13 +64,13 @@ class Registrar:
         if event not in get_args(HookName) or not callable(hook):
             events = ", ".join(get_args(HookName))
             raise HermesError(f"register_hook takes one of {events}, and then a function.")
-        caller = self._caller
+        user_code = self._user_code
         label = getattr(hook, "__name__", type(hook).__name__)
         label += f" of the plugin {self._plugin}" * bool(self._plugin)
         patterns = tuple(map(str.strip, tools.split(",") if isinstance(tools, str) else tools))
 
         async def run(happened: HookEvent) -> object:
-            return await caller.call(functools.partial(hook, happened))
+            return await user_code.call(functools.partial(hook, happened))
 
         self._about_to_change()
         self._hooks.append(Hook(event, label, run, timeout, patterns))
@@ -113,8 +113,8 @@ class Registrar:
 class PluginContext(Registrar):
     """What a plugin's `register` is handed."""
 
-    def __init__(self, caller: Caller, name: str, config: Mapping[str, Any]) -> None:
-        super().__init__(caller, name)
+    def __init__(self, user_code: UserCodeRunner, name: str, config: Mapping[str, Any]) -> None:
+        super().__init__(user_code, name)
         self.name = name
         self.config = config  # its entries in extensions.options and extensions.secrets
         self._sources: dict[str, Callable[[str], str | None]] = {}
@@ -127,7 +127,7 @@ class PluginContext(Registrar):
         """For `provider: name`. The factory gets `model`, and `api_url` and `api_key` if set."""
         if name.lower() in PRESETS or not callable(factory):
             raise HermesError("register_provider takes a name that is not built in, and a class.")
-        opener = functools.partial(from_factory, self._caller, factory)
+        opener = functools.partial(from_factory, self._user_code, factory)
         self._keep(self._providers, name.lower(), opener)
 
     def register_secret_source(self, scheme: str, get: Callable[[str], str | None]) -> None:

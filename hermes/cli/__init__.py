@@ -102,7 +102,7 @@ def _mistake(error: "CycloptsError") -> object:
     return CycloptsPanel(f"`{command}` does not take {word!r}. {hint}")
 
 
-def build_app() -> "App":
+def build_cli() -> "App":
     from cyclopts import App
 
     app = App(
@@ -124,9 +124,9 @@ def _run() -> None:
         case ["--version"]:
             print(_version())
         case ["help", *words]:
-            build_app()([*words, "--help"])
+            build_cli()([*words, "--help"])
         case _:
-            build_app()()
+            build_cli()()
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from hermes.cli.common import ProfileName, require_profile
 from hermes.cli.first_run import ensure_model
 from hermes.runtime.attach import reached
 from profiles.base.errors import HermesError, needing_extra
-from profiles.base.tasks import Start, background, unless
+from profiles.base.tasks import Start, background, cancel_on
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
 
@@ -38,7 +38,7 @@ async def acp(*, profile: ProfileName = OWNERS_PROFILE) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         async with background() as hold, background() as start:
             agent = EditorAgent(profile, _Gateway(home, hold).connect, start)
-            await unless(ended.wait(), run_agent(cast(Any, agent), writer, reader))
+            await cancel_on(ended.wait(), run_agent(cast(Any, agent), writer, reader))
 
 
 class _Gateway:
@@ -48,7 +48,9 @@ class _Gateway:
         self._home, self._start = home, start
 
     @contextlib.asynccontextmanager
-    async def connect(self, op: str, **fields: object) -> AsyncIterator[control_socket.Wire]:
+    async def connect(
+        self, op: str, **fields: object
+    ) -> AsyncIterator[control_socket.SocketConnection]:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 connection = await stack.enter_async_context(

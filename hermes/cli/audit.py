@@ -21,10 +21,10 @@ async def audit(
     limit
         Show at most this many of the latest.
     """
-    async with opened_home() as household:
+    async with opened_home() as ctx:
         if profile is not None:
-            require_profile(household.home, profile)
-        rows = await latest(household.db, profile, limit)
+            require_profile(ctx.home, profile)
+        rows = await latest(ctx.db, profile, limit)
     for row in () if as_json else rows:
         if len(row["arguments"]) > _SHOWN_CHARACTERS:
             row["arguments"] = row["arguments"][:_SHOWN_CHARACTERS] + "…"

@@ -12,14 +12,14 @@ from cyclopts import Parameter
 from gateway.inbound.restore_cutoff import RestoreCutoff
 from hermes.cli.common import Switch
 from hermes.ops.backup import exclusions
-from hermes.ops.backup.after_restore import Rewind
+from hermes.ops.backup.after_restore import AfterRestore
 from hermes.ops.backup.create import back_up
 from hermes.ops.backup.former_home import FormerHome
 from hermes.ops.backup.restore import contents, staged, swap_in
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.files import replacing_bytes
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.settings.load import load_settings
 from profiles.settings.schema import Settings
@@ -142,11 +142,11 @@ async def _rewound(
             settings = load_settings(scratch)
     try:
         async with open_database(scratch) as db:
-            restored = Household(scratch, settings, Clock(), db)
+            restored = HomeContext(scratch, settings, Clock(), db)
             former = await FormerHome.read(home, db)
             excluded = await exclusions.apply(restored, former)
             async with db.transaction() as tx:
-                return excluded, await Rewind(restored, tx, former, made_at, cutoff).apply()
+                return excluded, await AfterRestore(restored, tx, former, made_at, cutoff).apply()
     except (StoreError, sqlite3.DatabaseError) as error:
         raise HermesError(
             f"The backup's database cannot be used: {error.__cause__ or error}. "

@@ -13,7 +13,7 @@ from cyclopts import Parameter, validators
 from adapters import control_socket
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
-from profiles.context import Household, open_household
+from profiles.context import HomeContext, open_home
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import check_name
@@ -28,14 +28,14 @@ RESTART = "A gateway that is running needs a restart."
 
 
 @contextlib.asynccontextmanager
-async def opened_home() -> AsyncIterator[Household]:
+async def opened_home() -> AsyncIterator[HomeContext]:
     """Whatever is signalled inside reaches the running gateway, if there is one."""
     home, topics = Home.from_environment(), set[str]()
-    async with open_household(home, load_settings(home), Clock()) as household:
-        if household.db.dialect == "sqlite":  # PostgreSQL carries signals itself
-            household.db.on_signal = topics.add
+    async with open_home(home, load_settings(home), Clock()) as ctx:
+        if ctx.db.dialect == "sqlite":  # PostgreSQL carries signals itself
+            ctx.db.on_signal = topics.add
         try:
-            yield household
+            yield ctx
         finally:
             if topics:
                 await _wake(home, sorted(topics))

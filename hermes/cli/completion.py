@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hermes.cli import build_app
+from hermes.cli import build_cli
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
@@ -13,7 +13,7 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     shell
         Save the script in a file, and source that in this shell's start-up file.
     """
-    app = build_app()
+    app = build_cli()
     for name in list(app):
         try:
             app[name]

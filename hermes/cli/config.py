@@ -15,7 +15,7 @@ from profiles.settings.edit import set_settings
 from profiles.settings.keys import KeyPath, dotted, find_key
 from profiles.settings.layer import InvalidSettings
 from profiles.settings.load import load_settings
-from profiles.settings.reference import Entry, reference
+from profiles.settings.reference import SettingReference, reference
 from profiles.settings.schema import Settings
 
 app = App(name="config", help="Read, change and check the settings.")
@@ -127,7 +127,7 @@ def list_(section: str = "", /, *, as_json: AsJson = False) -> None:
         print("\n".join(map(_describe, entries)))
 
 
-def _describe(entry: Entry) -> str:
+def _describe(entry: SettingReference) -> str:
     default = _plain(entry.default)
     heading = (entry.key, entry.variable, default and f"(default: {default})")
     return f"{'  '.join(filter(None, heading))}\n    {entry.description}"

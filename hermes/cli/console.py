@@ -10,11 +10,11 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from adapters.control_socket import Wire
+from adapters.control_socket import SocketConnection
 from hermes.cli.first_run import ensure_model
 from hermes.runtime.attach import reached
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.home import Home
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
@@ -45,12 +45,12 @@ async def desktop() -> None:
 
     browser = find_browser()
     async with _served(port=0) as served:
-        await unless(served.until_stopped(), show(browser, served.link))
+        await cancel_on(served.until_stopped(), show(browser, served.link))
 
 
 @dataclass(frozen=True)
 class _Served:
-    wire: Wire
+    connection: SocketConnection
     link: str
     standing: bool = False  # the gateway keeps it up by itself
     alone: bool = False  # there is no gateway
@@ -58,7 +58,7 @@ class _Served:
     async def until_stopped(self) -> None:
         terminated = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
-        await unless(terminated.wait(), self.wire.receive())
+        await cancel_on(terminated.wait(), self.connection.receive())
         if not terminated.is_set():
             raise HermesError(
                 "The gateway has stopped, and the console with it. Run this again, or set "
@@ -69,10 +69,10 @@ class _Served:
 @contextlib.asynccontextmanager
 async def _served(port: int | None) -> AsyncIterator[_Served]:
     home = Home.from_environment()
-    async with reached(home, lambda: ensure_model(home), "console", port=port) as wire:
-        answer = await wire.receive() or {"error": "The console did not start. See the log."}
+    async with reached(home, lambda: ensure_model(home), "console", port=port) as connection:
+        answer = await connection.receive() or {"error": "The console did not start. See the log."}
         if "error" in answer:
             raise HermesError(answer["error"])
-        if (served := _Served(wire, **answer)).alone:
+        if (served := _Served(connection, **answer)).alone:
             print(_ALONE, file=sys.stderr, flush=True)
         yield served

@@ -10,7 +10,7 @@ from profiles.base.errors import HermesError
 from profiles.people.identity import Address
 from profiles.people.targets import resolve_target
 from profiles.profile import OWNERS_PROFILE
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 app = App(name="outbox")
 Everything = Annotated[bool, Parameter(name="--all", negative=())]
@@ -28,8 +28,8 @@ async def show(*, delivered: bool = False, limit: Number = 100, as_json: AsJson 
     limit
         List at most this many of the latest.
     """
-    async with opened_home() as household:
-        rows = await outbox.listing(household.db, delivered=delivered, limit=limit)
+    async with opened_home() as ctx:
+        rows = await outbox.listing(ctx.db, delivered=delivered, limit=limit)
     for row in rows:
         row["target"] = str(Address(row.pop("platform"), row.pop("chat"), row.pop("thread")))
     columns = ["id", "state", "target", "queued_at", *["acknowledgement"] * delivered, "error"]
@@ -40,7 +40,7 @@ async def show(*, delivered: bool = False, limit: Number = 100, as_json: AsJson 
 async def retry(row: Number | None = None, /, *, everything: Everything = False) -> None:
     """Queue a dead message again, by its id, or all of them with --all."""
     _require_one_of(row, everything)
-    async with opened_home() as household, household.db.transaction() as tx:
+    async with opened_home() as ctx, ctx.db.transaction() as tx:
         count = await outbox.retry(tx, row)
     if row is not None and not count:
         raise HermesError(f"No dead message has the id {row}. See `hermes outbox`.")
@@ -51,7 +51,7 @@ async def retry(row: Number | None = None, /, *, everything: Everything = False)
 async def drop(row: Number | None = None, /, *, everything: Everything = False) -> None:
     """Delete a pending or dead message, by its id, or all the dead ones with --all."""
     _require_one_of(row, everything)
-    async with opened_home() as household, household.db.transaction() as tx:
+    async with opened_home() as ctx, ctx.db.transaction() as tx:
         count = await outbox.drop(tx, row)
     if row is not None and not count:
         raise HermesError(f"No pending or dead message has the id {row}. See `hermes outbox`.")
@@ -76,8 +76,8 @@ async def send(target: str, text: Annotated[str, Parameter(allow_leading_hyphen=
     text = given(text)
     if not text.strip():
         raise HermesError("The message is empty. Give some text to send.")
-    async with opened_home() as household:
-        address = await resolve_target(household, OWNERS_PROFILE, target)
-        async with household.db.transaction() as tx:
-            await household.outbox.add(tx, address, Letter(text=text))
+    async with opened_home() as ctx:
+        address = await resolve_target(ctx, OWNERS_PROFILE, target)
+        async with ctx.db.transaction() as tx:
+            await ctx.outbox.add(tx, address, OutboxMessage(text=text))
     print(f"Queued for {address}.")

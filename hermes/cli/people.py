@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from cyclopts import App
 
-from gateway.inbound.access import Roster
+from gateway.inbound.access import PeopleService
 from hermes.cli.common import AsJson, opened_home, print_rows
 from profiles.people import admissions
 from profiles.store.database import Transaction
@@ -16,49 +16,51 @@ app = App(name="people")
 @app.command(name="list")
 async def show(*, as_json: AsJson = False) -> None:
     """List the accounts that are let in, revoked, or waiting with a code."""
-    async with opened_home() as household:
-        rows = await admissions.listing(household)
+    async with opened_home() as ctx:
+        rows = await admissions.listing(ctx)
     columns = ["person", "account", "role", "code", "name"]
     print_rows(rows, as_json, columns, "Nobody has been let in.")
 
 
-async def _decide(decision: Callable[[Roster, Transaction, str], Awaitable[str]], on: str) -> None:
-    async with opened_home() as household, household.db.transaction() as tx:
-        outcome = await decision(Roster(household), tx, on)
+async def _decide(
+    decision: Callable[[PeopleService, Transaction, str], Awaitable[str]], on: str
+) -> None:
+    async with opened_home() as ctx, ctx.db.transaction() as tx:
+        outcome = await decision(PeopleService(ctx), tx, on)
     print(outcome)
 
 
 @app.command
 async def approve(code: str, /) -> None:
     """Let in the stranger who has this pairing code, as a member."""
-    await _decide(Roster.approve, code)
+    await _decide(PeopleService.approve, code)
 
 
 @app.command
 async def refuse(code: str, /) -> None:
     """Turn down a pairing code. Its sender cannot ask again for a week."""
-    await _decide(Roster.refuse, code)
+    await _decide(PeopleService.refuse, code)
 
 
 @app.command
 async def revoke(person: str, /) -> None:
     """Shut out a person, named by profile or account, and stop their turns."""
-    await _decide(Roster.revoke, person)
+    await _decide(PeopleService.revoke, person)
 
 
 @app.command
 async def restore(person: str, /) -> None:
     """Undo a revocation."""
-    await _decide(Roster.restore, person)
+    await _decide(PeopleService.restore, person)
 
 
 @app.command
 async def promote(person: str, /) -> None:
     """Make a member an owner. They keep their own profile."""
-    await _decide(Roster.promote, person)
+    await _decide(PeopleService.promote, person)
 
 
 @app.command
 async def demote(person: str, /) -> None:
     """Make a further owner a member again."""
-    await _decide(Roster.demote, person)
+    await _decide(PeopleService.demote, person)

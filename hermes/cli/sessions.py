@@ -18,7 +18,7 @@ from hermes.cli.common import (
     require_profile,
 )
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE, Profile
 
 app = App(name="sessions")
@@ -30,8 +30,8 @@ async def show(
     *, profile: ProfileName = OWNERS_PROFILE, limit: Number = 50, as_json: AsJson = False
 ) -> None:
     """List a profile's conversations, the latest first."""
-    async with opened_home() as household:
-        sessions = await History(household.db, await _open(household, profile)).sessions(limit)
+    async with opened_home() as ctx:
+        sessions = await History(ctx.db, await _open(ctx, profile)).sessions(limit)
     rows = [{"lineage_id": s.id, "updated_at": s.updated_at, "title": s.title} for s in sessions]
     print_rows(rows, as_json, ["lineage_id", "updated_at", "title"], "There are no conversations.")
 
@@ -43,8 +43,8 @@ async def search(
     """Search what was said. Put -- before a word that begins with a hyphen."""
     if not words:
         raise HermesError("Say what to look for, such as `hermes sessions search dentist`.")
-    async with opened_home() as household:
-        finder = Search(household.db, await _open(household, profile))
+    async with opened_home() as ctx:
+        finder = Search(ctx.db, await _open(ctx, profile))
         rows = [asdict(said) for said in await finder.find(" ".join(words), limit)]
     for row in rows:
         row["said_at"], row["snippet"] = row.pop("at"), row.pop("text")
@@ -56,10 +56,10 @@ async def export(
     lineage_id: Number, /, *, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
 ) -> None:
     """Print a conversation as Markdown, or with its tool calls and results as JSON."""
-    async with opened_home() as household:
-        opened = await _open(household, profile)
-        transcript = await Search(household.db, opened).transcript(lineage_id)
-        messages = await History(household.db, opened).messages(lineage_id)
+    async with opened_home() as ctx:
+        opened = await _open(ctx, profile)
+        transcript = await Search(ctx.db, opened).transcript(lineage_id)
+        messages = await History(ctx.db, opened).messages(lineage_id)
     if not transcript:
         raise HermesError(f"{profile} has no conversation {lineage_id}. See `hermes sessions`.")
     if as_json:
@@ -69,6 +69,6 @@ async def export(
     print_text(text)
 
 
-async def _open(household: Household, name: str) -> Profile:
-    require_profile(household.home, name)
-    return await household.profiles.open(name)
+async def _open(ctx: HomeContext, name: str) -> Profile:
+    require_profile(ctx.home, name)
+    return await ctx.profiles.open(name)

@@ -33,5 +33,5 @@ async def worker(
     from hermes.runtime import cluster
 
     log_as_service(home, settings)
-    term = functools.partial(cluster.working, home, settings, Clock(), lane)
-    await cluster.serve_terms(home, settings, shutdown_on_signal(), term)
+    leadership = functools.partial(cluster.run_worker, home, settings, Clock(), lane)
+    await cluster.serve_cluster(home, settings, shutdown_on_signal(), leadership)

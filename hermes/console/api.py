@@ -9,7 +9,7 @@ from hermes.console.pages.types import Act, Read
 from hermes.features.cron import page as jobs_page
 from hermes.features.learning import page as learning_page
 from hermes.features.work import page as board_page
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 READS: dict[str, Read] = {
     "health": health.read,
@@ -29,17 +29,17 @@ ACTIONS: dict[str, dict[str, Act]] = {
 }
 
 
-def routes(core: Core) -> list[web.RouteDef]:
+def routes(app: App) -> list[web.RouteDef]:
     def reading(read: Read) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            return web.json_response(await read(core, request.query))
+            return web.json_response(await read(app, request.query))
 
         return handle
 
     def acting(act: Act) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             fields = {name: str(value) for name, value in (await request.post()).items()}
-            return web.json_response(blocks_of(await act(core, fields)))
+            return web.json_response(blocks_of(await act(app, fields)))
 
         return handle
 

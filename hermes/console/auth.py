@@ -27,7 +27,7 @@ _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 
 
 @dataclass(frozen=True)
-class Door:
+class ConsoleAuth:
     token: str
     proxy: URL | None
     public: Collection[str]  # the paths of the pages' own files, which hold no data

@@ -14,9 +14,9 @@ from hermes.console.auth import PROTOCOL
 from hermes.console.markdown import blocks_of
 from hermes.console.transcript import COMMAND, HERE, Transcript
 from profiles.base.errors import HermesError
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 from profiles.content import File
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.workspace import Workspace
 
 
@@ -29,26 +29,26 @@ class _Frame(BaseModel):
 
 
 class Chat:
-    def __init__(self, household: Household) -> None:
-        self._household = household
+    def __init__(self, ctx: HomeContext) -> None:
+        self._ctx = ctx
 
     async def relay(self, request: web.Request) -> web.WebSocketResponse:
-        household = self._household
-        transcript = Transcript(household, await household.profiles.open(HERE.chat))
+        ctx = self._ctx
+        transcript = Transcript(ctx, await ctx.profiles.open(HERE.chat))
         page = web.WebSocketResponse(
             protocols=[PROTOCOL], heartbeat=30, max_msg_size=2 * MAX_ATTACHED_BYTES, compress=False
         )
-        async with control_socket.attach(household.home, "chat", chat=HERE.chat) as connection:
+        async with control_socket.attach(ctx.home, "chat", chat=HERE.chat) as connection:
             relay = _Relay(await join(connection), page, transcript)
             await page.prepare(request)
             # Either side may go at any moment. The page comes back, and nothing unseen is lost.
             with contextlib.suppress(ConnectionError, HermesError):
-                await unless(relay.from_page(), relay.to_page())
+                await cancel_on(relay.from_page(), relay.to_page())
         return page
 
     async def file(self, request: web.Request) -> web.Response:
         """A file of the owner's workspace, for one that was sent before the page was opened."""
-        workspace = Workspace(await self._household.profiles.open(HERE.chat))
+        workspace = Workspace(await self._ctx.profiles.open(HERE.chat))
         path = request.query.get("path", "")
         data = await asyncio.to_thread(workspace.read_bytes, path, MAX_FILE_BYTES)
         return web.Response(body=data, content_type="application/octet-stream")

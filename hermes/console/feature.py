@@ -2,13 +2,13 @@
 
 import asyncio
 
-from adapters.control_socket import Json, Wire
-from hermes.runtime.app import Core
+from adapters.control_socket import Json, SocketConnection
+from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 
 
-async def install(core: Core) -> None:
-    household, settings = core.household, core.household.settings.console
+async def install(app: App) -> None:
+    ctx, settings = app.ctx, app.ctx.settings.console
     # The link of the console that a gateway keeps up. Only a gateway runs services.
     standing: asyncio.Future[str | None] | None = None
 
@@ -19,22 +19,22 @@ async def install(core: Core) -> None:
             return standing.set_result(None)
         from hermes.console.server import keep_serving
 
-        return await keep_serving(core, standing.set_result)
+        return await keep_serving(app, standing.set_result)
 
-    async def serve_while_asked(wire: Wire, request: Json) -> None:
+    async def serve_while_asked(connection: SocketConnection, request: Json) -> None:
         from hermes.console.server import serving
 
         port = request["port"]
         will_do = port in (None, settings.port or None)
         if will_do and standing and (link := await asyncio.shield(standing)):
-            return wire.send(link=link, standing=True)
+            return connection.send(link=link, standing=True)
         try:
-            async with serving(core, settings.port if port is None else port) as link:
-                wire.send(link=link, alone=standing is None)
-                await wire.receive()
+            async with serving(app, settings.port if port is None else port) as link:
+                connection.send(link=link, alone=standing is None)
+                await connection.receive()
         except HermesError as error:
-            wire.send(error=household.redact(str(error)))
+            connection.send(error=ctx.redact(str(error)))
         return None
 
-    core.socket_handlers["console"] = serve_while_asked
-    core.services.append(keep_up)
+    app.socket_handlers["console"] = serve_while_asked
+    app.services.append(keep_up)

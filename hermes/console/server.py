@@ -14,9 +14,9 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from hermes.console import api
-from hermes.console.auth import HEADERS, Door
+from hermes.console.auth import HEADERS, ConsoleAuth
 from hermes.console.chat import Chat
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 
 HOST = "127.0.0.1"
@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def serving(core: Core, port: int) -> AsyncIterator[str]:
+async def serving(app: App, port: int) -> AsyncIterator[str]:
     """Serve for the length of the block, and yield the link that signs a browser in."""
-    settings = core.household.settings.console
+    settings = app.ctx.settings.console
     token = settings.token.get_secret_value() if settings.token else secrets.token_urlsafe(24)
     files = await asyncio.to_thread(_static_files)
-    door = Door(token, URL(settings.url) if settings.url else None, files)
-    runner = web.AppRunner(_application(core, door, files), access_log=None, shutdown_timeout=0.1)
+    auth = ConsoleAuth(token, URL(settings.url) if settings.url else None, files)
+    runner = web.AppRunner(_application(app, auth, files), access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
         try:
@@ -55,28 +55,30 @@ async def serving(core: Core, port: int) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-async def keep_serving(core: Core, on_start: Callable[[str | None], None]) -> None:
+async def keep_serving(app: App, on_start: Callable[[str | None], None]) -> None:
     """A console that cannot start is reported, and does not stop the gateway."""
-    household = core.household
+    ctx = app.ctx
     try:
-        async with serving(core, household.settings.console.port) as link:
+        async with serving(app, ctx.settings.console.port) as link:
             on_start(link)
             log.info("The console is at %s. `hermes console` prints its link.", link.split("#")[0])
-            await household.clock.sleep(math.inf)
+            await ctx.clock.sleep(math.inf)
     except HermesError as error:
         on_start(None)
         log.error("%s", error)
-        await household.alert("console", str(error))
+        await ctx.alert("console", str(error))
 
 
-def _application(core: Core, door: Door, files: dict[str, tuple[str, bytes]]) -> web.Application:
+def _application(
+    app: App, auth: ConsoleAuth, files: dict[str, tuple[str, bytes]]
+) -> web.Application:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-        door.check(request)
+        auth.check(request)
         try:
             return await handler(request)
         except HermesError as error:
-            raise web.HTTPBadRequest(text=core.household.redact(str(error))) from error
+            raise web.HTTPBadRequest(text=app.ctx.redact(str(error))) from error
 
     async def static(request: web.Request) -> web.Response:
         media_type, body = files[request.path]
@@ -85,12 +87,12 @@ def _application(core: Core, door: Door, files: dict[str, tuple[str, bytes]]) ->
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(HEADERS)
 
-    app, chat = web.Application(middlewares=[guarded]), Chat(core.household)
-    app.on_response_prepare.append(add_headers)
-    app.add_routes(web.get(path, static) for path in files)
-    app.add_routes([web.get("/api/chat", chat.relay), web.get("/api/file", chat.file)])
-    app.add_routes(api.routes(core))
-    return app
+    web_app, chat = web.Application(middlewares=[guarded]), Chat(app.ctx)
+    web_app.on_response_prepare.append(add_headers)
+    web_app.add_routes(web.get(path, static) for path in files)
+    web_app.add_routes([web.get("/api/chat", chat.relay), web.get("/api/file", chat.file)])
+    web_app.add_routes(api.routes(app))
+    return web_app
 
 
 def _static_files() -> dict[str, tuple[str, bytes]]:

@@ -15,7 +15,7 @@ from agent.messages import AssistantMessage, ToolResult, UserMessage, load_messa
 from agent.safety.approvals import Approvals
 from gateway.inbound import inbox
 from hermes.console.markdown import blocks_of
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address, Identity, Role
 from profiles.profile import OWNERS_PROFILE, Profile
@@ -28,17 +28,17 @@ MESSAGES_SHOWN = 400
 SESSIONS_SHOWN = 50
 
 
-class Version(NamedTuple):
+class TranscriptVersion(NamedTuple):
     session: int | None
     undone: int
 
 
 class Transcript:
-    def __init__(self, household: Household, profile: Profile) -> None:
-        self._household, self._db = household, household.db
-        self._history = History(household.db, profile)
+    def __init__(self, ctx: HomeContext, profile: Profile) -> None:
+        self._ctx, self._db = ctx, ctx.db
+        self._history = History(ctx.db, profile)
 
-    async def version(self) -> Version:
+    async def version(self) -> TranscriptVersion:
         """Changes when what is shown has to be replaced, as after /new, /resume or /undo."""
         session = await self._history.current(HERE)
         undone = await self._db.value(
@@ -46,7 +46,7 @@ class Transcript:
                WHERE profile = $1 AND session = $2 AND hidden = 'undone'""",
             *(OWNERS_PROFILE, session),
         )
-        return Version(session, undone)
+        return TranscriptVersion(session, undone)
 
     async def sessions(self) -> Json:
         sessions = [asdict(each) for each in await self._history.sessions(SESSIONS_SHOWN)]
@@ -56,7 +56,7 @@ class Transcript:
         """The history, the turn that is running, and what it waits for."""
         session = await self._history.current(HERE)
         async with self._db.transaction() as tx:
-            running = await inbox.first(tx, inbox.Lane(str(HERE), urgent=False))
+            running = await inbox.first(tx, inbox.ConversationKey(str(HERE), urgent=False))
             rows = await tx.all(
                 """SELECT run, body FROM messages WHERE profile = $1 AND session = $2
                    AND hidden IS NULL ORDER BY id DESC LIMIT $3""",
@@ -92,7 +92,7 @@ class Transcript:
                 yield _said(message.text)
             if not isinstance(message, AssistantMessage):
                 continue
-            if blocks := blocks_of(self._household.redact(message.text)):
+            if blocks := blocks_of(self._ctx.redact(message.text)):
                 yield {"kind": "answer", "blocks": blocks, "slot": None if message.calls else run}
             for call in message.calls:
                 if call.name == "send_file" and (run, call.id) in done:
@@ -104,7 +104,7 @@ class Transcript:
     async def _open_requests(self, db: Queries) -> list[Json]:
         """Approvals that have been shown once and are still unanswered."""
         items = []
-        for request in await Approvals(self._household).open_to(db, OWNER):
+        for request in await Approvals(self._ctx).open_to(db, OWNER):
             if request["address"] == str(HERE) and (
                 row := await db.one(
                     """SELECT key, text, buttons FROM outbox

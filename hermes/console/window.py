@@ -30,11 +30,11 @@ async def show(browser: str, link: str) -> None:
     """Return when the window is closed. Its own profile makes it a process of its own."""
     with tempfile.TemporaryDirectory(dir=_scratch(), ignore_cleanup_errors=True) as folder:
         # Every user of the machine can read a command line, so the token goes by a file.
-        door = Path(folder, "console.html")
+        auth = Path(folder, "console.html")
         page = f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">'
-        await asyncio.to_thread(door.write_text, page)
+        await asyncio.to_thread(auth.write_text, page)
         process = await asyncio.create_subprocess_exec(
-            *(browser, f"--app={door.as_uri()}", f"--user-data-dir={folder}/profile"),
+            *(browser, f"--app={auth.as_uri()}", f"--user-data-dir={folder}/profile"),
             *("--window-size=1280,860", "--no-first-run", "--no-default-browser-check"),
             *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
             *["--no-sandbox"] * (os.geteuid() == 0),  # or it refuses to start

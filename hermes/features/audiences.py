@@ -4,31 +4,31 @@ import contextlib
 import functools
 
 from gateway.private_threads import PrivateThreads
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.audiences import KnowsAudience
 from profiles.people.identity import Address
 
 PAUSE_SECONDS = 5  # between chats, which leaves the platforms' rates to catching up
 
 
-async def install(core: Core) -> None:
-    household, audiences = core.household, core.household.audiences
-    platforms = {name: link.platform for name, link in core.runner.links.items()}
+async def install(app: App) -> None:
+    ctx, audiences = app.ctx, app.ctx.audiences
+    platforms = {name: supervisor.platform for name, supervisor in app.runner.supervisors.items()}
     audiences.platforms = {n: p for n, p in platforms.items() if isinstance(p, KnowsAudience)}
-    audiences.preparations.append(PrivateThreads(household, platforms).check)
-    core.services.append(functools.partial(_note_quiet_groups, household))
+    audiences.preparations.append(PrivateThreads(ctx, platforms).check)
+    app.services.append(functools.partial(_note_quiet_groups, ctx))
 
 
-async def _note_quiet_groups(household: Household) -> None:
+async def _note_quiet_groups(ctx: HomeContext) -> None:
     """Of groups that are older than the check, so that a change before their next use shows."""
-    await household.clock.sleep(PAUSE_SECONDS)
-    for row in await household.outlast(
-        household.db.all,
+    await ctx.clock.sleep(PAUSE_SECONDS)
+    for row in await ctx.retry_on_store_error(
+        ctx.db.all,
         """SELECT platform, chat FROM chats WHERE NOT private
            EXCEPT SELECT platform, chat FROM audiences""",
     ):
         with contextlib.suppress(HermesError):  # its next use tries again
-            await household.audiences.refresh(Address(row["platform"], row["chat"]))
-        await household.clock.sleep(PAUSE_SECONDS)
+            await ctx.audiences.refresh(Address(row["platform"], row["chat"]))
+        await ctx.clock.sleep(PAUSE_SECONDS)

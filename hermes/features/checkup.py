@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
-from adapters.control_socket import Json, Wire
-from hermes.runtime.app import Core
+from adapters.control_socket import Json, SocketConnection
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
-    async def sandbox(wire: Wire, _: Json) -> None:
+async def install(app: App) -> None:
+    async def sandbox(connection: SocketConnection, _: Json) -> None:
         from hermes.ops.doctor.checks import check_sandbox
         from hermes.ops.doctor.report import gathered
 
-        check = check_sandbox(core.sandbox, core.household.settings)
-        wire.send(findings=[asdict(each) for each in await gathered(check, core.household.redact)])
+        check = check_sandbox(app.sandbox, app.ctx.settings)
+        connection.send(findings=[asdict(each) for each in await gathered(check, app.ctx.redact)])
 
-    core.socket_handlers["sandbox"] = sandbox
+    app.socket_handlers["sandbox"] = sandbox

@@ -1,13 +1,13 @@
 """What `hermes acp` asks of the gateway, beyond being a terminal client."""
 
-from adapters.control_socket import Json, Wire
-from hermes.runtime.app import Core
+from adapters.control_socket import Json, SocketConnection
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
-    async def attend(wire: Wire, request: Json) -> None:
-        from adapters.acp.history import Desk
+async def install(app: App) -> None:
+    async def attend(connection: SocketConnection, request: Json) -> None:
+        from adapters.acp.history import EditorHistory
 
-        await Desk(core.household).attend(wire, request)
+        await EditorHistory(app.ctx).attend(connection, request)
 
-    core.socket_handlers["editor"] = attend
+    app.socket_handlers["editor"] = attend

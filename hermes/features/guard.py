@@ -2,9 +2,9 @@
 
 from agent.safety.guard import Guard
 from gateway.commands.approvals import ApprovalCommands
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
-    core.toolbox.wrap(Guard(core.household, core.sandbox, core.gate, core.egress))
-    core.commands.add(*ApprovalCommands(core.household).commands())
+async def install(app: App) -> None:
+    app.tool_executor.wrap(Guard(app.ctx, app.sandbox, app.meter, app.egress))
+    app.commands.add(*ApprovalCommands(app.ctx).commands())

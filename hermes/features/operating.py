@@ -2,16 +2,16 @@
 
 from gateway.disk_monitor import watch_disk
 from gateway.retention import expire_daily
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
+async def install(app: App) -> None:
     async def monitor() -> None:
         from hermes.ops.metrics import keep_serving
 
-        await keep_serving(core.household, core.runner.links)
+        await keep_serving(app.ctx, app.runner.supervisors)
 
-    core.chores.append(lambda: expire_daily(core.household))
-    core.chores.append(lambda: watch_disk(core.household))
-    if core.household.settings.monitoring.port:
-        core.services.append(monitor)
+    app.chores.append(lambda: expire_daily(app.ctx))
+    app.chores.append(lambda: watch_disk(app.ctx))
+    if app.ctx.settings.monitoring.port:
+        app.services.append(monitor)

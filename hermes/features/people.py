@@ -2,18 +2,20 @@
 
 from gateway.commands.people import Membership
 from gateway.commands.profile import OwnProfile
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.lifecycle import operations
 from profiles.people import admissions
 
 
-async def install(core: Core) -> None:
-    household, runner, grants = core.household, core.runner, core.household.settings.grants
-    core.tools.grants = core.commands.grants = grants
-    limits = {name: at.platform.capabilities.max_upload_bytes for name, at in runner.links.items()}
-    core.commands.add(*Membership(household, runner.doorkeeper).commands())
-    core.commands.add(*OwnProfile(household, limits).commands())
-    await admissions.defer_to_settings(household)
-    if runner.links.keys() & household.settings.platforms.keys():
-        core.services.append(runner.doorkeeper.offer_ownership)
-    core.services.append(lambda: operations.sweep(household.home))
+async def install(app: App) -> None:
+    ctx, runner, grants = app.ctx, app.runner, app.ctx.settings.grants
+    app.tools.grants = app.commands.grants = grants
+    limits = {
+        name: at.platform.capabilities.max_upload_bytes for name, at in runner.supervisors.items()
+    }
+    app.commands.add(*Membership(ctx, runner.pairing).commands())
+    app.commands.add(*OwnProfile(ctx, limits).commands())
+    await admissions.defer_to_settings(ctx)
+    if runner.supervisors.keys() & ctx.settings.platforms.keys():
+        app.services.append(runner.pairing.offer_ownership)
+    app.services.append(lambda: operations.sweep(ctx.home))

@@ -2,9 +2,9 @@
 
 from agent.tools.messaging import send_message_tool
 from agent.web.tool import web_tools
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
-    household = core.household
-    core.tools.add(*web_tools(household.settings.web, core.egress), send_message_tool(household))
+async def install(app: App) -> None:
+    ctx = app.ctx
+    app.tools.add(*web_tools(ctx.settings.web, app.egress), send_message_tool(ctx))

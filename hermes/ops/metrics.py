@@ -16,8 +16,8 @@ from typing import Any, Self
 from aiohttp import web
 
 from gateway import health
-from gateway.supervisor import Link
-from profiles.context import Household
+from gateway.supervisor import PlatformSupervisor
+from profiles.context import HomeContext
 from profiles.store.database import StoreError
 
 Samples = Mapping[str, float]  # by what follows the metric's name
@@ -56,21 +56,21 @@ def _labels(**labels: str) -> str:
 
 
 class Metrics:
-    def __init__(self, household: Household, last_record: int) -> None:
-        self._household, self._db, self._last_record = household, household.db, last_record
+    def __init__(self, ctx: HomeContext, last_record: int) -> None:
+        self._ctx, self._db, self._last_record = ctx, ctx.db, last_record
         self._runs: Counter[str] = Counter()
         self._seconds: dict[str, float] = {}
         self._counting = asyncio.Lock()
 
     @classmethod
-    async def from_now(cls, household: Household) -> Self:
-        return cls(household, await household.db.value("SELECT COALESCE(MAX(id), 0) FROM records"))
+    async def from_now(cls, ctx: HomeContext) -> Self:
+        return cls(ctx, await ctx.db.value("SELECT COALESCE(MAX(id), 0) FROM records"))
 
     async def exposition(self, status: Mapping[str, Any]) -> str:
         """`status` is the gateway's report on its health."""
         await self._count_new_runs()
         found = _of_health(status) | await self._spending() | await self._waits()
-        found |= await asyncio.to_thread(_of_machine, self._household.home.root)
+        found |= await asyncio.to_thread(_of_machine, self._ctx.home.root)
         found |= {"hermes_runs_total": self._runs, "hermes_run_seconds": self._seconds}
         return "".join(line for name in METRICS for line in _lines(name, found.get(name, {})))
 
@@ -88,7 +88,7 @@ class Metrics:
         rows = await self._db.all(
             """SELECT kind, SUM(calls), SUM(input_tokens + output_tokens), SUM(cost) FROM usage
                WHERE day = $1 GROUP BY kind""",
-            datetime.fromtimestamp(self._household.clock.now(), UTC).date().isoformat(),
+            datetime.fromtimestamp(self._ctx.clock.now(), UTC).date().isoformat(),
         )
         return {
             f"hermes_model_{what}_today": {_labels(kind=row[0]): row[column] for row in rows}
@@ -96,7 +96,7 @@ class Metrics:
         }
 
     async def _waits(self) -> dict[str, Samples]:
-        now = self._household.clock.now()
+        now = self._ctx.clock.now()
         ages = {
             _labels(queue=queue): now - (await self._db.value(oldest) or now)
             for queue, oldest in _OLDEST.items()
@@ -141,33 +141,33 @@ def _lines(name: str, samples: Samples) -> Iterator[str]:
         yield f"{name}{rest} {value:.15g}\n"
 
 
-async def keep_serving(household: Household, links: Mapping[str, Link]) -> None:
+async def keep_serving(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> None:
     """A port that is taken is reported, and does not stop the gateway."""
-    settings = household.settings.monitoring
-    app = _application(household, links, await household.outlast(Metrics.from_now, household))
+    settings = ctx.settings.monitoring
+    app = _application(ctx, supervisors, await ctx.retry_on_store_error(Metrics.from_now, ctx))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.TCPSite(runner, settings.host, settings.port).start()
         log.info("/healthz and /metrics are on %s, port %s.", settings.host, settings.port)
-        await household.clock.sleep(math.inf)
+        await ctx.clock.sleep(math.inf)
     except OSError as error:
         problem = (
             f"/healthz and /metrics cannot be served: {error.strerror}. "
             "Change monitoring.port or monitoring.host."
         )
         log.error("%s", problem)
-        await household.alert("monitoring", problem)
+        await ctx.alert("monitoring", problem)
     finally:
         await runner.cleanup()
 
 
 def _application(
-    household: Household, links: Mapping[str, Link], metrics: Metrics
+    ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor], metrics: Metrics
 ) -> web.Application:
     async def answer(request: web.Request) -> web.Response:
         try:
-            status = await health.report(household, links)
+            status = await health.report(ctx, supervisors)
             if request.path == "/metrics":
                 text = await metrics.exposition(status)
                 return web.Response(text=text, content_type="text/plain; version=0.0.4")

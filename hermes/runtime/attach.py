@@ -35,7 +35,7 @@ async def attached(
 @contextlib.asynccontextmanager
 async def reached(
     home: Home, load: Load, op: str, **fields: object
-) -> AsyncIterator[control_socket.Wire]:
+) -> AsyncIterator[control_socket.SocketConnection]:
     """A connection to the home's socket. Whoever opens the home runs it until the block ends."""
     settings = None
     async with contextlib.AsyncExitStack() as stack:
@@ -58,12 +58,12 @@ async def reached(
 
 @contextlib.asynccontextmanager
 async def _running_alone(home: Home, settings: Settings) -> AsyncIterator[None]:
-    from hermes.runtime.serve import running
+    from hermes.runtime.serve import run_app
 
     log_to_stderr(Redactor.for_settings(settings), logging.ERROR)
-    async with running(home, settings, Clock(), services=False) as core:
+    async with run_app(home, settings, Clock(), services=False) as app:
         try:
             yield
         finally:
             # Long enough to record the last receipt, or a parting /stop.
-            await core.runner.drain(turns=1, deliveries=0.2)
+            await app.runner.drain(turns=1, deliveries=0.2)

@@ -33,11 +33,11 @@ from hermes.features.skills import feature as skills
 from hermes.features.trajectories import feature as trajectories
 from hermes.features.work import feature as work
 from hermes.features.workspace import feature as workspace
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from hermes.runtime.extensions import Extensions
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
-from profiles.context import open_household
+from profiles.context import open_home
 from profiles.home import Home
 from profiles.settings.schema import Settings
 
@@ -103,35 +103,35 @@ def _seeming_absent(*modules: str) -> Iterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def assembled(
+async def build_app(
     home: Home,
     settings: Settings,
     clock: Clock,
     platforms: Sequence[Platform] = (),
     extensions: Extensions | None = None,
-) -> AsyncIterator[Core]:
+) -> AsyncIterator[App]:
     """The core with every feature and plugin installed, and nothing started."""
     extensions = extensions or Extensions()
     settings = await extensions.load_plugins(home, settings)
     async with (
         open_model(settings, clock, extensions.providers) as models,
-        open_household(home, settings, clock) as household,
+        open_home(home, settings, clock) as ctx,
     ):
-        terminal = Terminal(household.db, clock)
-        core = Core(household, models, [terminal, *platforms, *extensions.bridges], extensions)
-        core.socket_handlers["chat"] = terminal.attend
-        async with core.resources:
+        terminal = Terminal(ctx.db, clock)
+        app = App(ctx, models, [terminal, *platforms, *extensions.bridges], extensions)
+        app.socket_handlers["chat"] = terminal.attend
+        async with app.resources:
             for feature in FEATURES:
-                await feature.install(core)
-            _check_grants(core)
-            yield core
+                await feature.install(app)
+            _check_grants(app)
+            yield app
 
 
-def _check_grants(core: Core) -> None:
-    grants = core.household.settings.grants
+def _check_grants(app: App) -> None:
+    grants = app.ctx.settings.grants
     try:
-        grants.check(core.tools.names, core.commands.summaries, tuple(core.tools.expected))
+        grants.check(app.tools.names, app.commands.summaries, tuple(app.tools.expected))
     except HermesError as error:
-        if not core.extensions.problems:
+        if not app.extensions.problems:
             raise
         log.warning("%s It may be a skipped plugin's.", error)

@@ -13,52 +13,52 @@ from typing import Any
 
 import gateway.cluster  # noqa: F401 - first, since it names a missing extra
 from gateway.cluster import rates, relay
-from gateway.cluster.consumer import Taking
-from gateway.cluster.producer import Offering
+from gateway.cluster.consumer import Consumer
+from gateway.cluster.producer import Producer
 from gateway.cluster.streams import Streams, open_streams
-from hermes.runtime.app import Core
-from hermes.runtime.build import assembled, chat_platforms
+from hermes.runtime.app import App
+from hermes.runtime.build import build_app, chat_platforms
 from hermes.runtime.extensions import Extensions
 from hermes.runtime.serve import TURN_SECONDS
 from hermes.runtime.watchdog import supervised
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
-from profiles.base.tasks import background, unless
-from profiles.context import Household
+from profiles.base.tasks import background, cancel_on
+from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.settings.schema import Settings
 from profiles.store.leases import Lease, LeaseLostError, Leases
 from profiles.store.postgres import as_postgres
-from profiles.store.queue import Shared
-from profiles.store.retry import Troubles
+from profiles.store.queue import DistributedQueue
+from profiles.store.retry import StoreRetry
 from profiles.store.schema import open_database
 
 GATEWAY = "the gateway"
 LOOK_SECONDS = 1
 
 Drain = Callable[[], Awaitable[None]]
-Term = Callable[[], contextlib.AbstractAsyncContextManager[Drain]]
+Leadership = Callable[[], contextlib.AbstractAsyncContextManager[Drain]]
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def _holding(name: str, household: Household) -> AsyncIterator[Lease]:
+async def _holding(name: str, ctx: HomeContext) -> AsyncIterator[Lease]:
     """Wait for the lease. From then on, nothing that this process writes commits without it."""
-    db, clock = as_postgres(household.db), household.clock
-    leases = Leases(db, clock, household.settings.cluster.lease_seconds)
-    outlast = Troubles(clock).outlast
+    db, clock = as_postgres(ctx.db), ctx.clock
+    leases = Leases(db, clock, ctx.settings.cluster.lease_seconds)
+    retry_on_store_error = StoreRetry(clock).retry_on_store_error
 
     async def take() -> Lease | None:
         async with db.transaction() as tx:
             return await leases.take(tx, name)
 
-    if (lease := await outlast(take)) is None:
+    if (lease := await retry_on_store_error(take)) is None:
         log.info("Standing by, until the gateway that runs this home stops or falls silent.")
     while lease is None:
         await clock.sleep(LOOK_SECONDS)
-        if not await outlast(leases.seconds_left, name):
-            lease = await outlast(take)
+        if not await retry_on_store_error(leases.seconds_left, name):
+            lease = await retry_on_store_error(take)
     log.info("This is now %s.", name)
     db.fence(lease)
     async with leases.keep(lease):
@@ -66,23 +66,23 @@ async def _holding(name: str, household: Household) -> AsyncIterator[Lease]:
 
 
 @contextlib.asynccontextmanager
-async def leading(core: Core) -> AsyncIterator[None]:
+async def run_as_leader(app: App) -> AsyncIterator[None]:
     """Stand by, then be the gateway, whose queues go to the workers. Raises LeaseLostError."""
-    household = core.household
-    for queue in core.shared:
+    ctx = app.ctx
+    for queue in app.shared:
         queue.hand_over()
 
     async def offer() -> None:
-        async with _streams(household) as streams:
-            await Offering(household, streams, core.shared).run()
+        async with _streams(ctx) as streams:
+            await Producer(ctx, streams, app.shared).run()
 
-    core.services += [offer, functools.partial(relay.show_relayed, household, core.runner.links)]
-    async with _holding(GATEWAY, household):
+    app.services += [offer, functools.partial(relay.show_relayed, ctx, app.runner.supervisors)]
+    async with _holding(GATEWAY, ctx):
         yield
 
 
 @contextlib.asynccontextmanager
-async def working(
+async def run_worker(
     home: Home, settings: Settings, clock: Clock, lanes: Sequence[str] = ()
 ) -> AsyncIterator[Drain]:
     """Be a worker for the length of the block. Raises LeaseLostError."""
@@ -91,26 +91,28 @@ async def working(
         stack.enter_context(home.lock(shared=True))
         for platform in (platforms := chat_platforms(settings, clock)):
             stack.push_async_callback(platform.close)
-        core = await stack.enter_async_context(
-            assembled(home, settings, clock, platforms, Extensions(runs_platforms=True))
+        app = await stack.enter_async_context(
+            build_app(home, settings, clock, platforms, Extensions(runs_platforms=True))
         )
-        household, runner, queues = core.household, core.runner, _chosen(core.shared, lanes)
-        runner.responder.show_progress = relay.relaying
-        runner.lanes.reserve = functools.partial(rates.reserve, household)
-        await core.gate.models.warm_if_possible()
-        streams = await stack.enter_async_context(_streams(household))
-        async with _holding(name, household) as lease, background() as start:
-            start((taking := Taking(household, streams, lease, queues)).run())
+        ctx, runner, queues = app.ctx, app.runner, _chosen(app.shared, lanes)
+        runner.handler.show_progress = relay.relaying
+        runner.conversations.reserve = functools.partial(rates.reserve, ctx)
+        await app.meter.models.warm_if_possible()
+        streams = await stack.enter_async_context(_streams(ctx))
+        async with _holding(name, ctx) as lease, background() as start:
+            start((consumer := Consumer(ctx, streams, lease, queues)).run())
 
             async def drain() -> None:
                 for queue in queues.values():
                     queue.dispatcher.close()
-                await taking.drain(TURN_SECONDS)
+                await consumer.drain(TURN_SECONDS)
 
             yield drain
 
 
-async def serve_terms(home: Home, settings: Settings, shutdown: asyncio.Event, term: Term) -> None:
+async def serve_cluster(
+    home: Home, settings: Settings, shutdown: asyncio.Event, leadership: Leadership
+) -> None:
     """Serve until the shutdown. A process that loses its lease drops everything and starts anew."""
     gc.enable()  # one that stands by may not get to its first turn for months
     async with open_database(home, settings.cluster.database_url):
@@ -118,16 +120,16 @@ async def serve_terms(home: Home, settings: Settings, shutdown: asyncio.Event, t
     async with supervised(clock := Clock()):
         while not shutdown.is_set():
             try:
-                await Troubles(clock).outlast(_serve_one, shutdown, term)
+                await StoreRetry(clock).retry_on_store_error(_serve_one, shutdown, leadership)
             except LeaseLostError as error:
                 log.warning("%s", error)
 
 
-async def _serve_one(shutdown: asyncio.Event, term: Term) -> None:
+async def _serve_one(shutdown: asyncio.Event, leadership: Leadership) -> None:
     begun = asyncio.Event()
 
     async def serve() -> None:
-        async with term() as drain:
+        async with leadership() as drain:
             begun.set()
             await shutdown.wait()
             await drain()
@@ -137,17 +139,19 @@ async def _serve_one(shutdown: asyncio.Event, term: Term) -> None:
         if begun.is_set():
             await asyncio.Event().wait()
 
-    await unless(called_off(), serve())
+    await cancel_on(called_off(), serve())
 
 
-def _streams(household: Household) -> contextlib.AbstractAsyncContextManager[Streams]:
-    url = household.settings.cluster.redis_url
+def _streams(ctx: HomeContext) -> contextlib.AbstractAsyncContextManager[Streams]:
+    url = ctx.settings.cluster.redis_url
     assert url
-    home = household.home.postgres_mark.read_text(encoding="utf-8-sig").strip()
+    home = ctx.home.postgres_mark.read_text(encoding="utf-8-sig").strip()
     return open_streams(url.get_secret_value(), home)
 
 
-def _chosen(queues: Sequence[Shared[Any]], lanes: Sequence[str]) -> dict[str, Shared[Any]]:
+def _chosen(
+    queues: Sequence[DistributedQueue[Any]], lanes: Sequence[str]
+) -> dict[str, DistributedQueue[Any]]:
     """A lane is a kind of work, or one part of it: `tasks`, `backend` or `tasks:backend`."""
     every = {stream: queue for queue in queues for stream in queue.streams}
     names = {stream: {stream, *stream.split(":", 1)} for stream in every}

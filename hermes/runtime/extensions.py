@@ -15,20 +15,20 @@ from profiles.settings.schema import Settings
 
 if TYPE_CHECKING:
     from agent.hooks.dispatch import Hook
-    from agent.hooks.user_code import Caller
-    from hermes.api.platform import Bridge
+    from agent.hooks.user_code import UserCodeRunner
+    from hermes.api.platform import PluginPlatform
 
 
 @dataclass
 class Extensions:
-    caller: "Caller | None" = None
+    user_code: "UserCodeRunner | None" = None
     runs_platforms: bool = False  # those of plugins, which only a gateway does
     # Each with the name of its plugin, which is empty for the program's own.
     abilities: list[tuple[str, Tool[Any] | Command]] = field(default_factory=list)
     hooks: "list[Hook]" = field(default_factory=list)
     skills: list[Path] = field(default_factory=list)
     providers: dict[str, OpenProvider] = field(default_factory=dict)
-    bridges: "list[Bridge]" = field(default_factory=list)
+    bridges: "list[PluginPlatform]" = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     async def load_plugins(self, home: Home, settings: Settings) -> Settings:

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from adapters import control_socket
 from adapters.base import Platform
 from agent.providers.resolve import Models
-from hermes.runtime.app import Core
-from hermes.runtime.build import assembled, chat_platforms
+from hermes.runtime.app import App
+from hermes.runtime.build import build_app, chat_platforms
 from hermes.runtime.extensions import Extensions
 from hermes.runtime.watchdog import supervised
 from profiles.base.clock import Clock
@@ -26,7 +26,7 @@ CHORE_SECONDS = 10
 
 
 @contextlib.asynccontextmanager
-async def running(
+async def run_app(
     home: Home,
     settings: Settings,
     clock: Clock,
@@ -34,7 +34,7 @@ async def running(
     *,
     services: bool = True,
     extensions: Extensions | None = None,
-) -> AsyncIterator[Core]:
+) -> AsyncIterator[App]:
     """Hold the home and run it for the length of the block. Raises HomeInUse."""
     extensions = extensions or Extensions(runs_platforms=services)
     clustered = bool(settings.cluster.redis_url)
@@ -45,28 +45,28 @@ async def running(
         )
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(home.lock(shared=clustered))
-        core = await stack.enter_async_context(
-            assembled(home, settings, clock, platforms, extensions)
+        app = await stack.enter_async_context(
+            build_app(home, settings, clock, platforms, extensions)
         )
         if clustered:
-            from hermes.runtime.cluster import leading
+            from hermes.runtime.cluster import run_as_leader
 
-            await stack.enter_async_context(leading(core))
+            await stack.enter_async_context(run_as_leader(app))
         async with background() as start:
-            start(core.runner.run())
+            start(app.runner.run())
             if not clustered:
-                start(_warm(core.gate.models))
-            for service in core.chores + core.services if services else core.chores:
+                start(_warm(app.meter.models))
+            for service in app.chores + app.services if services else app.chores:
                 start(service())
-            async with control_socket.serve(home, core.socket_handlers, start):
-                yield core
-                for queue in () if services else core.to_finish:
+            async with control_socket.serve(home, app.socket_handlers, start):
+                yield app
+                for queue in () if services else app.to_finish:
                     await queue.settle(CHORE_SECONDS)
 
 
-async def wind_down(core: Core) -> None:
-    await asyncio.gather(*(queue.drain(TURN_SECONDS) for queue in core.to_drain))
-    await core.runner.drain(turns=0, deliveries=DELIVERY_SECONDS)
+async def wind_down(app: App) -> None:
+    await asyncio.gather(*(queue.drain(TURN_SECONDS) for queue in app.to_drain))
+    await app.runner.drain(turns=0, deliveries=DELIVERY_SECONDS)
 
 
 async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -> None:
@@ -74,17 +74,17 @@ async def run_gateway(home: Home, settings: Settings, shutdown: asyncio.Event) -
     sys.setswitchinterval(0.0005)
 
     @contextlib.asynccontextmanager
-    async def term() -> AsyncIterator[Callable[[], Awaitable[None]]]:
+    async def leadership() -> AsyncIterator[Callable[[], Awaitable[None]]]:
         clock = Clock()
-        async with running(home, settings, clock, chat_platforms(settings, clock)) as core:
-            yield functools.partial(wind_down, core)
+        async with run_app(home, settings, clock, chat_platforms(settings, clock)) as app:
+            yield functools.partial(wind_down, app)
 
     if settings.cluster.redis_url:
-        from hermes.runtime.cluster import serve_terms
+        from hermes.runtime.cluster import serve_cluster
 
-        await serve_terms(home, settings, shutdown, term)
+        await serve_cluster(home, settings, shutdown, leadership)
         return
-    async with term() as drain, supervised(Clock()):
+    async with leadership() as drain, supervised(Clock()):
         await shutdown.wait()
         await drain()
 

@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator
 
 from profiles.base.clock import Clock
-from profiles.base.host import Supervisor, supervisor
+from profiles.base.host import ServiceManager, supervisor
 from profiles.base.tasks import background
 
 BEATS_IN_A_PERIOD = 4
@@ -25,14 +25,14 @@ async def supervised(clock: Clock) -> AsyncIterator[None]:
         yield
 
 
-async def _feed(systemd: Supervisor, clock: Clock) -> None:
+async def _feed(systemd: ServiceManager, clock: Clock) -> None:
     # A platform or database that is down is not a reason to stop: a restart would not mend it.
     while True:
         _tell(systemd, "WATCHDOG=1")
         await clock.sleep(systemd.watchdog_seconds / BEATS_IN_A_PERIOD)
 
 
-def _tell(systemd: Supervisor, state: str) -> None:
+def _tell(systemd: ServiceManager, state: str) -> None:
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
             line.sendto(state.encode(), socket.MSG_DONTWAIT, systemd.address)

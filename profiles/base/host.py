@@ -13,17 +13,17 @@ def harmless_variables() -> dict[str, str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Supervisor:
+class ServiceManager:
     address: str  # of a datagram socket
     watchdog_seconds: float  # 0 with no watchdog
 
 
-def supervisor() -> Supervisor | None:
+def supervisor() -> ServiceManager | None:
     """systemd, if it has started this process and wants to hear from it."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return None
     period = os.environ.get("WATCHDOG_USEC", "")
-    return Supervisor(
+    return ServiceManager(
         f"\0{address[1:]}" if address.startswith("@") else address,  # @ marks an abstract one
         int(period) / 1e6 if period.isdecimal() else 0,
     )

@@ -29,7 +29,9 @@ def ungrouped() -> Iterator[None]:
         raise error from error.__cause__
 
 
-async def unless(interruption: Coroutine[Any, Any, Any], work: Coroutine[Any, Any, T]) -> T | None:
+async def cancel_on(
+    interruption: Coroutine[Any, Any, Any], work: Coroutine[Any, Any, T]
+) -> T | None:
     """The work's result, or None if the interruption ends first and so cancels it."""
     working, interrupting = asyncio.create_task(work), asyncio.create_task(interruption)
     ended: list[asyncio.Task[Any]] = []

@@ -5,6 +5,6 @@ import logging
 log = logging.getLogger("trail")
 
 
-def note(run: str, step: str, **fields: object) -> None:
+def event(run: str, step: str, **fields: object) -> None:
     """What people or the model wrote goes only in the field `text`, left out by default."""
     log.debug(step, extra={"run": run, "fields": fields})

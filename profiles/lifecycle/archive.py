@@ -13,7 +13,7 @@ from typing import IO, Any
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import folders, operations, profile_rows
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
@@ -31,12 +31,12 @@ class TooLarge(HermesError):
     pass
 
 
-async def export(household: Household, name: str, out: IO[bytes], limit: int | None = None) -> None:
-    root = make_folder(operations.existing(household.home, name))
+async def export(ctx: HomeContext, name: str, out: IO[bytes], limit: int | None = None) -> None:
+    root = make_folder(operations.existing(ctx.home, name))
     manifest = {
         "format": FORMAT,
         "name": name,
-        "tables": await profile_rows.read(household.db, name),
+        "tables": await profile_rows.read(ctx.db, name),
     }
     await in_thread(name, _pack, root, manifest, out, limit)
 
@@ -65,9 +65,9 @@ def _pack(root: Path, manifest: dict[str, Any], out: IO[bytes], limit: int | Non
     check_size()
 
 
-async def restore(household: Household, path: Path, name: str | None) -> str:
+async def restore(ctx: HomeContext, path: Path, name: str | None) -> str:
     """Make a new profile from an export, and return its name."""
-    room = household.settings.sandbox.max_workspace_mb * 2**20
+    room = ctx.settings.sandbox.max_workspace_mb * 2**20
     try:
         with zipfile.ZipFile(path) as archive:
             _check(archive, room)
@@ -75,11 +75,11 @@ async def restore(household: Household, path: Path, name: str | None) -> str:
             if manifest["format"] != FORMAT:
                 raise HermesError(f"{path} was made by a later version. Upgrade to import it.")
             name = name or str(manifest["name"])
-            async with operations.drafting(household.home, name) as draft:
+            async with operations.drafting(ctx.home, name) as draft:
                 await asyncio.to_thread(_unpack, archive, draft)
-                async with household.db.transaction() as tx:
+                async with ctx.db.transaction() as tx:
                     await profile_rows.restore(tx, name, dict(manifest["tables"]), draft.name[1:])
-                    operations.publish(tx, household.home, draft, name)
+                    operations.publish(tx, ctx.home, draft, name)
     except OSError as error:
         raise HermesError(f"Cannot import {path}: {error.strerror}. Check the file.") from error
     except (

@@ -15,7 +15,7 @@ from pathlib import Path
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder
 from profiles.base.threads import in_thread
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.lifecycle import folders, profile_rows, removals
 from profiles.lifecycle.removals import Removal
@@ -63,15 +63,15 @@ def _require_free(home: Home, name: str) -> None:
         raise HermesError(f"The profile {name} exists. Choose another name, or delete it first.")
 
 
-async def create(household: Household, name: str, like: str | None = None) -> None:
+async def create(ctx: HomeContext, name: str, like: str | None = None) -> None:
     """A copy has the files of `like`, but not its jobs, which would then run twice."""
-    home = household.home
-    if household.people.is_personal(name):
+    home = ctx.home
+    if ctx.people.is_personal(name):
         raise HermesError(f"Names such as {name} are kept for people. Choose another.")
     async with drafting(home, name) as draft:
         if like:
             await asyncio.to_thread(_copy, make_folder(existing(home, like)), draft)
-        async with household.db.transaction() as tx:
+        async with ctx.db.transaction() as tx:
             publish(tx, home, draft, name)
 
 
@@ -82,13 +82,13 @@ def _copy(root: Path, draft: Path) -> None:
 
 
 async def merge(
-    household: Household, tx: Transaction, source: str, target: Person, asking: int
+    ctx: HomeContext, tx: Transaction, source: str, target: Person, asking: int
 ) -> list[str]:
     """Give the target all that `source` holds, accounts included, and list what clashed.
 
     `asking` is an inbox entry.
     """
-    people, profiles = household.people, household.home.profiles
+    people, profiles = ctx.people, ctx.home.profiles
     moving, staying = await people.accounts(source), await people.accounts(target.id)
     await _require_idle(tx, source, moving, asking)
     await _require_idle(tx, target.id, staying, asking)
@@ -96,24 +96,24 @@ async def merge(
     await profile_rows.merge(tx, source, target.id)
     promoted = target.id != OWNERS_PROFILE and target.role is Role.OWNER
     for account in (*moving, *staying):
-        if str(account) not in household.settings.owners:
+        if str(account) not in ctx.settings.owners:
             await admissions.decide(tx, str(account), holder=target.id, promoted=promoted)
     clashes = await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
-    await asyncio.to_thread(_discard, household.home, source)
+    await asyncio.to_thread(_discard, ctx.home, source)
     merged = Removal(what="merged", name=source, into=target.id)
-    await asyncio.to_thread(removals.note, household.home, [merged])
+    await asyncio.to_thread(removals.note, ctx.home, [merged])
     return clashes
 
 
-async def erase(household: Household, name: str, asking: int = 0) -> None:
+async def erase(ctx: HomeContext, name: str, asking: int = 0) -> None:
     """Remove the profile's files and rows. Its person, if any, may go on using the bot."""
-    accounts = await household.people.accounts(name)
-    async with household.db.transaction() as tx:
+    accounts = await ctx.people.accounts(name)
+    async with ctx.db.transaction() as tx:
         await _require_idle(tx, name, accounts, asking)
-        await erase_at_once(household.home, tx, name, accounts)
-    await sweep(household.home)
-    await asyncio.to_thread(removals.note, household.home, [Removal(what="erased", name=name)])
-    if not await profile_rows.flush(household.db):
+        await erase_at_once(ctx.home, tx, name, accounts)
+    await sweep(ctx.home)
+    await asyncio.to_thread(removals.note, ctx.home, [Removal(what="erased", name=name)])
+    if not await profile_rows.flush(ctx.db):
         raise HermesError(
             "The data is erased, but another program is reading the database, so its log may "
             "still hold a copy. Do this again in a moment."

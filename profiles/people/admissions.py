@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people import codes
 from profiles.people.directory import own_profile
 from profiles.profile import PROFILES_TOPIC
@@ -55,23 +55,23 @@ async def _carry_usage(tx: Transaction, person: str, heir: str) -> None:
     )
 
 
-async def defer_to_settings(household: Household) -> None:
+async def defer_to_settings(ctx: HomeContext) -> None:
     """Forget decisions about configured owners, so that the settings alone can take them out."""
-    for account in household.settings.owners:
-        if await decided(household.db, account):
-            await household.db.execute(
+    for account in ctx.settings.owners:
+        if await decided(ctx.db, account):
+            await ctx.db.execute(
                 "DELETE FROM admissions WHERE platform = $1 AND user_id = $2", *account.split(":")
             )
 
 
-async def everyone(household: Household) -> list[dict[str, Any]]:
+async def everyone(ctx: HomeContext) -> list[dict[str, Any]]:
     """Each account that is let in, or has been revoked."""
-    db, people = household.db, household.people
+    db, people = ctx.db, ctx.people
     seen = await db.all("SELECT * FROM accounts")
     names = {f"{row['platform']}:{row['user_id']}": row["name"] for row in seen}
     found: dict[str, tuple[str, str]] = {}
     # A platform that a plugin or a program adds need not be in the settings.
-    for platform in dict.fromkeys((*household.settings.platforms, *(a["platform"] for a in seen))):
+    for platform in dict.fromkeys((*ctx.settings.platforms, *(a["platform"] for a in seen))):
         for user in await people.users_on(platform):
             if person := await people.find(platform, user):
                 found[f"{platform}:{user}"] = (person.id, person.role.value)
@@ -83,10 +83,10 @@ async def everyone(household: Household) -> list[dict[str, Any]]:
     ]
 
 
-async def listing(household: Household) -> list[dict[str, Any]]:
+async def listing(ctx: HomeContext) -> list[dict[str, Any]]:
     """Everyone, and then the strangers who wait with a code."""
-    rows = [row | {"code": None} for row in await everyone(household)]
-    for code in await codes.current(household.db, "pair", household.clock.now()):
+    rows = [row | {"code": None} for row in await everyone(ctx)]
+    for code in await codes.current(ctx.db, "pair", ctx.clock.now()):
         if not code.spent:
             who = {"person": None, "account": code.account, "name": code.name}
             rows.append(who | {"role": "waiting", "code": code.code})

@@ -14,7 +14,7 @@ from profiles.base.errors import HermesError, Unreachable
 from profiles.people.directory import People
 from profiles.people.identity import Address, Identity, Role
 from profiles.store.database import Database, Transaction
-from profiles.store.outbox import Letter, Outbox
+from profiles.store.outbox import Outbox, OutboxMessage
 
 T = TypeVar("T")
 
@@ -62,7 +62,9 @@ class Audiences:
         self._answers: dict[Hashable, tuple[float, Any]] = {}
         self._locks = weakref.WeakValueDictionary[Hashable, asyncio.Lock]()
 
-    async def outlast(self, ask: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    async def retry_until_reachable(
+        self, ask: Callable[..., Awaitable[T]], *arguments: object
+    ) -> T:
         """Ask until the platform can be reached."""
         pause = 1
         while True:
@@ -209,7 +211,7 @@ class Audiences:
             text = "This chat has its earlier readers again, and so I have my earlier memory of it."
             if generation not in known:
                 text = WIDENED.format(earlier=self._people.profile_of(chat, present), chat=chat)
-            await self._outbox.add(tx, chat, Letter(text=text))
+            await self._outbox.add(tx, chat, OutboxMessage(text=text))
 
     async def _warn(self, address: Address, text: str) -> None:
         async with self._db.transaction() as tx:

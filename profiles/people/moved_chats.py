@@ -8,30 +8,30 @@ import asyncio
 import logging
 
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people.directory import Person, own_group_profile
 from profiles.people.identity import Address, Role
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError, Transaction
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)
 
 
-async def follow(household: Household, old: Address, new: Address) -> None:
+async def follow(ctx: HomeContext, old: Address, new: Address) -> None:
     """Note that a group has moved. A platform may say so more than once."""
-    if household.people.current(old) != old or not await _is_known(household, old):
+    if ctx.people.current(old) != old or not await _is_known(ctx, old):
         return
     try:
-        async with household.db.transaction() as tx:
+        async with ctx.db.transaction() as tx:
             if await move(tx, old, new):
-                await _take_in_newer_profile(household, tx, old, new)
+                await _take_in_newer_profile(ctx, tx, old, new)
     except StoreError:
         raise
     except HermesError as error:  # the next send to the old id brings it up again
         log.warning("%s is now %s, and cannot be moved yet: %s", old, new, error)
-    await household.people.load_moved_chats()
+    await ctx.people.load_moved_chats()
 
 
 async def move(tx: Transaction, old: Address, new: Address) -> bool:
@@ -64,25 +64,25 @@ async def move(tx: Transaction, old: Address, new: Address) -> bool:
     return True
 
 
-async def _is_known(household: Household, chat: Address) -> bool:
+async def _is_known(ctx: HomeContext, chat: Address) -> bool:
     """Anyone can add the bot to a group, which is no reason to keep a row."""
-    section = household.settings.platforms[chat.platform]
+    section = ctx.settings.platforms[chat.platform]
     if chat.chat in (*section.allowed_groups, *section.channels, section.home_channel):
         return True
     known = "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2"
-    return bool(await household.db.one(known, chat.platform, chat.chat))
+    return bool(await ctx.db.one(known, chat.platform, chat.chat))
 
 
 async def _take_in_newer_profile(
-    household: Household, tx: Transaction, old: Address, new: Address
+    ctx: HomeContext, tx: Transaction, old: Address, new: Address
 ) -> None:
     """If the move was missed at the time, the new id has filled a profile of its own since."""
-    people, newer = household.people, own_group_profile(new)
+    people, newer = ctx.people, own_group_profile(new)
     if people.channel(new).profile or not await asyncio.to_thread(
-        (household.home.profiles / newer).is_dir
+        (ctx.home.profiles / newer).is_dir
     ):
         return
     kept = Person(people.channel(old).profile or own_group_profile(old), Role.MEMBER)
-    remarks = await operations.merge(household, tx, newer, kept, asking=0)
+    remarks = await operations.merge(ctx, tx, newer, kept, asking=0)
     text = "I have found this group's memory, history and files from before its id changed."
-    await household.outbox.add(tx, new, Letter(text="\n".join([text, *remarks]), profile=kept.id))
+    await ctx.outbox.add(tx, new, OutboxMessage(text="\n".join([text, *remarks]), profile=kept.id))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address, Identity
 from profiles.profile import OWNERS_PROFILE
@@ -22,36 +22,36 @@ async def set_home_channel(tx: Transaction, person: str, address: Address) -> No
     )
 
 
-async def home_channels(household: Household, person: str) -> dict[str, Address]:
+async def home_channels(ctx: HomeContext, person: str) -> dict[str, Address]:
     """By platform. The settings give the owner's, and /sethome overrides them."""
     configured = {
         name: f"{name}:{section.home_channel}"
-        for name, section in household.settings.platforms.items()
+        for name, section in ctx.settings.platforms.items()
         if section.home_channel and person == OWNERS_PROFILE
     }
-    rows = await household.db.all("SELECT * FROM home_channels WHERE profile = $1", person)
+    rows = await ctx.db.all("SELECT * FROM home_channels WHERE profile = $1", person)
     homes = {name: Address.parse(address) for name, address in configured.items()}
     for address in (Address.parse(row["address"]) for row in rows):
-        if not await household.people.is_anothers(person, address):
+        if not await ctx.people.is_anothers(person, address):
             homes[address.platform] = address
-    return {name: household.people.current(address) for name, address in homes.items()}
+    return {name: ctx.people.current(address) for name, address in homes.items()}
 
 
-async def resolve_target(household: Household, person: str, target: str) -> Address:
+async def resolve_target(ctx: HomeContext, person: str, target: str) -> Address:
     """`platform:chat[:thread]`, or a platform's name for the person's home channel there."""
     platform = target.partition(":")[0].strip().lower()
-    sections = household.settings.platforms
+    sections = ctx.settings.platforms
     if platform not in (*sections, TERMINAL):
         raise HermesError(
             f"{target!r} is not a target. Write platform:chat, with one of {', '.join(sections)}."
         )
-    ours = sections.keys() - household.settings.extensions.platforms.keys()
+    ours = sections.keys() - ctx.settings.extensions.platforms.keys()
     if platform in ours and not sections[platform].bot_token:
         raise HermesError(f"{platform} is not set up. Set {platform.upper()}_BOT_TOKEN first.")
-    await household.people.catch_up_on_moved_chats()
+    await ctx.people.catch_up_on_moved_chats()
     if ":" in target:
-        return household.people.current(Address.parse(target))
-    if home := (await home_channels(household, person)).get(platform):
+        return ctx.people.current(Address.parse(target))
+    if home := (await home_channels(ctx, person)).get(platform):
         return home
     raise HermesError(
         f"There is no home channel on {platform}. Send /sethome in a chat there, "
@@ -60,7 +60,7 @@ async def resolve_target(household: Household, person: str, target: str) -> Addr
 
 
 async def reachable_targets(
-    household: Household, identity: Identity, targets: Sequence[str], *, offline: bool = False
+    ctx: HomeContext, identity: Identity, targets: Sequence[str], *, offline: bool = False
 ) -> list[Address]:
     """Also takes `origin`, `home` and names such as `#eng`, and refuses what is out of reach.
 
@@ -68,13 +68,13 @@ async def reachable_targets(
     """
     addresses: list[Address] = []
     for target in map(str.strip, targets):
-        for address in await _addresses(household, identity, target):
-            if not await household.people.was_seen(identity, address):
+        for address in await _addresses(ctx, identity, target):
+            if not await ctx.people.was_seen(identity, address):
                 raise HermesError(
                     f"You can deliver only to chats in which I have seen you, and {address} is "
                     "not one. Write to me there first."
                 )
-            if not (offline or await household.audiences.may_reach(identity, address)):
+            if not (offline or await ctx.audiences.may_reach(identity, address)):
                 raise HermesError(
                     f"You can deliver only to chats that you are in, and {address.platform} does "
                     f"not list you in {address}."
@@ -83,11 +83,11 @@ async def reachable_targets(
     return list(dict.fromkeys(addresses))
 
 
-async def _addresses(household: Household, identity: Identity, target: str) -> list[Address]:
+async def _addresses(ctx: HomeContext, identity: Identity, target: str) -> list[Address]:
     if target.lower() in HERE:
         return [identity.address]
     if target.lower() == "home":
-        if homes := await home_channels(household, identity.person):
+        if homes := await home_channels(ctx, identity.person):
             return list(homes.values())
         raise HermesError(
             "There is no home channel to deliver to. Name a target as platform:chat, "
@@ -95,17 +95,17 @@ async def _addresses(household: Household, identity: Identity, target: str) -> l
         )
     platform, colon, rest = (piece.strip() for piece in target.partition(":"))
     platform = platform.lower()
-    if platform not in (*household.settings.platforms, TERMINAL):
-        return [await by_title(household, identity, target, None)]
+    if platform not in (*ctx.settings.platforms, TERMINAL):
+        return [await by_title(ctx, identity, target, None)]
     if colon and platform != TERMINAL and not _CHAT_ID.fullmatch(rest.partition(":")[0].strip()):
-        return [await by_title(household, identity, rest, platform)]
-    return [await resolve_target(household, identity.person, target)]
+        return [await by_title(ctx, identity, rest, platform)]
+    return [await resolve_target(ctx, identity.person, target)]
 
 
 async def by_title(
-    household: Household, identity: Identity, title: str, platform: str | None
+    ctx: HomeContext, identity: Identity, title: str, platform: str | None
 ) -> Address:
-    rows = await household.db.all(
+    rows = await ctx.db.all(
         "SELECT * FROM chats WHERE NOT private AND platform = COALESCE($1, platform)", platform
     )
     named = (
@@ -114,7 +114,7 @@ async def by_title(
         if row["title"] and row["title"].lstrip("#").casefold() == title.lstrip("#").casefold()
     )
     # A chat out of reach gets the same answer as none, so that its name is not given away.
-    found = [each for each in named if await household.people.was_seen(identity, each)]
+    found = [each for each in named if await ctx.people.was_seen(identity, each)]
     if len(found) > 1:
         raise HermesError(f"Which {title}: {' or '.join(map(str, found))}?")
     if not found:

@@ -80,7 +80,7 @@ class Keyring:
 
 
 @dataclass(frozen=True)
-class Command:
+class CommandSource:
     """What a password manager prints. A name is a command line, and no shell reads it."""
 
     seconds: float = 30  # time enough to unlock a vault

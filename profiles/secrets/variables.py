@@ -7,7 +7,7 @@ from pathlib import Path
 from profiles.base.errors import HermesError
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.sources import (
-    Command,
+    CommandSource,
     Credentials,
     Environment,
     Files,
@@ -33,7 +33,7 @@ class Variables:
         self._schemes: dict[str, SecretSource] = {
             "file": self._files,
             "keyring": Keyring(),
-            "command": Command(),
+            "command": CommandSource(),
         }
         self.plugin_source: Callable[[str], SecretSource | None] = lambda scheme: None
         self._fetched: dict[str, str] = {}  # so that a vault is asked once

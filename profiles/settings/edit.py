@@ -23,7 +23,7 @@ from profiles.settings.yaml_file import Reader
 
 def set_settings(home: Home, values: Mapping[str, str]) -> list[str]:
     """Set keys, named by dotted path or by variable, and return what to tell the person."""
-    draft = Draft.of(home, values)
+    draft = SettingsDraft.of(home, values)
     draft.check()
     draft.save()
     return draft.notes
@@ -41,7 +41,7 @@ def set_in_section(path: Path, model: type[S], values: Mapping[str, str]) -> S:
 
 
 @dataclass(repr=False)
-class Draft:
+class SettingsDraft:
     """The two files as they would be after a change."""
 
     home: Home
@@ -51,7 +51,7 @@ class Draft:
     notes: list[str]
 
     @classmethod
-    def of(cls, home: Home, values: Mapping[str, str]) -> "Draft":
+    def of(cls, home: Home, values: Mapping[str, str]) -> "SettingsDraft":
         config, env = read_text(home.config) or "", read_text(home.env_file) or ""
         draft = cls(home, config, env, dict(os.environ), [])
         for name, value in values.items():

@@ -15,17 +15,17 @@ from profiles.settings.keys import Shape, dotted, keys_of
 
 
 @dataclass(frozen=True)
-class Entry:
+class SettingReference:
     key: str
     variable: str | None
     default: Any
     description: str
 
 
-def reference(model: type[BaseModel]) -> list[Entry]:
+def reference(model: type[BaseModel]) -> list[SettingReference]:
     variables = {key.path: key.variable for key in keys_of(model).values()}
 
-    def walk(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[Entry]:
+    def walk(section: type[BaseModel], path: tuple[str, ...]) -> Iterator[SettingReference]:
         descriptions = _descriptions(section)
         for name, field in section.model_fields.items():
             shape, here = Shape.of(field.annotation), (*path, name)
@@ -34,7 +34,9 @@ def reference(model: type[BaseModel]) -> list[Entry]:
                 continue
             default = None if field.is_required() else field.get_default(call_default_factory=True)
             description = descriptions.get(name, "")
-            yield Entry(dotted(here), variables.get(here), to_jsonable_python(default), description)
+            yield SettingReference(
+                dotted(here), variables.get(here), to_jsonable_python(default), description
+            )
             if shape.item.is_section:
                 yield from walk(shape.item.type, (*here, "<n>" if shape.is_list else "<name>"))
 

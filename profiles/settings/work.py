@@ -11,7 +11,7 @@ Autonomy = Literal["low", "medium", "high"]
 Program = Annotated[CommaList[str], Field(min_length=1)]
 
 
-class Lane(Section):
+class WorkLane(Section):
     model: str | None = None
     """One of the configured models, in place of the profile's."""
     skills: CommaList[str] = ()
@@ -48,7 +48,7 @@ class WorkSettings(Section):
     """Money for one goal."""
     workers: PositiveInt = 32
     """Tasks that one process works on at once, over all profiles."""
-    lanes: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")], Lane] = {}
+    lanes: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")], WorkLane] = {}
     """Further lanes, and changes to frontend, backend, data, qa, general and planning."""
     builder: Literal["agent", "codex"] = "agent"
     """Who builds an owner's coding tasks."""

@@ -14,7 +14,7 @@ from typing import Any, Literal, Protocol
 import aiosqlite
 
 from profiles.base.errors import HermesError
-from profiles.store.inline_reader import Glance
+from profiles.store.inline_reader import InlineReader
 from profiles.store.reserve import Reserve
 from profiles.store.signals import Signals
 from profiles.store.words import search_tokens
@@ -135,10 +135,13 @@ class Database(Queries, ABC):
 
 class Sqlite(Database):
     def __init__(
-        self, glance: Glance, reader: aiosqlite.Connection, writer: aiosqlite.Connection
+        self,
+        inline_reader: InlineReader,
+        reader: aiosqlite.Connection,
+        writer: aiosqlite.Connection,
     ) -> None:
         super().__init__(self._read, "sqlite")
-        self._glance, self._reader = glance, reader
+        self._inline_reader, self._reader = inline_reader, reader
         self._writer, self._write = writer, functools.partial(_run, writer)
         self._reserve: Reserve | None = None
 
@@ -159,7 +162,7 @@ class Sqlite(Database):
     async def _read(self, statements: Sequence[Statement]) -> list[Row]:
         [(statement, values)] = statements
         await asyncio.sleep(0)  # so that a loop of reads lets others run, and can be cancelled
-        rows = self._glance.read(_for_sqlite(statement), values)
+        rows = self._inline_reader.read(_for_sqlite(statement), values)
         return await _run(self._reader, statements) if rows is None else list(rows)
 
     @contextlib.asynccontextmanager
@@ -191,9 +194,9 @@ async def connect(path: Path) -> AsyncIterator[Database]:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     async with _connection(path) as writer, _connection(path) as reader:
         await reader.execute_fetchall("PRAGMA query_only = ON")
-        with contextlib.closing(Glance(path)) as glance:
+        with contextlib.closing(InlineReader(path)) as inline_reader:
             try:
-                yield Sqlite(glance, reader, writer)
+                yield Sqlite(inline_reader, reader, writer)
             except sqlite3.DatabaseError as error:
                 # Only here, since within the block a StoreError is waited out.
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_CORRUPT:

@@ -13,7 +13,7 @@ SECONDS = 0.005  # also enough to load the schema
 STEPS_BETWEEN_CHECKS = 200
 
 
-class Glance:
+class InlineReader:
     def __init__(self, path: Path) -> None:
         self._deadline = 0.0
         self._connection = sqlite3.connect(path, timeout=0, isolation_level=None)

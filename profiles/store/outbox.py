@@ -29,7 +29,7 @@ def privately(person: str) -> Address:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Letter:
+class OutboxMessage:
     text: str = ""  # Markdown
     buttons: Sequence[Button] = ()
     files: Sequence[File] = ()
@@ -45,15 +45,19 @@ class Outbox:
         self._clock = clock
         self._redact = redact
 
-    async def add(self, tx: Transaction, address: Address, letter: Letter, key: str = "") -> bool:
+    async def add(
+        self, tx: Transaction, address: Address, outbox_message: OutboxMessage, key: str = ""
+    ) -> bool:
         """Queue a letter, and say whether it is new: one with an earlier one's `key` is dropped."""
-        key, is_unique, added = key or uuid.uuid4().hex, not key, bool(letter.text.strip())
+        key, is_unique, added = key or uuid.uuid4().hex, not key, bool(outbox_message.text.strip())
         if added and is_unique:  # nothing to ask, so it costs no trip of its own
-            await tx.execute(_INSERT, *self._row(address, letter, key, None))
+            await tx.execute(_INSERT, *self._row(address, outbox_message, key, None))
         elif added:
-            added = await tx.one(_INSERT, *self._row(address, letter, key, None)) is not None
-        for number, file in enumerate(letter.files):
-            values = self._row(address, letter, f"{key}/file{number}", file.name)
+            added = (
+                await tx.one(_INSERT, *self._row(address, outbox_message, key, None)) is not None
+            )
+        for number, file in enumerate(outbox_message.files):
+            values = self._row(address, outbox_message, f"{key}/file{number}", file.name)
             if row := await tx.value(_INSERT, *values):
                 await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, file.data)
                 added = True
@@ -63,7 +67,7 @@ class Outbox:
     async def tell_owner(self, tx: Transaction, subject: str, text: str) -> None:
         """At most one notice a day on each subject, however often the process restarts."""
         key = f"notice:{subject}:{self._clock.now() // DAY:.0f}"
-        await self.add(tx, privately(OWNERS_PROFILE), Letter(text=text), key)
+        await self.add(tx, privately(OWNERS_PROFILE), OutboxMessage(text=text), key)
 
     async def withdraw_notices(self, tx: Transaction, subject_prefix: str) -> None:
         """Forget notices that found no way to the owner while they were true."""
@@ -75,12 +79,24 @@ class Outbox:
         )
 
     def _row(
-        self, address: Address, letter: Letter, key: str, file_name: str | None
+        self, address: Address, outbox_message: OutboxMessage, key: str, file_name: str | None
     ) -> tuple[object, ...]:
-        text = "" if file_name else self._redact(letter.text.encode(errors="replace").decode())
-        buttons = [] if file_name else [(button.label, button.command) for button in letter.buttons]
+        text = (
+            "" if file_name else self._redact(outbox_message.text.encode(errors="replace").decode())
+        )
+        buttons = (
+            []
+            if file_name
+            else [(button.label, button.command) for button in outbox_message.buttons]
+        )
         return (
-            *(key, address.platform, address.chat, address.thread, letter.purpose, text),
-            *(letter.reply_to, json.dumps(buttons), file_name, letter.profile, letter.run),
-            *(letter.sender, self._clock.now()),
+            *(key, address.platform, address.chat, address.thread, outbox_message.purpose, text),
+            *(
+                outbox_message.reply_to,
+                json.dumps(buttons),
+                file_name,
+                outbox_message.profile,
+                outbox_message.run,
+            ),
+            *(outbox_message.sender, self._clock.now()),
         )

@@ -14,8 +14,8 @@ from typing import Any
 from profiles.base.clock import Clock
 from profiles.store.database import Database, Row, Statement, StoreError, Transaction
 from profiles.store.leases import Lease
-from profiles.store.postgres_connection import Line
-from profiles.store.retry import Troubles
+from profiles.store.postgres_connection import PostgresConnection
+from profiles.store.retry import StoreRetry
 
 PING_SECONDS = 10
 SIGNALS = "signals"
@@ -30,7 +30,13 @@ _SIGNAL = """
 
 
 class Postgres(Database):
-    def __init__(self, reader: Line, writer: Line, listener: Line, schema: str) -> None:
+    def __init__(
+        self,
+        reader: PostgresConnection,
+        writer: PostgresConnection,
+        listener: PostgresConnection,
+        schema: str,
+    ) -> None:
         super().__init__(reader.run, "postgres")
         self._writer, self._listener = writer, listener
         # Locks and channels belong to the whole database, and a home to one schema of it.
@@ -100,10 +106,10 @@ class Postgres(Database):
             del self._receivers[channel]
 
     async def keep_listening(self) -> None:
-        lost, outlast = self._listener.lost, Troubles(Clock()).outlast
+        lost, retry_on_store_error = self._listener.lost, StoreRetry(Clock()).retry_on_store_error
         while True:
             if await Clock().wait(lost, PING_SECONDS):
-                await outlast(self.listen)
+                await retry_on_store_error(self.listen)
                 continue
             try:
                 await self._listener.run([("SELECT 1", ())], may_connect=False)
@@ -153,7 +159,7 @@ def as_postgres(db: Database) -> Postgres:
 @contextlib.asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Postgres]:
     async with contextlib.AsyncExitStack() as stack:
-        reader, writer, listener = lines = [Line(url) for _ in range(3)]
+        reader, writer, listener = lines = [PostgresConnection(url) for _ in range(3)]
         for line in lines:
             stack.push_async_callback(line.close)
         (about,) = await reader.run([("SELECT current_schema(), getdatabaseencoding()", ())])

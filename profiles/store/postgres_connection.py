@@ -33,7 +33,7 @@ _MISTAKES = {
 _MAY_RETURN_ROWS = re.compile(r"\s*(SELECT|WITH|INSERT|UPDATE|DELETE|SHOW|FETCH)\b")
 
 
-class Line:
+class PostgresConnection:
     """Like SQLite's thread, it runs what it is given in order and to the end."""
 
     def __init__(self, url: str) -> None:

@@ -97,7 +97,7 @@ async def _a_person_each(lane: Hashable) -> str:
     return str(lane)
 
 
-class Shared(Generic[Lane]):
+class DistributedQueue(Generic[Lane]):
     """A dispatcher whose lanes go to the workers, where there are any.
 
     Its `waiting` must rest on the database alone, and a lane's `str` must be an id. With `parts`,

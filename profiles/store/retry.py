@@ -16,12 +16,12 @@ QUIET_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-class Troubles:
+class StoreRetry:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._logged_at = -math.inf
 
-    async def outlast(
+    async def retry_on_store_error(
         self, attempt: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> T:
         while True:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from profiles.base.errors import HermesError
-from profiles.paths import OutOfReach, Reach
-from profiles.versions.marks import Marks, key_of
+from profiles.paths import PathNotAllowed, PathPolicy
+from profiles.versions.marks import UntrustedMarks, key_of
 from profiles.versions.recorder import Cause
 from profiles.versions.scan import is_dependency, is_scanned
 from profiles.versions.store import Store
@@ -26,7 +26,7 @@ _AT_OR_UNDER = "(:path = x'' OR path = :path OR (path > :first AND path < :last)
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class FileChange:
     """What one call did to the files."""
 
     number: int
@@ -66,9 +66,9 @@ def named(paths: list[str]) -> str:
     return ", ".join(names) + more
 
 
-def changes(versions: Versions, path: str, limit: int) -> list[Change]:
+def changes(versions: Versions, path: str, limit: int) -> list[FileChange]:
     """The latest first. With `path`, only what was done to that file or in that folder."""
-    place, found = _place(versions, path), list[Change]()
+    place, found = _place(versions, path), list[FileChange]()
     with versions.open() as (store, marks):
         versions.look(store, marks, Cause(steered_run="listing"))  # which evicts nothing
         for number, at, cause, untrusted in store.db.execute(
@@ -83,7 +83,7 @@ def changes(versions: Versions, path: str, limit: int) -> list[Change]:
                 paths[fate].append(name.decode(errors="replace"))
                 untrusted = untrusted or marked
             if any(paths.values()):
-                found.append(Change(number, at, cause or "outside", bool(untrusted), **paths))
+                found.append(FileChange(number, at, cause or "outside", bool(untrusted), **paths))
             if len(found) == limit:
                 break
     return found
@@ -102,18 +102,18 @@ def restore(
     versions: Versions, number: int, path: str, person: str, steered_run: str = ""
 ) -> Restored:
     """Put the files of a change back as they were before it. That is a change too."""
-    reach, place = Reach(versions.profile), _place(versions, path)
+    path_policy, place = PathPolicy(versions.profile), _place(versions, path)
     with versions.open() as (store, marks):
         wanted = _versions(store, number, place)
         store.spared |= {each.content for each in wanted if each.content}
         # Where no scan reaches, only a file tool is seen, and its change has one file.
-        file = None if is_scanned(wanted[0].path) else reach.workspace / wanted[0].path
+        file = None if is_scanned(wanted[0].path) else path_policy.workspace / wanted[0].path
         unkept = versions.look(store, marks, Cause(steered_run=steered_run), file).unkept
         store.commit()  # what is about to be replaced
         if not wanted[0].path.startswith("/"):
-            growth = sum(each.size - _size(reach.workspace / each.path) for each in wanted)
+            growth = sum(each.size - _size(path_policy.workspace / each.path) for each in wanted)
             Workspace(versions.profile, versions.max_workspace_bytes, person).take_room(growth)
-        failed = set(_put_back(store, marks, reach, wanted))
+        failed = set(_put_back(store, marks, path_policy, wanted))
         recorder = versions.look(store, marks, Cause("restore", steered_run), file)
         recorder.forget(wanted[0].path)
         undo = recorder.change
@@ -189,27 +189,29 @@ def _size(path: Path) -> int:
         return 0
 
 
-def _put_back(store: Store, marks: Marks, reach: Reach, wanted: list[_Version]) -> Iterator[str]:
+def _put_back(
+    store: Store, marks: UntrustedMarks, path_policy: PathPolicy, wanted: list[_Version]
+) -> Iterator[str]:
     """Yields the paths that it could not. No link is followed on the way to one."""
     marked = "SELECT untrusted FROM contents WHERE id = ?"
     # Saved first, so that no crash leaves a file without its mark.
     marks.paths.update(each.path for each in wanted if store.value(marked, each.content))
     marks.save()
     for path, mode, content, _ in wanted:
-        real = reach.workspace / path
+        real = path_policy.workspace / path
         try:
-            if reach.is_read_only(real):
-                raise OutOfReach
-            with reach.folder(real.parent, create=0o700 if content else 0) as folder:
+            if path_policy.is_read_only(real):
+                raise PathNotAllowed
+            with path_policy.folder(real.parent, create=0o700 if content else 0) as folder:
                 if content:
                     _write(folder, real.name, mode, store.chunks(content))
                 else:
                     os.unlink(real.name, dir_fd=folder)
             # Empty folders are not kept, but without these two git sees no repository.
             for name in ("objects", "refs") if content and real.match(".git/HEAD") else ():
-                with reach.folder(real.parent / name, create=0o700):
+                with path_policy.folder(real.parent / name, create=0o700):
                     pass
-        except (OSError, OutOfReach) as error:
+        except (OSError, PathNotAllowed) as error:
             if content or not isinstance(error, FileNotFoundError):
                 yield path
 

@@ -16,7 +16,7 @@ VERSIONS = "versions"
 RUNNING = "running-"  # in VERSIONS, an empty file for each command whose changes are not yet judged
 
 
-class Marks:
+class UntrustedMarks:
     """The untrusted paths: relative to the workspace, or absolute in an allowed folder.
 
     A folder's mark covers all that is in it, and "" is the whole workspace.
@@ -56,7 +56,9 @@ def any_untrusted(root: Path, files: list[Path]) -> bool:
     began = [found.st_mtime_ns for found in _statuses(root.glob(f"{VERSIONS}/{RUNNING}*"))]
     if began and any(found.st_ctime_ns >= min(began) for found in _statuses(files)):
         return True
-    marked = {path.casefold() for path in Marks(root).paths} | {RECEIVED}  # a disk may ignore case
+    marked = {path.casefold() for path in UntrustedMarks(root).paths} | {
+        RECEIVED
+    }  # a disk may ignore case
     workspace = (root / "workspace").resolve()
     for key in (key_of(workspace, file).casefold() for file in files):
         installed = is_dependency(key) and not key.startswith("/")
@@ -67,7 +69,7 @@ def any_untrusted(root: Path, files: list[Path]) -> bool:
 
 def merge(source: Path, target: Path, renamed: Mapping[str, str]) -> None:
     """`renamed` has the new names of what lies at the top of the source's workspace."""
-    theirs, ours = Marks(source).paths, Marks(target)
+    theirs, ours = UntrustedMarks(source).paths, UntrustedMarks(target)
     if "" in theirs:
         theirs = {*(theirs - {""}), *(path.name for path in source.glob("workspace/*"))}
     ours.paths |= {moved(path, renamed) for path in (*theirs, RECEIVED)} - {RECEIVED}

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from profiles.paths import OutOfReach, Reach
-from profiles.versions.marks import Marks, key_of
+from profiles.paths import PathNotAllowed, PathPolicy
+from profiles.versions.marks import UntrustedMarks, key_of
 from profiles.versions.scan import Scan, is_scanned, stamp_of
 from profiles.versions.store import ANY_STEERED_RUN, Store
 
@@ -43,7 +43,7 @@ class _Known(NamedTuple):
 class Recorder:
     """One look at the files. What differs from the last look becomes one change."""
 
-    def __init__(self, store: Store, marks: Marks, cause: Cause, now: float) -> None:
+    def __init__(self, store: Store, marks: UntrustedMarks, cause: Cause, now: float) -> None:
         self._store, self._db, self._marks = store, store.db, marks
         self._cause, self._now = cause, now
         self._is_full = False
@@ -72,13 +72,13 @@ class Recorder:
         self.unkept += [f"{folder}/" if folder else ALL for folder in scan.unseen]
         self._end()
 
-    def file(self, reach: Reach, real: Path) -> None:
-        folder, name = posixpath.split(key_of(reach.workspace, real))
+    def file(self, path_policy: PathPolicy, real: Path) -> None:
+        folder, name = posixpath.split(key_of(path_policy.workspace, real))
         known = self._known(folder, "AND name = ?", os.fsencode(name)).get(name)
         with contextlib.ExitStack() as stack:
             try:
-                descriptor = stack.enter_context(reach.folder(real.parent))
-            except (OSError, OutOfReach):
+                descriptor = stack.enter_context(path_policy.folder(real.parent))
+            except (OSError, PathNotAllowed):
                 descriptor = None
             self._file(folder, name, descriptor, known)
         self._note_folder(os.fsencode(folder), None)

@@ -14,10 +14,10 @@ from typing import BinaryIO
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.disk import NEARLY_FULL
-from profiles.paths import Reach
+from profiles.paths import PathPolicy
 from profiles.profile import Profile
 from profiles.versions import store as stores
-from profiles.versions.marks import RUNNING, VERSIONS, Marks, key_of
+from profiles.versions.marks import RUNNING, VERSIONS, UntrustedMarks, key_of
 from profiles.versions.recorder import Cause, Recorder
 from profiles.versions.scan import Scan
 from profiles.versions.store import (
@@ -53,23 +53,25 @@ class Versions:
     clock: Clock
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[tuple[Store, Marks]]:
+    def open(self) -> Iterator[tuple[Store, UntrustedMarks]]:
         profile, limit = self.profile, WORKSPACES * self.max_workspace_bytes
         with (
             locked(profile.root) as folder,
             stores.opened(folder, profile.home.disk, limit, self.clock.now()) as store,
         ):
-            yield store, (marks := Marks(profile.root))
+            yield store, (marks := UntrustedMarks(profile.root))
             marks.save()
 
-    def look(self, store: Store, marks: Marks, cause: Cause, file: Path | None = None) -> Recorder:
+    def look(
+        self, store: Store, marks: UntrustedMarks, cause: Cause, file: Path | None = None
+    ) -> Recorder:
         """Record what has changed: in the whole workspace, or in the file at one real path."""
-        now, reach = self.clock.now(), Reach(self.profile)
+        now, path_policy = self.clock.now(), PathPolicy(self.profile)
         if (space := self.profile.home.disk.space()).free < space.floor:
             raise StoreUnusable(NEARLY_FULL)
         if crashed := [each for each in self._markers() if not _is_held(each)]:
             recorder = Recorder(store, marks, Cause(steered_run=_UNFINISHED), now)
-            recorder.workspace(reach.workspace)
+            recorder.workspace(path_policy.workspace)
             for marker in crashed:
                 _distrust(store, marks, _written_since(store, marker), _UNFINISHED)
             marks.paths.update(recorder.unseen)
@@ -79,9 +81,9 @@ class Versions:
                 marker.unlink(missing_ok=True)
         recorder = Recorder(store, marks, cause, now)
         if file:
-            recorder.file(reach, file)
+            recorder.file(path_policy, file)
         else:
-            recorder.workspace(reach.workspace)
+            recorder.workspace(path_policy.workspace)
         if store.value("PRAGMA user_version") != (today := int(now // DAY)):
             store.db.execute(f"PRAGMA user_version = {today}")
         return recorder
@@ -94,7 +96,7 @@ class Versions:
     def mark(self, file: Path) -> None:
         """Before it is written, so that no crash leaves it unmarked."""
         with locked(self.profile.root):
-            marks = Marks(self.profile.root)
+            marks = UntrustedMarks(self.profile.root)
             marks.set(self._key(file), True)
             marks.save()
 
@@ -137,7 +139,7 @@ class Versions:
 
     def untrusted_files(self, own: RunningCommand | None) -> Iterator[Path]:
         """The marked files, and those that another command, still running, may have written."""
-        paths, reach = set[str](), Reach(self.profile)
+        paths, path_policy = set[str](), PathPolicy(self.profile)
         ours = own.marker.name if own else ""
         if others := [marker for marker in self._markers() if str(marker) != ours]:
             try:
@@ -147,10 +149,10 @@ class Versions:
                     paths = {path for each in others for path in _written_since(store, each)}
             except StoreUnusable:
                 paths = {""}
-        if os.path.lexists(reach.workspace / RECEIVED):
+        if os.path.lexists(path_policy.workspace / RECEIVED):
             paths.add(RECEIVED)
-        for path in paths | Marks(self.profile.root).paths:
-            yield from _files_at(reach, path)
+        for path in paths | UntrustedMarks(self.profile.root).paths:
+            yield from _files_at(path_policy, path)
 
     def expire(self) -> None:
         """A store that was not used for a week goes whole, with its copy of the files."""
@@ -179,20 +181,20 @@ class Versions:
         return list(self.profile.root.glob(f"{VERSIONS}/{RUNNING}*"))
 
 
-def _files_at(reach: Reach, path: str) -> Iterator[Path]:
-    real = reach.workspace / path
-    if ".." in real.parts or "\0" in path or (path[:1] == "/" and not reach.root_of(real)):
+def _files_at(path_policy: PathPolicy, path: str) -> Iterator[Path]:
+    real = path_policy.workspace / path
+    if ".." in real.parts or "\0" in path or (path[:1] == "/" and not path_policy.root_of(real)):
         return
     # A marked link may lead to a dependency folder, where no scan marks anything.
     if os.path.islink(real):  # noqa: PTH114 - Path's can raise
         real = Path(os.path.realpath(real))
-        if (path := key_of(reach.workspace, real)).startswith("/"):
+        if (path := key_of(path_policy.workspace, real)).startswith("/"):
             return
     if not os.path.isdir(real):  # noqa: PTH112
         yield real
         return
-    for listing in Scan(reach.workspace).under(path):
-        yield from (reach.workspace / listing.folder / name for name in listing.stamps)
+    for listing in Scan(path_policy.workspace).under(path):
+        yield from (path_policy.workspace / listing.folder / name for name in listing.stamps)
 
 
 def _written_since(store: Store, marker: Path) -> dict[str, int]:
@@ -209,7 +211,7 @@ def _written_since(store: Store, marker: Path) -> dict[str, int]:
     return {os.fsdecode(posixpath.join(folder, name)): content for folder, name, content in rows}
 
 
-def _distrust(store: Store, marks: Marks, files: dict[str, int], run: str) -> None:
+def _distrust(store: Store, marks: UntrustedMarks, files: dict[str, int], run: str) -> None:
     store.db.executemany(
         "UPDATE contents SET untrusted = 1, steered_run = ? WHERE id = ? AND NOT untrusted",
         [(run, content) for content in files.values()],

@@ -20,7 +20,7 @@ from adapters.base import (
     Unavailable,
     Unknown,
 )
-from adapters.telegram.api import Api, Lane
+from adapters.telegram.api import Api, ConnectionPool
 from adapters.telegram.errors import send_failure
 from adapters.telegram.platform import Telegram
 from profiles.base.clock import Clock
@@ -325,9 +325,9 @@ async def test_a_late_call_is_unknown_only_if_it_had_left(server):
         await asyncio.Event().wait()
 
     server.fault = hang
-    api, lane = Api(TOKEN, server.url), Lane(connections=1, seconds=0.05)
+    api, lane = Api(TOKEN, server.url), ConnectionPool(connections=1, seconds=0.05)
     call = api.call("sendMessage", {"chat_id": DM.chat, "text": "hello"}, lane)
-    queued = api.call("getMe", lane=Lane(connections=0, seconds=0.05))
+    queued = api.call("getMe", lane=ConnectionPool(connections=0, seconds=0.05))
     errors = await asyncio.gather(call, queued, return_exceptions=True)
     assert [type(send_failure(error, api.redact)) for error in errors] == [Unknown, RetryLater]
     await api.close()

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from agent.messages import UserMessage
 from agent.model import Request
-from agent.turn import Allowance, BudgetReached
+from agent.turn import BudgetReached, SpendLimit
 from profiles.base.errors import HermesError
 from profiles.settings.budgets import UNLIMITED, Budgets
 from tests.agent.contexts import tool_context
@@ -84,23 +84,23 @@ async def test_a_turn_stops_at_its_budget_and_the_next_goes_on(idle_bot, model):
 
 
 async def test_a_jobs_cap_covers_its_children_and_an_allowance_replaces_it(idle_bot, home):
-    gate = (await idle_bot.start(budgets={"job_tokens": 5})).core.gate
+    gate = (await idle_bot.start(budgets={"job_tokens": 5})).app.meter
     job, child = tool_context(home).turn, tool_context(home).turn
     job.kind, child.kind = "job", "task"
     await gate.model(job).complete(HELLO)
-    child.spending, child.allowance = job.spending, job.allowance
+    child.spending, child.spend_limit = job.spending, job.spend_limit
     with pytest.raises(BudgetReached, match="5 tokens"):
         await gate.model(child, "summary").complete(HELLO)
-    job.allowance = Allowance(tokens=1000)
+    job.spend_limit = SpendLimit(tokens=1000)
     await gate.model(job).complete(HELLO)
     assert job.spending.model_calls == 2
-    job.allowance = Allowance(cost=1)
+    job.spend_limit = SpendLimit(cost=1)
     with pytest.raises(HermesError, match="needs the price"):
         await gate.model(job).complete(HELLO)
 
 
 async def test_parallel_turns_overshoot_by_at_most_a_call_each(idle_bot, home, model):
-    gate = (await idle_bot.start(budgets={"owner_daily_tokens": 5})).core.gate
+    gate = (await idle_bot.start(budgets={"owner_daily_tokens": 5})).app.meter
 
     async def spend():
         with pytest.raises(BudgetReached):
@@ -117,7 +117,7 @@ async def test_a_cancelled_call_is_charged_by_estimate(bot, home, model):
         await asyncio.Event().wait()
 
     model.script, shown = stalls, []
-    gated = bot.core.gate.model(tool_context(home).turn)
+    gated = bot.app.meter.model(tool_context(home).turn)
     call = asyncio.create_task(gated.complete(HELLO, shown.append))
     await until(lambda: shown)
     call.cancel()
@@ -151,7 +151,7 @@ async def test_usage_shows_ones_own_and_an_owner_in_private_everyones(bot, model
 
 async def test_old_days_are_dropped(bot, home):
     for _ in range(3):
-        await bot.core.gate.model(tool_context(home).turn).complete(HELLO)
+        await bot.app.meter.model(tool_context(home).turn).complete(HELLO)
         bot.clock.advance(300 * DAY)
     assert await bot.db.value("SELECT COUNT(*) FROM usage") == 2
 

@@ -10,7 +10,7 @@ from agent.safety.approvals import Approvals, Question, Verdict
 from agent.tool import Effect
 from agent.tools.delegation import Delegation
 from agent.turn import Spending
-from agent.work.worker import Worker
+from agent.work.worker import TaskWorker
 from profiles.store.database import StoreError
 from tests.agent.contexts import tool_context
 from tests.agent.test_loop import add_tool
@@ -87,7 +87,7 @@ def lock_before(owner, name, lock, monkeypatch):
 async def test_a_call_that_waited_for_the_journal_is_in_it_after_a_crash(
     bot, model, lock, bumps, refused, monkeypatch
 ):
-    lock_before(bot.core.agent.journal, "save", lock, monkeypatch)
+    lock_before(bot.app.agent.journal, "save", lock, monkeypatch)
     model.answers(Call("bump", word="hang"), "Done.")
     await bot.tell(ALICE, "go")
     await until(lambda: refused)
@@ -100,7 +100,7 @@ async def test_a_call_that_waited_for_the_journal_is_in_it_after_a_crash(
 
 @pytest.mark.parametrize("step", ["guard", "journal"])
 async def test_a_call_that_has_not_begun_waits(bot, model, lock, bumps, refused, monkeypatch, step):
-    where = (audit, "note") if step == "guard" else (bot.core.agent.journal, "note_start")
+    where = (audit, "note") if step == "guard" else (bot.app.agent.journal, "note_start")
     lock_before(*where, lock, monkeypatch)
     model.answers(Call("bump", word="once"), "Done.")
     await bot.tell(ALICE, "go")
@@ -125,7 +125,7 @@ async def test_a_childs_report_is_held(bot, model, lock, refused, monkeypatch, s
 
 async def test_a_charge_that_waits_can_be_cancelled(bot, home, lock):
     await lock.take_once()
-    turn, treasurer = tool_context(home).turn, bot.core.gate.treasurer
+    turn, treasurer = tool_context(home).turn, bot.app.meter.budgets
     charging = asyncio.create_task(treasurer.charge(turn, Spending(1), patiently=True))
     await asyncio.sleep(0)
     charging.cancel()
@@ -134,14 +134,14 @@ async def test_a_charge_that_waits_can_be_cancelled(bot, home, lock):
 
 
 async def test_a_finished_step_is_held(bot, model, lock, bumps, refused, monkeypatch):
-    attempt = Worker._attempt
+    attempt = TaskWorker._attempt
 
     async def then_lock(*arguments):
         outcome = await attempt(*arguments)
         await lock.take_once()
         return outcome
 
-    monkeypatch.setattr(Worker, "_attempt", then_lock)
+    monkeypatch.setattr(TaskWorker, "_attempt", then_lock)
     Team(model, build=[calling(Call("bump", word="once"))])
     await bot.tell(OWNER, "/board add Bump it")
     await until(lambda: refused)
@@ -170,7 +170,7 @@ async def test_a_lock_that_outlasts_a_lease_repeats_no_effect(bot, model, lock, 
 
 
 async def test_an_answer_that_could_not_be_stored_does_not_expire_its_request(bot):
-    approvals, who = Approvals(bot.household), tool_context(bot.home).identity
+    approvals, who = Approvals(bot.ctx), tool_context(bot.home).identity
     question = Question(key="k", person=who.person, profile=who.profile, text="May I?")
 
     async def approve(*, fail):

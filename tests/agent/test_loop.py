@@ -20,7 +20,7 @@ def add_tool(bot, name, handler, effect=Effect.READ, **more):
         return await handler(arguments.word)
 
     fields = {"description": name, "arguments": Word, "action": Action(effect)}
-    bot.core.tools.add(Tool(name=name, handler=handle, **fields, **more))
+    bot.app.tools.add(Tool(name=name, handler=handle, **fields, **more))
 
 
 @pytest.fixture

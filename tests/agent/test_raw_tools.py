@@ -25,7 +25,7 @@ def echo(parameters):
 
 async def test_arguments_are_checked_and_arrive_as_sent(bot):
     fields = {"count": {"type": "integer"}, "parent": {"type": ["string", "null"]}}
-    bot.core.tools.add(echo({"properties": fields, "required": ["count", "parent"]}))
+    bot.app.tools.add(echo({"properties": fields, "required": ["count", "parent"]}))
     odd = {"count": 2, "parent": None, "model_dump": 1, "_x": [None], "a-b": "c"}
     assert json.loads(await bot.use(ALICE, "echo", **odd, left_out=None)) == odd
     refusal = await bot.use(ALICE, "echo", count="two")
@@ -43,16 +43,16 @@ async def test_a_reference_is_never_fetched(bot):
 
     asked = []
     async with Schemas() as server:
-        bot.core.tools.add(echo({"properties": {"a": {"$ref": f"{server.url}/a"}}}))
+        bot.app.tools.add(echo({"properties": {"a": {"$ref": f"{server.url}/a"}}}))
         assert await bot.use(ALICE, "echo", a=1) == '{"a": 1}'
     assert not asked
 
 
 async def test_a_removed_tool_is_gone_and_can_come_back_changed(bot):
-    bot.core.tools.add(echo({"required": ["a"]}))
+    bot.app.tools.add(echo({"required": ["a"]}))
     assert "required" in await bot.use(ALICE, "echo")
-    bot.core.tools.remove("echo")
+    bot.app.tools.remove("echo")
     assert "There is no tool named echo" in await bot.use(ALICE, "echo")
-    bot.core.tools.add(echo({}))
+    bot.app.tools.add(echo({}))
     assert await bot.use(ALICE, "echo") == "{}"
-    assert "required" not in bot.core.tools.schema("echo").parameters
+    assert "required" not in bot.app.tools.schema("echo").parameters

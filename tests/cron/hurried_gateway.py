@@ -5,7 +5,7 @@ import sys
 import time
 
 from hermes.runtime.build import chat_platforms
-from hermes.runtime.serve import running
+from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.settings.load import load_settings
@@ -27,7 +27,7 @@ class FastClock(Clock):
 async def main():
     home, clock = Home.from_environment(), FastClock(float(sys.argv[1]))
     settings = load_settings(home)
-    async with running(home, settings, clock, chat_platforms(settings, clock)):
+    async with run_app(home, settings, clock, chat_platforms(settings, clock)):
         await asyncio.Event().wait()
 
 

@@ -8,9 +8,9 @@ from functools import partial
 
 import pytest
 
-from cron.store import Timetable
+from cron.store import JobStore
 from profiles.settings.mcp import tool_prefix
-from tests.bot import ALICE, BOB, OWNER, Bot, household_in
+from tests.bot import ALICE, BOB, OWNER, Bot, context_in
 from tests.commands import hermes, hermes_process
 from tests.cron.jobs import (
     HOUR,
@@ -323,7 +323,7 @@ async def test_an_unknown_tool_is_told_listed_and_costs_no_model_call(idle_bot, 
     file_of(bot, OWNER).parent.mkdir(parents=True)
     file_of(bot, OWNER).write_text(json.dumps({"jobs": jobs}))
     fault = "no tool named read_fiel. Did you mean read_file?"
-    await Timetable(bot.household).load("default")  # as a command does that comes before the watch
+    await JobStore(bot.ctx).load("default")  # as a command does that comes before the watch
     (notice,) = await told(bot, OWNER, "cannot run as it is written")
     listed = await hermes("cron", "list")
     for text in (notice, listed.err, await bot.ask(OWNER, "/cron")):
@@ -350,8 +350,8 @@ async def test_a_job_that_lacks_its_profiles_zone_names_the_broken_settings(home
     job = {"schedule": "0 9 * * *", "text": "Water", "deliver": "terminal:default"}
     file.write_text(json.dumps({"jobs": [job]}))
     (config := home.profiles / "default/config.yaml").write_text("timezone: Asia/Tokyo\n a: b")
-    async with household_in(home) as household:
-        problems = await Timetable(household).refresh("default")
+    async with context_in(home) as ctx:
+        problems = await JobStore(ctx).refresh("default")
     assert "config.yaml, line 2" in problems and "Give it" not in problems
 
     config.write_text("timezone: Asia/Tokyo\n")

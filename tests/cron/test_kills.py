@@ -9,8 +9,8 @@ from collections import Counter
 
 import pytest
 
-from cron.store import Timetable
-from tests.bot import household_in, write_settings
+from cron.store import JobStore
+from tests.bot import context_in, write_settings
 from tests.clocks import MovableClock
 from tests.standins.model import last_text
 from tests.waiting import until
@@ -37,9 +37,9 @@ async def test_each_due_time_is_recorded_once_and_delivered(home, model, telegra
     owed = """SELECT EXISTS (SELECT 1 FROM job_runs WHERE state = 'open')
               OR EXISTS (SELECT 1 FROM outbox WHERE state <> 'delivered')"""
 
-    async with household_in(home, MovableClock(START)) as household:
-        db = household.db
-        await Timetable(household).load("default")
+    async with context_in(home, MovableClock(START)) as ctx:
+        db = ctx.db
+        await JobStore(ctx).load("default")
 
         async def live(day):
             """Every job falls due as the process starts. All but the last are cut short."""

@@ -102,8 +102,8 @@ async def test_a_stop_lets_a_run_and_a_task_end(bot, model):
     before = len(model.requests)
     await bot.ask(ALICE, "/board add Look it up")
     await until(lambda: len(model.requests) > before)
-    stopping = asyncio.create_task(wind_down(bot.core))
-    await until(lambda: all(queue.closing.is_set() for queue in bot.core.to_drain))
+    stopping = asyncio.create_task(wind_down(bot.app))
+    await until(lambda: all(queue.closing.is_set() for queue in bot.app.to_drain))
     release.set()
     await stopping
     assert sum("The report" in text for text in seen_by(bot, ALICE)) == 2

@@ -1,7 +1,7 @@
 """What the tests of the platforms' contract share."""
 
 from profiles.people.identity import Address
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 from tests.clocks import StillClock
 from tests.standins.model import last_text, text_of
 
@@ -22,7 +22,7 @@ def latest(server):
 
 def in_parts(bot, server, count):
     """A text that this platform cuts into `count` messages, and what they show."""
-    platform, paragraphs = bot.core.runner.links[server.name].platform, SOURCE.split("\n\n")
+    platform, paragraphs = bot.app.runner.supervisors[server.name].platform, SOURCE.split("\n\n")
     texts = ("\n\n".join(paragraphs[:length]) for length in range(1, len(paragraphs)))
     text = next(text for text in texts if len(platform.render(text)) == count)
     return text, [part.text for part in platform.render(text)]
@@ -34,9 +34,11 @@ async def standing_still(bot):
     return await bot.start()
 
 
-async def queue(bot, server, chat, text="", **letter):
+async def queue(bot, server, chat, text="", **outbox_message):
     async with bot.db.transaction() as tx:
-        await bot.household.outbox.add(tx, Address(server.name, chat), Letter(text=text, **letter))
+        await bot.ctx.outbox.add(
+            tx, Address(server.name, chat), OutboxMessage(text=text, **outbox_message)
+        )
 
 
 async def owed(bot):

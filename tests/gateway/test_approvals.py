@@ -39,14 +39,14 @@ def ran(monkeypatch):
     def tool(name, action, handler=record):
         return Tool(name=name, description=name, arguments=Text, handler=handler, action=action)
 
-    async def with_mocks(core):
-        core.tools.add(
+    async def with_mocks(app):
+        app.tools.add(
             tool("pretend", lambda call, _: Action(Effect.IRREVERSIBLE, command=call.text)),
             tool("post", lambda call, _: Action(Effect.IRREVERSIBLE, "", call.text, lasting=True)),
             tool("mail", Action(Effect.IRREVERSIBLE, "email")),
             tool("page", Action(Effect.READ), page),
         )
-        await install(core)
+        await install(app)
 
     monkeypatch.setattr(guard, "install", with_mocks)
     return texts
@@ -233,7 +233,7 @@ async def test_with_no_sandbox_an_owner_is_asked_about_every_command(bot, monkey
     async def none():
         return Kind.NONE
 
-    monkeypatch.setattr(bot.core.sandbox, "kind", none)
+    monkeypatch.setattr(bot.app.sandbox, "kind", none)
     request = await asked(bot, OWNER, Call("terminal", command="echo hi"))
     assert "no sandbox" in request.text
     await press(bot, OWNER, request, "Once")
@@ -241,7 +241,7 @@ async def test_with_no_sandbox_an_owner_is_asked_about_every_command(bot, monkey
 
 
 async def test_the_shell_cannot_carry_untrusted_text_into_the_prompt(bot):
-    if await bot.core.sandbox.kind() is Kind.NONE:
+    if await bot.app.sandbox.kind() is Kind.NONE:
         pytest.skip("this machine has no sandbox")
     workspace = bot.home.profiles / "default" / "workspace"
     assert await bot.use(OWNER, "terminal", command="echo mine > AGENTS.md") == "[No output]"
@@ -258,14 +258,14 @@ async def test_a_job_asks_its_person_in_private(bot, model, ran):
         key="job:1",
         kind="job",
         identity=Identity("default", "", Role.OWNER, "default", Address("telegram", "-5")),
-        profile=await bot.household.profiles.open("default"),
+        profile=await bot.ctx.profiles.open("default"),
         started_at=0,
         iterations=IterationBudget(5),
         messages=[UserMessage("Go on")],
     )
     model.answers(Call("pretend", text=RISKY), "Done.")
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(bot.core.agent.run(turn))
+        tasks.create_task(bot.app.agent.run(turn))
         (request,) = await until(lambda: requests(bot))
         await press(bot, OWNER, request, "Once")
     assert request.chat == bot.chat.dm(OWNER)
@@ -274,7 +274,7 @@ async def test_a_job_asks_its_person_in_private(bot, model, ran):
 
 async def test_anything_can_be_asked_and_the_key_keeps_its_verdict(bot):
     await bot.ask(OWNER, "/start")
-    approvals = Approvals(bot.household)
+    approvals = Approvals(bot.ctx)
     first, second = (
         Question(key=key, person="default", profile="default", text=key) for key in "ab"
     )

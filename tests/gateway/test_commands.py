@@ -78,7 +78,7 @@ async def test_retry_asks_again_without_the_old_answer(bot, model, first):
 async def test_sethome_is_each_persons_own(idle_bot, telegram):
     bot = await idle_bot.start(telegram={"home_channel": "-5"})
     await bot.ask(ALICE, "/sethome", chat=telegram.group(1))
-    alices = await home_channels(bot.household, f"telegram-{telegram.user(ALICE)}")
+    alices = await home_channels(bot.ctx, f"telegram-{telegram.user(ALICE)}")
     assert alices["telegram"].chat == telegram.group(1)
-    assert (await home_channels(bot.household, "default"))["telegram"].chat == "-5"
-    assert await home_channels(bot.household, f"telegram-{telegram.user(BOB)}") == {}
+    assert (await home_channels(bot.ctx, "default"))["telegram"].chat == "-5"
+    assert await home_channels(bot.ctx, f"telegram-{telegram.user(BOB)}") == {}

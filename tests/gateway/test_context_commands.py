@@ -28,7 +28,7 @@ async def test_undo_and_retry_reach_behind_a_summary(bot, model):
 async def test_a_report_is_not_a_turn(bot, model):
     model.answers("ok")
     await bot.ask(OWNER, 'say "at":null')
-    history = History(bot.db, await bot.household.profiles.open("default"))
+    history = History(bot.db, await bot.ctx.profiles.open("default"))
     session = await bot.db.value("SELECT id FROM sessions")
     async with bot.db.transaction() as tx:
         await history.append(tx, session, "job:1", [UserMessage("due"), AssistantMessage("x")], 0)

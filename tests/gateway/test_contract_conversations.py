@@ -256,7 +256,7 @@ async def test_a_questions_buttons_work_after_a_restart(gateway, model, server):
 
 
 async def test_commands_are_in_the_menu_and_work_natively(gateway, model, server):
-    wanted = {"hermes"} if server.name == "slack" else set(gateway.core.commands.summaries)
+    wanted = {"hermes"} if server.name == "slack" else set(gateway.app.commands.summaries)
     await until(lambda: set(server.menu) == wanted)
     for chat in (server.dm(ALICE), server.group(1)):
         await server.command(ALICE, "/whoami", chat=chat)

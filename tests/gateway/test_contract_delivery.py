@@ -6,7 +6,7 @@ import pytest
 
 from adapters.base import REPEAT_MARK
 from gateway.outbound import outbox
-from gateway.outbound.courier import MAX_DOUBTS
+from gateway.outbound.courier import MAX_UNKNOWN_OUTCOMES
 from profiles.content import File
 from profiles.store.database import StoreError
 from tests.bot import ALICE, BOB, OWNER
@@ -120,7 +120,7 @@ async def test_a_failed_read_of_the_database_makes_no_copy(gateway, server, monk
 
 
 async def test_an_outage_is_waited_out_without_further_sends(gateway, server):
-    traffic, server.down = gateway.core.runner.links[server.name].traffic, True
+    traffic, server.down = gateway.app.runner.supervisors[server.name].limiter, True
     await queue(gateway, server, server.dm(ALICE), "first")
     await until(lambda: traffic.may_be_down)  # the send or the connection has met it
     await queue(gateway, server, server.dm(BOB), "second")
@@ -142,7 +142,7 @@ async def test_a_send_that_is_never_confirmed_is_given_up_and_reported(bot, tele
     await queue(bot, telegram, telegram.dm(ALICE), "next")
     await bot.hurry(lambda: telegram.texts(telegram.dm(ALICE)), step=30)
     (notice,) = await bot.hurry(lambda: telegram.texts(telegram.dm(OWNER)))
-    assert f"in {MAX_DOUBTS} tries" in notice
+    assert f"in {MAX_UNKNOWN_OUTCOMES} tries" in notice
 
 
 async def test_a_demanded_wait_is_kept_across_a_restart(gateway, model, server):
@@ -203,7 +203,7 @@ async def test_sends_keep_to_the_platforms_pace(idle_gateway, server):
     for number in range(4):
         await queue(bot, server, server.group(1), f"m{number}")
     await deliver(bot)
-    rate = bot.core.runner.links[server.name].platform.capabilities.group_sends_per_second
+    rate = bot.app.runner.supervisors[server.name].platform.capabilities.group_sends_per_second
     assert times[-1] - began > 2.99 / rate
     assert latest(server).text == "m3"
 

@@ -16,20 +16,20 @@ def notices(bot):
 
 
 async def states(bot):
-    report = await health.report(bot.household, bot.core.runner.links)
+    report = await health.report(bot.ctx, bot.app.runner.supervisors)
     return {name: each["state"] for name, each in report["platforms"].items()}
 
 
 async def test_a_stalled_connection_is_rebuilt(gateway, server):
-    link = gateway.core.runner.links[server.name]
+    supervisor = gateway.app.runner.supervisors[server.name]
     server.answers_pings, server.longest_poll = False, 60
     await gateway.ask(ALICE, "before")
-    patience = link.platform.capabilities.stall_seconds
-    await gateway.hurry(lambda: link.health == "down", step=patience)
-    report = health.describe(await health.report(gateway.household, {server.name: link}))
+    patience = supervisor.platform.capabilities.stall_seconds
+    await gateway.hurry(lambda: supervisor.health == "down", step=patience)
+    report = health.describe(await health.report(gateway.ctx, {server.name: supervisor}))
     assert "went silent" in report
     await server.say(ALICE, "in the gap")
-    await gateway.hurry(lambda: link.health == "connected", step=0.2)
+    await gateway.hurry(lambda: supervisor.health == "connected", step=0.2)
     await until(lambda: len(server.shown) == 2)
     assert len(getattr(server, "sockets", [])) <= 1
 
@@ -64,7 +64,7 @@ async def test_a_fault_gives_one_message_and_the_others_keep_answering(
     assert trio.servers[1].identifies <= 1
     if state == "degraded":
         broken.conflict, broken.longest_poll = False, 0.01
-        await trio.hurry(lambda: trio.core.runner.links[name].health == "connected")
+        await trio.hurry(lambda: trio.app.runner.supervisors[name].health == "connected")
 
 
 @pytest.mark.parametrize("number", range(3), ids=["telegram", "discord", "slack"])
@@ -111,7 +111,7 @@ async def test_twenty_restarts_give_one_notice_and_a_new_fault_another(home, mod
         try:
             for _ in range(20):
                 await bot.restart(connected=False)
-                await until(lambda: bot.core.runner.links["discord"].health == "stopped")
+                await until(lambda: bot.app.runner.supervisors["discord"].health == "stopped")
                 await until(lambda: slack.shown)
                 await bot.settled()
             assert [message.chat for message in slack.shown.values()] == [slack.dm(OWNER)]

@@ -57,20 +57,20 @@ async def test_nobody_is_pinged_and_no_link_is_lost_with_or_without_formatting(
     assert (latest(server).formatted, latest(server).pings) == (False, False)
     assert text.count("https://example.com/@x") == 1
     assert all(word in text for word in ("Bold", "docs", "someone", "2"))
-    links = " ".join(f"[{n}](https://example.com/{'x' * 200}) @a{n}" for n in range(40))
-    model.answers(links)
+    supervisors = " ".join(f"[{n}](https://example.com/{'x' * 200}) @a{n}" for n in range(40))
+    model.answers(supervisors)
     assert (await gateway.ask(ALICE, "links")).count("x" * 200) == 40
 
 
 async def test_a_text_that_defeats_the_renderer_arrives_as_a_file(bot, telegram):
-    bot.core.runner.links["telegram"].platform.render = lambda _: 1 / 0
+    bot.app.runner.supervisors["telegram"].platform.render = lambda _: 1 / 0
     await queue(bot, telegram, telegram.dm(ALICE), "odd")
     await bot.settled()
     assert latest(telegram).files == {"answer.md": b"odd"}
 
 
 async def test_the_agent_sends_files_and_pictures_from_its_workspace(gateway, server):
-    workspace = (await gateway.household.profiles.open("default")).workspace
+    workspace = (await gateway.ctx.profiles.open("default")).workspace
     files = {"chart.png": picture(), "données.csv": b"a,b\n"}
     for name, data in (files | {"empty.txt": b""}).items():
         (workspace / name).write_bytes(data)
@@ -97,7 +97,7 @@ async def test_a_slow_turn_shows_typing_progress_and_the_answer_streaming_in(
         await steps.get()
         yield f"{secret[20:]}, and the rest."
 
-    bot.core.tools.add(
+    bot.app.tools.add(
         Tool(
             name="dig",
             description="Dig.",

@@ -219,7 +219,7 @@ async def test_messages_past_the_rate_wait_and_are_all_answered(idle_bot, model,
 async def test_secrets_reach_neither_model_nor_chat_nor_database(idle_bot, model):
     secret = model.key = "sk-canary-0123456789"
     bot = await idle_bot.start()
-    (await bot.household.profiles.open("default")).workspace.joinpath("k").write_text(secret)
+    (await bot.ctx.profiles.open("default")).workspace.joinpath("k").write_text(secret)
     model.answers(Call("read_file", path="k"), f"It is {secret}")
     assert await bot.ask(OWNER, f"is {secret} my key?") == "It is [redacted]"
     assert secret not in json.dumps(model.requests)

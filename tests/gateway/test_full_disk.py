@@ -27,8 +27,8 @@ async def fills_it_with_commands(bot):
     await require("auto")
     alice = f"telegram-{bot.chat.user(ALICE)}"
     bystander = asyncio.create_task(
-        bot.core.sandbox.run(
-            profile := await bot.household.profiles.open("bystander"),
+        bot.app.sandbox.run(
+            profile := await bot.ctx.profiles.open("bystander"),
             "touch began; until test -e done; do sleep 0.05; done",
             timeout=60,
             role="member",

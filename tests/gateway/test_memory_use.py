@@ -44,8 +44,8 @@ async def test_nothing_of_a_conversation_is_kept_in_memory(idle_bot, model, tele
         return Call("read_file", path="a") if "asked-by-" in last_text(request) else "Hello."
 
     async def converse(person):
-        who = await bot.household.people.find("telegram", telegram.user(person))
-        workspace = (await bot.household.profiles.open(who.id)).workspace
+        who = await bot.ctx.people.find("telegram", telegram.user(person))
+        workspace = (await bot.ctx.profiles.open(who.id)).workspace
         (workspace / "a").write_text(f"read-by-{person} lorem ipsum\n" * 20_000)
         assert await bot.ask(person, f"asked-by-{person}") == f"answered-by-{person}"
 

@@ -13,7 +13,7 @@ from profiles import crash_loops
 from profiles.people.identity import Address
 from profiles.store import schema
 from profiles.store.database import connect
-from tests.bot import ALICE, BOB, OWNER, household_in
+from tests.bot import ALICE, BOB, OWNER, context_in
 from tests.commands import hermes
 from tests.gateway.test_approvals import RISKY, asked, press, ran, reply_to  # noqa: F401
 from tests.standins.model import Call, RateLimit, Refuse, last_text, tool_results
@@ -201,8 +201,8 @@ async def test_a_message_woken_in_time_is_answered_however_long_crashes_hold_it(
     await bot.tell(ALICE, "hello")
     await parked(bot, 1)
     await bot.stop()
-    async with household_in(bot.home) as household:  # as a crash just after the wake leaves it
-        await household.db.execute("UPDATE parked SET state = 'woken'")
+    async with context_in(bot.home) as ctx:  # as a crash just after the wake leaves it
+        await ctx.db.execute("UPDATE parked SET state = 'woken'")
     model.script = echo
     bot.clock.advance(3601)
     await bot.start()
@@ -321,14 +321,14 @@ async def test_a_message_that_an_earlier_schema_holds_can_wait(idle_bot, home, m
 
 async def crash_in(bot, times):
     await bot.stop()
-    async with household_in(bot.home) as household:
-        await household.db.execute("UPDATE inbox SET attempts = $1", times)
+    async with context_in(bot.home) as ctx:
+        await ctx.db.execute("UPDATE inbox SET attempts = $1", times)
     await bot.start()
 
 
 @pytest.mark.parametrize("dies_without_it", [False, True])
 async def test_a_message_is_blamed_only_if_the_gateway_lives_without_it(bot, dies_without_it):
-    bot.core.runner.lanes.dispatcher.close()
+    bot.app.runner.conversations.dispatcher.close()
     await bot.tell(ALICE, "suspect")
     await crash_in(bot, crash_loops.MAX_CRASHES - 1)
     await until(lambda: bot.db.value("SELECT excused FROM inbox"))

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from agent.learning.procedure.store import ProcedureStore
-from hermes.runtime.serve import running
+from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.files import write_text
@@ -15,7 +15,7 @@ from profiles.people.targets import home_channels
 from profiles.settings.schema import Settings
 from profiles.store.outbox import DAY
 from tests.agent.learning.school import School
-from tests.bot import ALICE, BOB, OWNER, STRANGER, household_in, settings_for
+from tests.bot import ALICE, BOB, OWNER, STRANGER, context_in, settings_for
 from tests.clocks import NOON, MovableClock
 from tests.commands import hermes
 from tests.standins.model import Call, tool_results
@@ -36,7 +36,7 @@ async def choose(bot, user, label):
 
 
 async def person(bot, user):
-    return await bot.household.people.find("telegram", bot.chat.user(user))
+    return await bot.ctx.people.find("telegram", bot.chat.user(user))
 
 
 async def agree_to_link(bot, first, second):
@@ -118,7 +118,7 @@ async def test_revoking_stops_a_turn_and_can_be_undone(bot, model):
     release.set()
     assert await bot.ask(ALICE, "hello?") == ""
     assert bot.chat.texts(bot.chat.dm(ALICE)) == ["Stopped."]
-    assert await bot.household.people.get(profile_of(bot, ALICE)) is None
+    assert await bot.ctx.people.get(profile_of(bot, ALICE)) is None
     await bot.ask(OWNER, f"/people restore {profile_of(bot, ALICE)}")
     await bot.ask(OWNER, f"/people promote {profile_of(bot, ALICE)}")
     alice = await person(bot, ALICE)
@@ -185,7 +185,7 @@ async def test_accounts_on_three_platforms_become_one_person(trio, model):
 async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, idle_bot, model):
     idle_bot.clock = MovableClock(NOON)
     bot = await idle_bot.start()
-    ledger = bot.core.gate.treasurer.ledger
+    ledger = bot.app.meter.budgets.ledger
     for user in (ALICE, BOB):
         await bot.ask(user, "hello")
     _, together = await ledger.today("")
@@ -221,7 +221,7 @@ async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(b
     assert (await person(bot, ALICE)).id == "default"
     await bot.restart(owners=[f"telegram:{bot.chat.user(BOB)}"])
     assert [await person(bot, user) for user in (OWNER, ALICE)] == [None, None]
-    assert await home_channels(bot.household, "default") == {}
+    assert await home_channels(bot.ctx, "default") == {}
 
 
 async def forget(bot, user):
@@ -253,14 +253,14 @@ async def test_grants_bind_members_and_groups(idle_bot, telegram):
 async def test_a_misspelt_grant_stops_the_start(home, model):
     settings = Settings.model_validate(settings_for(model, grants={"withheld_tools": "termnal"}))
     with pytest.raises(HermesError, match="Did you mean terminal"):
-        async with running(home, settings, Clock()):
+        async with run_app(home, settings, Clock()):
             await asyncio.Event().wait()
 
 
 @pytest.mark.parametrize("profile", ["default", "telegram-77", "slack-u1-2"])
 async def test_a_channel_is_never_routed_to_a_person(home, profile):
     with pytest.raises(HermesError, match="private profile"):
-        async with household_in(home, telegram={"channels": {"-1": {"profile": profile}}}):
+        async with context_in(home, telegram={"channels": {"-1": {"profile": profile}}}):
             pass
 
 

@@ -167,8 +167,8 @@ async def test_a_full_disk_acknowledges_nothing_and_passes(bot, telegram):
     await limit_pages(1)  # SQLite takes this as "no more than now"
     for number in range(8):
         await telegram.say(ALICE, f"{number} " + "x" * 1900)
-    link = bot.core.runner.links["telegram"]
-    await until(lambda: "disk" in link.problem)
+    supervisor = bot.app.runner.supervisors["telegram"]
+    await until(lambda: "disk" in supervisor.problem)
     assert telegram.pending
     await limit_pages(2**30)
     await bot.hurry(lambda: "7 xx" in "".join(answers(telegram, ALICE)))

@@ -22,7 +22,7 @@ async def age(bot, days):
         *(("records", "started_at"), ("job_runs", "finished_at")),
     ):
         await bot.db.execute(f"UPDATE {table} SET {column} = {column} - $1", days * DAY)
-    await retention.expire(bot.household)
+    await retention.expire(bot.ctx)
 
 
 async def test_each_kind_goes_in_its_time_and_history_stays(backend, bot, monkeypatch):

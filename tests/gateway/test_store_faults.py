@@ -63,10 +63,10 @@ def answers(server, user):
 
 async def test_a_lock_acknowledges_nothing_and_passes(impatient, gateway, server, home):
     await gateway.ask(BOB, "hello")
-    link = gateway.core.runner.links[server.name]
+    supervisor = gateway.app.runner.supervisors[server.name]
     async with locked(home):
         sent = await server.say(ALICE, "meanwhile")
-        await until(lambda: "locked" in link.problem)
+        await until(lambda: "locked" in supervisor.problem)
         ran = await hermes("gateway", "status")
         assert "locked" in ran.out and "cannot be written" in ran.err
         assert not is_acknowledged(home, server, sent) and not answers(server, ALICE)
@@ -76,15 +76,15 @@ async def test_a_lock_acknowledges_nothing_and_passes(impatient, gateway, server
 
 
 async def test_a_platform_is_left_alone_until_the_database_takes_writes(gateway, server):
-    link, listens = gateway.core.runner.links[server.name], []
-    listen = link.platform.listen
-    link.platform.listen = lambda host: listens.append(host) or listen(host)
+    supervisor, listens = gateway.app.runner.supervisors[server.name], []
+    listen = supervisor.platform.listen
+    supervisor.platform.listen = lambda host: listens.append(host) or listen(host)
     await gateway.db.execute("PRAGMA query_only = ON")
     await server.say(ALICE, "meanwhile")
-    await until(lambda: "database" in link.problem)
+    await until(lambda: "database" in supervisor.problem)
     end = gateway.clock.now() + 60
     await gateway.hurry(lambda: gateway.clock.now() > end, step=2)
-    assert (listens, link.health) == ([], "down")
+    assert (listens, supervisor.health) == ([], "down")
     await gateway.db.execute("PRAGMA query_only = OFF")
     await gateway.hurry(lambda: answers(server, ALICE))
 
@@ -137,8 +137,8 @@ async def test_a_lock_in_mid_turn_repeats_nothing(impatient, bot, model, telegra
 
     model.script = script
     telegram.fault = lambda stage, _: lock_at("send" if stage == "after" else "")
-    bot.core.toolbox.wrap(lambda inner: locking("tool", inner))
-    bot.core.agent.wrap(lambda inner: locking("ending", inner))
+    bot.app.tool_executor.wrap(lambda inner: locking("tool", inner))
+    bot.app.agent.wrap(lambda inner: locking("ending", inner))
     async with hold:
         await bot.tell(ALICE, "go")
         await until(lambda: "database is locked. Close any program" in caplog.text)
@@ -155,7 +155,7 @@ async def test_a_hundred_sessions_beside_commands_that_write(home, model, telegr
     people = range(10, 110)
     bot = Bot(home, model, telegram)
     await bot.start(telegram={"allowed_users": list(map(telegram.user, people))})
-    bot.core.runner.responder.show_progress = lambda *_: contextlib.nullcontext()
+    bot.app.runner.handler.show_progress = lambda *_: contextlib.nullcontext()
     try:
         target = f"telegram:{telegram.dm(OWNER)}"
         for person in people:

@@ -30,7 +30,7 @@ async def test_a_running_gateway_keeps_its_settings_and_the_next_start_is_refuse
 
 
 async def test_a_profiles_settings_count_at_once_and_never_fall_back(bot, model):
-    profile = await bot.household.profiles.open("default")
+    profile = await bot.ctx.profiles.open("default")
     profile.config.write_text("readonly: true\n")
     assert "Error" in await bot.use(OWNER, "write_file", path="a", content="x")
 

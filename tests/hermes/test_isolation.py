@@ -89,8 +89,8 @@ async def test_no_tool_or_command_reaches_another_persons_data(idle_bot, model, 
         for plant in sorted(each("plant"), key=lambda f: not f.__module__.endswith(".chat")):
             await plant(bot, victim)
     tools, commands = cases("tools", victims), cases("commands", victims)
-    missing = [name for name in bot.core.tools.names if name not in tools]
-    missing += [f"/{name}" for name in bot.core.commands.summaries if name not in commands]
+    missing = [name for name in bot.app.tools.names if name not in tools]
+    missing += [f"/{name}" for name in bot.app.commands.summaries if name not in commands]
     assert not missing, "Add a case for each of these in tests/hermes/attempts/"
 
     before = [await holdings(bot, victim) for victim in victims]

@@ -20,7 +20,7 @@ from profiles.settings.sections import SandboxSettings
 from profiles.workspace import FEW_FILES, Workspace
 from tests.agent.contexts import call, tool_context
 from tests.agent.sandbox.shells import loopback_egress, require
-from tests.bot import ALICE, BOB, household_in
+from tests.bot import ALICE, BOB, context_in
 from tests.clocks import MovableClock
 from tests.cron.jobs import file_of
 from tests.waiting import until
@@ -91,7 +91,7 @@ async def test_stuck_reads_and_lookups_hold_up_no_hello(bot, start, release, mon
     read = files.file_tools(2**20)[0]
     for number in range(40):
         start(call(read, in_a_group(bot.home, "ann", number), path="a"))
-        start(bot.core.egress.of("ann").addresses(f"{number}.test", 80))
+        start(bot.app.egress.of("ann").addresses(f"{number}.test", 80))
     assert "hello" in await bot.ask(BOB, "hello")
     assert "Wrote" in await bot.use(BOB, "write_file", path="a", content="a")
 
@@ -155,8 +155,8 @@ async def test_a_job_that_runs_while_its_file_is_loaded_keeps_its_count(
     backend, home, release, monkeypatch
 ):
     path, plan, reached = home.profiles / "default/cron/jobs.json", store._plan, []
-    async with household_in(home) as household:
-        table = store.Timetable(household)
+    async with context_in(home) as ctx:
+        table = store.JobStore(ctx)
         write_jobs(path, store.BATCH + 2)
         await table.load("default")
         write_jobs(path, store.BATCH + 1, name="Renamed")
@@ -167,7 +167,7 @@ async def test_a_job_that_runs_while_its_file_is_loaded_keeps_its_count(
         )
         loading = asyncio.create_task(table.load("default"))
         await until(lambda: reached)
-        await household.db.execute("UPDATE jobs SET fired = 7")
+        await ctx.db.execute("UPDATE jobs SET fired = 7")
         release.set()
         await loading
         jobs = await table.jobs("default")

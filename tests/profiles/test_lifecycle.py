@@ -14,7 +14,7 @@ from profiles.home import Home
 from profiles.lifecycle import archive, folders
 from profiles.profile import Profile
 from profiles.store import schema
-from tests.bot import ALICE, BOB, household_in
+from tests.bot import ALICE, BOB, context_in
 from tests.commands import hermes
 
 
@@ -57,7 +57,7 @@ async def test_an_export_moves_to_a_home_that_shares_nothing(bot, telegram, tmp_
     assert [row["spender"] for row in tables["usage"]] == [name]
     assert not [table for table in tables if table.startswith("search")]
     with pytest.raises(archive.TooLarge, match="hermes profile export"):
-        await archive.export(bot.household, name, io.BytesIO(), limit=100)
+        await archive.export(bot.ctx, name, io.BytesIO(), limit=100)
     assert (await hermes("profile", "clone", name, "team")).code == 0
     assert [p.name for p in (bot.home.profiles / "team").glob("*/*")] == ["a.txt"]
     assert (await hermes("profile", "export", name, tmp_path / "a.zip")).code == 0
@@ -71,8 +71,8 @@ async def test_an_export_moves_to_a_home_that_shares_nothing(bot, telegram, tmp_
     assert (await hermes("profile", "import", tmp_path / "a.zip", "again")).code == 0
     assert (await hermes("profile", "delete", name, "--yes")).code == 0
     assert json.loads((await hermes("profile", "show", "again", "--json")).out)["sessions"] == 1
-    async with household_in(other) as household:
-        assert "my topic" in await household.db.value("SELECT body FROM messages ORDER BY id")
+    async with context_in(other) as ctx:
+        assert "my topic" in await ctx.db.value("SELECT body FROM messages ORDER BY id")
     assert b"canary-bob" not in everything_in(other)
     assert (root / "workspace/a.txt").exists()
 
@@ -125,8 +125,8 @@ async def test_a_table_names_its_profile_or_is_known_to_need_none(home):
     outlast_an_erasure = {"admissions", "carried_usage", "imported", "usage"}
     bookkeeping = {"chats", "holds", "horizons", "joined_threads", "leases", "marks", "previews"}
     bookkeeping |= {"audiences", "moved_chats", "outages", "private_threads"}
-    async with household_in(home) as household:
-        tables = await schema.tables(household.db)
+    async with context_in(home) as ctx:
+        tables = await schema.tables(ctx.db)
     others = ("search_", "sqlite_", "migrations")
     found = {t for t in tables if "profile" not in tables[t] and not t.startswith(others)}
     assert found == follow_a_row_that_does | erased_by_account | outlast_an_erasure | bookkeeping
@@ -134,8 +134,8 @@ async def test_a_table_names_its_profile_or_is_known_to_need_none(home):
 
 async def test_a_profile_at_work_is_not_deleted(home):
     await hermes("profile", "create", "team")
-    async with household_in(home) as household:
-        await household.db.execute("INSERT INTO journal VALUES ('run', 0, 'team', '{}', NULL)")
+    async with context_in(home) as ctx:
+        await ctx.db.execute("INSERT INTO journal VALUES ('run', 0, 'team', '{}', NULL)")
     assert "at work" in (await hermes("profile", "delete", "team", "--yes")).err
     assert (home.profiles / "team").exists()
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from profiles.base.tasks import unless
+from profiles.base.tasks import cancel_on
 
 
 async def test_a_failure_comes_as_itself_and_leaves_its_task_uncancelled():
@@ -10,7 +10,7 @@ async def test_a_failure_comes_as_itself_and_leaves_its_task_uncancelled():
         raise OSError("gone")
 
     with pytest.raises(OSError, match="gone"):
-        await unless(fail(), asyncio.Event().wait())
+        await cancel_on(fail(), asyncio.Event().wait())
     assert asyncio.current_task().cancelling() == 0
 
 
@@ -19,6 +19,6 @@ async def test_a_cancellation_is_not_lost_to_a_failure_at_the_same_moment():
         task.cancel()
         raise OSError("gone")
 
-    task = asyncio.create_task(unless(fail(), asyncio.Event().wait()))
+    task = asyncio.create_task(cancel_on(fail(), asyncio.Event().wait()))
     await asyncio.gather(task, return_exceptions=True)
     assert task.cancelled()

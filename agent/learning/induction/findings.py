@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent.learning.procedure.model import SHELL, text_of
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.routing.hints import error_of
 from agent.records import LEARNED_TOPIC
 from profiles.store.database import Transaction
@@ -26,13 +26,13 @@ _ENDING = re.compile(r"(?<![\w.:/-])[\w./-]*\w(\.[a-z]\w{1,4})(?![\w./])")
 
 
 @dataclass(frozen=True)
-class Finding:
+class LearningFinding:
     kind: Literal["error", "fix", "slowdown", "not learned"]
     subject: str
     text: str
 
 
-async def save(tx: Transaction, profile: str, finding: Finding, now: float) -> None:
+async def save(tx: Transaction, profile: str, finding: LearningFinding, now: float) -> None:
     if finding.kind in ("error", "fix"):  # the one takes the other's place
         await tx.execute(
             "DELETE FROM findings WHERE profile = $1 AND subject = $2 AND kind IN ('error', 'fix')",
@@ -46,21 +46,21 @@ async def save(tx: Transaction, profile: str, finding: Finding, now: float) -> N
     )
 
 
-def not_learned(run: Run, reason: str) -> Finding:
-    return Finding("not learned", _subject(run), f"Because {reason}.")
+def not_learned(run: RecordedRun, reason: str) -> LearningFinding:
+    return LearningFinding("not learned", _subject(run), f"Because {reason}.")
 
 
-async def clear(tx: Transaction, profile: str, run: Run) -> None:
+async def clear(tx: Transaction, profile: str, run: RecordedRun) -> None:
     """The run's request has been learned after all."""
     statement = "DELETE FROM findings WHERE profile = $1 AND kind = 'not learned' AND subject = $2"
     await tx.execute(statement, profile, _subject(run))
 
 
-def _subject(run: Run) -> str:
+def _subject(run: RecordedRun) -> str:
     return " ".join(run.request.split())[:MAX_CHANGE]
 
 
-def recurring_errors(latest: Run, runs: Sequence[Run]) -> Iterator[Finding]:
+def recurring_errors(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:
     """Those of the latest run's errors that recur in `runs`, which include it."""
     seen: defaultdict[str, list[str | None]] = defaultdict(list)
     for run in runs:
@@ -72,12 +72,14 @@ def recurring_errors(latest: Run, runs: Sequence[Run]) -> Iterator[Finding]:
         fixes = Counter(fix for fix in seen[error] if fix is not None)
         fix, count = next(iter(fixes.most_common(1)), ("", 0))
         if fix and count >= max(MIN_FIXES, FIX_SHARE * fixes.total()):
-            yield Finding("fix", error, f"In {count} of {times} earlier runs, it worked {fix}.")
+            yield LearningFinding(
+                "fix", error, f"In {count} of {times} earlier runs, it worked {fix}."
+            )
         else:
-            yield Finding("error", error, f"Seen in {times} runs.")
+            yield LearningFinding("error", error, f"Seen in {times} runs.")
 
 
-def _errors(run: Run) -> dict[str, str | None]:
+def _errors(run: RecordedRun) -> dict[str, str | None]:
     """Each error, with the change after which its call worked: empty if it cannot be told."""
     found: dict[str, str | None] = {}
     for place, call in enumerate(run.calls):
@@ -110,7 +112,7 @@ def _pieces(call: RecordedCall) -> list[str]:
     return [f"{key}={value!r}" for key, value in sorted(call.arguments.items())]
 
 
-def slowdowns(latest: Run, runs: Sequence[Run]) -> Iterator[Finding]:
+def slowdowns(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:
     for slow in (step for step in latest.steps if step.seconds >= SLOW_SECONDS):
         calls = [(c.seconds, _shapes(c)) for run in runs for c in run.steps if c.tool == slow.tool]
         for shape in _shapes(slow):
@@ -121,7 +123,7 @@ def slowdowns(latest: Run, runs: Sequence[Run]) -> Iterator[Finding]:
             long, usual = statistics.median(alike), statistics.median(others)
             if long >= max(SLOW_SECONDS, SLOW_FACTOR * usual):
                 text = f"Takes {long:.1f} s over {len(alike)} calls, and {usual:.1f} s otherwise."
-                yield Finding("slowdown", f"{slow.tool} with {shape}", text)
+                yield LearningFinding("slowdown", f"{slow.tool} with {shape}", text)
 
 
 def _shapes(call: RecordedCall) -> set[str]:

@@ -10,10 +10,10 @@ from urllib.parse import quote, quote_plus, unquote_plus
 
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import is_url
-from agent.learning.procedure.model import SHELL, Procedure, Step, leaves, mapped, text_of
+from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, leaves, mapped, text_of
 from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.results import Pick, body, lines_of, parsed
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.slots import MAX_VALUE, Slot
 from agent.learning.procedure.templates import abstract, find, fold, holes, names_in, tokens
 
@@ -38,7 +38,7 @@ class Pattern:
         return all(each.whole for each in self.examples), len(self.outline.steps)
 
 
-def shared(latest: Run, other: Run) -> Pattern | None:
+def shared(latest: RecordedRun, other: RecordedRun) -> Pattern | None:
     """As many of the latest run's calls as the other run has made too, with its own values."""
     if not {_kind(call) for call in latest.steps} & {_kind(call) for call in other.steps}:
         return None
@@ -47,7 +47,7 @@ def shared(latest: Run, other: Run) -> Pattern | None:
     return max(found, key=lambda pattern: pattern.rank, default=None)
 
 
-def narrowed(pattern: Pattern, steps: Sequence[Step]) -> Pattern | None:
+def narrowed(pattern: Pattern, steps: Sequence[ProcedureStep]) -> Pattern | None:
     """The pattern with these steps in place of its own, if the runs still fit."""
     used = names_in("\n".join(text_of(step.arguments) for step in steps))
     outline = pattern.outline
@@ -68,7 +68,7 @@ def _kind(call: RecordedCall) -> object:
     return call.tool, *sorted({path for path, _ in leaves(call.arguments)})
 
 
-def _slot_options(latest: Run, other: Run) -> list[dict[str, str]]:
+def _slot_options(latest: RecordedRun, other: RecordedRun) -> list[dict[str, str]]:
     """The parts of the request that could be values: none, each whole argument, or what varies."""
     ours, theirs = _arguments(latest), _arguments(other)
     whole = {
@@ -117,12 +117,12 @@ def _phrases(message: str, arguments: Container[str]) -> Iterator[tuple[int, int
                 yield start, end
 
 
-def _arguments(run: Run) -> str:
+def _arguments(run: RecordedRun) -> str:
     text = "\n".join(text_of(step.arguments) for step in run.steps[:MAX_STEPS])
     return f"{text}\n{unquote_plus(text)}" if "://" in text or "curl" in text else text
 
 
-def _traced(latest: Run, other: Run, values: Mapping[str, str]) -> Pattern | None:
+def _traced(latest: RecordedRun, other: RecordedRun, values: Mapping[str, str]) -> Pattern | None:
     around = latest.context.values().items()
     known = {name: v for name, v in around if v not in latest.request and v != "UTC"} | dict(values)
     outline = Procedure(
@@ -174,7 +174,7 @@ def _paths(value: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, str(value).strip()
 
 
-def _step(call: RecordedCall, values: Mapping[str, str]) -> Step:
+def _step(call: RecordedCall, values: Mapping[str, str]) -> ProcedureStep:
     def template(leaf: Any) -> Any:
         if not isinstance(leaf, str):
             return next((f"{{#{n}}}" for n, value in values.items() if value == str(leaf)), leaf)
@@ -185,12 +185,12 @@ def _step(call: RecordedCall, values: Mapping[str, str]) -> Step:
         )
 
     if call.tool != SHELL:
-        return Step(call.tool, mapped(call.arguments, template))
+        return ProcedureStep(call.tool, mapped(call.arguments, template))
     command = call.arguments["command"]
     text = (
         _in_url(command, values, "%") if command.startswith("curl") else abstract(command, values)
     )
-    return Step(SHELL, call.arguments | {"command": shell.with_holes_unquoted(text)})
+    return ProcedureStep(SHELL, call.arguments | {"command": shell.with_holes_unquoted(text)})
 
 
 def _in_url(text: str, values: Mapping[str, str], prefix: str) -> str:

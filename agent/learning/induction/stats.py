@@ -11,7 +11,7 @@ from agent.learning.induction import findings
 from agent.learning.procedure import promotion, savings
 from agent.learning.procedure.model import text_of
 from agent.learning.procedure.results import body, digest
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.savings import NOTHING, Cost
 from agent.learning.procedure.store import Version, changing
 from agent.learning.procedure.templates import terms
@@ -34,7 +34,11 @@ class Use:
 
 async def count(db: Database, record: Row, zone: tzinfo) -> Row | None:
     """Returns the record with the verdict on its reads, or None if it has been erased."""
-    run, detail, profile = Run.of(record, zone), json.loads(record["detail"]), record["profile"]
+    run, detail, profile = (
+        RecordedRun.of(record, zone),
+        json.loads(record["detail"]),
+        record["profile"],
+    )
     found, use = await _survey(db, profile, run), None
     if record["route"] == "reads" and detail.get("steps"):
         use = await in_background(
@@ -57,7 +61,7 @@ async def _count_route(
     tx: Transaction,
     version: Version,
     record: Row,
-    run: Run,
+    run: RecordedRun,
     detail: dict[str, Any],
     use: Use | None,
 ) -> None:
@@ -80,21 +84,23 @@ async def _count_route(
     await savings.count(tx, *key, spent=spent, avoided=avoided, answers=int(answered))
 
 
-async def _survey(db: Database, profile: str, latest: Run) -> list[findings.Finding]:
+async def _survey(
+    db: Database, profile: str, latest: RecordedRun
+) -> list[findings.LearningFinding]:
     if not any(call.failed or call.seconds >= findings.SLOW_SECONDS for call in latest.calls):
         return []
     query = """SELECT * FROM records WHERE profile = $1 AND calls <> '[]' AND id <= $2
                ORDER BY id DESC LIMIT $3"""
     records = await db.all(query, profile, latest.id, SURVEYED)
 
-    def survey() -> list[findings.Finding]:
-        runs = [Run.of(record, latest.context.zone) for record in records]
+    def survey() -> list[findings.LearningFinding]:
+        runs = [RecordedRun.of(record, latest.context.zone) for record in records]
         return [*findings.recurring_errors(latest, runs), *findings.slowdowns(latest, runs)]
 
     return await in_background(survey)
 
 
-def _use_of(run: Run, steps: int, known: bool, usual_calls: int) -> Use:
+def _use_of(run: RecordedRun, steps: int, known: bool, usual_calls: int) -> Use:
     """The run's first `steps` calls were a procedure's. `known` is as in RouteMatch."""
     ours, later = run.calls[:steps], [c for c in run.calls[steps:] if c.tool not in SCAFFOLDING]
     worked = [call for call in later if not call.failed]

@@ -11,7 +11,7 @@ from agent.learning.induction.validation import TESTS, CandidateValidator, Refus
 from agent.learning.procedure import promotion, store
 from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import TrainingExample, replay
-from agent.learning.procedure.runs import Run
+from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.slots import paths_of, slot_for
 from agent.learning.procedure.store import ACTIVE, Version, VersionStats
 from agent.learning.procedure.templates import fixed, wording_of, words
@@ -41,13 +41,13 @@ class Proposal:
 
 
 async def propose(
-    validator: CandidateValidator, latest: Run, versions: Sequence[Version], covered: int
+    validator: CandidateValidator, latest: RecordedRun, versions: Sequence[Version], covered: int
 ) -> Proposal | None:
     """A procedure with more steps than the `covered` ones.
 
     None if the run repeats nothing. Raises Refused if it does, and cannot be learned.
     """
-    db, turn = validator.executor.household.db, validator.turn
+    db, turn = validator.executor.ctx.db, validator.turn
     scope = turn.profile.name, turn.identity.person, latest.job, latest.id
     records = await db.all(
         _EVIDENCE.format("TRUE"), *scope, RECENT_WAYS if latest.job else SEARCHED // 4
@@ -89,12 +89,12 @@ async def save(tx: Transaction, validator: CandidateValidator, proposal: Proposa
     return version
 
 
-def _best_pattern(latest: Run, records: Sequence[Row]) -> Pattern | None:
+def _best_pattern(latest: RecordedRun, records: Sequence[Row]) -> Pattern | None:
     tools, asked = {call.tool for call in latest.steps}, wording_of(latest.request, {})
     ordered = [row for _, row in sorted({row["id"]: row for row in records}.items(), reverse=True)]
 
     def patterns(rows: Iterable[Row]) -> Iterator[Pattern]:
-        runs = (Run.of(row, latest.context.zone) for row in rows)
+        runs = (RecordedRun.of(row, latest.context.zone) for row in rows)
         return filter(None, (shared(latest, run) for run in runs if run.skill == latest.skill))
 
     others = patterns(row for row in ordered if tools & set(row["path"].split()))
@@ -114,7 +114,7 @@ def _best_pattern(latest: Run, records: Sequence[Row]) -> Pattern | None:
     return next((p for p in general if p.examples[0].wording == p.examples[1].wording), again)
 
 
-def _resembles(latest: Run, record: Row) -> bool:
+def _resembles(latest: RecordedRun, record: Row) -> bool:
     """Whether an unlearned run used the same tools, for a request with half of the same words."""
     ours, theirs = words(latest.request), words(record["input"])
     alike = 2 * len(ours & theirs) >= min(len(ours), len(theirs)) > 0

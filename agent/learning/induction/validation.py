@@ -7,9 +7,9 @@ from typing import Self
 
 from agent.learning.induction.patterns import Pattern, narrowed
 from agent.learning.procedure import shell
-from agent.learning.procedure.model import SHELL, Step, text_of
+from agent.learning.procedure.model import SHELL, ProcedureStep, text_of
 from agent.learning.procedure.results import body
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.templates import fixed, names_in, numbers, terms
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.messages import ToolCall
@@ -39,14 +39,16 @@ class CandidateValidator:
     has_sandbox: bool
 
     @classmethod
-    async def of(cls, executor: ProcedureExecutor, sandbox: Sandbox, turn: Turn, run: Run) -> Self:
+    async def of(
+        cls, executor: ProcedureExecutor, sandbox: Sandbox, turn: Turn, run: RecordedRun
+    ) -> Self:
         uses_shell = any(call.tool == SHELL for call in run.steps)
         return cls(executor, turn, uses_shell and await sandbox.kind() is not Kind.NONE)
 
-    def leading_reads(self, run: Run) -> list[RecordedCall]:
+    def leading_reads(self, run: RecordedRun) -> list[RecordedCall]:
         """A read that follows an effect may need that effect, and so cannot come first."""
         for place, call in enumerate(run.steps):
-            step = Step(call.tool, call.arguments)
+            step = ProcedureStep(call.tool, call.arguments)
             try:
                 if self._declared(step, [call], literal=True).effect is not Effect.READ:
                     return run.steps[:place]
@@ -65,9 +67,9 @@ class CandidateValidator:
             steps, refusal = steps[:failed], Refused(f"in a dry run, {why}")
         return await in_background(self._cut, pattern, steps, refusal)
 
-    def _checked_steps(self, pattern: Pattern) -> tuple[list[Step], Refused | None]:
+    def _checked_steps(self, pattern: Pattern) -> tuple[list[ProcedureStep], Refused | None]:
         """The steps with their effects and pins, up to the first that is unfit."""
-        steps: list[Step] = []
+        steps: list[ProcedureStep] = []
         try:
             for place, step in enumerate(pattern.outline.steps):
                 steps.append(self._checked(pattern, place, step))
@@ -75,10 +77,10 @@ class CandidateValidator:
             return steps, refused
         return steps, None
 
-    def _checked(self, pattern: Pattern, place: int, step: Step) -> Step:
+    def _checked(self, pattern: Pattern, place: int, step: ProcedureStep) -> ProcedureStep:
         step = self._declared(step, [each.calls[place] for each in pattern.examples])
         written, picks = text_of(step.arguments), pattern.outline.picks
-        if REDACTED in written or self.executor.household.redact(written) != written:
+        if REDACTED in written or self.executor.ctx.redact(written) != written:
             raise Refused("a step holds a secret")
         if step.tool == SHELL and shell.evaluates_a_hole(step.arguments["command"]):
             raise Refused("a command could run a value as code")
@@ -97,7 +99,9 @@ class CandidateValidator:
             raise Refused("a request may be an action that hangs on an earlier result")
         return step
 
-    def _declared(self, step: Step, calls: list[RecordedCall], *, literal: bool = False) -> Step:
+    def _declared(
+        self, step: ProcedureStep, calls: list[RecordedCall], *, literal: bool = False
+    ) -> ProcedureStep:
         if step.tool in NEVER_LEARNED:
             raise Refused(f"it uses {step.tool}")
         action = self._action(calls[0])
@@ -117,14 +121,16 @@ class CandidateValidator:
     def _action(self, call: RecordedCall) -> Action:
         made = ToolCall("", call.tool, json.dumps(call.arguments))
         try:
-            return self.executor.toolbox.registry.prepare(made, self.turn).action
+            return self.executor.tool_executor.registry.prepare(made, self.turn).action
         except HermesError:
             raise Refused(f"{call.tool} cannot be called in that way any more") from None
 
-    def _is_get(self, step: Step) -> bool:
+    def _is_get(self, step: ProcedureStep) -> bool:
         return step.online or step.tool == "web_extract"
 
-    def _cut(self, pattern: Pattern, steps: list[Step], refusal: Refused | None) -> Pattern:
+    def _cut(
+        self, pattern: Pattern, steps: list[ProcedureStep], refusal: Refused | None
+    ) -> Pattern:
         outline = replace(pattern.outline, steps=tuple(steps))
         exposed = [_is_exposed(pattern, place) for place in range(len(steps))]
         unaided = min([len(outline.reads), *(n for n, each in enumerate(exposed) if each)])
@@ -161,7 +167,7 @@ class CandidateValidator:
         return replace(pattern, outline=replace(pattern.outline, receipt=receipt))
 
 
-def _is_receipt(call: RecordedCall, run: Run) -> bool:
+def _is_receipt(call: RecordedCall, run: RecordedRun) -> bool:
     """Like the "OK" of a lamp that a GET has switched: short, with no figure for the reply."""
     text = body(call.result)
     return len(text) < MERE_RECEIPT and not numbers(text) & numbers(run.reply) - numbers(

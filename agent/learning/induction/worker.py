@@ -10,14 +10,14 @@ from agent.learning.induction.validation import CandidateValidator, Refused
 from agent.learning.procedure import promotion
 from agent.learning.procedure.model import MAX_REQUEST
 from agent.learning.procedure.replay import TrainingExample, replay
-from agent.learning.procedure.runs import Run
+from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, changing
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.learning.service import ask_for_approval
 from agent.sandbox import Sandbox
 from agent.turn import IterationBudget, Turn
 from profiles.base.threads import in_background
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.profile import Profile
 from profiles.store.database import Row, StoreError, Transaction
@@ -26,11 +26,11 @@ log = logging.getLogger(__name__)
 
 
 async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile: str) -> None:
-    db = executor.household.db
+    db = executor.ctx.db
     pending = "SELECT * FROM records WHERE profile = $1 AND pending ORDER BY id LIMIT 1"
     while record := await db.one(pending, profile):
         try:
-            opened = await executor.household.profiles.open(profile)
+            opened = await executor.ctx.profiles.open(profile)
             counted = record if record["counted"] else await count(db, record, opened.zone)
             if counted:
                 await RecordProcessor(executor, sandbox, opened, counted).run()
@@ -47,12 +47,12 @@ async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile
 
 
 async def _recall(executor: ProcedureExecutor, profile: str, code: str) -> None:
-    household, fault = executor.household, "nobody is left whose rights it could be tried with"
-    db, opened = household.db, await household.profiles.open(profile)
+    ctx, fault = executor.ctx, "nobody is left whose rights it could be tried with"
+    db, opened = ctx.db, await ctx.profiles.open(profile)
     version = await ProcedureStore(db, profile).get(code)
     latest = "SELECT * FROM records WHERE profile = $1 AND person = $2 ORDER BY id DESC LIMIT 1"
     record = version and await db.one(latest, profile, version.person)
-    if version and record and (turn := await _turn_like(household, opened, record)):
+    if version and record and (turn := await _turn_like(ctx, opened, record)):
         _, why = await executor.dry_run(turn, version.procedure)
         fault = why and f"in a dry run, {why}"
     async with db.transaction() as tx, changing(tx, profile, code) as found:
@@ -64,18 +64,18 @@ async def _recall(executor: ProcedureExecutor, profile: str, code: str) -> None:
             )
 
 
-async def _turn_like(household: Household, profile: Profile, record: Row) -> Turn | None:
+async def _turn_like(ctx: HomeContext, profile: Profile, record: Row) -> Turn | None:
     """A turn with the rights that the record's person has now."""
-    if (person := await household.people.get(record["person"])) is None:
+    if (person := await ctx.people.get(record["person"])) is None:
         return None
     address, private = Address.parse(record["address"]), bool(record["private"])
-    identity = await household.people.identify(person, person.id, address, private)
+    identity = await ctx.people.identify(person, person.id, address, private)
     return Turn(
         key=f"learning:{record['run']}",
         kind="task",
         identity=replace(identity, profile=profile.name),
         profile=profile,
-        started_at=household.clock.now(),
+        started_at=ctx.clock.now(),
         iterations=IterationBudget(0),
     )
 
@@ -86,9 +86,9 @@ class RecordProcessor:
     def __init__(
         self, executor: ProcedureExecutor, sandbox: Sandbox, profile: Profile, record: Row
     ) -> None:
-        self._executor, self._sandbox, self._household = executor, sandbox, executor.household
-        self._db, self._profile, self._record = executor.household.db, profile, record
-        self._run, self._detail = Run.of(record, profile.zone), json.loads(record["detail"])
+        self._executor, self._sandbox, self._ctx = executor, sandbox, executor.ctx
+        self._db, self._profile, self._record = executor.ctx.db, profile, record
+        self._run, self._detail = RecordedRun.of(record, profile.zone), json.loads(record["detail"])
 
     async def run(self) -> None:
         if not self._run.calls or self._record["route"] not in ("agent", "reads"):
@@ -119,7 +119,7 @@ class RecordProcessor:
             ):
                 raise Refused(obstacle)
             return
-        if not run.steps or not (turn := await _turn_like(self._household, self._profile, record)):
+        if not run.steps or not (turn := await _turn_like(self._ctx, self._profile, record)):
             return
         validator = await CandidateValidator.of(self._executor, self._sandbox, turn, run)
         versions = await ProcedureStore(self._db, profile).versions()
@@ -139,10 +139,10 @@ class RecordProcessor:
             if proposal and await self._still_there(tx):
                 version = await synthesis.save(tx, validator, proposal)
                 if version.state == "waiting":
-                    address = await self._household.people.still_at(
+                    address = await self._ctx.people.still_at(
                         record["person"], turn.identity.address
                     )
-                    await ask_for_approval(self._household, tx, profile, version, address)
+                    await ask_for_approval(self._ctx, tx, profile, version, address)
 
     def _agreeing(
         self, validator: CandidateValidator, versions: list[Version]
@@ -190,7 +190,7 @@ class RecordProcessor:
         )
 
 
-def _obstacle(record: Row, run: Run) -> str:
+def _obstacle(record: Row, run: RecordedRun) -> str:
     """Why a run is no evidence."""
     if not record["usable"]:
         return "it came with a file, a quotation, a script's output or tools of its own"

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agent.learning.procedure import shell
-from agent.learning.procedure.model import SHELL, Procedure, Step, mapped, text_of
+from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, mapped, text_of
 from agent.learning.procedure.templates import NUMBER, names_in, render
 
 NEAR_DAYS = 31
@@ -42,7 +42,7 @@ def _days_around(today: date) -> dict[str, str]:
 class Call:
     """A step with its values filled in."""
 
-    step: Step
+    step: ProcedureStep
     arguments: dict[str, Any]
     words: tuple[str, ...] = ()  # of a shell command: its script, then the values of $1, $2, ...
 
@@ -57,11 +57,11 @@ class Execution:
         self.values = context.values() | dict(values)
         self.results: list[str] = []
 
-    def is_ready(self, step: Step) -> bool:
+    def is_ready(self, step: ProcedureStep) -> bool:
         """False while it waits for a value from an earlier step's result."""
         return names_in(text_of(step.arguments)) & self.procedure.picks.keys() <= self.values.keys()
 
-    def call(self, step: Step) -> Call:
+    def call(self, step: ProcedureStep) -> Call:
         if step.tool != SHELL:
             return Call(step, mapped(step.arguments, self._fill))
         command, words = shell.bind(step.arguments["command"], self._value)

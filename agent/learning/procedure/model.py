@@ -18,7 +18,7 @@ MAX_REQUEST = 500  # a longer message is matched with nothing
 
 
 @dataclass(frozen=True)
-class Step:
+class ProcedureStep:
     tool: str
     arguments: dict[str, Any]  # each text is a template
     effect: Effect = Effect.READ
@@ -35,7 +35,7 @@ class Procedure:
     for_job: bool = False
     skill: str = ""  # the skill whose command it serves
     slots: dict[str, Slot] = field(default_factory=dict)
-    steps: tuple[Step, ...]  # the reads, and then any effects
+    steps: tuple[ProcedureStep, ...]  # the reads, and then any effects
     picks: dict[str, Pick] = field(default_factory=dict)
 
     exposed: bool = False  # the agent chose a step after it had read untrusted text
@@ -48,11 +48,11 @@ class Procedure:
     usual_tokens: int = 0
 
     @property
-    def reads(self) -> tuple[Step, ...]:
+    def reads(self) -> tuple[ProcedureStep, ...]:
         return tuple(itertools.takewhile(lambda step: step.effect is Effect.READ, self.steps))
 
     @property
-    def effects(self) -> tuple[Step, ...]:
+    def effects(self) -> tuple[ProcedureStep, ...]:
         return self.steps[len(self.reads) :]
 
     @property

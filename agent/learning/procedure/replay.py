@@ -8,9 +8,9 @@ from urllib.parse import unquote_plus
 
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Execution, is_url
-from agent.learning.procedure.model import SHELL, Procedure, Step, leaves
+from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, leaves
 from agent.learning.procedure.results import Stop, body, digest
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.slots import MAX_VALUE
 from agent.learning.procedure.templates import abstract, find, fold, wording_of, words
 from agent.tool import Effect
@@ -23,7 +23,7 @@ _MARK = re.compile("[\U0010ff00-\U0010ff7f]")
 class TrainingExample:
     """A run that made a procedure's calls, with the values that it gave the slots."""
 
-    run: Run
+    run: RecordedRun
     values: dict[str, str]
     calls: list[RecordedCall]  # one for each step
 
@@ -42,7 +42,7 @@ class TrainingExample:
         return len(self.calls) == len(self.run.steps)
 
 
-def replay(procedure: Procedure, run: Run) -> TrainingExample | None:
+def replay(procedure: Procedure, run: RecordedRun) -> TrainingExample | None:
     """None unless the run made each step's call, with values that stand in its request."""
     if not {step.tool for step in procedure.steps} <= {call.tool for call in run.steps}:
         return None
@@ -80,7 +80,7 @@ def comparable(tool: str, arguments: Mapping[str, Any]) -> list[tuple[str, str]]
 
 
 def _fits(
-    step: Step, ours: Sequence[tuple[str, str]], call: RecordedCall, run: Run
+    step: ProcedureStep, ours: Sequence[tuple[str, str]], call: RecordedCall, run: RecordedRun
 ) -> Iterator[dict[str, str]]:
     theirs = comparable(call.tool, call.arguments) if call.tool == step.tool else None
     if theirs is None or [path for path, _ in ours] != [path for path, _ in theirs]:
@@ -95,7 +95,7 @@ def _fits(
     yield from _unify(pattern, text, run.request)
 
 
-def _reworded(ours: str, theirs: str, run: Run) -> bool:
+def _reworded(ours: str, theirs: str, run: RecordedRun) -> bool:
     """A model seldom words a search the same way twice, but takes the same words from a request."""
     mine, its = words(ours), words(theirs)
     alike = 2 * len(mine & its) >= min(len(mine), len(its)) > 0

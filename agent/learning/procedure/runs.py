@@ -31,7 +31,7 @@ class RecordedCall:
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordedRun:
     request: str
     calls: tuple[RecordedCall, ...]
     reply: str

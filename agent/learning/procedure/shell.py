@@ -8,7 +8,7 @@ from agent.learning.procedure.results import Stop
 from agent.learning.procedure.templates import holes, render
 from agent.safety.shell.operations import DATABASES, operations
 from agent.safety.shell.parse import parse
-from agent.safety.shell.script import Command, Script
+from agent.safety.shell.script import Script, ShellCommand
 from agent.safety.shell.wrappers import INTERPRETER, SHELLS
 
 _PIECE = re.compile(r"\{\{|\}\}|\{[\w%+-]+\}|.", re.DOTALL)
@@ -86,7 +86,7 @@ def evaluates_a_hole(template: str) -> bool:
     return script.uncertain or bool(_TOO_CLEVER.search(text)) or any(map(_runs, script.commands))
 
 
-def _runs(command: Command) -> bool:
+def _runs(command: ShellCommand) -> bool:
     if _MARK.lower() in command.program or command.program in _EVALUATE:
         return True
     if not _TAKE_A_PROGRAM.fullmatch(command.program):
@@ -110,7 +110,7 @@ def is_plain_get(template: str) -> bool:
     return harmless and all(_reads(each) or _gets(each) for each in script.commands)
 
 
-def _reads(command: Command) -> bool:
+def _reads(command: ShellCommand) -> bool:
     match command.program:
         case "git":
             return bool(_GIT_READS.intersection(command.verbs))
@@ -123,7 +123,7 @@ def _reads(command: Command) -> bool:
     return command.program in _ONLY_READ.split()
 
 
-def _gets(command: Command) -> bool:
+def _gets(command: ShellCommand) -> bool:
     words = curl_words(command.arguments)
     return command.program == "curl" and all(
         re.fullmatch(_CURL_VALUES[word], next(words, ""))

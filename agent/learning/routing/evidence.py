@@ -14,7 +14,7 @@ from agent.learning.procedure.interpreter import RunContext
 from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import replay
 from agent.learning.procedure.results import body
-from agent.learning.procedure.runs import Run
+from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.templates import NUMBER, abstract, holes, numbers, render
 from agent.learning.routing import timing
 from agent.turn import Turn
@@ -141,9 +141,11 @@ class Evidence:
         ours, along = now.figures, dict[int, list[tuple[str, Observation]]]()
         for each in self.observations:
             if each.values == now.values and len(theirs := each.figures) == len(ours):
-                apart = [n for n, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b]
-                if len(apart) == 1 and apart[0] % 2:
-                    along.setdefault(apart[0], []).append((theirs[apart[0]], each))
+                subprocesses = [
+                    n for n, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b
+                ]
+                if len(subprocesses) == 1 and subprocesses[0] % 2:
+                    along.setdefault(subprocesses[0], []).append((theirs[subprocesses[0]], each))
         for place, points in along.items():
             below = [float(n) for n, _ in points if float(n) < float(ours[place])]
             above = [float(n) for n, _ in points if float(n) > float(ours[place])]
@@ -210,7 +212,7 @@ def observed(
             break
         if json.loads(record["detail"]).get("fingerprint") != fingerprint:
             break
-        example = replay(procedure, run := Run.of(record, turn.profile.zone))
+        example = replay(procedure, run := RecordedRun.of(record, turn.profile.zone))
         if not (example and example.whole and example.wording == wording):
             break
         if record["route"] == "match":

@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from agent.executor import Toolbox
+from agent.executor import ToolExecutor
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Call, Execution, RunContext
-from agent.learning.procedure.model import SHELL, Procedure, Step
+from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep
 from agent.learning.procedure.promotion import CHANGED_TOOL
 from agent.learning.procedure.results import Stop, digest
 from agent.messages import AssistantMessage, ToolCall, ToolResult
@@ -19,7 +19,7 @@ from agent.safety.policy import assess
 from agent.tool import Effect, Invocation
 from agent.turn import StepConstraints, Turn
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 
 CONFINED = "a command ran read-only and offline, and needs more"
 
@@ -32,10 +32,12 @@ class StepFailed(Stop):
 class ProcedureExecutor:
     """Makes the calls of a procedure, in a turn or beside one. Each method may raise Stop."""
 
-    household: Household
-    toolbox: Toolbox
+    ctx: HomeContext
+    tool_executor: ToolExecutor
 
-    async def in_turn(self, turn: Turn, execution: Execution, steps: Sequence[Step]) -> None:
+    async def in_turn(
+        self, turn: Turn, execution: Execution, steps: Sequence[ProcedureStep]
+    ) -> None:
         """The calls join the turn's messages. Reads that need no result run side by side."""
         while steps:
             ready = list(itertools.takewhile(execution.is_ready, steps))
@@ -46,7 +48,7 @@ class ProcedureExecutor:
             )
             turn.bound = _constraints(calls)
             try:
-                await self.toolbox.run_open_calls(turn)
+                await self.tool_executor.run_open_calls(turn)
             finally:
                 turn.bound = None
             results = {call.id: result for call, result in turn.exchanges()}
@@ -54,10 +56,10 @@ class ProcedureExecutor:
                 _take(execution, call.step, results[each.id])
             steps = steps[len(calls) :]
 
-    async def aside(self, turn: Turn, execution: Execution, step: Step) -> ToolResult:
+    async def aside(self, turn: Turn, execution: Execution, step: ProcedureStep) -> ToolResult:
         """Make one read outside the turn's messages."""
         invocation = self._prepared(turn, execution.call(step))
-        result = await self.toolbox.read(invocation.call, invocation.context.turn)
+        result = await self.tool_executor.read(invocation.call, invocation.context.turn)
         _take(execution, step, result)
         return result
 
@@ -80,10 +82,10 @@ class ProcedureExecutor:
         return 0, ""
 
     def pin(self, tool: str) -> str:
-        return digest(dict(self.toolbox.registry.schema(tool).parameters))
+        return digest(dict(self.tool_executor.registry.schema(tool).parameters))
 
     def _prepared(self, turn: Turn, call: Call) -> Invocation:
-        step, registry = call.step, self.toolbox.registry
+        step, registry = call.step, self.tool_executor.registry
         if step.tool not in registry.granted(turn):
             raise Stop(f"{step.tool} cannot be used here")
         if step.tool == SHELL and step.effect is Effect.READ and not _is_read(call):
@@ -100,14 +102,14 @@ class ProcedureExecutor:
             raise Stop("a tool does not take a value") from None
         if invocation.action.effect is not step.effect:
             raise Stop(CHANGED_TOOL)
-        found = assess(invocation, self.household.settings)
+        found = assess(invocation, self.ctx.settings)
         if step.effect is Effect.READ and (found.refusal or found.confirmations or found.dangers):
             raise Stop("a read would be refused or asked about")  # nobody is asked on a guess
         return invocation
 
     def _as_listed(self, turn: Turn, call: ToolCall) -> ToolCall:
         """As the model would have written it: a provider may refuse a tool that is not listed."""
-        if any(tool.name == call.name for tool in self.toolbox.registry.offered(turn)):
+        if any(tool.name == call.name for tool in self.tool_executor.registry.offered(turn)):
             return call
         wrapped = {"name": call.name, "arguments": json.loads(call.arguments)}
         return ToolCall(call.id, USE_TOOL.name, json.dumps(wrapped, ensure_ascii=False))
@@ -121,7 +123,7 @@ def _is_read(call: Call) -> bool:
     return call.step.online or shell.only_reads(call.arguments["command"])
 
 
-def _writes(steps: Sequence[Step]) -> bool:
+def _writes(steps: Sequence[ProcedureStep]) -> bool:
     return steps[0].effect is not Effect.READ
 
 
@@ -134,7 +136,7 @@ def _constraints(calls: Sequence[Call]) -> StepConstraints:
     )
 
 
-def _take(execution: Execution, step: Step, result: ToolResult) -> None:
+def _take(execution: Execution, step: ProcedureStep, result: ToolResult) -> None:
     offline = step.tool == SHELL and step.effect is Effect.READ and not step.online
     if offline and shell.met_confinement(result.text):
         raise Stop(CONFINED)

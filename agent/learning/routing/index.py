@@ -6,7 +6,7 @@ from datetime import UTC
 from typing import Self
 
 from agent.learning.procedure.model import MAX_REQUEST, text_of
-from agent.learning.procedure.runs import Run
+from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.slots import PathExists
 from agent.learning.procedure.store import ProcedureStore, Version
 from agent.learning.routing.matcher import Matcher, RouteMatch
@@ -46,7 +46,7 @@ class RoutingIndex:
                 run.request,
                 "; ".join(f"{s.tool}({text_of(s.arguments)!r})" for s in run.steps),
             )
-            for record, run in ((record, Run.of(record, UTC)) for record in records)
+            for record, run in ((record, RecordedRun.of(record, UTC)) for record in records)
             if not any(call.untrusted for call in run.calls[:-1])
         ]
         others = await db.all(

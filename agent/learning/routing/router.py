@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from agent.agent import Respond
-from agent.context.window import Context
-from agent.executor import Toolbox, close_open_calls
+from agent.context.window import ContextBuilder
+from agent.executor import ToolExecutor, close_open_calls
 from agent.learning.procedure.interpreter import Execution
 from agent.learning.procedure.promotion import CHANGED_TOOL
 from agent.learning.procedure.results import Stop, digest
@@ -44,7 +44,7 @@ class Router:
     """
 
     executor: ProcedureExecutor
-    context: Context
+    context: ContextBuilder
     turn: Turn
     fingerprint: Fingerprint
 
@@ -114,7 +114,7 @@ class Router:
         if turn.routine:
             (await self._evidence(match)).check_effects(Observation.of({}, [], context_of(turn)))
             return
-        latest = await self.executor.household.db.value(
+        latest = await self.executor.ctx.db.value(
             """SELECT detail FROM records WHERE profile = $1 AND procedure = $2
                ORDER BY id DESC LIMIT 1""",
             turn.profile.name,
@@ -126,7 +126,7 @@ class Router:
     async def _evidence(self, match: RouteMatch) -> Evidence:
         turn, procedure = self.turn, match.version.procedure
         fingerprint, background = await self.fingerprint()
-        records = await evidence.latest_records(self.executor.household.db, turn, match.version.id)
+        records = await evidence.latest_records(self.executor.ctx.db, turn, match.version.id)
         observations, unaudited = await in_thread(
             turn.identity.person,
             evidence.observed,
@@ -152,7 +152,7 @@ class Router:
         return None
 
 
-async def resume(toolbox: Toolbox, turn: Turn) -> Answer | None:
+async def resume(tool_executor: ToolExecutor, turn: Turn) -> Answer | None:
     """Take up a turn that was parked or cut off after a procedure began. None means the agent."""
     turn.route.how = "fallback"
     if not any(call.id.startswith(STEP_CALL) for call in turn.open_calls()):
@@ -160,7 +160,7 @@ async def resume(toolbox: Toolbox, turn: Turn) -> Answer | None:
     if turn.parked and turn.parked.waits_for == "approval":
         turn.bound = StepConstraints(read_only=False)
         try:
-            await toolbox.run_open_calls(turn)
+            await tool_executor.run_open_calls(turn)
         finally:
             turn.bound = None
         return NOT_DONE if _was_denied(turn) else None

@@ -14,7 +14,7 @@ from agent.safety.shell.operations import (
     SUPERUSERS,
     formats,
 )
-from agent.safety.shell.script import FOUND, UNKNOWN, Command, Script, located
+from agent.safety.shell.script import FOUND, UNKNOWN, Script, ShellCommand, located
 from profiles.base.files import lies_in
 from profiles.profile import Profile
 
@@ -72,7 +72,7 @@ def dangers(script: Script, profile: Profile) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _dangers(command: Command) -> Iterator[str]:
+def _dangers(command: ShellCommand) -> Iterator[str]:
     program = command.program
     if program in SUPERUSERS:
         yield "asks for another user's rights"
@@ -88,18 +88,18 @@ def _dangers(command: Command) -> Iterator[str]:
     yield from (why for programs, verbs, why in _VERBS if _has_verb(command, programs, verbs))
 
 
-def _forces(push: Command) -> bool:
+def _forces(push: ShellCommand) -> bool:
     options = ("-f", "-d", "--force", "--force-with-lease", "--delete", "--mirror")
     return push.has(*options) or any(word.startswith(("+", ":")) for word in push.operands)
 
 
-def _has_verb(command: Command, programs: str, verbs: str) -> bool:
+def _has_verb(command: ShellCommand, programs: str, verbs: str) -> bool:
     return command.program in programs.split() and any(
         word in verbs.split() for word in command.verbs
     )
 
 
-def _damage(command: Command, removes_found: bool, places: "_Places") -> Iterator[str]:
+def _damage(command: ShellCommand, removes_found: bool, places: "_Places") -> Iterator[str]:
     program, words = command.program, command.operands
     if program in REMOVERS:
         verb, sweeping = "deletes", _is_recursive(command)
@@ -122,7 +122,7 @@ def _damage(command: Command, removes_found: bool, places: "_Places") -> Iterato
             yield f"{verb} the whole workspace"
 
 
-def _is_recursive(command: Command) -> bool:
+def _is_recursive(command: ShellCommand) -> bool:
     return command.has("-r", "-R", "--recursive")
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from agent.safety.shell.script import Command, Script
+from agent.safety.shell.script import Script, ShellCommand
 from agent.safety.shell.wrappers import INTERPRETER
 
 REMOVERS = {"rm", "rmdir", "unlink", "shred", "trash", "trash-put", "rimraf"}
@@ -30,7 +30,7 @@ def operations(script: Script) -> set[str]:
     return found | {"format" for path in script.written if DISK.match(path)}
 
 
-def formats(command: Command) -> bool:
+def formats(command: ShellCommand) -> bool:
     if command.program == "dd":
         return any(word[:3] == "of=" and DISK.match(word[3:]) for word in command.arguments)
     if command.program == "diskutil":
@@ -38,7 +38,7 @@ def formats(command: Command) -> bool:
     return bool(_FORMATTER.fullmatch(command.program)) and not command.has("-l", "--list")
 
 
-def _operations(command: Command) -> set[str]:
+def _operations(command: ShellCommand) -> set[str]:
     program = command.program
     holds = {
         "delete": _deletes(command),
@@ -56,7 +56,7 @@ def _operations(command: Command) -> set[str]:
     return found
 
 
-def _deletes(command: Command) -> bool:
+def _deletes(command: ShellCommand) -> bool:
     program, arguments = command.program, command.arguments
     if program in _MANAGERS:
         verbs = {"rm", "rmi", "rb", "clean", "delete", "purge", "prune"}
@@ -69,7 +69,7 @@ def _deletes(command: Command) -> bool:
     return program in REMOVERS or (program == "find" and "-delete" in arguments)
 
 
-def _posts(command: Command) -> bool:
+def _posts(command: ShellCommand) -> bool:
     if command.program not in DOWNLOADERS:
         return False
     bodies = ("--data", "--json", "--form", "--upload-file", "--post-", "--body-")
@@ -78,6 +78,6 @@ def _posts(command: Command) -> bool:
     return _method(command) in ("POST", "PUT", "PATCH") or (sends and not command.has("-G"))
 
 
-def _method(command: Command) -> str:
+def _method(command: ShellCommand) -> str:
     methods = (re.fullmatch(r"(?:-\w*X|--\w+=)?([A-Z]{3,6})", word) for word in command.arguments)
     return next((method[1] for method in methods if method), "")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from agent.safety.shell.script import UNKNOWN, Command, Script, located
+from agent.safety.shell.script import UNKNOWN, Script, ShellCommand, located
 from agent.safety.shell.wrappers import INTERPRETER, wrapped
 
 _MAX_NESTING = 12
@@ -18,7 +18,7 @@ _BACKTICKS = re.compile(r"(?<!\\)`([^`]*)`")
 
 
 def parse(text: str) -> Script:
-    reader = _Reader()
+    reader = _ShellReader()
     try:
         reader.read(text, 0)
     except RecursionError:
@@ -26,7 +26,7 @@ def parse(text: str) -> Script:
     return reader.script
 
 
-class _Reader:
+class _ShellReader:
     def __init__(self) -> None:
         self.script = Script()
         self._parser = Parser(Language(tree_sitter_bash.language()))
@@ -82,7 +82,7 @@ class _Reader:
         if depth > _MAX_NESTING:
             raise RecursionError
         program = posixpath.basename(words[0]).lower()  # some disks ignore case
-        command = Command(program, tuple(words[1:]), self._folder, stdin)
+        command = ShellCommand(program, tuple(words[1:]), self._folder, stdin)
         self.script.commands.append(command)
         if UNKNOWN in words[0] or re.search(r"[*?]|.]", program):
             self.script.uncertain = True

@@ -9,7 +9,7 @@ _VALUED = ("-C", "-c", "-n", "--namespace", "--context", "--profile", "--git-dir
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class ShellCommand:
     program: str  # without its folder
     arguments: tuple[str, ...] = ()  # unquoted
     folder: str = "."  # where an earlier `cd` has led from the start; ~ is the workspace
@@ -40,7 +40,7 @@ class Command:
 
 @dataclass
 class Script:
-    commands: list[Command] = field(default_factory=list)  # wrappers, and what they wrap
+    commands: list[ShellCommand] = field(default_factory=list)  # wrappers, and what they wrap
     written: list[str] = field(default_factory=list)  # the targets of redirections
     uncertain: bool = False  # it may start a program that is not among `commands`
     runs_unseen: bool = False  # it runs code that another command supplies

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from agent.safety.shell.script import FOUND, UNKNOWN, Command
+from agent.safety.shell.script import FOUND, UNKNOWN, ShellCommand
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish"}
 INTERPRETER = re.compile(r"(python|perl|ruby|node|php)[\d.]*")
@@ -36,7 +36,7 @@ _JOIN_THEIR_WORDS = {"watch", "ssh", "parallel"}
 _RUNNERS = {"uv", "poetry", "pipenv", "pdm"}
 
 
-def wrapped(command: Command) -> Iterator[Sequence[str] | str]:
+def wrapped(command: ShellCommand) -> Iterator[Sequence[str] | str]:
     """What the command runs in turn: the words of a command, or shell text."""
     program, arguments = command.program, command.arguments
     if program in SHELLS:
@@ -59,10 +59,10 @@ def wrapped(command: Command) -> Iterator[Sequence[str] | str]:
         yield from _unwrapped(command)
 
 
-def _unwrapped(command: Command) -> Iterator[Sequence[str] | str]:
+def _unwrapped(command: ShellCommand) -> Iterator[Sequence[str] | str]:
     program, (valued, skipped) = command.program, _WRAPPERS[command.program]
     words = _after_options(command.arguments, valued)
-    own = Command(program, command.arguments[: len(command.arguments) - len(words)])
+    own = ShellCommand(program, command.arguments[: len(command.arguments) - len(words)])
     words = _after_options(words[skipped:], valued)
     if program == "command" and own.has("-v", "-V"):
         return
@@ -91,10 +91,10 @@ def _values(words: Sequence[str], letter: str, name: str) -> Iterator[str]:
             yield found[1] or following
 
 
-def _shell_text(command: Command) -> Iterator[str]:
+def _shell_text(command: ShellCommand) -> Iterator[str]:
     words = [re.sub(r"^\+(?=[a-zA-Z]+$)", "-", word) for word in command.arguments]
     rest = words[_first_operand(words) :]
-    own = Command(command.program, tuple(words[: len(words) - len(rest)]))
+    own = ShellCommand(command.program, tuple(words[: len(words) - len(rest)]))
     if own.has("-c"):
         yield from rest[:1]
     elif own.has("-s") or rest[:1] in ([], ["/dev/stdin"]):

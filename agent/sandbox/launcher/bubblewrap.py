@@ -8,7 +8,7 @@ import resource
 
 from . import kernel, seccomp
 from .shell import Shell, open_proxy
-from .spec import Plan, is_within
+from .spec import LaunchSpec, is_within
 
 _PROXY_PORT = 3128
 _NS_GET_USERNS = 0xB701
@@ -17,12 +17,12 @@ _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 1 << 5, 1 << 12, 1 <<
 
 
 class BubblewrapShell(Shell):
-    def __init__(self, plan: Plan) -> None:
-        if not plan.bubblewrap:
+    def __init__(self, spec: LaunchSpec) -> None:
+        if not spec.bubblewrap:
             raise OSError(0, "bubblewrap is not installed")
-        super().__init__(plan)
+        super().__init__(spec)
         self.environment["TMPDIR"] = "/tmp"
-        if plan.network:
+        if spec.network:
             self.use_proxy(_PROXY_PORT)
         self._info, self._tell = os.pipe()
         self._hold, self._release = os.pipe()
@@ -40,8 +40,8 @@ class BubblewrapShell(Shell):
     def _prepare(self, first_process: int) -> None:
         # Set from here, the limit counts this sandbox's processes and not all of the user's.
         with contextlib.suppress(PermissionError):  # the limit is lower already
-            resource.prlimit(first_process, resource.RLIMIT_NPROC, (self.plan.max_processes,) * 2)
-        if self.plan.network:
+            resource.prlimit(first_process, resource.RLIMIT_NPROC, (self.spec.max_processes,) * 2)
+        if self.spec.network:
             network = os.open(f"/proc/{first_process}/ns/net", os.O_RDONLY)
             if os.getuid() != 0:  # only in its owner's namespace may others enter a network
                 kernel.call("setns", fcntl.ioctl(network, _NS_GET_USERNS), 0)
@@ -54,12 +54,12 @@ class BubblewrapShell(Shell):
         rules, writing = os.pipe()  # portable builds of Python have no `memfd_create`
         os.write(writing, seccomp.program(seccomp.ALWAYS))
         os.close(writing)
-        argv = [self.plan.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        argv = [self.spec.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         passed = {"--info-fd": self._tell, "--block-fd": self._hold, "--seccomp": rules}
         for option, descriptor in passed.items():
             os.set_inheritable(descriptor, True)
             argv += [option, str(descriptor)]
-        return [*argv, *_mounts(self.plan), "--chdir", self.plan.folder, "--", *self.plan.argv]
+        return [*argv, *_mounts(self.spec), "--chdir", self.spec.folder, "--", *self.spec.argv]
 
 
 def _protect_devices() -> None:
@@ -70,23 +70,23 @@ def _protect_devices() -> None:
         kernel.call("mount", None, b"/dev", None, _MS_REMOUNT | _MS_BIND | _MS_RDONLY, None)
 
 
-def _mounts(plan: Plan) -> list[str]:
-    binds = dict.fromkeys(plan.readable, "--ro-bind") | dict.fromkeys(plan.writable, "--bind")
-    for above in plan.hidden:
+def _mounts(spec: LaunchSpec) -> list[str]:
+    binds = dict.fromkeys(spec.readable, "--ro-bind") | dict.fromkeys(spec.writable, "--bind")
+    for above in spec.hidden:
         # A mount point cannot be renamed, so the home cannot be moved out from under its cover.
         while (above := os.path.dirname(above)) != "/":
-            if any(is_within(above, path) for path in plan.writable):
+            if any(is_within(above, path) for path in spec.writable):
                 binds[above] = "--bind"
-    mounts = {"/tmp": ["--bind", plan.scratch]}
+    mounts = {"/tmp": ["--bind", spec.scratch]}
     mounts |= {path: [option, path] for path, option in binds.items()}
-    mounts |= {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": ["--bind", plan.scratch]}
-    mounts |= {path: ["--tmpfs"] for path in plan.hidden}
-    for name, real in plan.links.items():
+    mounts |= {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": ["--bind", spec.scratch]}
+    mounts |= {path: ["--tmpfs"] for path in spec.hidden}
+    for name, real in spec.links.items():
         holder = max((path for path in mounts if is_within(name, path)), key=len, default="")
         if holder not in binds and holder != name:  # else the host's own link is in view
             mounts[name] = ["--symlink", real]
     argv = [word for path in sorted(mounts, key=len) for word in (*mounts[path], path)]
     # These live in memory, where no cap would count what is written, or in the host's kernel.
-    for path in {*plan.hidden, "/dev", "/proc", "/"} - binds.keys():
+    for path in {*spec.hidden, "/dev", "/proc", "/"} - binds.keys():
         argv += ["--remount-ro", path]
     return argv

@@ -7,45 +7,45 @@ import stat
 import time
 
 from .disk import ROOM_TO_TIDY, DiskCap
-from .spec import Plan
+from .spec import LaunchSpec
 
 _SMALLEST_FILE = 512  # so that empty files are not free
 FILLING = "it was filling the disk. Delete what is not needed"
 
 
 class Caps:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._folders = [plan.scratch, plan.workspace] if plan.writable else [plan.scratch]
+    def __init__(self, spec: LaunchSpec) -> None:
+        self._spec = spec
+        self._folders = [spec.scratch, spec.workspace] if spec.writable else [spec.scratch]
         used, self._all_seen = disk_usage(self._folders)
-        self.full = used > plan.max_disk or not self._all_seen
-        self._max_disk = used + ROOM_TO_TIDY if self.full else plan.max_disk
+        self.full = used > spec.max_disk or not self._all_seen
+        self._max_disk = used + ROOM_TO_TIDY if self.full else spec.max_disk
         self._walked_at = self._walk_seconds = 0.0
-        self.disk = DiskCap(plan, used)
+        self.disk = DiskCap(spec, used)
 
     def limits(self) -> dict[int, int]:
         """What the kernel enforces on each process."""
         return {
             resource.RLIMIT_CORE: 0,
-            resource.RLIMIT_DATA: self._plan.max_memory,
-            resource.RLIMIT_FSIZE: 0 if self.full else min(self._plan.max_disk, self.disk.max_file),
+            resource.RLIMIT_DATA: self._spec.max_memory,
+            resource.RLIMIT_FSIZE: 0 if self.full else min(self._spec.max_disk, self.disk.max_file),
         }
 
     def exceeded(self, statuses: dict[int, dict[str, int]]) -> str:
         """The cap that the processes together have passed, if any."""
-        plan, processes = self._plan, statuses.values()
-        if sum(status["Threads"] for status in processes) > plan.max_processes:
-            return f"it ran over {plan.max_processes} processes (sandbox.max_processes)"
+        spec, processes = self._spec, statuses.values()
+        if sum(status["Threads"] for status in processes) > spec.max_processes:
+            return f"it ran over {spec.max_processes} processes (sandbox.max_processes)"
         kilobytes = sum(status["RssAnon"] + status["RssShmem"] for status in processes)
-        if kilobytes * 1024 > plan.max_memory:
-            return f"it used over {plan.max_memory >> 20} MB of memory (sandbox.max_memory_mb)"
+        if kilobytes * 1024 > spec.max_memory:
+            return f"it used over {spec.max_memory >> 20} MB of memory (sandbox.max_memory_mb)"
         self.disk.note_writes(list(statuses))
         pause = min(self._walk_seconds * (2 if self.disk.is_low() else 10), 5)
         if (began := time.monotonic()) >= self._walked_at + pause:
             used, all_seen = disk_usage(self._folders)
             self.disk.note_usage(used)
             if used > self._max_disk:
-                return f"the files grew past {plan.max_disk >> 20} MB (sandbox.max_workspace_mb)"
+                return f"the files grew past {spec.max_disk >> 20} MB (sandbox.max_workspace_mb)"
             if self._all_seen and not all_seen:
                 return "it made a folder that cannot be read, and so cannot be measured"
             self._walked_at, self._walk_seconds = began, time.monotonic() - began

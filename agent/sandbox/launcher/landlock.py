@@ -16,9 +16,9 @@ import stat
 import struct
 
 from . import kernel, seccomp, syscall_broker
-from .seccomp import ABSENT, ALLOW, ASK_WARDEN, DENY, FAIL, WHOLE, Rule
+from .seccomp import ABSENT, ALLOW, ASK_LAUNCHER, DENY, FAIL, WHOLE, Rule
 from .shell import Shell, open_proxy
-from .spec import Plan, is_within
+from .spec import LaunchSpec, is_within
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_RULE, _PORT_RULE = 1, 2
@@ -41,7 +41,7 @@ _CAPABILITY_VERSION = 0x20080522
 _SOCKET_TYPE, _FAST_OPEN = 0xF, 0x20000000
 _STREAM = (1, _SOCKET_TYPE, socket.SOCK_STREAM)
 _TCP: list[Rule] = [
-    ("socket", ASK_WARDEN, (0, WHOLE, socket.AF_INET), _STREAM, (2, WHOLE, protocol))
+    ("socket", ASK_LAUNCHER, (0, WHOLE, socket.AF_INET), _STREAM, (2, WHOLE, protocol))
     for protocol in (0, socket.IPPROTO_TCP)
 ]
 
@@ -62,7 +62,7 @@ _RULES: list[Rule] = [
     ("sendmsg", DENY, (2, _FAST_OPEN, _FAST_OPEN)),
     *_each("sendto sendmmsg", DENY, (3, _FAST_OPEN, _FAST_OPEN)),
     # Landlock does not guard a file's attributes, and the gateway's files have the same owner.
-    *_each(" ".join(syscall_broker.ATTRIBUTE_CALLS), ASK_WARDEN),
+    *_each(" ".join(syscall_broker.ATTRIBUTE_CALLS), ASK_LAUNCHER),
     *_each("chown fchown lchown fchownat", FAIL | 0),  # succeeds, and does nothing
     *_each("utime utimes futimesat file_setattr", ABSENT),
     *_each("setxattr lsetxattr fsetxattr setxattrat", FAIL | errno.EOPNOTSUPP),
@@ -80,14 +80,14 @@ _RULES: list[Rule] = [
 
 
 class LandlockShell(Shell):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
+    def __init__(self, spec: LaunchSpec) -> None:
+        super().__init__(spec)
         self._ruleset = _new_ruleset()
-        for path in (*plan.readable, *_MACHINE_FACTS):
+        for path in (*spec.readable, *_MACHINE_FACTS):
             self._grant(os.path.realpath(path), _READ)
-        for path in (*plan.writable, plan.scratch, *_DEVICES):
+        for path in (*spec.writable, spec.scratch, *_DEVICES):
             self._grant(path, _WRITE)
-        if plan.network:
+        if spec.network:
             port = open_proxy(0)
             self._add(_PORT_RULE, struct.pack("QQ", _CONNECT, port))
             self.use_proxy(port)
@@ -106,23 +106,23 @@ class LandlockShell(Shell):
         no_capabilities = bytes(24)
         kernel.call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), no_capabilities)
         kernel.call("syscall", _RESTRICT_SELF, self._ruleset, 0)
-        code = seccomp.program([*seccomp.ALWAYS, *(_TCP if self.plan.network else ()), *_RULES])
+        code = seccomp.program([*seccomp.ALWAYS, *(_TCP if self.spec.network else ()), *_RULES])
         buffer = ctypes.create_string_buffer(code)
         program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
         calls = kernel.call(
             "syscall", seccomp.number("seccomp"), _SET_FILTER, _NEW_LISTENER, program
         )
         socket.send_fds(self._theirs, [b"."], [calls])
-        return self.plan.argv
+        return self.spec.argv
 
     def answer(self) -> None:
-        syscall_broker.answer(self.plan, self.requests[0])
+        syscall_broker.answer(self.spec, self.requests[0])
 
     def _grant(self, path: str, rights: int) -> None:
         with contextlib.suppress(FileNotFoundError, PermissionError):
-            if any(is_within(hidden, path) for hidden in self.plan.hidden):
+            if any(is_within(hidden, path) for hidden in self.spec.hidden):
                 # A grant has no exceptions, so grant what lies beside the way to the home.
-                for name in () if path in self.plan.hidden else os.listdir(path):
+                for name in () if path in self.spec.hidden else os.listdir(path):
                     self._grant(os.path.join(path, name), rights)
                 return
             descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)

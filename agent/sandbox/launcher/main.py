@@ -9,9 +9,9 @@ import sys
 import time
 
 from .caps import FILLING, Caps
-from .priority import WARDENS, Priority, lower
+from .priority import LAUNCHERS, Priority, lower
 from .shell import CANNOT_START, Shell
-from .spec import Plan
+from .spec import LaunchSpec
 from .tree import Tree
 
 _GATEWAY = 0
@@ -21,33 +21,33 @@ _SAMPLE_SECONDS = 0.1
 
 def main() -> None:
     try:
-        plan = Plan.receive()
+        spec = LaunchSpec.receive()
     except EOFError:  # called off before it began
         os._exit(_KILLED)
-    os.set_inheritable(plan.report, False)
-    if plan.yields:
-        lower(os.getpid(), WARDENS)
+    os.set_inheritable(spec.report, False)
+    if spec.yields:
+        lower(os.getpid(), LAUNCHERS)
     try:
-        os.mkdir(plan.scratch, 0o700)
-        code = _run(plan)
+        os.mkdir(spec.scratch, 0o700)
+        code = _run(spec)
     except ConnectionError:  # called off while it was being set up
         code = _KILLED
     except OSError as error:
         _say(f"Cannot start the shell: {error.strerror}.")
         code = CANNOT_START
     finally:
-        _remove(plan.scratch)
+        _remove(spec.scratch)
     os._exit(code)
 
 
-def _run(plan: Plan) -> int:
-    signals, tree, shell = signal_pipe(), Tree(), _shell_for(plan)
-    caps = None if plan.kind == "none" else Caps(plan)
+def _run(spec: LaunchSpec) -> int:
+    signals, tree, shell = signal_pipe(), Tree(), _shell_for(spec)
+    caps = None if spec.kind == "none" else Caps(spec)
     if caps:
         shell.limits = caps.limits()
         if caps.full:
             _say(
-                f"[The workspace is over {plan.max_disk >> 20} MB (sandbox.max_workspace_mb), or "
+                f"[The workspace is over {spec.max_disk >> 20} MB (sandbox.max_workspace_mb), or "
                 "has a folder that cannot be read. Nothing can be written until that is put right.]"
             )
         elif not caps.disk.max_file:
@@ -61,7 +61,7 @@ def _run(plan: Plan) -> int:
     if caps:
         if caps.filled_the_disk():
             code, reason = _KILLED, FILLING
-        os.write(plan.report, b"%d %d" % (caps.disk.growth, caps.disk.reached))
+        os.write(spec.report, b"%d %d" % (caps.disk.growth, caps.disk.reached))
     if reason:
         _say(f"\n[Stopped, because {reason}.]")
     return code
@@ -69,7 +69,7 @@ def _run(plan: Plan) -> int:
 
 def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> tuple[int, str]:
     """The exit code, and the cap that the command has to be stopped for, if any."""
-    next_sample, priority = time.monotonic() + _SAMPLE_SECONDS, Priority(shell.plan)
+    next_sample, priority = time.monotonic() + _SAMPLE_SECONDS, Priority(shell.spec)
     while (code := tree.exit_code(shell.pid)) is None:
         pause = max(0, next_sample - time.monotonic()) if caps else None
         ready, _, _ = select.select([_GATEWAY, signals, *shell.requests], [], [], pause)
@@ -85,16 +85,16 @@ def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> tuple[i
     return code, ""
 
 
-def _shell_for(plan: Plan) -> Shell:
-    if plan.kind == "bubblewrap":
+def _shell_for(spec: LaunchSpec) -> Shell:
+    if spec.kind == "bubblewrap":
         from .bubblewrap import BubblewrapShell
 
-        return BubblewrapShell(plan)
-    if plan.kind == "landlock":
+        return BubblewrapShell(spec)
+    if spec.kind == "landlock":
         from .landlock import LandlockShell
 
-        return LandlockShell(plan)
-    return Shell(plan)
+        return LandlockShell(spec)
+    return Shell(spec)
 
 
 def signal_pipe() -> int:

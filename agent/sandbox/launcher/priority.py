@@ -4,15 +4,15 @@
 import contextlib
 import os
 
-from .spec import Plan
+from .spec import LaunchSpec
 
 LOWEST = 19
-WARDENS = 10  # above its command, which it has to keep up with
+LAUNCHERS = 10  # above its command, which it has to keep up with
 
 
 class Priority:
-    def __init__(self, plan: Plan) -> None:
-        self._yields = plan.yields
+    def __init__(self, spec: LaunchSpec) -> None:
+        self._yields = spec.yields
         self._lowered: set[int] = set()
 
     def adjust(self, leader: int, processes: dict[int, dict[str, int]]) -> None:

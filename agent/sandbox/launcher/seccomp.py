@@ -10,7 +10,7 @@ Test = tuple[int, int, int]
 Rule = tuple[str, int, *tuple[Test, ...]]
 
 ALLOW = 0x7FFF0000
-ASK_WARDEN = 0x7FC00000
+ASK_LAUNCHER = 0x7FC00000
 FAIL = 0x00050000  # with an errno
 DENY = FAIL | errno.EPERM
 ABSENT = FAIL | errno.ENOSYS  # programs then fall back on an older call

@@ -8,17 +8,17 @@ import signal
 import socket
 import sys
 
-from .spec import Plan
+from .spec import LaunchSpec
 
 CANNOT_START = 126
 
 
 class Shell:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, spec: LaunchSpec) -> None:
+        self.spec = spec
         self.pid = 0
         self.limits: dict[int, int] = {}
-        self.environment = plan.environment | {"TMPDIR": plan.scratch}
+        self.environment = spec.environment | {"TMPDIR": spec.scratch}
         self.requests: list[int] = []  # descriptors on which the command asks for `answer`
 
     def start(self) -> None:
@@ -29,7 +29,7 @@ class Shell:
         try:
             os.setsid()
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.chdir(self.plan.folder)
+            os.chdir(self.spec.folder)
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored_by_python, signal.SIG_DFL)
             with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
@@ -47,7 +47,7 @@ class Shell:
 
     def confine(self) -> list[str]:
         """Runs in the new process, and returns the program that it becomes."""
-        return self.plan.argv
+        return self.spec.argv
 
     def answer(self) -> None:
         """Deal with what arrived on `requests`."""

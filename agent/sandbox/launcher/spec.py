@@ -5,7 +5,7 @@ import sys
 from types import SimpleNamespace
 
 
-class Plan(SimpleNamespace):
+class LaunchSpec(SimpleNamespace):
     kind: str
     bubblewrap: str  # the program's path, if it is installed
     argv: list[str]
@@ -32,7 +32,7 @@ class Plan(SimpleNamespace):
         return marshal.dumps(vars(self))
 
     @classmethod
-    def receive(cls) -> "Plan":
+    def receive(cls) -> "LaunchSpec":
         return cls(**marshal.load(sys.stdin.buffer))
 
 

@@ -14,7 +14,7 @@ import struct
 
 from . import kernel, seccomp
 from .shell import loopback_socket
-from .spec import Plan, is_within
+from .spec import LaunchSpec, is_within
 
 # For each call, which of its arguments are the folder, the path, the new value and the flags.
 ATTRIBUTE_CALLS = {
@@ -32,7 +32,7 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _PATH_MAX, _TWO_TIMESPECS = 4096, 32
 
 
-def answer(plan: Plan, requests: int) -> None:
+def answer(spec: LaunchSpec, requests: int) -> None:
     notification = bytearray(_NOTIFICATION.size)
     try:
         fcntl.ioctl(requests, _RECEIVE, notification)
@@ -44,7 +44,7 @@ def answer(plan: Plan, requests: int) -> None:
             _give_socket(requests, request, arguments[1])
             return
         call = next(call for call in ATTRIBUTE_CALLS if seccomp.number(call) == number)
-        _set_attribute(plan, pid, call, arguments)
+        _set_attribute(spec, pid, call, arguments)
         failure = 0
     except OSError as error:
         failure = error.errno or errno.EPERM
@@ -63,7 +63,7 @@ def _give_socket(requests: int, request: int, kind: int) -> None:
         fcntl.ioctl(requests, _ADD_DESCRIPTOR, addition)
 
 
-def _set_attribute(plan: Plan, pid: int, call: str, arguments: list[int]) -> None:
+def _set_attribute(spec: LaunchSpec, pid: int, call: str, arguments: list[int]) -> None:
     folder_at, path_at, value_at, flags_at = ATTRIBUTE_CALLS[call]
     folder = _AT_FDCWD if folder_at is None else ctypes.c_int(arguments[folder_at]).value
     address = 0 if path_at is None else arguments[path_at]
@@ -74,7 +74,7 @@ def _set_attribute(plan: Plan, pid: int, call: str, arguments: list[int]) -> Non
     descriptor = os.open(_as_seen_by(pid, folder, path), flags)
     try:
         pinned = f"/proc/self/fd/{descriptor}"
-        if not _is_writable(plan, os.readlink(pinned)):
+        if not _is_writable(spec, os.readlink(pinned)):
             raise OSError(errno.EACCES, path)
         if call == "utimensat":
             times = _read(pid, value, _TWO_TIMESPECS).ljust(_TWO_TIMESPECS) if value else None
@@ -94,13 +94,13 @@ def _as_seen_by(pid: int, folder: int, path: str) -> str:
     return f"{start}/{path}" if path else start
 
 
-def _is_writable(plan: Plan, path: str) -> bool:
+def _is_writable(spec: LaunchSpec, path: str) -> bool:
     related = [
-        hidden for hidden in plan.hidden if is_within(path, hidden) or is_within(hidden, path)
+        hidden for hidden in spec.hidden if is_within(path, hidden) or is_within(hidden, path)
     ]
     return any(
         is_within(path, root) and all(is_within(root, hidden) for hidden in related)
-        for root in (*plan.writable, plan.scratch)
+        for root in (*spec.writable, spec.scratch)
     )
 
 

@@ -3,12 +3,12 @@
 from adapters.control_socket import Json
 from gateway import health
 from hermes.console.pages.types import Query
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 
-async def read(core: Core, _: Query) -> Json:
-    settings = core.household.settings
-    report = await health.report(core.household, core.runner.links)
+async def read(app: App, _: Query) -> Json:
+    settings = app.ctx.settings
+    report = await health.report(app.ctx, app.runner.supervisors)
     # A platform with a token has no link while a terminal or the console has opened the home.
     unlinked = {
         name: {"state": "not running" if section.bot_token else "off"}

@@ -3,15 +3,15 @@
 from adapters.control_socket import Json
 from gateway.outbound import outbox
 from hermes.console.pages.types import Act, Query, number
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 from profiles.people.identity import Address
 
 SHOWN = 200
 
 
-async def read(core: Core, query: Query) -> Json:
-    db = core.household.db
+async def read(app: App, query: Query) -> Json:
+    db = app.ctx.db
     rows = await outbox.listing(db, delivered=query.get("show") == "all", limit=SHOWN)
     messages = [
         {name: row[name] for name in ("id", "state", "error", "queued_at")}
@@ -22,15 +22,15 @@ async def read(core: Core, query: Query) -> Json:
     return {"messages": messages, **await outbox.backlog(db)}
 
 
-async def _retry(core: Core, query: Query) -> str:
+async def _retry(app: App, query: Query) -> str:
     row = None if query.get("id") == "all" else number(query, "id")
-    async with core.household.db.transaction() as tx:
+    async with app.ctx.db.transaction() as tx:
         count = await outbox.retry(tx, row)
     return f"Queued {count} again."
 
 
-async def _drop(core: Core, query: Query) -> str:
-    async with core.household.db.transaction() as tx:
+async def _drop(app: App, query: Query) -> str:
+    async with app.ctx.db.transaction() as tx:
         if not await outbox.drop(tx, number(query, "id")):
             raise HermesError("That message is being sent, or has been.")
     return "Dropped."

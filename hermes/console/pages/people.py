@@ -3,30 +3,30 @@
 from collections.abc import Awaitable, Callable
 
 from adapters.control_socket import Json
-from gateway.inbound.access import Roster
+from gateway.inbound.access import PeopleService
 from hermes.console.pages.types import Act, Query
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.people import admissions
 from profiles.store.database import Transaction
 
 
-async def read(core: Core, _: Query) -> Json:
-    return {"people": await admissions.listing(core.household)}
+async def read(app: App, _: Query) -> Json:
+    return {"people": await admissions.listing(app.ctx)}
 
 
-def _deciding(decision: Callable[[Roster, Transaction, str], Awaitable[str]]) -> Act:
-    async def act(core: Core, query: Query) -> str:
-        async with core.household.db.transaction() as tx:
-            return await decision(Roster(core.household), tx, query.get("who", ""))
+def _deciding(decision: Callable[[PeopleService, Transaction, str], Awaitable[str]]) -> Act:
+    async def act(app: App, query: Query) -> str:
+        async with app.ctx.db.transaction() as tx:
+            return await decision(PeopleService(app.ctx), tx, query.get("who", ""))
 
     return act
 
 
 ACTIONS = {
-    "approve": _deciding(Roster.approve),
-    "refuse": _deciding(Roster.refuse),
-    "revoke": _deciding(Roster.revoke),
-    "restore": _deciding(Roster.restore),
-    "promote": _deciding(Roster.promote),
-    "demote": _deciding(Roster.demote),
+    "approve": _deciding(PeopleService.approve),
+    "refuse": _deciding(PeopleService.refuse),
+    "revoke": _deciding(PeopleService.revoke),
+    "restore": _deciding(PeopleService.restore),
+    "promote": _deciding(PeopleService.promote),
+    "demote": _deciding(PeopleService.demote),
 }

@@ -4,12 +4,12 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 
 from adapters.control_socket import Json
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 
 Query = Mapping[str, str]
-Read = Callable[[Core, Query], Awaitable[Json]]
-Act = Callable[[Core, Query], Awaitable[str]]  # says what it did, in Markdown
+Read = Callable[[App, Query], Awaitable[Json]]
+Act = Callable[[App, Query], Awaitable[str]]  # says what it did, in Markdown
 
 
 def number(query: Query, name: str, most: int = 2**63 - 1) -> int:

@@ -1,17 +1,17 @@
 """Who spent what."""
 
 from adapters.control_socket import Json
-from agent.usage import KEPT_DAYS, UsageLedger
+from agent.usage import KEPT_DAYS, UsageStore
 from hermes.console.pages.types import Query, number
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.people import admissions
 
 
-async def read(core: Core, query: Query) -> Json:
-    household, days = core.household, number(query, "days", KEPT_DAYS)
-    ledger = UsageLedger(household.db, household.clock)
-    names = {
-        row["person"]: row["name"] for row in await admissions.everyone(household) if row["name"]
-    }
-    people = [row | {"name": names.get(row["person"], "")} for row in await ledger.report(days)]
-    return {"people": people, "days": await ledger.by_day(days)}
+async def read(app: App, query: Query) -> Json:
+    ctx, days = app.ctx, number(query, "days", KEPT_DAYS)
+    usage_store = UsageStore(ctx.db, ctx.clock)
+    names = {row["person"]: row["name"] for row in await admissions.everyone(ctx) if row["name"]}
+    people = [
+        row | {"name": names.get(row["person"], "")} for row in await usage_store.report(days)
+    ]
+    return {"people": people, "days": await usage_store.by_day(days)}

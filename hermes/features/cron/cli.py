@@ -12,7 +12,7 @@ from cyclopts import App, Parameter
 
 from adapters import control_socket
 from cron.phrases import first_run, parse_schedule
-from cron.service import Desk, known_zone
+from cron.service import JobService, known_zone
 from hermes.cli.common import (
     AsJson,
     Number,
@@ -71,18 +71,18 @@ def _fields(options: Options | None, **more: str | None) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def _desk(name: str, zone: str | None = None) -> AsyncIterator[Desk]:
+async def _service(name: str, zone: str | None = None) -> AsyncIterator[JobService]:
     """Acts for the person whose profile it is, or else for the owner."""
-    async with opened_home() as household:
-        require_profile(household.home, name)
-        household.profiles.plugin_skills = plugin_skills(household.home)
-        person = await household.people.get(name) or Person(OWNERS_PROFILE, Role.OWNER)
+    async with opened_home() as ctx:
+        require_profile(ctx.home, name)
+        ctx.profiles.plugin_skills = plugin_skills(ctx.home)
+        person = await ctx.people.get(name) or Person(OWNERS_PROFILE, Role.OWNER)
         identity = Identity(person.id, person.id, person.role, name, Address(TERMINAL, name))
-        settings = household.settings
+        settings = ctx.settings
         models = (settings.model, *settings.fallback_providers, *settings.models)
         names = [model.name for model in models if model.name]
-        profile = await household.profiles.open(name)
-        yield Desk(household, identity, profile, names, await _tools(household.home), zone)
+        profile = await ctx.profiles.open(name)
+        yield JobService(ctx, identity, profile, names, await _tools(ctx.home), zone)
 
 
 async def _tools(home: Home) -> list[str] | None:
@@ -128,8 +128,8 @@ async def add(
     """Schedule a job. Without --deliver it reports to the home channels."""
     fields = _fields(options, schedule=schedule, prompt=prompt)
     fields.setdefault("deliver", ["home"])
-    async with _desk(profile, _zone(fields.get("timezone"), profile)) as desk:
-        print(await desk.add(fields))
+    async with _service(profile, _zone(fields.get("timezone"), profile)) as service:
+        print(await service.add(fields))
     await _warn_if_stopped()
 
 
@@ -145,18 +145,18 @@ async def edit(
 ) -> None:
     """Change a job, named by its id or name. An empty value takes a field away."""
     fields = _fields(options, schedule=schedule, prompt=prompt)
-    async with _desk(profile) as desk:
-        if schedule and not (await desk.find(job)).job.timezone:
+    async with _service(profile) as service:
+        if schedule and not (await service.find(job)).job.timezone:
             fields["timezone"] = _zone(fields.get("timezone"), profile)
-        print(await desk.edit(job, fields))
+        print(await service.edit(job, fields))
 
 
 @app.default
 @app.command(name="list")
 async def show(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List the jobs. Fails if something is wrong with one, or with their file."""
-    async with _desk(profile) as desk:
-        jobs, problems = await desk.checked_jobs()
+    async with _service(profile) as service:
+        jobs, problems = await service.checked_jobs()
     rows = [
         each.job.model_dump(mode="json")
         | {"title": each.job.title, "kind": each.job.kind, "creator": each.creator}
@@ -175,30 +175,30 @@ async def show(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
 @app.command
 async def pause(job: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Keep a job from running until it is resumed."""
-    async with _desk(profile) as desk:
-        print(await desk.pause(job))
+    async with _service(profile) as service:
+        print(await service.pause(job))
 
 
 @app.command
 async def resume(job: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Let a paused job run again, from its next due time."""
-    async with _desk(profile) as desk:
-        print(await desk.resume(job))
+    async with _service(profile) as service:
+        print(await service.resume(job))
 
 
 @app.command
 async def run(job: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Queue an extra run. It begins at once if the gateway runs, and else when it starts."""
-    async with _desk(profile) as desk:
-        print(await desk.run(job, desk.household.clock.now()))
+    async with _service(profile) as service:
+        print(await service.run(job, service.ctx.clock.now()))
     await _warn_if_stopped()
 
 
 @app.command
 async def remove(job: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Delete a job. Its history stays."""
-    async with _desk(profile) as desk:
-        print(await desk.remove(job))
+    async with _service(profile) as service:
+        print(await service.remove(job))
 
 
 @app.command
@@ -211,8 +211,8 @@ async def history(
     as_json: AsJson = False,
 ) -> None:
     """List the latest runs, and whether their reports were delivered."""
-    async with _desk(profile) as desk:
-        rows = await desk.history(job, limit)
+    async with _service(profile) as service:
+        rows = await service.history(job, limit)
     for row in rows:
         row["acknowledgement"] = " ".join(m["acknowledgement"] or "-" for m in row["messages"])
     columns = ["job", "due_at", "state", "late", "delivery", "acknowledgement", "detail"]

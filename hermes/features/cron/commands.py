@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent.turn import Turn
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
-from cron.service import Desk
+from cron.service import JobService
 from gateway.commands.registry import Command, CommandCall
 from profiles.base.errors import HermesError
 from profiles.settings.zones import describe_zone
@@ -25,7 +25,7 @@ USAGE = """\
 
 @dataclass(frozen=True)
 class Cron:
-    desk_for: Callable[[Turn], Desk]
+    service_for: Callable[[Turn], JobService]
 
     def commands(self) -> list[Command]:
         return [
@@ -34,40 +34,40 @@ class Cron:
         ]
 
     async def _cron(self, call: CommandCall) -> str:
-        desk, (verb, rest) = self.desk_for(call.turn), _first_word(call.arguments)
+        service, (verb, rest) = self.service_for(call.turn), _first_word(call.arguments)
         match verb.lower():
             case "" | "list" | "show":
-                return await list_jobs(desk, rest) + "\n\nSee `/cron help`." * (not verb)
+                return await list_jobs(service, rest) + "\n\nSee `/cron help`." * (not verb)
             case "history":
-                return await list_runs(desk, rest)
+                return await list_runs(service, rest)
             case "pause":
-                return await desk.pause(rest)
+                return await service.pause(rest)
             case "remove" | "delete":
-                return await desk.remove(rest)
+                return await service.remove(rest)
             case "add" | "remind" | "edit" | "resume" | "run":
-                return await _start(desk, call, verb.lower(), rest)
+                return await _start(service, call, verb.lower(), rest)
         return USAGE
 
     async def _timezone(self, call: CommandCall) -> str:
-        desk = self.desk_for(call.turn)
+        service = self.service_for(call.turn)
         if call.arguments:
-            zone = describe_zone(await desk.set_own_zone(call.arguments))
+            zone = describe_zone(await service.set_own_zone(call.arguments))
             return f"Your time zone is now {zone}. Jobs that were made with another keep theirs."
-        zone = describe_zone(await desk.own_zone() or "not set")
+        zone = describe_zone(await service.own_zone() or "not set")
         return f"Your time zone is {zone}. To set it, send `/timezone Europe/Paris` or your own."
 
 
-async def _start(desk: Desk, call: CommandCall, verb: str, rest: str) -> str:
+async def _start(service: JobService, call: CommandCall, verb: str, rest: str) -> str:
     """The verbs that make something run, which the operator may have ruled out."""
-    forbidden = "schedule" in desk.household.settings.boundaries.forbidden_operations
-    if forbidden or "cronjob" not in (desk.tools or ()):
+    forbidden = "schedule" in service.ctx.settings.boundaries.forbidden_operations
+    if forbidden or "cronjob" not in (service.tools or ()):
         raise HermesError("Scheduling jobs is turned off for you. Ask the bot's operator.")
     if verb == "resume":
-        return await desk.resume(rest)
+        return await service.resume(rest)
     if verb == "run":
-        return await desk.run(rest, call.entry.received_at)
+        return await service.run(rest, call.entry.received_at)
     try:
-        return await (_edit(desk, rest) if verb == "edit" else _add(desk, call, verb, rest))
+        return await (_edit(service, rest) if verb == "edit" else _add(service, call, verb, rest))
     except ZoneNeeded:
         raise HermesError(
             "Which time zone are you in? Send `/timezone Europe/Paris` or your own, "
@@ -75,20 +75,20 @@ async def _start(desk: Desk, call: CommandCall, verb: str, rest: str) -> str:
         ) from None
 
 
-async def _add(desk: Desk, call: CommandCall, verb: str, rest: str) -> str:
+async def _add(service: JobService, call: CommandCall, verb: str, rest: str) -> str:
     schedule, bar, task = (piece.strip() for piece in rest.partition("|"))
     if not (schedule and bar and task):
         raise HermesError(f"Put a | between the schedule and the rest.\n\n{USAGE}")
     fields = {"schedule": schedule, "prompt" if verb == "add" else "text": task}
-    return await desk.add(fields, call.turn.key)
+    return await service.add(fields, call.turn.key)
 
 
-async def _edit(desk: Desk, rest: str) -> str:
+async def _edit(service: JobService, rest: str) -> str:
     job, rest = _first_word(rest)
     field, value = _first_word(rest)
     if field.lower() not in EDITABLE:
         raise HermesError(f"Write `/cron edit JOB FIELD VALUE`, with one of {', '.join(EDITABLE)}.")
-    return await desk.edit(job, {field.lower(): value})
+    return await service.edit(job, {field.lower(): value})
 
 
 def _first_word(text: str) -> tuple[str, str]:

@@ -1,30 +1,30 @@
 """Scheduled jobs: the tool, the commands, and the services that fire and run them."""
 
 from agent.turn import Turn
-from cron.executor import Performer
-from cron.scheduler import Watch
-from cron.service import Desk
+from cron.executor import JobExecutor
+from cron.scheduler import Scheduler
+from cron.service import JobService
 from cron.tool import cronjob_tool
-from cron.worker import Worker
+from cron.worker import JobWorker
 from hermes.features.cron.commands import Cron
-from hermes.runtime.app import Core
-from profiles.store.queue import Shared
+from hermes.runtime.app import App
+from profiles.store.queue import DistributedQueue
 
 
-async def install(core: Core) -> None:
-    household = core.household
+async def install(app: App) -> None:
+    ctx = app.ctx
 
-    def desk_for(turn: Turn) -> Desk:
-        models, tools = core.gate.models.names, core.tools.granted(turn)
-        will_run = core.extensions.runs_platforms
-        return Desk(household, turn.identity, turn.profile, models, tools, will_run=will_run)
+    def service_for(turn: Turn) -> JobService:
+        models, tools = app.meter.models.names, app.tools.granted(turn)
+        will_run = app.extensions.runs_platforms
+        return JobService(ctx, turn.identity, turn.profile, models, tools, will_run=will_run)
 
-    core.tools.add(cronjob_tool(desk_for))
-    core.commands.add(*Cron(desk_for).commands())
-    performer = Performer(household, core.agent, core.toolbox, core.tools)
-    core.toolbox.wrap(performer.sending_files_to_targets)
-    worker = Worker(household, core.agent, performer, core.suspects)
-    watch = Watch(household, core.gate.models.names, core.tools)
-    core.services += [watch.run, worker.dispatcher.run, worker.keep_waking_barred_runs]
-    core.shared.append(Shared("jobs", worker.dispatcher, person_of=worker.person_of))
-    core.to_drain.append(worker.dispatcher)
+    app.tools.add(cronjob_tool(service_for))
+    app.commands.add(*Cron(service_for).commands())
+    job_executor = JobExecutor(ctx, app.agent, app.tool_executor, app.tools)
+    app.tool_executor.wrap(job_executor.sending_files_to_targets)
+    worker = JobWorker(ctx, app.agent, job_executor, app.crash_loops)
+    scheduler = Scheduler(ctx, app.meter.models.names, app.tools)
+    app.services += [scheduler.run, worker.dispatcher.run, worker.keep_waking_denied_runs]
+    app.shared.append(DistributedQueue("jobs", worker.dispatcher, person_of=worker.person_of))
+    app.to_drain.append(worker.dispatcher)

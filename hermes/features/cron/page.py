@@ -4,22 +4,22 @@ from collections.abc import Awaitable, Callable
 
 from adapters.control_socket import Json
 from cron import runs
-from cron.service import Desk
-from cron.store import Planned, Timetable
+from cron.service import JobService
+from cron.store import JobStore, ScheduledJob
 from hermes.console.pages.types import Act, Query
 from hermes.console.transcript import OWNER
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 RUNS_SHOWN = 30
 
 
-async def read(core: Core, query: Query) -> Json:
-    db, timetable = core.household.db, Timetable(core.household)
-    jobs, problems = await (await _desk(core)).jobs()
+async def read(app: App, query: Query) -> Json:
+    db, job_store = app.ctx.db, JobStore(app.ctx)
+    jobs, problems = await (await _service(app)).jobs()
     for row in await db.all(
         "SELECT DISTINCT profile FROM jobs WHERE profile <> $1 ORDER BY profile", OWNER.profile
     ):
-        jobs += (await timetable.jobs(row["profile"])).values()
+        jobs += (await job_store.jobs(row["profile"])).values()
     profile = query.get("profile", OWNER.profile)
     history = [
         {name: run[name] for name in ("job", "due_at", "state", "late", "manual", "delivery")}
@@ -29,7 +29,7 @@ async def read(core: Core, query: Query) -> Json:
     return {"jobs": [_job(each) for each in jobs], "runs": history, "problems": problems}
 
 
-def _job(planned: Planned) -> Json:
+def _job(planned: ScheduledJob) -> Json:
     job, own = planned.job, planned.profile == OWNER.profile
     return {
         "profile": planned.profile,
@@ -43,21 +43,21 @@ def _job(planned: Planned) -> Json:
     }
 
 
-async def _desk(core: Core) -> Desk:
-    profile = await core.household.profiles.open(OWNER.profile)
-    return Desk(core.household, OWNER, profile, core.gate.models.names)
+async def _service(app: App) -> JobService:
+    profile = await app.ctx.profiles.open(OWNER.profile)
+    return JobService(app.ctx, OWNER, profile, app.meter.models.names)
 
 
-def _changing(change: Callable[[Desk, str], Awaitable[str]]) -> Act:
-    async def act(core: Core, query: Query) -> str:
-        return await change(await _desk(core), query.get("job", ""))
+def _changing(change: Callable[[JobService, str], Awaitable[str]]) -> Act:
+    async def act(app: App, query: Query) -> str:
+        return await change(await _service(app), query.get("job", ""))
 
     return act
 
 
 ACTIONS = {
-    "pause": _changing(Desk.pause),
-    "resume": _changing(Desk.resume),
-    "remove": _changing(Desk.remove),
-    "run": _changing(lambda desk, job: desk.run(job, desk.household.clock.now())),
+    "pause": _changing(JobService.pause),
+    "resume": _changing(JobService.resume),
+    "remove": _changing(JobService.remove),
+    "run": _changing(lambda service, job: service.run(job, service.ctx.clock.now())),
 }

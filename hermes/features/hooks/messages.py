@@ -30,7 +30,7 @@ class MessageHooks:
         yield
         if not hooks.wants("session_start", "session_end"):
             return
-        after = await History(hooks.household.db, turn.profile).current(turn.identity.address)
+        after = await History(hooks.ctx.db, turn.profile).current(turn.identity.address)
         if after != before and before is not None:
             await hooks.tell(event_in(turn, "session_end", session=before))
         if after != before and after is not None:

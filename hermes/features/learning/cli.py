@@ -13,7 +13,7 @@ from agent.learning.skill import as_skill
 from agent.skills import installer
 from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, require_profile
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE
 
 app = App(name="learning")
@@ -23,9 +23,9 @@ app = App(name="learning")
 @app.command(name="list")
 async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List a profile's procedures, and what else was found in its runs."""
-    async with _opened(profile) as household:
-        rows = await service.procedures(household.db, profile)
-        found = await service.findings_of(household.db, profile)
+    async with _opened(profile) as ctx:
+        rows = await service.procedures(ctx.db, profile)
+        found = await service.findings_of(ctx.db, profile)
     columns = ["name", "version", "code", "state", "answers_by", "answers", "wasted_reads"]
     print_rows(
         rows,
@@ -41,16 +41,16 @@ async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 @app.command
 async def findings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List recurring errors, their fixes, slowdowns, and why a request was not learned."""
-    async with _opened(profile) as household:
-        rows = await service.findings_of(household.db, profile)
+    async with _opened(profile) as ctx:
+        rows = await service.findings_of(ctx.db, profile)
     print_rows(rows, as_json, ["found_at", "kind", "subject", "text"], "Nothing has been found.")
 
 
 @app.command
 async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """Show the calls and tokens saved each day, net of wasted reads."""
-    async with _opened(profile) as household:
-        rows = await by_day(household.db, profile)
+    async with _opened(profile) as ctx:
+        rows = await by_day(ctx.db, profile)
     columns = ["day", "answers", "calls_saved", "tokens_saved", "calls_spent", "tokens_spent"]
     print_rows(rows, as_json, columns, "Nothing has been saved or spent yet.")
 
@@ -58,8 +58,8 @@ async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 @app.command
 async def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Print a version as JSON, given its name or its code."""
-    async with _opened(profile) as household:
-        version = await service.named(household.db, profile, name)
+    async with _opened(profile) as ctx:
+        version = await service.named(ctx.db, profile, name)
     whole = {"code": version.id[: service.CODE_LENGTH], "state": version.state}
     print(json.dumps(whole | json.loads(version.procedure.dump()), indent=2))
 
@@ -75,8 +75,8 @@ async def export(
     folder
         Where the skill's own folder is made.
     """
-    async with _opened(profile) as household:
-        skill = as_skill(await service.named(household.db, profile, name))
+    async with _opened(profile) as ctx:
+        skill = as_skill(await service.named(ctx.db, profile, name))
     if (target := folder / skill.folder_name).exists():
         raise HermesError(f"{target} exists. Move it, or name another folder.")
     try:
@@ -89,12 +89,12 @@ async def export(
 @app.command
 async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Make a version live now. One with effects is named by its code, and runs for you alone."""
-    async with _opened(profile) as household:
-        version = await service.named(household.db, profile, name)
-        someone_elses = profile != OWNERS_PROFILE and await household.people.get(profile)
+    async with _opened(profile) as ctx:
+        version = await service.named(ctx.db, profile, name)
+        someone_elses = profile != OWNERS_PROFILE and await ctx.people.get(profile)
         if someone_elses and version.procedure.needs_approval:
             raise HermesError(f"Only {profile} can approve this, with /learned in their chat.")
-        async with household.db.transaction() as tx:
+        async with ctx.db.transaction() as tx:
             said = await service.ProcedureService(tx, profile).approve(name, OWNERS_PROFILE)
     print(said)
 
@@ -102,7 +102,7 @@ async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> Non
 @app.command
 async def suspend(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Stop a procedure until it is approved again."""
-    async with _opened(profile) as household, household.db.transaction() as tx:
+    async with _opened(profile) as ctx, ctx.db.transaction() as tx:
         said = await service.ProcedureService(tx, profile).suspend(name)
     print(said)
 
@@ -110,7 +110,7 @@ async def suspend(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> Non
 @app.command
 async def rollback(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Go back to the version before, if that passes a dry run."""
-    async with _opened(profile) as household, household.db.transaction() as tx:
+    async with _opened(profile) as ctx, ctx.db.transaction() as tx:
         said = await service.ProcedureService(tx, profile).rollback(name)
     print(said)
 
@@ -118,13 +118,13 @@ async def rollback(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> No
 @app.command
 async def delete(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Delete every version of a procedure."""
-    async with _opened(profile) as household, household.db.transaction() as tx:
+    async with _opened(profile) as ctx, ctx.db.transaction() as tx:
         said = await service.ProcedureService(tx, profile).delete(name)
     print(said)
 
 
 @contextlib.asynccontextmanager
-async def _opened(profile: str) -> AsyncIterator[Household]:
-    async with opened_home() as household:
-        require_profile(household.home, profile)
-        yield household
+async def _opened(profile: str) -> AsyncIterator[HomeContext]:
+    async with opened_home() as ctx:
+        require_profile(ctx.home, profile)
+        yield ctx

@@ -11,7 +11,7 @@ from agent.records import REDO, rate
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.identity import Identity
 from profiles.store.database import Row, Transaction
 
@@ -31,7 +31,7 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class LearningCommands:
-    household: Household
+    ctx: HomeContext
 
     def commands(self) -> list[Command]:
         return [
@@ -45,7 +45,7 @@ class LearningCommands:
         from agent.learning import service
         from agent.learning.procedure import savings
 
-        db, profile = self.household.db, call.turn.profile.name
+        db, profile = self.ctx.db, call.turn.profile.name
         match call.arguments.lower().split():
             case [] | ["list"]:
                 return _listing(
@@ -86,7 +86,7 @@ class LearningCommands:
 
     async def _last_answer(self, who: Identity) -> Row:
         # By way of the outbox, so that a job's report counts as an answer too.
-        last = await self.household.db.one(
+        last = await self.ctx.db.one(
             """SELECT run, route, kind FROM outbox JOIN records USING (run)
                WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
                AND records.profile = $4 ORDER BY outbox.id DESC LIMIT 1""",
@@ -97,12 +97,12 @@ class LearningCommands:
         return last
 
     async def _redo(self, call: CommandCall) -> Response:
-        history, session = History(self.household.db, call.turn.profile), call.turn.session
+        history, session = History(self.ctx.db, call.turn.profile), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
             raise HermesError("There is no message to answer again.")
         run, ask = last[0], [UserMessage(REDO), *last[1]]
-        if not await self.household.db.value(_ONLY_READ, run):
+        if not await self.ctx.db.value(_ONLY_READ, run):
             # The agent must see what has been done already.
             return Response(ask=[UserMessage(REDO), UserMessage(ALREADY_DONE), *last[1]])
         return Response(ask=ask, write=functools.partial(history.undo, session=session, run=run))

@@ -3,23 +3,23 @@
 from agent.learning.middleware import Learning
 from agent.records import LEARNED_TOPIC
 from hermes.features.learning.commands import LearningCommands
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.profile import PROFILES_TOPIC
-from profiles.store.queue import Shared
+from profiles.store.queue import DistributedQueue
 
 
-async def install(core: Core) -> None:
-    household = core.household
-    core.commands.add(*LearningCommands(household).commands())
-    if not household.settings.learning.enabled:
+async def install(app: App) -> None:
+    ctx = app.ctx
+    app.commands.add(*LearningCommands(ctx).commands())
+    if not ctx.settings.learning.enabled:
         return
-    learning = Learning(household, core.toolbox, core.gate, core.context, core.sandbox)
+    learning = Learning(ctx, app.tool_executor, app.meter, app.context, app.sandbox)
     for topic in (LEARNED_TOPIC, PROFILES_TOPIC):
-        core.resources.enter_context(household.db.signals.listen(topic, learning.indexes.stale))
-    core.agent.wrap(learning.routing)
-    core.toolbox.wrap(learning.offering_fixes)
-    core.context.notes.append(learning.hints)
-    core.tools.add(learning.tool())
-    core.chores.append(learning.dispatcher.run)
-    core.to_finish.append(learning.dispatcher)
-    core.shared.append(Shared("learning", learning.dispatcher))
+        app.resources.enter_context(ctx.db.signals.listen(topic, learning.indexes.stale))
+    app.agent.wrap(learning.routing)
+    app.tool_executor.wrap(learning.offering_fixes)
+    app.context.notes.append(learning.hints)
+    app.tools.add(learning.tool())
+    app.chores.append(learning.dispatcher.run)
+    app.to_finish.append(learning.dispatcher)
+    app.shared.append(DistributedQueue("learning", learning.dispatcher))

@@ -5,18 +5,18 @@ from collections.abc import Awaitable, Callable
 from adapters.control_socket import Json
 from agent.learning import service
 from agent.learning.procedure import savings
-from agent.usage import KEPT_DAYS, UsageLedger
+from agent.usage import KEPT_DAYS, UsageStore
 from hermes.console.markdown import blocks_of
 from hermes.console.pages.types import Act, Query, number
 from hermes.console.transcript import OWNER
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 _NOTHING = {"answers": 0, "calls_saved": 0, "tokens_saved": 0, "calls_spent": 0}
 
 
-async def read(core: Core, query: Query) -> Json:
-    db = core.household.db
-    days = UsageLedger(db, core.household.clock).last_days(number(query, "days", KEPT_DAYS))
+async def read(app: App, query: Query) -> Json:
+    db = app.ctx.db
+    days = UsageStore(db, app.ctx.clock).last_days(number(query, "days", KEPT_DAYS))
     saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
     procedures, details = await service.procedures(db, OWNER.profile), None
     if query.get("code") in (row["code"] for row in procedures):
@@ -30,8 +30,8 @@ async def read(core: Core, query: Query) -> Json:
 
 
 def _steering(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> Act:
-    async def act(core: Core, query: Query) -> str:
-        async with core.household.db.transaction() as tx:
+    async def act(app: App, query: Query) -> str:
+        async with app.ctx.db.transaction() as tx:
             return await change(service.ProcedureService(tx, OWNER.profile), query.get("code", ""))
 
     return act

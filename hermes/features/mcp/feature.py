@@ -1,21 +1,21 @@
 """The tools of the MCP servers that the operator has configured."""
 
-from adapters.control_socket import Json, Wire
-from hermes.runtime.app import Core
+from adapters.control_socket import Json, SocketConnection
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
+async def install(app: App) -> None:
     servers = None
-    if core.household.settings.mcp_servers:
-        from agent.mcp.servers import Servers
+    if app.ctx.settings.mcp_servers:
+        from agent.mcp.servers import ServerPool
 
-        servers = Servers(core.household, core.tools, core.intake)
-        await core.resources.enter_async_context(servers.supervised())
-        core.services.append(servers.start_all)
-        core.context.layers["services"] = servers.prompt
-        core.toolbox.wrap(servers.searching)
+        servers = ServerPool(app.ctx, app.tools, app.attachment_reader)
+        await app.resources.enter_async_context(servers.supervised())
+        app.services.append(servers.start_all)
+        app.context.layers["services"] = servers.prompt
+        app.tool_executor.wrap(servers.searching)
 
-    async def report(wire: Wire, _: Json) -> None:
-        wire.send(servers=servers.report() if servers else {})
+    async def report(connection: SocketConnection, _: Json) -> None:
+        connection.send(servers=servers.report() if servers else {})
 
-    core.socket_handlers["mcp"] = report
+    app.socket_handlers["mcp"] = report

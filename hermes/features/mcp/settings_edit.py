@@ -7,7 +7,7 @@ from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.env_file import EnvFile, without_variable
 from profiles.secrets.variables import referenced
-from profiles.settings.edit import Draft
+from profiles.settings.edit import SettingsDraft
 from profiles.settings.keys import keys_of
 from profiles.settings.mcp import is_secret
 from profiles.settings.schema import Settings
@@ -23,7 +23,7 @@ def add_server(
     values: Mapping[str, str | list[str]],
     named: Mapping[str, Mapping[str, str]],
 ) -> None:
-    draft = Draft.of(home, {})
+    draft = SettingsDraft.of(home, {})
     if name in draft.check().mcp_servers:
         raise HermesError(f"There is a server {name} already. Run `hermes mcp remove {name}`.")
     draft_server(draft, name, values, named)
@@ -32,7 +32,7 @@ def add_server(
 
 
 def draft_server(
-    draft: Draft,
+    draft: SettingsDraft,
     name: str,
     values: Mapping[str, str | list[str]],
     named: Mapping[str, Mapping[str, str]],
@@ -53,7 +53,7 @@ def draft_server(
 
 def remove_server(home: Home, name: str) -> list[str]:
     """Return what to tell the person. It works on settings that do not load, to mend them."""
-    draft, notes = Draft.of(home, {}), []
+    draft, notes = SettingsDraft.of(home, {}), []
     before = referenced(draft.config + draft.env)
     if (config := without_key(draft.config, (SECTION, name), str(home.config))) is None:
         raise HermesError(f"There is no server {name} in {home.config}. See `hermes mcp list`.")

@@ -2,7 +2,7 @@
 
 import functools
 
-from agent.memory.store import FILES, Entry, Memory, handle, removal, trusting
+from agent.memory.store import FILES, Memory, MemoryEntry, handle, removal, trusting
 from agent.memory.writes import MemoryWrites, verbatim
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
@@ -43,7 +43,7 @@ async def _show(memory: Memory) -> str:
     return "\n\n".join(parts)
 
 
-def _listed(entry: Entry) -> str:
+def _listed(entry: MemoryEntry) -> str:
     source = " (from outside text)" if entry.untrusted else ""
     return f"- {handle(entry)} {verbatim(entry.line)}{source}"
 

@@ -2,9 +2,9 @@
 
 from agent.history.tool import session_search_tool
 from hermes.features.search.commands import search_command
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
-    core.tools.add(session_search_tool(core.household.db))
-    core.commands.add(search_command(core.household.db))
+async def install(app: App) -> None:
+    app.tools.add(session_search_tool(app.ctx.db))
+    app.commands.add(search_command(app.ctx.db))

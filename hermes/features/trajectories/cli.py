@@ -13,7 +13,7 @@ from agent.trajectories.export import Export
 from hermes.cli.common import ProfileName, opened_home, require_profile
 from profiles.base.errors import HermesError
 from profiles.base.files import replacing
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE
 
 app = App(name="trajectories")
@@ -38,9 +38,9 @@ async def export(
         Keep the runs with this outcome. Repeat it for several.
     """
     piped, file, count = str(file) == "-", file.expanduser(), 0
-    async with opened_home() as household:
-        require_profile(household.home, profile)
-        runs = Export(household, profile, outcome, **await _tools(household))
+    async with opened_home() as ctx:
+        require_profile(ctx.home, profile)
+        runs = Export(ctx, profile, outcome, **await _tools(ctx))
         try:
             if not piped and file.exists():
                 raise HermesError(f"{file} exists. Name a new file.")
@@ -63,14 +63,14 @@ async def export(
     print(f"Exported {count} run{'s' * (count != 1)}.{_left_out(runs)}", file=sys.stderr)
 
 
-async def _tools(household: Household) -> control_socket.Json:
+async def _tools(ctx: HomeContext) -> control_socket.Json:
     """Only a running gateway knows those of its MCP servers."""
     with contextlib.suppress(control_socket.NotRunning):
-        return await control_socket.ask(household.home, "tools")
+        return await control_socket.ask(ctx.home, "tools")
     from hermes.features.trajectories.feature import catalogue
     from hermes.ops.doctor.dry_build import rehearse
 
-    return catalogue(await rehearse(household.home, household.settings))
+    return catalogue(await rehearse(ctx.home, ctx.settings))
 
 
 def _left_out(runs: Export) -> str:

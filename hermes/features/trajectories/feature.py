@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
-from adapters.control_socket import Json, Wire
+from adapters.control_socket import Json, SocketConnection
 from agent.registry import ToolRegistry
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 
-async def install(core: Core) -> None:
-    async def tools(wire: Wire, _: Json) -> None:
-        wire.send(**catalogue(core.tools))
+async def install(app: App) -> None:
+    async def tools(connection: SocketConnection, _: Json) -> None:
+        connection.send(**catalogue(app.tools))
 
-    core.socket_handlers["tools"] = tools
+    app.socket_handlers["tools"] = tools
 
 
 def catalogue(registry: ToolRegistry) -> Json:

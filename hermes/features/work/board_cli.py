@@ -13,9 +13,9 @@ from agent.safety.egress import Egress
 from agent.sandbox import Sandbox
 from agent.work import store
 from agent.work.board import Board
-from agent.work.service import Desk
+from agent.work.service import WorkService
 from hermes.cli.common import AsJson, ProfileName, given, opened_home, print_rows, print_text
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people.directory import Person
 from profiles.people.identity import Identity, Role
@@ -31,22 +31,22 @@ State = Literal["todo", "ready", "running", "review", "blocked", "done", "dead"]
 
 
 @contextlib.asynccontextmanager
-async def desk_of(profile: str) -> AsyncIterator[Desk]:
+async def service_of(profile: str) -> AsyncIterator[WorkService]:
     """Acts for the person whose profile it is, or else for the owner."""
-    async with opened_home() as household:
-        operations.existing(household.home, profile)
-        person = await household.people.get(profile) or Person(OWNERS_PROFILE, Role.OWNER)
+    async with opened_home() as ctx:
+        operations.existing(ctx.home, profile)
+        person = await ctx.people.get(profile) or Person(OWNERS_PROFILE, Role.OWNER)
         who = Identity(person.id, person.id, person.role, profile, privately(person.id))
-        settings = household.settings
-        async with Sandbox(settings.sandbox, Egress(settings.boundaries), household.clock) as box:
-            yield Desk(household, box, who, working=await _is_served(household))
+        settings = ctx.settings
+        async with Sandbox(settings.sandbox, Egress(settings.boundaries), ctx.clock) as box:
+            yield WorkService(ctx, box, who, working=await _is_served(ctx))
 
 
-async def _is_served(household: Household) -> bool:
+async def _is_served(ctx: HomeContext) -> bool:
     try:
-        await control_socket.ask(household.home, "signal", topics=[])
+        await control_socket.ask(ctx.home, "signal", topics=[])
     except control_socket.NotRunning:
-        return bool(household.settings.cluster.redis_url)
+        return bool(ctx.settings.cluster.redis_url)
     return True
 
 
@@ -61,8 +61,8 @@ async def show_all(
     *, state: State | None = None, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
 ) -> None:
     """List the tasks. `--state dead` gives the dead letters."""
-    async with desk_of(profile) as desk:
-        tasks = await store.list_tasks(desk.household.db, profile)
+    async with service_of(profile) as service:
+        tasks = await store.list_tasks(service.ctx.db, profile)
     tasks = [task for task in tasks if state in (None, task["state"])]
     for task in () if as_json else tasks:
         task["needs"] = ",".join(map(str, task["needs"]))
@@ -75,12 +75,12 @@ async def show(
     task: int, /, *, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
 ) -> None:
     """Show a task, with its result or the reason that it has none."""
-    async with desk_of(profile) as desk:
+    async with service_of(profile) as service:
         if as_json:
-            found = await Board(desk.household, desk.who).get(desk.household.db, task)
+            found = await Board(service.ctx, service.who).get(service.ctx.db, task)
             print(json.dumps(found._asdict(), indent=2, ensure_ascii=False))
         else:
-            print_text(await desk.show_tasks(task))
+            print_text(await service.show_tasks(task))
 
 
 @app.command
@@ -107,23 +107,23 @@ async def add(
     check
         A shell command that must pass. May be repeated.
     """
-    async with desk_of(profile) as desk:
-        change = await desk.add_task(given(text), lane, needs, check, located(repository))
-        print(await desk.commit(change))
+    async with service_of(profile) as service:
+        change = await service.add_task(given(text), lane, needs, check, located(repository))
+        print(await service.commit(change))
 
 
 @app.command
 async def link(task: int, needs: int, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Make a task wait for another."""
-    async with desk_of(profile) as desk:
-        print(await desk.commit(desk.link(task, [needs])))
+    async with service_of(profile) as service:
+        print(await service.commit(service.link(task, [needs])))
 
 
 def _add_verb(verb: str, summary: str) -> None:
     @app.command(name=verb, help=summary)
     async def move(task: int, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
-        async with desk_of(profile) as desk:
-            print(await desk.commit(desk.move_task(verb, task)))
+        async with service_of(profile) as service:
+            print(await service.commit(service.move_task(verb, task)))
 
 
 _add_verb("block", "Stop a task until it is released.")

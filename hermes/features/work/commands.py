@@ -13,7 +13,7 @@ from profiles.settings.budgets import read_tokens
 from profiles.settings.work import Autonomy
 
 if TYPE_CHECKING:
-    from agent.work.service import Desk
+    from agent.work.service import WorkService
 
 BOARD_HELP = (
     "Write `/board`, `/board ID`, `/board link ID NEEDED_ID`, `/board block|release|retry|drop ID` "
@@ -30,7 +30,7 @@ _OPTION = r"""(?:--|—)([a-z]+)(?:=|\s+|$)(?:"([^"]*)"|“([^”]*)”|'([^']*)
 
 @dataclass(frozen=True)
 class WorkCommands:
-    desk_for: Callable[[Turn], "Desk"]
+    service_for: Callable[[Turn], "WorkService"]
 
     def commands(self) -> list[Command]:
         return [
@@ -41,13 +41,13 @@ class WorkCommands:
         ]
 
     async def _board(self, call: CommandCall) -> str | Response:
-        desk, words = self.desk_for(call.turn), call.arguments
+        service, words = self.service_for(call.turn), call.arguments
         if found := _whole(rf"(?:show|list)?\s*(?:{_ID})?", words):
-            return await desk.show_tasks(_number(found[1]))
+            return await service.show_tasks(_number(found[1]))
         if found := _whole(rf"(block|release|retry|drop)\s+{_ID}", words):
-            return Response(write=desk.move_task(found[1].lower(), int(found[2])))
+            return Response(write=service.move_task(found[1].lower(), int(found[2])))
         if found := _whole(rf"link\s+{_ID}\s+{_ID}", words):
-            return Response(write=desk.link(int(found[1]), [int(found[2])]))
+            return Response(write=service.link(int(found[1]), [int(found[2])]))
         if not (found := _whole(r"add\s+(.*)", words)):
             raise HermesError(BOARD_HELP)
         options, text = _options(found[1], ("lane", "needs", "repo", "check"), BOARD_HELP)
@@ -56,23 +56,23 @@ class WorkCommands:
             raise HermesError("--needs takes the ids of tasks, such as `--needs 3,4`.")
         numbers = [int(need[1]) for need in needs if need]
         lane, repository = _last(options["lane"]), _last(options["repo"])
-        change = await desk.add_task(text, lane, numbers, options["check"], repository)
+        change = await service.add_task(text, lane, numbers, options["check"], repository)
         return Response(write=change)
 
     async def _goal(self, call: CommandCall) -> str | Response:
         """A verb counts only by itself or before an id: "cancel my subscription" is a goal."""
-        desk, words = self.desk_for(call.turn), call.arguments
+        service, words = self.service_for(call.turn), call.arguments
         if found := _whole(rf"(?:status|show|list)?\s*(?:{_ID})?", words):
-            shown = await desk.show_goals(_number(found[1]))
-            return shown if desk.shown else f"{shown} {GOAL_HELP}"
+            shown = await service.show_goals(_number(found[1]))
+            return shown if service.shown else f"{shown} {GOAL_HELP}"
         if found := _whole(rf"(pause|resume|cancel|stop)(?:\s+{_ID})?", words):
             verb = found[1].lower().replace("stop", "cancel")
-            return Response(write=desk.steer_goal(verb, _number(found[2])))
+            return Response(write=service.steer_goal(verb, _number(found[2])))
         if found := _whole(rf"resume\s+{_ID}\.{_ID}", words):  # a checkpoint's button
-            return Response(write=desk.steer_goal("resume", int(found[1]), int(found[2])))
+            return Response(write=service.steer_goal("resume", int(found[1]), int(found[2])))
         found = _whole(rf"answer(?:\s+{_ID}[:,]?)?(\s.*|)", words)
-        if found and (found[1] or not found[2] or await desk.awaits_an_answer()):
-            return Response(write=desk.answer(_number(found[1]), found[2]))
+        if found and (found[1] or not found[2] or await service.awaits_an_answer()):
+            return Response(write=service.answer(_number(found[1]), found[2]))
         if _whole("help", words):
             return GOAL_HELP
         options, text = _options(words, ("repo", "autonomy", "budget"), GOAL_HELP)
@@ -80,7 +80,7 @@ class WorkCommands:
         if autonomy not in (None, *get_args(Autonomy)):
             raise HermesError("--autonomy is low, medium or high.")
         level, budget = cast(Autonomy | None, autonomy), budget_in(_last(options["budget"]))
-        return Response(write=await desk.set_goal(text, _last(options["repo"]), level, budget))
+        return Response(write=await service.set_goal(text, _last(options["repo"]), level, budget))
 
 
 def budget_in(text: str) -> int | None:

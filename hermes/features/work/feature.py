@@ -8,18 +8,18 @@ from agent.work import store
 from agent.work.lanes import lanes_of
 from agent.work.tool import work_tools
 from hermes.features.work.commands import WorkCommands
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.base.errors import HermesError
-from profiles.store.queue import Dispatcher, Shared
+from profiles.store.queue import Dispatcher, DistributedQueue
 
 if TYPE_CHECKING:
-    from agent.work.service import Desk
-    from agent.work.worker import Worker
+    from agent.work.service import WorkService
+    from agent.work.worker import TaskWorker
 
 
-async def install(core: Core) -> None:
-    household, settings = core.household, core.household.settings
-    lanes, models = lanes_of(settings.work), core.gate.models.names
+async def install(app: App) -> None:
+    ctx, settings = app.ctx, app.ctx.settings
+    lanes, models = lanes_of(settings.work), app.meter.models.names
     for name, lane in lanes.items():
         if lane.model and lane.model not in models:
             raise HermesError(
@@ -31,29 +31,29 @@ async def install(core: Core) -> None:
         raise HermesError("Claude Code cannot review without a key. Set work.claude_api_key.")
     working = bool(settings.cluster.redis_url)
 
-    def desk_for(turn: Turn) -> "Desk":
-        from agent.work.service import Desk
+    def service_for(turn: Turn) -> "WorkService":
+        from agent.work.service import WorkService
 
         untrusted = turn.untrusted or not turn.identity.private
-        return Desk(household, core.sandbox, turn.identity, untrusted, working)
+        return WorkService(ctx, app.sandbox, turn.identity, untrusted, working)
 
     @functools.cache
-    def worker() -> "Worker":
-        from agent.work.step import Workshop
-        from agent.work.worker import Worker
+    def worker() -> "TaskWorker":
+        from agent.work.step import WorkDeps
+        from agent.work.worker import TaskWorker
 
-        treasurer = core.gate.treasurer
-        shop = Workshop(household, core.agent, core.toolbox, treasurer, core.sandbox)
-        return Worker(shop, dispatcher.closing, core.suspects)
+        budgets = app.meter.budgets
+        deps = WorkDeps(ctx, app.agent, app.tool_executor, budgets, app.sandbox)
+        return TaskWorker(deps, dispatcher.closing, app.crash_loops)
 
     async def person_of(ticket: store.Ticket) -> str:
         return ticket.person
 
     dispatcher: Dispatcher[store.Ticket] = Dispatcher(
-        household.db,
-        household.clock,
+        ctx.db,
+        ctx.clock,
         store.TASKS_TOPIC,
-        functools.partial(store.waiting, household.db, lanes),
+        functools.partial(store.waiting, ctx.db, lanes),
         lambda ticket: worker().attend(ticket.task),
     )
 
@@ -62,8 +62,10 @@ async def install(core: Core) -> None:
         working = True
         await dispatcher.run()
 
-    core.tools.add(*work_tools(desk_for))
-    core.commands.add(*WorkCommands(desk_for).commands())
-    core.services.append(work)
-    core.shared.append(Shared("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of))
-    core.to_drain.append(dispatcher)
+    app.tools.add(*work_tools(service_for))
+    app.commands.add(*WorkCommands(service_for).commands())
+    app.services.append(work)
+    app.shared.append(
+        DistributedQueue("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of)
+    )
+    app.to_drain.append(dispatcher)

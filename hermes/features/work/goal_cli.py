@@ -7,7 +7,7 @@ from cyclopts import App
 from agent.work import store
 from agent.work.goals import Goals
 from hermes.cli.common import AsJson, ProfileName, given, print_rows, print_text
-from hermes.features.work.board_cli import Repository, Text, desk_of, located
+from hermes.features.work.board_cli import Repository, Text, located, service_of
 from hermes.features.work.commands import budget_in
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.work import Autonomy
@@ -40,9 +40,11 @@ async def set_goal(
     if (text in ("", "list") or text.isdecimal()) and not (repository or autonomy or budget):
         await status(int(text) if text.isdecimal() else None, profile=profile, as_json=as_json)
         return
-    async with desk_of(profile) as desk:
-        change = await desk.set_goal(given(text), located(repository), autonomy, budget_in(budget))
-        print(await desk.commit(change))
+    async with service_of(profile) as service:
+        change = await service.set_goal(
+            given(text), located(repository), autonomy, budget_in(budget)
+        )
+        print(await service.commit(change))
 
 
 @app.command(alias="show")
@@ -50,32 +52,32 @@ async def status(
     goal: int | None = None, /, *, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
 ) -> None:
     """Show a goal with its tasks, or list the goals."""
-    async with desk_of(profile) as desk:
-        db = desk.household.db
+    async with service_of(profile) as service:
+        db = service.ctx.db
         if goal is None:
             columns = ["id", "state", "tokens", "branch", "title"]
             print_rows(await store.list_goals(db, profile), as_json, columns, "There are no goals.")
         elif as_json:
-            found = await Goals(desk.household, desk.who).get(db, goal)
+            found = await Goals(service.ctx, service.who).get(db, goal)
             tasks = [task for task in await store.list_tasks(db, profile) if task["goal"] == goal]
             whole = found._asdict() | {"branch": found.branch, "tasks": tasks}
             print(json.dumps(whole, indent=2, ensure_ascii=False))
         else:
-            print_text(await desk.show_goals(goal))
+            print_text(await service.show_goals(goal))
 
 
 @app.command
 async def answer(goal: int, text: Text, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Answer a goal's questions, or tell it what to do differently. It is then planned anew."""
-    async with desk_of(profile) as desk:
-        print(await desk.commit(desk.answer(goal, given(text))))
+    async with service_of(profile) as service:
+        print(await service.commit(service.answer(goal, given(text))))
 
 
 def _add_verb(verb: str, summary: str) -> None:
     @app.command(name=verb, help=summary)
     async def steer(goal: int | None = None, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
-        async with desk_of(profile) as desk:
-            print(await desk.commit(desk.steer_goal(verb, goal)))
+        async with service_of(profile) as service:
+            print(await service.commit(service.steer_goal(verb, goal)))
 
 
 _add_verb("pause", "Stop a goal until it is resumed.")

@@ -2,18 +2,18 @@
 
 from adapters.control_socket import Json
 from agent.work import store
-from agent.work.service import GOAL_VERBS, TASK_VERBS, Desk
+from agent.work.service import GOAL_VERBS, TASK_VERBS, WorkService
 from hermes.console.markdown import blocks_of
 from hermes.console.pages.types import Act, Query, number
 from hermes.console.transcript import OWNER
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 
 _TASK = ("id", "title", "state", "lane", "goal", "needs", "note", "updated_at")
 _GOAL = ("id", "title", "state", "note", "tokens", "stops")
 
 
-async def read(core: Core, query: Query) -> Json:
-    db = core.household.db
+async def read(app: App, query: Query) -> Json:
+    db = app.ctx.db
     tasks, goals = (
         await store.list_tasks(db, OWNER.profile),
         await store.list_goals(db, OWNER.profile),
@@ -22,32 +22,32 @@ async def read(core: Core, query: Query) -> Json:
     return {
         "tasks": [{name: task[name] for name in _TASK} for task in tasks],
         "goals": [{name: goal[name] for name in _GOAL} for goal in goals],
-        "details": chosen and blocks_of(await _desk(core).show_tasks(chosen)),
+        "details": chosen and blocks_of(await _service(app).show_tasks(chosen)),
     }
 
 
-def _desk(core: Core) -> Desk:
-    return Desk(core.household, core.sandbox, OWNER)
+def _service(app: App) -> WorkService:
+    return WorkService(app.ctx, app.sandbox, OWNER)
 
 
-async def _add(core: Core, query: Query) -> str:
-    desk = _desk(core)
-    return await desk.commit(await desk.add_task(query.get("text", ""), "", (), (), ""))
+async def _add(app: App, query: Query) -> str:
+    service = _service(app)
+    return await service.commit(await service.add_task(query.get("text", ""), "", (), (), ""))
 
 
 def _moving(verb: str) -> Act:
-    async def act(core: Core, query: Query) -> str:
-        desk = _desk(core)
-        return await desk.commit(desk.move_task(verb, number(query, "id")))
+    async def act(app: App, query: Query) -> str:
+        service = _service(app)
+        return await service.commit(service.move_task(verb, number(query, "id")))
 
     return act
 
 
 def _steering(verb: str) -> Act:
-    async def act(core: Core, query: Query) -> str:
+    async def act(app: App, query: Query) -> str:
         # Resuming can approve a plan or a new budget, so it names the stop that the page showed.
-        desk, stop = _desk(core), [number(query, "stop")] if verb == "resume" else []
-        return await desk.commit(desk.steer_goal(verb, number(query, "id"), *stop))
+        service, stop = _service(app), [number(query, "stop")] if verb == "resume" else []
+        return await service.commit(service.steer_goal(verb, number(query, "id"), *stop))
 
     return act
 

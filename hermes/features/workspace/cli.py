@@ -73,7 +73,7 @@ async def clear(*, profile: ProfileName = OWNERS_PROFILE, yes: Switch = False) -
 
 @contextlib.asynccontextmanager
 async def _opened(name: str) -> AsyncIterator[Versions]:
-    async with opened_home() as household:
-        require_profile(household.home, name)
-        limit = household.settings.sandbox.max_workspace_mb * 2**20
-        yield Versions(await household.profiles.open(name), limit, household.clock)
+    async with opened_home() as ctx:
+        require_profile(ctx.home, name)
+        limit = ctx.settings.sandbox.max_workspace_mb * 2**20
+        yield Versions(await ctx.profiles.open(name), limit, ctx.clock)

@@ -11,7 +11,7 @@ from agent.tools.versions import version_tools
 from gateway.disk_monitor import tell_of_stopped_command
 from gateway.retention import FIRST_AFTER_SECONDS
 from hermes.features.workspace.commands import files_command
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from profiles.base.threads import in_thread
 from profiles.lifecycle import operations
 from profiles.profile import Profile
@@ -21,23 +21,23 @@ from profiles.versions.tracker import Versions
 log = logging.getLogger(__name__)
 
 
-async def install(core: Core) -> None:
-    limit, clock = core.max_workspace_bytes, core.household.clock
-    core.sandbox.on_disk_filled = partial(tell_of_stopped_command, core.household)
-    await core.resources.enter_async_context(core.sandbox)
-    core.resources.push_async_callback(core.intake.close)
-    core.tools.add(terminal_tool(core.sandbox), *file_tools(limit), *version_tools(limit, clock))
-    core.toolbox.wrap(FileChanges(core.household, limit))
-    core.commands.add(files_command(limit, clock))
-    core.chores.append(partial(_expire_versions_daily, core))
+async def install(app: App) -> None:
+    limit, clock = app.max_workspace_bytes, app.ctx.clock
+    app.sandbox.on_disk_filled = partial(tell_of_stopped_command, app.ctx)
+    await app.resources.enter_async_context(app.sandbox)
+    app.resources.push_async_callback(app.attachment_reader.close)
+    app.tools.add(terminal_tool(app.sandbox), *file_tools(limit), *version_tools(limit, clock))
+    app.tool_executor.wrap(FileChanges(app.ctx, limit))
+    app.commands.add(files_command(limit, clock))
+    app.chores.append(partial(_expire_versions_daily, app))
 
 
-async def _expire_versions_daily(core: Core) -> None:
-    home, clock = core.household.home, core.household.clock
+async def _expire_versions_daily(app: App) -> None:
+    home, clock = app.ctx.home, app.ctx.clock
     await clock.sleep(FIRST_AFTER_SECONDS)
     while True:
         for name in await asyncio.to_thread(operations.names, home):
-            versions = Versions(Profile(name, home), core.max_workspace_bytes, clock)
+            versions = Versions(Profile(name, home), app.max_workspace_bytes, clock)
             try:
                 await in_thread(".expiry", versions.expire)
             except StoreUnusable as error:

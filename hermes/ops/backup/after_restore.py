@@ -8,27 +8,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cron import runs
-from cron.store import Planned
+from cron.store import ScheduledJob
 from gateway.inbound import cursors, inbox, restore_cutoff
 from gateway.inbound.restore_cutoff import RestoreCutoff
 from hermes.ops.backup.former_home import FormerHome
 from profiles.content import Button
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people import moved_chats
 from profiles.people.identity import Address
 from profiles.store import schema
 from profiles.store.database import Transaction, places
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 
 _OWED = "state IN ('pending', 'sending')"
 _MAY_BE_DONE = "I was restored from a backup, and it may have been done since."
 
 
 @dataclass
-class Rewind:
+class AfterRestore:
     """One restore's changes to the queues, in a SQLite database that is not in use yet."""
 
-    household: Household
+    ctx: HomeContext
     tx: Transaction
     former: FormerHome
     made_at: float
@@ -96,7 +96,7 @@ class Rewind:
         tx, later = self.tx, {(r["platform"], r["key"]): r for r in self.former.tables["inbox"]}
         for row in self.former.tables["horizons"]:
             if row["address"]:
-                await inbox.move_horizon(tx, row["address"], row["sent_at"])
+                await inbox.move_watermark(tx, row["address"], row["sent_at"])
         await self._skip_used_ids()
         known = {(row[0], row[1]) for row in await tx.all("SELECT platform, key FROM inbox")}
         for key, row in later.items():
@@ -113,7 +113,7 @@ class Rewind:
                 "UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry["id"]
             )
             if not since or since["state"] == "open":
-                await self.cutoff.tell(self.household, tx, Address.parse(entry["address"]))
+                await self.cutoff.tell(self.ctx, tx, Address.parse(entry["address"]))
                 left += 1
         return left
 
@@ -132,7 +132,7 @@ class Rewind:
         later = {(row["profile"], row["job"]): row for row in self.former.tables["jobs"]}
         left = 0
         for row in await self.tx.all("SELECT * FROM jobs"):
-            planned, since = Planned.of(row), later.get((row["profile"], row["job"]))
+            planned, since = ScheduledJob.of(row), later.get((row["profile"], row["job"]))
             if since and since["schedule"] == row["schedule"] and since["fired"] >= row["fired"]:
                 doubtful = await self._catch_job_up(planned, since)
             elif planned.job.text and not self.former.continues_backup:
@@ -142,11 +142,11 @@ class Rewind:
             if doubtful:
                 left += 1
                 text = f"I skipped a run of {planned.job.label}. {_MAY_BE_DONE}"
-                letter = Letter(text=text, profile=planned.profile)
-                await self.household.outbox.add(self.tx, privately(planned.creator), letter)
+                outbox_message = OutboxMessage(text=text, profile=planned.profile)
+                await self.ctx.outbox.add(self.tx, privately(planned.creator), outbox_message)
         return left
 
-    async def _catch_job_up(self, planned: Planned, since: dict[str, Any]) -> bool:
+    async def _catch_job_up(self, planned: ScheduledJob, since: dict[str, Any]) -> bool:
         """Take the replaced home's state of the job, and say whether that was in mid-run."""
         key, doubtful = (planned.profile, planned.job.id), False
         await self._skip_runs(planned)
@@ -170,7 +170,7 @@ class Rewind:
         )
         return doubtful
 
-    async def _skip_runs(self, planned: Planned) -> bool:
+    async def _skip_runs(self, planned: ScheduledJob) -> bool:
         rows = await self.tx.all(
             """UPDATE job_runs SET state = 'skipped', detail = $3, finished_at = $4
                WHERE profile = $1 AND job = $2 AND state = 'open' RETURNING run""",
@@ -183,7 +183,7 @@ class Rewind:
             await self.tx.execute("DELETE FROM journal WHERE run LIKE $1", f"{row['run']}%")
         return bool(rows)
 
-    async def _skip_due_time(self, planned: Planned) -> bool:
+    async def _skip_due_time(self, planned: ScheduledJob) -> bool:
         now = self.cutoff.at
         if planned.next_at is None or planned.next_at > now:
             return False
@@ -210,15 +210,13 @@ class Rewind:
                 task["id"],
                 _MAY_BE_DONE,
             )
-            letter = Letter(
+            outbox_message = OutboxMessage(
                 text=f"I have blocked task {task['id']}. {_MAY_BE_DONE}",
                 buttons=[Button("Go on with it", f"/board release {task['id']}")],
                 profile=task["profile"],
             )
-            address = await self.household.people.still_at(
-                task["person"], Address.parse(task["address"])
-            )
-            await self.household.outbox.add(self.tx, address, letter)
+            address = await self.ctx.people.still_at(task["person"], Address.parse(task["address"]))
+            await self.ctx.outbox.add(self.tx, address, outbox_message)
             blocked += 1
         return blocked
 

@@ -4,7 +4,7 @@ import asyncio
 
 from hermes.ops.backup.former_home import FormerHome
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import operations, removals
 from profiles.people import admissions
 from profiles.people.directory import People, own_profile
@@ -14,7 +14,7 @@ from profiles.settings.edit import set_settings
 from profiles.store.database import Transaction
 
 
-async def apply(restored: Household, former: FormerHome) -> list[str]:
+async def apply(restored: HomeContext, former: FormerHome) -> list[str]:
     """Return what was done, in sentences."""
     known = set(removals.read(restored.home))
     since = [each for each in former.removals if each not in known]
@@ -39,13 +39,13 @@ async def apply(restored: Household, former: FormerHome) -> list[str]:
     return lines
 
 
-async def _rights(household: Household) -> set[tuple[str, str, str]]:
-    rows = await admissions.everyone(household)
+async def _rights(ctx: HomeContext) -> set[tuple[str, str, str]]:
+    rows = await admissions.everyone(ctx)
     return {(row["account"], row["person"], row["role"]) for row in rows}
 
 
 async def _erased_profiles(
-    restored: Household, former: FormerHome, since: list[removals.Removal]
+    restored: HomeContext, former: FormerHome, since: list[removals.Removal]
 ) -> list[str]:
     erased: set[str] = set()
     for each in reversed(since):  # what had joined a profile went with it
@@ -88,7 +88,7 @@ async def _take_rights_away(
             await admissions.decide(tx, account, promoted=False)
 
 
-async def _follow_settings(restored: Household, former: FormerHome) -> list[str]:
+async def _follow_settings(restored: HomeContext, former: FormerHome) -> list[str]:
     """Taking someone off a list shuts them out too, and the backup brings the old lists."""
     if (later := former.settings) is None:
         return []

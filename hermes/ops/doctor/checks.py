@@ -117,7 +117,7 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         received, owed = await inbox.backlog(db), await outbox.backlog(db)
         unanswered, undelivered = await _late(db, Clock().now() - LATE_MINUTES * 60)
     late = f"for over {LATE_MINUTES} minutes"
-    troubles = {
+    store_retry = {
         f"Unanswered {late}: {unanswered}. Unless the turns are that long, start the gateway "
         "and any workers, or read the log.": unanswered,
         f"Undelivered {late}: {undelivered}. `hermes outbox list` says why.": undelivered,
@@ -126,9 +126,9 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         f"Refused by their platform: {owed['dead']}. See `hermes outbox list`, and retry or "
         "drop them.": owed["dead"],
     }
-    for text in filter(troubles.get, troubles):
+    for text in filter(store_retry.get, store_retry):
         yield Finding("warning", text)
-    if not any(troubles.values()):
+    if not any(store_retry.values()):
         yield Finding("ok", f"{received['open']} to answer, and {owed['pending']} to deliver.")
 
 

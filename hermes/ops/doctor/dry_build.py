@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from agent.registry import ToolRegistry
-from hermes.runtime.build import assembled
+from hermes.runtime.build import build_app
 from hermes.runtime.extensions import Extensions
 from profiles.base.clock import Clock
 from profiles.home import Home
@@ -21,5 +21,5 @@ async def rehearse(home: Home, settings: Settings) -> ToolRegistry:
     loaded = settings.extensions.model_copy(update={"plugins": ()})
     alone = settings.model_copy(update={"extensions": loaded, "cluster": ClusterSettings()})
     with tempfile.TemporaryDirectory() as folder:
-        async with assembled(Home(Path(folder)), alone, Clock(), extensions=extensions) as core:
-            return core.tools
+        async with build_app(Home(Path(folder)), alone, Clock(), extensions=extensions) as app:
+            return app.tools

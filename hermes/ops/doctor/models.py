@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from adapters.base import Finding
 from agent.messages import Message, ToolResult, UserMessage
 from agent.model import Failure, Model, ModelError, Reply, Request, ToolSchema
-from agent.providers.connection import Connection
+from agent.providers.connection import ModelConnection
 from agent.providers.endpoints import filled_in
 from agent.providers.resolve import open_model
 from agent.providers.window import ReportedWindow
@@ -119,7 +119,7 @@ async def _try_long_prompt(model: ModelSettings, size: int, claim: str) -> Findi
 async def _reported_window(model: ModelSettings) -> int | None:
     if model.provider == "local":
         return None
-    connection = Connection(model)
+    connection = ModelConnection(model)
     try:
         return await ReportedWindow(connection, Clock()).length()
     finally:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hermes.ops.importer.plan import Plan
+from hermes.ops.importer.plan import ImportPlan
 from profiles.base.errors import HermesError
-from profiles.settings.edit import Draft
+from profiles.settings.edit import SettingsDraft
 from profiles.settings.keys import KeyPath
 from profiles.settings.layer import InvalidSettings
 from profiles.settings.schema import Settings
@@ -16,8 +16,8 @@ KEPT = "This home has its own, which stays."
 
 
 class Editor:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.draft = plan, Draft.of(plan.home, {})
+    def __init__(self, plan: ImportPlan) -> None:
+        self.plan, self.draft = plan, SettingsDraft.of(plan.home, {})
         self.keys: list[str] = []  # to record, once the draft is saved
         self.written = _written(self.draft)
 
@@ -31,7 +31,9 @@ class Editor:
                 value = getattr(value, step) if step in value.model_fields_set else None
         return value
 
-    def change(self, what: str, keys: Sequence[str], edit: Callable[[Draft], object]) -> None:
+    def change(
+        self, what: str, keys: Sequence[str], edit: Callable[[SettingsDraft], object]
+    ) -> None:
         """`edit` may refuse with a HermesError. It is not called for what came before."""
         if not [key for key in keys if self.plan.is_new(key)]:
             return
@@ -53,7 +55,7 @@ class Editor:
     def set(self, what: str, section: KeyPath, values: Mapping[str, str]) -> None:
         """All of the values, unless the home has any of them."""
 
-        def edit(draft: Draft) -> None:
+        def edit(draft: SettingsDraft) -> None:
             if any(self.current((*section, key)) for key in values):
                 raise HermesError(KEPT)
             for key, value in values.items():
@@ -75,7 +77,7 @@ class Editor:
             )
 
 
-def _written(draft: Draft) -> Settings:
+def _written(draft: SettingsDraft) -> Settings:
     """A variable of this shell's must not pass for a setting of the home's."""
     try:
         return replace(draft, environment={}).check()

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent.history.store import History
-from hermes.ops.importer.people import Residents, note_origin
-from hermes.ops.importer.plan import Plan, Step, record_progress
+from hermes.ops.importer.people import ImportedPeople, note_origin
+from hermes.ops.importer.plan import ImportPlan, ImportStep, record_progress
 from hermes.ops.importer.source import Source
 from hermes.ops.importer.state import Conversation, Record, State
 from hermes.ops.importer.transcript import Exchange, exchanges, has_attachment
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
@@ -24,19 +24,19 @@ _NOT_CHATS = ("cron", "subagent", "tool")
 
 @dataclass(frozen=True)
 class Conversations:
-    plan: Plan
+    plan: ImportPlan
     source: Source
     state: State
-    residents: Residents
+    imported_people: ImportedPeople
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[ImportStep]:
         for conversation in self.state.conversations:
             kind = conversation.origin.address.platform
             with self.plan.report.attempt(self.source.label(f"Conversation from {kind}")):
                 if step := self._step(conversation):
                     yield step
 
-    def _step(self, conversation: Conversation) -> Step | None:
+    def _step(self, conversation: Conversation) -> ImportStep | None:
         origin = conversation.origin
         profile, address = self._place(conversation)
         earlier = self.plan.earlier(key := self.source.label(f"session {conversation.id}"))
@@ -55,12 +55,12 @@ class Conversations:
         summarised = turns([r for r in rows if not r.get("active", 1) and r.get("compacted")])
         live = conversation.live and self.source.is_main and origin.private is not None
 
-        async def take(household: Household, tx: Transaction) -> None:
+        async def take(ctx: HomeContext, tx: Transaction) -> None:
             session = earlier["session"] if earlier else None
             holder = await tx.value("SELECT profile FROM sessions WHERE id = $1", session)
             # It may have been merged into another profile since, or erased.
             if session is None or holder:
-                history = History(household.db, await household.profiles.open(holder or profile))
+                history = History(ctx.db, await ctx.profiles.open(holder or profile))
                 if summarised:  # kept for search, and out of the requests
                     await _append(history, tx, None, address, conversation.title, summarised)
                 if active:
@@ -74,7 +74,7 @@ class Conversations:
             await record_progress(tx, key, session, rows[-1]["id"])
 
         what = "More of a conversation" if earlier else "Conversation"
-        return Step(f"{what}, to {profile}", key, take)
+        return ImportStep(f"{what}, to {profile}", key, take)
 
     def _report_losses(self, rows: list[Record], tools: bool) -> None:
         report = self.plan.report
@@ -95,7 +95,7 @@ class Conversations:
         if platform not in USER_ID_CHECKS:
             raise HermesError("That platform is not supported.")
         address = origin.address if origin.address.chat else Address(platform, origin.user)
-        return self.residents.profile(origin), address
+        return self.imported_people.profile(origin), address
 
 
 async def _append(

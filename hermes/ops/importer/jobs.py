@@ -12,14 +12,14 @@ from cron.job import Entry, Job, id_of
 from cron.jobs_file import NAME, JobsFile
 from cron.phrases import first_run, parse_schedule
 from cron.store import announce
-from hermes.ops.importer.people import Residents, note_origin
-from hermes.ops.importer.plan import Plan, Step
+from hermes.ops.importer.people import ImportedPeople, note_origin
+from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.report import Damaged
 from hermes.ops.importer.source import Source, items, listed, mapping, words
 from hermes.ops.importer.state import Origin
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder, read_text, write_text
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.platforms import USER_ID_CHECKS
@@ -32,14 +32,14 @@ _NO_COUNTERPART = ("model", "provider", "base_url", "context_from", "enabled_too
 
 @dataclass(frozen=True)
 class Jobs:
-    plan: Plan
+    plan: ImportPlan
     source: Source
-    residents: Residents
+    imported_people: ImportedPeople
     settings: Settings
     zone: str
     coming_skills: set[tuple[str, str]]
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[ImportStep]:
         for given in map(mapping, listed(self.source.json(NAME).get("jobs"))):
             what = self.source.label(f"Job {words(given.get('name')) or id_of(given)}")
             key = self.source.label(f"job {id_of(given)}")
@@ -49,14 +49,14 @@ class Jobs:
                         raise Damaged("It waits for config.yaml, which may give its time zone.")
                     yield self._step(what, key, given)
 
-    def _step(self, what: str, key: str, given: Entry) -> Step:
-        origin: Origin | None = self.residents.placed(Origin.of(mapping(given.get("origin"))))
+    def _step(self, what: str, key: str, given: Entry) -> ImportStep:
+        origin: Origin | None = self.imported_people.placed(Origin.of(mapping(given.get("origin"))))
         profile, creator = self.source.profile, OWNERS_PROFILE
         if origin and origin.address.platform not in ("", "cli", "local"):
             if origin.address.platform not in USER_ID_CHECKS:
                 raise HermesError(f"It was made on {origin.address.platform}, which is not here.")
-            profile = self.residents.profile(origin)
-            creator = self.residents.person(origin)
+            profile = self.imported_people.profile(origin)
+            creator = self.imported_people.person(origin)
         else:
             origin = None
         script = self._script(words(given.get("script")))
@@ -86,7 +86,9 @@ class Jobs:
                 f"{what} is paused: {'; '.join(doubts)}. "
                 f"Check it, then run `hermes cron resume {entry['id']} --profile {profile}`."
             )
-        return Step(f"{what}, to {profile}", key, partial(_add, profile, entry, origin, script))
+        return ImportStep(
+            f"{what}, to {profile}", key, partial(_add, profile, entry, origin, script)
+        )
 
     def _schedule(self, given: Entry) -> str:
         match mapping(given.get("schedule")):
@@ -180,18 +182,18 @@ async def _add(
     entry: Entry,
     origin: Origin | None,
     script: tuple[Path, str] | None,
-    household: Household,
+    ctx: HomeContext,
     tx: Transaction,
 ) -> None:
-    profile = Profile(name, household.home)
+    profile = Profile(name, ctx.home)
     file = JobsFile(make_folder(profile.root))
     if script:
         _place_script(profile.workspace, *script)
-    async with file.locked(household.clock):
+    async with file.locked(ctx.clock):
         if entry["id"] not in map(id_of, entries := file.read()):
             file.write([*entries, entry])
     if origin:
-        await note_origin(tx, origin, household.clock.now())
+        await note_origin(tx, origin, ctx.clock.now())
     announce(tx, name)
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from hermes.ops.importer.plan import Plan, Step
+from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.source import Source, items, mapping, words
 from hermes.ops.importer.state import Origin
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people import admissions, chats
 from profiles.people.directory import Person, own_group_profile, own_profile
@@ -30,11 +30,15 @@ def checked_account(account: str) -> str:
         raise HermesError(f"{account!r} is not an account: {error}.") from None
 
 
-class Residents:
+class ImportedPeople:
     """The source's accounts. `decided` holds this home's admissions, which stand."""
 
     def __init__(
-        self, plan: Plan, source: Source, origins: Sequence[Origin], decided: Mapping[str, Row]
+        self,
+        plan: ImportPlan,
+        source: Source,
+        origins: Sequence[Origin],
+        decided: Mapping[str, Row],
     ) -> None:
         self._plan, self._source, self._decided = plan, source, decided
         self.allowed = list(dict.fromkeys(self._valid("Allowed user", self._allow_lists())))
@@ -74,17 +78,17 @@ class Residents:
             return own_group_profile(origin.address)
         return self.person(origin)
 
-    def steps(self, new_owners: Sequence[str]) -> Iterator[Step]:
+    def steps(self, new_owners: Sequence[str]) -> Iterator[ImportStep]:
         for account in new_owners:
             row = self._decided.get(account)
             profile = row["holder"] if row else own_profile(account)
             if (self._plan.home.profiles / profile).is_dir():
                 what = f"The profile {profile}, merged into the owner's"
-                yield Step(what, f"merge {account}", partial(_merge, profile))
+                yield ImportStep(what, f"merge {account}", partial(_merge, profile))
         for account in self.paired:
             key = f"paired {account}"
             if self._plan.is_new(key) and account not in (*self._decided, *self.owners):
-                yield Step(f"Paired user {account}", key, partial(_approve, account))
+                yield ImportStep(f"Paired user {account}", key, partial(_approve, account))
 
     def _evident_owner(self) -> list[str]:
         """A wrong guess would hand over a shell, so it takes one clear sign."""
@@ -175,9 +179,9 @@ async def note_origin(tx: Transaction, origin: Origin, at: float) -> None:
     )
 
 
-async def _approve(account: str, _: Household, tx: Transaction) -> None:
+async def _approve(account: str, _: HomeContext, tx: Transaction) -> None:
     await admissions.decide(tx, account, approved=True)
 
 
-async def _merge(profile: str, household: Household, tx: Transaction) -> None:
-    await operations.merge(household, tx, profile, Person(OWNERS_PROFILE, Role.OWNER), asking=0)
+async def _merge(profile: str, ctx: HomeContext, tx: Transaction) -> None:
+    await operations.merge(ctx, tx, profile, Person(OWNERS_PROFILE, Role.OWNER), asking=0)

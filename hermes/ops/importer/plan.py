@@ -5,22 +5,22 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from hermes.ops.importer.report import Report
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.store.database import Row, Transaction
 
 
 @dataclass(frozen=True)
-class Step:
+class ImportStep:
     """Working one out changes nothing, which is all that a dry run does."""
 
     what: str
     key: str
-    take: Callable[[Household, Transaction], Awaitable[object]]
+    take: Callable[[HomeContext, Transaction], Awaitable[object]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class ImportPlan:
     home: Home
     report: Report
     now: float

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from agent.memory.store import FILES, Change, Memory
+from agent.memory.store import FILES, Memory, MemoryChange
 from hermes.ops.importer import models
 from hermes.ops.importer.editor import KEPT
-from hermes.ops.importer.plan import Plan, Step
+from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.source import Source
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text, write_text
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import Profile
 from profiles.settings.edit import set_in_section
 from profiles.settings.load import load_section
@@ -23,7 +23,7 @@ from profiles.store.database import Transaction
 _STOCK_PERSONA = re.compile(r"You are Hermes Agent, an intelligent .{400,500}investigations\.")
 
 
-def persona(plan: Plan, source: Source) -> Iterator[Step]:
+def persona(plan: ImportPlan, source: Source) -> Iterator[ImportStep]:
     what, text = source.label("Persona"), source.text("SOUL.md")
     path = Profile(source.profile, plan.home).persona
     path = plan.home.root / path.name if source.is_main else path
@@ -33,22 +33,22 @@ def persona(plan: Plan, source: Source) -> Iterator[Step]:
                 raise HermesError("It is hermes-agent's stock one.")
             if (read_text(path) or "").strip() not in ("", text.strip()):
                 raise HermesError(KEPT)
-            yield Step(what, what, partial(_write, path, text))
+            yield ImportStep(what, what, partial(_write, path, text))
 
 
-def memories(plan: Plan, source: Source) -> Iterator[Step]:
+def memories(plan: ImportPlan, source: Source) -> Iterator[ImportStep]:
     """Everyone there wrote to the one memory, so none of it goes to a member."""
     memory = Memory(Profile(source.profile, plan.home))
     for target, file in FILES.items():
         entries = re.split(r"(?m)^[ \t]*§[ \t]*$", source.text(f"memories/{file}"))
         for fact in dict.fromkeys(filter(None, (" ".join(entry.split()) for entry in entries))):
             if plan.is_new(key := f"memory {source.profile} {target} {fact}"):
-                change = Change(target, new=f"- {fact.removeprefix('- ')}")
+                change = MemoryChange(target, new=f"- {fact.removeprefix('- ')}")
                 what = f"Entry of {file}, to {source.profile}"
-                yield Step(what, key, partial(_remember, memory, change))
+                yield ImportStep(what, key, partial(_remember, memory, change))
 
 
-def own_model(plan: Plan, source: Source, settings: Settings) -> Iterator[Step]:
+def own_model(plan: ImportPlan, source: Source, settings: Settings) -> Iterator[ImportStep]:
     entry = models.main_model(source)
     if not source.is_main and entry:
         try:
@@ -59,20 +59,22 @@ def own_model(plan: Plan, source: Source, settings: Settings) -> Iterator[Step]:
             yield from preference(plan, source.profile, "model", name)
 
 
-def preference(plan: Plan, profile: str, setting: str, value: str) -> Iterator[Step]:
+def preference(plan: ImportPlan, profile: str, setting: str, value: str) -> Iterator[ImportStep]:
     path, key = Profile(profile, plan.home).config, f"preference {profile} {setting}"
     with plan.report.attempt(f"The {setting} of {profile}"):
         if plan.is_new(key) and not getattr(load_section(path, ProfileSettings), setting):
-            yield Step(f"A profile's {setting}: {value}", key, partial(_set, path, setting, value))
+            yield ImportStep(
+                f"A profile's {setting}: {value}", key, partial(_set, path, setting, value)
+            )
 
 
-async def _write(path: Path, text: str, _: Household, __: Transaction) -> None:
+async def _write(path: Path, text: str, _: HomeContext, __: Transaction) -> None:
     write_text(path, text)
 
 
-async def _remember(memory: Memory, change: Change, _: Household, __: Transaction) -> None:
+async def _remember(memory: Memory, change: MemoryChange, _: HomeContext, __: Transaction) -> None:
     await memory.apply([change])
 
 
-async def _set(path: Path, setting: str, value: str, _: Household, __: Transaction) -> None:
+async def _set(path: Path, setting: str, value: str, _: HomeContext, __: Transaction) -> None:
     set_in_section(path, ProfileSettings, {setting: value})

@@ -11,8 +11,8 @@ from hermes.ops.importer import profile_files
 from hermes.ops.importer.editor import Editor
 from hermes.ops.importer.history import Conversations
 from hermes.ops.importer.jobs import Jobs
-from hermes.ops.importer.people import Residents, checked_account
-from hermes.ops.importer.plan import Plan, Step, record
+from hermes.ops.importer.people import ImportedPeople, checked_account
+from hermes.ops.importer.plan import ImportPlan, ImportStep, record
 from hermes.ops.importer.report import Report
 from hermes.ops.importer.servers import bring_servers
 from hermes.ops.importer.settings import bring_models, bring_platforms
@@ -22,7 +22,7 @@ from hermes.ops.importer.source import Source, items, words
 from hermes.ops.importer.state import State, opened_state
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
-from profiles.context import open_household
+from profiles.context import open_home
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import check_name
@@ -42,7 +42,7 @@ async def move_in(home: Home, path: Path, owners: Sequence[str], *, dry_run: boo
     named = [checked_account(account) for account in items(list(owners))]
     here = load_settings(home)
     imported, decided = await _known(home, here)
-    plan = Plan(home, report, clock.now(), imported)
+    plan = ImportPlan(home, report, clock.now(), imported)
     main = Source(root, report)
     async with contextlib.AsyncExitStack() as stack:
         states = {
@@ -50,23 +50,23 @@ async def move_in(home: Home, path: Path, owners: Sequence[str], *, dry_run: boo
             for source in (main, *_profiles(root, report))
         }
         origins = [conversation.origin for conversation in states[main].conversations]
-        residents = Residents(plan, main, origins, decided)
-        new_owners = residents.choose_owners(named, here)
-        editor = _drafted(plan, list(states), residents, new_owners)
-        household = None
+        imported_people = ImportedPeople(plan, main, origins, decided)
+        new_owners = imported_people.choose_owners(named, here)
+        editor = _drafted(plan, list(states), imported_people, new_owners)
+        ctx = None
         if not dry_run:
             editor.draft.save()
-            opening = open_household(home, load_settings(home), clock)
-            household = await stack.enter_async_context(opening)
-            async with household.db.transaction() as tx:
+            opening = open_home(home, load_settings(home), clock)
+            ctx = await stack.enter_async_context(opening)
+            async with ctx.db.transaction() as tx:
                 for key in editor.keys:
                     await record(tx, key)
-        coming = _steps(plan, states, residents, editor.written)
-        for step in itertools.chain(residents.steps(new_owners), coming):
+        coming = _steps(plan, states, imported_people, editor.written)
+        for step in itertools.chain(imported_people.steps(new_owners), coming):
             with report.attempt(step.what):
-                if household:
-                    async with household.db.transaction() as tx:
-                        await step.take(household, tx)
+                if ctx:
+                    async with ctx.db.transaction() as tx:
+                        await step.take(ctx, tx)
                         await record(tx, step.key)
                 report.brought[step.what] += 1
     return report
@@ -108,7 +108,10 @@ def _profiles(root: Path, report: Report) -> Iterator[Source]:
 
 
 def _drafted(
-    plan: Plan, sources: Sequence[Source], residents: Residents, new_owners: Sequence[str]
+    plan: ImportPlan,
+    sources: Sequence[Source],
+    imported_people: ImportedPeople,
+    new_owners: Sequence[str],
 ) -> Editor:
     editor = Editor(plan)
     if new_owners:
@@ -119,7 +122,7 @@ def _drafted(
     for source in sources:
         bring_models(editor, source)
         bring_servers(editor, source)
-    bring_platforms(editor, sources[0], residents.allowed)
+    bring_platforms(editor, sources[0], imported_people.allowed)
     for note in editor.draft.notes:
         if not note.startswith("Set "):  # a variable in the environment overrides it
             plan.report.note(note.replace("It has", "An imported setting has"))
@@ -127,8 +130,11 @@ def _drafted(
 
 
 def _steps(
-    plan: Plan, states: dict[Source, State], residents: Residents, settings: Settings
-) -> Iterator[Step]:
+    plan: ImportPlan,
+    states: dict[Source, State],
+    imported_people: ImportedPeople,
+    settings: Settings,
+) -> Iterator[ImportStep]:
     coming_skills: set[tuple[str, str]] = set()
     for source, state in states.items():
         zone = _zone(source, plan.report)
@@ -136,9 +142,9 @@ def _steps(
         yield from profile_files.memories(plan, source)
         yield from profile_files.own_model(plan, source, settings)
         yield from skills(plan, source, coming_skills)
-        jobs = Jobs(plan, source, residents, settings, zone or _machine_zone(), coming_skills)
+        jobs = Jobs(plan, source, imported_people, settings, zone or _machine_zone(), coming_skills)
         yield from jobs.steps()
-        yield from Conversations(plan, source, state, residents).steps()
+        yield from Conversations(plan, source, state, imported_people).steps()
         if zone:
             yield from profile_files.preference(plan, source.profile, "timezone", zone)
         list_leftovers(source, plan.report)

@@ -9,7 +9,7 @@ from hermes.ops.importer.editor import KEPT, Editor
 from hermes.ops.importer.source import Source, items, listed, literal, mapping
 from profiles.base.errors import HermesError
 from profiles.secrets.env_file import SECRET_ENDINGS, EnvFile, with_variable
-from profiles.settings.edit import Draft
+from profiles.settings.edit import SettingsDraft
 from profiles.settings.mcp import is_secret
 
 _PLAIN = ("command", "cwd", "url", "transport", "enabled", "timeout", "connect_timeout")
@@ -30,7 +30,9 @@ def bring_servers(editor: Editor, source: Source) -> None:
             editor.plan.report.leave(f"{', '.join(unknown)} of {what}", "It has no counterpart.")
 
 
-def _add(editor: Editor, source: Source, name: str, given: dict[str, Any], draft: Draft) -> None:
+def _add(
+    editor: Editor, source: Source, name: str, given: dict[str, Any], draft: SettingsDraft
+) -> None:
     def refer(variable: str, value: str, *, secret: bool = False) -> str:
         """The prefix keeps a server's SLACK_BOT_TOKEN from becoming the gateway's."""
         variable = _marked(variable) if secret or is_secret(variable, value) else variable

@@ -8,7 +8,7 @@ from hermes.ops.importer import models
 from hermes.ops.importer.editor import KEPT, Editor
 from hermes.ops.importer.source import Source, items, literal, mapping, words
 from profiles.base.errors import HermesError
-from profiles.settings.edit import Draft
+from profiles.settings.edit import SettingsDraft
 from profiles.settings.keys import KeyPath
 from profiles.settings.platforms import USER_ID_CHECKS
 
@@ -24,7 +24,7 @@ def bring_models(editor: Editor, source: Source) -> None:
 def _bring_model(
     editor: Editor, source: Source, kind: str, section: str, entry: dict[str, Any]
 ) -> None:
-    def edit(values: dict[str, str], draft: Draft) -> None:
+    def edit(values: dict[str, str], draft: SettingsDraft) -> None:
         path: KeyPath = (section,)
         if section != "model":
             others = editor.current(path) or ()

@@ -10,16 +10,16 @@ from agent.skills import installer, sources
 from agent.skills.document import canonical
 from agent.skills.library import Broken, scan
 from hermes.ops.importer.editor import KEPT
-from hermes.ops.importer.plan import Plan, Step
+from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.report import Damaged
 from hermes.ops.importer.source import Source, mapping
 from profiles.base.errors import HermesError
-from profiles.context import Household
+from profiles.context import HomeContext
 from profiles.profile import Profile
 from profiles.store.database import Transaction
 
 
-def skills(plan: Plan, source: Source, coming: set[tuple[str, str]]) -> Iterator[Step]:
+def skills(plan: ImportPlan, source: Source, coming: set[tuple[str, str]]) -> Iterator[ImportStep]:
     """`coming` gains each skill's profile, which is empty for a shared one, and its name."""
     usage = {canonical(name): each for name, each in source.json("skills/.usage.json").items()}
     stock = {line.partition(":")[2] for line in source.text("skills/.bundled_manifest").split()}
@@ -48,7 +48,7 @@ def skills(plan: Plan, source: Source, coming: set[tuple[str, str]]) -> Iterator
                 raise HermesError(f"{doubts[0].partition(': ')[0]}. Review it with `{command}`.")
             coming.add((whose, found.name))
             install = partial(_install, bundle, root / found.name)
-            yield Step(f"Skill {found.name}, for {whose or 'everyone'}", what, install)
+            yield ImportStep(f"Skill {found.name}, for {whose or 'everyone'}", what, install)
     if unchanged:
         plan.report.leave(
             source.label(f"Skills {', '.join(unchanged)}"),
@@ -65,5 +65,5 @@ def _fingerprint(folder: Path) -> str:
     return digest.hexdigest()
 
 
-async def _install(bundle: sources.Bundle, folder: Path, _: Household, __: Transaction) -> None:
+async def _install(bundle: sources.Bundle, folder: Path, _: HomeContext, __: Transaction) -> None:
     installer.activate(bundle, folder)

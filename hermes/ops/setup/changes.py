@@ -8,13 +8,13 @@ from hermes.ops.doctor.report import gathered, has_fault, show
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor
-from profiles.settings.edit import Draft
+from profiles.settings.edit import SettingsDraft
 from profiles.settings.load import load_settings
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import PRESETS
 
 
-async def passes(draft: Draft, subjects: Iterable[str]) -> bool:
+async def passes(draft: SettingsDraft, subjects: Iterable[str]) -> bool:
     """Check and show each subject: `model`, or a platform's name."""
     settings, good = draft.check(), True
     for subject in subjects:
@@ -27,7 +27,7 @@ async def passes(draft: Draft, subjects: Iterable[str]) -> bool:
     return good
 
 
-def save(draft: Draft) -> None:
+def save(draft: SettingsDraft) -> None:
     draft.save()
     for note in draft.notes:
         print(note)
@@ -48,7 +48,7 @@ def moving_to(home: Home, old: ModelSettings, new: Mapping[str, str]) -> dict[st
     if now == (old.base_url or old.preset.base_url):
         return changes
     stale = {"provider", "base_url", "api_mode", "api_key"}
-    if {"HERMES_API_KEY", "HERMES_API_KEY_FILE"} & Draft.of(home, {}).environment.keys():
+    if {"HERMES_API_KEY", "HERMES_API_KEY_FILE"} & SettingsDraft.of(home, {}).environment.keys():
         stale.remove("api_key")  # given for this very run, and not ours to take away
     return {f"model.{name}": "" for name in sorted(stale) if getattr(old, name)} | changes
 
@@ -61,9 +61,9 @@ async def apply_flags(
     changes |= values
     if owners:
         added = (each.strip() for flag in owners for each in flag.split(","))
-        known = Draft.of(home, changes).check().owners
+        known = SettingsDraft.of(home, changes).check().owners
         changes["owners"] = ",".join(dict.fromkeys([*known, *added]))
-    settings = (draft := Draft.of(home, changes)).check()
+    settings = (draft := SettingsDraft.of(home, changes)).check()
     if settings.model.name is None:
         raise HermesError(
             "No model is set. Give --model, with --provider or --base-url, "

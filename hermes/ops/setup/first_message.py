@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from gateway.supervisor import Health
-from hermes.runtime.app import Core
+from hermes.runtime.app import App
 from hermes.runtime.build import chat_platforms
-from hermes.runtime.serve import running, wind_down
+from hermes.runtime.serve import run_app, wind_down
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.home import Home
@@ -23,28 +23,28 @@ async def answer_owner(home: Home, settings: Settings, seconds: float | None) ->
     """On each platform where that has not happened yet. Raises HomeInUse."""
     clock = Clock()
     platforms = chat_platforms(settings, clock)
-    async with running(home, settings, clock, platforms, services=False) as core:
+    async with run_app(home, settings, clock, platforms, services=False) as app:
         for name in settings.platforms_on:
             try:
                 async with asyncio.timeout(seconds):
-                    await _Trial(core, name).run()
+                    await _Trial(app, name).run()
             except TimeoutError:
                 raise HermesError(
                     f"No message of the owner's was answered on {name.capitalize()} in "
                     f"{seconds:g} s. The settings are saved; see `hermes doctor`."
                 ) from None
-        await wind_down(core)
+        await wind_down(app)
 
 
 class _Trial:
-    def __init__(self, core: Core, platform: str) -> None:
-        self._core, self._platform = core, platform
-        self._link = core.runner.links[platform]
+    def __init__(self, app: App, platform: str) -> None:
+        self._app, self._platform = app, platform
+        self._supervisor = app.runner.supervisors[platform]
         self._problem = ""
         self._last_failure = 0
 
     async def run(self) -> None:
-        title, db = self._platform.capitalize(), self._core.household.db
+        title, db = self._platform.capitalize(), self._app.ctx.db
         if await self._has_owner() and await self._is_answered():
             print(f"The bot has answered you on {title} before.")
             return
@@ -53,7 +53,7 @@ class _Trial:
         if not await self._has_owner():
             # The others' apps keep a slash for the commands that they know.
             mark = "/" if self._platform == "telegram" else "!"
-            claim = f"{mark}claim {self._core.runner.doorkeeper.new_claim()}"
+            claim = f"{mark}claim {self._app.runner.pairing.new_claim()}"
             print(f"Send the bot this on {title}, in private, to be its owner: {claim}", flush=True)
             await self._until(self._has_owner)
         print(f"Ask the bot anything on {title}. Waiting...", flush=True)
@@ -63,15 +63,15 @@ class _Trial:
     async def _until(self, condition: Callable[[], Awaitable[bool]]) -> None:
         while not await condition():
             await self._tell_of_trouble()
-            await self._core.household.clock.sleep(_LOOK_SECONDS)
+            await self._app.ctx.clock.sleep(_LOOK_SECONDS)
 
     async def _tell_of_trouble(self) -> None:
-        if self._link.health is Health.STOPPED:
-            raise HermesError(self._link.problem)
-        if self._link.problem not in ("", self._problem):
-            self._problem = self._link.problem
+        if self._supervisor.health is Health.STOPPED:
+            raise HermesError(self._supervisor.problem)
+        if self._supervisor.problem not in ("", self._problem):
+            self._problem = self._supervisor.problem
             print(self._problem, flush=True)
-        for row in await self._core.household.db.all(
+        for row in await self._app.ctx.db.all(
             f"SELECT id, text {_REPLIES} ORDER BY id",
             *(self._platform, OWNERS_PROFILE, "failure", self._last_failure),
         ):
@@ -79,14 +79,14 @@ class _Trial:
             print(f"Your message came, but was not answered. {row['text']}", flush=True)
 
     async def _is_connected(self) -> bool:
-        return self._link.health is Health.CONNECTED
+        return self._supervisor.health is Health.CONNECTED
 
     async def _has_owner(self) -> bool:
-        accounts = await self._core.household.people.accounts(OWNERS_PROFILE)
+        accounts = await self._app.ctx.people.accounts(OWNERS_PROFILE)
         return any(account.platform == self._platform for account in accounts)
 
     async def _is_answered(self) -> bool:
-        found = await self._core.household.db.one(
+        found = await self._app.ctx.db.one(
             f"SELECT 1 {_REPLIES} LIMIT 1", self._platform, OWNERS_PROFILE, "answer", 0
         )
         return found is not None

@@ -7,7 +7,7 @@ from hermes.ops.setup.changes import address_of, moving_to, passes, save
 from hermes.ops.setup.prompts import agrees, ask, ask_secret
 from profiles.base.errors import HermesError
 from profiles.home import Home
-from profiles.settings.edit import Draft
+from profiles.settings.edit import SettingsDraft
 from profiles.settings.load import load_settings
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import LOCAL_MODEL, PRESETS
@@ -17,7 +17,7 @@ async def choose_model(home: Home) -> None:
     saved = load_settings(home).model
     if saved.name and agrees(f"Keep the model {saved.name}?", default=True):
         print("Checking it...")
-        if await passes(Draft.of(home, {}), ["model"]):
+        if await passes(SettingsDraft.of(home, {}), ["model"]):
             return None
     print(f"Providers: {', '.join(PRESETS)}.")
     print("Any OpenAI-compatible endpoint will do too, such as http://localhost:8000/v1.")
@@ -28,13 +28,13 @@ async def choose_model(home: Home) -> None:
             name, key = LOCAL_MODEL if address.lower() == "local" else None, ""
         try:
             changes = _address_keys(home, saved, address)
-            model = Draft.of(home, changes).check().model
+            model = SettingsDraft.of(home, changes).check().model
             if model.provider != "local":
                 enter = "keeps it" if key or model.api_key else "for none"
                 key = ask_secret("API key", enter) or key
             name = ask("Model", name)
             changes |= {"model.name": name} if name != model.name else {}
-            draft = Draft.of(home, changes | ({"model.api_key": key} if key else {}))
+            draft = SettingsDraft.of(home, changes | ({"model.api_key": key} if key else {}))
             print("Checking it...")
             if await passes(draft, ["model"]):
                 return save(draft)
@@ -88,7 +88,7 @@ async def choose_platforms(home: Home) -> None:
         print()
         if name in on:
             if agrees(f"Keep {name.capitalize()} as it is?", default=True) and (
-                await passes(Draft.of(home, {}), [name]) or not _again()
+                await passes(SettingsDraft.of(home, {}), [name]) or not _again()
             ):
                 continue
         elif agrees(f"Set up {name.capitalize()}?", default=False):
@@ -109,7 +109,7 @@ async def _ask_for_tokens(home: Home, name: str, guide: Guide, *, saved: bool) -
             elif not known:
                 return None
         try:
-            if await passes(draft := Draft.of(home, tokens), [name]):
+            if await passes(draft := SettingsDraft.of(home, tokens), [name]):
                 return save(draft)
         except HermesError as error:
             print(error)

@@ -60,7 +60,7 @@ async def test_sessions_are_apart_have_commands_and_outlast_the_editor(bot, mode
     async with editor_on(home) as editor:
         first = await editor.open(project)
         [offer] = await until(lambda: editor.of("available_commands_update"))
-        assert {each.name for each in offer.available_commands} == set(bot.core.commands.summaries)
+        assert {each.name for each in offer.available_commands} == set(bot.app.commands.summaries)
         await editor.prompt("about plums")
         second = await editor.open(project)
         await editor.prompt("about pears")

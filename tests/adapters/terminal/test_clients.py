@@ -7,7 +7,7 @@ from hermes.runtime.attach import attached
 from profiles.base.errors import HermesError
 from profiles.content import Button, File
 from profiles.people.identity import Address
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 from tests.commands import hermes
 from tests.waiting import until
 
@@ -26,7 +26,7 @@ async def arrival(client):
 async def post(bot, thread, text, **fields):
     async with bot.db.transaction() as tx:
         address = Address("terminal", "default", thread)
-        await bot.household.outbox.add(tx, address, Letter(text=text, **fields))
+        await bot.ctx.outbox.add(tx, address, OutboxMessage(text=text, **fields))
 
 
 async def test_a_thread_is_a_conversation_of_its_own(bot, model):
@@ -55,7 +55,7 @@ async def test_what_waits_for_one_client_holds_up_no_other(bot, away, present):
 
 
 async def test_an_attachment_outlasts_a_restart_and_goes_with_its_message(bot, model):
-    await bot.core.runner.drain(turns=0, deliveries=0)
+    await bot.app.runner.drain(turns=0, deliveries=0)
     async with client_of(bot) as client:
         client.say("Read this", steers=False, files=[File("note.txt", b"forty-two plums")])
         await until(lambda: bot.db.value("SELECT COUNT(*) FROM inbox"))
@@ -75,7 +75,7 @@ async def test_a_message_that_was_not_committed_is_named_when_the_gateway_goes(b
         await bot.settled()
         async with bot.db.transaction():  # holds up the commit
             client.say("pears", steers=False)
-            await bot.core.runner.links["terminal"].platform.close()
+            await bot.app.runner.supervisors["terminal"].platform.close()
             with pytest.raises(HermesError, match=r"send it again:\n> pears$"):
                 await arrival(client)
 

@@ -4,10 +4,10 @@ import itertools
 import json
 
 from agent.agent import Agent
-from agent.context.window import Context
+from agent.context.window import ContextBuilder
 from agent.history.store import History
 from agent.messages import UserMessage
-from agent.metering import ModelGate
+from agent.metering import ModelMeter
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from agent.turn import IterationBudget, Turn
 from profiles.people.identity import Address, Identity, Role
@@ -56,13 +56,13 @@ class Talk:
 
     def __init__(self, bot):
         self.bot, self.db, self._numbers = bot, bot.db, itertools.count()
-        core = bot.core
-        core.tools.add(FETCH)
-        self.context = Context(bot.household, ModelGate(bot.household, core.gate.models))
-        self.agent = Agent(bot.db, bot.clock, self.context, core.toolbox, core.agent.journal)
+        app = bot.app
+        app.tools.add(FETCH)
+        self.context = ContextBuilder(bot.ctx, ModelMeter(bot.ctx, app.meter.models))
+        self.agent = Agent(bot.db, bot.clock, self.context, app.tool_executor, app.agent.journal)
 
     async def begin(self):
-        self.profile = await self.bot.household.profiles.open("default")
+        self.profile = await self.bot.ctx.profiles.open("default")
         self.history = History(self.db, self.profile)
         async with self.db.transaction() as tx:
             self.session = await self.history.begin(tx, WHO.address, 0)

@@ -8,7 +8,7 @@ from datetime import UTC
 import pytest
 
 from agent.context.checkpoints import Checkpoint
-from agent.context.view import View
+from agent.context.view import RequestView
 from agent.history.store import Stored
 from agent.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from agent.model import Request
@@ -67,7 +67,7 @@ def test_a_cut_before_any_step_leaves_a_valid_request(model):
     earlier = [Stored(n, "run", message) for n, message in enumerate(run, 1)]
     cuts = [n for n, message in enumerate(run) if not isinstance(message, ToolResult)]
     for old, cut, live in itertools.product(cuts, repeat=3):
-        view = View(Checkpoint({}, pruned=old), earlier, UTC, cut, live, "a summary")
+        view = RequestView(Checkpoint({}, pruned=old), earlier, UTC, cut, live, "a summary")
         messages = view.messages(run, 300)
         assert sum(message.text.endswith("] the request") for message in messages) == 2
         model.check({"messages": chat_messages(ModelSettings(), Request(messages=messages))})

@@ -65,7 +65,7 @@ async def test_what_an_earlier_version_only_hid_is_erased_but_not_what_was_retri
 ):
     bot = await idle_bot.start()
     await bot.ask(OWNER, f"My password is {PASSWORD}")
-    history = History(bot.db, await bot.household.profiles.open("default"))
+    history = History(bot.db, await bot.ctx.profiles.open("default"))
     session = await history.current(Address("telegram", telegram.dm(OWNER)))
     run, _ = await history.last_turn(session)
     async with bot.db.transaction() as tx:

@@ -9,72 +9,72 @@ from agent.messages import ToolResult, UserMessage
 from profiles.people.identity import Address
 from profiles.profile import Profile
 from tests.agent.contexts import call, tool_context
-from tests.bot import BOB, OWNER, household_in
+from tests.bot import BOB, OWNER, context_in
 from tests.commands import hermes
 from tests.cron.jobs import create, ended, on_monday_at_seven
 from tests.standins.model import Call, tool_results
 
 
 @pytest.fixture
-async def household(home, backend):
-    async with household_in(home) as household:
-        yield household
+async def ctx(home, backend):
+    async with context_in(home) as ctx:
+        yield ctx
 
 
-async def say(household, name, *said):
-    history = History(household.db, Profile(name, household.home))
+async def say(ctx, name, *said):
+    history = History(ctx.db, Profile(name, ctx.home))
     messages = [UserMessage(text, at=1) if isinstance(text, str) else text for text in said]
-    async with household.db.transaction() as tx:
+    async with ctx.db.transaction() as tx:
         await history.append(tx, await history.begin(tx, Address("t", name), 1), "r", messages, 1)
 
 
-async def find(household, name, query):
-    found = await Search(household.db, Profile(name, household.home)).find(query, 8)
+async def find(ctx, name, query):
+    found = await Search(ctx.db, Profile(name, ctx.home)).find(query, 8)
     return [said.text for said in found]
 
 
-async def test_any_text_is_a_query(household):
+async def test_any_text_is_a_query(ctx):
     english, chinese, japanese = (
         "What's the foo-bar Café booking?",
         "我的猫在北京",
         "東京タワーへ行く",
     )
-    await say(household, "a", english, chinese, japanese, ToolResult("1", "t", "tooltext"))
+    await say(ctx, "a", english, chinese, japanese, ToolResult("1", "t", "tooltext"))
     for query in ("what's", 'foo-bar"', "CAFE*", "booked", "NEAR(cafe OR", "foo\0\ud800"):
-        assert await find(household, "a", query) == [english]
+        assert await find(ctx, "a", query) == [english]
     for query, text in (("猫", chinese), ("北京", chinese), ("東京", japanese), ("ﾀﾜｰ", japanese)):
-        assert await find(household, "a", query) == [text]
+        assert await find(ctx, "a", query) == [text]
     for query in ("", '"', "*", "tooltext", "the zebra"):
-        assert await find(household, "a", query) == []
-    await say(household, "a", "an escape \\u0000 and a NUL\0")
-    assert (await find(household, "a", "escape"))[0].startswith("an escape \\u0000 and a NUL")
-    await say(household, "a", "ß " * 900 + "needle" + " hay" * 900)
-    assert "needle" in (await find(household, "a", "needle"))[0]
+        assert await find(ctx, "a", query) == []
+    await say(ctx, "a", "an escape \\u0000 and a NUL\0")
+    assert (await find(ctx, "a", "escape"))[0].startswith("an escape \\u0000 and a NUL")
+    await say(ctx, "a", "ß " * 900 + "needle" + " hay" * 900)
+    assert "needle" in (await find(ctx, "a", "needle"))[0]
 
 
-async def test_the_index_follows_moves_and_erasure(household):
-    db = household.db
-    await say(household, "a", "canary one")
-    await say(household, "b", "canary two")
-    assert await find(household, "a", "canary") == ["canary one"]
+async def test_the_index_follows_moves_and_erasure(ctx):
+    db = ctx.db
+    await say(ctx, "a", "canary one")
+    await say(ctx, "b", "canary two")
+    assert await find(ctx, "a", "canary") == ["canary one"]
     on_sqlite = db.dialect == "sqlite"
     keys = [row[0] for row in await db.all("SELECT key FROM search_keys")] if on_sqlite else []
     await db.execute("UPDATE sessions SET profile = 'b' WHERE profile = 'a'")
-    assert await find(household, "a", "canary") == []
-    assert await find(household, "b", "canary") == ["canary two", "canary one"]
+    assert await find(ctx, "a", "canary") == []
+    assert await find(ctx, "b", "canary") == ["canary two", "canary one"]
     await db.execute("DELETE FROM sessions")
     if not on_sqlite:
         assert await db.all("SELECT * FROM search_terms") == []
         return
     await db.execute("INSERT INTO search_index (search_index) VALUES ('integrity-check')")
     await db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    stored = household.home.database.read_bytes()
+    stored = ctx.home.database.read_bytes()
     assert not any(trace in stored for trace in (b"canar", *keys))
 
 
-async def test_reading_around_stays_in_the_profile_and_carries_distrust(household, home):
-    await say(household, "a", "before", "needle", UserMessage("pasted", at=1, untrusted=True))
-    tool, own = session_search_tool(household.db), tool_context(home, "a")
+async def test_reading_around_stays_in_the_profile_and_carries_distrust(ctx, home):
+    await say(ctx, "a", "before", "needle", UserMessage("pasted", at=1, untrusted=True))
+    tool, own = session_search_tool(ctx.db), tool_context(home, "a")
     assert not (await call(tool, own, query="needle")).untrusted
     around = await call(tool, own, around=2)
     assert around.untrusted

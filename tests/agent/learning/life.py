@@ -181,10 +181,12 @@ class Life:
     async def live(self, answers, *, learning):
         bot, rng = self._bot, self._rng
         await bot.start(limits={"messages_per_minute": 10**6}, learning={"enabled": learning})
-        platform = bot.core.runner.links["telegram"].platform  # or each jump in time is a silence
+        platform = bot.app.runner.supervisors[
+            "telegram"
+        ].platform  # or each jump in time is a silence
         platform.capabilities = replace(platform.capabilities, stall_seconds=10**9)
         fields = {"arguments": RawArguments, "parameters": {}, "action": Action(Effect.READ)}
-        bot.core.tools.add(Tool(name="look_up", description="", handler=self._world.read, **fields))
+        bot.app.tools.add(Tool(name="look_up", description="", handler=self._world.read, **fields))
         topics = ("greenhouse", "menu", "shop", *CITIES, "leave of 1", "leave of 2", *JOBS)
         for key in topics:
             self._world.change(rng, key, calm=True)

@@ -50,16 +50,18 @@ class School:
 
     async def start(self, **sections):
         await self.bot.start(limits={"messages_per_minute": 100_000}, **sections)
-        platform = self.bot.core.runner.links["telegram"].platform  # or a jump in time is a silence
+        platform = self.bot.app.runner.supervisors[
+            "telegram"
+        ].platform  # or a jump in time is a silence
         platform.capabilities = replace(platform.capabilities, stall_seconds=10**9)
         self.add("weather", Place, self._weather, Effect.READ)
         self.add("note", Note, self._note, Effect.WRITE)
         return self
 
     def add(self, name, arguments, handler, effect):
-        self.bot.core.tools.remove(name)
+        self.bot.app.tools.remove(name)
         fields = {"arguments": arguments, "handler": handler, "action": Action(effect)}
-        self.bot.core.tools.add(Tool(name=name, description=name, rare=True, **fields))
+        self.bot.app.tools.add(Tool(name=name, description=name, rare=True, **fields))
 
     async def _weather(self, arguments, _):
         self.fetched.append(arguments.city)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agent.learning.induction.patterns import shared
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Execution, RunContext
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.templates import abstract, render
 from agent.learning.routing.evidence import Evidence, Observation, Outside
 from profiles.store.outbox import DAY
@@ -21,7 +21,7 @@ NOW = RunContext(NOON, UTC, "telegram:1")
 
 def run(request, tool, days=0, **arguments):
     context = RunContext(NOON + days * DAY, UTC, "telegram:1")
-    return Run(request, (RecordedCall(tool, arguments, "fine"),), "", context)
+    return RecordedRun(request, (RecordedCall(tool, arguments, "fine"),), "", context)
 
 
 @pytest.mark.parametrize(

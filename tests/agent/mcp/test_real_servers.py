@@ -41,7 +41,7 @@ async def test_the_reference_server_on_stdio(idle_bot, home):
     settings = {"command": node.program("mcp-server-everything"), "unasked": "*"}
     bot = await idle_bot.start(mcp_servers={"all": settings})
     # A search waits only so long for a server, which a busy machine can outlast.
-    await bot.hurry(lambda: "mcp_all_get_sum" in bot.core.tools.names, step=0.1)
+    await bot.hurry(lambda: "mcp_all_get_sum" in bot.app.tools.names, step=0.1)
     assert "mcp_all_get_sum" in await bot.use(OWNER, "find_tools", query="sum of two numbers")
     assert "is 5" in await bot.use(OWNER, "mcp_all_get_sum", a=2, b=3)
     assert "Bad arguments" in await bot.use(OWNER, "mcp_all_get_sum", a=2)
@@ -122,7 +122,7 @@ async def test_a_newer_server_behind_a_token_announces_changes(idle_bot, port):
         servers = {"newer": settings("the-right-one"), "wrong": settings("another-one")}
         bot = await idle_bot.start(mcp_servers=servers)
         assert await bot.use(OWNER, "mcp_newer_grow") >= "2026-07-28"
-        await until(lambda: "mcp_newer_grown" in bot.core.tools.names)
+        await until(lambda: "mcp_newer_grown" in bot.app.tools.names)
         assert await bot.use(OWNER, "mcp_newer_grown") == "It is new."
         assert "HTTP 401). Check the token" in (await hermes("mcp", "test", "wrong")).err
         await bot.stop()

@@ -76,7 +76,7 @@ async def test_one_that_is_stuck_is_replaced(idle_bot, tmp_path):
     program = Program(tmp_path / "notes")
     settings = program.settings(timeout=0.2, connect_timeout=2)
     bot = await idle_bot.start(mcp_servers={"notes": settings})
-    await bot.hurry(lambda: "mcp_notes_hang" in bot.core.tools.names, step=0.1)
+    await bot.hurry(lambda: "mcp_notes_hang" in bot.app.tools.names, step=0.1)
     [first] = program.alive()
     assert "did not answer in 0.2 s" in await bot.use(OWNER, "mcp_notes_hang")
     await until(lambda: program.alive() and first not in program.alive())

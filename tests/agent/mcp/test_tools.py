@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from hermes.runtime.serve import running
+from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.settings.schema import Settings
@@ -67,7 +67,7 @@ async def test_a_grant_for_a_server_that_does_not_exist_stops_the_start(
     await idle_bot.stop()
     misspelt = {"withheld_tools": "mcp_ntoes_*"}
     with pytest.raises(HermesError, match="Did you mean mcp_notes_"):
-        async with running(
+        async with run_app(
             home, Settings(model=model.settings(), grants=misspelt, **settings), Clock()
         ):
             await asyncio.Event().wait()
@@ -124,8 +124,8 @@ async def test_the_list_follows_the_server_and_every_name_is_usable(idle_bot, tm
     settings = program.settings(read_only="*", tools={"exclude": "d*,hang"})
     bot = await idle_bot.start(mcp_servers={"My Notes": settings})
     await bot.use(OWNER, "mcp_my_notes_grow", text="grown")
-    await until(lambda: "mcp_my_notes_grown" in bot.core.tools.names)
-    names = [name for name in bot.core.tools.names if name.startswith("mcp_")]
+    await until(lambda: "mcp_my_notes_grown" in bot.app.tools.names)
+    names = [name for name in bot.app.tools.names if name.startswith("mcp_")]
     results = {await bot.use(OWNER, name) for name in names if "get" in name or "xx" in name}
     assert results == {"getItem", "get-item", "x" * 80}
     assert not {"mcp_my_notes_grow", "mcp_my_notes_die", "mcp_my_notes_hang"} & set(names)

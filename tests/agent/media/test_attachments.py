@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydantic import ValidationError
 
-from agent.media.attachments import Intake, _safe_name
+from agent.media.attachments import AttachmentReader, _safe_name
 from agent.media.images import MAX_BYTES, MAX_SIDE
 from profiles.base.errors import HermesError
 from profiles.profile import Profile
@@ -29,9 +29,9 @@ def profile(home):
 @pytest.fixture
 def take(profile):
     async def take(data, name="a", media_type="", voice=False, key="k", room=2**24, **settings):
-        intake = Intake(TranscriptionSettings(**settings), room)
+        attachment_reader = AttachmentReader(TranscriptionSettings(**settings), room)
         try:
-            return await intake.take(
+            return await attachment_reader.take(
                 profile,
                 person="ann",
                 name=name,
@@ -41,7 +41,7 @@ def take(profile):
                 key=key,
             )
         finally:
-            await intake.close()
+            await attachment_reader.close()
 
     return take
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from agent.memory.store import Change, Memory, addition, parse, removal
+from agent.memory.store import Memory, MemoryChange, addition, parse, removal
 from agent.memory.writes import MemoryWrites
 from profiles.base.errors import HermesError
 from profiles.base.files import write_text
 from profiles.profile import Profile
 from tests.agent.contexts import tool_context
-from tests.bot import ALICE, BOB, OWNER, household_in
+from tests.bot import ALICE, BOB, OWNER, context_in
 
 EDITED = "\ufeff# Me\r\n\r\nI live\r\nin Oslo.\r\n§\r\n## Allergies\r\n* peanuts\r\n* cats"
 
@@ -47,14 +47,16 @@ def test_only_the_same_fact_merges(known, fact, change):
 
 async def test_writes_at_once_are_all_kept(home):
     memory = Memory(Profile("default", home))
-    await asyncio.gather(*(memory.apply([Change("user", new=f"- fact {n}")]) for n in range(12)))
+    await asyncio.gather(
+        *(memory.apply([MemoryChange("user", new=f"- fact {n}")]) for n in range(12))
+    )
     assert len(await memory.entries()) == 12
 
 
 async def test_an_unreadable_file_is_an_error_and_is_kept(home):
     path = user_file(home, "a\0b")
     with pytest.raises(HermesError, match="not text"):
-        await Memory(Profile("default", home)).apply([Change("user", new="- x")])
+        await Memory(Profile("default", home)).apply([MemoryChange("user", new="- x")])
     assert path.read_text() == "a\0b"
 
 
@@ -128,11 +130,9 @@ async def test_an_untrusted_write_is_undone_once_after_a_restart(bot, telegram):
 async def test_a_jobs_untrusted_flush_is_redacted_and_shown_privately(home):
     turn = replace(tool_context(home).turn, kind="job", untrusted_history=True)
     secret = "sk-0123456789abcdefghij"
-    async with household_in(home, model={"api_key": secret}) as household:
-        await MemoryWrites(household).keep(turn, [f"Key {secret}", "Likes tea", "likes tea."])
-        assert [row[0] for row in await household.db.all("SELECT platform FROM outbox")] == [
-            "person"
-        ]
+    async with context_in(home, model={"api_key": secret}) as ctx:
+        await MemoryWrites(ctx).keep(turn, [f"Key {secret}", "Likes tea", "likes tea."])
+        assert [row[0] for row in await ctx.db.all("SELECT platform FROM outbox")] == ["person"]
     key, tea = await Memory(turn.profile).entries()
     assert secret not in key.line
     assert tea.line == "Likes tea"

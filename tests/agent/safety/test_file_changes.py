@@ -152,7 +152,7 @@ async def test_versions_last_a_week_and_go_with_the_profile(bot):
     assert re.findall(r"deleted \w", await bot.ask(ALICE, "/files")) == ["deleted b"]
     await bot.hurry(lambda: not index.exists(), step=DAY)
     await run(bot, Call("write_file", path="a", content="new"), user=ALICE)
-    await operations.erase(bot.household, folder.parent.name)
+    await operations.erase(bot.ctx, folder.parent.name)
     assert list(bot.home.profiles.rglob("index.db")) == []
 
 

@@ -147,7 +147,7 @@ async def test_a_bare_approve_does_not_answer_a_request_that_has_just_replaced_a
 
 
 async def test_a_request_that_has_not_arrived_cannot_be_approved(bot):
-    approvals, who = Approvals(bot.household), tool_context(bot.home).identity
+    approvals, who = Approvals(bot.ctx), tool_context(bot.home).identity
     question = Question(key="k", person="default", profile="default", text="?", address=who.address)
     async with bot.db.transaction() as tx:  # to a platform that delivers nothing
         await approvals._post(tx, question)

@@ -50,7 +50,7 @@ async def test_a_loaded_skill_follows_all_of_the_results_once(bot, model, home, 
         return "watered"
 
     action = Action(Effect.WRITE)
-    bot.core.tools.add(
+    bot.app.tools.add(
         Tool(name="water", description="Water.", arguments=Arguments, handler=water, action=action)
     )
     model.answers([Call("skill_view", name="fern-care"), Call("water")], "Done.")
@@ -108,7 +108,7 @@ async def test_a_persons_skills_outlast_a_year_of_upkeep_and_a_start(bot, home):
 
     before = files()
     bot.clock.advance(400 * 86_400)
-    await expire(bot.household)
+    await expire(bot.ctx)
     await bot.restart()
     await bot.ask(ALICE, "/page-watcher now")
     assert len(before) == 9 and files() == before

@@ -6,9 +6,9 @@ from agent.history.posts import post
 from agent.messages import load_message
 from agent.tools.messaging import OUT_OF_REACH, SendMessage, send_message_tool
 from profiles.people.identity import Address
-from profiles.store.outbox import Letter, privately
+from profiles.store.outbox import OutboxMessage, privately
 from tests.agent.contexts import tool_context
-from tests.bot import ALICE, BOB, OWNER, household_in
+from tests.bot import ALICE, BOB, OWNER, context_in
 
 
 async def notes(db):
@@ -59,12 +59,12 @@ def test_only_another_chat_is_lasting(home):
 
 async def test_posting_happens_once_and_trusts_only_the_chats_own_profile(home):
     chat = Address("terminal", "default")
-    async with household_in(home) as household:
-        async with household.db.transaction() as tx:
+    async with context_in(home) as ctx:
+        async with ctx.db.transaction() as tx:
 
             async def send(address, profile, **how):
-                letter = Letter(text="1. News", profile=profile)
-                return await post(household, tx, address, letter, source="a job", **how)
+                outbox_message = OutboxMessage(text="1. News", profile=profile)
+                return await post(ctx, tx, address, outbox_message, source="a job", **how)
 
             assert await send(chat, "default", key="a")
             assert not await send(chat, "default", key="a")
@@ -72,6 +72,6 @@ async def test_posting_happens_once_and_trusts_only_the_chats_own_profile(home):
             await send(chat, "another")
             await send(privately("default"), "default")
             await send(Address("telegram", "404"), "default")
-        assert [note.untrusted for note in await notes(household.db)] == [False, True, True]
-        assert await household.db.value("SELECT COUNT(*) FROM sessions") == 1
-        assert await household.db.value("SELECT COUNT(*) FROM outbox") == 5
+        assert [note.untrusted for note in await notes(ctx.db)] == [False, True, True]
+        assert await ctx.db.value("SELECT COUNT(*) FROM sessions") == 1
+        assert await ctx.db.value("SELECT COUNT(*) FROM outbox") == 5

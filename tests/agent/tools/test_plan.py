@@ -11,7 +11,7 @@ DONE = "[completed] 1: Read\n[pending] 2: Write it up"
 
 
 async def test_calls_apply_in_order_and_outlast_compression_and_a_restart(bot, model):
-    (await bot.household.profiles.open("default")).config.write_text("readonly: true")
+    (await bot.ctx.profiles.open("default")).config.write_text("readonly: true")
     finish = Call("todo", todos=[{"id": "1", "status": "completed"}], merge=True)
     model.answers([Call("todo", todos=STEPS), Call("todo", todos=[{"id": "9"}]), finish], "ok")
     await bot.ask(OWNER, "plan")

@@ -3,7 +3,7 @@ from datetime import UTC
 import pytest
 
 from agent.learning.procedure.interpreter import RunContext
-from agent.learning.procedure.runs import RecordedCall, Run
+from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.trajectories.rewards import rewards
 
 FIND = RecordedCall("search", {"for": "bill"}, "invoice.txt")
@@ -26,7 +26,9 @@ MISS = RecordedCall("read", {"path": "bill"}, "Error: no such file", failed=True
 )
 def test_each_reward_is_as_defined(calls, accuracy, decomposition, recovery, efficiency):
     scene = RunContext(0, UTC, "telegram:1")
-    run = Run("How much is the bill?", calls, "It is 42.", scene, model_calls=len(calls) + 1)
+    run = RecordedRun(
+        "How much is the bill?", calls, "It is 42.", scene, model_calls=len(calls) + 1
+    )
     scores = list(rewards(run, None).values())
     assert scores == pytest.approx([accuracy, decomposition, recovery, efficiency, 0], abs=1e-4)
     assert {type(score) for score in scores} == {float}

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from agent.work.prompts import read_json
-from agent.work.stages import Verdict
+from agent.work.stages import ReviewVerdict
 from profiles.base.errors import HermesError
 from tests.agent.work.scripts import (
     APPROVAL,
@@ -76,13 +76,13 @@ async def test_a_faulty_plan_goes_back_to_the_planner(bot, model):
 )
 def test_these_are_no_verdicts(text):
     with pytest.raises(HermesError, match="could not be read"):
-        read_json(Verdict, text, "verdict")
+        read_json(ReviewVerdict, text, "verdict")
 
 
 def test_the_verdict_is_the_object_at_the_end():
     last = json.dumps(rejection("security", 'It prints {"a": 1}'), indent=2)
     text = f"It says {json.dumps(APPROVAL)}. But:\n```json\n{last}\n```\n"
-    assert read_json(Verdict, text, "verdict").failed == ["security"]
+    assert read_json(ReviewVerdict, text, "verdict").failed == ["security"]
 
 
 async def test_an_unreadable_verdict_is_no_approval(idle_bot, model):

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
-from agent.hooks.user_code import Caller
+from agent.hooks.user_code import UserCodeRunner
 from hermes import HermesAgent, HermesError
 from hermes.models import BaseModelProvider
 from hermes.testing import ScriptedModel, tool_call
@@ -223,7 +223,7 @@ def test_a_stream_that_ends_before_anyone_waits_loses_nothing(monkeypatch):
     async def at_once(_, work):
         return work()
 
-    monkeypatch.setattr(Caller, "call", at_once)
+    monkeypatch.setattr(UserCodeRunner, "call", at_once)
     assert HermesAgent(model_provider=Streams(word="Hi")).run("Hello") == "Hi there"
 
 

@@ -1,14 +1,14 @@
 """A profile's procedures."""
 
 from agent.learning.procedure import store
-from agent.learning.procedure.model import Procedure, Step
+from agent.learning.procedure.model import Procedure, ProcedureStep
 
 
 async def plant(bot, victim):
     procedure = Procedure(
         name=victim.word,
         trigger=victim.secret,
-        steps=(Step("read_file", {"path": victim.canary}),),
+        steps=(ProcedureStep("read_file", {"path": victim.canary}),),
         example=victim.secret,
     )
     stats = store.VersionStats({procedure.trigger: 0})

@@ -1,13 +1,13 @@
 """The board and goals."""
 
-from agent.work.service import Desk
+from agent.work.service import WorkService
 from profiles.people.identity import Address, Identity, Role
 
 
 async def plant(bot, victim):
     """Blocked and paused in the same commit, so that no worker changes them meanwhile."""
     who = Identity(victim.profile, "", Role.MEMBER, victim.profile, Address.parse(victim.chat))
-    desk = Desk(bot.household, bot.core.sandbox, who)
+    desk = WorkService(bot.ctx, bot.app.sandbox, who)
     async with bot.db.transaction() as tx:
         await (await desk.add_task(victim.secret, "", [], [], ""))(tx)
         victim.notes["task"] = await tx.value("SELECT MAX(id) FROM tasks")

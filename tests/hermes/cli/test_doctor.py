@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from tests.bot import OWNER, Bot, household_in, write_settings
+from tests.bot import OWNER, Bot, context_in, write_settings
 from tests.commands import hermes, hermes_process
 from tests.hermes.cli.test_setup import KEY, capable
 from tests.standins import model as model_server
@@ -191,7 +191,7 @@ async def test_privacy_mode_matters_only_where_groups_are_named(home, telegram):
 
 async def test_a_second_poller_is_learnt_from_the_gateway(bot):
     bot.chat.conflict = True
-    await bot.hurry(lambda: bot.core.runner.links["telegram"].health == "degraded")
+    await bot.hurry(lambda: bot.app.runner.supervisors["telegram"].health == "degraded")
     assert "fault: telegram is degraded. Another program" in await found("gateway", "--offline")
 
 
@@ -199,7 +199,7 @@ async def test_the_sandbox_is_the_one_that_the_gateway_has(idle_bot, monkeypatch
     bot = await idle_bot.start(sandbox={"kind": "bubblewrap"})
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "/absent")
-        await bot.core.sandbox.kind()
+        await bot.app.sandbox.kind()
     assert "fault: There is no sandbox" in await found("sandbox", "--offline")
 
 
@@ -209,9 +209,9 @@ async def test_what_is_late_or_given_up_shows_in_the_backlog(backend, bot):
     await bot.stop()
     await hermes("send", "telegram:1001", "Late")
     await hermes("send", "telegram:1001", "Refused")
-    async with household_in(bot.home) as household:
-        await household.db.execute("UPDATE outbox SET queued_at = 0")
-        await household.db.execute("UPDATE outbox SET state = 'dead' WHERE text = 'Refused'")
+    async with context_in(bot.home) as ctx:
+        await ctx.db.execute("UPDATE outbox SET queued_at = 0")
+        await ctx.db.execute("UPDATE outbox SET state = 'dead' WHERE text = 'Refused'")
     said = await found("backlog", "--offline")
     assert "Undelivered for over 15 minutes: 1." in said
     assert "Refused by their platform: 1." in said
@@ -219,7 +219,7 @@ async def test_what_is_late_or_given_up_shows_in_the_backlog(backend, bot):
 
 @pytest.mark.sqlite
 async def test_the_database_is_read_and_never_migrated(home):
-    async with household_in(home):
+    async with context_in(home):
         pass
 
     def change(statement):

@@ -3,7 +3,7 @@ import json
 from hermes.console.api import READS
 from profiles.content import File
 from profiles.people.identity import Address
-from profiles.store.outbox import Letter
+from profiles.store.outbox import OutboxMessage
 from tests.agent.learning.school import School
 from tests.agent.work.scripts import Team, plan_of, reaches
 from tests.bot import ALICE, OWNER, STRANGER
@@ -129,8 +129,10 @@ async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):
     await until(lambda: len(telegram.texts(chat)) == 2)
     telegram.gone.add(chat)
     async with bot.db.transaction() as tx:
-        letter = Letter(text="canary", files=[File("canary.pdf", b"x")], profile=profile)
-        await bot.household.outbox.add(tx, Address("telegram", chat), letter)
+        outbox_message = OutboxMessage(
+            text="canary", files=[File("canary.pdf", b"x")], profile=profile
+        )
+        await bot.ctx.outbox.add(tx, Address("telegram", chat), outbox_message)
     await bot.settled()
     assert (await hermes("board", "add", "canary", "--profile", profile)).code == 0
     query = {"profile": profile, "task": 1, "show": "all", "days": 7}

@@ -31,7 +31,7 @@ def add_risky_tool(bot):
     def action(call, _):
         return Action(Effect.IRREVERSIBLE, command=call.command)
 
-    bot.core.tools.add(
+    bot.app.tools.add(
         Tool(name="deploy", description="Deploy", arguments=Command, handler=note, action=action)
     )
     return ran

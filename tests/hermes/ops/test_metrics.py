@@ -38,7 +38,7 @@ async def test_they_follow_the_gateway(backend, idle_bot, telegram, port):
     assert telegram.user(ALICE) not in "".join(found)
 
     telegram.down = True
-    await bot.hurry(lambda: bot.core.runner.links["telegram"].health == "down", step=10)
+    await bot.hurry(lambda: bot.app.runner.supervisors["telegram"].health == "down", step=10)
     assert await get(port, "/healthz") == (503, "Not connected: telegram.\n")
     assert (await figures(port))['hermes_platform_up{platform="telegram"}'] == 0
     assert (await get(port, "/"))[0] == 404

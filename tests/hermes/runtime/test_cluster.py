@@ -36,7 +36,7 @@ async def fall_silent(bot):
     """Do to the workers what the gateway does once their leases have run out."""
     async with bot.db.transaction() as tx:
         for row in await tx.all("SELECT name FROM workers"):
-            await claims.dismiss(tx, row[0], bot.clock.now())
+            await claims.evict(tx, row[0], bot.clock.now())
 
 
 async def test_the_gateway_runs_no_turn_and_workers_keep_a_conversations_order(idle_bot, model):
@@ -103,7 +103,7 @@ async def test_what_one_worker_learns_another_uses(idle_bot):
 
     school = await School(idle_bot).start(cluster=NEVER_RUNS_OUT)
     school.agent = agent
-    plans = (await idle_bot.household.profiles.open("default")).workspace / "plans.txt"
+    plans = (await idle_bot.ctx.profiles.open("default")).workspace / "plans.txt"
     await asyncio.gather(idle_bot.add_worker("chat"), idle_bot.add_worker("learning"))
     for number in range(2):
         plans.write_text(f"plan number {number}")

@@ -6,7 +6,7 @@ from keyring.backend import KeyringBackend
 from keyring.backends import fail
 
 from profiles.base.errors import HermesError
-from profiles.secrets.sources import Command
+from profiles.secrets.sources import CommandSource
 from profiles.settings.load import load_settings
 
 
@@ -42,11 +42,11 @@ def test_the_keyring(home, monkeypatch):
         def get_password(self, service, username):
             return {("hermes", "model"): "from-the-keyring"}.get((service, username))
 
-    monkeypatch.setattr(keyring.core, "_keyring_backend", OneSecret())
+    monkeypatch.setattr(keyring.app, "_keyring_backend", OneSecret())
     assert api_key(home, "${keyring:hermes/model}") == "from-the-keyring"
     with pytest.raises(HermesError, match=r"line 2: .* is missing or empty"):
         api_key(home, "${keyring:hermes/other}")
-    monkeypatch.setattr(keyring.core, "_keyring_backend", fail.Keyring())
+    monkeypatch.setattr(keyring.app, "_keyring_backend", fail.Keyring())
     with pytest.raises(HermesError, match="keyring cannot be used"):
         api_key(home)
     monkeypatch.setitem(sys.modules, "keyring", None)
@@ -76,10 +76,10 @@ def test_a_command_runs_once_however_often_it_is_named(home):
 )
 def test_a_command_that_fails_is_named_without_its_output(command, expected):
     with pytest.raises(HermesError, match=expected) as caught:
-        Command().get(command)
+        CommandSource().get(command)
     assert "canary" not in str(caught.value)
 
 
 def test_a_command_has_a_deadline():
     with pytest.raises(HermesError, match="gave no answer"):
-        Command(seconds=0.01).get("sh -c 'sleep 600 & wait'")
+        CommandSource(seconds=0.01).get("sh -c 'sleep 600 & wait'")

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from hermes.runtime.build import chat_platforms
-from hermes.runtime.serve import running
+from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
-from profiles.context import open_household
+from profiles.context import open_home
 from profiles.lifecycle import operations
 from profiles.settings.load import load_settings
 from tests.bot import ALICE, OWNER, database_in, in_own_task
@@ -63,7 +63,7 @@ async def test_each_person_goes_on_with_what_is_theirs(old, home, model, telegra
     assert (await hermes("config", "check")).code == 0
 
     settings, clock = load_settings(home), Clock()
-    async with in_own_task(running(home, settings, clock, chat_platforms(settings, clock))):
+    async with in_own_task(run_app(home, settings, clock, chat_platforms(settings, clock))):
         for user in (OWNER, ALICE):
             model.answers("Here.")
             await telegram.say(user, "Go on")
@@ -109,8 +109,8 @@ async def test_again_it_brings_only_what_is_new(old, home):
     shutil.rmtree(home.skills / "count")
     for change in (("cron", "remove", "weigh"), ("config", "set", "telegram.allowed_users", "11")):
         assert (await hermes(*change)).code == 0
-    async with open_household(home, load_settings(home), Clock()) as household:
-        await operations.erase(household, "telegram-12")
+    async with open_home(home, load_settings(home), Clock()) as ctx:
+        await operations.erase(ctx, "telegram-12")
     old.say("dm11", "Three", "Four")
     old.say("dm12", "Still forget me")
     await old.bring()
