@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from hermes.runtime.build import chat_platforms
+from adapters.registry import chat_platforms
 from hermes.runtime.serve import run_app
 from profiles.context import open_home
 from profiles.home import Home

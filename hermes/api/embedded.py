@@ -8,10 +8,10 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 
+from adapters.registry import chat_platforms
 from adapters.terminal.client import Arrival, Client
 from agent.hooks.user_code import UserCodeRunner
 from hermes.runtime.app import App
-from hermes.runtime.build import chat_platforms
 from hermes.runtime.extensions import Extensions
 from hermes.runtime.serve import DELIVERY_SECONDS, TURN_SECONDS, run_app, wind_down
 from profiles.base.clock import Clock

@@ -2,26 +2,14 @@
 
 import contextlib
 import logging
-import sys
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Sequence
 
 from adapters.base import Platform
 from adapters.terminal.platform import Terminal
 from agent.providers.resolve import open_model
 from hermes.console import feature as console
-from hermes.features import (
-    audiences,
-    budgets,
-    chat,
-    checkup,
-    context,
-    editors,
-    guard,
-    operating,
-    people,
-    web,
-)
+from hermes.features import budgets, chat, checkup, context, editors, guard, operating, people, web
+from hermes.features.audiences import feature as audiences
 from hermes.features.cron import feature as cron
 from hermes.features.hooks import feature as hooks
 from hermes.features.learning import feature as learning
@@ -69,37 +57,6 @@ FEATURES = (
 )
 
 log = logging.getLogger(__name__)
-
-
-def chat_platforms(settings: Settings, clock: Clock) -> list[Platform]:
-    """The platforms whose tokens are set. The others' SDKs are never imported."""
-    platforms: list[Platform] = []
-    if settings.telegram.bot_token:
-        # Its library would load these if installed, for features that a bot has no use for.
-        with _seeming_absent("cryptography", "httpx._main"):
-            from adapters.telegram.platform import Telegram
-
-        platforms.append(Telegram(settings.telegram, clock))
-    if settings.discord.bot_token:
-        from adapters.discord.platform import Discord
-
-        platforms.append(Discord(settings.discord, clock))
-    if settings.slack.bot_token:
-        from adapters.slack.platform import Slack
-
-        platforms.append(Slack(settings.slack, clock))
-    return platforms
-
-
-@contextlib.contextmanager
-def _seeming_absent(*modules: str) -> Iterator[None]:
-    hidden: dict[str, Any] = {name: None for name in modules if name not in sys.modules}
-    sys.modules.update(hidden)
-    try:
-        yield
-    finally:
-        for name in hidden:
-            del sys.modules[name]
 
 
 @contextlib.asynccontextmanager

@@ -12,12 +12,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 import gateway.cluster  # noqa: F401 - first, since it names a missing extra
+from adapters.registry import chat_platforms
 from gateway.cluster import rates, relay
 from gateway.cluster.consumer import Consumer
 from gateway.cluster.producer import Producer
 from gateway.cluster.streams import Streams, open_streams
 from hermes.runtime.app import App
-from hermes.runtime.build import build_app, chat_platforms
+from hermes.runtime.build import build_app
 from hermes.runtime.extensions import Extensions
 from hermes.runtime.serve import TURN_SECONDS
 from hermes.runtime.watchdog import supervised

@@ -9,9 +9,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from adapters import control_socket
 from adapters.base import Platform
+from adapters.registry import chat_platforms
 from agent.providers.resolve import Models
 from hermes.runtime.app import App
-from hermes.runtime.build import build_app, chat_platforms
+from hermes.runtime.build import build_app
 from hermes.runtime.extensions import Extensions
 from hermes.runtime.watchdog import supervised
 from profiles.base.clock import Clock

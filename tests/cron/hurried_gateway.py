@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 
-from hermes.runtime.build import chat_platforms
+from adapters.registry import chat_platforms
 from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
 from profiles.home import Home

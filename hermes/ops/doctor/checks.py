@@ -9,12 +9,12 @@ from pathlib import Path
 
 from adapters import control_socket
 from adapters.base import ChecksItself, Finding
+from adapters.registry import chat_platforms
 from agent.safety.egress import Egress
 from agent.sandbox import Kind, Sandbox
 from gateway.inbound import inbox
 from gateway.outbound import outbox
 from hermes.api.plugin_loader import add_plugins
-from hermes.runtime.build import chat_platforms
 from hermes.runtime.extensions import Extensions
 from profiles.base.clock import Clock
 from profiles.home import Home

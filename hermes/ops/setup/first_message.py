@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from adapters.registry import chat_platforms
 from gateway.supervisor import Health
 from hermes.runtime.app import App
-from hermes.runtime.build import chat_platforms
 from hermes.runtime.serve import run_app, wind_down
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError

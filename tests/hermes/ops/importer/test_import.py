@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hermes.runtime.build import chat_platforms
+from adapters.registry import chat_platforms
 from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
 from profiles.context import open_home

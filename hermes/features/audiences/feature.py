@@ -3,7 +3,7 @@
 import contextlib
 import functools
 
-from gateway.private_threads import PrivateThreads
+from hermes.features.audiences.private_threads import PrivateThreads
 from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext

@@ -1,0 +1,1 @@
+"""Audiences: a group's profile serves only the people who could read that group."""
