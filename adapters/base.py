@@ -1,7 +1,7 @@
 """The platform contract: what the gateway asks of an adapter, and what it offers in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -11,6 +11,17 @@ from profiles.content import Button, File, Purpose
 from profiles.people.identity import Address
 
 REPEAT_MARK = "\n\n(possible repeat)"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlatformSpec:
+    """A shipped platform's description of itself, which can be read without importing its SDK."""
+
+    name: str  # also the name of its section of the settings
+    factory: str  # "module:callable", which takes that section and a clock, and gives a Platform
+    guide: Callable[[], str]  # how to get the tokens
+    token_labels: Mapping[str, str]  # what `hermes setup` asks for, by its key in the section
+    command_prefix: str  # for typing a command that is not in the platform's menu
 
 
 @dataclass(frozen=True, slots=True)

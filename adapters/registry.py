@@ -1,23 +1,25 @@
 """The chat platforms that ship with the product."""
 
+import pkgutil
+
 from adapters.base import Platform
+from adapters.discord.spec import DISCORD
+from adapters.slack.spec import SLACK
+from adapters.telegram.spec import TELEGRAM
 from profiles.base.clock import Clock
 from profiles.settings.schema import Settings
 
+# In the order in which `hermes setup` offers them.
+PLATFORMS = {spec.name: spec for spec in (TELEGRAM, DISCORD, SLACK)}
+
+
+def create_platform(name: str, settings: Settings, clock: Clock) -> Platform:
+    """Imports the adapter, and with it the platform's SDK."""
+    factory = pkgutil.resolve_name(PLATFORMS[name].factory)
+    platform: Platform = factory(settings.platforms[name], clock)
+    return platform
+
 
 def chat_platforms(settings: Settings, clock: Clock) -> list[Platform]:
-    """The platforms whose tokens are set. The others' SDKs are never imported."""
-    platforms: list[Platform] = []
-    if settings.telegram.bot_token:
-        from adapters.telegram.platform import Telegram
-
-        platforms.append(Telegram(settings.telegram, clock))
-    if settings.discord.bot_token:
-        from adapters.discord.platform import Discord
-
-        platforms.append(Discord(settings.discord, clock))
-    if settings.slack.bot_token:
-        from adapters.slack.platform import Slack
-
-        platforms.append(Slack(settings.slack, clock))
-    return platforms
+    """The platforms whose tokens are set."""
+    return [create_platform(name, settings, clock) for name in settings.platforms_on]

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 from adapters.base import Host, Message, Unavailable
 from adapters.discord import decode
+from adapters.discord.api import PAGE, Api
 from adapters.discord.decode import Decoder, Json, Place
 from adapters.discord.errors import NotSent, Refused
-from adapters.discord.rest import PAGE, Rest
 from profiles.base.clock import Clock
 
 T = TypeVar("T")
@@ -92,9 +92,9 @@ def pause_after(error: Unavailable) -> float:
 
 class Backfill:
     def __init__(
-        self, rest: Rest, host: Host, clock: Clock, cursors: ChannelCursors, decoder: Decoder
+        self, api: Api, host: Host, clock: Clock, cursors: ChannelCursors, decoder: Decoder
     ) -> None:
-        self._rest = rest
+        self._api = api
         self._host = host
         self._clock = clock
         self._cursors = cursors
@@ -149,7 +149,7 @@ class Backfill:
         if channel in self._current:
             return
         try:
-            async for page in self._rest.pages(channel, self.read_up_to(channel)):
+            async for page in self._api.pages(channel, self.read_up_to(channel)):
                 # The socket's copy is the fuller one: history leaves out nicknames.
                 await self._commit([self._uncommitted.get(int(m["id"]), m) for m in page], where)
                 self._backfilled.update(int(message["id"]) for message in page)
@@ -185,10 +185,8 @@ class Backfill:
 
 
 class CatchUp:
-    def __init__(
-        self, rest: Rest, clock: Clock, cursors: ChannelCursors, backfill: Backfill
-    ) -> None:
-        self._rest = rest
+    def __init__(self, api: Api, clock: Clock, cursors: ChannelCursors, backfill: Backfill) -> None:
+        self._api = api
         self._clock = clock
         self._cursors = cursors
         self._backfill = backfill
@@ -247,7 +245,7 @@ class CatchUp:
             if self._opened > OPENS_AT_ONCE:
                 await self._clock.sleep(OPEN_SECONDS)
             try:
-                dm = await self._rest.open_dm(person)
+                dm = await self._api.open_dm(person)
             except Refused as error:
                 if error.code == OPENING_TOO_FAST:
                     raise NotSent(str(error), TOO_FAST_SECONDS) from None
@@ -259,7 +257,7 @@ class CatchUp:
         """A thread may have been written in and archived again during a long absence."""
         query: dict[str, str | int] = {"limit": PAGE}
         while True:
-            listing = await self._rest.call("GET", path, query=query, channel_id=parent)
+            listing = await self._api.call("GET", path, query=query, channel_id=parent)
             threads = listing["threads"]
             steps.extend(partial(self._read, each) for each in threads if self._has_news(each))
             if not (threads and listing.get("has_more")):

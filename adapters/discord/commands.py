@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 
 from adapters.base import Host, Unavailable
+from adapters.discord.api import Api
 from adapters.discord.backfill import ChannelCursors, pause_after
 from adapters.discord.decode import Json
 from adapters.discord.errors import Refused
-from adapters.discord.rest import Rest
 from profiles.base.clock import Clock
 
 MOST_COMMANDS = 100
@@ -30,14 +30,14 @@ def _definitions(commands: Mapping[str, str]) -> list[Json]:
     ][:MOST_COMMANDS]
 
 
-async def register(rest: Rest, host: Host, clock: Clock, cursors: ChannelCursors) -> None:
+async def register(api: Api, host: Host, clock: Clock, cursors: ChannelCursors) -> None:
     """Only a change is sent, since Discord allows 200 new commands a day."""
     definitions = _definitions(host.commands)
     digest = hashlib.sha256(json.dumps(definitions).encode()).hexdigest()
     while cursors.get("commands") != digest:
         try:
-            application = await rest.call("GET", "/applications/@me")
-            await rest.call("PUT", "/applications/{id}/commands", definitions, id=application["id"])
+            application = await api.call("GET", "/applications/@me")
+            await api.call("PUT", "/applications/{id}/commands", definitions, id=application["id"])
         except Unavailable as error:
             await clock.sleep(max(RETRY_SECONDS, pause_after(error)))
         except Refused as error:

@@ -12,9 +12,9 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from yarl import URL
 
 from adapters.base import Degraded, Host, Unavailable
+from adapters.discord.api import Api
 from adapters.discord.decode import Json
 from adapters.discord.errors import closed
-from adapters.discord.rest import Rest
 from profiles.base.clock import Clock
 
 BURST = 20
@@ -77,8 +77,8 @@ class _Socket(DiscordWebSocket):
         await self.send_as_json({"op": self.IDENTIFY, "d": login})
 
 
-async def socket_address(rest: Rest) -> URL:
-    answer = await rest.call("GET", "/gateway/bot")
+async def socket_address(api: Api) -> URL:
+    answer = await api.call("GET", "/gateway/bot")
     if answer.get("session_start_limit", {}).get("remaining", 1000) <= SPARE_LOGINS:
         raise Degraded(
             "The bot's daily logins to Discord are nearly used up, so it waits until they "
@@ -90,19 +90,19 @@ async def socket_address(rest: Rest) -> URL:
 class Connection:
     def __init__(
         self,
-        rest: Rest,
+        api: Api,
         clock: Clock,
         on_event: Callable[[str, Json], None],
         on_life: Callable[[], None],
     ) -> None:
-        self._rest = rest
+        self._api = api
         self._clock = clock
         self._on_event = on_event
         self._on_life = on_life
         self._accepted = False  # whether Discord has taken the present socket's login or resume
 
     async def run(self, logins: LoginBudget) -> NoReturn:
-        async with self._open(await socket_address(self._rest)) as socket:
+        async with self._open(await socket_address(self._api)) as socket:
             await logins.spend()
             await socket.identify()
             await self._read(socket)
@@ -119,8 +119,8 @@ class Connection:
     @contextlib.asynccontextmanager
     async def _open(self, url: URL) -> AsyncIterator[_Socket]:
         self._accepted = False
-        raw = await self._rest.open_socket(str(url.with_query(v=10, encoding="json")))
-        socket = _Socket(raw, self._rest.token, self._on_frame)
+        raw = await self._api.open_socket(str(url.with_query(v=10, encoding="json")))
+        socket = _Socket(raw, self._api.token, self._on_frame)
         socket.gateway = url
         try:
             await socket.poll_event()  # Discord speaks first

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from discord import ApplicationFlags, Permissions
 
 from adapters.base import Finding
+from adapters.discord.api import Api
 from adapters.discord.connection import socket_address
 from adapters.discord.errors import no_content_intent
-from adapters.discord.rest import Rest
 
 PERMISSIONS = Permissions(
     view_channel=True,
@@ -31,15 +31,15 @@ def invite_link(application: str) -> str:
     )
 
 
-async def check(rest: Rest) -> AsyncIterator[Finding]:
-    application = await rest.call("GET", "/applications/@me")
+async def check(api: Api) -> AsyncIterator[Finding]:
+    application = await api.call("GET", "/applications/@me")
     link = invite_link(application["id"])
     yield Finding("ok", f"The bot is {application['name']}. Its invite link: {link}")
     if not application.get("flags", 0) & _CONTENT.value:
         yield Finding("fault", str(no_content_intent()))
     if application.get("interactions_endpoint_url"):
         yield Finding("warning", _ENDPOINT)
-    servers = await rest.call("GET", "/users/@me/guilds")
+    servers = await api.call("GET", "/users/@me/guilds")
     if not servers:
         text = "The bot is in no server, so nobody can write to it. Open its invite link."
         yield Finding("warning", text)
@@ -47,7 +47,7 @@ async def check(rest: Rest) -> AsyncIterator[Finding]:
         if lacking := _lacking(Permissions(int(server["permissions"]))):
             text = f"In {server['name']} the bot lacks {lacking}. Open its invite link again."
             yield Finding("warning", text)
-    await socket_address(rest)
+    await socket_address(api)
 
 
 def _lacking(granted: Permissions) -> str:

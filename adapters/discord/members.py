@@ -2,41 +2,41 @@
 
 from discord import Permissions
 
+from adapters.discord.api import Api
 from adapters.discord.decode import PRIVATE_THREAD, THREADS, Json, channel_of
 from adapters.discord.errors import Refused
-from adapters.discord.rest import Rest
 from profiles.people.audiences import EVERYONE, ChatGone
 from profiles.people.identity import Address
 
 
-async def is_member(rest: Rest, address: Address, user: str) -> bool:
-    place = channel = await _channel(rest, channel_of(address))
+async def is_member(api: Api, address: Address, user: str) -> bool:
+    place = channel = await _channel(api, channel_of(address))
     if place["type"] in THREADS:
-        channel = await _channel(rest, place["parent_id"])
+        channel = await _channel(api, place["parent_id"])
     if not (server := channel.get("guild_id")):
         return any(each["id"] == user for each in channel.get("recipients", ()))
-    member = await _found(rest, "/guilds/{guild_id}/members/{id}", guild_id=server, id=user)
+    member = await _found(api, "/guilds/{guild_id}/members/{id}", guild_id=server, id=user)
     if member is None:
         return False
-    guild = await rest.call("GET", "/guilds/{guild_id}", guild_id=server)
+    guild = await api.call("GET", "/guilds/{guild_id}", guild_id=server)
     rights = permissions(guild, channel, user, member["roles"])
     if not rights.view_channel or place["type"] != PRIVATE_THREAD or rights.manage_threads:
         return rights.view_channel
     path = "/channels/{channel_id}/thread-members/{id}"
-    return await _found(rest, path, channel_id=place["id"], id=user) is not None
+    return await _found(api, path, channel_id=place["id"], id=user) is not None
 
 
-async def readers(rest: Rest, chat: str) -> set[str]:
+async def readers(api: Api, chat: str) -> set[str]:
     """The client's Private Channel switch denies View Channel to @everyone."""
-    channel = await _channel(rest, chat)
+    channel = await _channel(api, chat)
     seen = _overwritten(Permissions.all().value, channel, {channel.get("guild_id", "")})
     return {EVERYONE} if Permissions(seen).view_channel else set()
 
 
-async def is_private_thread(rest: Rest, address: Address) -> bool:
+async def is_private_thread(api: Api, address: Address) -> bool:
     """One that was deleted, or that the bot may not see, may have been."""
     try:
-        thread = await rest.call("GET", "/channels/{channel_id}", channel_id=address.thread)
+        thread = await api.call("GET", "/channels/{channel_id}", channel_id=address.thread)
     except Refused:
         return True
     return bool(thread["type"] == PRIVATE_THREAD)
@@ -64,17 +64,17 @@ def _overwritten(granted: int, channel: Json, ids: set[str]) -> int:
     return granted
 
 
-async def _channel(rest: Rest, channel: str) -> Json:
+async def _channel(api: Api, channel: str) -> Json:
     try:
-        found: Json = await rest.call("GET", "/channels/{channel_id}", channel_id=channel)
+        found: Json = await api.call("GET", "/channels/{channel_id}", channel_id=channel)
     except Refused as error:
         raise ChatGone(str(error)) from None
     return found
 
 
-async def _found(rest: Rest, path: str, **ids: str) -> Json | None:
+async def _found(api: Api, path: str, **ids: str) -> Json | None:
     try:
-        found: Json = await rest.call("GET", path, query=None, file=None, **ids)
+        found: Json = await api.call("GET", path, query=None, file=None, **ids)
     except Refused as error:
         if error.status != 404:
             raise

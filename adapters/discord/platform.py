@@ -21,13 +21,13 @@ from adapters.base import (
     Unavailable,
 )
 from adapters.discord import decode, doctor, encode, errors, members
+from adapters.discord.api import PAGE, Api
 from adapters.discord.backfill import ChannelCursors
 from adapters.discord.connection import Connection, LoginBudget
 from adapters.discord.decode import Decoder, Json, channel_of
 from adapters.discord.errors import NotSent, Refused
+from adapters.discord.events import EventRouter
 from adapters.discord.render import render
-from adapters.discord.rest import PAGE, Rest
-from adapters.discord.session import Session
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import ungrouped
@@ -58,25 +58,25 @@ class Discord(Platform):
 
     def __init__(self, settings: DiscordSettings, clock: Clock) -> None:
         token = settings.bot_token.get_secret_value() if settings.bot_token else ""
-        self._rest = Rest(token.strip().removeprefix("Bot "), settings.base_url)
+        self._api = Api(token.strip().removeprefix("Bot "), settings.base_url)
         self._clock = clock
 
     async def listen(self, host: Host) -> None:
         logins = LoginBudget(host, self._clock)
         await logins.check()
         started = self._clock.now()
-        bot_id = await self._rest.bot_id()
+        bot_id = await self._api.bot_id()
         cursors = ChannelCursors(host, bot_id)
         await cursors.load()
         if not cursors.floor():  # what was said before the first start is not for the bot
             await cursors.commit([], {"floor": str(decode.id_at(started))})
         with ungrouped():
             async with asyncio.TaskGroup() as tasks:
-                session = Session(self._rest, host, self._clock, cursors, tasks, bot_id)
-                await Connection(self._rest, self._clock, session.on_event, host.alive).run(logins)
+                router = EventRouter(self._api, host, self._clock, cursors, tasks, bot_id)
+                await Connection(self._api, self._clock, router.on_event, host.alive).run(logins)
 
     def check(self) -> AsyncIterator[Finding]:
-        return doctor.check(self._rest)
+        return doctor.check(self._api)
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)
@@ -89,8 +89,8 @@ class Discord(Platform):
         skew = SKEW_SECONDS if after else UNBOUNDED_SKEW_SECONDS
         start = max(int(after or 0), decode.id_at(since - skew))
         try:
-            bot_id = await self._rest.bot_id()
-            async for page in self._rest.pages(channel, start):
+            bot_id = await self._api.bot_id()
+            async for page in self._api.pages(channel, start):
                 for sent in page:
                     if sent["author"]["id"] == bot_id and encode.matches(outgoing, sent):
                         return Acknowledged(sent["id"])
@@ -107,7 +107,7 @@ class Discord(Platform):
     async def typing(self, address: Address) -> RetryLater | None:
         path = "/channels/{channel_id}/typing"
         try:
-            await self._rest.call("POST", path, channel_id=channel_of(address))
+            await self._api.call("POST", path, channel_id=channel_of(address))
         except HermesError as error:
             if isinstance(error, NotSent) and error.after:
                 return RetryLater(str(error), error.after)
@@ -119,14 +119,14 @@ class Discord(Platform):
     async def edit(self, address: Address, message_id: str, part: Part) -> SendOutcome:
         body, channel = encode.text(part.text), channel_of(address)
         try:
-            await self._rest.call("PATCH", MESSAGE, body, channel_id=channel, id=message_id)
+            await self._api.call("PATCH", MESSAGE, body, channel_id=channel, id=message_id)
         except HermesError as error:
             return errors.outcome(error)
         return Acknowledged(message_id)
 
     async def delete(self, address: Address, message_id: str) -> SendOutcome:
         try:
-            await self._rest.call("DELETE", MESSAGE, channel_id=channel_of(address), id=message_id)
+            await self._api.call("DELETE", MESSAGE, channel_id=channel_of(address), id=message_id)
         except HermesError as error:
             if not (isinstance(error, Refused) and error.status == 404):
                 return errors.outcome(error)
@@ -138,9 +138,9 @@ class Discord(Platform):
             raise HermesError(f"{attachment.name} is over {limit // MIB} MiB. Send a smaller file.")
         channel, message_id, file_id = attachment.ref.split("/")
         with contextlib.suppress(Refused):
-            for file in decode.files(await self._rest.message(channel, message_id)):
+            for file in decode.files(await self._api.message(channel, message_id)):
                 if file["id"] == file_id:
-                    return await self._rest.fetch(file["url"])
+                    return await self._api.fetch(file["url"])
         raise HermesError(
             f"{attachment.name} was deleted, or the bot lacks Read Message History here. "
             "Send it again."
@@ -149,42 +149,42 @@ class Discord(Platform):
     async def earlier(self, message: Message, limit: int) -> Sequence[Quote]:
         address = message.address
         before = int(message.id or decode.id_at(message.at))
-        found = await self._rest.page(channel_of(address), before=before, limit=min(limit, PAGE))
+        found = await self._api.page(channel_of(address), before=before, limit=min(limit, PAGE))
         # The opening message has the thread's id. It is in the parent, or in a forum post itself.
         if address.thread not in ("", message.id, *(data["id"] for data in found)):
             for channel in (address.chat, address.thread):
                 with contextlib.suppress(Refused):
-                    found.insert(0, await self._rest.message(channel, address.thread))
+                    found.insert(0, await self._api.message(channel, address.thread))
                     break
-        decoder = Decoder(await self._rest.bot_id())
+        decoder = Decoder(await self._api.bot_id())
         return [decoder.quote(data) for data in found if data.get("type", 0) in decode.SPOKEN]
 
     async def is_member(self, address: Address, user: str) -> bool:
-        return await members.is_member(self._rest, address, user)
+        return await members.is_member(self._api, address, user)
 
     async def readers(self, chat: str) -> set[str]:
-        return await members.readers(self._rest, chat)
+        return await members.readers(self._api, chat)
 
     async def is_private(self, thread: Address) -> bool:
-        return await members.is_private_thread(self._rest, thread)
+        return await members.is_private_thread(self._api, thread)
 
     async def direct_chat(self, user: str) -> str:
-        return await self._rest.open_dm(user)
+        return await self._api.open_dm(user)
 
     async def is_up(self) -> bool:
         try:
-            await self._rest.call("GET", "/users/@me")
+            await self._api.call("GET", "/users/@me")
         except HermesError:
             return False
         return True
 
     async def close(self) -> None:
-        await self._rest.close()
+        await self._api.close()
 
     async def _post(self, address: Address, body: Json, file: File | None = None) -> SendOutcome:
         try:
             channel = channel_of(address)
-            sent = await self._rest.call("POST", MESSAGES, body, file=file, channel_id=channel)
+            sent = await self._api.call("POST", MESSAGES, body, file=file, channel_id=channel)
         except Refused as error:
             if error.code == errors.UNKNOWN_MESSAGE:  # the nonce's message was sent, then deleted
                 return Acknowledged("")

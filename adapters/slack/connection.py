@@ -1,30 +1,41 @@
-"""One Socket Mode connection.
-
-The SDK's own client retries for ever, hides pongs and leaves tasks behind when it is closed, so
-the socket is held here and only its envelopes go to Bolt.
-"""
+"""The Socket Mode connection."""
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator
 
 import aiohttp
 from aiohttp import WSMsgType
 
 from adapters.base import Degraded, Host, Unavailable
-from adapters.slack.api import Api, Json, network_errors
-from adapters.slack.errors import NotDone
-from adapters.slack.listeners import Listeners
+from adapters.slack.api import Api, Bot, Json, network_errors
+from adapters.slack.backfill import FLOOR, Backfill, History
+from adapters.slack.directory import Directory
+from adapters.slack.errors import MissingScope, NotDone
+from adapters.slack.events import EventRouter
 from profiles.base.clock import Clock
-from profiles.base.tasks import Start
+from profiles.base.tasks import Start, background
 
 PING_SECONDS = 10
 HELLO_SECONDS = 15
 ACK_SECONDS = 3
 ROUTINE_DISCONNECTS = {"refresh_requested", "warning"}
+LINGER_SECONDS = 120  # by then Slack no longer counts a socket of ours that has died
+RECONNECT_SECONDS = 1
+SECOND_SOCKET = (
+    "Another program is connected with this Slack app and takes a share of its messages. "
+    "Stop it, or give each an app and a SLACK_APP_TOKEN of its own."
+)
 
 
-class Connection:
+class _Socket:
+    """One WebSocket to Slack.
+
+    The SDK's own client retries for ever, hides pongs and leaves tasks behind when it is closed, so
+    the socket is held here and only its envelopes go to Bolt.
+    """
+
     def __init__(self, socket: aiohttp.ClientWebSocketResponse, host: Host, clock: Clock) -> None:
         self._socket = socket
         self._host = host
@@ -43,13 +54,13 @@ class Connection:
         self._host.alive()
         return int(frame.get("num_connections", 1))
 
-    async def read(self, listeners: Listeners, start: Start) -> None:
+    async def read(self, router: EventRouter, start: Start) -> None:
         while True:
             frame = await self._next_frame()
             if "envelope_id" in frame:
                 self._unacknowledged += 1
                 self._all_acknowledged.clear()
-                start(self._answer(frame, listeners))
+                start(self._answer(frame, router))
             elif frame.get("type") == "disconnect":
                 if frame.get("reason") not in ROUTINE_DISCONNECTS:
                     raise _refusal(frame)
@@ -65,9 +76,9 @@ class Connection:
         if self._unacknowledged:
             await self._clock.wait(self._all_acknowledged, ACK_SECONDS)
 
-    async def _answer(self, envelope: Json, listeners: Listeners) -> None:
+    async def _answer(self, envelope: Json, router: EventRouter) -> None:
         ack = {"envelope_id": envelope["envelope_id"]}
-        if text := await listeners.handle(envelope["payload"]):
+        if text := await router.handle(envelope["payload"]):
             ack["payload"] = {"text": text}
         with network_errors():
             await self._socket.send_json(ack)
@@ -88,7 +99,7 @@ class Connection:
 
 
 @contextlib.asynccontextmanager
-async def connect(api: Api, host: Host, clock: Clock) -> AsyncIterator[Connection]:
+async def _open_socket(api: Api, host: Host, clock: Clock) -> AsyncIterator[_Socket]:
     try:
         url = await api.socket_url()
     except NotDone as error:
@@ -96,11 +107,11 @@ async def connect(api: Api, host: Host, clock: Clock) -> AsyncIterator[Connectio
             await clock.sleep(error.after)  # the gateway's own pause is too short for a rate limit
         raise
     with network_errors():
-        socket = await api.session.ws_connect(
+        raw = await api.session.ws_connect(
             url, autoping=False, proxy=api.client.proxy, timeout=aiohttp.ClientWSTimeout(ws_close=1)
         )
-    async with socket:
-        yield Connection(socket, host, clock)
+    async with raw:
+        yield _Socket(raw, host, clock)
 
 
 def _refusal(frame: Json) -> Degraded | Unavailable:
@@ -110,3 +121,42 @@ def _refusal(frame: Json) -> Degraded | Unavailable:
         case "too_many_websockets":
             return Degraded("Other programs hold all the sockets of SLACK_APP_TOKEN. Stop them.")
     return Unavailable(f"Slack ended the connection ({reason}).")
+
+
+class Connection:
+    """A run of sockets: it follows Slack's routine reconnects, and backfills after each."""
+
+    def __init__(self, api: Api, directory: Directory, clock: Clock) -> None:
+        self._api = api
+        self._directory = directory
+        self._clock = clock
+        self._history = History(api, clock)
+
+    async def run(self, host: Host) -> None:
+        # At the very first start, and at a recount, no other socket can be one of ours.
+        sure = FLOOR not in await host.cursors()
+        if sure:
+            await host.receive([], {FLOOR: f"{self._clock.now():.6f}"})
+        bot = await self._api.sign_in()
+        for scope in bot.missing_scopes:
+            await host.warn(str(MissingScope(scope)))
+        while True:
+            async with _open_socket(self._api, host, self._clock) as socket:
+                crowded = await socket.hello() > 1
+                if crowded and sure:
+                    await host.warn(SECOND_SOCKET)
+                # Only a new connection's greeting tells whether the other socket is still there.
+                seconds = LINGER_SECONDS if crowded and not sure else math.inf
+                recount_at = self._clock.now() + seconds
+                await self._serve(socket, host, bot, seconds)
+            sure = self._clock.now() >= recount_at
+            await self._clock.sleep(RECONNECT_SECONDS)
+
+    async def _serve(self, socket: _Socket, host: Host, bot: Bot, seconds: float) -> None:
+        cursors = await host.cursors()
+        backfill = Backfill(host, cursors, bot, self._history, self._directory, self._clock)
+        router = EventRouter(host, bot, self._api, backfill, self._directory, self._clock)
+        async with background() as start:
+            start(backfill.catch_up())
+            start(socket.read(router, start))
+            await socket.keep_alive(seconds)

@@ -22,9 +22,9 @@ from adapters.base import (
 )
 from adapters.slack import decode, doctor, encode, errors, files, members
 from adapters.slack.api import Api, Json
+from adapters.slack.connection import Connection
 from adapters.slack.directory import Directory
 from adapters.slack.errors import NotDone, Refused
-from adapters.slack.receiver import Receiver
 from adapters.slack.render import render
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -54,10 +54,10 @@ class Slack(Platform):
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:
         self._api = Api(settings)
         self._directory = Directory(self._api, clock)
-        self._receiver = Receiver(self._api, self._directory, clock)
+        self._connection = Connection(self._api, self._directory, clock)
 
     async def listen(self, host: Host) -> None:
-        await self._receiver.run(host)
+        await self._connection.run(host)
 
     def check(self) -> AsyncIterator[Finding]:
         return doctor.check(self._api)

@@ -23,8 +23,8 @@ from adapters.base import (
 )
 from adapters.telegram import doctor, encode, members
 from adapters.telegram.api import FILES, MESSAGES, POLLS, TYPING, Api, ConnectionPool
+from adapters.telegram.connection import Connection
 from adapters.telegram.errors import BAD_TOKEN, download_failure, says, send_failure
-from adapters.telegram.poller import Poller
 from adapters.telegram.render import render
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -55,13 +55,13 @@ class Telegram(Platform):
         self._settings = settings
         self._token = settings.bot_token.get_secret_value()
         self._api = Api(self._token, settings.base_url or "https://api.telegram.org")
-        self._poller = Poller(self._api, clock)
+        self._connection = Connection(self._api, clock)
         self._host: Host | None = None
 
     async def listen(self, host: Host) -> None:
         self._check_spelling()
         self._host = host
-        await self._poller.run(host)
+        await self._connection.run(host)
 
     def check(self) -> AsyncIterator[Finding]:
         self._check_spelling()

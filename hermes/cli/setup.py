@@ -64,11 +64,11 @@ async def setup(
     slack_manifest
         Only print the Slack app's manifest.
     """
-    from hermes.ops.setup import wizard
+    from adapters.slack.spec import manifest
     from hermes.ops.setup.changes import apply_flags
 
     if slack_manifest:
-        return print(wizard.slack_manifest(), end="")
+        return print(manifest(), end="")
     home = Home.from_environment()
     home.refuse_foreign()
     address = _given({"provider": provider, "base_url": base_url})

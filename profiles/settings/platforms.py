@@ -1,6 +1,7 @@
 """Settings of the chat platforms. Their variables are named <PLATFORM>_<KEY>."""
 
-from typing import Annotated, Self
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
@@ -17,9 +18,6 @@ def _check_slack_id(user: str) -> str:
     if not (user.startswith(("U", "W")) and user.isalnum() and user.isupper()):
         raise ValueError("use the member id from the person's Slack profile, such as U012AB3CD")
     return user
-
-
-USER_ID_CHECKS = {"telegram": _check_number, "discord": _check_number, "slack": _check_slack_id}
 
 
 def _check_place(place: str) -> str:
@@ -44,6 +42,11 @@ class ChannelSettings(Section):
 
 
 class PlatformSettings(Section):
+    """The settings that every chat platform has. Each shipped one has a subclass in this file."""
+
+    name: ClassVar[str]  # of the platform, and of its field in `Settings`
+    check_user_id: ClassVar[Callable[[str], str]]  # raises ValueError, with the remedy
+
     bot_token: SecretStr | None = None
     """The bot's token. Setting it turns the platform on."""
     base_url: BaseUrl | None = None
@@ -61,16 +64,25 @@ class PlatformSettings(Section):
 
 
 class TelegramSettings(PlatformSettings):
+    name = "telegram"
+    check_user_id = _check_number
+
     allowed_users: CommaList[NumericId] = ()
     """The numeric ids of the members."""
 
 
 class DiscordSettings(PlatformSettings):
+    name = "discord"
+    check_user_id = _check_number
+
     allowed_users: CommaList[NumericId] = ()
     """The numeric ids of the members."""
 
 
 class SlackSettings(PlatformSettings):
+    name = "slack"
+    check_user_id = _check_slack_id
+
     app_token: SecretStr | None = None
     """The `xapp-` token for Socket Mode."""
     allowed_users: CommaList[SlackId] = ()
@@ -81,3 +93,7 @@ class SlackSettings(PlatformSettings):
         if (self.bot_token is None) != (self.app_token is None):
             raise ValueError("Slack needs both SLACK_BOT_TOKEN and SLACK_APP_TOKEN")
         return self
+
+
+# By the name of each shipped platform.
+USER_ID_CHECKS = {each.name: each.check_user_id for each in PlatformSettings.__subclasses__()}

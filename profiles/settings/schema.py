@@ -95,7 +95,7 @@ class Settings(Section):
     @property
     def platforms(self) -> dict[str, PlatformSettings]:
         """Each chat platform's section, whether it is on or not."""
-        ours = {"telegram": self.telegram, "discord": self.discord, "slack": self.slack}
+        ours = {name: getattr(self, name) for name in USER_ID_CHECKS}
         added = self.extensions.platforms.items()
         return ours | {name: PlatformSettings(**dict(section)) for name, section in added}
 

@@ -19,7 +19,7 @@ from adapters.base import (
     Unavailable,
     Unknown,
 )
-from adapters.slack import backfill, connection, files, receiver
+from adapters.slack import backfill, connection, files
 from adapters.slack.errors import SCOPES
 from adapters.slack.platform import Slack
 from adapters.slack.render import render
@@ -52,7 +52,7 @@ class Host(RecordingHost):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """These deadlines are in real time, and a busy machine must not meet them by accident."""
-    for name in ("directory.DEADLINE_SECONDS", "backfill.TURN_SECONDS", "listeners.CHECK_SECONDS"):
+    for name in ("directory.DEADLINE_SECONDS", "backfill.TURN_SECONDS", "events.CHECK_SECONDS"):
         monkeypatch.setattr(f"adapters.slack.{name}", 60)
 
 
@@ -443,7 +443,7 @@ async def test_a_second_socket_at_the_first_start_is_reported(server, host, onli
     server.other_sockets = 1
     async with online():
         await until(lambda: host.warnings)
-    assert host.warnings == [receiver.SECOND_SOCKET]
+    assert host.warnings == [connection.SECOND_SOCKET]
 
 
 @pytest.mark.parametrize("stays", [0, 1])
@@ -456,7 +456,7 @@ async def test_a_socket_that_may_be_our_dead_one_is_recounted(server, host, onli
         await until(lambda: host.events and not server.unacknowledged)
         assert host.warnings == []
         server.other_sockets, beats = stays, host.heartbeats
-        clock.advance(receiver.LINGER_SECONDS)
+        clock.advance(connection.LINGER_SECONDS)
         await until(lambda: host.heartbeats > beats)
     assert len(host.warnings) == stays
 

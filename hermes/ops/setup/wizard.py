@@ -1,8 +1,7 @@
 """The set-up's questions: a model until one answers, and tokens until a platform accepts them."""
 
-from dataclasses import dataclass
-from importlib.resources import files
-
+from adapters.base import PlatformSpec
+from adapters.registry import PLATFORMS
 from hermes.ops.setup.changes import address_of, moving_to, passes, save
 from hermes.ops.setup.prompts import agrees, ask, ask_secret
 from profiles.base.errors import HermesError
@@ -50,41 +49,9 @@ def _address_keys(home: Home, saved: ModelSettings, address: str) -> dict[str, s
     return moving_to(home, saved, {"base_url" if is_url else "provider": address})
 
 
-@dataclass(frozen=True)
-class Guide:
-    steps: str
-    tokens: dict[str, str]  # each key of the platform's section, and what people know it as
-
-
-def slack_manifest() -> str:
-    return files("adapters.slack").joinpath("manifest.yaml").read_text(encoding="utf-8")
-
-
-def _guides() -> dict[str, Guide]:
-    return {
-        "telegram": Guide(
-            "Open https://t.me/BotFather, send /newbot, and choose a name. That gives a token.",
-            {"bot_token": "Bot token"},
-        ),
-        "discord": Guide(
-            "1. At https://discord.com/developers/applications, press New Application.\n"
-            "2. Under Bot, turn on Message Content Intent, and save.\n"
-            "3. On the same page, press Reset Token.",
-            {"bot_token": "Bot token"},
-        ),
-        "slack": Guide(
-            f"\n{slack_manifest()}\n"
-            "1. At https://api.slack.com/apps, create an app from the manifest above.\n"
-            "2. Under OAuth & Permissions, install it, which gives the bot token.\n"
-            "3. Under Basic Information, generate an app-level token with connections:write.",
-            {"bot_token": "Bot token, xoxb-...", "app_token": "App token, xapp-..."},
-        ),
-    }
-
-
 async def choose_platforms(home: Home) -> None:
     on = load_settings(home).platforms_on
-    for name, guide in _guides().items():
+    for name, spec in PLATFORMS.items():
         print()
         if name in on:
             if agrees(f"Keep {name.capitalize()} as it is?", default=True) and (
@@ -92,16 +59,17 @@ async def choose_platforms(home: Home) -> None:
             ):
                 continue
         elif agrees(f"Set up {name.capitalize()}?", default=False):
-            print(guide.steps)
+            print(spec.guide())
         else:
             continue
-        await _ask_for_tokens(home, name, guide, saved=name in on)
+        await _ask_for_tokens(home, spec, saved=name in on)
 
 
-async def _ask_for_tokens(home: Home, name: str, guide: Guide, *, saved: bool) -> None:
+async def _ask_for_tokens(home: Home, spec: PlatformSpec, *, saved: bool) -> None:
+    name = spec.name
     tokens: dict[str, str] = {}
     while True:
-        for field, label in guide.tokens.items():
+        for field, label in spec.token_labels.items():
             key = f"{name}.{field}"
             known = saved or key in tokens
             if token := ask_secret(label, "keeps it" if known else f"skips {name.capitalize()}"):

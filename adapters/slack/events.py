@@ -20,7 +20,7 @@ INVITE_FIRST = "I cannot write here. Invite me to this channel, or send me a dir
 CHECK_SECONDS = 1
 
 
-class Listeners:
+class EventRouter:
     def __init__(
         self, host: Host, bot: Bot, api: Api, backfill: Backfill, directory: Directory, clock: Clock
     ) -> None:

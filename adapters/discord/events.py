@@ -6,10 +6,10 @@ from functools import partial
 
 from adapters.base import Host
 from adapters.discord import commands, decode, encode
+from adapters.discord.api import Api
 from adapters.discord.backfill import Backfill, CatchUp, ChannelCursors, persist
 from adapters.discord.decode import Decoder, Json, Place
 from adapters.discord.errors import Refused
-from adapters.discord.rest import Rest
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 
@@ -20,24 +20,24 @@ REPLY, NO_REPLY = 4, 6  # kinds of acknowledgement
 ECHO_LENGTH = 200
 
 
-class Session:
+class EventRouter:
     def __init__(
         self,
-        rest: Rest,
+        api: Api,
         host: Host,
         clock: Clock,
         cursors: ChannelCursors,
         tasks: asyncio.TaskGroup,
         bot: str,
     ) -> None:
-        self._rest = rest
+        self._api = api
         self._host = host
         self._clock = clock
         self._cursors = cursors
         self._tasks = tasks
         self._decoder = Decoder(bot, host.commands)
-        self._backfill = Backfill(rest, host, clock, cursors, self._decoder)
-        self._catch_up = CatchUp(rest, clock, cursors, self._backfill)
+        self._backfill = Backfill(api, host, clock, cursors, self._decoder)
+        self._catch_up = CatchUp(api, clock, cursors, self._backfill)
         self._places: dict[str, Place] = {}
 
     def on_event(self, name: str, data: Json) -> None:
@@ -47,7 +47,7 @@ class Session:
             case "READY":
                 self._backfill.unswept.update(guild["id"] for guild in data["guilds"])
                 start(self._catch_up_on_dms())
-                start(commands.register(self._rest, self._host, self._clock, self._cursors))
+                start(commands.register(self._api, self._host, self._clock, self._cursors))
             case "GUILD_CREATE" if not data.get("unavailable"):
                 self._learn_server(data)
                 start(self._catch_up.server(data))
@@ -91,7 +91,7 @@ class Session:
             return decode.dm(channel)
         if channel in self._places:
             return self._places[channel]
-        fetch = partial(self._rest.call, "GET", "/channels/{channel_id}", channel_id=channel)
+        fetch = partial(self._api.call, "GET", "/channels/{channel_id}", channel_id=channel)
         try:
             return self._learn_channel(await persist(self._clock, fetch))
         except Refused:  # deleted or hidden since, so no answer could reach it
@@ -109,7 +109,7 @@ class Session:
             answer = {"type": REPLY, "data": echo}
         path = "/interactions/{webhook_id}/{webhook_token}/callback"
         try:
-            await self._rest.call(
+            await self._api.call(
                 "POST", path, answer, webhook_id=data["id"], webhook_token=data["token"]
             )
         except HermesError as error:  # the answer comes all the same, as an ordinary message

@@ -84,7 +84,7 @@ async def attempt(seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
         raise Unavailable(f"Discord gave no usable answer ({type(error).__name__}).") from None
 
 
-class Rest:
+class Api:
     def __init__(self, token: str, base_url: str | None) -> None:
         self.token = token
         self._base_url = base_url

@@ -2,15 +2,14 @@
 
 import asyncio
 import contextlib
-import json
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from telegram.error import Conflict, TelegramError
 
 from adapters.base import Host, Inbound, Message
+from adapters.telegram import commands
 from adapters.telegram.api import MESSAGES, POLLS, Api
 from adapters.telegram.content import Json, Me
 from adapters.telegram.decode import UPDATE_KINDS, decode
@@ -22,10 +21,9 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = int(POLLS.seconds) - 10  # leaves the answer time to arrive
 _PAGE = 100  # updates in one answer
-_MENU_NAME = re.compile(r"[a-z0-9_]{1,32}")
 
 
-class Poller:
+class Connection:
     def __init__(self, api: Api, clock: Clock) -> None:
         self._api = api
         self._clock = clock
@@ -43,7 +41,7 @@ class Poller:
     async def _poll(self, host: Host, chores: asyncio.TaskGroup) -> None:
         me = await self._identify()
         await self._api.call("deleteWebhook", {"drop_pending_updates": False})
-        chores.create_task(self._publish_menu(host, me))
+        chores.create_task(commands.register(self._api, host, me))
         # The first poll returns at once, so that health is known early. But the newest poll
         # always wins, so after a conflict only one that is left to finish proves anything.
         wait = _POLL_SECONDS if self._contested else 0
@@ -85,19 +83,3 @@ class Poller:
         with contextlib.suppress(TelegramError):  # an old press can no longer be answered
             answer = {"callback_query_id": press_id}
             await self._api.call("answerCallbackQuery", answer, MESSAGES)
-
-    async def _publish_menu(self, host: Host, me: Me) -> None:
-        menu = [
-            {"command": name, "description": summary[:256] or name}
-            for name, summary in host.commands.items()
-            if _MENU_NAME.fullmatch(name)
-        ][:100]
-        mark = json.dumps([me.id, menu])
-        if (await host.cursors()).get("menu") == mark:
-            return
-        try:
-            await self._api.call("setMyCommands", {"commands": menu})
-        except TelegramError as error:
-            log.warning("Telegram's command menu is not set: %s", self._api.redact(error.message))
-        else:
-            await host.receive([], {"menu": mark})
