@@ -7,21 +7,19 @@ from agent.messages import AssistantMessage, Message, dump_message, load_message
 from agent.parking import parked
 from agent.turn import Turn
 from profiles.base.errors import HermesError
+from profiles.store import journal
 from profiles.store.database import Database, StoreError, Transaction
-
-_ADD = """INSERT INTO journal (run, position, profile, body) VALUES ($1, $2, $3, $4)
-          ON CONFLICT DO NOTHING"""
 
 
 class Journal:
+    """The saved messages of the turns that have not ended."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
     async def restore(self, turn: Turn) -> None:
         """Give a new Turn whatever an earlier process had saved under its key."""
-        rows = await self._db.all(
-            "SELECT * FROM journal WHERE run = $1 ORDER BY position", turn.key
-        )
+        rows = await journal.read(self._db, turn.key)
         if rows and rows[0]["profile"] != turn.profile.name:  # it holds what that one knew
             raise HermesError(
                 "This chat got another profile while I was working on your message, so I have "
@@ -44,7 +42,7 @@ class Journal:
             async with self._db.transaction() as tx:
                 for position in range(saved, len(messages)):
                     body = dump_message(messages[position])
-                    await tx.execute(_ADD, turn.key, position, turn.profile.name, body)
+                    await journal.add(tx, turn.key, position, turn.profile.name, body)
                 yield tx
                 # Not after the commit: a stop that cancels the wait for it does not undo it.
                 turn.messages[:], turn.journaled = messages, len(messages)
@@ -57,15 +55,12 @@ class Journal:
             pass
 
     async def discard(self, tx: Transaction, run: str) -> None:
-        await tx.execute("DELETE FROM journal WHERE run = $1", run)
+        await journal.delete(tx, run)
         await parked.discard(tx, run)
 
     async def note_start(self, turn: Turn, call_id: str) -> None:
         """Commit that a call with effects begins. Only then may it run."""
-        await self._db.execute(
-            "UPDATE journal SET started_call = $1 WHERE run = $2 AND position = $3",
-            *(call_id, turn.key, _latest_reply(turn)),
-        )
+        await journal.note_started_call(self._db, turn.key, _latest_reply(turn), call_id)
         turn.running_call = call_id
 
 

@@ -78,7 +78,7 @@ class JobWorker:
         ):
             if isinstance(authorization, Denied):
                 async with self._db.transaction() as tx:
-                    await parked.wake(tx, self._clock.now(), "run = $2", run.key)
+                    await parked.wake(tx, run.key, self._clock.now())
 
     async def _lanes(self) -> list[str]:
         reminders = await runs.waiting_reminders(self._db, limit=1)

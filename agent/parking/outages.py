@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
-from agent.parking.parked import PARKED_TOPIC
+from agent.parking import parked
 from agent.parking.rates import Rate
 from agent.turn import BudgetReached, Turn, TurnParked
 from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE
-from profiles.store.database import Transaction
+from profiles.store.database import Queries, Row, Transaction
 
 PROBE_PAUSES = (2, 4, 8, 15)  # the last repeats
 PAUSE_FOR_A_FIX = 60
@@ -134,15 +134,33 @@ class Outages:
             model,
             now,
         )
-        await tx.execute(
-            "UPDATE parked SET served_at = $2 WHERE person = $1", turn.identity.person, now
-        )
-        if turn.parked:
-            await tx.execute(
-                "UPDATE parked SET state = 'served' WHERE run = $1 AND state = 'woken'",
-                turn.parked.run,
-            )
-        tx.signal(PARKED_TOPIC)
+        await parked.note_served(tx, turn, now)
+
+
+async def by_model(db: Queries) -> dict[str, Row]:
+    return {row["model"]: row for row in await db.all("SELECT * FROM outages")}
+
+
+async def lines(db: Queries, woken_after: float, now: float) -> list[Row]:
+    """Each outage that runs wait for, with a count of them and of those woken to try the model."""
+    return await db.all(
+        """SELECT * FROM outages JOIN (
+               SELECT subject, COUNT(*) FILTER (WHERE state = 'waiting') AS waiting,
+                   COUNT(*) FILTER (WHERE state = 'woken') AS on_trial,
+                   MIN(changed_at) FILTER (WHERE state = 'woken') AS first_trial,
+                   MIN(held_until) FILTER (WHERE held_until > $2) AS held_until
+               FROM parked WHERE waits_for = 'model' AND (state = 'waiting' OR changed_at > $1)
+               GROUP BY subject
+           ) AS lines ON subject = model WHERE waiting > 0""",
+        woken_after,
+        now,
+    )
+
+
+async def note_owner_told(tx: Transaction, model: str) -> bool:
+    """False if the owner has been told of this outage before."""
+    untold = "UPDATE outages SET owner_told = TRUE WHERE model = $1 AND NOT owner_told RETURNING 1"
+    return bool(await tx.one(untold, model))
 
 
 async def _forget_if_over(tx: Transaction, model: str, now: float) -> None:
@@ -156,8 +174,8 @@ async def _forget_if_over(tx: Transaction, model: str, now: float) -> None:
 
 def is_probe(turn: Turn, model: str) -> bool:
     """Whether the turn has been woken to try this model, and has not had its answer yet."""
-    parked = turn.parked
-    return parked is not None and (parked.state, parked.subject) == ("woken", model)
+    wait = turn.parked
+    return wait is not None and (wait.state, wait.subject) == ("woken", model)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,47 @@
 """The table of parked runs. Each queue skips those that are waiting, and resumes the others."""
 
 import json
+import math
 from dataclasses import astuple
+from typing import NamedTuple
 
+from agent.parking.rates import LONGEST_HOLD
 from agent.turn import Parked, Spending, Turn, TurnParked
-from profiles.store.database import Queries, Transaction
+from profiles.people.identity import Address
+from profiles.store import journal
+from profiles.store.database import Queries, Row, Transaction, places
 from profiles.store.outbox import privately
 
 PARKED_TOPIC = "parked"
 TELL_AFTER_SECONDS = 10  # from the turn's start
 UNTOLD_SECONDS = 4  # a wait that the first probe ends is not worth a notice
+
+_DUE = """deadline <= $1 OR waits_for = 'approval' AND NOT EXISTS (
+              SELECT 1 FROM approvals WHERE key = subject AND verdict IS NULL
+          )"""
+_UNTOLD = "state IN ('waiting', 'woken') AND tell_at IS NOT NULL"
+# A hold that ends later than any can was made before the clock went back.
+_IS_HELD = f"held_until > $3 AND held_until < $3 + {LONGEST_HOLD}"
+_NOT_HELD = f"person NOT IN (SELECT person FROM parked WHERE subject = $1 AND {_IS_HELD})"
+# People take turns, whoever was served longest ago first, and each one's runs are in order.
+_FAIR_ORDER = f"""
+    SELECT run FROM (
+        SELECT run, state, strikes, since,
+            ROW_NUMBER() OVER (PARTITION BY person ORDER BY state = 'waiting', since) AS place,
+            MAX(served_at) OVER (PARTITION BY person) AS served
+        FROM parked WHERE waits_for = 'model' AND subject = $1 AND state IN ('waiting', 'woken')
+        AND {_NOT_HELD}
+    ) AS line WHERE state = 'waiting' ORDER BY strikes, place, served, since LIMIT $2"""
+_LEAST_TRIED = f"""SELECT run FROM parked WHERE waits_for = 'model' AND subject = $1
+                  AND state = 'waiting' AND {_NOT_HELD} ORDER BY changed_at LIMIT $2"""
+
+
+class Schedule(NamedTuple):
+    """When the parked runs next need attention. A time is infinite if none does."""
+
+    any_due: bool  # a deadline has passed, or a request for approval has been answered
+    next_deadline: float
+    next_notice: float
 
 
 def state_of(run: str) -> str:
@@ -67,12 +99,7 @@ async def park(
     )
     # The only calls that have begun and not ended are delegations, which go on from their
     # children's journals.
-    await tx.execute(
-        """UPDATE journal SET started_call = NULL
-           WHERE started_call IS NOT NULL AND substr(run || '/', 1, $2) = $1""",
-        f"{run}/",
-        len(run) + 1,
-    )
+    await journal.clear_started_calls(tx, run)
     tx.signal(PARKED_TOPIC)
 
 
@@ -104,7 +131,67 @@ async def waits_for(db: Queries, run: str) -> str:
     return await db.value("SELECT waits_for FROM parked WHERE run = $1", run) or ""
 
 
-async def wake(tx: Transaction, now: float, condition: str, *values: object) -> None:
+async def runs(db: Queries) -> set[str]:
+    return {row["run"] for row in await db.all("SELECT run FROM parked")}
+
+
+async def has_run_at(db: Queries, person: str, address: Address) -> bool:
+    query = "SELECT 1 FROM parked WHERE person = $1 AND address = $2"
+    return bool(await db.one(query, person, str(address)))
+
+
+async def any_waits_for_budget(db: Queries) -> bool:
+    return bool(await db.one("SELECT 1 FROM parked WHERE waits_for = 'budget' LIMIT 1"))
+
+
+async def schedule(db: Queries, now: float) -> Schedule:
+    row = await db.one(
+        f"""SELECT COUNT(*) FILTER (WHERE state = 'waiting' AND ({_DUE})) AS due,
+                MIN(deadline) FILTER (WHERE state = 'waiting') AS deadline,
+                MIN(tell_at) FILTER (WHERE {_UNTOLD}) AS tell_at
+            FROM parked""",
+        now,
+    )
+    assert row
+    return Schedule(bool(row["due"]), row["deadline"] or math.inf, row["tell_at"] or math.inf)
+
+
+async def take_due_notices(tx: Transaction, now: float) -> list[Row]:
+    """The runs whose people are to be told that they wait, oldest first. Each comes once."""
+    due = f"{_UNTOLD} AND tell_at <= $1"
+    rows = await tx.all(f"SELECT * FROM parked WHERE {due} ORDER BY since", now)
+    await tx.execute(f"UPDATE parked SET tell_at = NULL WHERE {due}", now)
+    return rows
+
+
+async def wake(tx: Transaction, run: str, now: float) -> None:
+    await _wake(tx, now, "run = $2", run)
+
+
+async def wake_due(tx: Transaction, now: float) -> None:
+    await _wake(tx, now, _DUE)
+
+
+async def wake_for_budget(tx: Transaction, now: float) -> None:
+    await _wake(tx, now, "waits_for = 'budget'")
+
+
+async def wake_for_new_model(tx: Transaction, profile: str, model: str, now: float) -> None:
+    """Wake the profile's runs that wait for any other model."""
+    await _wake(tx, now, "waits_for = 'model' AND profile = $2 AND subject <> $3", profile, model)
+
+
+async def wake_next(
+    tx: Transaction, model: str, count: int, now: float, *, least_tried: bool
+) -> None:
+    """Wake the first in the model's line, or else those that were tried longest ago."""
+    chosen = await tx.all(_LEAST_TRIED if least_tried else _FAIR_ORDER, model, count, now)
+    await _wake(
+        tx, now, f"run IN ({places(len(chosen), after=1)})", *(row["run"] for row in chosen)
+    )
+
+
+async def _wake(tx: Transaction, now: float, condition: str, *values: object) -> None:
     """Hand the waiting runs that meet the condition back to their queues. `$1` is the time."""
     for row in await tx.all(
         f"""UPDATE parked SET state = 'woken', changed_at = $1
@@ -113,6 +200,18 @@ async def wake(tx: Transaction, now: float, condition: str, *values: object) -> 
         *values,
     ):
         tx.signal(row["topic"])
+
+
+async def note_served(tx: Transaction, turn: Turn, now: float) -> None:
+    """A model has answered the turn, so its person goes to the back of the line."""
+    await tx.execute(
+        "UPDATE parked SET served_at = $2 WHERE person = $1", turn.identity.person, now
+    )
+    if turn.parked:
+        await tx.execute(
+            "UPDATE parked SET state = 'served' WHERE run = $1 AND state = 'woken'", turn.parked.run
+        )
+    tx.signal(PARKED_TOPIC)
 
 
 async def stop(tx: Transaction, run: str) -> None:
@@ -124,3 +223,7 @@ async def stop(tx: Transaction, run: str) -> None:
 
 async def discard(tx: Transaction, run: str) -> None:
     await tx.execute("DELETE FROM parked WHERE run = $1", run)
+
+
+async def discard_all(tx: Transaction) -> None:
+    await tx.execute("DELETE FROM parked")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent.events import ToolStarted, Waiting
-from agent.safety import audit, links, questions, saved_approvals
+from agent.safety import audit, held_outputs, links, questions, saved_approvals
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.egress import ConsentNeeded, Egress
 from agent.safety.shell.fetching import mixes_npm_install, named_addresses, only_npm_installs
@@ -115,12 +115,13 @@ class SiteConsent:
 
     async def held_output(self) -> Output | None:
         """What the command printed, if it ran before its turn was parked."""
-        query = "SELECT * FROM held_outputs WHERE call = $1"
-        key = questions.call_key(self._invocation)
-        if not (row := await self._ctx.db.one(query, key)):
+        if not (
+            held := await held_outputs.find(self._ctx.db, questions.call_key(self._invocation))
+        ):
             return None
-        self._stopped[row["site"]] = None
-        return Output(row["text"], bool(row["failed"]), bool(row["untrusted"]))
+        site, output = held
+        self._stopped[site] = None
+        return output
 
     async def settle(self, output: Output) -> Output:
         """After a command: see its open request to an end, and say what it could not reach."""
@@ -220,16 +221,7 @@ class SiteConsent:
         return verdict
 
     async def _hold(self, site: str, output: Output) -> None:
-        ctx = self._ctx
-        async with ctx.db.transaction() as tx:
-            await tx.execute(
-                """INSERT INTO held_outputs (call, profile, site, text, failed, untrusted, run)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING""",
-                questions.call_key(self._invocation),
-                self._turn.profile.name,
-                site,
-                ctx.redact(output.text),
-                output.failed,
-                output.untrusted,
-                self._turn.key,
-            )
+        call = questions.call_key(self._invocation)
+        redacted = replace(output, text=self._ctx.redact(output.text))
+        async with self._ctx.db.transaction() as tx:
+            await held_outputs.hold(tx, self._turn, call, site, redacted)

@@ -14,6 +14,7 @@ from agent.context.prompt import template
 from agent.events import Drafted, Event, Planned
 from agent.executor import each_until_parked
 from agent.messages import UserMessage
+from agent.parking import parked
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, TurnParked, nobody_steers
 from profiles.base.errors import HermesError
@@ -61,8 +62,7 @@ class Delegation:
     async def close_interrupted(self) -> None:
         """At start-up, write the records of the children that a crash cut off."""
         rows = await self.ctx.db.all("SELECT * FROM delegations")
-        parked = await self.ctx.db.all("SELECT run FROM parked") if rows else []
-        resuming = {row["run"] for row in parked}
+        resuming = await parked.runs(self.ctx.db) if rows else set()
         await self._close([row for row in rows if row["run"].partition(CHILD)[0] not in resuming])
 
     async def close_children(self, tx: Transaction, parent: Turn) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from profiles.store import leases
 from profiles.store.database import Database, Queries, Transaction
 from profiles.store.leases import Lease
 from profiles.store.outbox import DAY
@@ -68,7 +69,7 @@ async def evict(tx: Transaction, worker: str, now: float) -> list[str]:
            WHERE worker = $1 RETURNING work, deaths""",
         *(worker, MAX_DEATHS, now + REST_SECONDS),
     )
-    await tx.execute("DELETE FROM leases WHERE name = $1", worker)
+    await leases.revoke(tx, worker)
     await tx.execute("DELETE FROM claims WHERE worker IS NULL AND since < $1", now - DAY)
     return [row["work"] for row in rows if row["deaths"] >= MAX_DEATHS]
 

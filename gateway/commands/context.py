@@ -59,10 +59,9 @@ class ContextCommands:
         name = self._find(call.arguments)
         config = call.turn.profile.config
         await asyncio.to_thread(set_in_section, config, ProfileSettings, {"model": name})
-        waiting = "waits_for = 'model' AND profile = $2 AND subject <> $3"
 
         async def wake(tx: Transaction) -> None:
-            await parked.wake(tx, call.turn.started_at, waiting, call.turn.profile.name, name)
+            await parked.wake_for_new_model(tx, call.turn.profile.name, name, call.turn.started_at)
 
         return Response(f"Now using `{name}`.", write=wake)
 

@@ -32,8 +32,7 @@ def retry_buttons(entry: InboxItem) -> tuple[Button, ...]:
 
 async def refuse_while_waiting(ctx: HomeContext, turn: Turn) -> None:
     """A parked message is not in the history yet, so "the last one" would be the one before it."""
-    query = "SELECT 1 FROM parked WHERE person = $1 AND address = $2"
-    if await ctx.db.one(query, turn.identity.person, str(turn.identity.address)):
+    if await parked.has_run_at(ctx.db, turn.identity.person, turn.identity.address):
         raise HermesError("Your last message is still waiting, and will go on. /stop cancels it.")
 
 

@@ -101,3 +101,12 @@ class Leases:
                 log.warning("%s", error)
                 if self._clock.now() >= expires_at:  # others may still reach the database
                     raise LeaseLostError(lease.name) from error
+
+
+async def revoke(tx: Transaction, name: str) -> None:
+    """Take the lease from whoever holds it."""
+    await tx.execute("DELETE FROM leases WHERE name = $1", name)
+
+
+async def revoke_all(tx: Transaction) -> None:
+    await tx.execute("DELETE FROM leases")
