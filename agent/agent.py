@@ -14,43 +14,45 @@ from agent.parking.parked import PARKED_TOPIC
 from agent.records import write_record
 from agent.turn import Answer, Ending, Turn, TurnParked
 from profiles.base import trace
-from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import cancel_on
-from profiles.store.database import Database, StoreError, Transaction
+from profiles.context import HomeContext
+from profiles.store.database import StoreError, Transaction
 
 STOPPED = Answer("Stopped.", Ending.STOPPED)
 BROKEN = Answer("Something went wrong on my side. The gateway's log has the cause.", Ending.FAILED)
 
-# Policies such as the router of learned procedures wrap one of these in another.
 Respond = Callable[[Turn], Awaitable[Answer]]
+TurnMiddleware = Callable[[Respond], Respond]  # such as the router of learned procedures
+# Runs in the transaction that ends a turn which has been parked, to end what waited with it.
+AfterParkedTurn = Callable[[Transaction, Turn], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
 
-async def _no_children(tx: Transaction, turn: Turn) -> None:
-    pass
-
-
 class Agent:
+    """The one way to run a turn, for chats, jobs, tasks and subagents alike."""
+
     def __init__(
         self,
-        db: Database,
-        clock: Clock,
+        ctx: HomeContext,
         context: ContextBuilder,
         tool_executor: ToolExecutor,
         journal: Journal,
     ) -> None:
-        self._db, self._clock = db, clock
+        self._db, self._clock = ctx.db, ctx.clock
         self._context, self._tool_executor = context, tool_executor
         self.journal = journal
         self._respond: Respond = self._converse
-        # Ends the subagents that were parked with a turn, and will not resume.
-        self.close_children: Callable[[Transaction, Turn], Awaitable[None]] = _no_children
+        self._after_parked_turn: list[AfterParkedTurn] = []
 
-    def wrap(self, policy: Callable[[Respond], Respond]) -> None:
-        """Put a policy in front of every turn, and of the policies added before it."""
-        self._respond = policy(self._respond)
+    def use(self, *middleware: TurnMiddleware) -> None:
+        """Each goes in front of every turn, and of the middleware before it."""
+        for wrap in middleware:
+            self._respond = wrap(self._respond)
+
+    def after_parked_turn(self, *callbacks: AfterParkedTurn) -> None:
+        self._after_parked_turn += callbacks
 
     async def run(self, turn: Turn) -> Answer:
         """Answer `turn.messages`. After a StoreError or TurnParked, the turn can resume."""
@@ -87,7 +89,8 @@ class Agent:
         if turn.parked:
             await tx.execute("DELETE FROM held_outputs WHERE run = $1", turn.key)
         if turn.parked and turn.parked.run == turn.key:
-            await self.close_children(tx, turn)
+            for callback in self._after_parked_turn:
+                await callback(tx, turn)
             tx.signal(PARKED_TOPIC)  # it may have been the one that tried the model
 
     async def _converse(self, turn: Turn) -> Answer:

@@ -11,13 +11,12 @@ from agent.events import ToolFinished, ToolStarted
 from agent.journal import Journal
 from agent.messages import ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
-from agent.tool import Effect, Execute, Invocation, Output, call_handler
+from agent.tool import Effect, Invocation, Output, ToolMiddleware, call_handler
 from agent.turn import Turn, TurnParked
 from profiles.base import trace
-from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import ungrouped
-from profiles.store.retry import StoreRetry
+from profiles.context import HomeContext
 
 T = TypeVar("T")
 MAX_PARALLEL_READS = 8
@@ -31,20 +30,24 @@ log = logging.getLogger(__name__)
 
 
 class ToolExecutor:
-    """The one gate for tools."""
+    """The one way to run a tool. A call passes: middleware, the guard, the journal, its handler.
+
+    Middleware can only go in front of the guard, so nothing changes a call once it is allowed.
+    """
 
     def __init__(
-        self, registry: ToolRegistry, journal: Journal, clock: Clock, redact: Callable[[str], str]
+        self, ctx: HomeContext, registry: ToolRegistry, guard: ToolMiddleware, journal: Journal
     ) -> None:
         self.registry = registry
-        self._journal, self._clock, self.redact = journal, clock, redact
-        self._execute: Execute = self._start
+        self._journal, self._clock, self.redact = journal, ctx.clock, ctx.redact
+        self._execute = guard(self._start)
         # Giving up on a full disk would lose a reply that is paid for, or an effect's outcome.
-        self._retry_on_store_error = StoreRetry(clock).retry_on_store_error
+        self._retry_on_store_error = ctx.retry_on_store_error
 
-    def wrap(self, policy: Callable[[Execute], Execute]) -> None:
-        """Put a policy in front of every call, and of the policies added before it."""
-        self._execute = policy(self._execute)
+    def use(self, *middleware: ToolMiddleware) -> None:
+        """Each goes in front of every call, and of the middleware before it."""
+        for wrap in middleware:
+            self._execute = wrap(self._execute)
 
     async def run_open_calls(self, turn: Turn) -> None:
         _settle_interrupted_call(turn)

@@ -1,4 +1,4 @@
-"""The one gate for the model: every call is budgeted and counted, and no secret passes it."""
+"""The model chain: every call is budgeted and counted, and no secret passes it."""
 
 import asyncio
 import contextlib
@@ -19,12 +19,16 @@ from profiles.store.database import StoreError
 
 _BILLED_FAILURES = (Failure.CUT_OFF, Failure.EMPTY)
 
+ModelMiddleware = Callable[[Model, Turn, str], Model]  # also given the model's name
+
 
 class ModelMeter:
+    """The one way to a model."""
+
     def __init__(self, ctx: HomeContext, models: Models) -> None:
         self.models, self.redact = models, ctx.redact
         self.budgets, self.outages = BudgetEnforcer(ctx), Outages(ctx)
-        self.wrappers: list[Callable[[Model, Turn, str], Model]] = []  # given the model's name
+        self._middleware: list[ModelMiddleware] = []
         auxiliary = ctx.settings.auxiliary
         self._task_models = {task: each.name for task, each in auxiliary if each}
 
@@ -36,14 +40,26 @@ class ModelMeter:
         name = self._task_models[task] if task in self._task_models else self.model_name(turn)
         return name or self.models.names[0]
 
-    def model(self, turn: Turn, task: Task | None = None) -> Model:
-        """The model for a turn, or for a side task of it, with its calls charged to that turn."""
+    def use(self, *middleware: ModelMiddleware) -> None:
+        """Each goes in front of every call, and of the middleware before it."""
+        self._middleware += middleware
+
+    def model(
+        self, turn: Turn, task: Task | None = None, context: Callable[[Model], Model] | None = None
+    ) -> Model:
+        """The model chain, from the inside out, with its calls charged to the turn.
+
+        A turn's conversation gives its `context`. A side task, such as a summary, has none.
+        """
         turn.spend_limit = self.budgets.for_run(turn)  # settled now, so that children inherit it
         name = self.first_asked(turn, task)
-        inner = (task and self.models.for_task(task)) or self.models.named(self.model_name(turn))
-        model: Model = _MeteredModel(self, inner, name, turn)
-        for wrap in self.wrappers:
+        # The fallback chain, and in it each model's retries and its provider's API.
+        model = (task and self.models.for_task(task)) or self.models.named(self.model_name(turn))
+        model = _MeteredModel(self, model, name, turn)
+        for wrap in self._middleware:
             model = wrap(model, turn, name)
+        if context:
+            model = self.outages.parking(context(model), name, turn)
         return model
 
 

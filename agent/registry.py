@@ -27,18 +27,33 @@ USE_TOOL = ToolSchema(
 
 
 class ToolRegistry:
-    def __init__(self) -> None:
+    """Every tool by its name, and who may use which."""
+
+    def __init__(self, grants: Grants) -> None:
         self._tools: dict[str, Tool[Any]] = {}
         self._schemas: dict[str, ToolSchema] = {}
-        self.grants = Grants()
-        # Tools that may come later, by the start of their names, and how to wait for them.
-        self.expected: dict[str, Callable[[], Awaitable[None]] | None] = {}
+        self._grants = grants
+        self._expected: dict[str, Callable[[], Awaitable[None]] | None] = {}
 
     def add(self, *tools: Tool[Any]) -> None:
+        self.check_names(*tools)
+        self._tools |= {tool.name: tool for tool in tools}
+
+    def check_names(self, *tools: Tool[Any]) -> None:
+        """Raises HermesError unless they could all be added."""
+        taken = {*self._tools, USE_TOOL.name}
         for tool in tools:
-            if tool.name in self._tools or tool.name == USE_TOOL.name:
+            if tool.name in taken:
                 raise HermesError(f"Two tools are named {tool.name}. Rename one of them.")
-            self._tools[tool.name] = tool
+            taken.add(tool.name)
+
+    def expect(self, prefix: str, wait: Callable[[], Awaitable[None]] | None) -> None:
+        """Announce tools that may come later, by the start of their names, and how to wait."""
+        self._expected[prefix] = wait
+
+    @property
+    def expected_prefixes(self) -> tuple[str, ...]:
+        return tuple(self._expected)
 
     def remove(self, *names: str) -> None:
         """A call that has already been prepared still runs."""
@@ -59,7 +74,7 @@ class ToolRegistry:
             name: tool
             for name, tool in self._tools.items()
             if (tool.serves(turn.identity) if tool.serves else turn.identity.role.covers(tool.role))
-            and (turn.identity.role is Role.OWNER or self.grants.gives_tool(name))
+            and (turn.identity.role is Role.OWNER or self._grants.gives_tool(name))
             and (turn.only_tools is None or name in turn.only_tools)
             and name not in turn.without_tools
         }
@@ -78,8 +93,8 @@ class ToolRegistry:
     async def wait_for(self, call: ToolCall) -> None:
         """Give a tool that is expected the time to come, as a turn that resumes at start needs."""
         with contextlib.suppress(HermesError):  # `prepare` says what is wrong
-            if self.expected and (name := unwrapped(call)[0]) not in self._tools:
-                for prefix, wait in self.expected.items():
+            if self._expected and (name := unwrapped(call)[0]) not in self._tools:
+                for prefix, wait in self._expected.items():
                     if wait and name.startswith(prefix):
                         await wait()
 

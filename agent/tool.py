@@ -148,6 +148,7 @@ class Invocation:
 
 # Policies such as the guard wrap one of these in another.
 Execute = Callable[[Invocation], Awaitable[Output]]
+ToolMiddleware = Callable[[Execute], Execute]
 
 
 async def call_handler(invocation: Invocation) -> Output:

@@ -10,7 +10,7 @@ from agent.events import Event
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.people.identity import Identity
+from profiles.people.identity import Address, Identity
 from profiles.profile import Profile
 
 
@@ -170,6 +170,7 @@ class Turn:
     shared_budget: SharedBudget | None = None
     # Judges another run's work: on the reviewing model, and deaf to an AGENTS.md that it wrote.
     reviews: bool = False
+    file_targets: Sequence[Address] = ()  # where send_file sends, in place of this chat
     only_tools: frozenset[str] | None = None
     without_tools: frozenset[str] = frozenset()
     may_wait_for: MayWaitFor = frozenset()  # parked; any other wait fails it, or holds its slot

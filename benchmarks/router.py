@@ -101,7 +101,8 @@ async def ask(app: App, model: ModelServer, key: str, utterance: Utterance) -> N
     answer = await app.agent.run(turn)
     async with ctx.db.transaction() as tx:
         await app.agent.conclude(tx, turn, answer)
-    await app.to_finish[0].work_off(OWNERS_PROFILE)
+    (learning,) = (queue.work for queue in app.queues if queue.work.kind == "learning")
+    await learning.dispatcher.work_off(OWNERS_PROFILE)
 
 
 async def learned(lessons: Sequence[Utterance], home: Home) -> list[Version]:

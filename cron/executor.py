@@ -9,7 +9,6 @@ from agent.executor import UNKNOWN_OUTCOME, ToolExecutor
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
 from agent.skills.library import Skills
-from agent.tool import Arguments, Execute, Invocation, Output, ToolContext, call_handler
 from agent.turn import ANYTHING, Answer, Ending, IterationBudget, JobBinding, SpendLimit, Turn
 from cron.job import Job, short_id
 from cron.runs import Ended, JobRun
@@ -60,7 +59,6 @@ class JobExecutor:
         self, ctx: HomeContext, agent: Agent, tool_executor: ToolExecutor, tools: ToolRegistry
     ) -> None:
         self._ctx, self._agent, self._tool_executor, self._tools = ctx, agent, tool_executor, tools
-        self._targets: dict[str, list[Address]] = {}  # of the turns that are running
 
     async def perform(self, assignment: Assignment) -> RunOutcome:
         job = assignment.planned.job
@@ -89,25 +87,6 @@ class JobExecutor:
                 return turn, STOPPED
         return None
 
-    def sending_files_to_targets(self, execute: Execute) -> Execute:
-        """A tool policy: in a job, `send_file` sends to each target and not to "this chat"."""
-
-        async def policy(invocation: Invocation) -> Output:
-            turn = invocation.context.turn
-            if invocation.tool.name != "send_file" or turn.key not in self._targets:
-                return await execute(invocation)
-
-            async def send_to_all(_arguments: Arguments, _context: ToolContext) -> Output:
-                for address in self._targets[turn.key]:
-                    there = replace(turn, identity=replace(turn.identity, address=address))
-                    output = await call_handler(replace(invocation, context=ToolContext(there)))
-                return output
-
-            tool = replace(invocation.tool, handler=send_to_all)
-            return await execute(replace(invocation, tool=tool))
-
-        return policy
-
     async def _run_script(self, assignment: Assignment, profile: Profile) -> ToolResult:
         """As a `terminal` call, so that the guard and the journal treat it like any other."""
         turn = self._turn(script_key(assignment.run), assignment.identity, profile)
@@ -127,6 +106,7 @@ class JobExecutor:
             self._turn(assignment.run.key, assignment.identity, profile),
             instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
             model=job.model,
+            file_targets=assignment.targets,
             after_crash=assignment.run.crashes > 0,
             spend_limit=SpendLimit(tokens=job.budget) if job.budget else None,
             spending=assignment.run.spending,
@@ -138,11 +118,7 @@ class JobExecutor:
         turn.messages = turn.messages or opening
         if script is None:  # a procedure could not tell what a script's output should change
             turn.routine = _routine(job, turn, opening[: len(job.skills)])
-        self._targets[turn.key] = assignment.targets
-        try:
-            answer = await self._agent.run(turn)
-        finally:
-            del self._targets[turn.key]
+        answer = await self._agent.run(turn)
         if answer.failed:
             outcome = RunOutcome("failed", answer.text, may_retry=answer.ending is Ending.FAILED)
         elif answer.text.strip() == SILENT:

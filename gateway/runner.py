@@ -1,6 +1,7 @@
 """The gateway: every platform, the lanes and the couriers, started and stopped together."""
 
 import asyncio
+import functools
 from collections.abc import Sequence
 
 from adapters.base import Platform
@@ -9,9 +10,12 @@ from agent.media.attachments import AttachmentReader
 from gateway.commands.registry import Commands
 from gateway.inbound.access import Pairing
 from gateway.inbound.compose import MessageComposer
-from gateway.inbound.conversations import ConversationQueue
-from gateway.inbound.handler import MessageHandler
+from gateway.inbound.conversations import ConversationQueue, ReserveMessage
+from gateway.inbound.handler import MessageHandler, ShowProgress
+from gateway.observers import MessageObservers
 from gateway.outbound.direct import DirectChatResolver
+from gateway.outbound.progress import showing_progress
+from gateway.process_role import ProcessRole
 from gateway.supervisor import PlatformSupervisor
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
@@ -19,9 +23,12 @@ from profiles.crash_loops import CrashLoopGuard
 
 
 class GatewayRunner:
+    """The inbound and outbound sides of every platform, joined to the agent."""
+
     def __init__(
         self,
         ctx: HomeContext,
+        role: ProcessRole,
         agent: Agent,
         commands: Commands,
         attachment_reader: AttachmentReader,
@@ -29,15 +36,30 @@ class GatewayRunner:
         crash_loops: CrashLoopGuard,
     ) -> None:
         self._ctx = ctx
+        self.observers = MessageObservers()
         self.supervisors = {
-            each.name: PlatformSupervisor(ctx, commands, each) for each in platforms
+            each.name: PlatformSupervisor(ctx, commands, each, self.observers) for each in platforms
         }
+        self.upload_limits = {each.name: each.capabilities.max_upload_bytes for each in platforms}
         self.pairing = Pairing(ctx)
+        show_progress: ShowProgress = showing_progress
+        reserve: ReserveMessage | None = None
+        if role is ProcessRole.WORKER:  # only the gateway edits previews, and rates are shared
+            from gateway.cluster import rates, relay
+
+            show_progress, reserve = relay.relaying, functools.partial(rates.reserve, ctx)
         composer = MessageComposer(ctx, attachment_reader)
-        self.handler = MessageHandler(
-            ctx, agent, commands, composer, self.pairing, self.supervisors
+        handler = MessageHandler(
+            ctx,
+            agent,
+            commands,
+            composer,
+            self.pairing,
+            self.supervisors,
+            self.observers,
+            show_progress,
         )
-        self.conversations = ConversationQueue(ctx, self.handler, self.supervisors, crash_loops)
+        self.conversations = ConversationQueue(ctx, handler, self.supervisors, crash_loops, reserve)
         self._direct_chats = DirectChatResolver(ctx, self.supervisors)
 
     async def run(self) -> None:
@@ -49,7 +71,8 @@ class GatewayRunner:
                 name: tasks.create_task(supervisor.run())
                 for name, supervisor in self.supervisors.items()
             }
-            tasks.create_task(self.conversations.dispatcher.run())
+            has_workers = bool(self._ctx.settings.cluster.redis_url)
+            tasks.create_task(self.conversations.distributed.run(has_workers=has_workers))
             tasks.create_task(self._direct_chats.dispatcher.run())
             if remote := running.keys() & self._ctx.settings.platforms.keys():
                 await asyncio.wait([running[name] for name in remote])

@@ -10,6 +10,7 @@ from adapters.base import Degraded, Inbound, Misconfigured, Platform, Unavailabl
 from gateway.commands.registry import Commands
 from gateway.inbound import cursors
 from gateway.inbound.receiver import Receiver
+from gateway.observers import MessageObservers
 from gateway.outbound import previews
 from gateway.outbound.courier import Courier
 from gateway.outbound.rate_limit import SendLimiter, alive_topic, backoff, refused_topic
@@ -35,11 +36,13 @@ class Health(StrEnum):
 class PlatformSupervisor:
     """This is the `Host` that the adapter sees."""
 
-    def __init__(self, ctx: HomeContext, commands: Commands, platform: Platform) -> None:
+    def __init__(
+        self, ctx: HomeContext, commands: Commands, platform: Platform, observers: MessageObservers
+    ) -> None:
         self._ctx, self._commands, self.platform = ctx, commands, platform
         self._receiver = Receiver(ctx, commands, platform)
         self.limiter = SendLimiter(ctx, platform)
-        self.courier = Courier(ctx, platform, self.limiter)
+        self.courier = Courier(ctx, platform, self.limiter, observers.delivered)
         self.health, self.problem = Health.CONNECTING, ""
         self.alive_at: float | None = None
         self._warned: set[str] = set()

@@ -1,7 +1,8 @@
 """An open home: its settings, its database and the people in it."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Sequence
+from pathlib import Path
 
 from profiles.base.clock import Clock
 from profiles.home import Home
@@ -17,14 +18,24 @@ from profiles.store.schema import open_database
 
 
 class HomeContext:
-    def __init__(self, home: Home, settings: Settings, clock: Clock, db: Database) -> None:
+    """An open home, which nearly every part is given as `ctx`."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        clock: Clock,
+        db: Database,
+        platforms: Iterable[object] = (),
+        plugin_skills: Sequence[Path] = (),
+    ) -> None:
         self.home, self.settings, self.clock, self.db = home, settings, clock, db
         self.redact = Redactor.for_settings(settings)
         self.outbox = Outbox(clock, self.redact)
         self.retry_on_store_error = StoreRetry(clock).retry_on_store_error
         self.people = People(db, settings)
-        self.audiences = Audiences(db, clock, self.people, self.outbox)
-        self.profiles = Profiles(home, settings.boundaries)
+        self.audiences = Audiences(db, clock, self.people, self.outbox, platforms)
+        self.profiles = Profiles(home, settings.boundaries, plugin_skills)
 
     async def alert(self, subject: str, text: str) -> None:
         """Tell the owner, as soon as the database takes it."""
@@ -37,8 +48,16 @@ class HomeContext:
 
 
 @contextlib.asynccontextmanager
-async def open_home(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[HomeContext]:
+async def open_home(
+    home: Home,
+    settings: Settings,
+    clock: Clock,
+    *,
+    platforms: Iterable[object] = (),
+    plugin_skills: Sequence[Path] = (),
+) -> AsyncIterator[HomeContext]:
+    """Those of the `platforms` that know who is in a group are asked before each use of one."""
     async with open_database(home, settings.cluster.database_url) as db:
-        ctx = HomeContext(home, settings, clock, db)
+        ctx = HomeContext(home, settings, clock, db, platforms, plugin_skills)
         await ctx.people.load_moved_chats()
         yield ctx

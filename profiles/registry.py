@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,9 +29,9 @@ def check_name(name: str) -> str:
 
 
 class Profiles:
-    def __init__(self, home: Home, boundaries: Boundaries) -> None:
+    def __init__(self, home: Home, boundaries: Boundaries, plugin_skills: Sequence[Path]) -> None:
         self._home, self._boundaries = home, boundaries
-        self.plugin_skills: tuple[Path, ...] = ()
+        self.plugin_skills = tuple(plugin_skills)
 
     async def open(self, name: str, folder: str = "") -> Profile:
         """The profile with its settings as they are on disk now, and an editor's `folder` open."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from adapters.registry import chat_platforms
+from hermes.runtime.build import FEATURES
 from hermes.runtime.serve import run_app
 from profiles.context import open_home
 from profiles.home import Home
@@ -51,6 +52,7 @@ def write_settings(home, model, /, *servers, **sections):
 class Bot:
     """`await bot.start()`, then talk to it. Messages go through the first of `servers`."""
 
+    extra_features = ()  # each `async def setup(app)`, bound after the shipped ones
     _new_database = None
 
     def __init__(self, home, model, *servers):
@@ -69,8 +71,9 @@ class Bot:
         for platform in () if paced else platforms:
             rates = ("sends_per_second", "chat_sends_per_second", "group_sends_per_second")
             platform.capabilities = replace(platform.capabilities, **dict.fromkeys(rates, 1000))
+        features = (*FEATURES, *self.extra_features)
         self.app = await self._stack.enter_async_context(
-            in_own_task(run_app(self.home, settings, self.clock, platforms))
+            in_own_task(run_app(self.home, settings, self.clock, platforms, features=features))
         )
         self.ctx, self.db = self.app.ctx, self.app.ctx.db
         if connected:

@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from hermes.cli import _COMMANDS
-from hermes.runtime.serve import DELIVERY_SECONDS, TURN_SECONDS
+from hermes.runtime.app import DELIVERY_SECONDS, TURN_SECONDS
 from profiles.settings.load import settings_from
 
 ROOT = Path(__file__).parents[1]

@@ -44,10 +44,9 @@ def reply_room(window: int) -> int:
 
 
 @dataclass(kw_only=True)
-class CompressingModel:
-    """Is given only the turn's own messages, and puts the prompt and the history before them."""
+class Compactor:
+    """One turn's context: it puts the prompt and the history before the turn's own messages."""
 
-    inner: Model
     window: int
     view: RequestView
     checkpoints: Checkpoints
@@ -57,14 +56,17 @@ class CompressingModel:
     may_wait: bool  # for a model that is away
     _ceiling: int | None = field(default=None, init=False)  # learnt from the provider's refusals
 
-    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+    def wrap(self, inner: Model) -> Model:
+        return _CompactingModel(self, inner)
+
+    async def complete(self, inner: Model, request: Request, on_text: OnText) -> Reply:
         overflows = 0
         while True:
             whole, size = self._assemble(request)
             if size > self._limit:
                 whole, size = await self._compress(request)
             try:
-                reply = await self.inner.complete(whole, on_text)
+                reply = await inner.complete(whole, on_text)
             except ModelError as error:
                 overflows += 1
                 if error.kind is not Failure.OVERFLOW or overflows > MAX_OVERFLOWS:
@@ -196,3 +198,12 @@ class CompressingModel:
 
     def _too_large(self) -> ModelError:
         return ModelError(Failure.OVERFLOW, TOO_LARGE.format(window=self.window))
+
+
+@dataclass(frozen=True)
+class _CompactingModel:
+    compactor: Compactor
+    inner: Model
+
+    async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
+        return await self.compactor.complete(self.inner, request, on_text)

@@ -3,9 +3,9 @@
 import asyncio
 import functools
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from agent.context.tokens import head, tokens
 from agent.safety import instructions
@@ -20,18 +20,23 @@ MAX_FILE_TOKENS = 5000
 MAX_FILE_BYTES = 2**20
 WINDOW_SHARE = 0.2
 LEFT_OUT = "\n[The rest is left out, for lack of room.]"
-TITLES = {
+_TITLES = {
     "identity": "identity",
     "rules": "operating rules",
-    "memory": "memory",
-    "skills": "list of skills",
-    "services": "list of services",
     "workspace": f"workspace's {INSTRUCTIONS}",
 }
 
-Layer = Callable[[Turn], Awaitable[str]]
-Layers = Mapping[Literal["memory", "skills", "services"], Layer]
+ReadText = Callable[[Turn], Awaitable[str]]
 Texts = Mapping[str, str]  # each layer's, in the prompt's order
+
+
+@dataclass(frozen=True)
+class PromptLayer:
+    """A feature's part of the system prompt, between the rules and the workspace's file."""
+
+    name: str  # stored with each session's prompt, and shown by /context
+    title: str  # as in "Your list of skills has changed."
+    read: ReadText
 
 
 @functools.cache
@@ -39,14 +44,12 @@ def template(name: str) -> str:
     return (Path(__file__).with_name("prompts") / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-async def read_layers(turn: Turn, layers: Layers) -> Texts:
+async def read_layers(turn: Turn, layers: Sequence[PromptLayer]) -> Texts:
     identity, workspace = await asyncio.to_thread(_read_files, turn.profile)
     return {
         "identity": identity,
         "rules": f"{template('rules')}\n\n{turn.instructions}".strip(),
-        "memory": await layers["memory"](turn) if "memory" in layers else "",
-        "skills": await layers["skills"](turn) if "skills" in layers else "",
-        "services": await layers["services"](turn) if "services" in layers else "",
+        **{layer.name: await layer.read(turn) for layer in layers},
         "workspace": "" if turn.reviews else workspace,
     }
 
@@ -66,10 +69,11 @@ def system_prompt(texts: Texts, window: int) -> str:
     return "\n\n".join(filter(None, fitted(texts, window).values()))
 
 
-def describe_changes(old: Texts, new: Texts, window: int) -> str:
+def describe_changes(old: Texts, new: Texts, layers: Sequence[PromptLayer], window: int) -> str:
     """A note that brings a model from one to the other, or nothing if they say the same."""
+    titles = _TITLES | {layer.name: layer.title for layer in layers}
     changes = [
-        f"[Your {TITLES[name]} has changed.]\n{change}"
+        f"[Your {titles[name]} has changed.]\n{change}"
         for name in new
         if (change := _difference(old.get(name, ""), new[name]))
     ]

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal
 
 from agent.context.checkpoints import Checkpoint, Checkpoints
-from agent.context.compression import CompressingModel, reply_room
+from agent.context.compression import Compactor, reply_room
 from agent.context.plan import Plan, latest_plan, read_plan
-from agent.context.prompt import Layer, Texts, describe_changes, fitted, read_layers
+from agent.context.prompt import PromptLayer, ReadText, Texts, describe_changes, fitted, read_layers
 from agent.context.summary import Summary, summarise
 from agent.context.tokens import tokens, tokens_in, tokens_of_tools
 from agent.context.view import RequestView
@@ -21,39 +20,54 @@ from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.settings.models import ModelSettings
 
+# Is given the facts that are worth keeping from turns about to be summarised.
+KeepFacts = Callable[[Turn, Sequence[str]], Awaitable[None]]
+
 
 class ContextBuilder:
+    """The maker of each turn's context: the prompt, the session's history, and notes."""
+
     def __init__(self, ctx: HomeContext, meter: ModelMeter) -> None:
         self._db, self._meter, self._redact = ctx.db, meter, ctx.redact
         self._auxiliary = ctx.settings.auxiliary
-        self.layers: dict[Literal["memory", "skills", "services"], Layer] = {}
-        # Each may add a note for this turn alone, such as memories that bear on the request.
-        self.notes: list[Layer] = []
-        # The same, for a note that makes the conversation untrusted if it is not yet.
-        self.cautions: list[Layer] = []
-        # Each is given the facts that are worth keeping from turns about to be summarised.
-        self.on_compaction: list[Callable[[Turn, Sequence[str]], Awaitable[None]]] = []
+        self._layers: list[PromptLayer] = []
+        self._notes: list[ReadText] = []
+        self._untrusted_notes: list[ReadText] = []
+        self._on_compaction: list[KeepFacts] = []
+
+    def extend(
+        self,
+        *,
+        layers: Sequence[PromptLayer] = (),
+        notes: Sequence[ReadText] = (),
+        untrusted_notes: Sequence[ReadText] = (),
+        on_compaction: Sequence[KeepFacts] = (),
+    ) -> None:
+        """A note is for one turn. An untrusted one is read only while the turn is still trusted."""
+        self._layers += layers
+        self._notes += notes
+        self._untrusted_notes += untrusted_notes
+        self._on_compaction += on_compaction
 
     async def open(self, turn: Turn) -> Model:
         """A model that is given only the turn's own messages, and sees all that it needs."""
         layers = await self.read_layers(turn)
-        model = await self._load(turn, layers)
-        view = model.view
+        compactor = await self._load(turn, layers)
+        view = compactor.view
         if not view.checkpoint.id:
-            view.checkpoint = await model.checkpoints.add(view.checkpoint)
+            view.checkpoint = await compactor.checkpoints.add(view.checkpoint)
         # A turn that resumes after a reply has had its notes.
         if all(isinstance(message, UserMessage) for message in turn.messages):
-            await self._note_changes(turn, model, layers)
-            for note in self.notes:
+            await self._note_changes(turn, compactor, layers)
+            for note in self._notes:
                 _add_note(turn, UserMessage(self._redact(await note(turn))))
-            for caution in () if turn.untrusted else self.cautions:
-                _add_note(turn, UserMessage(await caution(turn), untrusted=True))
+            for note in () if turn.untrusted else self._untrusted_notes:
+                _add_note(turn, UserMessage(await note(turn), untrusted=True))
         steps = tuple(read_plan(view.plan(turn.messages)).values())
         unfinished = any(step.status in ("pending", "in_progress") for step in steps)
         if unfinished or latest_plan(turn.messages):
             turn.emit(Planned(steps))
-        name = self._meter.first_asked(turn, "review" if turn.reviews else None)
-        return self._meter.outages.parking(model, name, turn)
+        return self._meter.model(turn, "review" if turn.reviews else None, context=compactor.wrap)
 
     async def plan(self, turn: Turn) -> Plan:
         plan = latest_plan(turn.messages) or (await self._view(turn, {})).plan(())
@@ -61,25 +75,25 @@ class ContextBuilder:
 
     async def compress(self, turn: Turn, tools: Sequence[ToolSchema]) -> bool:
         """Summarise the whole session now. False if there is nothing new to summarise."""
-        model = await self._load(turn, await self.read_layers(turn))
-        if count := len(model.view.earlier):
-            await model.summarise_history(Request(messages=(), tools=tools), count)
+        compactor = await self._load(turn, await self.read_layers(turn))
+        if count := len(compactor.view.earlier):
+            await compactor.summarise_history(Request(messages=(), tools=tools), count)
         return count > 0
 
     async def usage(self, turn: Turn, tools: Sequence[ToolSchema]) -> tuple[int, dict[str, int]]:
         """The window's size, and the tokens that each part of the next request would take."""
-        model = await self._load(turn, await self.read_layers(turn))
-        view, window = model.view, model.window
+        compactor = await self._load(turn, await self.read_layers(turn))
+        view, window = compactor.view, compactor.window
         layers = fitted(view.checkpoint.layers, window)
         parts = {name: tokens(text) for name, text in layers.items() if text} | {
             "tools": tokens_of_tools(tools),
             "summary": tokens_in(view.summary()),
-            "messages": tokens_in(view.history(model.cap(Request(messages=(), tools=tools)))),
+            "messages": tokens_in(view.history(compactor.cap(Request(messages=(), tools=tools)))),
         }
         scaled = {name: round(size * view.checkpoint.scale) for name, size in parts.items()}
         return window, scaled | {"kept for the reply": reply_room(window)}
 
-    async def _load(self, turn: Turn, layers: Texts) -> CompressingModel:
+    async def _load(self, turn: Turn, layers: Texts) -> Compactor:
         name, models = self._meter.model_name(turn), self._meter.models
         if name and name not in models.names:
             raise HermesError(f"The model {name} is no longer set up. Choose another with /model.")
@@ -89,8 +103,7 @@ class ContextBuilder:
         turn.untrusted_history |= view.checkpoint.untrusted or any(map(is_untrusted, earlier))
         if turn.session is not None:
             turn.earlier = [*view.summary(), *earlier]
-        return CompressingModel(
-            inner=self._meter.model(turn, "review" if turn.reviews else None),
+        return Compactor(
             window=window,
             view=view,
             checkpoints=Checkpoints(self._db, turn),
@@ -109,16 +122,16 @@ class ContextBuilder:
 
     async def read_layers(self, turn: Turn) -> Texts:
         # Redacted here, since they are stored, and their changes travel as messages.
-        layers = await read_layers(turn, self.layers)
+        layers = await read_layers(turn, self._layers)
         return {name: self._redact(text) for name, text in layers.items()}
 
-    async def _note_changes(self, turn: Turn, model: CompressingModel, layers: Texts) -> None:
-        checkpoint = model.view.checkpoint
+    async def _note_changes(self, turn: Turn, compactor: Compactor, layers: Texts) -> None:
+        checkpoint = compactor.view.checkpoint
         if turn.session is None:
             return
-        told = await model.checkpoints.told(checkpoint)
-        if text := describe_changes(told, layers, model.window):
-            await model.checkpoints.telling(checkpoint, UserMessage(text), layers)
+        told = await compactor.checkpoints.told(checkpoint)
+        if text := describe_changes(told, layers, self._layers, compactor.window):
+            await compactor.checkpoints.telling(checkpoint, UserMessage(text), layers)
             _add_note(turn, UserMessage(text))
 
     async def _summarise(
@@ -129,8 +142,8 @@ class ContextBuilder:
 
     async def _keep(self, turn: Turn, facts: Sequence[str]) -> None:
         if facts and not turn.profile.settings.readonly:
-            for keeper in self.on_compaction:
-                await keeper(turn, facts)
+            for keep in self._on_compaction:
+                await keep(turn, facts)
 
 
 def _window_of(auxiliary: ModelSettings | None, usual: int) -> int:

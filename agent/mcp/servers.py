@@ -27,23 +27,22 @@ class ServerPool:
         self._tools: dict[ServerSupervisor, ServerTools] = {}
         for name, settings in ctx.settings.mcp_servers.items():
             server = ServerSupervisor(name, settings, ctx)
-            registry.expected[tool_prefix(name)] = server.revive if settings.enabled else None
+            registry.expect(tool_prefix(name), server.revive if settings.enabled else None)
             if settings.enabled:
                 self._tools[server] = ServerTools(server, registry, attachment_reader, ctx.redact)
-                server.on_tools = self._tools[server].replace
 
     @contextlib.asynccontextmanager
     async def supervised(self) -> AsyncIterator[None]:
         async with background() as start:
-            for server in self._tools:
-                start(server.run())
+            for server, tools in self._tools.items():
+                start(server.run(on_tools=tools.replace))
             yield
 
     async def start_all(self) -> None:
         await self._clock.sleep(HEAD_START_SECONDS)
         _start(list(self._tools))
 
-    async def prompt(self, turn: Turn) -> str:
+    def prompt(self, turn: Turn) -> str:
         """Their names alone, without which a model would not think of looking."""
         names = ", ".join(server.name for server in self._granted(turn))
         return f"find_tools also has the tools of these services: {names}." if names else ""

@@ -20,6 +20,8 @@ MAX_PAUSE = 300
 STEADY_SECONDS = 60  # a connection that lasts this long clears the count of failures
 FAILURES_TO_REPORT = 3
 
+OnTools = Callable[[list[McpTool]], None]  # given all of a server's tools, whenever they change
+
 log = logging.getLogger(__name__)
 
 
@@ -34,7 +36,6 @@ async def connection_class() -> type["McpConnection"]:
 class ServerSupervisor:
     def __init__(self, name: str, settings: McpServer, ctx: HomeContext) -> None:
         self.name, self.settings, self._ctx = name, settings, ctx
-        self.on_tools: Callable[[list[McpTool]], None] = lambda _: None
         self.problem = ""
         self.failures = 0  # in a row
         self.wanted = asyncio.Event()  # starts it, or cuts a pause short
@@ -58,11 +59,11 @@ class ServerSupervisor:
             f"The owner can see why with `hermes mcp test {self.name}`."
         )
 
-    async def run(self) -> None:
+    async def run(self, on_tools: OnTools) -> None:
         await self.wanted.wait()
         while True:
             try:
-                await self._serve()
+                await self._serve(on_tools)
             except HermesError as error:
                 await self._failed(str(error))
             pause = min(2 ** min(self.failures - 1, 10), MAX_PAUSE)
@@ -86,16 +87,16 @@ class ServerSupervisor:
     def _live(self) -> "McpConnection | None":
         return None if self._connection is None or self._connection.ended else self._connection
 
-    async def _serve(self) -> None:
+    async def _serve(self, on_tools: OnTools) -> None:
         clock, redact = self._ctx.clock, self._ctx.redact
         connection = (await connection_class())(self.settings, clock, redact)
         async with connection.opened() as offers:
-            self.on_tools(offers)
+            on_tools(offers)
             self._connection, self.problem, began = connection, "", clock.now()
             self._attempted()
             log.info("The MCP server %s has %d tools", self.name, len(offers))
             try:
-                await connection.follow(self.on_tools)
+                await connection.follow(on_tools)
             finally:
                 connection.ended = True
                 if clock.now() - began > STEADY_SECONDS:

@@ -38,6 +38,9 @@ _READ_SECONDS = 0.002  # between two reads of output, from all of a person's com
 _PROBE_SECONDS = 30
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # the kernel's limit
 
+# Given the person and the profile of a command that was stopped for filling the disk.
+OnDiskFilled = Callable[[str, str], Awaitable[None]]
+
 
 class Kind(StrEnum):
     BUBBLEWRAP = "bubblewrap"
@@ -48,7 +51,13 @@ class Kind(StrEnum):
 class Sandbox:
     """Runs shell commands, each confined to one profile, in slots that are shared by person."""
 
-    def __init__(self, settings: SandboxSettings, egress: Egress, clock: Clock) -> None:
+    def __init__(
+        self,
+        settings: SandboxSettings,
+        egress: Egress,
+        clock: Clock,
+        on_disk_filled: OnDiskFilled | None = None,
+    ) -> None:
         self._settings = settings
         self._egress = egress
         self._clock = clock
@@ -57,8 +66,7 @@ class Sandbox:
         self._probing = asyncio.Lock()
         self._stops: set[asyncio.Event] = set()
         self._slots = FairShare(COMMANDS_AT_ONCE)
-        # Given the person and the profile of a command that was stopped for filling the disk.
-        self.on_disk_filled: Callable[[str, str], Awaitable[None]] | None = None
+        self._on_disk_filled = on_disk_filled
 
     async def __aenter__(self) -> Self:
         return self
@@ -119,8 +127,8 @@ class Sandbox:
                 admit=admit,
             )
         profile.home.disk.charge(person, finished.growth)
-        if finished.filled_disk and self.on_disk_filled:
-            await self.on_disk_filled(person, profile.name)
+        if finished.filled_disk and self._on_disk_filled:
+            await self._on_disk_filled(person, profile.name)
         return finished
 
     async def run_outside(

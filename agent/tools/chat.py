@@ -5,12 +5,13 @@ from pathlib import PurePath
 from pydantic import Field
 
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
-from agent.turn import Answer
+from agent.turn import Answer, Turn
 from profiles.base.errors import HermesError
 from profiles.base.fair_share import DutyCycle
 from profiles.base.threads import in_thread
 from profiles.content import Button, File
 from profiles.context import HomeContext
+from profiles.people.identity import Address
 from profiles.store.outbox import OutboxMessage
 from profiles.workspace import Workspace
 
@@ -55,23 +56,24 @@ def send_file_tool(ctx: HomeContext, upload_limits: dict[str, int]) -> Tool[Send
     writer = DutyCycle(SHARE_OF_THE_WRITER)
 
     async def send_file(arguments: SendFile, context: ToolContext) -> str:
-        async with writer.slot(context.identity.person):
-            return await queue_file(arguments, context)
+        turn = context.turn
+        for address in turn.file_targets or [turn.identity.address]:
+            async with writer.slot(turn.identity.person):
+                await queue_file(arguments.path, turn, address)
+        return f"{PurePath(arguments.path).name} is on its way to the chat."
 
-    async def queue_file(arguments: SendFile, context: ToolContext) -> str:
-        turn, address = context.turn, context.identity.address
+    async def queue_file(path: str, turn: Turn, address: Address) -> None:
         limit = min(upload_limits.get(address.platform, MAX_FILE_BYTES), MAX_FILE_BYTES)
         data = await in_thread(
-            turn.identity.person, Workspace(turn.profile).read_bytes, arguments.path, limit
+            turn.identity.person, Workspace(turn.profile).read_bytes, path, limit
         )
         if not data:
-            raise HermesError(f"{arguments.path} is empty, and chats refuse empty files.")
+            raise HermesError(f"{path} is empty, and chats refuse empty files.")
         ctx.home.disk.take(turn.identity.person, len(data))  # the outbox holds a copy
-        file = File(PurePath(arguments.path).name, data)
+        file = File(PurePath(path).name, data)
         async with ctx.db.transaction() as tx:
             outbox_message = OutboxMessage(files=[file], profile=turn.profile.name, run=turn.key)
             await ctx.outbox.add(tx, address, outbox_message)
-        return f"{file.name} is on its way to the chat."
 
     return Tool(
         name="send_file",

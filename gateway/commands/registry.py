@@ -68,18 +68,32 @@ class Command:
         return identity.role.covers(self.role) and (identity.private or not self.private_only)
 
 
+# Is offered a name that is not registered, and returns None to pass.
+CommandFallback = Callable[[CommandCall], Awaitable[Response | None]]
+
+
 class Commands:
-    def __init__(self) -> None:
+    """Every chat command by its name, and who may use which."""
+
+    def __init__(self, grants: Grants) -> None:
         self._commands: dict[str, Command] = {}
-        self.grants = Grants()
-        # Each is offered a name that is not registered, and returns None to pass.
-        self.fallbacks: list[Callable[[CommandCall], Awaitable[Response | None]]] = []
+        self._grants = grants
+        self._fallbacks: list[CommandFallback] = []
 
     def add(self, *commands: Command) -> None:
+        self.check_names(*commands)
+        self._commands |= {command.name: command for command in commands}
+
+    def add_fallbacks(self, *fallbacks: CommandFallback) -> None:
+        self._fallbacks += fallbacks
+
+    def check_names(self, *commands: Command) -> None:
+        """Raises HermesError unless they could all be added."""
+        taken = set(self._commands)
         for command in commands:
-            if command.name in self._commands:
+            if command.name in taken:
                 raise HermesError(f"Two commands are named /{command.name}. Rename one of them.")
-            self._commands[command.name] = command
+            taken.add(command.name)
 
     @property
     def summaries(self) -> dict[str, str]:
@@ -90,7 +104,7 @@ class Commands:
         return [command for command in offered if command.is_granted(identity)]
 
     def _gives(self, identity: Identity, name: str) -> bool:
-        return identity.role is Role.OWNER or self.grants.gives_command(name)
+        return identity.role is Role.OWNER or self._grants.gives_command(name)
 
     def looks_like_one(self, text: str) -> bool:
         return bool(_split(text)[0])
@@ -113,7 +127,7 @@ class Commands:
         return Response(response) if isinstance(response, str) else response
 
     async def _unregistered(self, call: CommandCall) -> Response | None:
-        for fallback in self.fallbacks if self._gives(call.turn.identity, call.name) else ():
+        for fallback in self._fallbacks if self._gives(call.turn.identity, call.name) else ():
             if response := await fallback(call):
                 return response
         nearest = difflib.get_close_matches(call.name, self._commands, n=1, cutoff=0.75)

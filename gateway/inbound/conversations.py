@@ -20,19 +20,25 @@ from profiles.store.queue import Dispatcher, DistributedQueue
 
 STAGGER_SECONDS = 0.012
 
+# Takes one message from a person's rate and burst, and returns the seconds to wait.
+ReserveMessage = Callable[[str, float, float], Awaitable[float]]
+
 
 class ConversationQueue:
+    """The inbox as a queue, with one lane for each conversation."""
+
     def __init__(
         self,
         ctx: HomeContext,
         handler: MessageHandler,
         platforms: Collection[str],
         crash_loops: CrashLoopGuard,
+        reserve: ReserveMessage | None = None,
     ) -> None:
         self._ctx, self._handler, self._crash_loops = ctx, handler, crash_loops
         self._slots = FairShare(ctx.settings.limits.conversations)
         self._rates = TokenBuckets(ctx.clock)
-        self.reserve: Callable[[str, float, float], Awaitable[float]] = self._reserve
+        self._reserve = reserve or self._reserve_here
         self._starting = asyncio.Lock()
         self.dispatcher: Dispatcher[ConversationKey] = Dispatcher(
             ctx.db,
@@ -42,7 +48,7 @@ class ConversationQueue:
             self._work,
             is_urgent=lambda lane: lane.urgent,  # a running turn may wait for /approve or /stop
         )
-        self.shared = DistributedQueue(
+        self.distributed = DistributedQueue(
             "chat", self.dispatcher, platforms, _platform_of_turns, self._person_of
         )
 
@@ -76,13 +82,13 @@ class ConversationQueue:
         await self._starting.acquire()
         asyncio.get_running_loop().call_later(STAGGER_SECONDS, self._starting.release)
 
-    async def _reserve(self, person: str, per_second: float, burst: float) -> float:
+    async def _reserve_here(self, person: str, per_second: float, burst: float) -> float:
         return self._rates.reserve(person, per_second, burst)
 
     async def _pace(self, entry: InboxItem, person: Person) -> None:
         ctx, message = self._ctx, entry.message
         limit = ctx.settings.limits.messages_per_minute
-        if not (wait := await self.reserve(person.id, limit / 60, limit)):
+        if not (wait := await self._reserve(person.id, limit / 60, limit)):
             return
         slow_down = f"That is more than {limit} messages a minute. I will answer each in turn."
         hour = ctx.clock.now() // 3600

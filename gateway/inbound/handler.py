@@ -17,7 +17,7 @@ from gateway.inbound import inbox, waits
 from gateway.inbound.access import Pairing
 from gateway.inbound.compose import MessageComposer
 from gateway.inbound.inbox import InboxItem
-from gateway.outbound.progress import showing_progress
+from gateway.observers import MessageObservers
 from gateway.supervisor import PlatformSupervisor
 from profiles.base import trace
 from profiles.context import HomeContext
@@ -53,10 +53,6 @@ class _Exchange:
         self.latest = self.entry
 
 
-def _unwatched(turn: Turn, text: str) -> AbstractAsyncContextManager[object]:
-    return contextlib.nullcontext()
-
-
 @dataclass
 class MessageHandler:
     ctx: HomeContext
@@ -65,9 +61,8 @@ class MessageHandler:
     composer: MessageComposer
     pairing: Pairing
     supervisors: Mapping[str, PlatformSupervisor]
-    # Entered while a message, whose text it is given, is taken into a turn.
-    receiving: Callable[[Turn, str], AbstractAsyncContextManager[object]] = _unwatched
-    show_progress: ShowProgress = showing_progress
+    observers: MessageObservers
+    show_progress: ShowProgress
 
     async def respond(self, entry: InboxItem) -> None:
         db, message = self.ctx.db, entry.message
@@ -102,7 +97,7 @@ class MessageHandler:
                 turn.stop.set()
             async with self.show_progress(self.ctx, supervisor, turn):
                 if not (asks := bool(turn.messages)):
-                    async with self.receiving(turn, entry.message.text):
+                    async with self.observers.receiving(turn, entry.message.text):
                         asks = await self._open(exchange)
                 if asks:
                     await self._converse(exchange)
@@ -214,7 +209,7 @@ class MessageHandler:
         ):
             if not await self._belongs(exchange, later):
                 break
-            async with self.receiving(turn, later.message.text):
+            async with self.observers.receiving(turn, later.message.text):
                 composed = await self.composer.compose(platform, later.message, turn)
             async with self.agent.journal.saving(turn, composed.said) as tx:
                 await self._notify(tx, turn, composed.problems)

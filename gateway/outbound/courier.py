@@ -39,10 +39,16 @@ log = logging.getLogger(__name__)
 
 
 class Courier:
-    def __init__(self, ctx: HomeContext, platform: Platform, limiter: SendLimiter) -> None:
+    def __init__(
+        self,
+        ctx: HomeContext,
+        platform: Platform,
+        limiter: SendLimiter,
+        on_delivered: Callable[[Outgoing], None],
+    ) -> None:
         self._ctx, self._platform, self._limiter = ctx, platform, limiter
         self._db, self._clock = ctx.db, ctx.clock
-        self.on_delivered: Callable[[Outgoing], None] = lambda _: None
+        self._on_delivered = on_delivered
         self.dispatcher = Dispatcher(
             self._db, self._clock, outbox_topic(platform.name), self._chats, self._deliver_to
         )
@@ -137,7 +143,7 @@ class Courier:
     def _delivered(self, delivery: Delivery, outcome: Acknowledged) -> None:
         chat, row, receipt = delivery.outgoing.address, delivery.id, outcome.message_id
         trace.event(delivery.run, "delivered", chat=chat, outbox=row, acknowledgement=receipt)
-        self.on_delivered(delivery.outgoing)
+        self._on_delivered(delivery.outgoing)
 
     async def _record(self, delivery: Delivery, outcome: SendOutcome) -> None:
         if isinstance(outcome, Acknowledged):

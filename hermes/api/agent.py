@@ -21,8 +21,8 @@ from hermes.api.provider import ProvidedModel
 from hermes.api.registrar import Registrar
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
+from hermes.runtime.app import Extensions
 from hermes.runtime.attach import ATTACH_TRIES, attached
-from hermes.runtime.extensions import Extensions
 from hermes.runtime.logs import log_as_service
 from profiles.base.errors import HermesError
 from profiles.home import Home, HomeInUse
@@ -200,12 +200,11 @@ class HermesAgent(Registrar):
     async def _prepare(self, serving: bool) -> tuple[Settings, Extensions]:
         given = [{"extensions": {"platforms": self._members}}, self._settings]
         settings = await asyncio.to_thread(load_settings, self._home, given)
-        extensions = Extensions(self._user_code, runs_platforms=serving)
+        extensions = Extensions(self._user_code)
         self._add_to(extensions)
         for name, platform in self._platforms.items():
-            extensions.bridges.append(
-                PluginPlatform(self._user_code, name, platform, listens=serving)
-            )
+            make = functools.partial(PluginPlatform, self._user_code, name, platform)
+            extensions.platforms[name] = ("", make)
         if self._provider:
             model = functools.partial(ProvidedModel, self._user_code, self._provider)
             extensions.providers[OWN_PROVIDER] = model

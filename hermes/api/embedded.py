@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from adapters.registry import chat_platforms
 from adapters.terminal.client import Arrival, Client
 from agent.hooks.user_code import UserCodeRunner
-from hermes.runtime.app import App
-from hermes.runtime.extensions import Extensions
-from hermes.runtime.serve import DELIVERY_SECONDS, TURN_SECONDS, run_app, wind_down
+from gateway.process_role import ProcessRole
+from hermes.api.platform import PluginPlatform
+from hermes.runtime.app import DELIVERY_SECONDS, TURN_SECONDS, App, Extensions
+from hermes.runtime.serve import run_app, wind_down
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.home import Home
@@ -90,10 +91,10 @@ class EmbeddedHome:
         opened, leave = asyncio.get_running_loop().create_future(), asyncio.Event()
 
         async def hold() -> None:
-            clock = Clock()
+            clock, role = Clock(), ProcessRole.GATEWAY if serving else ProcessRole.ALONE
             platforms = chat_platforms(settings, clock) if serving else ()
             async with run_app(
-                self._home, settings, clock, platforms, services=serving, extensions=extensions
+                self._home, settings, clock, platforms, role=role, extensions=extensions
             ) as app:
                 opened.set_result(app)
                 await leave.wait()
@@ -123,7 +124,9 @@ class EmbeddedHome:
 
 async def _finish(app: App) -> None:
     """Answer what the program has handed in, and record what it has been given."""
-    runner, bridges = app.runner, app.extensions.bridges
+    runner = app.runner
+    platforms = (each.platform for each in runner.supervisors.values())
+    bridges = [each for each in platforms if isinstance(each, PluginPlatform)]
     await asyncio.gather(*(bridge.settle(TURN_SECONDS) for bridge in bridges))
     await runner.conversations.dispatcher.settle(TURN_SECONDS)
     for bridge in bridges:

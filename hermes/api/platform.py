@@ -17,6 +17,7 @@ from adapters import base
 from adapters.base import REPEAT_MARK, Acknowledged, Outgoing, Part, SendOutcome
 from agent.agent import BROKEN
 from agent.hooks.user_code import Loop, UserCodeRunner, running_loop
+from gateway.process_role import ProcessRole
 from hermes.api.overrides import AttributeOverride
 from hermes.platforms import BasePlatform, Message
 from profiles.base.errors import HermesError
@@ -84,7 +85,8 @@ def _send_reply(
 
 
 class PluginPlatform(base.Platform):
-    app: "App"  # given when the features are installed
+    """The adapter that stands for a plugin's or a program's `BasePlatform`."""
+
     capabilities = base.Capabilities(
         hint="You are in a chat that carries text alone, and no files.",
         sends_per_second=1000,
@@ -97,14 +99,10 @@ class PluginPlatform(base.Platform):
     )
 
     def __init__(
-        self, user_code: UserCodeRunner, name: str, platform: BasePlatform, *, listens: bool
+        self, user_code: UserCodeRunner, name: str, platform: BasePlatform, app: "App"
     ) -> None:
-        self.name, self._user_code, self._platform, self._listens = (
-            name,
-            user_code,
-            platform,
-            listens,
-        )
+        self.name, self._user_code, self._platform, self._app = name, user_code, platform, app
+        self._listens = app.role is not ProcessRole.ALONE
         self._closed = False
         self._answers: dict[str, asyncio.Future[str]] = {}  # awaited by `on_message`
         self._handlers: set[asyncio.Task[None]] = set()
@@ -125,13 +123,13 @@ class PluginPlatform(base.Platform):
         return None
 
     async def commit(self, message: Message) -> None:
-        await self.app.runner.supervisors[self.name].receive([self._read(message)])
+        await self._app.runner.supervisors[self.name].receive([self._read(message)])
 
     async def handle(self, message: Message) -> Any:
         """Run the platform's own `on_message`, if the sender is let in."""
-        inbound, runner = self._read(message), self.app.runner
+        inbound, runner = self._read(message), self._app.runner
         if not await self._is_let_in(inbound):
-            async with self.app.ctx.db.transaction() as tx:
+            async with self._app.ctx.db.transaction() as tx:
                 await runner.pairing.answer(tx, inbound)
             await runner.supervisors[self.name].courier.dispatcher.settle(PARTING_SECONDS)
             return None
@@ -150,7 +148,7 @@ class PluginPlatform(base.Platform):
         answer = self._answers[key] = asyncio.Future[str]()
         try:
             message = replace(about, key=key, id=key, text=text, steers=False)
-            await self.app.runner.supervisors[self.name].receive([message])
+            await self._app.runner.supervisors[self.name].receive([message])
             await cancel_on(self._until_shut_out(about), asyncio.wait([answer]))
         finally:
             del self._answers[key]
@@ -179,7 +177,7 @@ class PluginPlatform(base.Platform):
         except ConnectionRefusedError as error:
             return base.RetryLater(str(error))
         except Exception as error:  # noqa: BLE001 - it says nothing of whether it was sent
-            log.warning("%s could not send: %s", self.name, self.app.ctx.redact(repr(error)))
+            log.warning("%s could not send: %s", self.name, self._app.ctx.redact(repr(error)))
             return base.Unknown(repr(error))
         return Acknowledged(outgoing.key)
 
@@ -204,7 +202,7 @@ class PluginPlatform(base.Platform):
                 log.exception("Closing %s failed", self.name)
 
     async def _attend(self, message: Message, inbound: base.Message) -> None:
-        command = self.app.commands.named_in(inbound.text)
+        command = self._app.commands.named_in(inbound.text)
         # A sender's messages wait for each other, but a turn may be waiting for /approve.
         lane = self._lanes.setdefault(inbound.sender.id, asyncio.Lock())
         try:
@@ -213,15 +211,15 @@ class PluginPlatform(base.Platform):
         except Exception:  # one message's fault must not disturb the next
             log.exception("%s failed to handle a message", self.name)
             if not self._closed and await self._is_let_in(inbound):
-                async with self.app.ctx.db.transaction() as tx:
+                async with self._app.ctx.db.transaction() as tx:
                     outbox_message = OutboxMessage(text=BROKEN.text, purpose="failure")
-                    await self.app.ctx.outbox.add(tx, inbound.address, outbox_message)
+                    await self._app.ctx.outbox.add(tx, inbound.address, outbox_message)
 
     async def _is_let_in(self, message: base.Message) -> bool:
-        return await self.app.ctx.people.find(self.name, message.sender.id) is not None
+        return await self._app.ctx.people.find(self.name, message.sender.id) is not None
 
     async def _until_shut_out(self, message: base.Message) -> None:
-        with self.app.ctx.db.signals.listen(PROFILES_TOPIC) as changed:
+        with self._app.ctx.db.signals.listen(PROFILES_TOPIC) as changed:
             while await self._is_let_in(message):
                 await changed.wait()
                 changed.clear()
@@ -246,6 +244,6 @@ class PluginPlatform(base.Platform):
             address=Address(self.name, sender),
             sender=base.Sender(sender, str(getattr(message, "name", "") or user)),
             text=text,
-            at=self.app.ctx.clock.now(),
+            at=self._app.ctx.clock.now(),
             private=True,
         )

@@ -1,11 +1,12 @@
 """Loading the enabled plugins. All of this blocks."""
 
+import functools
 from collections.abc import Mapping
 
 from agent.hooks.user_code import UserCodeRunner
 from hermes.api.platform import PluginPlatform
 from hermes.api.registrar import PluginContext
-from hermes.runtime.extensions import Extensions
+from hermes.runtime.app import Extensions
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.plugins import Plugin, config_of, discover, pick
@@ -25,21 +26,19 @@ def offers(plugins: Mapping[str, Plugin], name: str, settings: ExtensionSettings
     return load(plugins, name, settings, UserCodeRunner())._summary()
 
 
-def add_plugins(extensions: Extensions, home: Home, settings: ExtensionSettings) -> list[str]:
-    """Add each whole or not at all, and return the names of all added platforms."""
+def add_plugins(extensions: Extensions, home: Home, settings: ExtensionSettings) -> None:
+    """Add each whole or not at all."""
     user_code, plugins = extensions.user_code or UserCodeRunner(), discover(home)
-    platforms = [bridge.name for bridge in extensions.bridges]
     for name in dict.fromkeys(settings.plugins):
         try:
             context = load(plugins, name, settings, user_code)
-            taken = context._platforms.keys() & platforms
+            taken = context._platforms.keys() & extensions.platforms.keys()
             if taken := taken | (context._providers.keys() & extensions.providers.keys()):
                 raise HermesError(f"Another plugin has the name {taken.pop()} already.")
         except HermesError as error:
             extensions.problems.append(f"The plugin {name} was skipped. {error}")
             continue
         context._add_to(extensions)
-        platforms += context._platforms
-        for each in context._platforms.items() if extensions.runs_platforms else ():
-            extensions.bridges.append(PluginPlatform(user_code, *each, listens=True))
-    return platforms
+        for platform_name, platform in context._platforms.items():
+            make = functools.partial(PluginPlatform, user_code, platform_name, platform)
+            extensions.platforms[platform_name] = (name, make)

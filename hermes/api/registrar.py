@@ -16,7 +16,7 @@ from hermes.api.functions import core_command, core_tool
 from hermes.api.provider import from_factory
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
-from hermes.runtime.extensions import Extensions
+from hermes.runtime.app import Extensions
 from hermes.tools import BaseTool
 from profiles.base.errors import HermesError
 from profiles.settings.extensions import HOOK_SECONDS, HookName, check_platform_name

@@ -28,17 +28,17 @@ RESTART = "A gateway that is running needs a restart."
 
 
 @contextlib.asynccontextmanager
-async def opened_home() -> AsyncIterator[HomeContext]:
+async def opened_home(*, with_plugin_skills: bool = False) -> AsyncIterator[HomeContext]:
     """Whatever is signalled inside reaches the running gateway, if there is one."""
-    home, topics = Home.from_environment(), set[str]()
-    async with open_home(home, load_settings(home), Clock()) as ctx:
-        if ctx.db.dialect == "sqlite":  # PostgreSQL carries signals itself
-            ctx.db.on_signal = topics.add
-        try:
-            yield ctx
-        finally:
-            if topics:
-                await _wake(home, sorted(topics))
+    home = Home.from_environment()
+    settings, skills = load_settings(home), plugin_skills(home) if with_plugin_skills else ()
+    async with open_home(home, settings, Clock(), plugin_skills=skills) as ctx:
+        with ctx.db.signals.recording() as topics:
+            try:
+                yield ctx
+            finally:
+                if topics and ctx.db.dialect == "sqlite":  # PostgreSQL carries signals itself
+                    await _wake(home, sorted(topics))
 
 
 async def _wake(home: Home, topics: list[str]) -> None:
@@ -74,7 +74,7 @@ def plugin_skills(home: Home) -> tuple[Path, ...]:
     if not (settings := load_extensions(home)).plugins:
         return ()
     from hermes.api.plugin_loader import add_plugins
-    from hermes.runtime.extensions import Extensions
+    from hermes.runtime.app import Extensions
 
     add_plugins(extensions := Extensions(), home, settings)
     return tuple(extensions.skills)

@@ -1,7 +1,6 @@
 """`hermes gateway`."""
 
 import asyncio
-import gc
 import json
 import logging
 import signal
@@ -12,6 +11,7 @@ from cyclopts import App, Parameter
 from adapters import control_socket
 from hermes.cli.common import AsJson
 from hermes.cli.first_run import ensure_model
+from hermes.runtime import tuning
 from hermes.runtime.logs import log_as_service
 from profiles.base.errors import HermesError
 from profiles.home import Home
@@ -29,7 +29,7 @@ async def run() -> None:
 
 
 async def serve(home: Home, settings: Settings) -> None:
-    gc.disable()
+    tuning.begin_startup()
     from hermes.runtime.serve import run_gateway
 
     log_as_service(home, settings)

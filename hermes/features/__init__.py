@@ -1,1 +1,1 @@
-"""Each module plugs one feature into the core, through the same registries as any other."""
+"""One package for each feature: its wiring in `feature.py`, and what people type or click."""

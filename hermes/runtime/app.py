@@ -1,64 +1,139 @@
-"""The parts that every feature is plugged into."""
+"""The app: the parts of the core, joined, before any feature is added to them."""
 
-from collections.abc import Callable, Coroutine, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from adapters.base import Platform
 from adapters.control_socket import Handler
+from adapters.terminal.platform import Terminal
 from agent.agent import Agent
 from agent.context.window import ContextBuilder
 from agent.executor import ToolExecutor
 from agent.journal import Journal
 from agent.media.attachments import AttachmentReader
 from agent.metering import ModelMeter
-from agent.parking.waker import Waker
-from agent.providers.resolve import Models
+from agent.providers.resolve import Models, OpenProvider
 from agent.registry import ToolRegistry
 from agent.safety.egress import Egress
+from agent.safety.guard import Guard
 from agent.sandbox import Sandbox
-from gateway.commands.registry import Commands
+from agent.tool import Tool
+from gateway.commands.registry import Command, Commands
+from gateway.disk_monitor import tell_of_stopped_command
+from gateway.process_role import ProcessRole
 from gateway.runner import GatewayRunner
-from hermes.runtime.extensions import Extensions
+from hermes.runtime.feature import Feature, Queue, Service
 from profiles.context import HomeContext
 from profiles.crash_loops import CrashLoopGuard
-from profiles.store.queue import Dispatcher, DistributedQueue
+from profiles.store.queue import DistributedQueue
+
+if TYPE_CHECKING:
+    from agent.hooks.dispatch import Hook
+    from agent.hooks.user_code import UserCodeRunner
+
+# What a stop waits for. The timeouts of the unit and the compose files are longer than the sum.
+TURN_SECONDS, DELIVERY_SECONDS = 20, 5
+
+
+@dataclass
+class Extensions:
+    """All that plugins and the embedding program have registered."""
+
+    user_code: "UserCodeRunner | None" = None
+    # These two come with the name of their plugin, which is empty for the program's own.
+    abilities: list[tuple[str, Tool[Any] | Command]] = field(default_factory=list)
+    platforms: dict[str, tuple[str, Callable[["App"], Platform]]] = field(default_factory=dict)
+    hooks: "list[Hook]" = field(default_factory=list)
+    skills: list[Path] = field(default_factory=list)
+    providers: dict[str, OpenProvider] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
 
 
 class App:
+    """One process's gateway and agent. A feature reads it, and adds to it only through `bind`."""
+
     def __init__(
         self,
         ctx: HomeContext,
+        role: ProcessRole,
         models: Models,
         platforms: Sequence[Platform],
         extensions: Extensions,
     ) -> None:
         settings, db, clock = ctx.settings, ctx.db, ctx.clock
-        self.ctx, self.extensions = ctx, extensions
+        self.ctx, self.role, self.extensions = ctx, role, extensions
+        self.resources = AsyncExitStack()  # closed with the app
+
         self.max_workspace_bytes = settings.sandbox.max_workspace_mb * 2**20
         self.egress = Egress(settings.boundaries)
-        self.sandbox = Sandbox(settings.sandbox, self.egress, clock)
+        on_disk_filled = functools.partial(tell_of_stopped_command, ctx)
+        self.sandbox = Sandbox(settings.sandbox, self.egress, clock, on_disk_filled)
         self.attachment_reader = AttachmentReader(settings.transcription, self.max_workspace_bytes)
-        self.tools = ToolRegistry()
-        self.commands = Commands()
+
+        self.tools = ToolRegistry(settings.grants)
         self.meter = ModelMeter(ctx, models)
         self.context = ContextBuilder(ctx, self.meter)
-        journal = Journal(db)
-        self.tool_executor = ToolExecutor(self.tools, journal, clock, ctx.redact)
-        self.agent = Agent(db, clock, self.context, self.tool_executor, journal)
+        journal, guard = Journal(db), Guard(ctx, self.sandbox, self.meter, self.egress)
+        self.tool_executor = ToolExecutor(ctx, self.tools, guard, journal)
+        self.agent = Agent(ctx, self.context, self.tool_executor, journal)
+
+        self.commands = Commands(settings.grants)
         self.crash_loops = CrashLoopGuard(clock, models.warm_if_possible)
+        terminal = Terminal(db, clock)
         self.runner = GatewayRunner(
-            ctx, self.agent, self.commands, self.attachment_reader, platforms, self.crash_loops
+            ctx,
+            role,
+            self.agent,
+            self.commands,
+            self.attachment_reader,
+            [terminal, *platforms, *self._added_platforms()],
+            self.crash_loops,
         )
-        self.socket_handlers: dict[str, Handler] = {}
-        # Run beside a gateway, but not beside a terminal chat that has opened the home itself.
-        self.services: list[Callable[[], Coroutine[Any, Any, None]]] = []
-        # Run beside either.
-        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = [Waker(ctx).run]
-        # The queues of chores, which a process that is no gateway works off before it leaves.
-        self.to_finish: list[Dispatcher[Any]] = []
-        # The queues whose running work gets time to end when the gateway stops.
-        self.to_drain: list[Dispatcher[Any]] = [self.runner.conversations.dispatcher]
-        # The queues that a cluster's workers take over. No service runs on a worker.
-        self.shared: list[DistributedQueue[Any]] = [self.runner.conversations.shared]
-        self.resources = AsyncExitStack()
+
+        self.queues: list[Queue] = []
+        self.services: list[Service] = []
+        self.socket_handlers: dict[str, Handler] = {"chat": terminal.attend}
+
+    def bind(self, feature: Feature) -> None:
+        """Hand each contribution to the part that uses it.
+
+        This is the only late binding. Jobs, tasks and subagents call the agent that they extend,
+        so it has to exist before them.
+        """
+        self.tools.add(*feature.tools)
+        self.commands.add(*feature.commands)
+        self.commands.add_fallbacks(*feature.command_fallbacks)
+        self.context.extend(
+            layers=feature.prompt_layers,
+            notes=feature.prompt_notes,
+            untrusted_notes=feature.untrusted_notes,
+            on_compaction=feature.on_compaction,
+        )
+        self.agent.use(*feature.turn_middleware)
+        self.agent.after_parked_turn(*feature.after_parked_turn)
+        self.meter.use(*feature.model_middleware)
+        self.tool_executor.use(*feature.tool_middleware)
+        self.ctx.audiences.before_group_use(*feature.before_group_use)
+        self.runner.observers.add(*feature.observers)
+        self.queues += feature.queues
+        self.services += feature.services
+        self.socket_handlers |= feature.socket_handlers
+
+    @property
+    def distributed_queues(self) -> list[DistributedQueue[Any]]:
+        """All that a cluster's workers take: conversations, and the features' queues."""
+        return [self.runner.conversations.distributed, *(queue.work for queue in self.queues)]
+
+    @property
+    def has_chat_platform(self) -> bool:
+        return bool(self.runner.supervisors.keys() & self.ctx.settings.platforms.keys())
+
+    def _added_platforms(self) -> list[Platform]:
+        """Without a gateway, plugins' platforms stay off, as the shipped ones do."""
+        alone = self.role is ProcessRole.ALONE
+        added = self.extensions.platforms.values()
+        return [make(self) for plugin, make in added if not (plugin and alone)]

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from adapters import control_socket
 from adapters.terminal.client import Client, join
+from gateway.process_role import ProcessRole
 from hermes.runtime.logs import log_to_stderr
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -61,7 +62,7 @@ async def _running_alone(home: Home, settings: Settings) -> AsyncIterator[None]:
     from hermes.runtime.serve import run_app
 
     log_to_stderr(Redactor.for_settings(settings), logging.ERROR)
-    async with run_app(home, settings, Clock(), services=False) as app:
+    async with run_app(home, settings, Clock(), role=ProcessRole.ALONE) as app:
         try:
             yield
         finally:

@@ -1,14 +1,14 @@
-"""Building the whole product from the settings."""
+"""The list of features, and the building of an app from it."""
 
+import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from adapters.base import Platform
-from adapters.terminal.platform import Terminal
 from agent.providers.resolve import open_model
+from gateway.process_role import ProcessRole
 from hermes.console import feature as console
-from hermes.features import budgets, chat, checkup, context, editors, guard, operating, people, web
 from hermes.features.audiences import feature as audiences
 from hermes.features.cron import feature as cron
 from hermes.features.hooks import feature as hooks
@@ -21,39 +21,43 @@ from hermes.features.skills import feature as skills
 from hermes.features.trajectories import feature as trajectories
 from hermes.features.work import feature as work
 from hermes.features.workspace import feature as workspace
-from hermes.runtime.app import App
-from hermes.runtime.extensions import Extensions
+from hermes.runtime import builtin
+from hermes.runtime.app import App, Extensions
+from hermes.runtime.feature import Feature
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.context import open_home
 from profiles.home import Home
+from profiles.settings.extensions import AddedPlatform
 from profiles.settings.schema import Settings
 
-# The other features come first, by name. So a name that is taken is a plugin's fault, and hooks
-# wrap the guard, which then judges a call as they have changed it.
-FEATURES = (
-    audiences,
-    budgets,
-    chat,
-    checkup,
-    console,
-    context,
-    cron,
-    editors,
-    guard,
-    learning,
-    mcp,
-    memory,
-    operating,
-    people,
-    search,
-    skills,
-    trajectories,
-    web,
-    work,
-    workspace,
-    plugins,
-    hooks,
+Setup = Callable[[App], Awaitable[Feature]]
+
+# The order of tools in a request, of commands in a menu, and of layers in the prompt. To change
+# it empties the providers' caches.
+FEATURES: tuple[Setup, ...] = (
+    audiences.setup,
+    builtin.usage,
+    builtin.chat,
+    builtin.doctor,
+    console.setup,
+    builtin.context,
+    cron.setup,
+    builtin.editors,
+    builtin.approvals,
+    learning.setup,
+    memory.setup,
+    builtin.operating,
+    builtin.people,
+    search.setup,
+    skills.setup,
+    mcp.setup,
+    trajectories.setup,
+    builtin.web,
+    work.setup,
+    workspace.setup,
+    plugins.setup,  # after the shipped features, so that a name that is taken is the plugin's fault
+    hooks.setup,  # outermost, so that all the others see a call as the hooks have changed it
 )
 
 log = logging.getLogger(__name__)
@@ -65,29 +69,44 @@ async def build_app(
     settings: Settings,
     clock: Clock,
     platforms: Sequence[Platform] = (),
+    *,
+    role: ProcessRole = ProcessRole.ALONE,
     extensions: Extensions | None = None,
+    features: Sequence[Setup] = FEATURES,
 ) -> AsyncIterator[App]:
-    """The core with every feature and plugin installed, and nothing started."""
+    """The app with every feature and plugin bound, and nothing started."""
     extensions = extensions or Extensions()
-    settings = await extensions.load_plugins(home, settings)
+    settings = await load_plugins(extensions, home, settings)
     async with (
         open_model(settings, clock, extensions.providers) as models,
-        open_home(home, settings, clock) as ctx,
+        open_home(
+            home, settings, clock, platforms=platforms, plugin_skills=extensions.skills
+        ) as ctx,
     ):
-        terminal = Terminal(ctx.db, clock)
-        app = App(ctx, models, [terminal, *platforms, *extensions.bridges], extensions)
-        app.socket_handlers["chat"] = terminal.attend
+        app = App(ctx, role, models, platforms, extensions)
         async with app.resources:
-            for feature in FEATURES:
-                await feature.install(app)
+            for setup in features:
+                app.bind(await setup(app))
             _check_grants(app)
             yield app
+
+
+async def load_plugins(extensions: Extensions, home: Home, settings: Settings) -> Settings:
+    """Return the settings with a section for each platform that has been added."""
+    if not settings.extensions.plugins:
+        return settings
+    from hermes.api.plugin_loader import add_plugins
+
+    await asyncio.to_thread(add_plugins, extensions, home, settings.extensions)
+    sections = dict.fromkeys(extensions.platforms, AddedPlatform()) | settings.extensions.platforms
+    declared = settings.extensions.model_copy(update={"platforms": sections})
+    return settings.model_copy(update={"extensions": declared})
 
 
 def _check_grants(app: App) -> None:
     grants = app.ctx.settings.grants
     try:
-        grants.check(app.tools.names, app.commands.summaries, tuple(app.tools.expected))
+        grants.check(app.tools.names, app.commands.summaries, app.tools.expected_prefixes)
     except HermesError as error:
         if not app.extensions.problems:
             raise

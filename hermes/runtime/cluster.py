@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import gc
 import logging
 import os
 import secrets
@@ -13,14 +12,15 @@ from typing import Any
 
 import gateway.cluster  # noqa: F401 - first, since it names a missing extra
 from adapters.registry import chat_platforms
-from gateway.cluster import rates, relay
+from gateway.cluster import relay
 from gateway.cluster.consumer import Consumer
 from gateway.cluster.producer import Producer
 from gateway.cluster.streams import Streams, open_streams
-from hermes.runtime.app import App
+from gateway.process_role import ProcessRole
+from hermes.runtime import tuning
+from hermes.runtime.app import TURN_SECONDS, App
 from hermes.runtime.build import build_app
-from hermes.runtime.extensions import Extensions
-from hermes.runtime.serve import TURN_SECONDS
+from hermes.runtime.feature import Feature, Service
 from hermes.runtime.watchdog import supervised
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -70,14 +70,13 @@ async def _holding(name: str, ctx: HomeContext) -> AsyncIterator[Lease]:
 async def run_as_leader(app: App) -> AsyncIterator[None]:
     """Stand by, then be the gateway, whose queues go to the workers. Raises LeaseLostError."""
     ctx = app.ctx
-    for queue in app.shared:
-        queue.hand_over()
 
     async def offer() -> None:
         async with _streams(ctx) as streams:
-            await Producer(ctx, streams, app.shared).run()
+            await Producer(ctx, streams, app.distributed_queues).run()
 
-    app.services += [offer, functools.partial(relay.show_relayed, ctx, app.runner.supervisors)]
+    show_relayed = functools.partial(relay.show_relayed, ctx, app.runner.supervisors)
+    app.bind(Feature(services=[Service(offer), Service(show_relayed)]))
     async with _holding(GATEWAY, ctx):
         yield
 
@@ -93,11 +92,9 @@ async def run_worker(
         for platform in (platforms := chat_platforms(settings, clock)):
             stack.push_async_callback(platform.close)
         app = await stack.enter_async_context(
-            build_app(home, settings, clock, platforms, Extensions(runs_platforms=True))
+            build_app(home, settings, clock, platforms, role=ProcessRole.WORKER)
         )
-        ctx, runner, queues = app.ctx, app.runner, _chosen(app.shared, lanes)
-        runner.handler.show_progress = relay.relaying
-        runner.conversations.reserve = functools.partial(rates.reserve, ctx)
+        ctx, queues = app.ctx, _chosen(app.distributed_queues, lanes)
         await app.meter.models.warm_if_possible()
         streams = await stack.enter_async_context(_streams(ctx))
         async with _holding(name, ctx) as lease, background() as start:
@@ -115,7 +112,7 @@ async def serve_cluster(
     home: Home, settings: Settings, shutdown: asyncio.Event, leadership: Leadership
 ) -> None:
     """Serve until the shutdown. A process that loses its lease drops everything and starts anew."""
-    gc.enable()  # one that stands by may not get to its first turn for months
+    tuning.end_startup()  # one that stands by may not get to its first turn for months
     async with open_database(home, settings.cluster.database_url):
         pass  # a wrong address is an error; outages from here on are waited out
     async with supervised(clock := Clock()):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import weakref
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar, runtime_checkable
@@ -41,6 +41,8 @@ class KnowsAudience(Protocol):
     remedy, if the platform will not say.
     """
 
+    name: str
+
     async def is_member(self, address: Address, user: str) -> bool:
         """Whether the user can read that group chat, or that thread of it."""
 
@@ -54,13 +56,23 @@ class KnowsAudience(Protocol):
 class Audiences:
     """Checks membership with the platforms, and gives a chat a new profile when it widens."""
 
-    def __init__(self, db: Database, clock: Clock, people: People, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        people: People,
+        outbox: Outbox,
+        platforms: Iterable[object],
+    ) -> None:
         self._db, self._clock, self._people, self._outbox = db, clock, people, outbox
-        self.platforms: dict[str, KnowsAudience] = {}
-        # Awaited with a chat before its profile is used.
-        self.preparations: list[Callable[[Address], Awaitable[None]]] = []
+        self._platforms = {each.name: each for each in platforms if isinstance(each, KnowsAudience)}
+        self._preparations: list[Callable[[Address], Awaitable[None]]] = []
         self._answers: dict[Hashable, tuple[float, Any]] = {}
         self._locks = weakref.WeakValueDictionary[Hashable, asyncio.Lock]()
+
+    def before_group_use(self, *preparations: Callable[[Address], Awaitable[None]]) -> None:
+        """Each is awaited with a group chat before its profile is used."""
+        self._preparations += preparations
 
     async def retry_until_reachable(
         self, ask: Callable[..., Awaitable[T]], *arguments: object
@@ -122,7 +134,7 @@ class Audiences:
     async def refresh(self, address: Address) -> None:
         """Call this before a group's profile is used for that chat. Raises Unreachable."""
         chat = replace(self._people.current(address), thread="")
-        if chat.platform in self.platforms:
+        if chat.platform in self._platforms:
             await self._cached(chat, partial(self._refresh, chat))
 
     async def has_outgrown(self, address: Address, profile: str) -> bool:
@@ -154,13 +166,13 @@ class Audiences:
 
     async def _can_ask_about(self, address: Address) -> bool:
         group = "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2 AND NOT private"
-        return address.platform in self.platforms and bool(
+        return address.platform in self._platforms and bool(
             await self._db.one(group, address.platform, address.chat)
         )
 
     async def _ask(self, address: Address, user: str) -> bool | None:
         try:
-            return await self.platforms[address.platform].is_member(address, user)
+            return await self._platforms[address.platform].is_member(address, user)
         except (Unreachable, ChatGone):
             raise
         except HermesError as error:
@@ -171,7 +183,7 @@ class Audiences:
     async def _refresh(self, chat: Address) -> None:
         if not await self._can_ask_about(chat):
             return
-        for prepare in self.preparations:
+        for prepare in self._preparations:
             await prepare(chat)
         known = await self._db.value(
             "SELECT readers FROM audiences WHERE platform = $1 AND chat = $2 AND in_use",
@@ -179,7 +191,7 @@ class Audiences:
             self._people.first_id(chat),
         )
         try:
-            readers = await self.platforms[chat.platform].readers(chat.chat)
+            readers = await self._platforms[chat.platform].readers(chat.chat)
         except Unreachable:
             if known is None:  # there is nothing to compare with, and so nothing to wait for
                 return

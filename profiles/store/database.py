@@ -118,7 +118,6 @@ class Database(Queries, ABC):
         super().__init__(read, dialect)
         self._writing = asyncio.Lock()  # tasks that share a connection share its transaction
         self.signals = Signals()
-        self.on_signal: Callable[[str], None] = self.signals.send
 
     @abstractmethod
     def transaction(self) -> contextlib.AbstractAsyncContextManager[Transaction]:
@@ -179,7 +178,7 @@ class Sqlite(Database):
             finally:
                 # A cancelled COMMIT may still have gone through, and a spare wake-up is harmless.
                 for topic in tx.topics:
-                    self.on_signal(topic)
+                    self.signals.send(topic)
 
     async def execute(self, statement: str, *values: object) -> list[Row]:
         async with self._writing:

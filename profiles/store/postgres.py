@@ -66,7 +66,7 @@ class Postgres(Database):
                 raise
             finally:
                 for topic in signalled:  # a COMMIT that was cut off may have gone through
-                    self.on_signal(topic)
+                    self.signals.send(topic)
 
     async def execute(self, statement: str, *values: object) -> list[Row]:
         async with self.transaction() as tx:

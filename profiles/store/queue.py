@@ -30,17 +30,16 @@ class Dispatcher(Generic[Lane]):
         self._db, self._clock, self.topic = db, clock, topic
         self.waiting, self._work, self._is_urgent = waiting, work, is_urgent
         self.closing = asyncio.Event()  # once it is set, `work` should begin nothing new
-        self.runs_here: Callable[[Lane], bool] = lambda _: True
         self._active: set[Lane] = set()
         self._wake = asyncio.Event()
         self._idle = asyncio.Event()
 
-    async def run(self) -> None:
+    async def run(self, runs_here: Callable[[Lane], bool] = lambda _: True) -> None:
         with self._db.signals.listen(self.topic, self._wake):
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     self._wake.clear()
-                    for lane in await self._unattended():
+                    for lane in await self._unattended(runs_here):
                         self._active.add(lane)
                         self._idle.clear()
                         tasks.create_task(self._attend(lane))
@@ -66,10 +65,10 @@ class Dispatcher(Generic[Lane]):
     def is_open(self, lane: Lane) -> bool:
         return not self.closing.is_set() or self._is_urgent(lane)
 
-    async def _unattended(self) -> list[Lane]:
+    async def _unattended(self, runs_here: Callable[[Lane], bool]) -> list[Lane]:
         while True:
             try:
-                here = filter(self.runs_here, await self.waiting())
+                here = filter(runs_here, await self.waiting())
                 return [lane for lane in here if lane not in self._active and self.is_open(lane)]
             except StoreError as error:
                 log.error("%s", error)
@@ -118,8 +117,9 @@ class DistributedQueue(Generic[Lane]):
         self._streams = {part: f"{kind}:{part}" if part else kind for part in parts}
         self.streams = self._streams.values()
 
-    def hand_over(self) -> None:
-        self.dispatcher.runs_here = lambda lane: not self.stream_of(lane)
+    async def run(self, *, has_workers: bool) -> None:
+        """Work off, in the gateway, the lanes that no worker takes."""
+        await self.dispatcher.run(lambda lane: not (has_workers and self.stream_of(lane)))
 
     def stream_of(self, lane: Lane) -> str:
         part = self._part_of(lane)

@@ -103,7 +103,8 @@ async def test_a_stop_lets_a_run_and_a_task_end(bot, model):
     await bot.ask(ALICE, "/board add Look it up")
     await until(lambda: len(model.requests) > before)
     stopping = asyncio.create_task(wind_down(bot.app))
-    await until(lambda: all(queue.closing.is_set() for queue in bot.app.to_drain))
+    drained = [queue.work.dispatcher for queue in bot.app.queues if queue.drains]
+    await until(lambda: all(dispatcher.closing.is_set() for dispatcher in drained))
     release.set()
     await stopping
     assert sum("The report" in text for text in seen_by(bot, ALICE)) == 2

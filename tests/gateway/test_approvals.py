@@ -10,9 +10,9 @@ from agent.safety.approvals import Approvals, Question, Verdict
 from agent.sandbox import Kind
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from agent.turn import IterationBudget, Turn
-from hermes.features import guard
+from hermes.runtime.feature import Feature
 from profiles.people.identity import Address, Identity, Role
-from tests.bot import ALICE, BOB, OWNER
+from tests.bot import ALICE, BOB, OWNER, Bot
 from tests.commands import HERMES, hermes
 from tests.standins.model import Call, Refuse, tool_results
 from tests.waiting import until
@@ -27,7 +27,7 @@ class Text(Arguments):
 @pytest.fixture(autouse=True)
 def ran(monkeypatch):
     """Adds mock tools at every start, and lists the texts that they were run with."""
-    texts, install = [], guard.install
+    texts = []
 
     async def record(arguments, _):
         texts.append(arguments.text)
@@ -39,16 +39,16 @@ def ran(monkeypatch):
     def tool(name, action, handler=record):
         return Tool(name=name, description=name, arguments=Text, handler=handler, action=action)
 
-    async def with_mocks(app):
-        app.tools.add(
+    async def mocks(_):
+        tools = (
             tool("pretend", lambda call, _: Action(Effect.IRREVERSIBLE, command=call.text)),
             tool("post", lambda call, _: Action(Effect.IRREVERSIBLE, "", call.text, lasting=True)),
             tool("mail", Action(Effect.IRREVERSIBLE, "email")),
             tool("page", Action(Effect.READ), page),
         )
-        await install(app)
+        return Feature(tools=tools)
 
-    monkeypatch.setattr(guard, "install", with_mocks)
+    monkeypatch.setattr(Bot, "extra_features", [mocks])
     return texts
 
 

@@ -137,8 +137,8 @@ async def test_a_lock_in_mid_turn_repeats_nothing(impatient, bot, model, telegra
 
     model.script = script
     telegram.fault = lambda stage, _: lock_at("send" if stage == "after" else "")
-    bot.app.tool_executor.wrap(lambda inner: locking("tool", inner))
-    bot.app.agent.wrap(lambda inner: locking("ending", inner))
+    bot.app.tool_executor.use(lambda inner: locking("tool", inner))
+    bot.app.agent.use(lambda inner: locking("ending", inner))
     async with hold:
         await bot.tell(ALICE, "go")
         await until(lambda: "database is locked. Close any program" in caplog.text)
@@ -151,11 +151,13 @@ async def test_a_lock_in_mid_turn_repeats_nothing(impatient, bot, model, telegra
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-async def test_a_hundred_sessions_beside_commands_that_write(home, model, telegram, caplog):
+async def test_a_hundred_sessions_beside_commands_that_write(
+    home, model, telegram, caplog, monkeypatch
+):
     people = range(10, 110)
+    monkeypatch.setattr("gateway.runner.showing_progress", lambda *_: contextlib.nullcontext())
     bot = Bot(home, model, telegram)
     await bot.start(telegram={"allowed_users": list(map(telegram.user, people))})
-    bot.app.runner.handler.show_progress = lambda *_: contextlib.nullcontext()
     try:
         target = f"telegram:{telegram.dm(OWNER)}"
         for person in people:

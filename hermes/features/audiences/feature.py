@@ -5,20 +5,20 @@ import functools
 
 from hermes.features.audiences.private_threads import PrivateThreads
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Service
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
-from profiles.people.audiences import KnowsAudience
 from profiles.people.identity import Address
 
 PAUSE_SECONDS = 5  # between chats, which leaves the platforms' rates to catching up
 
 
-async def install(app: App) -> None:
-    ctx, audiences = app.ctx, app.ctx.audiences
-    platforms = {name: supervisor.platform for name, supervisor in app.runner.supervisors.items()}
-    audiences.platforms = {n: p for n, p in platforms.items() if isinstance(p, KnowsAudience)}
-    audiences.preparations.append(PrivateThreads(ctx, platforms).check)
-    app.services.append(functools.partial(_note_quiet_groups, ctx))
+async def setup(app: App) -> Feature:
+    platforms = {name: each.platform for name, each in app.runner.supervisors.items()}
+    return Feature(
+        before_group_use=[PrivateThreads(app.ctx, platforms).check],
+        services=[Service(functools.partial(_note_quiet_groups, app.ctx))],
+    )
 
 
 async def _note_quiet_groups(ctx: HomeContext) -> None:

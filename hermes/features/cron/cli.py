@@ -18,7 +18,6 @@ from hermes.cli.common import (
     Number,
     ProfileName,
     opened_home,
-    plugin_skills,
     print_rows,
     require_profile,
 )
@@ -73,9 +72,8 @@ def _fields(options: Options | None, **more: str | None) -> dict[str, Any]:
 @contextlib.asynccontextmanager
 async def _service(name: str, zone: str | None = None) -> AsyncIterator[JobService]:
     """Acts for the person whose profile it is, or else for the owner."""
-    async with opened_home() as ctx:
+    async with opened_home(with_plugin_skills=True) as ctx:
         require_profile(ctx.home, name)
-        ctx.profiles.plugin_skills = plugin_skills(ctx.home)
         person = await ctx.people.get(name) or Person(OWNERS_PROFILE, Role.OWNER)
         identity = Identity(person.id, person.id, person.role, name, Address(TERMINAL, name))
         settings = ctx.settings

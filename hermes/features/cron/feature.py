@@ -6,25 +6,27 @@ from cron.scheduler import Scheduler
 from cron.service import JobService
 from cron.tool import cronjob_tool
 from cron.worker import JobWorker
+from gateway.process_role import ProcessRole
 from hermes.features.cron.commands import Cron
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Queue, Service
 from profiles.store.queue import DistributedQueue
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     ctx = app.ctx
 
     def service_for(turn: Turn) -> JobService:
         models, tools = app.meter.models.names, app.tools.granted(turn)
-        will_run = app.extensions.runs_platforms
+        will_run = app.role is not ProcessRole.ALONE
         return JobService(ctx, turn.identity, turn.profile, models, tools, will_run=will_run)
 
-    app.tools.add(cronjob_tool(service_for))
-    app.commands.add(*Cron(service_for).commands())
-    job_executor = JobExecutor(ctx, app.agent, app.tool_executor, app.tools)
-    app.tool_executor.wrap(job_executor.sending_files_to_targets)
-    worker = JobWorker(ctx, app.agent, job_executor, app.crash_loops)
+    executor = JobExecutor(ctx, app.agent, app.tool_executor, app.tools)
+    worker = JobWorker(ctx, app.agent, executor, app.crash_loops)
     scheduler = Scheduler(ctx, app.meter.models.names, app.tools)
-    app.services += [scheduler.run, worker.dispatcher.run, worker.keep_waking_denied_runs]
-    app.shared.append(DistributedQueue("jobs", worker.dispatcher, person_of=worker.person_of))
-    app.to_drain.append(worker.dispatcher)
+    return Feature(
+        tools=[cronjob_tool(service_for)],
+        commands=Cron(service_for).commands(),
+        queues=[Queue(DistributedQueue("jobs", worker.dispatcher, person_of=worker.person_of))],
+        services=[Service(scheduler.run), Service(worker.keep_waking_denied_runs)],
+    )

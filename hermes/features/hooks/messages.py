@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class MessageHooks:
+    """The observer that tells hooks of messages and sessions."""
+
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._untold: asyncio.Queue[HookEvent] = asyncio.Queue(MAX_UNTOLD)
@@ -38,6 +40,8 @@ class MessageHooks:
 
     def delivered(self, outgoing: Outgoing) -> None:
         """Queued, so that a slow hook does not hold up the chat's next message."""
+        if not self._hooks.wants("message_delivered"):
+            return
         event = HookEvent(
             name="message_delivered",
             address=str(outgoing.address),

@@ -4,22 +4,25 @@ from agent.learning.middleware import Learning
 from agent.records import LEARNED_TOPIC
 from hermes.features.learning.commands import LearningCommands
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Queue
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.queue import DistributedQueue
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     ctx = app.ctx
-    app.commands.add(*LearningCommands(ctx).commands())
+    commands = LearningCommands(ctx).commands()
     if not ctx.settings.learning.enabled:
-        return
+        return Feature(commands=commands)
     learning = Learning(ctx, app.tool_executor, app.meter, app.context, app.sandbox)
     for topic in (LEARNED_TOPIC, PROFILES_TOPIC):
         app.resources.enter_context(ctx.db.signals.listen(topic, learning.indexes.stale))
-    app.agent.wrap(learning.routing)
-    app.tool_executor.wrap(learning.offering_fixes)
-    app.context.notes.append(learning.hints)
-    app.tools.add(learning.tool())
-    app.chores.append(learning.dispatcher.run)
-    app.to_finish.append(learning.dispatcher)
-    app.shared.append(DistributedQueue("learning", learning.dispatcher))
+    records = DistributedQueue("learning", learning.dispatcher)
+    return Feature(
+        tools=[learning.tool()],
+        commands=commands,
+        prompt_notes=[learning.hints],
+        turn_middleware=[learning.routing],
+        tool_middleware=[learning.offering_fixes],
+        queues=[Queue(records, runs_alone=True, drains=False)],
+    )

@@ -1,21 +1,30 @@
 """The tools of the MCP servers that the operator has configured."""
 
 from adapters.control_socket import Json, SocketConnection
+from agent.context.prompt import PromptLayer
+from agent.turn import Turn
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Service
 
 
-async def install(app: App) -> None:
-    servers = None
+async def setup(app: App) -> Feature:
+    pool = None
     if app.ctx.settings.mcp_servers:
         from agent.mcp.servers import ServerPool
 
-        servers = ServerPool(app.ctx, app.tools, app.attachment_reader)
-        await app.resources.enter_async_context(servers.supervised())
-        app.services.append(servers.start_all)
-        app.context.layers["services"] = servers.prompt
-        app.tool_executor.wrap(servers.searching)
+        pool = ServerPool(app.ctx, app.tools, app.attachment_reader)
+        await app.resources.enter_async_context(pool.supervised())
+
+    async def read(turn: Turn) -> str:
+        return pool.prompt(turn) if pool else ""
 
     async def report(connection: SocketConnection, _: Json) -> None:
-        connection.send(servers=servers.report() if servers else {})
+        connection.send(servers=pool.report() if pool else {})
 
-    app.socket_handlers["mcp"] = report
+    return Feature(
+        # Also with no server, so that a conversation is told when the last one has gone.
+        prompt_layers=[PromptLayer("services", "list of services", read)],
+        tool_middleware=[pool.searching] if pool else [],
+        services=[Service(pool.start_all)] if pool else [],
+        socket_handlers={"mcp": report},
+    )

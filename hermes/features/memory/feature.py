@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
+from agent.context.prompt import PromptLayer
 from agent.memory.prompt import MemoryPrompt
 from agent.memory.tool import memory_tool
 from agent.memory.writes import MemoryWrites
 from agent.turn import Turn
 from hermes.features.memory.commands import memory_command
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     writes, redact = MemoryWrites(app.ctx), app.ctx.redact
 
     async def keep(turn: Turn, facts: Sequence[str]) -> None:
@@ -22,9 +24,11 @@ async def install(app: App) -> None:
         return await models.context_length(name if name in models.names else None)
 
     prompt = MemoryPrompt(redact, window_of)
-    app.context.layers["memory"] = prompt.layer
-    app.context.notes.append(prompt.note)
-    app.context.cautions.append(prompt.caution)
-    app.context.on_compaction.append(keep)
-    app.tools.add(memory_tool(writes))
-    app.commands.add(memory_command(writes))
+    return Feature(
+        tools=[memory_tool(writes)],
+        commands=[memory_command(writes)],
+        prompt_layers=[PromptLayer("memory", "memory", prompt.layer)],
+        prompt_notes=[prompt.note],
+        untrusted_notes=[prompt.caution],
+        on_compaction=[keep],
+    )

@@ -1,23 +1,29 @@
 """What plugins and the program have registered, put in the same registries as the rest."""
 
 import logging
+from typing import Any
 
+from agent.tool import Tool
 from gateway.commands.registry import Command
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature
 from profiles.base.errors import HermesError
 
 log = logging.getLogger(__name__)
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     ctx, extensions = app.ctx, app.extensions
-    ctx.profiles.plugin_skills = tuple(extensions.skills)
+    tools: list[Tool[Any]] = []
+    commands: list[Command] = []
     for plugin, added in extensions.abilities:
         try:
             if isinstance(added, Command):
-                app.commands.add(added)
+                app.commands.check_names(*commands, added)
+                commands.append(added)
             else:
-                app.tools.add(added)
+                app.tools.check_names(*tools, added)
+                tools.append(added)
         except HermesError as error:
             if not plugin:
                 raise
@@ -26,8 +32,7 @@ async def install(app: App) -> None:
             )
     for problem in extensions.problems:
         log.error("%s", ctx.redact(problem))
-    if extensions.problems and app.runner.supervisors.keys() & ctx.settings.platforms.keys():
+    if extensions.problems and app.has_chat_platform:
         async with ctx.db.transaction() as tx:
             await ctx.outbox.tell_owner(tx, "plugins", "\n".join(extensions.problems))
-    for bridge in extensions.bridges:
-        bridge.app = app
+    return Feature(tools=tools, commands=commands)

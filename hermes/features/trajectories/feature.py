@@ -5,13 +5,14 @@ from dataclasses import asdict
 from adapters.control_socket import Json, SocketConnection
 from agent.registry import ToolRegistry
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     async def tools(connection: SocketConnection, _: Json) -> None:
         connection.send(**catalogue(app.tools))
 
-    app.socket_handlers["tools"] = tools
+    return Feature(socket_handlers={"tools": tools})
 
 
 def catalogue(registry: ToolRegistry) -> Json:

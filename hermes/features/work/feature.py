@@ -7,8 +7,10 @@ from agent.turn import Turn
 from agent.work import store
 from agent.work.lanes import lanes_of
 from agent.work.tool import work_tools
+from gateway.process_role import ProcessRole
 from hermes.features.work.commands import WorkCommands
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Queue
 from profiles.base.errors import HermesError
 from profiles.store.queue import Dispatcher, DistributedQueue
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from agent.work.worker import TaskWorker
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     ctx, settings = app.ctx, app.ctx.settings
     lanes, models = lanes_of(settings.work), app.meter.models.names
     for name, lane in lanes.items():
@@ -29,7 +31,7 @@ async def install(app: App) -> None:
     plain_claude = settings.work.reviewer == "claude" and len(settings.work.claude_command) == 1
     if plain_claude and not settings.work.claude_api_key:
         raise HermesError("Claude Code cannot review without a key. Set work.claude_api_key.")
-    working = bool(settings.cluster.redis_url)
+    working = app.role is not ProcessRole.ALONE
 
     def service_for(turn: Turn) -> "WorkService":
         from agent.work.service import WorkService
@@ -57,15 +59,9 @@ async def install(app: App) -> None:
         lambda ticket: worker().attend(ticket.task),
     )
 
-    async def work() -> None:
-        nonlocal working
-        working = True
-        await dispatcher.run()
-
-    app.tools.add(*work_tools(service_for))
-    app.commands.add(*WorkCommands(service_for).commands())
-    app.services.append(work)
-    app.shared.append(
-        DistributedQueue("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of)
+    tasks = DistributedQueue("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of)
+    return Feature(
+        tools=work_tools(service_for),
+        commands=WorkCommands(service_for).commands(),
+        queues=[Queue(tasks)],
     )
-    app.to_drain.append(dispatcher)

@@ -8,10 +8,10 @@ from agent.safety.file_changes import FileChanges
 from agent.tools.files import file_tools
 from agent.tools.terminal import terminal_tool
 from agent.tools.versions import version_tools
-from gateway.disk_monitor import tell_of_stopped_command
 from gateway.retention import FIRST_AFTER_SECONDS
 from hermes.features.workspace.commands import files_command
 from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Service
 from profiles.base.threads import in_thread
 from profiles.lifecycle import operations
 from profiles.profile import Profile
@@ -21,15 +21,16 @@ from profiles.versions.tracker import Versions
 log = logging.getLogger(__name__)
 
 
-async def install(app: App) -> None:
+async def setup(app: App) -> Feature:
     limit, clock = app.max_workspace_bytes, app.ctx.clock
-    app.sandbox.on_disk_filled = partial(tell_of_stopped_command, app.ctx)
     await app.resources.enter_async_context(app.sandbox)
     app.resources.push_async_callback(app.attachment_reader.close)
-    app.tools.add(terminal_tool(app.sandbox), *file_tools(limit), *version_tools(limit, clock))
-    app.tool_executor.wrap(FileChanges(app.ctx, limit))
-    app.commands.add(files_command(limit, clock))
-    app.chores.append(partial(_expire_versions_daily, app))
+    return Feature(
+        tools=[terminal_tool(app.sandbox), *file_tools(limit), *version_tools(limit, clock)],
+        commands=[files_command(limit, clock)],
+        tool_middleware=[FileChanges(app.ctx, limit)],
+        services=[Service(partial(_expire_versions_daily, app), runs_alone=True)],
+    )
 
 
 async def _expire_versions_daily(app: App) -> None:

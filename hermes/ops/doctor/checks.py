@@ -15,7 +15,7 @@ from agent.sandbox import Kind, Sandbox
 from gateway.inbound import inbox
 from gateway.outbound import outbox
 from hermes.api.plugin_loader import add_plugins
-from hermes.runtime.extensions import Extensions
+from hermes.runtime.app import Extensions
 from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.people.directory import People

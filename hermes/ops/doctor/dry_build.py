@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from agent.registry import ToolRegistry
-from hermes.runtime.build import build_app
-from hermes.runtime.extensions import Extensions
+from hermes.runtime.app import Extensions
+from hermes.runtime.build import build_app, load_plugins
 from profiles.base.clock import Clock
 from profiles.home import Home
 from profiles.settings.schema import Settings
@@ -17,7 +17,7 @@ async def rehearse(home: Home, settings: Settings) -> ToolRegistry:
 
     An empty home stands in, and nothing is dialled or started.
     """
-    settings = await (extensions := Extensions()).load_plugins(home, settings)
+    settings = await load_plugins(extensions := Extensions(), home, settings)
     loaded = settings.extensions.model_copy(update={"plugins": ()})
     alone = settings.model_copy(update={"extensions": loaded, "cluster": ClusterSettings()})
     with tempfile.TemporaryDirectory() as folder:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from adapters.registry import chat_platforms
+from gateway.process_role import ProcessRole
 from gateway.supervisor import Health
 from hermes.runtime.app import App
 from hermes.runtime.serve import run_app, wind_down
@@ -23,7 +24,7 @@ async def answer_owner(home: Home, settings: Settings, seconds: float | None) ->
     """On each platform where that has not happened yet. Raises HomeInUse."""
     clock = Clock()
     platforms = chat_platforms(settings, clock)
-    async with run_app(home, settings, clock, platforms, services=False) as app:
+    async with run_app(home, settings, clock, platforms, role=ProcessRole.ALONE) as app:
         for name in settings.platforms_on:
             try:
                 async with asyncio.timeout(seconds):

@@ -4,6 +4,7 @@ import itertools
 import json
 
 from agent.agent import Agent
+from agent.context.prompt import PromptLayer
 from agent.context.window import ContextBuilder
 from agent.history.store import History
 from agent.messages import UserMessage
@@ -59,7 +60,10 @@ class Talk:
         app = bot.app
         app.tools.add(FETCH)
         self.context = ContextBuilder(bot.ctx, ModelMeter(bot.ctx, app.meter.models))
-        self.agent = Agent(bot.db, bot.clock, self.context, app.tool_executor, app.agent.journal)
+        self.agent = Agent(bot.ctx, self.context, app.tool_executor, app.agent.journal)
+
+    def remember(self, read):
+        self.context.extend(layers=[PromptLayer("memory", "memory", read)])
 
     async def begin(self):
         self.profile = await self.bot.ctx.profiles.open("default")

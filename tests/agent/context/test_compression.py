@@ -113,7 +113,7 @@ async def test_facts_are_kept_before_the_cut_and_the_prompt_is_read_again(talk, 
         return "\n".join(kept)
 
     talk.context.keepers.append(keep)
-    talk.context.layers["memory"] = memory
+    talk.remember(memory)
     model.script = summarising(in_turn("ok"), "They talked.\n\n**Facts:**\n- Has a cat\n- None")
     await talk.store(*chatter(30))
     await talk.say("hi")

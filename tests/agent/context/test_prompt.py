@@ -75,10 +75,10 @@ async def test_a_change_arrives_once_through_restart_and_undo_until_new(bot, mod
 @pytest.mark.parametrize("saved", ["nothing", "the request", "the notes"])
 async def test_notes_come_once_after_a_crash(talk, model, saved):
     memory, journal = ["likes tea"], talk.agent.journal
-    talk.context.layers["memory"] = layer(memory)
+    talk.remember(layer(memory))
     await talk.say("one")
     memory.append("has a cat")
-    talk.context.notes.append(layer(["a recollection"]))
+    talk.context.extend(notes=[layer(["a recollection"])])
     lost = talk.turn("two")
     if saved == "the request":
         await journal.save(lost)
@@ -99,7 +99,7 @@ async def test_notes_come_once_after_a_crash(talk, model, saved):
 async def test_layers_shrink_to_a_small_window(talk, model):
     (talk.profile.root / "SOUL.md").write_text("Be kind.")
     (talk.profile.workspace / "AGENTS.md").write_text("規則です。\n" * 20_000)
-    talk.context.layers["memory"] = layer([prose(30)] * 2000)
+    talk.remember(layer([prose(30)] * 2000))
     assert not (await talk.say("hi", instructions="a hint")).failed
     prompt = system(model.requests[-1])
     assert tokens(prompt) < 1700

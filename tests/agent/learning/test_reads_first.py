@@ -371,12 +371,12 @@ async def test_each_api_takes_calls_that_its_model_did_not_write(server, home, t
 
 
 async def test_a_plain_turn_costs_nothing_and_old_records_expire(school, monkeypatch):
-    db, topics, queries = school.bot.db, [], []
+    db, queries = school.bot.db, []
     await school.ask("hello")
-    read, signal = db.all, db.on_signal
+    read = db.all
     monkeypatch.setattr(db, "all", lambda sql, *v: queries.append(sql) or read(sql, *v))
-    monkeypatch.setattr(db, "on_signal", lambda topic: topics.append(topic) or signal(topic))
-    await school.bot.ask(OWNER, "hello again")
+    with db.signals.recording() as topics:
+        await school.bot.ask(OWNER, "hello again")
     assert queries and not [sql for sql in queries if "records" in sql or "procedures" in sql]
     assert topics and not {"records", "learned"} & set(topics)
     school.bot.clock.advance(91 * DAY)

@@ -1,0 +1,144 @@
+"""The features that are always on, and only register parts of the core."""
+
+from dataclasses import asdict
+from functools import partial
+
+from adapters.control_socket import Json, SocketConnection
+from agent.history.erasure import keep_flushing
+from agent.parking.waker import Waker
+from agent.tools.chat import CLARIFY, send_file_tool
+from agent.tools.delegation import Delegation
+from agent.tools.discovery import find_tools_tool
+from agent.tools.messaging import send_message_tool
+from agent.tools.plan import todo_tool
+from agent.web.tool import web_tools
+from gateway import health
+from gateway.commands.approvals import ApprovalCommands
+from gateway.commands.basics import Basics
+from gateway.commands.context import ContextCommands
+from gateway.commands.people import Membership
+from gateway.commands.profile import OwnProfile
+from gateway.commands.sessions import Sessions
+from gateway.commands.usage import usage_command
+from gateway.disk_monitor import watch_disk
+from gateway.retention import expire_daily
+from hermes.runtime.app import App
+from hermes.runtime.feature import Feature, Service
+from profiles.lifecycle import operations
+from profiles.people import admissions
+from profiles.store.database import StoreError
+
+
+async def usage(app: App) -> Feature:
+    """/usage. The budgets themselves are in the model chain."""
+    return Feature(commands=[usage_command(app.meter.budgets)])
+
+
+async def chat(app: App) -> Feature:
+    """The everyday commands, the tools that speak in the chat, and the waking of parked turns."""
+    ctx, supervisors = app.ctx, app.runner.supervisors
+
+    async def status(connection: SocketConnection, _: Json) -> None:
+        try:
+            connection.send(**await health.report(ctx, supervisors))
+        except StoreError as error:
+            connection.send(error=ctx.redact(str(error)))
+
+    async def signal(connection: SocketConnection, request: Json) -> None:
+        for topic in request["topics"]:
+            ctx.db.signals.send(topic)
+        connection.send(platforms=list(supervisors))
+
+    return Feature(
+        tools=[CLARIFY, send_file_tool(ctx, app.runner.upload_limits), find_tools_tool(app.tools)],
+        commands=[
+            *Basics(ctx, app.commands, app.meter, supervisors).commands(),
+            *Sessions(ctx).commands(),
+        ],
+        services=[
+            Service(Waker(ctx).run, runs_alone=True),
+            Service(partial(keep_flushing, ctx.db), runs_alone=True),
+        ],
+        socket_handlers={"status": status, "signal": signal},
+    )
+
+
+async def doctor(app: App) -> Feature:
+    """The check of `hermes doctor` that only the gateway's own process can make."""
+
+    async def sandbox(connection: SocketConnection, _: Json) -> None:
+        from hermes.ops.doctor.checks import check_sandbox
+        from hermes.ops.doctor.report import gathered
+
+        findings = await gathered(check_sandbox(app.sandbox, app.ctx.settings), app.ctx.redact)
+        connection.send(findings=[asdict(each) for each in findings])
+
+    return Feature(socket_handlers={"sandbox": sandbox})
+
+
+async def context(app: App) -> Feature:
+    """Long work: the context window's commands, the plan, and subagents."""
+    delegation, clustered = Delegation(app.ctx, app.agent), app.ctx.settings.cluster.redis_url
+    if not clustered:
+        await delegation.close_interrupted()
+    return Feature(
+        tools=[todo_tool(app.context, app.tools), delegation.tool()],
+        commands=ContextCommands(app.context, app.meter, app.tools).commands(),
+        after_parked_turn=[delegation.close_children],
+        services=[Service(delegation.keep_closing_orphans)] if clustered else [],
+    )
+
+
+async def editors(app: App) -> Feature:
+    """What `hermes acp` asks of the gateway, beyond being a terminal client."""
+
+    async def attend(connection: SocketConnection, request: Json) -> None:
+        from adapters.acp.history import EditorHistory
+
+        await EditorHistory(app.ctx).attend(connection, request)
+
+    return Feature(socket_handlers={"editor": attend})
+
+
+async def approvals(app: App) -> Feature:
+    """The commands that answer the guard. The guard itself is in the tool chain."""
+    return Feature(commands=ApprovalCommands(app.ctx).commands())
+
+
+async def operating(app: App) -> Feature:
+    """Retention, the disk monitor, and /healthz and /metrics if a port is set."""
+
+    async def monitor() -> None:
+        from hermes.ops.metrics import keep_serving
+
+        await keep_serving(app.ctx, app.runner.supervisors)
+
+    return Feature(
+        services=[
+            Service(partial(expire_daily, app.ctx), runs_alone=True),
+            Service(partial(watch_disk, app.ctx), runs_alone=True),
+            *([Service(monitor)] if app.ctx.settings.monitoring.port else []),
+        ]
+    )
+
+
+async def people(app: App) -> Feature:
+    """Letting people in, and each person's say over their own profile."""
+    ctx, pairing = app.ctx, app.runner.pairing
+    await admissions.defer_to_settings(ctx)
+    return Feature(
+        commands=[
+            *Membership(ctx, pairing).commands(),
+            *OwnProfile(ctx, app.runner.upload_limits).commands(),
+        ],
+        services=[
+            *([Service(pairing.offer_ownership)] if app.has_chat_platform else []),
+            Service(partial(operations.sweep, ctx.home)),
+        ],
+    )
+
+
+async def web(app: App) -> Feature:
+    """The tools that reach beyond the conversation: the web, and other chats."""
+    ctx = app.ctx
+    return Feature(tools=[*web_tools(ctx.settings.web, app.egress), send_message_tool(ctx)])
