@@ -112,7 +112,7 @@ async def test_facts_are_kept_before_the_cut_and_the_prompt_is_read_again(talk, 
     async def memory(_):
         return "\n".join(kept)
 
-    talk.context.keepers.append(keep)
+    talk.context.extend(on_compaction=[keep])
     talk.remember(memory)
     model.script = summarising(in_turn("ok"), "They talked.\n\n**Facts:**\n- Has a cat\n- None")
     await talk.store(*chatter(30))
