@@ -16,6 +16,7 @@ from agent.turn import Turn, TurnParked
 from profiles.base import trace
 from profiles.base.errors import HermesError
 from profiles.base.tasks import ungrouped
+from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ class ToolExecutor:
             raise
         except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
             output = Output(_explain(call, turn, error), failed=True)
-        text = self.redact(output.text.encode(errors="replace").decode()) or "(no output)"
+        text = self.redact(valid_unicode(output.text)) or "(no output)"
         seconds = round(self._clock.now() - began, 3)
         result = ToolResult(call.id, call.name, text, output.failed, output.untrusted, seconds)
         turn.emit(ToolFinished(result))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import json
 import os
 from collections import Counter
@@ -14,7 +13,7 @@ from typing import Any
 from cron.job import Entry
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
-from profiles.base.files import read_text, write_text
+from profiles.base.files import read_text, try_lock, write_text
 from profiles.home import Home
 from profiles.registry import is_name
 
@@ -114,8 +113,8 @@ def _stamp(root: str) -> str:
 
 async def _acquire(descriptor: int, clock: Clock) -> None:
     for _ in range(LOCK_SECONDS * 50):
-        with contextlib.suppress(BlockingIOError):
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if try_lock(descriptor):
+            return
         await clock.sleep(0.02)
     raise Busy(f"Another command is changing {NAME}. Try again in a moment.")
 

@@ -12,6 +12,7 @@ from cron.jobs_file import NAME, DamagedFile, JobsFile
 from cron.phrases import ZoneNeeded, first_run, parse_schedule
 from cron.schedule import Schedule
 from profiles.base.errors import HermesError
+from profiles.base.text import valid_unicode
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
 from profiles.profile import OWNERS_PROFILE, Profile
@@ -193,7 +194,7 @@ class JobStore:
     async def _note_loaded(
         self, tx: Transaction, profile: str, stamp: str, problems: list[str], told: str
     ) -> str:
-        text = "\n".join(problems).encode(errors="replace").decode()
+        text = valid_unicode("\n".join(problems))
         before = await tx.value(
             "DELETE FROM job_files WHERE profile = $1 RETURNING problems", profile
         )

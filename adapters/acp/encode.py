@@ -13,6 +13,7 @@ from adapters.acp.decode import fenced
 from adapters.terminal.client import Arrival
 from agent.events import Drafted, Event, Planned, Step, ToolFinished, ToolStarted, Waiting
 from agent.messages import ToolCall, ToolResult
+from profiles.base.text import valid_unicode
 
 Update = (
     schema.UserMessageChunk
@@ -145,7 +146,7 @@ def text_content(text: str) -> schema.ContentToolCallContent:
 
 
 def _text(text: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(text=text.encode(errors="replace").decode())
+    return schema.TextContentBlock(text=valid_unicode(text))
 
 
 def _values(call: ToolCall) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from adapters.discord.api import PAGE, Api
 from adapters.discord.decode import Decoder, Json, Place
 from adapters.discord.errors import NotSent, Refused
 from profiles.base.clock import Clock
+from profiles.base.retry import retrying
 
 T = TypeVar("T")
 
@@ -77,13 +78,9 @@ class ChannelCursors:
             self._values |= changed
 
 
-async def persist(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
-    """Outlast an outage of the HTTP API. Giving up would drop a good socket and cost a login."""
-    while True:
-        try:
-            return await read()
-        except Unavailable as error:
-            await clock.sleep(pause_after(error))
+async def retry_until_available(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
+    """Wait out an outage of the HTTP API. Giving up would drop a good socket and cost a login."""
+    return await retrying(clock, read, on=Unavailable, pause=pause_after)
 
 
 def pause_after(error: Unavailable) -> float:
@@ -122,7 +119,7 @@ class Backfill:
         self._uncommitted[message_id] = data
         async with self._turns[channel]:
             if where := await locate():
-                await persist(self._clock, lambda: self._fill_gap(where))
+                await retry_until_available(self._clock, lambda: self._fill_gap(where))
                 if message_id not in self._backfilled:
                     # Should the commit fail, the next in line finds the gap and cannot skip it.
                     self._current.discard(channel)

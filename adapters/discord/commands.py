@@ -7,10 +7,11 @@ from collections.abc import Mapping
 
 from adapters.base import Host, Unavailable
 from adapters.discord.api import Api
-from adapters.discord.backfill import ChannelCursors, pause_after
+from adapters.discord.backfill import ChannelCursors
 from adapters.discord.decode import Json
 from adapters.discord.errors import Refused
 from profiles.base.clock import Clock
+from profiles.base.retry import retrying
 
 MOST_COMMANDS = 100
 DESCRIPTION_LENGTH = 100
@@ -34,17 +35,19 @@ async def register(api: Api, host: Host, clock: Clock, cursors: ChannelCursors) 
     """Only a change is sent, since Discord allows 200 new commands a day."""
     definitions = _definitions(host.commands)
     digest = hashlib.sha256(json.dumps(definitions).encode()).hexdigest()
-    while cursors.get("commands") != digest:
-        try:
-            application = await api.call("GET", "/applications/@me")
-            await api.call("PUT", "/applications/{id}/commands", definitions, id=application["id"])
-        except Unavailable as error:
-            await clock.sleep(max(RETRY_SECONDS, pause_after(error)))
-        except Refused as error:
-            await host.warn(
-                f"The bot's slash commands could not be registered. {error}. Invite it again with "
-                "the applications.commands scope; until then, type commands as !name."
-            )
-            return
-        else:
-            await cursors.commit([], {"commands": digest})
+    if cursors.get("commands") == digest:
+        return
+
+    async def put() -> None:
+        application = await api.call("GET", "/applications/@me")
+        await api.call("PUT", "/applications/{id}/commands", definitions, id=application["id"])
+
+    try:
+        await retrying(clock, put, on=Unavailable, pause=lambda e: max(RETRY_SECONDS, e.after or 0))
+    except Refused as error:
+        await host.warn(
+            f"The bot's slash commands could not be registered. {error}. Invite it again with "
+            "the applications.commands scope; until then, type commands as !name."
+        )
+    else:
+        await cursors.commit([], {"commands": digest})

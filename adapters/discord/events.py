@@ -7,7 +7,7 @@ from functools import partial
 from adapters.base import Host
 from adapters.discord import commands, decode, encode
 from adapters.discord.api import Api
-from adapters.discord.backfill import Backfill, CatchUp, ChannelCursors, persist
+from adapters.discord.backfill import Backfill, CatchUp, ChannelCursors, retry_until_available
 from adapters.discord.decode import Decoder, Json, Place
 from adapters.discord.errors import Refused
 from profiles.base.clock import Clock
@@ -93,7 +93,7 @@ class EventRouter:
             return self._places[channel]
         fetch = partial(self._api.call, "GET", "/channels/{channel_id}", channel_id=channel)
         try:
-            return self._learn_channel(await persist(self._clock, fetch))
+            return self._learn_channel(await retry_until_available(self._clock, fetch))
         except Refused:  # deleted or hidden since, so no answer could reach it
             return None
 

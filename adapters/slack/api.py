@@ -16,6 +16,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from adapters.base import Misconfigured, Unavailable
 from adapters.slack.errors import SCOPES, NotDone, Refused, bad_token, classify
+from profiles.base.text import valid_unicode
 from profiles.settings.platforms import SlackSettings
 
 Json = dict[str, Any]
@@ -54,7 +55,7 @@ def _secret(token: SecretStr | None) -> str:
 
 def _form_value(value: object) -> str:
     if isinstance(value, str):
-        return value.encode(errors="replace").decode()  # a lone surrogate cannot be sent
+        return valid_unicode(value)  # a lone surrogate cannot be sent
     return json.dumps(value)
 
 

@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 
 from adapters.base import Host, Unavailable
 from adapters.slack import decode
@@ -14,6 +15,7 @@ from adapters.slack.decode import moment
 from adapters.slack.directory import Directory
 from adapters.slack.errors import CHAT_GONE, THREAD_GONE, MissingScope, NotDone, Refused
 from profiles.base.clock import Clock
+from profiles.base.retry import retrying
 
 CHANNEL_KINDS = ("im", "mpim", "private_channel", "public_channel")
 LOOK_BACK = 100  # messages before the mark, on which a thread may have begun meanwhile
@@ -157,7 +159,12 @@ class Backfill:
         marked = [self._channel(name) for name in self._cursors if name != FLOOR]
         # A channel that is missing from the list below will be younger than all of these.
         floor = max([self._floor, *(channel.mark for channel in marked)], key=moment)
-        names, complete = await self._list_channels()
+        names, complete = await retrying(
+            self._clock,
+            partial(self._history.channels, self._host),
+            on=Unavailable,
+            pause=lambda _: RETRY_SECONDS,
+        )
         if not complete:
             names |= {channel.id for channel in marked}
         behind = sorted(map(self._channel, names), key=lambda c: moment(c.mark), reverse=True)
@@ -190,12 +197,6 @@ class Backfill:
             mark, *threads = self._cursors.get(name, self._floor).split()
             self._channels[name] = Channel(name, mark, threads)
         return self._channels[name]
-
-    async def _list_channels(self) -> tuple[set[str], bool]:
-        while True:
-            with contextlib.suppress(Unavailable):
-                return await self._history.channels(self._host)
-            await self._clock.sleep(RETRY_SECONDS)
 
     async def _flush(self, channel: Channel) -> bool:
         """Commit all that the channel has for us. False if its history is out of reach for now."""

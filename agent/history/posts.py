@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agent.history.store import History
 from agent.messages import UserMessage
+from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.profile import Profile
@@ -60,7 +61,7 @@ async def withdraw_note(ctx: HomeContext, address: Address, key: str) -> None:
 def _note(ctx: HomeContext, outbox_message: OutboxMessage, source: str) -> str:
     files = "".join(f"\n[File: {file.name}]" for file in outbox_message.files)
     text = f"[Sent to this chat by {source}. It is not a request.]\n{outbox_message.text}{files}"
-    text = ctx.redact(text.encode(errors="replace").decode())
+    text = ctx.redact(valid_unicode(text))
     if len(text) > MAX_NOTE_CHARACTERS:
         return f"{text[:MAX_NOTE_CHARACTERS]}\n[The chat has the rest.]"
     return text

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 
 from profiles.base.errors import HermesError
+from profiles.base.text import valid_unicode
 
 
 def page_texts(data: bytes, first: int, characters: int) -> Iterator[str]:
@@ -16,7 +17,7 @@ def page_texts(data: bytes, first: int, characters: int) -> Iterator[str]:
         for number in range(first, len(pages) + 1):
             text = pages[number - 1].extract_text().strip() or "(No text: it may be a scan.)"
             page = f"[Page {number} of {len(pages)}]\n{text}\n"
-            yield page.encode(errors="replace").decode()
+            yield valid_unicode(page)
             if (characters := characters - len(page)) < 0:
                 return
     except FileNotDecryptedError:

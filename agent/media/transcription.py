@@ -11,6 +11,7 @@ from typing import Any
 
 from profiles.base.errors import HermesError
 from profiles.base.fair_share import FairShare
+from profiles.base.text import valid_unicode
 from profiles.settings.sections import TranscriptionSettings
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class Transcriber:
             raise _failure("it took too long", "raise transcription.timeout") from None
         if not text.strip():
             raise _failure("I heard no words in it")
-        return text.strip().encode(errors="replace").decode()
+        return valid_unicode(text.strip())
 
     async def close(self) -> None:
         await self._endpoint.close()

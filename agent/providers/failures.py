@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from agent.model import Failure, ModelError
+from profiles.base.text import valid_unicode
 from profiles.settings.models import ModelSettings
 
 _OVERFLOW = re.compile(
@@ -56,7 +57,7 @@ def failure(
 ) -> ModelError:
     if settings.api_key and (key := settings.api_key.get_secret_value()):
         detail = detail.replace(key, "[key]")
-    detail = " ".join(detail.encode(errors="replace").decode().replace("\0", "").split())
+    detail = " ".join(valid_unicode(detail).replace("\0", "").split())
     detail = detail[:240].rstrip(". ")
     sentence = _SENTENCES[kind].format(name=settings.name, detail=detail and f" ({detail})")
     return ModelError(kind, sentence, retry_after=retry_after)

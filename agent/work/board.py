@@ -8,6 +8,7 @@ from agent.work.lanes import lanes_of, route
 from agent.work.store import MAX_ID, Goal, Task
 from agent.work.transitions import Transitions
 from profiles.base.errors import HermesError
+from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
 from profiles.people.identity import Identity, Role
 from profiles.store.database import Queries, Transaction
@@ -23,7 +24,7 @@ _CLOSES_A_CYCLE = """
 
 
 def storable(ctx: HomeContext, text: str) -> str:
-    return ctx.redact(text.encode(errors="replace").decode().replace("\0", "")).strip()
+    return ctx.redact(valid_unicode(text).replace("\0", "")).strip()
 
 
 def checked(ctx: HomeContext, text: str, what: str) -> str:

@@ -14,6 +14,7 @@ from gateway.inbound.inbox import continues
 from gateway.inbound.restore_cutoff import RestoreCutoff
 from gateway.outbound import outbox
 from profiles.base import trace
+from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
 from profiles.people import chats, moved_chats
 from profiles.people.identity import Address
@@ -173,4 +174,4 @@ class Receiver:
 
     def _clean(self, text: str) -> str:
         # A lone surrogate cannot be stored, and would hold up the platform's whole queue.
-        return self._ctx.redact(text.encode(errors="replace").decode().replace("\0", ""))
+        return self._ctx.redact(valid_unicode(text).replace("\0", ""))

@@ -116,9 +116,18 @@ def locked(folder: Path, what: str) -> Iterator[None]:
         ) from error
 
 
+def try_lock(descriptor: int) -> bool:
+    """Take the file's exclusive lock, unless someone holds it. Closing the file releases it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def _lock(descriptor: int, what: str) -> None:
     for _ in range(LOCK_SECONDS * 100):
-        with contextlib.suppress(BlockingIOError):
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if try_lock(descriptor):
+            return
         time.sleep(0.01)
     raise HermesError(f"Another process is holding the {what} files. Try again.")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from profiles.base.clock import Clock
+from profiles.base.text import valid_unicode
 from profiles.content import Button, File, Purpose
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
@@ -81,9 +82,7 @@ class Outbox:
     def _row(
         self, address: Address, outbox_message: OutboxMessage, key: str, file_name: str | None
     ) -> tuple[object, ...]:
-        text = (
-            "" if file_name else self._redact(outbox_message.text.encode(errors="replace").decode())
-        )
+        text = "" if file_name else self._redact(valid_unicode(outbox_message.text))
         buttons = (
             []
             if file_name

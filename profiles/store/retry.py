@@ -1,4 +1,4 @@
-"""Waiting out a full disk, a lock or a server's outage, without filling the log."""
+"""Retries of work on the database."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar, TypeVarTuple
 
 from profiles.base.clock import Clock
+from profiles.base.retry import retrying
 from profiles.store.database import StoreError
 
 T = TypeVar("T")
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class StoreRetry:
+    """A retry policy that waits out a full disk, a lock or an outage, without filling the log."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._logged_at = -math.inf
@@ -24,11 +27,12 @@ class StoreRetry:
     async def retry_on_store_error(
         self, attempt: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> T:
-        while True:
-            try:
-                return await attempt(*arguments)
-            except StoreError as error:
-                if self._clock.now() - self._logged_at > QUIET_SECONDS:
-                    self._logged_at = self._clock.now()
-                    log.warning("%s", error)
-            await self._clock.sleep(RETRY_SECONDS)
+        return await retrying(
+            self._clock, lambda: attempt(*arguments), on=StoreError, pause=self._pause
+        )
+
+    def _pause(self, error: StoreError) -> float:
+        if self._clock.now() - self._logged_at > QUIET_SECONDS:
+            self._logged_at = self._clock.now()
+            log.warning("%s", error)
+        return RETRY_SECONDS

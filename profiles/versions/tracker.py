@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
+from profiles.base.files import try_lock
 from profiles.disk import NEARLY_FULL
 from profiles.paths import PathPolicy
 from profiles.profile import Profile
@@ -223,7 +224,6 @@ def _distrust(store: Store, marks: UntrustedMarks, files: dict[str, int], run: s
 def _is_held(marker: Path) -> bool:
     try:
         with marker.open("r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, FileNotFoundError):  # or its call has just ended
+            return not try_lock(file.fileno())
+    except FileNotFoundError:  # its call has just ended
         return True
-    return False
