@@ -12,7 +12,7 @@ from agent.messages import AssistantMessage
 from agent.model import Failure, ModelError
 from agent.parking.parked import PARKED_TOPIC
 from agent.records import write_record
-from agent.turn import Answer, Ending, Turn, TurnParked
+from agent.turn import Answer, Ending, IterationBudget, Turn, TurnParked
 from profiles.base import trace
 from profiles.base.errors import HermesError
 from profiles.base.tasks import cancel_on
@@ -40,7 +40,7 @@ class Agent:
         tool_executor: ToolExecutor,
         journal: Journal,
     ) -> None:
-        self._db, self._clock = ctx.db, ctx.clock
+        self._db, self._clock, self._limits = ctx.db, ctx.clock, ctx.settings.limits
         self._context, self._tool_executor = context, tool_executor
         self.journal = journal
         self._respond: Respond = self._converse
@@ -54,6 +54,13 @@ class Agent:
     def after_parked_turn(self, *callbacks: AfterParkedTurn) -> None:
         self._after_parked_turn += callbacks
 
+    async def open_turn(self, turn: Turn) -> Turn:
+        """Start a new turn's clock and iteration budget, and restore what it had done before."""
+        turn.started_at = self._clock.now()
+        turn.iterations = IterationBudget(self._limits.iterations)
+        await self.journal.restore(turn)
+        return turn
+
     async def run(self, turn: Turn) -> Answer:
         """Answer `turn.messages`. After a StoreError or TurnParked, the turn can resume."""
         if turn.stop.is_set():
@@ -64,7 +71,7 @@ class Agent:
             turn.key,
             "ended",
             ending=answer.ending,
-            route=turn.route.how,
+            route=turn.routing.how,
             seconds=round(self._clock.now() - turn.started_at, 3),
             model_calls=turn.spending.model_calls,
             tokens=turn.spending.tokens,

@@ -22,6 +22,11 @@ class UserMessage:
     role: Literal["user"] = "user"
 
 
+def has_attachment_note(message: UserMessage) -> bool:
+    """A file or a quotation follows the person's words as a paragraph that opens with a bracket."""
+    return "\n\n[" in message.text
+
+
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     id: str

@@ -34,7 +34,7 @@ CORRECTION = re.compile(
 async def write_record(
     tx: Transaction, turn: Turn, answer: Answer, now: float, redact: Callable[[str], str]
 ) -> None:
-    identity, spent, route = turn.identity, turn.spending, turn.route
+    identity, spent, route = turn.identity, turn.spending, turn.routing
     calls = [
         _call_record(*each, n) for each, n in zip(turn.exchanges(), _rounds(turn), strict=True)
     ]
@@ -50,7 +50,7 @@ async def write_record(
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
                $19, $20, $20, $21, $22, $23, $24, $25, $26)""",
         *(turn.key, turn.profile.name, identity.person, identity.private, str(identity.address)),
-        *(turn.kind, turn.session, turn.routine.key if turn.routine else ""),
+        *(turn.kind, turn.session, turn.job_binding.key if turn.job_binding else ""),
         *(redact(turn.request), json.dumps(calls, ensure_ascii=False), " ".join(path)),
         *(redact(answer.text), turn.untrusted, turn.started_at, now - turn.started_at),
         *(spent.model_calls, spent.input_tokens, spent.output_tokens),

@@ -13,6 +13,8 @@ from profiles.content import Button
 from profiles.people.identity import Address, Identity
 from profiles.profile import Profile
 
+CHILD = "/child-"  # in a subagent's key, once for each level
+
 
 class Ending(StrEnum):
     ANSWERED = "answered"
@@ -157,12 +159,15 @@ async def nobody_steers() -> bool:
 
 @dataclass(kw_only=True)
 class Turn:
+    """One run of the agent: for a chat message, a job, a task or a subagent."""
+
     key: str  # names the run, and is the same when it resumes after a crash
     kind: Literal["chat", "job", "task"]
     identity: Identity
     profile: Profile
-    started_at: float
-    iterations: IterationBudget
+    # These two are set by `Agent.open_turn`. A turn that is not opened can make no model call.
+    started_at: float = 0
+    iterations: IterationBudget = field(default_factory=lambda: IterationBudget(0))
     session: int | None = None  # None starts from nothing and leaves no history
     instructions: str = ""  # what the surface adds to the prompt
     model: str | None = None  # in place of the profile's
@@ -190,11 +195,15 @@ class Turn:
     spending: Spending = field(default_factory=Spending)  # a child shares its parent's
     conclusion: Answer | None = None  # set by a tool that ends the turn
 
-    # For learning. A copy of the turn, such as a child, starts without these.
+    # For learning, and read by the guard and the records. A copy, such as a child, has none.
     skill: str = field(default="", init=False)  # the one that a command named
-    routine: JobBinding | None = field(default=None, init=False)
-    route: RoutingRecord = field(default_factory=RoutingRecord, init=False)
-    bound: StepConstraints | None = field(default=None, init=False)
+    job_binding: JobBinding | None = field(default=None, init=False)
+    routing: RoutingRecord = field(default_factory=RoutingRecord, init=False)
+    step_constraints: StepConstraints | None = field(default=None, init=False)
+
+    @property
+    def is_child(self) -> bool:
+        return CHILD in self.key
 
     @property
     def untrusted(self) -> bool:

@@ -25,10 +25,7 @@ class Allowed:
     creator: Person
 
     def identity(self, address: Address) -> Identity:
-        # Others can shape what is in any other profile, so only one's own has an owner's rights.
-        person, profile = self.creator, self.planned.profile
-        role = person.role if profile == person.id else Role.MEMBER
-        return Identity(person.id, person.id, role, profile, address, private=profile == person.id)
+        return self.creator.acting_in(self.planned.profile, address)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from agent.executor import UNKNOWN_OUTCOME, ToolExecutor
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.registry import ToolRegistry
 from agent.skills.library import Skills
-from agent.turn import ANYTHING, Answer, Ending, IterationBudget, JobBinding, SpendLimit, Turn
+from agent.tools.terminal import is_empty_output
+from agent.turn import ANYTHING, Answer, Ending, JobBinding, SpendLimit, Turn
 from cron.job import Job, short_id
 from cron.runs import Ended, JobRun
 from cron.store import ScheduledJob
@@ -20,7 +21,6 @@ from profiles.profile import Profile
 from profiles.store.outbox import privately
 
 SILENT = "[SILENT]"
-NO_OUTPUT = "[No output]"  # what the terminal tool says for a command that printed nothing
 SCRIPT_SECONDS = 600
 WITHOUT_TOOLS = frozenset({"cronjob", "clarify"})
 INSTRUCTIONS = (
@@ -71,7 +71,7 @@ class JobExecutor:
         result = await self._run_script(assignment, profile)
         if result.failed:  # not tried again, as nobody knows how far it got
             return RunOutcome("failed", _why_it_failed(result))
-        if result.text.strip() in (NO_OUTPUT, SILENT):
+        if is_empty_output(result.text) or result.text.strip() == SILENT:
             return _silence(assignment)
         if job.prompt:
             return await self._ask_agent(assignment, profile, result)
@@ -82,7 +82,7 @@ class JobExecutor:
         identity = Identity(creator, "", Role.MEMBER, run.profile, privately(creator))
         for key in (run.key, script_key(run)):
             turn = self._turn(key, identity, Profile(run.profile, self._ctx.home))
-            await self._agent.journal.restore(turn)
+            await self._agent.open_turn(turn)
             if turn.open_calls() or (turn.messages and key == run.key):
                 return turn, STOPPED
         return None
@@ -90,7 +90,7 @@ class JobExecutor:
     async def _run_script(self, assignment: Assignment, profile: Profile) -> ToolResult:
         """As a `terminal` call, so that the guard and the journal treat it like any other."""
         turn = self._turn(script_key(assignment.run), assignment.identity, profile)
-        await self._agent.journal.restore(turn)
+        await self._agent.open_turn(turn)
         if not turn.messages:
             arguments = {"command": assignment.planned.job.script, "timeout": SCRIPT_SECONDS}
             call = ToolCall("script", "terminal", json.dumps(arguments))
@@ -113,11 +113,11 @@ class JobExecutor:
             only_tools=None if job.tools is None else frozenset(job.tools),
         )
         # After a crash or a failure the turn goes on from its journal, and repeats no effect.
-        await self._agent.journal.restore(turn)
+        await self._agent.open_turn(turn)
         opening = await asyncio.to_thread(_opening, assignment.planned, turn, script)
         turn.messages = turn.messages or opening
         if script is None:  # a procedure could not tell what a script's output should change
-            turn.routine = _routine(job, turn, opening[: len(job.skills)])
+            turn.job_binding = _job_binding(job, turn, opening[: len(job.skills)])
         answer = await self._agent.run(turn)
         if answer.failed:
             outcome = RunOutcome("failed", answer.text, may_retry=answer.ending is Ending.FAILED)
@@ -135,8 +135,6 @@ class JobExecutor:
             kind="job",
             identity=identity,
             profile=profile,
-            started_at=self._ctx.clock.now(),
-            iterations=IterationBudget(self._ctx.settings.limits.iterations),
             without_tools=WITHOUT_TOOLS,
             may_wait_for=ANYTHING,
         )
@@ -149,7 +147,7 @@ def _why_it_failed(script: ToolResult) -> str:
     return f"Its script failed:\n{script.text.removesuffix(' Do not try another way.')[-1000:]}"
 
 
-def _routine(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | None:
+def _job_binding(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | None:
     """None for a run that resumes from before an edit, and so is no example of this job."""
     if turn.request != job.prompt or any(skill not in turn.messages for skill in skills):
         return None

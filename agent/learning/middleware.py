@@ -1,37 +1,33 @@
-"""The learning loop, as the rest of the product sees it.
-
-Most turns need none of it, so its parts are imported only once a profile has something to learn.
-"""
+"""The learning loop, as the rest of the product sees it."""
 
 import asyncio
 import functools
 import hashlib
-import importlib
 import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from agent.agent import Respond
 from agent.context.window import ContextBuilder
 from agent.executor import ToolExecutor
+from agent.learning.induction.worker import process_records
+from agent.learning.routing.executor import ProcedureExecutor
+from agent.learning.routing.hints import error_of, hints_for
+from agent.learning.routing.index import RoutingIndex
+from agent.learning.routing.router import Router, resume
+from agent.learning.routing.tool import call_by_name
 from agent.memory.store import Memory
-from agent.messages import AssistantMessage, Message, UserMessage
+from agent.messages import AssistantMessage, Message, UserMessage, has_attachment_note
 from agent.metering import ModelMeter
 from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
 from agent.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext
-from agent.tools.delegation import CHILD
 from agent.turn import Answer, RoutingRecord, Turn
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.store.database import StoreError
 from profiles.store.queue import Dispatcher
-
-if TYPE_CHECKING:
-    from agent.learning.routing.executor import ProcedureExecutor
-    from agent.learning.routing.index import RoutingIndex
 
 MAX_INDEXES = 256
 
@@ -52,14 +48,12 @@ class IndexCache:
         self._indexes: dict[str, RoutingIndex] = {}
         self._learners: set[str] = set()
 
-    async def of(self, profile: str) -> "RoutingIndex | None":
+    async def of(self, profile: str) -> RoutingIndex | None:
         """None, at no cost, if the profile has learned nothing."""
         async with self._loading:
             if self.stale.is_set():
                 await self._start_over()
             if profile in self._learners and profile not in self._indexes:
-                from agent.learning.routing.index import RoutingIndex
-
                 if len(self._indexes) >= MAX_INDEXES:
                     del self._indexes[next(iter(self._indexes))]
                 self._indexes[profile] = await RoutingIndex.load(self._db, profile)
@@ -92,6 +86,7 @@ class Learning:
     ) -> None:
         self._ctx, self._tool_executor, self._meter = ctx, tool_executor, meter
         self._context, self._sandbox = context, sandbox
+        self._executor = ProcedureExecutor(ctx, tool_executor)
         self.indexes = IndexCache(ctx)
         db, clock = ctx.db, ctx.clock
         self.dispatcher = Dispatcher(db, clock, RECORDS_TOPIC, self._waiting, self._process)
@@ -100,30 +95,28 @@ class Learning:
         """The middleware in front of the agent."""
 
         async def routed(turn: Turn) -> Answer:
-            turn.route = RoutingRecord("agent", _lone_request(turn), detail={"skill": turn.skill})
+            turn.routing = RoutingRecord("agent", _lone_request(turn), detail={"skill": turn.skill})
             fingerprint = functools.partial(self._fingerprint, turn, _notes(_opening(turn)))
             if _has_steps(turn):
-                from agent.learning.routing.router import resume
-
                 answer = await resume(self._tool_executor, turn) or await respond(turn)
             elif index := await self._index_for(turn):
-                from agent.learning.routing.router import Router
-
                 router = Router(self._executor, self._context, turn, fingerprint)
                 answer = await router.answer(index, respond)
             else:
                 answer = await respond(turn)
-            if turn.route.request and turn.exchanges() and "fingerprint" not in turn.route.detail:
+            if (
+                turn.routing.request
+                and turn.exchanges()
+                and "fingerprint" not in turn.routing.detail
+            ):
                 await fingerprint()
             return answer
 
         return routed
 
     async def hints(self, turn: Turn) -> str:
-        if turn.route.procedure or (index := await self.indexes.of(turn.profile.name)) is None:
+        if turn.routing.procedure or (index := await self.indexes.of(turn.profile.name)) is None:
             return ""
-        from agent.learning.routing.hints import hints_for
-
         may_call = RUN_PROCEDURE in self._tool_executor.registry.granted(turn)
         return await asyncio.to_thread(hints_for, turn, index) if may_call else ""
 
@@ -147,8 +140,6 @@ class Learning:
 
     def tool(self) -> Tool[RunProcedure]:
         async def run(arguments: RunProcedure, context: ToolContext) -> Output:
-            from agent.learning.routing.tool import call_by_name
-
             if (index := await self.indexes.of(context.profile.name)) is None:
                 raise HermesError("No procedure has been learned here yet.")
             name, values = arguments.name, arguments.values
@@ -163,20 +154,14 @@ class Learning:
             rare=True,
         )
 
-    @functools.cached_property
-    def _executor(self) -> "ProcedureExecutor":
-        from agent.learning.routing.executor import ProcedureExecutor
-
-        return ProcedureExecutor(self._ctx, self._tool_executor)
-
-    async def _index_for(self, turn: Turn) -> "RoutingIndex | None":
+    async def _index_for(self, turn: Turn) -> RoutingIndex | None:
         """None if the turn is the agent's alone."""
         if _opening(turn) != turn.messages:
             return None
-        if not turn.route.request or not (index := await self.indexes.of(turn.profile.name)):
+        if not turn.routing.request or not (index := await self.indexes.of(turn.profile.name)):
             return None
         if UserMessage(REDO) in turn.messages:
-            turn.route.withheld = frozenset(index.versions)
+            turn.routing.withheld = frozenset(index.versions)
             return None
         return index if index.versions else None
 
@@ -195,7 +180,7 @@ class Learning:
         model, who = self._meter.model_name(turn) or self._meter.models.names[0], turn.identity
         tools = sorted(self._tool_executor.registry.granted(turn))
         told = [layers, written, model, who.person, str(who.address), str(turn.profile.zone), tools]
-        digest = turn.route.detail["fingerprint"] = hashlib.sha256(
+        digest = turn.routing.detail["fingerprint"] = hashlib.sha256(
             json.dumps(told).encode()
         ).hexdigest()[:16]
         return digest, "\n".join(written)
@@ -203,8 +188,6 @@ class Learning:
     async def _fix(self, invocation: Invocation, result: str) -> str:
         if (index := await self.indexes.of(invocation.context.profile.name)) is None:
             return ""
-        from agent.learning.routing.hints import error_of
-
         error = error_of(invocation.tool.name, json.loads(invocation.call.arguments), result)
         return f"\n[{index.fixes[error]}]" if error in index.fixes else ""
 
@@ -216,9 +199,7 @@ class Learning:
         return [row[0] for row in rows]
 
     async def _process(self, profile: str) -> None:
-        # In a thread, so that no turn waits for the imports.
-        worker = await asyncio.to_thread(importlib.import_module, "agent.learning.induction.worker")
-        await worker.process_records(self._executor, self._sandbox, profile)
+        await process_records(self._executor, self._sandbox, profile)
 
 
 def _has_steps(turn: Turn) -> bool:
@@ -239,7 +220,7 @@ def _notes(messages: Sequence[Message]) -> list[str]:
 def _is_asked(turn: Turn) -> bool:
     """In a chat, or as a task of the board that has the same tools and files as a chat."""
     like_a_chat = turn.only_tools is None and turn.profile.workplace is None
-    task = turn.kind == "task" and CHILD not in turn.key and like_a_chat
+    task = turn.kind == "task" and not turn.is_child and like_a_chat
     return task or turn.session is not None
 
 
@@ -248,11 +229,11 @@ def _lone_request(turn: Turn) -> str:
     opening = _opening(turn)
     if opening != turn.messages and not turn.parked:  # a crash may have changed its course
         return ""
-    if turn.routine:
+    if turn.job_binding:
         return turn.request
     given = [message for message in opening if message != UserMessage(REDO)]
     match given[1:] if turn.skill else given:  # a skill's text comes first
         case [UserMessage(images=()) as said] if _is_asked(turn) and said.text == turn.request:
-            attached = "\n\n[" in said.text or (said.untrusted and turn.identity.private)
+            attached = has_attachment_note(said) or (said.untrusted and turn.identity.private)
             return "" if attached else turn.request
     return ""

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 from enum import StrEnum
 
+from agent.messages import ToolResult
 from agent.parking.parked import PARKED_TOPIC
 from agent.turn import Turn, TurnParked
 from profiles.base.errors import HermesError
@@ -16,7 +17,7 @@ from profiles.store.outbox import DAY, OutboxMessage, privately
 
 _KEPT_SECONDS = 30 * DAY
 _READING_SECONDS = 5  # a request this new may not be the one that a bare /approve was typed for
-DENIED = "The person denied"
+_DENIED = "The person denied"
 _UNANSWERED = "SELECT 1 FROM approvals WHERE key = $1 AND verdict IS NULL"
 
 
@@ -42,8 +43,13 @@ _SITE_LABELS = _LABELS | {Verdict.ALWAYS: "Always for this site"}
 
 def refusal_for(verdict: Verdict) -> str:
     """In words for the model."""
-    what = DENIED if verdict is Verdict.DENIED else "Nobody approved"
+    what = _DENIED if verdict is Verdict.DENIED else "Nobody approved"
     return f"{what} this call, so it did not run. Do not try another way."
+
+
+def was_denied(result: ToolResult) -> bool:
+    """Whether the person said no to the call, rather than leaving it unanswered."""
+    return result.failed and result.text.startswith(f"Error: {_DENIED}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -143,7 +143,7 @@ class SiteConsent:
 
     @property
     def _is_guess(self) -> bool:
-        return bool(self._turn.bound and self._turn.bound.read_only)
+        return bool(self._turn.step_constraints and self._turn.step_constraints.read_only)
 
     def _key_in_turn(self, site: str) -> str:
         """The same when the command is repeated, so that a late "once" still serves."""

@@ -103,7 +103,7 @@ class Guard:
         """Reasons that lie in the call's circumstances, which the judge does not see."""
         action, turn = invocation.action, invocation.context.turn
         found = [questions.UNTRUSTED] if action.lasting and turn.untrusted else []
-        if turn.bound and action.effect is Effect.IRREVERSIBLE:
+        if turn.step_constraints and action.effect is Effect.IRREVERSIBLE:
             found.append(LEARNED)
         shell = action.operation == "shell"
         if shell and await self.sandbox.unconfined(turn.profile, turn.identity.role):

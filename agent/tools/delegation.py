@@ -16,7 +16,15 @@ from agent.executor import each_until_parked
 from agent.messages import UserMessage
 from agent.parking import parked
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from agent.turn import Answer, Ending, IterationBudget, Spending, Turn, TurnParked, nobody_steers
+from agent.turn import (
+    CHILD,
+    Answer,
+    Ending,
+    Spending,
+    Turn,
+    TurnParked,
+    nobody_steers,
+)
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity, Role
@@ -27,7 +35,6 @@ NAME = "delegate_task"
 MAX_TASKS = 8
 MAX_AT_ONCE = 3
 MAX_DEPTH = 2
-CHILD = "/child-"  # in a run's key, once for each level
 TALKING_TOOLS = frozenset({"clarify", "send_file", "send_message"})
 INTERRUPTED = Answer("The gateway stopped before this task ended.", Ending.FAILED)
 
@@ -95,7 +102,6 @@ class Delegation:
             identity=Identity(row["person"], "", Role.MEMBER, row["profile"], address),
             profile=Profile(row["profile"], self.ctx.home),
             started_at=row["started_at"],
-            iterations=IterationBudget(0),
         )
         await self.agent.journal.restore(child)
         return child

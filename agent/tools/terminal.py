@@ -19,6 +19,8 @@ _NO_SCRIPTS = (
     "A dependency from git needs --git=git.]"
 )
 
+_NO_OUTPUT = "[No output]"
+
 
 class TerminalArguments(Arguments):
     command: str
@@ -27,8 +29,11 @@ class TerminalArguments(Arguments):
 
 def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     async def terminal(arguments: TerminalArguments, context: ToolContext) -> Output:
-        bound, command = context.turn.bound or StepConstraints(read_only=False), arguments.command
-        script, *values = bound.words.get(command, (command,))  # a hook may have replaced it
+        constraints, command = (
+            context.turn.step_constraints or StepConstraints(read_only=False),
+            arguments.command,
+        )
+        script, *values = constraints.words.get(command, (command,))  # a hook may have replaced it
         get, outbound = plain_get(command), context.outbound
         prelude = PRELUDE if get else NPM_PRELUDE if outbound.without_scripts else ""
         finished = await sandbox.run(
@@ -38,8 +43,8 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
             role=context.identity.role,
             person=context.identity.person,
             arguments=values,
-            read_only=bound.read_only,
-            network=not bound.read_only or command in bound.online,
+            read_only=constraints.read_only,
+            network=not constraints.read_only or command in constraints.online,
             admit=context.outbound.admit,
         )
         skipped_scripts = outbound.without_scripts and _INSTALLS.search(command)
@@ -54,8 +59,8 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
 
     def action(arguments: TerminalArguments, context: ToolContext) -> Action:
         check_passable(arguments.command)  # before the guard spends time on it, or asks about it
-        bound = context.turn.bound
-        effect = Effect.READ if bound and bound.read_only else Effect.IRREVERSIBLE
+        constraints = context.turn.step_constraints
+        effect = Effect.READ if constraints and constraints.read_only else Effect.IRREVERSIBLE
         get = plain_get(arguments.command)
         return Action(
             effect,
@@ -88,4 +93,9 @@ def _report(finished: Finished) -> str:
         return f"{text}\n[Timed out, and was stopped.]".lstrip("\n")
     if finished.exit_code:
         return f"{text}\n[Exit code {finished.exit_code}]".lstrip("\n")
-    return text or "[No output]"
+    return text or _NO_OUTPUT
+
+
+def is_empty_output(result: str) -> bool:
+    """Whether the command succeeded and printed nothing."""
+    return result.strip() == _NO_OUTPUT

@@ -10,6 +10,7 @@ from agent.sandbox import Sandbox
 from agent.work import store, views
 from agent.work.board import Board
 from agent.work.goals import WAITING, Goals
+from agent.work.worktree import find_repository
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people.identity import Identity
@@ -144,8 +145,6 @@ class WorkService:
     async def _find(self, repository: str) -> str:
         if not repository:
             return ""
-        from agent.work.worktree import find_repository
-
         profile = await self.ctx.profiles.open(self.who.profile)
         return await find_repository(self.sandbox, profile, self.who, repository)
 

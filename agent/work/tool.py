@@ -1,17 +1,15 @@
 """The `board` and `goal` tools. What waits for a person's go-ahead, only a person can release."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
+from agent.work.service import Change, WorkService
 from profiles.base.errors import HermesError
-
-if TYPE_CHECKING:
-    from agent.work.service import Change, WorkService
 
 _QUESTIONS = {
     "add": "Work on {text} in the background",
@@ -43,7 +41,7 @@ class GoalCall(Arguments):
     repository: str = Field("", description="A git repository's path, for a coding goal")
 
 
-def work_tools(service_for: Callable[[Turn], "WorkService"]) -> list[Tool[Any]]:
+def work_tools(service_for: Callable[[Turn], WorkService]) -> list[Tool[Any]]:
     async def board(call: BoardCall, context: ToolContext) -> Output | str:
         service = service_for(context.turn)
         if call.action == "show":
@@ -91,7 +89,7 @@ def work_tools(service_for: Callable[[Turn], "WorkService"]) -> list[Tool[Any]]:
     ]
 
 
-async def _to_board(service: "WorkService", call: BoardCall) -> "Change":
+async def _to_board(service: WorkService, call: BoardCall) -> Change:
     if call.action == "add":
         return await service.add_task(
             call.text, call.lane, call.needs, call.checks, call.repository
@@ -103,7 +101,7 @@ async def _to_board(service: "WorkService", call: BoardCall) -> "Change":
     return service.move_task(call.action, call.id)
 
 
-async def _to_goal(service: "WorkService", call: GoalCall) -> "Change":
+async def _to_goal(service: WorkService, call: GoalCall) -> Change:
     if call.action == "set":
         return await service.set_goal(call.text, call.repository, None, None)
     if call.action == "answer":
@@ -111,7 +109,7 @@ async def _to_goal(service: "WorkService", call: GoalCall) -> "Change":
     return service.steer_goal(call.action, call.id)
 
 
-def _shown(service: "WorkService", text: str) -> Output:
+def _shown(service: WorkService, text: str) -> Output:
     return Output(text, untrusted=any(each.untrusted for each in service.shown))
 
 

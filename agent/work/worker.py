@@ -8,7 +8,7 @@ from agent.agent import explain_failure
 from agent.parking import parked
 from agent.providers.failures import cause_of
 from agent.records import note_check
-from agent.turn import ANYTHING, IterationBudget, Turn, TurnParked
+from agent.turn import ANYTHING, Turn, TurnParked
 from agent.work import store
 from agent.work.board import storable
 from agent.work.errors import TaskBlocked
@@ -24,7 +24,8 @@ from profiles.base.threads import in_thread
 from profiles.content import Button
 from profiles.crash_loops import CrashLoopGuard, is_to_blame
 from profiles.lifecycle import folders
-from profiles.people.identity import Address, Identity, Role
+from profiles.people.directory import Person
+from profiles.people.identity import Address, Role
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
 from profiles.store.leases import Lease, LeaseLostError, Leases
@@ -117,24 +118,20 @@ class TaskWorker:
             tx.signal(store.TASKS_TOPIC)
 
     async def _step_run(self, task: Task) -> StepRun:
-        person = await self._ctx.people.get(task.person)
-        # Others can shape what is in any other profile, so only one's own has an owner's rights.
-        own = task.profile == task.person
-        role = person.role if person and own else Role.MEMBER
+        person = await self._ctx.people.get(task.person) or Person(task.person, Role.MEMBER)
         address = await self._ctx.people.still_at(task.person, Address.parse(task.address))
+        identity = person.acting_in(task.profile, address)
         turn = Turn(
             key=task.run,
             kind="task",
-            identity=Identity(task.person, task.person, role, task.profile, address, private=own),
+            identity=identity,
             profile=Profile(task.profile, self._ctx.home),  # opened with the step
-            started_at=self._clock.now(),
-            iterations=IterationBudget(self._ctx.settings.limits.iterations),
             shared_budget=GoalBudget(self._db, task.goal) if task.goal else None,
             without_tools=WITHOUT_TOOLS,
             may_wait_for=ANYTHING,
-            untrusted_history=task.untrusted or not own,
+            untrusted_history=task.untrusted or not identity.private,
         )
-        await self._deps.agent.journal.restore(turn)
+        await self._deps.agent.open_turn(turn)
         return StepRun(self._deps, task, await store.goal_by_id(self._db, task.goal), turn)
 
     async def _attempt(self, step_run: StepRun, lease: Lease) -> StepOutcome:

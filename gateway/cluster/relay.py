@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from adapters.base import Follows
 from agent.events import Drafted, Event, ToolFinished, ToolStarted
-from agent.turn import IterationBudget, Turn
+from agent.turn import Turn
 from gateway.outbound.progress import MAX_DRAFT_LENGTH, TYPING_AFTER_SECONDS, showing_progress
 from gateway.supervisor import PlatformSupervisor
 from profiles.base.tasks import background
@@ -127,7 +127,6 @@ async def show_relayed(ctx: HomeContext, supervisors: Mapping[str, PlatformSuper
             identity=who,
             profile=profile,
             started_at=now,
-            iterations=IterationBudget(0),
         )
         async with showing_progress(ctx, supervisors[who.address.platform], turn):
             await _replay(ctx, turns[run], turn)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from agent.agent import STOPPED, Agent, explain_failure
 from agent.executor import close_open_calls
 from agent.history.store import History
-from agent.turn import Answer, Ending, IterationBudget, Turn, TurnParked
+from agent.turn import Answer, Ending, Turn, TurnParked
 from gateway.commands.registry import CommandCall, Commands, Response
 from gateway.inbound import inbox, waits
 from gateway.inbound.access import Pairing
@@ -131,15 +131,12 @@ class MessageHandler:
             kind="chat",
             identity=identity,
             profile=profile,
-            started_at=ctx.clock.now(),
-            iterations=IterationBudget(ctx.settings.limits.iterations),
             session=await History(ctx.db, profile).current(address),
             instructions="\n".join(filter(None, instructions)),
             may_wait_for=waits.allowed_for(message),
             after_crash=entry.attempts > 0,
         )
-        await self.agent.journal.restore(turn)
-        return turn
+        return await self.agent.open_turn(turn)
 
     async def _open(self, exchange: _Exchange) -> bool:
         """Give the turn its first messages, or else answer without one and return False."""

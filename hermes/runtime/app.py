@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adapters.base import Platform
 from adapters.control_socket import Handler
@@ -13,6 +13,8 @@ from adapters.terminal.platform import Terminal
 from agent.agent import Agent
 from agent.context.window import ContextBuilder
 from agent.executor import ToolExecutor
+from agent.hooks.dispatch import Hook
+from agent.hooks.user_code import UserCodeRunner
 from agent.journal import Journal
 from agent.media.attachments import AttachmentReader
 from agent.metering import ModelMeter
@@ -31,10 +33,6 @@ from profiles.context import HomeContext
 from profiles.crash_loops import CrashLoopGuard
 from profiles.store.queue import DistributedQueue
 
-if TYPE_CHECKING:
-    from agent.hooks.dispatch import Hook
-    from agent.hooks.user_code import UserCodeRunner
-
 # What a stop waits for. The timeouts of the unit and the compose files are longer than the sum.
 TURN_SECONDS, DELIVERY_SECONDS = 20, 5
 
@@ -43,11 +41,11 @@ TURN_SECONDS, DELIVERY_SECONDS = 20, 5
 class Extensions:
     """All that plugins and the embedding program have registered."""
 
-    user_code: "UserCodeRunner | None" = None
+    user_code: UserCodeRunner | None = None
     # These two come with the name of their plugin, which is empty for the program's own.
     abilities: list[tuple[str, Tool[Any] | Command]] = field(default_factory=list)
     platforms: dict[str, tuple[str, Callable[["App"], Platform]]] = field(default_factory=dict)
-    hooks: "list[Hook]" = field(default_factory=list)
+    hooks: list[Hook] = field(default_factory=list)
     skills: list[Path] = field(default_factory=list)
     providers: dict[str, OpenProvider] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from functools import partial
 
+from adapters.acp.history import EditorHistory
 from adapters.control_socket import Json, SocketConnection
 from agent.history.erasure import keep_flushing
 from agent.parking.waker import Waker
@@ -93,8 +94,6 @@ async def editors(app: App) -> Feature:
     """What `hermes acp` asks of the gateway, beyond being a terminal client."""
 
     async def attend(connection: SocketConnection, request: Json) -> None:
-        from adapters.acp.history import EditorHistory
-
         await EditorHistory(app.ctx).attend(connection, request)
 
     return Feature(socket_handlers={"editor": attend})

@@ -19,8 +19,17 @@ TERMINAL = "terminal"
 
 @dataclass(frozen=True, slots=True)
 class Person:
+    """Someone who may use the bot, on any of their accounts."""
+
     id: str  # the name of their private profile
     role: Role
+
+    def acting_in(self, profile: str, address: Address) -> Identity:
+        """Their rights in unattended work, such as a job or a task."""
+        # Others can shape what is in any other profile, so only one's own has an owner's rights.
+        own = profile == self.id
+        role = self.role if own else Role.MEMBER
+        return Identity(self.id, self.id, role, profile, address, private=own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +128,11 @@ class People:
         if person == OWNERS_PROFILE:
             return Person(person, Role.OWNER)
         return next(iter((await self._held_by(person)).values()), None)
+
+    async def operator_for(self, profile: str, address: Address | None = None) -> Identity:
+        """Who the command line acts as: the person whose profile it is, or else the owner."""
+        person = await self.get(profile) or Person(OWNERS_PROFILE, Role.OWNER)
+        return Identity(person.id, person.id, person.role, profile, address or privately(person.id))
 
     async def users_on(self, platform: str) -> list[str]:
         owners = (account.partition(":") for account in self._settings.owners)

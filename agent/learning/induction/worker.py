@@ -15,7 +15,7 @@ from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, chan
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.learning.service import ask_for_approval
 from agent.sandbox import Sandbox
-from agent.turn import IterationBudget, Turn
+from agent.turn import Turn
 from profiles.base.threads import in_background
 from profiles.context import HomeContext
 from profiles.people.identity import Address
@@ -76,7 +76,6 @@ async def _turn_like(ctx: HomeContext, profile: Profile, record: Row) -> Turn | 
         identity=replace(identity, profile=profile.name),
         profile=profile,
         started_at=ctx.clock.now(),
-        iterations=IterationBudget(0),
     )
 
 

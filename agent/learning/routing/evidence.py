@@ -192,8 +192,10 @@ async def latest_records(db: Queries, turn: Turn, version: str) -> list[Row | No
             MAX_MESSAGES,
         )
         return [row if row["id"] else None for row in rows]
-    scope = "routine = $2 AND routine <> ''" if turn.routine else "kind = 'task' AND procedure = $2"
-    key = turn.routine.key if turn.routine else version
+    scope = (
+        "routine = $2 AND routine <> ''" if turn.job_binding else "kind = 'task' AND procedure = $2"
+    )
+    key = turn.job_binding.key if turn.job_binding else version
     query = (
         f"SELECT * FROM records WHERE profile = $1 AND {scope} AND {{}} ORDER BY id DESC LIMIT $3"
     )

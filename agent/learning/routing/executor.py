@@ -46,11 +46,11 @@ class ProcedureExecutor:
             turn.messages.append(
                 AssistantMessage("", tuple(self._as_listed(turn, c) for c in made))
             )
-            turn.bound = _constraints(calls)
+            turn.step_constraints = _constraints(calls)
             try:
                 await self.tool_executor.run_open_calls(turn)
             finally:
-                turn.bound = None
+                turn.step_constraints = None
             results = {call.id: result for call, result in turn.exchanges()}
             for call, each in zip(calls, made, strict=True):
                 _take(execution, call.step, results[each.id])
@@ -93,7 +93,7 @@ class ProcedureExecutor:
         if step.pin != self.pin(step.tool):
             raise Stop(CHANGED_TOOL)
         confined = replace(turn)  # a copy, since other calls may be running beside this one
-        confined.bound = _constraints([call])
+        confined.step_constraints = _constraints([call])
         arguments = json.dumps(call.arguments, ensure_ascii=False)
         try:
             made = ToolCall(STEP_CALL + secrets.token_hex(6), step.tool, arguments)

@@ -22,7 +22,7 @@ def hints_for(turn: Turn, index: RoutingIndex) -> str:
     """May block."""
     lines, wanted = [], terms(turn.request)
     alike = index.like(turn.request, turn.identity.person)
-    for procedure in (each.procedure for each in alike if each.id not in turn.route.withheld):
+    for procedure in (each.procedure for each in alike if each.id not in turn.routing.withheld):
         call = {"name": procedure.name, "values": dict.fromkeys(procedure.slots, "…")}
         arguments = json.dumps({"name": RUN_PROCEDURE, "arguments": call}, ensure_ascii=False)
         lines.append(f'"{procedure.trigger}" has a tested procedure: use_tool {arguments}')

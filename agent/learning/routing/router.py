@@ -20,7 +20,7 @@ from agent.learning.routing.index import RoutingIndex
 from agent.learning.routing.matcher import RouteMatch
 from agent.messages import AssistantMessage, UserMessage
 from agent.records import MARK, STEP_CALL
-from agent.safety.approvals import DENIED
+from agent.safety.approvals import was_denied
 from agent.turn import Answer, StepConstraints, Turn
 from profiles.base.threads import in_thread
 
@@ -50,10 +50,10 @@ class Router:
 
     async def answer(self, index: RoutingIndex, agent: Respond) -> Answer:
         turn, person = self.turn, self.turn.identity.person
-        if turn.routine:
-            match = index.for_job(turn.routine.key, person)
+        if turn.job_binding:
+            match = index.for_job(turn.job_binding.key, person)
         else:
-            asked = turn.route.request, person, turn.skill, paths_of(turn.profile)
+            asked = turn.routing.request, person, turn.skill, paths_of(turn.profile)
             try:
                 match = await asyncio.to_thread(index.match, *asked)
             except Exception:  # the agent can answer whatever the matcher fails on
@@ -62,7 +62,7 @@ class Router:
         return (match and await self._run(match)) or await agent(turn)
 
     async def _run(self, match: RouteMatch) -> Answer | None:
-        turn, route = self.turn, self.turn.route
+        turn, route = self.turn, self.turn.routing
         route.how, route.procedure = "reads", match.version.id
         route.withheld, route.detail["known"] = (
             frozenset({match.version.id}),
@@ -104,14 +104,14 @@ class Router:
         now = Observation.of(match.values, execution.results, context)
         reply = await in_thread(person, lambda: found.reply(now, only_confirms=not procedure.reads))
         if found.audit_due:
-            turn.route.detail["audited"] = digest(reply)
+            turn.routing.detail["audited"] = digest(reply)
             raise Outside("an audit was due")
         return reply
 
     async def _check_action(self, match: RouteMatch) -> None:
         """Raises Outside if the agent might now leave out a GET that may be an action."""
         turn = self.turn
-        if turn.routine:
+        if turn.job_binding:
             (await self._evidence(match)).check_effects(Observation.of({}, [], context_of(turn)))
             return
         latest = await self.executor.ctx.db.value(
@@ -136,42 +136,42 @@ class Router:
             match.wording,
             fingerprint,
         )
-        wording = turn.request if turn.routine else match.wording
+        wording = turn.request if turn.job_binding else match.wording
         return Evidence(observations, unaudited, wording, background, turn.session is not None)
 
     def _stopped(self, stop: Stop) -> Answer | None:
         turn = self.turn
-        if _was_denied(turn):
-            turn.route.how = "fallback"
+        if _has_denial(turn):
+            turn.routing.how = "fallback"
             return NOT_DONE
-        turn.route.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
-        turn.route.detail["why"] = str(stop)
+        turn.routing.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
+        turn.routing.detail["why"] = str(stop)
         if turn.exchanges() and not isinstance(stop, StepFailed):
-            turn.route.how = "fallback"
+            turn.routing.how = "fallback"
             turn.messages.append(_handover(str(stop)))
         return None
 
 
 async def resume(tool_executor: ToolExecutor, turn: Turn) -> Answer | None:
     """Take up a turn that was parked or cut off after a procedure began. None means the agent."""
-    turn.route.how = "fallback"
+    turn.routing.how = "fallback"
     if not any(call.id.startswith(STEP_CALL) for call in turn.open_calls()):
         return None
     if turn.parked and turn.parked.waits_for == "approval":
-        turn.bound = StepConstraints(read_only=False)
+        turn.step_constraints = StepConstraints(read_only=False)
         try:
             await tool_executor.run_open_calls(turn)
         finally:
-            turn.bound = None
-        return NOT_DONE if _was_denied(turn) else None
+            turn.step_constraints = None
+        return NOT_DONE if _has_denial(turn) else None
     # The loop must not run a step: it would do so without the step's confinement.
     close_open_calls(turn)
     turn.messages.append(_handover("it was interrupted"))
     return None
 
 
-def _was_denied(turn: Turn) -> bool:
-    return any(r.failed and r.text.startswith(f"Error: {DENIED}") for _, r in turn.exchanges())
+def _has_denial(turn: Turn) -> bool:
+    return any(was_denied(result) for _, result in turn.exchanges())
 
 
 def _handover(reason: str) -> UserMessage:

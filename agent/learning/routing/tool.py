@@ -25,7 +25,7 @@ async def call_by_name(
         for version in index.versions.values()
         if version.serves(turn.identity.person)
         and not version.procedure.effects
-        and version.id not in turn.route.withheld
+        and version.id not in turn.routing.withheld
     }
     if (version := offered.get(name)) is None:
         listed = (f"{n} ({', '.join(v.procedure.slots)})" for n, v in offered.items())

@@ -24,8 +24,8 @@ from hermes.cli.common import (
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.home import Home
-from profiles.people.directory import TERMINAL, Person
-from profiles.people.identity import Address, Identity, Role
+from profiles.people.directory import TERMINAL
+from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
@@ -71,11 +71,9 @@ def _fields(options: Options | None, **more: str | None) -> dict[str, Any]:
 
 @contextlib.asynccontextmanager
 async def _service(name: str, zone: str | None = None) -> AsyncIterator[JobService]:
-    """Acts for the person whose profile it is, or else for the owner."""
     async with opened_home(with_plugin_skills=True) as ctx:
         require_profile(ctx.home, name)
-        person = await ctx.people.get(name) or Person(OWNERS_PROFILE, Role.OWNER)
-        identity = Identity(person.id, person.id, person.role, name, Address(TERMINAL, name))
+        identity = await ctx.people.operator_for(name, Address(TERMINAL, name))
         settings = ctx.settings
         models = (settings.model, *settings.fallback_providers, *settings.models)
         names = [model.name for model in models if model.name]

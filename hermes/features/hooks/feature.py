@@ -1,5 +1,8 @@
 """Hooks, wrapped round the tools, the model and the messages. Without any, nothing is."""
 
+from agent.hooks.dispatch import Hooks
+from agent.hooks.shell import shell_hook
+from hermes.features.hooks.messages import MessageHooks
 from hermes.runtime.app import App
 from hermes.runtime.feature import Feature
 
@@ -9,10 +12,6 @@ async def setup(app: App) -> Feature:
     commands = ctx.settings.extensions.hooks
     if not (commands or app.extensions.hooks):
         return Feature()
-    from agent.hooks.dispatch import Hooks
-    from agent.hooks.shell import shell_hook
-    from hermes.features.hooks.messages import MessageHooks
-
     # The settings' own come last, so that they check what any plugin has changed.
     shell = [shell_hook(ctx.home, *numbered) for numbered in enumerate(commands)]
     hooks = Hooks(ctx, app.tools, [*app.extensions.hooks, *shell])

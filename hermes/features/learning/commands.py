@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.history.store import History
+from agent.learning import service
+from agent.learning.procedure import savings
 from agent.memory.writes import verbatim
 from agent.messages import UserMessage
 from agent.records import REDO, rate
@@ -42,9 +44,6 @@ class LearningCommands:
         ]
 
     async def _learned(self, call: CommandCall) -> str | Response:
-        from agent.learning import service
-        from agent.learning.procedure import savings
-
         db, profile = self.ctx.db, call.turn.profile.name
         match call.arguments.lower().split():
             case [] | ["list"]:

@@ -17,10 +17,7 @@ from agent.work.service import WorkService
 from hermes.cli.common import AsJson, ProfileName, given, opened_home, print_rows, print_text
 from profiles.context import HomeContext
 from profiles.lifecycle import operations
-from profiles.people.directory import Person
-from profiles.people.identity import Identity, Role
 from profiles.profile import OWNERS_PROFILE
-from profiles.store.outbox import privately
 
 app = App(name="board")
 Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -32,11 +29,9 @@ State = Literal["todo", "ready", "running", "review", "blocked", "done", "dead"]
 
 @contextlib.asynccontextmanager
 async def service_of(profile: str) -> AsyncIterator[WorkService]:
-    """Acts for the person whose profile it is, or else for the owner."""
     async with opened_home() as ctx:
         operations.existing(ctx.home, profile)
-        person = await ctx.people.get(profile) or Person(OWNERS_PROFILE, Role.OWNER)
-        who = Identity(person.id, person.id, person.role, profile, privately(person.id))
+        who = await ctx.people.operator_for(profile)
         settings = ctx.settings
         async with Sandbox(settings.sandbox, Egress(settings.boundaries), ctx.clock) as box:
             yield WorkService(ctx, box, who, working=await _is_served(ctx))

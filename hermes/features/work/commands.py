@@ -4,16 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast, get_args
+from typing import cast, get_args
 
 from agent.turn import Turn
+from agent.work.service import WorkService
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
 from profiles.settings.budgets import read_tokens
 from profiles.settings.work import Autonomy
-
-if TYPE_CHECKING:
-    from agent.work.service import WorkService
 
 BOARD_HELP = (
     "Write `/board`, `/board ID`, `/board link ID NEEDED_ID`, `/board block|release|retry|drop ID` "
@@ -30,7 +28,7 @@ _OPTION = r"""(?:--|—)([a-z]+)(?:=|\s+|$)(?:"([^"]*)"|“([^”]*)”|'([^']*)
 
 @dataclass(frozen=True)
 class WorkCommands:
-    service_for: Callable[[Turn], "WorkService"]
+    service_for: Callable[[Turn], WorkService]
 
     def commands(self) -> list[Command]:
         return [

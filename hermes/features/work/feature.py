@@ -1,22 +1,20 @@
-"""The board and goals. Most of their code is loaded with the first task."""
+"""The board and goals."""
 
 import functools
-from typing import TYPE_CHECKING
 
 from agent.turn import Turn
 from agent.work import store
 from agent.work.lanes import lanes_of
+from agent.work.service import WorkService
+from agent.work.step import WorkDeps
 from agent.work.tool import work_tools
+from agent.work.worker import TaskWorker
 from gateway.process_role import ProcessRole
 from hermes.features.work.commands import WorkCommands
 from hermes.runtime.app import App
 from hermes.runtime.feature import Feature, Queue
 from profiles.base.errors import HermesError
 from profiles.store.queue import Dispatcher, DistributedQueue
-
-if TYPE_CHECKING:
-    from agent.work.service import WorkService
-    from agent.work.worker import TaskWorker
 
 
 async def setup(app: App) -> Feature:
@@ -33,20 +31,9 @@ async def setup(app: App) -> Feature:
         raise HermesError("Claude Code cannot review without a key. Set work.claude_api_key.")
     working = app.role is not ProcessRole.ALONE
 
-    def service_for(turn: Turn) -> "WorkService":
-        from agent.work.service import WorkService
-
+    def service_for(turn: Turn) -> WorkService:
         untrusted = turn.untrusted or not turn.identity.private
         return WorkService(ctx, app.sandbox, turn.identity, untrusted, working)
-
-    @functools.cache
-    def worker() -> "TaskWorker":
-        from agent.work.step import WorkDeps
-        from agent.work.worker import TaskWorker
-
-        budgets = app.meter.budgets
-        deps = WorkDeps(ctx, app.agent, app.tool_executor, budgets, app.sandbox)
-        return TaskWorker(deps, dispatcher.closing, app.crash_loops)
 
     async def person_of(ticket: store.Ticket) -> str:
         return ticket.person
@@ -56,9 +43,10 @@ async def setup(app: App) -> Feature:
         ctx.clock,
         store.TASKS_TOPIC,
         functools.partial(store.waiting, ctx.db, lanes),
-        lambda ticket: worker().attend(ticket.task),
+        lambda ticket: worker.attend(ticket.task),
     )
-
+    deps = WorkDeps(ctx, app.agent, app.tool_executor, app.meter.budgets, app.sandbox)
+    worker = TaskWorker(deps, dispatcher.closing, app.crash_loops)
     tasks = DistributedQueue("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of)
     return Feature(
         tools=work_tools(service_for),
