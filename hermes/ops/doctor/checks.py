@@ -9,7 +9,7 @@ from pathlib import Path
 
 from adapters import control_socket
 from adapters.base import ChecksItself, Finding
-from adapters.registry import chat_platforms
+from adapters.registry import create_platform
 from agent.safety.egress import Egress
 from agent.sandbox import Kind, Sandbox
 from gateway.inbound import inbox
@@ -117,7 +117,7 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         received, owed = await inbox.backlog(db), await outbox.backlog(db)
         unanswered, undelivered = await _late(db, Clock().now() - LATE_MINUTES * 60)
     late = f"for over {LATE_MINUTES} minutes"
-    store_retry = {
+    problems = {
         f"Unanswered {late}: {unanswered}. Unless the turns are that long, start the gateway "
         "and any workers, or read the log.": unanswered,
         f"Undelivered {late}: {undelivered}. `hermes outbox list` says why.": undelivered,
@@ -126,9 +126,9 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         f"Refused by their platform: {owed['dead']}. See `hermes outbox list`, and retry or "
         "drop them.": owed["dead"],
     }
-    for text in filter(store_retry.get, store_retry):
+    for text in filter(problems.get, problems):
         yield Finding("warning", text)
-    if not any(store_retry.values()):
+    if not any(problems.values()):
         yield Finding("ok", f"{received['open']} to answer, and {owed['pending']} to deliver.")
 
 
@@ -179,8 +179,7 @@ async def check_its_sandbox(home: Home, settings: Settings) -> AsyncIterator[Fin
 
 
 async def check_platform(settings: Settings, name: str) -> AsyncIterator[Finding]:
-    others = {other: type(each)() for other, each in settings.platforms.items() if other != name}
-    (platform,) = chat_platforms(settings.model_copy(update=others), Clock())
+    platform = create_platform(name, settings, Clock())
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(platform.close)
         assert isinstance(platform, ChecksItself)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from adapters.registry import chat_platforms
+from adapters.registry import PLATFORMS, chat_platforms
 from gateway.process_role import ProcessRole
 from gateway.supervisor import Health
 from hermes.runtime.app import App
@@ -52,9 +52,8 @@ class _Trial:
         self._last_failure = await db.value("SELECT COALESCE(MAX(id), 0) FROM outbox")
         await self._until(self._is_connected)
         if not await self._has_owner():
-            # The others' apps keep a slash for the commands that they know.
-            mark = "/" if self._platform == "telegram" else "!"
-            claim = f"{mark}claim {self._app.runner.pairing.new_claim()}"
+            prefix = PLATFORMS[self._platform].command_prefix
+            claim = f"{prefix}claim {self._app.runner.pairing.new_claim()}"
             print(f"Send the bot this on {title}, in private, to be its owner: {claim}", flush=True)
             await self._until(self._has_owner)
         print(f"Ask the bot anything on {title}. Waiting...", flush=True)
