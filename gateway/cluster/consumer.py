@@ -10,7 +10,6 @@ from profiles.base.tasks import Start, background, cancel_on
 from profiles.context import HomeContext
 from profiles.store.leases import Lease
 from profiles.store.queue import DistributedQueue
-from profiles.store.retry import StoreRetry
 
 MOST_AT_A_TIME = 8  # so that a burst is spread over the workers
 
@@ -27,7 +26,7 @@ class Consumer:
         self._db, self._clock = ctx.db, ctx.clock
         self._streams, self._lease, self._queues = streams, lease, queues
         self._slots = ctx.settings.cluster.slots
-        self._store_retry = StoreRetry(self._clock)
+        self._retry_on_store_error = ctx.retry_on_store_error
         self._running: dict[str, set[str]] = {stream: set() for stream in queues}
         self._freed = asyncio.Condition()
         self._draining, self._drained = asyncio.Event(), asyncio.Event()
@@ -53,7 +52,7 @@ class Consumer:
     async def _read(self, stream: str, start: Start) -> None:
         running, retry_on_store_error = (
             self._running[stream],
-            self._store_retry.retry_on_store_error,
+            self._retry_on_store_error,
         )
         while True:
             async with self._freed:
@@ -76,7 +75,7 @@ class Consumer:
     async def _work_off(self, stream: str, work: str, lane: Any) -> None:
         dispatcher = self._queues[stream].dispatcher
         await dispatcher.work_off(lane)
-        await self._store_retry.retry_on_store_error(
+        await self._retry_on_store_error(
             claims.release, self._db, self._lease, work, dispatcher.topic
         )
         self._running[stream].remove(work)

@@ -12,7 +12,6 @@ from profiles.base.fair_share import may_take
 from profiles.context import HomeContext
 from profiles.store.leases import BEATS_IN_A_LEASE
 from profiles.store.queue import DistributedQueue
-from profiles.store.retry import StoreRetry
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +26,14 @@ class Producer:
         self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
         self._streams, self._queues = streams, queues
         self._sweep_seconds = ctx.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
-        self._store_retry = StoreRetry(self._clock)
+        self._retry_on_store_error = ctx.retry_on_store_error
         self._crash_loops: set[str] = set()
         self._people: dict[str, dict[str, str]] = defaultdict(dict)  # of each stream's work
         self._names = [stream for queue in queues for stream in queue.streams]
         self._wakes = [asyncio.Event() for _ in queues]
 
     async def run(self) -> None:
-        await self._store_retry.retry_on_store_error(claims.announce, self._db, self._names)
+        await self._retry_on_store_error(claims.announce, self._db, self._names)
         async with asyncio.TaskGroup() as tasks:
             for queue, wake in zip(self._queues, self._wakes, strict=True):
                 tasks.create_task(self._keep_offering(queue, wake))
@@ -44,7 +43,7 @@ class Producer:
         with self._db.signals.listen(queue.dispatcher.topic, wake):
             while True:
                 wake.clear()
-                await self._store_retry.retry_on_store_error(self._offer, queue)
+                await self._retry_on_store_error(self._offer, queue)
                 await wake.wait()
 
     async def _offer(self, queue: DistributedQueue[Any]) -> None:
@@ -88,11 +87,9 @@ class Producer:
         """This makes up for whatever Redis has lost, or a worker has taken and not claimed."""
         while True:
             await self._clock.sleep(self._sweep_seconds)
-            await self._store_retry.retry_on_store_error(self._evict_dead_workers)
+            await self._retry_on_store_error(self._evict_dead_workers)
             for stream in self._names:
-                await self._store_retry.retry_on_store_error(
-                    self._streams.mend, stream, self._sweep_seconds
-                )
+                await self._retry_on_store_error(self._streams.mend, stream, self._sweep_seconds)
             for wake in self._wakes:
                 wake.set()
 

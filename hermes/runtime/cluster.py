@@ -48,18 +48,17 @@ async def _holding(name: str, ctx: HomeContext) -> AsyncIterator[Lease]:
     """Wait for the lease. From then on, nothing that this process writes commits without it."""
     db, clock = as_postgres(ctx.db), ctx.clock
     leases = Leases(db, clock, ctx.settings.cluster.lease_seconds)
-    retry_on_store_error = StoreRetry(clock).retry_on_store_error
 
     async def take() -> Lease | None:
         async with db.transaction() as tx:
             return await leases.take(tx, name)
 
-    if (lease := await retry_on_store_error(take)) is None:
+    if (lease := await ctx.retry_on_store_error(take)) is None:
         log.info("Standing by, until the gateway that runs this home stops or falls silent.")
     while lease is None:
         await clock.sleep(LOOK_SECONDS)
-        if not await retry_on_store_error(leases.seconds_left, name):
-            lease = await retry_on_store_error(take)
+        if not await ctx.retry_on_store_error(leases.seconds_left, name):
+            lease = await ctx.retry_on_store_error(take)
     log.info("This is now %s.", name)
     db.fence(lease)
     async with leases.keep(lease):

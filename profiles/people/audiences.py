@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError, Unreachable
+from profiles.base.retry import backoff, retrying
 from profiles.people.directory import People
 from profiles.people.identity import Address, Identity, Role
 from profiles.store.database import Database, Transaction
@@ -78,13 +79,13 @@ class Audiences:
         self, ask: Callable[..., Awaitable[T]], *arguments: object
     ) -> T:
         """Ask until the platform can be reached."""
-        pause = 1
-        while True:
-            try:
-                return await ask(*arguments)
-            except Unreachable as error:
-                await self._clock.sleep(error.after or pause)
-                pause = min(2 * pause, LONGEST_PAUSE)
+        attempt, pauses = partial(ask, *arguments), backoff(1, LONGEST_PAUSE)
+
+        def pause(error: Unreachable) -> float:
+            usual = next(pauses)  # it grows even while the platform names the wait
+            return error.after or usual
+
+        return await retrying(self._clock, attempt, on=Unreachable, pause=pause)
 
     async def is_in(self, person: str, address: Address) -> bool | None:
         """None if the platform will not say, and True where there is none to ask.

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 from profiles.base.clock import Clock
+from profiles.base.retry import retrying
 from profiles.store.database import Database, StoreError
 
 Lane = TypeVar("Lane", bound=Hashable)
@@ -66,13 +67,9 @@ class Dispatcher(Generic[Lane]):
         return not self.closing.is_set() or self._is_urgent(lane)
 
     async def _unattended(self, runs_here: Callable[[Lane], bool]) -> list[Lane]:
-        while True:
-            try:
-                here = filter(runs_here, await self.waiting())
-                return [lane for lane in here if lane not in self._active and self.is_open(lane)]
-            except StoreError as error:
-                log.error("%s", error)
-                await self._clock.sleep(PAUSE_AFTER_FAULT)
+        waiting = await retrying(self._clock, self.waiting, on=StoreError, pause=_pause_after)
+        here = filter(runs_here, waiting)
+        return [lane for lane in here if lane not in self._active and self.is_open(lane)]
 
     async def work_off(self, lane: Lane) -> None:
         try:
@@ -129,3 +126,8 @@ class DistributedQueue(Generic[Lane]):
         """The lanes that are for workers, by their ids."""
         lanes = filter(self.stream_of, await self.dispatcher.waiting())
         return {f"{self.kind} {lane}": lane for lane in lanes}
+
+
+def _pause_after(error: StoreError) -> float:
+    log.error("%s", error)
+    return PAUSE_AFTER_FAULT
