@@ -1,9 +1,11 @@
 """/healthz and /metrics."""
 
+import re
 import socket
 
 import aiohttp
 
+from hermes.ops.metrics import METRICS
 from profiles.store.outbox import DAY
 from tests.bot import ALICE, OWNER
 from tests.waiting import until
@@ -29,13 +31,14 @@ async def test_they_follow_the_gateway(backend, idle_bot, telegram, port):
     for count in (1, 2):
         await bot.ask(ALICE, "hello")
         found = await figures(port)
-        assert found['hermes_runs_total{kind="chat",route="agent",ending="answered"}'] == count
+        assert found['hermes_runs_total{ending="answered",kind="chat",route="agent"}'] == count
         assert found['hermes_run_seconds_bucket{kind="chat",le="+Inf"}'] == count
         assert found['hermes_model_calls_today{kind="chat"}'] == count
     assert (
         found['hermes_platform_up{platform="telegram"}'] == found["hermes_database_writable"] == 1
     )
     assert telegram.user(ALICE) not in "".join(found)
+    assert set(re.findall(r"# TYPE (\S+)", (await get(port, "/metrics"))[1])) == set(METRICS)
 
     telegram.down = True
     await bot.hurry(lambda: bot.app.runner.supervisors["telegram"].health == "down", step=10)
