@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
 
 from agent.messages import AssistantMessage, ToolCall, ToolResult
 from agent.registry import unwrapped
 from agent.turn import Answer, Ending, Turn
 from profiles.base.errors import HermesError
-from profiles.people.identity import Address
-from profiles.store.database import Queries, Transaction
+from profiles.people.identity import Address, Identity
+from profiles.store import expiry
+from profiles.store.database import Database, Queries, Row, Transaction
 
 RECORDS_TOPIC = "records"  # there is something for the learning worker to look at
 LEARNED_TOPIC = "learned"  # what the router keeps in memory is out of date
@@ -23,6 +24,7 @@ MARK = "\n\n⚡ Learned procedure · /redo asks the agent"
 REPORT_MARK = "\n\n⚡ Learned procedure · 👎 hands it back to the agent"
 QUICK_SECONDS = 120
 SCAFFOLDING = frozenset({"find_tools", "todo"})  # how the agent found its way, and no part of it
+OF_RUN = "profile = $1 AND (run = $2 OR run LIKE $2 || '/%')"  # with the runs that it delegated
 CORRECTION = re.compile(
     r"\W*(no\W+)?((that|this|it)(['’]?s| is| was) )?"
     r"(wrong|incorrect|not (right|correct|what i (asked|meant|wanted)( for)?))\s*([,.!:;]|$)"
@@ -59,12 +61,6 @@ async def write_record(
     )
     if pending:
         tx.signal(RECORDS_TOPIC)
-
-
-async def report_mark(db: Queries, run: str) -> str:
-    """What follows a job's or a task's result, where people read it."""
-    route = await db.value("SELECT route FROM records WHERE run = $1", run)
-    return REPORT_MARK if route == "match" else ""
 
 
 def _rounds(turn: Turn) -> Iterator[int]:
@@ -163,3 +159,75 @@ async def _relabel(tx: Transaction, run: str, thumb: int, reason: str) -> None:
         await tx.execute("UPDATE records SET pending = usable WHERE run = $1", run)
         tx.signal(RECORDS_TOPIC)
     tx.signal(LEARNED_TOPIC)
+
+
+async def report_mark(db: Queries, run: str) -> str:
+    """What follows a job's or a task's result, where people read it."""
+    route = await db.value("SELECT route FROM records WHERE run = $1", run)
+    return REPORT_MARK if route == "match" else ""
+
+
+async def answer_of(db: Queries, run: str) -> Row | None:
+    return await db.one("SELECT output, ending, untrusted FROM records WHERE run = $1", run)
+
+
+async def session_of_failed(db: Queries, run: str, profile: str, person: str) -> int | None:
+    """None unless the run is this person's, and has failed or was refused."""
+    query = """SELECT session FROM records WHERE run = $1 AND profile = $2 AND person = $3
+               AND ending IN ('failed', 'refused')"""
+    session: int | None = await db.value(query, run, profile, person)
+    return session
+
+
+async def last_delivered(db: Queries, who: Identity) -> Row | None:
+    """Of the last answer in this chat. By way of the outbox, so that a job's report counts too."""
+    query = """SELECT run, route, kind FROM outbox JOIN records USING (run)
+               WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
+               AND records.profile = $4 ORDER BY outbox.id DESC LIMIT 1"""
+    here = who.address
+    return await db.one(query, here.platform, here.chat, here.thread, who.profile)
+
+
+async def of_chat(db: Queries, profile: str, chat: Address) -> list[Row]:
+    query = "SELECT * FROM records WHERE profile = $1 AND address = $2"
+    return await db.all(query, profile, str(chat))
+
+
+async def newest_first(db: Queries, profile: str, page: int) -> AsyncIterator[Row]:
+    last = await db.value("SELECT MAX(id) FROM records WHERE profile = $1", profile) or 0
+    query = "SELECT * FROM records WHERE profile = $1 AND id <= $2 ORDER BY id DESC LIMIT $3"
+    while rows := await db.all(query, profile, last, page):
+        for record in rows:
+            yield record
+        last = rows[-1]["id"] - 1
+
+
+async def last_id(db: Queries) -> int:
+    return int(await db.value("SELECT COALESCE(MAX(id), 0) FROM records"))
+
+
+async def timings_after(db: Queries, record: int, limit: int) -> list[Row]:
+    """Of every profile, the earliest first."""
+    query = """SELECT id, kind, route, ending, seconds FROM records WHERE id > $1
+               ORDER BY id LIMIT $2"""
+    return await db.all(query, record, limit)
+
+
+async def move_thread(
+    tx: Transaction, thread: Address, sessions: Iterable[int], source: str, target: str
+) -> None:
+    """Those of the thread's sessions, and those of its runs that had none."""
+    for session in sessions:
+        statement = "UPDATE records SET profile = $3 WHERE profile = $1 AND session = $2"
+        await tx.execute(statement, source, session, target)
+    statement = "UPDATE records SET profile = $3 WHERE profile = $1 AND address = $2"
+    await tx.execute(statement, source, str(thread), target)
+
+
+async def erase(tx: Transaction, profile: str, run: str) -> list[Row]:
+    """Return what was deleted."""
+    return await tx.all(f"DELETE FROM records WHERE {OF_RUN} RETURNING *", profile, run)
+
+
+async def expire(db: Database, before: float) -> None:
+    await expiry.delete(db, "records", "id", "started_at + seconds < $1", before)

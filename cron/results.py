@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent.agent import Agent
 from agent.history.posts import post
 from agent.records import report_mark
-from cron import runs
+from cron import runs, store
 from cron.executor import RunOutcome, script_key
 from cron.runs import JobRun
 from cron.store import ScheduledJob, announce
@@ -61,14 +61,14 @@ class Results:
         elif outcome.state == "failed":
             await self._note_failure(tx, planned, outcome.text)
         elif outcome.state == "silent":
-            await _update(tx, planned, "failures = 0")
+            await store.update(tx, planned, "failures = 0")
         elif outcome.state == "ran":
             await self._deliver(tx, planned, result)
             # Or a job whose chat is gone would spend tokens for ever.
             if why := result.last_refusal:
                 await self._note_refusal(tx, planned, f"Its last report was not delivered: {why}")
             else:
-                await _update(tx, planned, "failures = 0")
+                await store.update(tx, planned, "failures = 0")
 
     async def _deliver(self, tx: Transaction, planned: ScheduledJob, result: RunResult) -> None:
         run, outcome, job = result.run, result.outcome, planned.job
@@ -88,7 +88,7 @@ class Results:
             )
         if job.prompt:
             report = self._ctx.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]
-            await _update(
+            await store.update(
                 tx, planned, "report = $3, report_untrusted = $4", report, outcome.untrusted
             )
         if result.undeliverable:
@@ -98,7 +98,7 @@ class Results:
 
     async def _note_failure(self, tx: Transaction, planned: ScheduledJob, why: str) -> None:
         """Tell of the first in a row. A job that keeps failing runs less often until it works."""
-        await _update(tx, planned, "failures = failures + 1")
+        await store.update(tx, planned, "failures = failures + 1")
         if not planned.failures:
             more = "\n\nI will try again at its next times, without telling you of each failure."
             text = f"The job {planned.job.label} failed. {why}"
@@ -107,7 +107,7 @@ class Results:
             rest = min(FIRST_REST * 2**excess, LONGEST_REST)
             if due := planned.due_after(self._ctx.clock.now() + rest):
                 later = "next_at = CASE WHEN next_at < $3 THEN $3 ELSE next_at END"
-                await _update(tx, planned, later, due)
+                await store.update(tx, planned, later, due)
 
     async def _note_refusal(self, tx: Transaction, planned: ScheduledJob, why: str) -> None:
         """A chat that is gone does not come back by itself."""
@@ -125,10 +125,5 @@ class Results:
 
 
 async def _halt(tx: Transaction, planned: ScheduledJob, why: str) -> None:
-    await _update(tx, planned, "halted = $3, next_at = NULL", why)
+    await store.update(tx, planned, "halted = $3, next_at = NULL", why)
     announce(tx, planned.profile)
-
-
-async def _update(tx: Transaction, planned: ScheduledJob, changes: str, *values: object) -> None:
-    statement = f"UPDATE jobs SET {changes} WHERE profile = $1 AND job = $2"
-    await tx.execute(statement, planned.profile, planned.job.id, *values)

@@ -2,21 +2,25 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from agent.parking import parked
 from agent.turn import Spending
+from cron import store
 from cron.store import ScheduledJob
 from profiles.context import HomeContext
 from profiles.people.identity import Address
+from profiles.store import expiry, schema
 from profiles.store.database import Database, Queries, Row, Transaction, places
 from profiles.store.outbox import OutboxMessage, privately
 
 RUNS_TOPIC = "job runs"
 GRACE_SECONDS = 120  # a run that begins later than this is late
 BATCH = 1000  # in a commit; with smaller ones, delivering the first holds up queueing the rest
+EVERY_RUN = "SELECT profile, run FROM job_runs"
+PROGRESS = "SELECT * FROM job_runs WHERE state = 'open'"
 # Each job's earliest open run, so that no job overlaps itself.
 _NEXT_IN_LINE = """job_runs AS r WHERE state = 'open' AND NOT EXISTS (
     SELECT 1 FROM job_runs WHERE state = 'open' AND profile = r.profile AND job = r.job
@@ -87,11 +91,8 @@ async def _fire(ctx: HomeContext, tx: Transaction, row: Row, now: float) -> None
             await supersede(tx, planned)
             planned = replace(planned, fired=planned.fired + 1)
         following = planned.due_after(now if missed else due)
-    await tx.execute(
-        """UPDATE jobs SET next_at = $4, last_at = $5, fired = $6
-           WHERE profile = $1 AND job = $2 AND next_at = $3""",
-        *(planned.profile, job.id, due, following, now, planned.fired),
-    )
+    changes = "next_at = $4, last_at = $5, fired = $6"
+    await store.update_if_unchanged(tx, row, changes, following, now, planned.fired)
 
 
 async def supersede(tx: Transaction, planned: ScheduledJob) -> None:
@@ -165,6 +166,15 @@ async def count_crash(db: Database, run: JobRun, more: int) -> None:
     await db.execute("UPDATE job_runs SET crashes = $2 WHERE run = $1", run.key, run.crashes + more)
 
 
+async def any_running(db: Queries, profile: str) -> bool:
+    query = "SELECT 1 FROM job_runs WHERE profile = $1 AND state = 'open' AND crashes > 0"
+    return bool(await db.one(query, profile))
+
+
+async def leave_reminder_lane(db: Database, run: JobRun) -> None:
+    await db.execute("UPDATE job_runs SET reminder = FALSE WHERE run = $1", run.key)
+
+
 async def excuse(db: Database, run: JobRun, excused: bool) -> None:
     await db.execute("UPDATE job_runs SET excused = $2 WHERE run = $1", run.key, excused)
 
@@ -194,6 +204,40 @@ async def close(
         "UPDATE job_runs SET state = $2, detail = $3, late = $4, finished_at = $5 WHERE run = $1",
         *(run.key, state, detail, late, now),
     )
+
+
+async def skip_open(tx: Transaction, planned: ScheduledJob, why: str, now: float) -> list[str]:
+    """End the job's open runs, and return their keys."""
+    rows = await tx.all(
+        """UPDATE job_runs SET state = 'skipped', detail = $3, finished_at = $4
+           WHERE profile = $1 AND job = $2 AND state = 'open' RETURNING run""",
+        planned.profile,
+        planned.job.id,
+        why,
+        now,
+    )
+    return [row["run"] for row in rows]
+
+
+async def copy_in(tx: Transaction, row: Mapping[str, Any]) -> None:
+    """Take another home's row of a run. That home's version may have other columns."""
+    columns = (await schema.tables(tx))["job_runs"]
+    names = [name for name in row if name in columns]
+    await tx.execute("DELETE FROM job_runs WHERE run = $1", row["run"])
+    await tx.execute(
+        f"""INSERT INTO job_runs ({", ".join(names)}) VALUES ({places(len(names))})
+            ON CONFLICT DO NOTHING""",
+        *(row[name] for name in names),
+    )
+
+
+async def move(tx: Transaction, job: str, source: str, target: str) -> None:
+    statement = "UPDATE job_runs SET profile = $3 WHERE profile = $1 AND job = $2"
+    await tx.execute(statement, source, job, target)
+
+
+async def expire(db: Database, before: float) -> None:
+    await expiry.delete(db, "job_runs", "run", "finished_at < $1", before)
 
 
 async def refusal_before(db: Database, run: JobRun) -> str:

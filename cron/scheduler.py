@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from agent.registry import ToolRegistry
-from cron import runs
+from cron import runs, store
 from cron.job import short_id
 from cron.jobs_file import stamps
 from cron.schedule import Schedule
@@ -78,8 +78,7 @@ class Scheduler:
         found = await stamps(self._ctx.home)
         if found == self._stamps:
             return
-        rows = await self._db.all("SELECT profile, stamp FROM job_files")
-        known = {row["profile"]: row["stamp"] for row in rows}
+        known = await store.loaded_stamps(self._db)
         changed = found.items() ^ known.items()
         if self._stamps is not None:  # a command or a run may have loaded the edit first
             changed |= found.items() - self._stamps.items()
@@ -109,33 +108,23 @@ class Scheduler:
     async def _set_timers(self) -> None:
         """Only for what is near, so that many jobs cost no more to hold than a few."""
         near = self._clock.now() + 3 * SWEEP_SECONDS
-        rows = await self._db.all("SELECT DISTINCT next_at FROM jobs WHERE next_at <= $1", near)
-        if rows and self._timer is None:
-            scheduler = await asyncio.to_thread(importlib.import_module, "cron.timer")
-            self._timer = scheduler.Alarms(self._wake.set)
+        times = await store.due_times(self._db, near)
+        if times and self._timer is None:
+            timer = await asyncio.to_thread(importlib.import_module, "cron.timer")
+            self._timer = timer.Timer(self._wake.set)
         if self._timer:
-            self._timer.add(row[0] for row in rows)
+            self._timer.add(times)
 
     async def _turn_back(self) -> None:
         """Jobs that were planned while the clock was ahead must not wait until it gets there."""
         now = self._clock.now()
-        # One that fails may be held back on purpose.
-        rows = await self._db.all(
-            "SELECT * FROM jobs WHERE next_at > $1 AND (failures = 0 OR last_at > $1)", now
-        )
+        rows = await store.due_later(self._db, now)
         if not rows or not (early := await asyncio.to_thread(_due_sooner, rows, now)):
             return
         async with self._db.transaction() as tx:
             for row, schedule, due in early:
-                await tx.execute(
-                    """UPDATE jobs SET schedule = $4, next_at = $5
-                       WHERE profile = $1 AND job = $2 AND next_at = $3""",
-                    row["profile"],
-                    row["job"],
-                    row["next_at"],
-                    schedule.dump(),
-                    due,
-                )
+                changes = "schedule = $4, next_at = $5"
+                await store.update_if_unchanged(tx, row, changes, schedule.dump(), due)
 
 
 def _due_sooner(rows: Sequence[Row], now: float) -> list[tuple[Row, Schedule, float]]:

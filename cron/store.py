@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ _STORE = """INSERT INTO jobs (profile, job, definition, schedule, next_at, fired
     VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (profile, job) DO UPDATE
     SET definition = $3, schedule = $4, next_at = $5, fired = $6, failures = 0, halted = ''
 """
+PROGRESS = "SELECT profile, job, schedule, next_at, last_at, fired FROM jobs"
 
 Key = tuple[str, str]  # a profile, and the id of a job
 _ById = dict[str, list[tuple[int, Entry]]]  # the entries that have each id, numbered from 1
@@ -91,6 +93,8 @@ class _DefaultZone:
 
 
 class JobStore:
+    """Each profile's jobs, kept in step with its file."""
+
     def __init__(self, ctx: HomeContext) -> None:
         self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
 
@@ -223,6 +227,55 @@ class JobStore:
         for number, entry in enumerate(entries, 1):
             by_id.setdefault(id_of(entry), []).append((number, entry))
         return by_id, zone
+
+
+async def every_job(db: Queries) -> list[Row]:
+    return await db.all("SELECT * FROM jobs")
+
+
+async def profiles_with_jobs(db: Queries) -> list[str]:
+    return [row[0] for row in await db.all("SELECT DISTINCT profile FROM jobs ORDER BY profile")]
+
+
+async def loaded_stamps(db: Queries) -> dict[str, str]:
+    """By profile, the version of its file that was read last."""
+    rows = await db.all("SELECT profile, stamp FROM job_files")
+    return {row["profile"]: row["stamp"] for row in rows}
+
+
+async def due_times(db: Queries, until: float) -> list[float]:
+    rows = await db.all("SELECT DISTINCT next_at FROM jobs WHERE next_at <= $1", until)
+    return [row[0] for row in rows]
+
+
+async def due_later(db: Queries, now: float) -> list[Row]:
+    """Without those that fail, which may be held back on purpose."""
+    query = "SELECT * FROM jobs WHERE next_at > $1 AND (failures = 0 OR last_at > $1)"
+    return await db.all(query, now)
+
+
+async def targets_of(db: Queries, creator: str) -> list[str]:
+    """Where this person's jobs were made and where they deliver, in any profile."""
+    rows = await db.all("SELECT definition FROM jobs WHERE definition LIKE $1", f'%"{creator}"%')
+    jobs = (job for row in rows if (job := json.loads(row[0])).get("creator") == creator)
+    return [each for job in jobs for each in (job.get("origin", ""), *job.get("deliver", ()))]
+
+
+async def update(tx: Transaction, planned: ScheduledJob, changes: str, *values: object) -> None:
+    """`changes` follows SET, and has its values from $3 on."""
+    statement = f"UPDATE jobs SET {changes} WHERE profile = $1 AND job = $2"
+    await tx.execute(statement, planned.profile, planned.job.id, *values)
+
+
+async def update_if_unchanged(tx: Transaction, row: Row, changes: str, *values: object) -> None:
+    """Unless its due time has changed since the row was read. The values are from $4 on."""
+    statement = f"UPDATE jobs SET {changes} WHERE profile = $1 AND job = $2 AND next_at = $3"
+    await tx.execute(statement, row["profile"], row["job"], row["next_at"], *values)
+
+
+async def move(tx: Transaction, job: str, source: str, target: str) -> None:
+    statement = "UPDATE jobs SET profile = $3 WHERE profile = $1 AND job = $2"
+    await tx.execute(statement, source, job, target)
 
 
 def _changes(

@@ -161,7 +161,7 @@ class JobWorker:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(REMINDER_SECONDS):
                         return await self._attempt(run, authorization)
-            await self._db.execute("UPDATE job_runs SET reminder = FALSE WHERE run = $1", run.key)
+            await runs.leave_reminder_lane(self._db, run)
             return None  # it waits for a platform, or was just edited into something slower
 
         due = await runs.waiting_reminders(self._db, limit=runs.BATCH)

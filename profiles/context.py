@@ -1,10 +1,12 @@
 """An open home: its settings, its database and the people in it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Sequence
+import functools
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 
 from profiles.base.clock import Clock
+from profiles.data import ProfileData
 from profiles.home import Home
 from profiles.people.audiences import Audiences
 from profiles.people.directory import People
@@ -16,6 +18,8 @@ from profiles.store.outbox import Outbox
 from profiles.store.retry import StoreRetry
 from profiles.store.schema import open_database
 
+MakeData = Callable[["HomeContext"], Sequence[ProfileData]]
+
 
 class HomeContext:
     """An open home, which nearly every part is given as `ctx`."""
@@ -26,6 +30,7 @@ class HomeContext:
         settings: Settings,
         clock: Clock,
         db: Database,
+        data: MakeData,
         platforms: Iterable[object] = (),
         plugin_skills: Sequence[Path] = (),
     ) -> None:
@@ -36,6 +41,12 @@ class HomeContext:
         self.people = People(db, settings)
         self.audiences = Audiences(db, clock, self.people, self.outbox, platforms)
         self.profiles = Profiles(home, settings.boundaries, plugin_skills)
+        self._make_data = data
+
+    @functools.cached_property
+    def data(self) -> Sequence[ProfileData]:
+        """The hooks of each feature that keeps rows of its own."""
+        return self._make_data(self)
 
     async def alert(self, subject: str, text: str) -> None:
         """Tell the owner, as soon as the database takes it."""
@@ -52,12 +63,13 @@ async def open_home(
     home: Home,
     settings: Settings,
     clock: Clock,
+    data: MakeData,
     *,
     platforms: Iterable[object] = (),
     plugin_skills: Sequence[Path] = (),
 ) -> AsyncIterator[HomeContext]:
     """Those of the `platforms` that know who is in a group are asked before each use of one."""
     async with open_database(home, settings.cluster.database_url) as db:
-        ctx = HomeContext(home, settings, clock, db, platforms, plugin_skills)
+        ctx = HomeContext(home, settings, clock, db, data, platforms, plugin_skills)
         await ctx.people.load_moved_chats()
         yield ctx

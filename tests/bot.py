@@ -11,6 +11,7 @@ from pathlib import Path
 
 from adapters.registry import chat_platforms
 from hermes.runtime.build import FEATURES
+from hermes.runtime.data import profile_data
 from hermes.runtime.serve import run_app
 from profiles.context import open_home
 from profiles.home import Home
@@ -188,7 +189,7 @@ async def in_own_task(manager):
 
 def context_in(home, clock=None, **sections):
     """An open home with no gateway, for `async with`."""
-    return open_home(home, validated(sections), clock or MovableClock())
+    return open_home(home, validated(sections), clock or MovableClock(), profile_data)
 
 
 def database_in(home):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from agent.context.prompt import Texts
 from agent.messages import UserMessage, dump_message
+from agent.records import OF_RUN
 from agent.turn import Turn
-from profiles.store.database import Database
+from profiles.store.database import Database, Transaction
 
 
 @dataclass(frozen=True)
@@ -83,3 +84,34 @@ class Checkpoints:
             *(self._turn.profile.name, checkpoint.id, self._turn.key),
             *(dump_message(note), json.dumps(layers)),
         )
+
+
+async def drop_covering(tx: Transaction, profile: str, session: int, run: str) -> None:
+    """Delete the summaries that cover a run, which brings back the other originals."""
+    await tx.execute(
+        """DELETE FROM checkpoints WHERE profile = $1 AND session = $2 AND cut >= (
+               SELECT MIN(id) FROM messages
+               WHERE profile = $1 AND session = $2 AND run = $3 AND hidden IS NULL
+           )""",
+        profile,
+        session,
+        run,
+    )
+
+
+async def drop_all(tx: Transaction, profile: str) -> None:
+    await tx.execute("DELETE FROM checkpoints WHERE profile = $1", profile)
+
+
+async def erase_notes(tx: Transaction, profile: str, run: str) -> None:
+    await tx.execute(f"DELETE FROM prompt_changes WHERE {OF_RUN}", profile, run)
+
+
+async def follow_sessions(tx: Transaction, source: str, target: str) -> None:
+    """After sessions have gone to another profile. Their checkpoints follow by cascade."""
+    await tx.execute(
+        """UPDATE prompt_changes SET profile = $2
+           WHERE profile = $1 AND checkpoint IN (SELECT id FROM checkpoints WHERE profile = $2)""",
+        source,
+        target,
+    )

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import replace
 
-from agent.history.store import History
+from agent.history.store import NOTE_RUN, History, delete_note
 from agent.messages import UserMessage
 from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
@@ -12,7 +12,6 @@ from profiles.profile import Profile
 from profiles.store.database import Transaction
 from profiles.store.outbox import OutboxMessage
 
-NOTE_RUN = "note:"  # begins the run of a note, which is nobody's turn
 MAX_NOTE_CHARACTERS = 16_000
 
 
@@ -39,12 +38,9 @@ async def post(
     if not await ctx.outbox.add(tx, address, outbox_message, key):
         return False
     if name:
-        history, now = History(ctx.db, Profile(name, ctx.home)), ctx.clock.now()
-        # Asked of the transaction, in which an earlier letter may have begun the session.
-        session = await tx.value(
-            "SELECT session FROM conversations WHERE profile = $1 AND address = $2",
-            *(name, str(address)),
-        ) or await history.begin(tx, address, now)
+        # Asked of the transaction, in which an earlier message may have begun the session.
+        history, now = History(tx, Profile(name, ctx.home)), ctx.clock.now()
+        session = await history.current(address) or await history.begin(tx, address, now)
         text = _note(ctx, outbox_message, source)
         note = UserMessage(text, untrusted=untrusted or outbox_message.profile != name)
         await history.append(tx, session, NOTE_RUN + (key or uuid.uuid4().hex), [note], now)
@@ -53,9 +49,7 @@ async def post(
 
 async def withdraw_note(ctx: HomeContext, address: Address, key: str) -> None:
     """The letter with this key is not sent after all."""
-    name = await ctx.people.profile_at(address)
-    statement = "DELETE FROM messages WHERE profile = $1 AND run = $2"
-    await ctx.db.execute(statement, name, NOTE_RUN + key)
+    await delete_note(ctx.db, await ctx.people.profile_at(address), key)
 
 
 def _note(ctx: HomeContext, outbox_message: OutboxMessage, source: str) -> str:

@@ -3,12 +3,19 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from agent.context import checkpoints
 from agent.messages import Message, UserMessage, dump_message, load_message
 from profiles.people.identity import Address
 from profiles.profile import Profile
-from profiles.store.database import Database, Transaction
+from profiles.store.database import Database, Queries, Row, Transaction
 
 TITLE_LENGTH = 60
+NOTE_RUN = "note:"  # begins the run of a note, which is nobody's turn
+SESSION_IDS = "SELECT id FROM sessions"
+# Also one that began elsewhere, and was resumed in the chat.
+_SESSIONS_OF_CHAT = """SELECT id FROM sessions WHERE profile = $1 AND address = $2
+    UNION SELECT session FROM conversations WHERE profile = $1 AND address = $2
+    UNION SELECT session FROM records WHERE profile = $1 AND address = $2 AND session IS NOT NULL"""
 _ERASED = dump_message(UserMessage(""))
 
 
@@ -27,7 +34,9 @@ class Stored:
 
 
 class History:
-    def __init__(self, db: Database, profile: Profile) -> None:
+    """One profile's sessions. It reads from `db`, which may be a transaction."""
+
+    def __init__(self, db: Queries, profile: Profile) -> None:
         self._db, self.profile = db, profile.name
 
     async def current(self, address: Address) -> int | None:
@@ -67,6 +76,21 @@ class History:
         )
         return [Session(row["id"], row["title"], row["updated_at"]) for row in rows]
 
+    async def conversations(self) -> list[Row]:
+        """Each chat's `address`, with the `session` that it is in."""
+        query = "SELECT session, address FROM conversations WHERE profile = $1"
+        return await self._db.all(query, self.profile)
+
+    async def has_session(self, session: int) -> bool:
+        query = "SELECT 1 FROM sessions WHERE profile = $1 AND id = $2"
+        return bool(await self._db.value(query, self.profile, session))
+
+    async def extent(self) -> tuple[int, float | None]:
+        """How many sessions there are, and when one was last used."""
+        query = "SELECT COUNT(*), MAX(updated_at) FROM sessions WHERE profile = $1"
+        (row,) = await self._db.all(query, self.profile)
+        return row[0], row[1]
+
     async def messages(self, session: int) -> list[Message]:
         return [stored.message for stored in await self.after(session, 0)]
 
@@ -77,6 +101,37 @@ class History:
             *(self.profile, session, message_id),
         )
         return [Stored(row["id"], row["run"], load_message(row["body"])) for row in rows]
+
+    async def latest(self, session: int | None, limit: int) -> list[Row]:
+        """The `run` and `body` of a session's last messages, the latest first."""
+        query = """SELECT run, body FROM messages WHERE profile = $1 AND session = $2
+                   AND hidden IS NULL ORDER BY id DESC LIMIT $3"""
+        return await self._db.all(query, self.profile, session, limit)
+
+    async def latest_anywhere(self, limit: int) -> list[Row]:
+        """The `body` of the last messages in any session, the latest first. No tool's result."""
+        query = """SELECT body FROM messages WHERE profile = $1 AND body ->> 'role' <> 'tool'
+                   ORDER BY id DESC LIMIT $2"""
+        return await self._db.all(query, self.profile, limit)
+
+    async def of_untrusted_runs(self, session: int, limit: int) -> list[Row]:
+        """The `body` of each message of the runs that have an untrusted one, in order."""
+        query = """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND run IN (
+                       SELECT run FROM messages WHERE profile = $1 AND session = $2
+                       AND CAST(body ->> 'untrusted' AS BOOLEAN)
+                   ) ORDER BY id LIMIT $3"""
+        return await self._db.all(query, self.profile, session, limit)
+
+    async def of_chat(self, chat: Address) -> list[Row]:
+        """The `run`, `body` and `at` of each message in the sessions that a chat has been in."""
+        query = f"""SELECT run, body, at FROM messages
+                    WHERE profile = $1 AND session IN ({_SESSIONS_OF_CHAT})"""
+        return await self._db.all(query, self.profile, str(chat))
+
+    async def count_undone(self, session: int | None) -> int:
+        query = """SELECT COUNT(*) FROM messages
+                   WHERE profile = $1 AND session = $2 AND hidden = 'undone'"""
+        return int(await self._db.value(query, self.profile, session))
 
     async def append(
         self,
@@ -128,14 +183,7 @@ class History:
         return [load_message(row["body"]) for row in rows]
 
     async def undo(self, tx: Transaction, session: int, run: str) -> None:
-        # A summary that covers the run goes with it, which brings back the other originals.
-        await tx.execute(
-            """DELETE FROM checkpoints WHERE profile = $1 AND session = $2 AND cut >= (
-                   SELECT MIN(id) FROM messages
-                   WHERE profile = $1 AND session = $2 AND run = $3 AND hidden IS NULL
-               )""",
-            *(self.profile, session, run),
-        )
+        await checkpoints.drop_covering(tx, self.profile, session, run)
         await tx.execute(
             """UPDATE messages SET hidden = 'undone'
                WHERE profile = $1 AND session = $2 AND run = $3""",
@@ -167,6 +215,78 @@ class History:
             "UPDATE sessions SET title = $3 WHERE profile = $1 AND id = $2", *ours, title
         )
         return {row["run"] for row in rows}
+
+
+async def profile_of(db: Queries, session: int | None) -> str | None:
+    profile: str | None = await db.value("SELECT profile FROM sessions WHERE id = $1", session)
+    return profile
+
+
+async def profiles_by_session(db: Queries) -> dict[int, str]:
+    return {row["id"]: row["profile"] for row in await db.all("SELECT id, profile FROM sessions")}
+
+
+async def trusted_words(db: Queries, profile: str, chat: Address, limit: int) -> list[Row]:
+    """The `role` and `text` of what the bot has lately said there with nothing untrusted in view.
+
+    An answer is as untrusted as its turn was. A note, such as a reminder's, says so itself.
+    """
+    query = f"""
+        SELECT body ->> 'role' AS role, body ->> 'text' AS text FROM (
+            SELECT m.run, m.body FROM sessions s JOIN messages m
+                ON m.profile = s.profile AND m.session = s.id
+            WHERE s.profile = $1 AND s.address = $2 ORDER BY m.session DESC, m.id DESC LIMIT $3
+        ) AS recent
+        WHERE (body ->> 'role' = 'assistant' OR run LIKE '{NOTE_RUN}%')
+          AND NOT COALESCE(CAST(body ->> 'untrusted' AS BOOLEAN),
+                           (SELECT untrusted FROM records WHERE records.run = recent.run), TRUE)"""
+    return await db.all(query, profile, str(chat), limit)
+
+
+async def delete_note(db: Database, profile: str | None, key: str) -> None:
+    statement = "DELETE FROM messages WHERE profile = $1 AND run = $2"
+    await db.execute(statement, profile, NOTE_RUN + key)
+
+
+async def delete_prompt_notes(tx: Transaction, profile: str) -> None:
+    """The messages that told the model of a change to its prompt."""
+    await tx.execute(
+        """DELETE FROM messages WHERE profile = $1
+           AND (run, body) IN (SELECT run, note FROM prompt_changes WHERE profile = $1)""",
+        profile,
+    )
+
+
+async def leave_shared_chats(tx: Transaction, profile: str, other: str) -> None:
+    """Take the profile out of its session in each chat where the other has one too."""
+    await tx.execute(
+        """DELETE FROM conversations WHERE profile = $1
+           AND address IN (SELECT address FROM conversations WHERE profile = $2)""",
+        profile,
+        other,
+    )
+
+
+async def move_chat(tx: Transaction, old: Address, new: Address) -> None:
+    # A copy, since a message from the old id may still wait for its turn.
+    await tx.execute(
+        """INSERT INTO conversations (profile, address, session) SELECT profile, $2, session
+           FROM conversations WHERE address = $1 ON CONFLICT DO NOTHING""",
+        str(old),
+        str(new),
+    )
+    await tx.execute("UPDATE sessions SET address = $2 WHERE address = $1", str(old), str(new))
+
+
+async def move_thread(tx: Transaction, thread: Address, source: str, target: str) -> list[int]:
+    """Give the target the sessions that the thread has been in, and return their ids."""
+    sessions = [row[0] for row in await tx.all(_SESSIONS_OF_CHAT, source, str(thread))]
+    for session in sessions:
+        others = "DELETE FROM conversations WHERE profile = $1 AND session = $2 AND address <> $3"
+        await tx.execute(others, source, session, str(thread))
+        move = "UPDATE sessions SET profile = $3 WHERE profile = $1 AND id = $2"
+        await tx.execute(move, source, session, target)
+    return sessions
 
 
 def _said(messages: Iterable[Message]) -> list[UserMessage]:

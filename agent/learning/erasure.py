@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC
 
-from agent.learning.induction import findings
+from agent.learning.procedure import findings, store
 from agent.learning.procedure.replay import replay
 from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.store import ProcedureStore, Version, changing
@@ -19,20 +19,17 @@ async def unlearn(tx: Transaction, profile: str, records: Sequence[Row]) -> None
     keys = {run.key for run in runs}
     for version in await ProcedureStore(tx, profile).versions():
         if keys.intersection(version.procedure.evidence):
-            for table, column in (("procedures", "id"), ("procedure_approvals", "procedure")):
-                statement = f"DELETE FROM {table} WHERE profile = $1 AND {column} = $2"
-                await tx.execute(statement, profile, version.id)
+            await store.delete(tx, profile, version.id)
             continue
         async with changing(tx, profile, version.id) as changed:
             if changed:
                 for run in runs:
                     _take_out(changed, run)
     for run in runs:
-        await findings.clear(tx, profile, run)
+        await findings.clear(tx, profile, run.request)
         errors = (error_of(c.tool, c.arguments, c.result) for c in run.calls if c.failed)
         for error in filter(None, errors):
-            statement = "DELETE FROM findings WHERE profile = $1 AND subject = $2"
-            await tx.execute(statement, profile, error)
+            await findings.delete(tx, profile, error)
     tx.signal(LEARNED_TOPIC)
 
 

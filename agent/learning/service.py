@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from agent.learning.procedure import savings
+from agent.learning.procedure import runs, savings, store
 from agent.learning.procedure.model import SHELL, Procedure
 from agent.learning.procedure.store import (
     ACTIVE,
@@ -30,12 +30,7 @@ CODE_LENGTH = 8
 async def procedures(db: Queries, profile: str) -> list[dict[str, Any]]:
     """A row for each version that is not retired. What is saved is by name, over all versions."""
     saved = await savings.by_name(db, profile)
-    rated = await db.all(
-        """SELECT procedure, outcome, COUNT(*) FROM records WHERE profile = $1
-           AND route IN ('match', 'reads') GROUP BY procedure, outcome""",
-        profile,
-    )
-    thumbs = {(row[0], row[1]): row[2] for row in rated}
+    thumbs = await runs.outcomes(db, profile)
     rows = []
     for version in await ProcedureStore(db, profile).current():
         procedure, stats = version.procedure, version.stats
@@ -86,15 +81,6 @@ def _answers_by(version: Version) -> str:
     if version.stats.last_was_stored:
         return "stored reply"
     return "steps first" if version.procedure.effects else "reads first"
-
-
-async def findings_of(db: Queries, profile: str) -> list[dict[str, Any]]:
-    rows = await db.all(
-        """SELECT kind, subject, text, found_at FROM findings WHERE profile = $1
-           ORDER BY found_at DESC""",
-        profile,
-    )
-    return [dict(row) for row in rows]
 
 
 async def named(db: Queries, profile: str, wanted: str) -> Version:
@@ -161,10 +147,7 @@ class ProcedureService:
         if procedure.needs_approval:
             if wanted.casefold() != code:
                 raise HermesError(f"Approve this version by its code, {code}.\n\n{describe(found)}")
-            await self.tx.execute(
-                "INSERT INTO procedure_approvals VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-                *(self.profile, found.id, person),
-            )
+            await store.approve(self.tx, self.profile, found.id, person)
         self.tx.signal(LEARNED_TOPIC)
         async with changing(self.tx, self.profile, found.id) as version:
             if version:
@@ -188,12 +171,8 @@ class ProcedureService:
 
     async def delete(self, wanted: str) -> str:
         name = (await named(self.tx, self.profile, wanted)).procedure.name
-        ids = "procedure IN (SELECT id FROM procedures WHERE profile = $1 AND name = $2)"
-        for statement in (
-            f"UPDATE records SET usable = FALSE WHERE profile = $1 AND {ids}",
-            f"DELETE FROM procedure_approvals WHERE profile = $1 AND {ids}",
-            "DELETE FROM procedures WHERE profile = $1 AND name = $2",
-        ):
-            await self.tx.execute(statement, self.profile, name)
+        for version in await ProcedureStore(self.tx, self.profile).ids_named(name):
+            await runs.mark_unusable(self.tx, self.profile, version)
+            await store.delete(self.tx, self.profile, version)
         self.tx.signal(LEARNED_TOPIC)
         return f"{name} is deleted. New runs can teach it again: to prevent that, suspend it."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from agent import records
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.store import ProcedureStore, Version
 from agent.learning.procedure.templates import wording_of
@@ -36,7 +37,7 @@ class Export:
         """The latest first."""
         versions = {v.id: v for v in await ProcedureStore(self.ctx.db, self.profile).versions()}
         seen = set[bytes]()
-        async for record in self._records():
+        async for record in records.newest_first(self.ctx.db, self.profile, PAGE):
             if record["route"] != "agent":
                 self.left_out["made by a procedure"] += 1
             elif record["outcome"] not in self.outcomes:
@@ -48,15 +49,6 @@ class Export:
             else:
                 seen.add(key)
                 yield line
-
-    async def _records(self) -> AsyncIterator[Row]:
-        db = self.ctx.db
-        last = await db.value("SELECT MAX(id) FROM records WHERE profile = $1", self.profile) or 0
-        query = "SELECT * FROM records WHERE profile = $1 AND id <= $2 ORDER BY id DESC LIMIT $3"
-        while page := await db.all(query, self.profile, last, PAGE):
-            for record in page:
-                yield record
-            last = page[-1]["id"] - 1
 
     def _line(self, record: Row, version: Version | None) -> dict[str, Any] | None:
         # After any other ending, the output is the gateway's notice and not the model's words.

@@ -16,11 +16,6 @@ from profiles.store.database import Queries, Transaction
 BOARD_BRANCH = "hermes/board"  # for coding tasks that belong to no goal
 MAX_TEXT = 20_000
 AFRESH = {"state": "todo", "note": "", "rejections": 0, "errors": 0, "retry_at": 0.0}
-_CLOSES_A_CYCLE = """
-    WITH RECURSIVE earlier (id) AS (
-        SELECT id FROM tasks WHERE id = $2
-        UNION SELECT needs FROM task_needs JOIN earlier ON task = earlier.id
-    ) SELECT 1 FROM earlier WHERE id = $1"""
 
 
 def storable(ctx: HomeContext, text: str) -> str:
@@ -96,15 +91,12 @@ class Board:
         task, needed = await self._own(tx, number, "todo", "ready"), await self.get(tx, need)
         if task.step:
             raise HermesError(f"Task {number} has begun, so it cannot be made to wait.")
-        if await tx.one(_CLOSES_A_CYCLE, task.id, needed.id):
+        if await store.would_close_cycle(tx, task, needed):
             raise HermesError(
                 f"Task {number} cannot wait for task {need}: that would be a cycle, in which "
                 "nothing could start."
             )
-        await tx.execute(
-            "INSERT INTO task_needs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-            *(task.profile, task.id, needed.id),
-        )
+        await store.add_need(tx, task.profile, task.id, needed.id)
         await self._move(tx, task, state="todo")
 
     async def block(self, tx: Transaction, number: int) -> None:

@@ -54,13 +54,18 @@ class Goals:
             )
         if budget <= 0:
             raise HermesError("A goal needs a budget above zero, such as 500k.")
-        number = await tx.value(
-            """INSERT INTO goals (profile, person, address, text, untrusted, repository, autonomy,
-                                  budget_tokens, budget_cost, created_at)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id""",
-            *(who.profile, who.person, str(who.address), checked(ctx, text, "goal")),
-            *(self.untrusted, repository, autonomy, min(budget, 2**62), settings.goal_cost),
-            ctx.clock.now(),
+        number = await store.add_goal(
+            tx,
+            profile=who.profile,
+            person=who.person,
+            address=str(who.address),
+            text=checked(ctx, text, "goal"),
+            untrusted=self.untrusted,
+            repository=repository,
+            autonomy=autonomy,
+            budget_tokens=min(budget, 2**62),
+            budget_cost=settings.goal_cost,
+            created_at=ctx.clock.now(),
         )
         goal, transitions = await self.get(tx, number), Transitions(ctx, tx)
         await transitions.plan(goal)

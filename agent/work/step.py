@@ -59,10 +59,7 @@ class GoalBudget:
             )
 
     async def charge(self, spent: Spending) -> None:
-        await self.db.execute(
-            "UPDATE goals SET tokens = tokens + $2, cost = cost + $3 WHERE id = $1",
-            *(self.goal, spent.tokens, spent.cost),
-        )
+        await store.charge(self.db, self.goal, spent.tokens, spent.cost)
 
 
 class StepRun:

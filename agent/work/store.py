@@ -1,4 +1,4 @@
-"""Tasks and goals as they are stored, and the queries that read them."""
+"""Tasks and goals as they are stored, and all the SQL for them."""
 
 import json
 from collections import defaultdict
@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from agent.work.lanes import GENERAL
+from profiles.people.identity import Address
 from profiles.settings.work import Autonomy, WorkLane
-from profiles.store.database import Queries, Row, Transaction
+from profiles.store.database import Database, Queries, Row, Transaction, places
 
 STATES = ("todo", "ready", "running", "review", "blocked", "done", "dead")
 MAX_TITLE = 80
@@ -20,6 +21,10 @@ TASKS_TOPIC = "tasks"
 IN_A_RUNNING_GOAL = (
     "(goal IS NULL OR EXISTS (SELECT 1 FROM goals g WHERE g.id = goal AND g.state = 'running'))"
 )
+NEEDS_NOTHING = """NOT EXISTS (SELECT 1 FROM task_needs n JOIN tasks needed ON needed.id = n.needs
+    WHERE n.task = tasks.id AND needed.state NOT IN ('done', 'dropped'))"""
+PROGRESS = "SELECT id, state, step FROM tasks"
+_LEASED = "leases JOIN tasks ON name = 'task:' || id"
 _RUN = "'task:' || id || ':' || step"
 # In each lane of each profile, those that have begun come first. One that waits for a person gives
 # up its place; if it waits for anything else, so would the next.
@@ -159,10 +164,89 @@ async def needed_by(db: Queries, task: Task) -> list[Task]:
     return await tasks_where(db, needed, task.id)
 
 
+async def waiting_for(db: Queries, task: Task) -> list[Task]:
+    """Those that need this one, whatever their state."""
+    return await tasks_where(db, "id IN (SELECT task FROM task_needs WHERE needs = $1)", task.id)
+
+
+async def would_close_cycle(db: Queries, task: Task, needed: Task) -> bool:
+    query = """WITH RECURSIVE earlier (id) AS (
+                   SELECT id FROM tasks WHERE id = $2
+                   UNION SELECT needs FROM task_needs JOIN earlier ON task = earlier.id
+               ) SELECT 1 FROM earlier WHERE id = $1"""
+    return bool(await db.one(query, task.id, needed.id))
+
+
+async def any_leased(db: Queries, profile: str) -> bool:
+    return bool(await db.one(f"SELECT 1 FROM {_LEASED} WHERE profile = $1", profile))
+
+
+async def leases_of(db: Queries, person: str) -> list[str]:
+    """The names of the person's tasks that a worker holds."""
+    return [row[0] for row in await db.all(f"SELECT name FROM {_LEASED} WHERE person = $1", person)]
+
+
+async def unfinished_in_repositories(db: Queries, profile: str) -> list[Row]:
+    """The `kind` (goal or task), `id` and `repository` of each."""
+    return await db.all(
+        """SELECT 'goal' AS kind, id, repository FROM goals
+           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'cancelled')
+           UNION ALL SELECT 'task', id, repository FROM tasks
+           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'dropped')""",
+        profile,
+    )
+
+
+async def add_task(tx: Transaction, **fields: object) -> int:
+    statement = f"INSERT INTO tasks ({', '.join(fields)}) VALUES ({places(len(fields))})"
+    task: int = await tx.value(f"{statement} RETURNING id", *fields.values())
+    return task
+
+
+async def add_goal(tx: Transaction, **fields: object) -> int:
+    statement = f"INSERT INTO goals ({', '.join(fields)}) VALUES ({places(len(fields))})"
+    goal: int = await tx.value(f"{statement} RETURNING id", *fields.values())
+    return goal
+
+
+async def add_need(tx: Transaction, profile: str, task: int, needed: int) -> None:
+    statement = "INSERT INTO task_needs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    await tx.execute(statement, profile, task, needed)
+
+
+async def charge(db: Database, goal: int, tokens: int, cost: float) -> None:
+    statement = "UPDATE goals SET tokens = tokens + $2, cost = cost + $3 WHERE id = $1"
+    await db.execute(statement, goal, tokens, cost)
+
+
+async def delete_task(tx: Transaction, task: Task) -> bool:
+    """False if it has gone already."""
+    return bool(await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", task.id))
+
+
+async def move_chat(tx: Transaction, old: Address, new: Address) -> None:
+    await tx.execute("UPDATE goals SET address = $2 WHERE address = $1", str(old), str(new))
+    await tx.execute("UPDATE tasks SET address = $2 WHERE address = $1", str(old), str(new))
+
+
+async def move_thread(tx: Transaction, thread: Address, source: str, target: str) -> None:
+    for statement in (
+        "UPDATE goals SET profile = $3 WHERE profile = $1 AND address = $2",
+        "UPDATE tasks SET profile = $3 WHERE profile = $1 AND address = $2",
+    ):
+        await tx.execute(statement, source, str(thread), target)
+    await tx.execute(
+        """UPDATE task_needs SET profile = $2
+           WHERE profile = $1 AND task IN (SELECT id FROM tasks WHERE profile = $2)""",
+        source,
+        target,
+    )
+
+
 async def update(tx: Transaction, row: Task | Goal, **changes: object) -> None:
-    table = "tasks" if isinstance(row, Task) else "goals"
+    statement = "UPDATE tasks SET" if isinstance(row, Task) else "UPDATE goals SET"
     columns = ", ".join(f"{name} = ${number}" for number, name in enumerate(changes, 2))
-    await tx.execute(f"UPDATE {table} SET {columns} WHERE id = $1", row.id, *changes.values())
+    await tx.execute(f"{statement} {columns} WHERE id = $1", row.id, *changes.values())
     tx.signal(TASKS_TOPIC)
 
 

@@ -10,15 +10,13 @@ from agent.safety.approvals import as_code
 from agent.work import store
 from agent.work.lanes import PLANNING
 from agent.work.prompts import EARLIER_CALLS, shortened
-from agent.work.store import IN_A_RUNNING_GOAL, Goal, GoalState, Task
+from agent.work.store import IN_A_RUNNING_GOAL, NEEDS_NOTHING, Goal, GoalState, Task
 from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.people.identity import Address
-from profiles.store.database import Transaction, places
+from profiles.store.database import Transaction
 from profiles.store.outbox import OutboxMessage, privately
 
-_FREE = """NOT EXISTS (SELECT 1 FROM task_needs n JOIN tasks needed ON needed.id = n.needs
-                       WHERE n.task = tasks.id AND needed.state NOT IN ('done', 'dropped'))"""
 MAX_QUOTED = 4000
 
 
@@ -31,14 +29,9 @@ class Transitions:
         blank = {"checks": [], "repository": "", "branch": "", "stage": "build", "feedback": ""}
         fields = blank | fields | {"created_at": now, "updated_at": now}
         fields["checks"] = json.dumps(fields["checks"])
-        statement = (
-            f"INSERT INTO tasks ({', '.join(fields)}) VALUES ({places(len(fields))}) RETURNING id"
-        )
-        task: int = await self._tx.value(statement, *fields.values())
+        task = await store.add_task(self._tx, **fields)
         for need in set(needs):
-            await self._tx.execute(
-                "INSERT INTO task_needs VALUES ($1, $2, $3)", fields["profile"], task, need
-            )
+            await store.add_need(self._tx, str(fields["profile"]), task, need)
         return task
 
     async def insert_for(self, goal: Goal, *, needs: Sequence[int] = (), **fields: object) -> int:
@@ -61,7 +54,7 @@ class Transitions:
         """See whether the goal has come to an end, and release every task that can now start."""
         if (found := await store.goal_by_id(self._tx, goal)) and found.state == "running":
             await self._settle(found)
-        free = f"profile = $1 AND state = 'todo' AND {IN_A_RUNNING_GOAL} AND {_FREE}"
+        free = f"profile = $1 AND state = 'todo' AND {IN_A_RUNNING_GOAL} AND {NEEDS_NOTHING}"
         for task in await store.tasks_where(self._tx, free, profile):
             own = await store.goal_by_id(self._tx, task.goal)
             if own and own.autonomy == "low" and not task.permitted and task.stage != "plan":
@@ -96,10 +89,10 @@ class Transitions:
         for task in tasks:
             await self.interrupt(task, state="dropped")
             # A task of no goal may wait for this one, and must not start without it.
-            others = "id IN (SELECT task FROM task_needs WHERE needs = $1) AND goal IS NULL"
-            for other in await store.tasks_where(self._tx, f"{others} AND state = 'todo'", task.id):
-                note = f"It needed task {task.id}, which was dropped."
-                await self.change(other, state="blocked", note=note)
+            for other in await store.waiting_for(self._tx, task):
+                if other.goal is None and other.state == "todo":
+                    note = f"It needed task {task.id}, which was dropped."
+                    await self.change(other, state="blocked", note=note)
         return tasks
 
     async def halt(self, goal: Goal, state: GoalState, note: str) -> None:
@@ -139,7 +132,7 @@ class Transitions:
                 await self.tell(goal, _report(goal, tasks), run=run)
             return
         dead = next((task for task in tasks if task.state == "dead"), None)
-        able = f"goal = $1 AND state = 'todo' AND {_FREE}"
+        able = f"goal = $1 AND state = 'todo' AND {NEEDS_NOTHING}"
         if dead is None or await store.tasks_where(self._tx, able, goal.id):
             return
         why = f"Task {dead.id} has failed, and no tries are left. {dead.note}"

@@ -214,6 +214,6 @@ class TaskWorker:
         )
         async with self._db.transaction() as tx:
             await lease.check(tx)
-            deleted = await tx.one("DELETE FROM tasks WHERE id = $1 RETURNING id", step_run.task.id)
+            deleted = await store.delete_task(tx, step_run.task)
             if deleted and step_run.turn.messages:
                 await self._deps.agent.conclude(tx, step_run.turn, step_run.answer)

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
+from agent import records
 from agent.history.erasure import forget
 from agent.history.store import History
 from gateway.commands.registry import Command, CommandCall, Response
@@ -55,13 +56,8 @@ class Sessions:
     async def _go_on(self, call: CommandCall, run: str) -> Response:
         """Take a failed turn up where it stopped, so that no tool runs twice."""
         history, turn = self._history(call), call.turn
-        session = await self.ctx.db.value(
-            """SELECT session FROM records WHERE run = $1 AND profile = $2 AND person = $3
-               AND ending IN ('failed', 'refused')""",
-            run,
-            turn.profile.name,
-            turn.identity.person,
-        )
+        profile, person = turn.profile.name, turn.identity.person
+        session = await records.session_of_failed(self.ctx.db, run, profile, person)
         # The last message only says that there was no answer.
         if session is None or not (messages := (await history.of_run(session, run))[:-1]):
             raise HermesError("That has been tried again already, or is not your message.")
@@ -81,7 +77,9 @@ class Sessions:
             text += " Files that came with it stay in the workspace."
         if self.ctx.settings.logs.message_text:
             text += " The owner has messages written to the log, and it stays there."
-        write = functools.partial(forget, history=history, session=session, run=last[0])
+        write = functools.partial(
+            forget, ctx=self.ctx, history=history, session=session, run=last[0]
+        )
         return Response(text, write=write)
 
     async def _sessions(self, call: CommandCall) -> Response:

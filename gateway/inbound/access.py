@@ -154,7 +154,7 @@ class PeopleService:
             await admissions.decide(tx, account, revoked=True, promoted=False)
             await _stop_turns(tx, account)
         if person != OWNERS_PROFILE:
-            await _interrupt_tasks(tx, person)
+            await self._interrupt_work(tx, person)
         await self._note("revoked", accounts)
         return f"Revoked {', '.join(accounts)}. Their data is kept, and `restore` undoes this."
 
@@ -184,7 +184,7 @@ class PeopleService:
             if (row := await admissions.decided(tx, account)) and row["promoted"]:
                 await admissions.decide(tx, account, promoted=False)
                 await _stop_turns(tx, account)
-                await _interrupt_tasks(tx, person)
+                await self._interrupt_work(tx, person)
         await self._note("demoted", accounts)
         return f"{person} is now a member."
 
@@ -193,6 +193,10 @@ class PeopleService:
         await admissions.separate(tx, account)
         await _stop_turns(tx, account)
         await self._note("unlinked", [account])
+
+    async def _interrupt_work(self, tx: Transaction, person: str) -> None:
+        for data in self._ctx.data:
+            await data.interrupt(tx, person)
 
     async def _note(self, what: removals.Kind, accounts: Iterable[str]) -> None:
         lines = [removals.Removal(what=what, name=account) for account in accounts]
@@ -236,10 +240,3 @@ async def _stop_turns(tx: Transaction, account: str) -> None:
         if (running := await inbox.current(tx, lane)) and running.id in stopped:
             tx.signal(running.stop_topic)
     tx.signal(inbox.INBOX_TOPIC)  # for those that are parked
-
-
-async def _interrupt_tasks(tx: Transaction, person: str) -> None:
-    """A task takes its person's rights at each step, so its present one must end."""
-    running = "SELECT name FROM leases JOIN tasks ON name = 'task:' || id WHERE person = $1"
-    for row in await tx.all(running, person):
-        tx.signal(row["name"])

@@ -16,6 +16,7 @@ from hermes.ops.backup.after_restore import AfterRestore
 from hermes.ops.backup.create import back_up
 from hermes.ops.backup.former_home import FormerHome
 from hermes.ops.backup.restore import contents, staged, swap_in
+from hermes.runtime.data import profile_data
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.files import replacing_bytes
@@ -142,8 +143,8 @@ async def _rewound(
             settings = load_settings(scratch)
     try:
         async with open_database(scratch) as db:
-            restored = HomeContext(scratch, settings, Clock(), db)
-            former = await FormerHome.read(home, db)
+            restored = HomeContext(scratch, settings, Clock(), db, profile_data)
+            former = await FormerHome.read(home, restored)
             excluded = await exclusions.apply(restored, former)
             async with db.transaction() as tx:
                 return excluded, await AfterRestore(restored, tx, former, made_at, cutoff).apply()

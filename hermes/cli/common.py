@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from adapters import control_socket
+from hermes.runtime.data import profile_data
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext, open_home
@@ -32,7 +33,7 @@ async def opened_home(*, with_plugin_skills: bool = False) -> AsyncIterator[Home
     """Whatever is signalled inside reaches the running gateway, if there is one."""
     home = Home.from_environment()
     settings, skills = load_settings(home), plugin_skills(home) if with_plugin_skills else ()
-    async with open_home(home, settings, Clock(), plugin_skills=skills) as ctx:
+    async with open_home(home, settings, Clock(), profile_data, plugin_skills=skills) as ctx:
         with ctx.db.signals.recording() as topics:
             try:
                 yield ctx

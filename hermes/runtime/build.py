@@ -23,6 +23,7 @@ from hermes.features.work import feature as work
 from hermes.features.workspace import feature as workspace
 from hermes.runtime import builtin
 from hermes.runtime.app import App, Extensions
+from hermes.runtime.data import profile_data
 from hermes.runtime.feature import Feature
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -80,7 +81,12 @@ async def build_app(
     async with (
         open_model(settings, clock, extensions.providers) as models,
         open_home(
-            home, settings, clock, platforms=platforms, plugin_skills=extensions.skills
+            home,
+            settings,
+            clock,
+            profile_data,
+            platforms=platforms,
+            plugin_skills=extensions.skills,
         ) as ctx,
     ):
         app = App(ctx, role, models, platforms, extensions)

@@ -6,7 +6,6 @@ is open, so no turn starts on half a profile.
 
 import asyncio
 import contextlib
-import json
 import os
 import uuid
 from collections.abc import AsyncIterator, Sequence
@@ -24,6 +23,7 @@ from profiles.people.directory import Account, Person
 from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE, PROFILES_TOPIC
 from profiles.registry import check_name
+from profiles.store import journal
 from profiles.store.database import Transaction
 
 ERASED = ".erased"  # under profiles/, until the files in it have been removed
@@ -90,10 +90,9 @@ async def merge(
     """
     people, profiles = ctx.people, ctx.home.profiles
     moving, staying = await people.accounts(source), await people.accounts(target.id)
-    await _require_idle(tx, source, moving, asking)
-    await _require_idle(tx, target.id, staying, asking)
-    await _require_repositories_keep_their_names(tx, profiles, source, target.id)
-    await profile_rows.merge(tx, source, target.id)
+    await _require_idle(ctx, tx, source, moving, asking)
+    await _require_idle(ctx, tx, target.id, staying, asking)
+    await profile_rows.merge(tx, source, target.id, ctx.data)
     promoted = target.id != OWNERS_PROFILE and target.role is Role.OWNER
     for account in (*moving, *staying):
         if str(account) not in ctx.settings.owners:
@@ -109,8 +108,8 @@ async def erase(ctx: HomeContext, name: str, asking: int = 0) -> None:
     """Remove the profile's files and rows. Its person, if any, may go on using the bot."""
     accounts = await ctx.people.accounts(name)
     async with ctx.db.transaction() as tx:
-        await _require_idle(tx, name, accounts, asking)
-        await erase_at_once(ctx.home, tx, name, accounts)
+        await _require_idle(ctx, tx, name, accounts, asking)
+        await erase_at_once(ctx, tx, name, accounts)
     await sweep(ctx.home)
     await asyncio.to_thread(removals.note, ctx.home, [Removal(what="erased", name=name)])
     if not await profile_rows.flush(ctx.db):
@@ -121,19 +120,21 @@ async def erase(ctx: HomeContext, name: str, asking: int = 0) -> None:
 
 
 async def erase_at_once(
-    home: Home, tx: Transaction, name: str, accounts: Sequence[Account]
+    ctx: HomeContext, tx: Transaction, name: str, accounts: Sequence[Account]
 ) -> None:
     """Even if it is at work. Its files are gone after a `sweep`."""
-    await profile_rows.erase(tx, name)
-    await _erase_traces(tx, name, accounts)
-    await asyncio.to_thread(_discard, home, name)
+    await profile_rows.erase(tx, name, ctx.data)
+    await _erase_traces(ctx, tx, name, accounts)
+    await asyncio.to_thread(_discard, ctx.home, name)
     tx.signal(PROFILES_TOPIC)
 
 
-async def _erase_traces(tx: Transaction, name: str, accounts: Sequence[Account]) -> None:
+async def _erase_traces(
+    ctx: HomeContext, tx: Transaction, name: str, accounts: Sequence[Account]
+) -> None:
     rows = await tx.all("SELECT platform, user_id FROM admissions WHERE holder = $1", name)
     revoked_too = {(row[0], row[1]) for row in rows} | {(a.platform, a.user) for a in accounts}
-    needed = await _chats_of_jobs_elsewhere(tx, name)
+    needed = {chat for data in ctx.data for chat in await data.chats_in_use(tx, name)}
     for account in revoked_too:
         seen = "sightings WHERE platform = $1 AND user_id = $2"
         for row in await tx.all(f"SELECT DISTINCT platform, chat FROM {seen}", *account):
@@ -149,14 +150,6 @@ async def _erase_traces(tx: Transaction, name: str, accounts: Sequence[Account])
             "UPDATE codes SET name = '' WHERE account = $1 || ':' || $2 AND purpose <> 'forget'",
         ):
             await tx.execute(statement, *account)
-
-
-async def _chats_of_jobs_elsewhere(tx: Transaction, person: str) -> set[tuple[str, ...]]:
-    """A group's job may deliver only where its creator has been seen, so that is not forgotten."""
-    rows = await tx.all("SELECT definition FROM jobs WHERE definition LIKE $1", f'%"{person}"%')
-    jobs = (job for row in rows if (job := json.loads(row[0])).get("creator") == person)
-    targets = (each for job in jobs for each in (job.get("origin", ""), *job.get("deliver", ())))
-    return {tuple(target.split(":")[:2]) for target in targets}
 
 
 def _discard(home: Home, name: str) -> None:
@@ -175,7 +168,7 @@ def _sweep(erased: Path) -> None:
 
 
 async def _require_idle(
-    tx: Transaction, profile: str, accounts: Sequence[Account], asking: int
+    ctx: HomeContext, tx: Transaction, profile: str, accounts: Sequence[Account], asking: int
 ) -> None:
     # What waits in line behind the asking message cannot start before that is answered.
     others = await tx.all(
@@ -187,34 +180,12 @@ async def _require_idle(
         *(asking, profile),
     )
     theirs = {(account.platform, account.user) for account in accounts}
-    if any(row[2] or (row[0], row[1]) in theirs for row in others) or await tx.one(
-        # A job's run counts a crash in advance for as long as it is going.
-        """SELECT 1 FROM journal WHERE profile = $1 UNION ALL
-           SELECT 1 FROM job_runs WHERE profile = $1 AND state = 'open' AND crashes > 0
-           UNION ALL SELECT 1 FROM tasks JOIN leases ON name = 'task:' || id WHERE profile = $1""",
-        profile,
+    if (
+        any(row[2] or (row[0], row[1]) in theirs for row in others)
+        or await journal.has_runs_of(tx, profile)
+        or any([await data.is_busy(tx, profile) for data in ctx.data])
     ):
         raise HermesError(
             f"The profile {profile} is at work, so nothing was changed. "
             "Try again when it has finished, or first /stop it or pause its job or goal."
         )
-
-
-async def _require_repositories_keep_their_names(
-    tx: Transaction, profiles: Path, source: str, target: str
-) -> None:
-    """A clashing folder is renamed, and work that names it would go on in the other one."""
-    for row in await tx.all(
-        """SELECT 'goal', id, repository FROM goals
-           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'cancelled')
-           UNION ALL SELECT 'task', id, repository FROM tasks
-           WHERE profile = $1 AND repository <> '' AND state NOT IN ('done', 'dropped')""",
-        source,
-    ):
-        what, number, top = row[0], row[1], (*Path(row[2]).parts, ".git")[0]
-        both = [profiles / name / "workspace" / top for name in (source, target)]
-        if top != "/" and await asyncio.to_thread(all, map(os.path.lexists, both)):
-            raise HermesError(
-                f"Both workspaces have `{top}`, and {what} {number} of {source} is unfinished "
-                f"there, so nothing was changed. End that {what}, or rename `{top}` in {target}."
-            )

@@ -1,17 +1,17 @@
 """A profile's rows, in whichever tables have a `profile` or `person` column."""
 
-import json
+from collections.abc import Sequence
 from typing import Any
 
+from profiles.data import ProfileData
 from profiles.store import schema
 from profiles.store.database import Database, Queries, Transaction, places
 from profiles.store.outbox import PERSON, outbox_topic
 
 Rows = list[dict[str, Any]]
 HISTORY = ("sessions", "messages", "records")
-_GROUPS_WORK = ("goals", "tasks")  # stays with a group when the person who began it is erased
 # Tables of counts, by the columns of their keys. The first says whose a row is.
-_TALLIES = {"usage": ("spender", "day", "kind"), "savings": ("profile", "day", "name")}
+_TALLIES = {"usage": ("spender", "day", "kind")}
 
 
 async def _columns(db: Queries) -> list[tuple[str, str]]:
@@ -29,9 +29,10 @@ async def read(db: Queries, profile: str) -> dict[str, Rows]:
     return found
 
 
-async def erase(tx: Transaction, profile: str) -> None:
+async def erase(tx: Transaction, profile: str, features: Sequence[ProfileData]) -> None:
+    kept = {table for data in features for table in data.outlives_person}
     for table, column in await _columns(tx):
-        if not (column == "person" and table in _GROUPS_WORK):
+        if not (column == "person" and table in kept):
             await tx.execute(f"DELETE FROM {table} WHERE {column} = $1", profile)
     await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, profile)
 
@@ -44,15 +45,11 @@ async def flush(db: Database) -> bool:
     return not result["busy"]
 
 
-async def merge(tx: Transaction, source: str, target: str) -> None:
+async def merge(tx: Transaction, source: str, target: str, features: Sequence[ProfileData]) -> None:
     """Where only one row can stay, as with a home channel, the target's does."""
-    await tx.execute(
-        """DELETE FROM conversations WHERE profile = $2
-           AND address IN (SELECT address FROM conversations WHERE profile = $1)""",
-        *(source, target),
-    )
+    for data in features:
+        await data.before_merge(tx, source, target)
     await _add_up(tx, source, target)
-    await _set_procedures_apart(tx, source, target)
     for table, column in await _columns(tx):
         statement = {
             "sqlite": f"UPDATE OR IGNORE {table} SET {column} = $2 WHERE {column} = $1",
@@ -63,7 +60,7 @@ async def merge(tx: Transaction, source: str, target: str) -> None:
         """UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2""", PERSON, source, target
     )
     tx.signal(outbox_topic(PERSON))
-    await erase(tx, source)
+    await erase(tx, source, features)
 
 
 async def _add_up(tx: Transaction, source: str, target: str) -> None:
@@ -79,22 +76,6 @@ async def _add_up(tx: Transaction, source: str, target: str) -> None:
             *(source, target),
         )
         await tx.execute(f"DELETE FROM {table} WHERE {whose} = $1", source)
-
-
-async def _set_procedures_apart(tx: Transaction, source: str, target: str) -> None:
-    """One whose name the target has is renamed, and retired so that only one of them answers."""
-    for row in await tx.all(
-        """SELECT id, name, body FROM procedures
-           WHERE profile = $1 AND name IN (SELECT name FROM procedures WHERE profile = $2)""",
-        *(source, target),
-    ):
-        name = f"{row['name']}-{source}"
-        body = json.dumps(json.loads(row["body"]) | {"name": name}, ensure_ascii=False)
-        await tx.execute(
-            """UPDATE procedures SET name = $3, body = $4, state = 'retired'
-               WHERE profile = $1 AND id = $2""",
-            *(source, row["id"], name, body),
-        )
 
 
 async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: str) -> None:

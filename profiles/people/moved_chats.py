@@ -25,7 +25,7 @@ async def follow(ctx: HomeContext, old: Address, new: Address) -> None:
         return
     try:
         async with ctx.db.transaction() as tx:
-            if await move(tx, old, new):
+            if await move(ctx, tx, old, new):
                 await _take_in_newer_profile(ctx, tx, old, new)
     except StoreError:
         raise
@@ -34,7 +34,7 @@ async def follow(ctx: HomeContext, old: Address, new: Address) -> None:
     await ctx.people.load_moved_chats()
 
 
-async def move(tx: Transaction, old: Address, new: Address) -> bool:
+async def move(ctx: HomeContext, tx: Transaction, old: Address, new: Address) -> bool:
     """False if it has been done before.
 
     What is owed to the old id stays in its queue, and in order: the adapter sends it on.
@@ -51,14 +51,9 @@ async def move(tx: Transaction, old: Address, new: Address) -> bool:
             *ids,
         )
         await tx.execute(f"DELETE FROM {table} WHERE platform = $1 AND chat = $2", *ids[:2])
-    # A copy, since a message from the old id may still wait for its turn.
-    await tx.execute(
-        """INSERT INTO conversations (profile, address, session) SELECT profile, $2, session
-           FROM conversations WHERE address = $1 ON CONFLICT DO NOTHING""",
-        str(old),
-        str(new),
-    )
-    for table in ("sessions", "home_channels", "approvals", "goals", "tasks", "parked"):
+    for data in ctx.data:
+        await data.move_chat(tx, old, new)
+    for table in ("home_channels", "approvals", "parked"):
         await tx.execute(f"UPDATE {table} SET address = $2 WHERE address = $1", str(old), str(new))
     tx.signal(PROFILES_TOPIC)
     return True

@@ -3,6 +3,7 @@
 import pytest
 
 from gateway import retention
+from profiles.store import expiry
 from profiles.store.outbox import DAY
 from tests.bot import ALICE, BOB
 from tests.commands import hermes
@@ -26,7 +27,7 @@ async def age(bot, days):
 
 
 async def test_each_kind_goes_in_its_time_and_history_stays(backend, bot, monkeypatch):
-    monkeypatch.setattr(retention, "BATCH", 2)
+    monkeypatch.setattr(expiry, "BATCH", 2)
     for number in range(3):
         await bot.ask(ALICE, f"number {number}")
     await bot.db.execute("UPDATE inbox SET sent_at = sent_at - $1", DAY)  # not this very second

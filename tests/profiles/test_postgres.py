@@ -130,8 +130,8 @@ async def test_a_profile_is_exported_imported_merged_and_erased(on_postgres, bot
     assert (await hermes("profile", "import", archive, "copy")).code == 0
     assert "Friday" in (await hermes("sessions", "search", "dentist", "--profile", "copy")).out
     async with bot.db.transaction() as tx:
-        await profile_rows.merge(tx, alice, bob)
-        await profile_rows.erase(tx, "copy")
+        await profile_rows.merge(tx, alice, bob, bot.ctx.data)
+        await profile_rows.erase(tx, "copy", bot.ctx.data)
     assert await holders() == [bob]
     assert await bot.db.value("SELECT COUNT(*) FROM messages") == 4
     assert await bot.db.value("SELECT address FROM home_channels") == "telegram:1003"

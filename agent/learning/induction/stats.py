@@ -7,8 +7,8 @@ from datetime import tzinfo
 from typing import Any
 
 from agent.context.tokens import tokens
-from agent.learning.induction import findings
-from agent.learning.procedure import promotion, savings
+from agent.learning.induction import survey
+from agent.learning.procedure import findings, promotion, runs, savings
 from agent.learning.procedure.model import text_of
 from agent.learning.procedure.results import body, digest
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
@@ -45,10 +45,8 @@ async def count(db: Database, record: Row, zone: tzinfo) -> Row | None:
             _use_of, run, detail["steps"], detail["known"], detail["usual_calls"]
         )
         detail["wasted"] = use.wasted
-    mark = """UPDATE records SET counted = TRUE, detail = $3 WHERE id = $1 AND profile = $2
-              RETURNING *"""
     async with db.transaction() as tx:
-        if counted := await tx.one(mark, run.id, profile, json.dumps(detail)):
+        if counted := await runs.mark_counted(tx, profile, run.id, detail):
             for finding in found:
                 await findings.save(tx, profile, finding, run.context.at)
             async with changing(tx, profile, record["procedure"]) as version:
@@ -87,17 +85,15 @@ async def _count_route(
 async def _survey(
     db: Database, profile: str, latest: RecordedRun
 ) -> list[findings.LearningFinding]:
-    if not any(call.failed or call.seconds >= findings.SLOW_SECONDS for call in latest.calls):
+    if not any(call.failed or call.seconds >= survey.SLOW_SECONDS for call in latest.calls):
         return []
-    query = """SELECT * FROM records WHERE profile = $1 AND calls <> '[]' AND id <= $2
-               ORDER BY id DESC LIMIT $3"""
-    records = await db.all(query, profile, latest.id, SURVEYED)
+    records = await runs.with_calls(db, profile, latest.id, SURVEYED)
 
-    def survey() -> list[findings.LearningFinding]:
-        runs = [RecordedRun.of(record, latest.context.zone) for record in records]
-        return [*findings.recurring_errors(latest, runs), *findings.slowdowns(latest, runs)]
+    def search() -> list[findings.LearningFinding]:
+        recent = [RecordedRun.of(record, latest.context.zone) for record in records]
+        return [*survey.recurring_errors(latest, recent), *survey.slowdowns(latest, recent)]
 
-    return await in_background(survey)
+    return await in_background(search)
 
 
 def _use_of(run: RecordedRun, steps: int, known: bool, usual_calls: int) -> Use:

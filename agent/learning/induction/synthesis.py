@@ -5,10 +5,9 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from agent.learning.induction import findings
 from agent.learning.induction.patterns import Pattern, shared
 from agent.learning.induction.validation import TESTS, CandidateValidator, Refused
-from agent.learning.procedure import promotion, store
+from agent.learning.procedure import findings, promotion, runs, store
 from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.runs import RecordedRun
@@ -24,11 +23,6 @@ RECENT_WAYS = 3  # of a request that was made before, only these count
 MAX_NAME = 40
 REST_DAYS = 30  # for calls that the agent has twice kept discarding
 OTHER_CALLS = "the agent makes other calls for it each time"
-# No run is evidence if anything speaks against it.
-_EVIDENCE = """SELECT * FROM records
-    WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4
-    AND usable AND path <> '' AND route IN ('agent', 'reads') AND outcome IN ('success', 'unknown')
-    AND {} ORDER BY id DESC LIMIT $5"""
 
 
 @dataclass(frozen=True)
@@ -48,12 +42,11 @@ async def propose(
     None if the run repeats nothing. Raises Refused if it does, and cannot be learned.
     """
     db, turn = validator.executor.ctx.db, validator.turn
-    scope = turn.profile.name, turn.identity.person, latest.job, latest.id
-    records = await db.all(
-        _EVIDENCE.format("TRUE"), *scope, RECENT_WAYS if latest.job else SEARCHED // 4
-    )
+    profile, person = turn.profile.name, turn.identity.person
+    limit = RECENT_WAYS if latest.job else SEARCHED // 4
+    records = await runs.evidence(db, profile, person, latest, limit)
     if not latest.job:
-        records += await db.all(_EVIDENCE.format("procedure = ''"), *scope, SEARCHED)
+        records += await runs.evidence(db, profile, person, latest, SEARCHED, unlearned=True)
     pattern = await in_background(_best_pattern, latest, records)
     if pattern is None or len(pattern.outline.steps) <= covered:
         return None
@@ -80,12 +73,8 @@ async def save(tx: Transaction, validator: CandidateValidator, proposal: Proposa
         stats.wordings[example.wording] = stats.wordings.get(example.wording, 0) + 1
     version = await store.add(tx, profile, turn.identity.person, procedure, stats, turn.started_at)
     for example in examples:
-        await tx.execute(
-            "UPDATE records SET procedure = $2 WHERE id = $1 AND route = 'agent'",
-            example.run.id,
-            version.id,
-        )
-        await findings.clear(tx, profile, example.run)
+        await runs.note_taught(tx, example.run.id, version.id)
+        await findings.clear(tx, profile, example.run.request)
     return version
 
 
@@ -94,8 +83,8 @@ def _best_pattern(latest: RecordedRun, records: Sequence[Row]) -> Pattern | None
     ordered = [row for _, row in sorted({row["id"]: row for row in records}.items(), reverse=True)]
 
     def patterns(rows: Iterable[Row]) -> Iterator[Pattern]:
-        runs = (RecordedRun.of(row, latest.context.zone) for row in rows)
-        return filter(None, (shared(latest, run) for run in runs if run.skill == latest.skill))
+        earlier = (RecordedRun.of(row, latest.context.zone) for row in rows)
+        return filter(None, (shared(latest, run) for run in earlier if run.skill == latest.skill))
 
     others = patterns(row for row in ordered if tools & set(row["path"].split()))
     same = [row for row in ordered if latest.job or wording_of(row["input"], {}) == asked]

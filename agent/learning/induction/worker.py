@@ -4,10 +4,10 @@ import json
 import logging
 from dataclasses import replace
 
-from agent.learning.induction import findings, synthesis
+from agent.learning.induction import synthesis
 from agent.learning.induction.stats import count
 from agent.learning.induction.validation import CandidateValidator, Refused
-from agent.learning.procedure import promotion
+from agent.learning.procedure import findings, promotion, runs
 from agent.learning.procedure.model import MAX_REQUEST
 from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.runs import RecordedRun
@@ -27,8 +27,7 @@ log = logging.getLogger(__name__)
 
 async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile: str) -> None:
     db = executor.ctx.db
-    pending = "SELECT * FROM records WHERE profile = $1 AND pending ORDER BY id LIMIT 1"
-    while record := await db.one(pending, profile):
+    while record := await runs.next_pending(db, profile):
         try:
             opened = await executor.ctx.profiles.open(profile)
             counted = record if record["counted"] else await count(db, record, opened.zone)
@@ -38,20 +37,16 @@ async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile
             raise
         except Exception:  # a record that cannot be learned from must not hold up the others
             log.exception("Cannot learn from %s", record["run"])
-        # If a person has had their say meanwhile, it is looked at again.
-        done = "UPDATE records SET pending = FALSE WHERE id = $1 AND outcome = $2"
-        await db.execute(done, record["id"], record["outcome"])
-    recalled = "SELECT id FROM procedures WHERE profile = $1 AND state = 'recalled'"
-    for row in await db.all(recalled, profile):
-        await _recall(executor, profile, row["id"])
+        await runs.mark_processed(db, record)
+    for version in await ProcedureStore(db, profile).recalled():
+        await _recall(executor, profile, version)
 
 
 async def _recall(executor: ProcedureExecutor, profile: str, code: str) -> None:
     ctx, fault = executor.ctx, "nobody is left whose rights it could be tried with"
     db, opened = ctx.db, await ctx.profiles.open(profile)
     version = await ProcedureStore(db, profile).get(code)
-    latest = "SELECT * FROM records WHERE profile = $1 AND person = $2 ORDER BY id DESC LIMIT 1"
-    record = version and await db.one(latest, profile, version.person)
+    record = version and await runs.latest_by(db, profile, version.person)
     if version and record and (turn := await _turn_like(ctx, opened, record)):
         _, why = await executor.dry_run(turn, version.procedure)
         fault = why and f"in a dry run, {why}"
@@ -100,21 +95,17 @@ class RecordProcessor:
                     await findings.save(
                         tx,
                         self._profile.name,
-                        findings.not_learned(self._run, str(refused)),
+                        findings.not_learned(self._run.request, str(refused)),
                         self._run.context.at,
                     )
 
     async def _learn(self) -> None:
         run, record, profile = self._run, self._record, self._profile.name
         if obstacle := _obstacle(record, run):
-            again = """SELECT 1 FROM (
-                           SELECT input FROM records WHERE profile = $1 AND id < $2
-                           ORDER BY id DESC LIMIT 200
-                       ) AS latest WHERE input = $3"""
             if (
                 not record["procedure"]
                 and run.request
-                and await self._db.one(again, profile, run.id, run.request)
+                and await runs.was_asked_before(self._db, profile, run)
             ):
                 raise Refused(obstacle)
             return
@@ -172,10 +163,9 @@ class RecordProcessor:
                 async with changing(tx, profile, found.id) as version:
                     if version and version.stats.last_agreed < example.run.id:
                         promotion.note_agreement(version, example)
-                await findings.clear(tx, profile, example.run)
+                await findings.clear(tx, profile, example.run.request)
                 if not led:
-                    bears_on = "UPDATE records SET procedure = $2 WHERE id = $1"
-                    await tx.execute(bears_on, example.run.id, found.id)
+                    await runs.note_agreed(tx, example.run.id, found.id)
                 elif self._detail.get("wasted") and found.id != led:
                     async with changing(tx, profile, led) as version:
                         if version and len(version.stats.wordings) > 1:
@@ -183,10 +173,7 @@ class RecordProcessor:
 
     async def _still_there(self, tx: Transaction) -> bool:
         """False if the record was erased meanwhile, or merged into another profile."""
-        query = "SELECT 1 FROM records WHERE id = $1 AND profile = $2 AND usable = $3"
-        return bool(
-            await tx.value(query, self._run.id, self._profile.name, bool(self._record["usable"]))
-        )
+        return await runs.is_unchanged(tx, self._profile.name, self._record)
 
 
 def _obstacle(record: Row, run: RecordedRun) -> str:

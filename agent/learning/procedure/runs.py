@@ -1,4 +1,4 @@
-"""The records of runs, read back."""
+"""The records of runs, as learning reads and marks them. `agent.records` writes them."""
 
 import contextlib
 import functools
@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from agent.learning.procedure.interpreter import RunContext
 from agent.records import SCAFFOLDING
-from profiles.store.database import Row
+from profiles.store.database import Database, Queries, Row, Transaction
 
 
 @dataclass(frozen=True)
@@ -67,3 +67,150 @@ class RecordedRun:
     def steps(self) -> list[RecordedCall]:
         """The way that worked, without the attempts that failed."""
         return [call for call in self.calls if not call.failed and call.tool not in SCAFFOLDING]
+
+
+# What the learning worker reads and marks.
+
+
+async def next_pending(db: Queries, profile: str) -> Row | None:
+    query = "SELECT * FROM records WHERE profile = $1 AND pending ORDER BY id LIMIT 1"
+    return await db.one(query, profile)
+
+
+async def latest_by(db: Queries, profile: str, person: str) -> Row | None:
+    query = "SELECT * FROM records WHERE profile = $1 AND person = $2 ORDER BY id DESC LIMIT 1"
+    return await db.one(query, profile, person)
+
+
+async def with_calls(db: Queries, profile: str, last: int, limit: int) -> list[Row]:
+    """Up to the record with the id `last`, the latest first."""
+    query = """SELECT * FROM records WHERE profile = $1 AND calls <> '[]' AND id <= $2
+               ORDER BY id DESC LIMIT $3"""
+    return await db.all(query, profile, last, limit)
+
+
+async def evidence(
+    db: Queries, profile: str, person: str, run: RecordedRun, limit: int, *, unlearned: bool = False
+) -> list[Row]:
+    """The person's other runs that nothing speaks against, of the same job if this is a job's."""
+    only = "AND procedure = ''" if unlearned else ""
+    query = f"""SELECT * FROM records
+                WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4 AND usable
+                AND path <> '' AND route IN ('agent', 'reads') AND outcome IN ('success', 'unknown')
+                {only} ORDER BY id DESC LIMIT $5"""
+    return await db.all(query, profile, person, run.job, run.id, limit)
+
+
+async def was_asked_before(db: Queries, profile: str, run: RecordedRun) -> bool:
+    query = """SELECT 1 FROM (
+                   SELECT input FROM records WHERE profile = $1 AND id < $2
+                   ORDER BY id DESC LIMIT 200
+               ) AS latest WHERE input = $3"""
+    return bool(await db.one(query, profile, run.id, run.request))
+
+
+async def is_unchanged(db: Queries, profile: str, record: Row) -> bool:
+    """Whether it is still the profile's, and as usable as it was."""
+    query = "SELECT 1 FROM records WHERE id = $1 AND profile = $2 AND usable = $3"
+    return bool(await db.value(query, record["id"], profile, bool(record["usable"])))
+
+
+async def mark_counted(
+    tx: Transaction, profile: str, record: int, detail: dict[str, Any]
+) -> Row | None:
+    """Return the record, unless it has left the profile."""
+    statement = """UPDATE records SET counted = TRUE, detail = $3 WHERE id = $1 AND profile = $2
+                   RETURNING *"""
+    return await tx.one(statement, record, profile, json.dumps(detail))
+
+
+async def mark_processed(db: Database, record: Row) -> None:
+    """If a person has had their say since it was read, it stays pending."""
+    statement = "UPDATE records SET pending = FALSE WHERE id = $1 AND outcome = $2"
+    await db.execute(statement, record["id"], record["outcome"])
+
+
+async def mark_unusable(tx: Transaction, profile: str, version: str) -> None:
+    """The runs that bear on this version teach nothing again."""
+    statement = "UPDATE records SET usable = FALSE WHERE profile = $1 AND procedure = $2"
+    await tx.execute(statement, profile, version)
+
+
+async def note_taught(tx: Transaction, record: int, version: str) -> None:
+    """A run that another version led goes on bearing on that one."""
+    statement = "UPDATE records SET procedure = $2 WHERE id = $1 AND route = 'agent'"
+    await tx.execute(statement, record, version)
+
+
+async def note_agreed(tx: Transaction, record: int, version: str) -> None:
+    await tx.execute("UPDATE records SET procedure = $2 WHERE id = $1", record, version)
+
+
+# What routing and the commands read. Each list has the latest first.
+
+
+async def successes(db: Queries, profile: str, limit: int) -> list[Row]:
+    """The agent's own runs that made calls and are known to have worked."""
+    query = """SELECT * FROM records WHERE profile = $1 AND outcome = 'success' AND path <> ''
+               AND route = 'agent' ORDER BY id DESC LIMIT $2"""
+    return await db.all(query, profile, limit)
+
+
+async def requests_without_calls(db: Queries, profile: str, longest: int, limit: int) -> list[str]:
+    query = """SELECT input FROM records WHERE profile = $1 AND calls = '[]' AND kind = 'chat'
+               AND LENGTH(input) <= $2 ORDER BY id DESC LIMIT $3"""
+    return [row[0] for row in await db.all(query, profile, longest, limit)]
+
+
+async def of_session(db: Queries, profile: str, session: int, messages: int) -> list[Row | None]:
+    """Those of so many of its last messages. None stands for a run that has no record."""
+    query = """SELECT records.* FROM (
+                   SELECT run, MAX(id) AS place FROM (
+                       SELECT run, id FROM messages
+                       WHERE profile = $1 AND session = $2 AND hidden IS NULL
+                       ORDER BY id DESC LIMIT $3
+                   ) AS latest GROUP BY run
+               ) AS turns LEFT JOIN records USING (run) ORDER BY place DESC"""
+    return [row if row["id"] else None for row in await db.all(query, profile, session, messages)]
+
+
+async def of_unattended(
+    db: Queries, profile: str, job: str | None, version: str, by_agent: int, stored: int
+) -> list[Row]:
+    """A job's runs, or else the tasks that bear on a version.
+
+    So many that the agent answered, and so many stored replies since the last of those.
+    """
+    of_tasks = job is None
+    scope = "kind = 'task' AND procedure = $2" if of_tasks else "routine = $2 AND routine <> ''"
+    key = version if of_tasks else job
+    query = (
+        f"SELECT * FROM records WHERE profile = $1 AND {scope} AND {{}} ORDER BY id DESC LIMIT $3"
+    )
+    answered = await db.all(query.format("route <> 'match'"), profile, key, by_agent)
+    since = answered[0]["id"] if answered else 0
+    return [*await db.all(query.format("id > $4"), profile, key, stored, since), *answered]
+
+
+async def latest_detail(db: Queries, profile: str, version: str) -> dict[str, Any]:
+    """What routing noted of the last run that bears on this version."""
+    query = """SELECT detail FROM records WHERE profile = $1 AND procedure = $2
+               ORDER BY id DESC LIMIT 1"""
+    return dict(json.loads(await db.value(query, profile, version) or "{}"))
+
+
+async def outcomes(db: Queries, profile: str) -> dict[tuple[str, str], int]:
+    """By version and outcome, how many runs it has answered or led."""
+    query = """SELECT procedure, outcome, COUNT(*) FROM records WHERE profile = $1
+               AND route IN ('match', 'reads') GROUP BY procedure, outcome"""
+    return {(row[0], row[1]): row[2] for row in await db.all(query, profile)}
+
+
+async def only_read(db: Queries, run: str) -> bool:
+    """Whether it made no call, or was answered by a procedure that needed nobody's approval."""
+    query = """SELECT 1 FROM records r WHERE run = $1 AND (calls = '[]' OR route = 'match'
+        AND EXISTS (SELECT 1 FROM procedures WHERE profile = r.profile AND id = r.procedure)
+        AND NOT EXISTS (
+            SELECT 1 FROM procedure_approvals WHERE profile = r.profile AND procedure = r.procedure
+        ))"""
+    return bool(await db.value(query, run))

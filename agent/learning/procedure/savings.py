@@ -45,6 +45,23 @@ async def count(
     )
 
 
+async def merge(tx: Transaction, source: str, target: str) -> None:
+    await tx.execute(
+        """INSERT INTO savings
+           SELECT $2, day, name, answers, avoided_calls, avoided_tokens, spent_calls, spent_tokens
+           FROM savings WHERE profile = $1
+           ON CONFLICT (profile, day, name) DO UPDATE
+           SET answers = savings.answers + excluded.answers,
+               avoided_calls = savings.avoided_calls + excluded.avoided_calls,
+               avoided_tokens = savings.avoided_tokens + excluded.avoided_tokens,
+               spent_calls = savings.spent_calls + excluded.spent_calls,
+               spent_tokens = savings.spent_tokens + excluded.spent_tokens""",
+        source,
+        target,
+    )
+    await tx.execute("DELETE FROM savings WHERE profile = $1", source)
+
+
 async def by_day(db: Queries, profile: str | None = None, since: str = "") -> list[dict[str, Any]]:
     """For one profile or for all, from the UTC day `since` (YYYY-MM-DD) on, the earliest first."""
     rows = await db.all(
@@ -56,6 +73,5 @@ async def by_day(db: Queries, profile: str | None = None, since: str = "") -> li
 
 
 async def by_name(db: Queries, profile: str) -> dict[str, dict[str, Any]]:
-
     query = f"SELECT name, {_NET} FROM savings WHERE profile = $1 GROUP BY name"
     return {row["name"]: dict(row) for row in await db.all(query, profile)}

@@ -101,6 +101,15 @@ class ProcedureStore:
     async def get(self, version: str) -> Version | None:
         return next(iter(await self._read("AND id = $2", version)), None)
 
+    async def recalled(self) -> list[str]:
+        """The ids of those that wait for a dry run."""
+        query = "SELECT id FROM procedures WHERE profile = $1 AND state = 'recalled'"
+        return [row["id"] for row in await self.db.all(query, self.profile)]
+
+    async def ids_named(self, name: str) -> list[str]:
+        query = "SELECT id FROM procedures WHERE profile = $1 AND name = $2"
+        return [row["id"] for row in await self.db.all(query, self.profile, name)]
+
     async def _read(self, condition: str, *values: object) -> list[Version]:
         query = f"""SELECT * FROM procedures WHERE profile = $1 {condition}
                     ORDER BY created_at DESC, version DESC"""
@@ -169,6 +178,37 @@ async def move(tx: Transaction, profile: str, name: str, old: Iterable[str], new
     for state in old:
         await tx.execute(statement, profile, name, state, new)
     tx.signal(LEARNED_TOPIC)
+
+
+async def approve(tx: Transaction, profile: str, version: str, person: str) -> None:
+    statement = "INSERT INTO procedure_approvals VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    await tx.execute(statement, profile, version, person)
+
+
+async def delete(tx: Transaction, profile: str, version: str) -> None:
+    await tx.execute("DELETE FROM procedures WHERE profile = $1 AND id = $2", profile, version)
+    statement = "DELETE FROM procedure_approvals WHERE profile = $1 AND procedure = $2"
+    await tx.execute(statement, profile, version)
+
+
+async def retire_namesakes(tx: Transaction, source: str, target: str) -> None:
+    """One whose name the target has is renamed, and retired so that only one of them answers."""
+    for row in await tx.all(
+        """SELECT id, name, body FROM procedures
+           WHERE profile = $1 AND name IN (SELECT name FROM procedures WHERE profile = $2)""",
+        source,
+        target,
+    ):
+        name = f"{row['name']}-{source}"
+        body = json.dumps(json.loads(row["body"]) | {"name": name}, ensure_ascii=False)
+        await tx.execute(
+            """UPDATE procedures SET name = $3, body = $4, state = 'retired'
+               WHERE profile = $1 AND id = $2""",
+            source,
+            row["id"],
+            name,
+            body,
+        )
 
 
 async def recall_earlier(tx: Transaction, profile: str, version: Version) -> int | None:

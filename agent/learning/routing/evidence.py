@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from agent.learning.procedure import runs
 from agent.learning.procedure.interpreter import RunContext
 from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import replay
@@ -179,29 +180,9 @@ async def latest_records(db: Queries, turn: Turn, version: str) -> list[Row | No
     """Those of a turn's conversation, job or kind of task. None is a message that has no record."""
     profile = turn.profile.name
     if turn.session is not None:
-        rows = await db.all(
-            """SELECT records.* FROM (
-                   SELECT run, MAX(id) AS place FROM (
-                       SELECT run, id FROM messages
-                       WHERE profile = $1 AND session = $2 AND hidden IS NULL
-                       ORDER BY id DESC LIMIT $3
-                   ) AS latest GROUP BY run
-               ) AS turns LEFT JOIN records USING (run) ORDER BY place DESC""",
-            profile,
-            turn.session,
-            MAX_MESSAGES,
-        )
-        return [row if row["id"] else None for row in rows]
-    scope = (
-        "routine = $2 AND routine <> ''" if turn.job_binding else "kind = 'task' AND procedure = $2"
-    )
-    key = turn.job_binding.key if turn.job_binding else version
-    query = (
-        f"SELECT * FROM records WHERE profile = $1 AND {scope} AND {{}} ORDER BY id DESC LIMIT $3"
-    )
-    answered = await db.all(query.format("route <> 'match'"), profile, key, MAX_OBSERVATIONS)
-    since = answered[0]["id"] if answered else 0
-    return [*await db.all(query.format("id > $4"), profile, key, LAST_AUDIT, since), *answered]
+        return await runs.of_session(db, profile, turn.session, MAX_MESSAGES)
+    job = turn.job_binding.key if turn.job_binding else None
+    return [*await runs.of_unattended(db, profile, job, version, MAX_OBSERVATIONS, LAST_AUDIT)]
 
 
 def observed(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import Self
 
+from agent.learning.procedure import findings, runs
 from agent.learning.procedure.model import MAX_REQUEST, text_of
 from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.slots import PathExists
@@ -34,12 +35,7 @@ class RoutingIndex:
 
     @classmethod
     async def load(cls, db: Queries, profile: str) -> Self:
-        records = await db.all(
-            """SELECT * FROM records WHERE profile = $1 AND outcome = 'success' AND path <> ''
-               AND route = 'agent' ORDER BY id DESC LIMIT $2""",
-            profile,
-            MAX_SUCCESSES,
-        )
+        records = await runs.successes(db, profile, MAX_SUCCESSES)
         successes = [
             (
                 record["person"],
@@ -49,18 +45,9 @@ class RoutingIndex:
             for record, run in ((record, RecordedRun.of(record, UTC)) for record in records)
             if not any(call.untrusted for call in run.calls[:-1])
         ]
-        others = await db.all(
-            """SELECT input FROM records WHERE profile = $1 AND calls = '[]' AND kind = 'chat'
-               AND LENGTH(input) <= $2 ORDER BY id DESC LIMIT $3""",
-            profile,
-            MAX_REQUEST,
-            MAX_OTHERS,
-        )
-        fixes = await db.all(
-            "SELECT subject, text FROM findings WHERE profile = $1 AND kind = 'fix'", profile
-        )
-        versions = await ProcedureStore(db, profile).current()
-        return cls(versions, [row[0] for row in others], successes, {r[0]: r[1] for r in fixes})
+        others = await runs.requests_without_calls(db, profile, MAX_REQUEST, MAX_OTHERS)
+        fixes = await findings.fixes(db, profile)
+        return cls(await ProcedureStore(db, profile).current(), others, successes, fixes)
 
     def for_job(self, key: str, person: str) -> RouteMatch | None:
         bound = (v for v in self.versions.values() if v.procedure.for_job and v.serves(person))

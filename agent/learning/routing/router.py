@@ -1,7 +1,6 @@
 """Before the agent: a procedure's reads, and its stored reply where the evidence allows one."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from agent.agent import Respond
 from agent.context.window import ContextBuilder
 from agent.executor import ToolExecutor, close_open_calls
+from agent.learning.procedure import runs
 from agent.learning.procedure.interpreter import Execution
 from agent.learning.procedure.promotion import CHANGED_TOOL
 from agent.learning.procedure.results import Stop, digest
@@ -114,13 +114,9 @@ class Router:
         if turn.job_binding:
             (await self._evidence(match)).check_effects(Observation.of({}, [], context_of(turn)))
             return
-        latest = await self.executor.ctx.db.value(
-            """SELECT detail FROM records WHERE profile = $1 AND procedure = $2
-               ORDER BY id DESC LIMIT 1""",
-            turn.profile.name,
-            match.version.id,
-        )
-        if json.loads(latest or "{}").get("fingerprint") != (await self.fingerprint())[0]:
+        db = self.executor.ctx.db
+        latest = await runs.latest_detail(db, turn.profile.name, match.version.id)
+        if latest.get("fingerprint") != (await self.fingerprint())[0]:
             raise Outside("what the agent is told has changed")
 
     async def _evidence(self, match: RouteMatch) -> Evidence:

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from adapters.base import HasPrivateThreads, Platform
-from agent.learning.erasure import unlearn
+from agent.history.store import History
 from agent.memory.store import Memory, MemoryChange, removal
 from agent.messages import AssistantMessage, UserMessage, load_message
+from agent.records import of_chat
 from agent.registry import unwrapped
-from cron.store import JobStore
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder
 from profiles.base.threads import in_thread
@@ -27,10 +27,6 @@ from profiles.store.database import Row, Transaction
 
 Span = tuple[float, float]
 
-# Also one that began elsewhere, and was resumed in the thread.
-_SESSIONS = """SELECT id FROM sessions WHERE profile = $1 AND address = $2
-    UNION SELECT session FROM conversations WHERE profile = $1 AND address = $2
-    UNION SELECT session FROM records WHERE profile = $1 AND address = $2 AND session IS NOT NULL"""
 _TICK = 0.01  # a file's time comes from a coarser clock
 
 
@@ -61,17 +57,18 @@ class PrivateThreads:
 
 async def _move(ctx: HomeContext, thread: Address, shared: str, own: str) -> None:
     """The rows go last, since they say what else is the thread's. A crash repeats the rest."""
-    db, ours = ctx.db, (shared, str(thread))
+    db = ctx.db
     source, target = Profile(shared, ctx.home), await ctx.profiles.open(own)
-    messages = await db.all(
-        f"SELECT run, body, at FROM messages WHERE profile = $1 AND session IN ({_SESSIONS})", *ours
-    )
-    records = await db.all("SELECT * FROM records WHERE profile = $1 AND address = $2", *ours)
+    messages = await History(db, source).of_chat(thread)
+    records = await of_chat(db, shared, thread)
     await _move_memory(source, target, messages)
     await in_thread(own, _move_files, source, target, list(_spans(messages, records)))
-    await _move_jobs(ctx, thread, shared, own)
+    for data in ctx.data:
+        await data.before_thread_move(thread, shared, own)
     async with db.transaction() as tx:
-        await unlearn(tx, shared, records)
+        for data in ctx.data:
+            await data.forget_runs(tx, shared, records)
+            await data.move_thread(tx, thread, shared, own)
         await _move_rows(tx, str(thread), shared, own)
         if messages:
             text = (
@@ -138,51 +135,12 @@ def _move_files(source: Profile, target: Profile, spans: Sequence[Span]) -> None
         path.rename(make_folder(place.parent) / place.name)
 
 
-async def _move_jobs(ctx: HomeContext, thread: Address, shared: str, own: str) -> None:
-    job_store = JobStore(ctx)
-    await job_store.refresh(shared)
-    both = await job_store.jobs(shared) | await job_store.jobs(own)  # after a crash, some are there
-    jobs = [planned.job for planned in both.values() if planned.job.origin == str(thread)]
-    if not jobs:
-        return
-    async with job_store.editing(shared) as old, job_store.editing(own) as new:
-        async with ctx.db.transaction() as tx:  # with their state, so that none fires twice
-            for job in jobs:
-                for table in ("jobs", "job_runs"):
-                    statement = f"UPDATE {table} SET profile = $3 WHERE profile = $1 AND job = $2"
-                    await tx.execute(statement, shared, job.id, own)
-        new.update({job.id: old.pop(job.id) for job in jobs if job.id in old})
-
-
 async def _move_rows(tx: Transaction, thread: str, shared: str, own: str) -> None:
-    for session in [row[0] for row in await tx.all(_SESSIONS, shared, thread)]:
-        await tx.execute(
-            "DELETE FROM conversations WHERE profile = $1 AND session = $2 AND address <> $3",
-            *(shared, session, thread),
-        )
-        move = "UPDATE {} SET profile = $3 WHERE profile = $1 AND {} = $2"
-        await tx.execute(move.format("sessions", "id"), shared, session, own)
-        await tx.execute(move.format("records", "session"), shared, session, own)
-    for table in ("records", "audit", "goals", "tasks"):
-        statement = f"UPDATE {table} SET profile = $3 WHERE profile = $1 AND address = $2"
-        await tx.execute(statement, shared, thread, own)
-    for statement in (
-        """UPDATE task_needs SET profile = $2
-           WHERE profile = $1 AND task IN (SELECT id FROM tasks WHERE profile = $2)""",
-        """UPDATE prompt_changes SET profile = $2
-           WHERE profile = $1 AND checkpoint IN (SELECT id FROM checkpoints WHERE profile = $2)""",
-    ):
-        await tx.execute(statement, shared, own)
+    statement = "UPDATE audit SET profile = $3 WHERE profile = $1 AND address = $2"
+    await tx.execute(statement, shared, thread, own)
     await tx.execute(
         """UPDATE outbox SET profile = $3
            WHERE profile = $1 AND platform || ':' || chat || ':' || thread = $2""",
         *(shared, thread, own),
     )
-    # The channel's conversations have copies of the memory: in their prompts, and in notes.
-    await tx.execute(
-        """DELETE FROM messages WHERE profile = $1
-           AND (run, body) IN (SELECT run, note FROM prompt_changes WHERE profile = $1)""",
-        shared,
-    )
-    await tx.execute("DELETE FROM checkpoints WHERE profile = $1", shared)
     tx.signal(PROFILES_TOPIC)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from adapters.control_socket import Json
 from cron import runs
 from cron.service import JobService
-from cron.store import JobStore, ScheduledJob
+from cron.store import JobStore, ScheduledJob, profiles_with_jobs
 from hermes.console.pages.types import Act, Query
 from hermes.console.transcript import OWNER
 from hermes.runtime.app import App
@@ -16,10 +16,9 @@ RUNS_SHOWN = 30
 async def read(app: App, query: Query) -> Json:
     db, job_store = app.ctx.db, JobStore(app.ctx)
     jobs, problems = await (await _service(app)).jobs()
-    for row in await db.all(
-        "SELECT DISTINCT profile FROM jobs WHERE profile <> $1 ORDER BY profile", OWNER.profile
-    ):
-        jobs += (await job_store.jobs(row["profile"])).values()
+    for name in await profiles_with_jobs(db):
+        if name != OWNER.profile:
+            jobs += (await job_store.jobs(name)).values()
     profile = query.get("profile", OWNER.profile)
     history = [
         {name: run[name] for name in ("job", "due_at", "state", "late", "manual", "delivery")}

@@ -8,6 +8,7 @@ from pathlib import Path
 from cyclopts import App
 
 from agent.learning import service
+from agent.learning.procedure.findings import findings_of
 from agent.learning.procedure.savings import by_day
 from agent.learning.skill import as_skill
 from agent.skills import installer
@@ -25,7 +26,7 @@ async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
     """List a profile's procedures, and what else was found in its runs."""
     async with _opened(profile) as ctx:
         rows = await service.procedures(ctx.db, profile)
-        found = await service.findings_of(ctx.db, profile)
+        found = await findings_of(ctx.db, profile)
     columns = ["name", "version", "code", "state", "answers_by", "answers", "wasted_reads"]
     print_rows(
         rows,
@@ -42,7 +43,7 @@ async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 async def findings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List recurring errors, their fixes, slowdowns, and why a request was not learned."""
     async with _opened(profile) as ctx:
-        rows = await service.findings_of(ctx.db, profile)
+        rows = await findings_of(ctx.db, profile)
     print_rows(rows, as_json, ["found_at", "kind", "subject", "text"], "Nothing has been found.")
 
 

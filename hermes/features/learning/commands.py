@@ -7,9 +7,10 @@ from typing import Any
 from agent.history.store import History
 from agent.learning import service
 from agent.learning.procedure import savings
+from agent.learning.procedure.findings import findings_of
 from agent.memory.writes import verbatim
 from agent.messages import UserMessage
-from agent.records import REDO, rate
+from agent.records import REDO, last_delivered, rate
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
 from profiles.content import Button
@@ -18,13 +19,6 @@ from profiles.people.identity import Identity
 from profiles.store.database import Row, Transaction
 
 ALREADY_DONE = "[What its calls have done stays done. Do not do it a second time.]"
-# A run that made no call, or that a procedure answered which needed nobody's approval.
-_ONLY_READ = """
-    SELECT 1 FROM records r WHERE run = $1 AND (calls = '[]' OR route = 'match'
-        AND EXISTS (SELECT 1 FROM procedures WHERE profile = r.profile AND id = r.procedure)
-        AND NOT EXISTS (
-            SELECT 1 FROM procedure_approvals WHERE profile = r.profile AND procedure = r.procedure
-        ))"""
 MAX_LISTED = 10
 USAGE = "Send /learned, or /learned show, approve, suspend, rollback or delete, and a name."
 
@@ -49,7 +43,7 @@ class LearningCommands:
             case [] | ["list"]:
                 return _listing(
                     await service.procedures(db, profile),
-                    await service.findings_of(db, profile),
+                    await findings_of(db, profile),
                     await savings.by_day(db, profile),
                 )
             case ["show", wanted]:
@@ -84,24 +78,19 @@ class LearningCommands:
         )
 
     async def _last_answer(self, who: Identity) -> Row:
-        # By way of the outbox, so that a job's report counts as an answer too.
-        last = await self.ctx.db.one(
-            """SELECT run, route, kind FROM outbox JOIN records USING (run)
-               WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
-               AND records.profile = $4 ORDER BY outbox.id DESC LIMIT 1""",
-            *(who.address.platform, who.address.chat, who.address.thread, who.profile),
-        )
-        if last is None:
+        if (last := await last_delivered(self.ctx.db, who)) is None:
             raise HermesError("There is no answer here to mark.")
         return last
 
     async def _redo(self, call: CommandCall) -> Response:
+        from agent.learning.procedure import runs
+
         history, session = History(self.ctx.db, call.turn.profile), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
             raise HermesError("There is no message to answer again.")
         run, ask = last[0], [UserMessage(REDO), *last[1]]
-        if not await self.ctx.db.value(_ONLY_READ, run):
+        if not await runs.only_read(self.ctx.db, run):
             # The agent must see what has been done already.
             return Response(ask=[UserMessage(REDO), UserMessage(ALREADY_DONE), *last[1]])
         return Response(ask=ask, write=functools.partial(history.undo, session=session, run=run))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from adapters.control_socket import Json
 from agent.learning import service
 from agent.learning.procedure import savings
+from agent.learning.procedure.findings import findings_of
 from agent.usage import KEPT_DAYS, UsageStore
 from hermes.console.markdown import blocks_of
 from hermes.console.pages.types import Act, Query, number
@@ -24,7 +25,7 @@ async def read(app: App, query: Query) -> Json:
     return {
         "days": [saved.get(day) or _NOTHING | {"day": day} for day in days],
         "procedures": procedures,
-        "findings": await service.findings_of(db, OWNER.profile),
+        "findings": await findings_of(db, OWNER.profile),
         "details": details,
     }
 

@@ -4,24 +4,20 @@ What the replaced home knows to be done is left, and what it had not begun goes 
 outcome is left too, and its person is told.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from cron import runs
-from cron.store import ScheduledJob
 from gateway.inbound import cursors, inbox, restore_cutoff
 from gateway.inbound.restore_cutoff import RestoreCutoff
 from hermes.ops.backup.former_home import FormerHome
-from profiles.content import Button
 from profiles.context import HomeContext
+from profiles.data import Restore
 from profiles.people import moved_chats
 from profiles.people.identity import Address
 from profiles.store import schema
 from profiles.store.database import Transaction, places
-from profiles.store.outbox import OutboxMessage, privately
 
 _OWED = "state IN ('pending', 'sending')"
-_MAY_BE_DONE = "I was restored from a backup, and it may have been done since."
 
 
 @dataclass
@@ -42,7 +38,7 @@ class AfterRestore:
         await tx.execute("DELETE FROM parked")  # each has begun, and so is left or blocked below
         for row in self.former.tables["moved_chats"]:
             old, new = (Address(row["platform"], row[key]) for key in ("old_chat", "new_chat"))
-            await moved_chats.move(tx, old, new)
+            await moved_chats.move(self.ctx, tx, old, new)
         counts = {
             "Undelivered messages, which are sent unless the chat's history has them (where there "
             "is none, they are marked as possible repeats)": await self._outbox(),
@@ -50,9 +46,11 @@ class AfterRestore:
             "Unanswered messages, which are answered": await tx.value(
                 "SELECT COUNT(*) FROM inbox WHERE state = 'open'"
             ),
-            "Jobs whose run may have been done, which wait for their next": await self._jobs(),
-            "Tasks that may have gone further, which are blocked": await self._tasks(),
         }
+        former = self.former
+        restore = Restore(self.cutoff.at, former.continues_backup, former.tables, former.has_begun)
+        for data in self.ctx.data:
+            counts |= await data.after_restore(tx, restore)
         lines = [f"{what}: {count}." for what, count in counts.items() if count]
         return [*lines, await self._later_messages()]
 
@@ -127,98 +125,6 @@ class AfterRestore:
             "UPDATE sqlite_sequence SET seq = MAX(seq, $1) WHERE name = 'inbox'",
             max((row["id"] for row in self.former.tables["inbox"]), default=0),
         )
-
-    async def _jobs(self) -> int:
-        later = {(row["profile"], row["job"]): row for row in self.former.tables["jobs"]}
-        left = 0
-        for row in await self.tx.all("SELECT * FROM jobs"):
-            planned, since = ScheduledJob.of(row), later.get((row["profile"], row["job"]))
-            if since and since["schedule"] == row["schedule"] and since["fired"] >= row["fired"]:
-                doubtful = await self._catch_job_up(planned, since)
-            elif planned.job.text and not self.former.continues_backup:
-                continue  # a reminder twice does less harm than none
-            else:
-                doubtful = await self._skip_runs(planned) | await self._skip_due_time(planned)
-            if doubtful:
-                left += 1
-                text = f"I skipped a run of {planned.job.label}. {_MAY_BE_DONE}"
-                outbox_message = OutboxMessage(text=text, profile=planned.profile)
-                await self.ctx.outbox.add(self.tx, privately(planned.creator), outbox_message)
-        return left
-
-    async def _catch_job_up(self, planned: ScheduledJob, since: dict[str, Any]) -> bool:
-        """Take the replaced home's state of the job, and say whether that was in mid-run."""
-        key, doubtful = (planned.profile, planned.job.id), False
-        await self._skip_runs(planned)
-        for run in self.former.tables["job_runs"]:
-            if (run["profile"], run["job"]) != key:
-                continue
-            if run["crashes"] or self.former.has_begun(run["run"]):
-                doubtful = True
-            else:
-                await self.tx.execute("DELETE FROM job_runs WHERE run = $1", run["run"])
-                await self._copy("job_runs", run)
-        planned = replace(planned, fired=since["fired"])
-        following = planned.next_at and (since["next_at"] or planned.due_after(self.cutoff.at))
-        await self.tx.execute(
-            """UPDATE jobs SET next_at = $3, last_at = $4, fired = $5
-               WHERE profile = $1 AND job = $2""",
-            *key,
-            following,
-            since["last_at"],
-            planned.fired,
-        )
-        return doubtful
-
-    async def _skip_runs(self, planned: ScheduledJob) -> bool:
-        rows = await self.tx.all(
-            """UPDATE job_runs SET state = 'skipped', detail = $3, finished_at = $4
-               WHERE profile = $1 AND job = $2 AND state = 'open' RETURNING run""",
-            planned.profile,
-            planned.job.id,
-            _MAY_BE_DONE,
-            self.cutoff.at,
-        )
-        for row in rows:
-            await self.tx.execute("DELETE FROM journal WHERE run LIKE $1", f"{row['run']}%")
-        return bool(rows)
-
-    async def _skip_due_time(self, planned: ScheduledJob) -> bool:
-        now = self.cutoff.at
-        if planned.next_at is None or planned.next_at > now:
-            return False
-        await runs.add(self.tx, planned, planned.next_at, skipped=_MAY_BE_DONE, now=now)
-        await self.tx.execute(
-            "UPDATE jobs SET next_at = $3, last_at = $4 WHERE profile = $1 AND job = $2",
-            planned.profile,
-            planned.job.id,
-            planned.due_after(now),
-            now,
-        )
-        return True
-
-    async def _tasks(self) -> int:
-        later = {row["id"]: (row["state"], row["step"]) for row in self.former.tables["tasks"]}
-        blocked = 0
-        for task in await self.tx.all(
-            "SELECT * FROM tasks WHERE state IN ('ready', 'running', 'review')"
-        ):
-            if later.get(task["id"]) == ("ready", task["step"]) and task["state"] == "ready":
-                continue
-            await self.tx.execute(
-                "UPDATE tasks SET state = 'blocked', note = $2 WHERE id = $1",
-                task["id"],
-                _MAY_BE_DONE,
-            )
-            outbox_message = OutboxMessage(
-                text=f"I have blocked task {task['id']}. {_MAY_BE_DONE}",
-                buttons=[Button("Go on with it", f"/board release {task['id']}")],
-                profile=task["profile"],
-            )
-            address = await self.ctx.people.still_at(task["person"], Address.parse(task["address"]))
-            await self.ctx.outbox.add(self.tx, address, outbox_message)
-            blocked += 1
-        return blocked
 
     async def _copy(self, table: str, row: dict[str, Any]) -> int | None:
         """Add one of the replaced home's rows under a new id, unless its key is there."""

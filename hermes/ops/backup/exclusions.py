@@ -2,6 +2,7 @@
 
 import asyncio
 
+from agent.history.store import profiles_by_session
 from hermes.ops.backup.former_home import FormerHome
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
@@ -22,7 +23,7 @@ async def apply(restored: HomeContext, former: FormerHome) -> list[str]:
     for name in erased:
         accounts = await restored.people.accounts(name)
         async with restored.db.transaction() as tx:
-            await operations.erase_at_once(restored.home, tx, name, accounts)
+            await operations.erase_at_once(restored, tx, name, accounts)
     await operations.sweep(restored.home)
     before = await _rights(restored)
     async with restored.db.transaction() as tx:
@@ -53,8 +54,8 @@ async def _erased_profiles(
             erased.add(each.name)
     if former.continues_backup:  # for erasures that are not in the log; only they delete a session
         left = {row["id"] for row in former.tables["sessions"]}
-        rows = await restored.db.all("SELECT id, profile FROM sessions")
-        erased |= {row["profile"] for row in rows if row["id"] not in left}
+        sessions = await profiles_by_session(restored.db)
+        erased |= {profile for session, profile in sessions.items() if session not in left}
     return sorted(filter(is_name, erased))
 
 

@@ -2,17 +2,18 @@
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from profiles.base.errors import HermesError
+from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.lifecycle import removals
 from profiles.lifecycle.removals import Removal
 from profiles.settings.load import load_settings
 from profiles.settings.schema import Settings
 from profiles.store import schema
-from profiles.store.database import Queries
 
 Rows = list[dict[str, Any]]
 
@@ -24,10 +25,6 @@ _QUERIES = {
     "journal": "SELECT DISTINCT run FROM journal",
     "outbox": f"SELECT * FROM outbox WHERE {_OWED} ORDER BY COALESCE(cut_from, id), id",
     "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {_OWED}",
-    "jobs": "SELECT profile, job, schedule, next_at, last_at, fired FROM jobs",
-    "job_runs": "SELECT * FROM job_runs WHERE state = 'open'",
-    "tasks": "SELECT id, state, step FROM tasks",
-    "sessions": "SELECT id FROM sessions",
     "admissions": "SELECT * FROM admissions",
     "moved_chats": "SELECT * FROM moved_chats",
 }
@@ -44,14 +41,17 @@ class FormerHome:
     continues_backup: bool = False
 
     @classmethod
-    async def read(cls, home: Home, backup: Queries) -> "FormerHome":
+    async def read(cls, home: Home, restored: HomeContext) -> "FormerHome":
         former = cls(removals=removals.read(home))
         if home.config.exists() or home.env_file.exists() or home.postgres_mark.exists():
             with contextlib.suppress(HermesError):
                 former.settings = load_settings(home)
+        queries = dict(_QUERIES)
+        for data in restored.data:
+            queries |= data.progress_queries
         with contextlib.suppress(HermesError):  # a damaged one is why a backup is wanted
-            former.tables.update(await _tables(home, former.settings))
-        last = await backup.one("SELECT * FROM inbox ORDER BY id DESC LIMIT 1")
+            former.tables.update(await _tables(home, former.settings, queries))
+        last = await restored.db.one("SELECT * FROM inbox ORDER BY id DESC LIMIT 1")
         if last is None or not former.tables:
             return former
         seen = {(row["platform"], row["key"]) for row in former.tables["inbox"]}
@@ -69,7 +69,9 @@ class FormerHome:
         return any(row["run"].partition("/")[0] == run for row in self.tables["journal"])
 
 
-async def _tables(home: Home, settings: Settings | None) -> dict[str, Rows]:
+async def _tables(
+    home: Home, settings: Settings | None, queries: Mapping[str, str]
+) -> dict[str, Rows]:
     url = settings.cluster.database_url if settings and home.postgres_mark.exists() else None
     async with schema.as_it_is(home, url) as db:
         if db is None:
@@ -77,6 +79,6 @@ async def _tables(home: Home, settings: Settings | None) -> dict[str, Rows]:
         present = await schema.tables(db)  # an earlier version's has fewer
         return {
             table: [{key: row[key] for key in row.keys()} for row in await db.all(query)]  # noqa: SIM118
-            for table, query in _QUERIES.items()
+            for table, query in queries.items()
             if table in present
         }

@@ -20,6 +20,7 @@ from hermes.ops.importer.skills import skills
 from hermes.ops.importer.skipped import list_leftovers
 from hermes.ops.importer.source import Source, items, words
 from hermes.ops.importer.state import State, opened_state
+from hermes.runtime.data import profile_data
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.context import open_home
@@ -56,7 +57,7 @@ async def move_in(home: Home, path: Path, owners: Sequence[str], *, dry_run: boo
         ctx = None
         if not dry_run:
             editor.draft.save()
-            opening = open_home(home, load_settings(home), clock)
+            opening = open_home(home, load_settings(home), clock, profile_data)
             ctx = await stack.enter_async_context(opening)
             async with ctx.db.transaction() as tx:
                 for key in editor.keys:

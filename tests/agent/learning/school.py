@@ -4,7 +4,8 @@ import json
 import re
 from dataclasses import replace
 
-from agent.learning.service import findings_of, procedures
+from agent.learning.procedure.findings import findings_of
+from agent.learning.service import procedures
 from agent.records import MARK, REPORT_MARK
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from profiles.base.errors import HermesError

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from adapters.registry import chat_platforms
+from hermes.runtime.data import profile_data
 from hermes.runtime.serve import run_app
 from profiles.base.clock import Clock
 from profiles.context import open_home
@@ -109,7 +110,7 @@ async def test_again_it_brings_only_what_is_new(old, home):
     shutil.rmtree(home.skills / "count")
     for change in (("cron", "remove", "weigh"), ("config", "set", "telegram.allowed_users", "11")):
         assert (await hermes(*change)).code == 0
-    async with open_home(home, load_settings(home), Clock()) as ctx:
+    async with open_home(home, load_settings(home), Clock(), profile_data) as ctx:
         await operations.erase(ctx, "telegram-12")
     old.say("dm11", "Three", "Four")
     old.say("dm12", "Still forget me")

@@ -1,18 +1,15 @@
-"""Patterns that make no procedure: errors that recur, their fixes, and slowdowns."""
+"""The search of recent runs for findings: errors that recur, their fixes, and slowdowns."""
 
 import difflib
 import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
+from agent.learning.procedure.findings import LearningFinding
 from agent.learning.procedure.model import SHELL, text_of
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.routing.hints import error_of
-from agent.records import LEARNED_TOPIC
-from profiles.store.database import Transaction
 
 MIN_RUNS = 3
 MIN_FIXES = 2
@@ -23,41 +20,6 @@ LONG_INPUT = 1000
 MAX_CHANGE = 80
 _HOST = re.compile(r"https?://([\w.-]+)")
 _ENDING = re.compile(r"(?<![\w.:/-])[\w./-]*\w(\.[a-z]\w{1,4})(?![\w./])")
-
-
-@dataclass(frozen=True)
-class LearningFinding:
-    kind: Literal["error", "fix", "slowdown", "not learned"]
-    subject: str
-    text: str
-
-
-async def save(tx: Transaction, profile: str, finding: LearningFinding, now: float) -> None:
-    if finding.kind in ("error", "fix"):  # the one takes the other's place
-        await tx.execute(
-            "DELETE FROM findings WHERE profile = $1 AND subject = $2 AND kind IN ('error', 'fix')",
-            *(profile, finding.subject),
-        )
-        tx.signal(LEARNED_TOPIC)
-    await tx.execute(
-        """INSERT INTO findings VALUES ($1, $2, $3, $4, $5)
-           ON CONFLICT (profile, kind, subject) DO UPDATE SET text = $4, found_at = $5""",
-        *(profile, finding.kind, finding.subject, finding.text, now),
-    )
-
-
-def not_learned(run: RecordedRun, reason: str) -> LearningFinding:
-    return LearningFinding("not learned", _subject(run), f"Because {reason}.")
-
-
-async def clear(tx: Transaction, profile: str, run: RecordedRun) -> None:
-    """The run's request has been learned after all."""
-    statement = "DELETE FROM findings WHERE profile = $1 AND kind = 'not learned' AND subject = $2"
-    await tx.execute(statement, profile, _subject(run))
-
-
-def _subject(run: RecordedRun) -> str:
-    return " ".join(run.request.split())[:MAX_CHANGE]
 
 
 def recurring_errors(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:

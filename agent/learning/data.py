@@ -1,0 +1,31 @@
+"""What has been learned, as records expire and profiles are merged or lose runs.
+
+The daily expiry must not load the rest of learning, so that is imported where it is needed.
+"""
+
+from collections.abc import Sequence
+
+from agent.learning.procedure import findings, savings
+from agent.records import LEARNED_TOPIC
+from profiles.data import ProfileData
+from profiles.store.database import Row, Transaction
+
+
+class LearningData(ProfileData):
+    """The tables `procedures`, `procedure_approvals`, `findings` and `savings`."""
+
+    async def expire(self, before: float) -> None:
+        async with self.ctx.db.transaction() as tx:
+            await findings.expire(tx, before)
+            tx.signal(LEARNED_TOPIC)  # routing also holds what it read from the expired records
+
+    async def before_merge(self, tx: Transaction, source: str, target: str) -> None:
+        from agent.learning.procedure.store import retire_namesakes
+
+        await savings.merge(tx, source, target)
+        await retire_namesakes(tx, source, target)
+
+    async def forget_runs(self, tx: Transaction, profile: str, records: Sequence[Row]) -> None:
+        from agent.learning.erasure import unlearn
+
+        await unlearn(tx, profile, records)

@@ -1,0 +1,109 @@
+"""Jobs and their runs, as profiles are erased, divided and restored."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cron import runs, store
+from cron.store import JobStore, ScheduledJob
+from profiles.context import HomeContext
+from profiles.data import MAY_BE_DONE, ProfileData, Restore
+from profiles.people.identity import Address
+from profiles.store import journal
+from profiles.store.database import Queries, Transaction
+from profiles.store.outbox import OutboxMessage, privately
+
+
+class JobData(ProfileData):
+    """The tables `jobs`, `job_files` and `job_runs`."""
+
+    shown_runs = runs.EVERY_RUN  # a job's history shows its deliveries
+    progress_queries = {"jobs": store.PROGRESS, "job_runs": runs.PROGRESS}  # noqa: RUF012
+
+    async def expire(self, before: float) -> None:
+        await runs.expire(self.ctx.db, before)
+
+    async def is_busy(self, db: Queries, profile: str) -> bool:
+        return await runs.any_running(db, profile)
+
+    async def chats_in_use(self, db: Queries, person: str) -> set[tuple[str, ...]]:
+        """A group's job may deliver only where its creator has been seen."""
+        return {tuple(target.split(":")[:2]) for target in await store.targets_of(db, person)}
+
+    async def before_thread_move(self, thread: Address, source: str, target: str) -> None:
+        job_store = JobStore(self.ctx)
+        await job_store.refresh(source)
+        # After a crash, some are in the target already.
+        both = await job_store.jobs(source) | await job_store.jobs(target)
+        jobs = [planned.job for planned in both.values() if planned.job.origin == str(thread)]
+        if not jobs:
+            return
+        async with job_store.editing(source) as old, job_store.editing(target) as new:
+            async with self.ctx.db.transaction() as tx:  # with their state, so none fires twice
+                for job in jobs:
+                    await store.move(tx, job.id, source, target)
+                    await runs.move(tx, job.id, source, target)
+            new.update({job.id: old.pop(job.id) for job in jobs if job.id in old})
+
+    async def after_restore(self, tx: Transaction, restore: Restore) -> dict[str, int]:
+        skipped = await _RestoredJobs(self.ctx, tx, restore).catch_up()
+        return {"Jobs whose run may have been done, which wait for their next": skipped}
+
+
+@dataclass(frozen=True)
+class _RestoredJobs:
+    """The jobs of a backup, which may have run since it was made."""
+
+    ctx: HomeContext
+    tx: Transaction
+    restore: Restore
+
+    async def catch_up(self) -> int:
+        """Return how many jobs had a run skipped. Their creators are told."""
+        later = {(row["profile"], row["job"]): row for row in self.restore.rows["jobs"]}
+        skipped = 0
+        for row in await store.every_job(self.tx):
+            planned, since = ScheduledJob.of(row), later.get((row["profile"], row["job"]))
+            if since and since["schedule"] == row["schedule"] and since["fired"] >= row["fired"]:
+                doubtful = await self._take_state(planned, since)
+            elif planned.job.text and not self.restore.continues_backup:
+                continue  # a reminder twice does less harm than none
+            else:
+                doubtful = await self._skip_runs(planned) | await self._skip_due_time(planned)
+            if doubtful:
+                skipped += 1
+                text = f"I skipped a run of {planned.job.label}. {MAY_BE_DONE}"
+                notice = OutboxMessage(text=text, profile=planned.profile)
+                await self.ctx.outbox.add(self.tx, privately(planned.creator), notice)
+        return skipped
+
+    async def _take_state(self, planned: ScheduledJob, since: dict[str, Any]) -> bool:
+        """Take the replaced home's state of the job, and say whether that was in mid-run."""
+        doubtful = False
+        await self._skip_runs(planned)
+        for run in self.restore.rows["job_runs"]:
+            if (run["profile"], run["job"]) != (planned.profile, planned.job.id):
+                continue
+            if run["crashes"] or self.restore.has_begun(run["run"]):
+                doubtful = True
+            else:
+                await runs.copy_in(self.tx, run)
+        planned = replace(planned, fired=since["fired"])
+        following = planned.next_at and (since["next_at"] or planned.due_after(self.restore.at))
+        changes = "next_at = $3, last_at = $4, fired = $5"
+        await store.update(self.tx, planned, changes, following, since["last_at"], planned.fired)
+        return doubtful
+
+    async def _skip_runs(self, planned: ScheduledJob) -> bool:
+        skipped = await runs.skip_open(self.tx, planned, MAY_BE_DONE, self.restore.at)
+        for run in skipped:
+            await journal.delete_by_prefix(self.tx, run)
+        return bool(skipped)
+
+    async def _skip_due_time(self, planned: ScheduledJob) -> bool:
+        now = self.restore.at
+        if planned.next_at is None or planned.next_at > now:
+            return False
+        await runs.add(self.tx, planned, planned.next_at, skipped=MAY_BE_DONE, now=now)
+        changes = "next_at = $3, last_at = $4"
+        await store.update(self.tx, planned, changes, planned.due_after(now), now)
+        return True

@@ -1,0 +1,18 @@
+"""The features that keep rows of their own."""
+
+from profiles.context import HomeContext
+from profiles.data import ProfileData
+
+
+def profile_data(ctx: HomeContext) -> tuple[ProfileData, ...]:
+    """In the order in which their hooks are called.
+
+    It is apart from `FEATURES`, since the CLI erases and restores without building the app. Every
+    command opens the home and few need these, so they are imported on first use.
+    """
+    from agent.history.data import HistoryData
+    from agent.learning.data import LearningData
+    from agent.work.data import WorkData
+    from cron.data import JobData
+
+    return JobData(ctx), WorkData(ctx), HistoryData(ctx), LearningData(ctx)
