@@ -75,6 +75,15 @@ class UsageStore:
         tokens = {row[0]: row[1] for row in rows}
         return [{"day": day, "tokens": tokens.get(day, 0)} for day in span]
 
+    async def today_by_kind(self) -> dict[str, Spending]:
+        """What the whole home has spent on each kind of run."""
+        rows = await self._db.all(
+            """SELECT kind, SUM(calls), SUM(input_tokens), SUM(output_tokens), SUM(cost) FROM usage
+               WHERE day = $1 GROUP BY kind""",
+            self._day(),
+        )
+        return {row[0]: Spending(row[1], row[2], row[3], row[4]) for row in rows}
+
     def last_days(self, days: int) -> list[str]:
         """Today and the days before it, the earliest first."""
         return [self._day(ago) for ago in reversed(range(days))]

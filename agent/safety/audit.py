@@ -4,7 +4,7 @@ from typing import Any
 
 from agent.tool import Invocation
 from profiles.context import HomeContext
-from profiles.store.database import Queries
+from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import DAY
 
 _MAX_CHARACTERS = 2000
@@ -32,3 +32,20 @@ async def latest(db: Queries, profile: str | None, limit: int) -> list[dict[str,
         *(profile, limit),
     )
     return [dict(row) for row in reversed(rows)]
+
+
+async def erase_run(tx: Transaction, profile: str, run: str) -> None:
+    """Keep the decisions of the run and of those that it delegated, without their words."""
+    await tx.execute(
+        """UPDATE audit SET arguments = '', reason = ''
+           WHERE profile = $1 AND (run = $2 OR run LIKE $2 || '/%')""",
+        profile,
+        run,
+    )
+
+
+async def move_to_profile(tx: Transaction, address: str, source: str, target: str) -> None:
+    """Make the source's entries for one conversation the target's."""
+    await tx.execute(
+        "UPDATE audit SET profile = $3 WHERE profile = $1 AND address = $2", source, address, target
+    )

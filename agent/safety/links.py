@@ -14,7 +14,7 @@ from agent.turn import Turn, is_untrusted
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
-from profiles.store.database import Queries, Row
+from profiles.store.database import Queries, Row, Transaction
 from profiles.store.outbox import DAY
 
 KEPT_SECONDS = 7 * DAY
@@ -166,3 +166,7 @@ async def remember(ctx: HomeContext, invocation: Invocation, fetched: str) -> No
             now,
             " ".join(map(_digest, kept)),
         )
+
+
+async def expire(tx: Transaction, now: float) -> None:
+    await tx.execute("DELETE FROM seen_links WHERE seen_at < $1", now - KEPT_SECONDS)

@@ -9,14 +9,13 @@ from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
+from profiles.people import chats
 from profiles.people.identity import Address, Identity, Role
 from profiles.people.targets import by_title, resolve_target
 from profiles.store.outbox import OutboxMessage
 
 MAX_LISTED = 100
 _PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # no room for an order
-_CHATS = """SELECT c.platform, c.chat, c.private, COALESCE(a.name, c.title) AS title FROM chats c
-            LEFT JOIN accounts a ON a.platform = c.platform AND a.direct_chat = c.chat"""
 # The same for a chat that exists and one that does not.
 OUT_OF_REACH = (
     "This person can message only chats where the bot has seen them, and that they are still in. "
@@ -61,13 +60,11 @@ async def chat_name(ctx: HomeContext, who: Identity, address: Address) -> str:
     """For a question. Anyone can choose a title, so it says whether the chat is a group."""
     if address == who.address:
         return "this chat"
-    row = await ctx.db.one(
-        f"{_CHATS} WHERE c.platform = $1 AND c.chat = $2", address.platform, address.chat
-    )
-    if not (row and row["title"]):
+    chat = await chats.find(ctx.db, address)
+    if not (chat and chat.title):
         return f"the chat {named(str(address))}"
-    kind = "private chat with" if row["private"] else "group"
-    return f"the {address.platform.capitalize()} {kind} {named(row['title'])}"
+    kind = "private chat with" if chat.private else "group"
+    return f"the {address.platform.capitalize()} {kind} {named(chat.title)}"
 
 
 async def _checked_target(ctx: HomeContext, arguments: SendMessage, turn: Turn) -> Address:
@@ -129,12 +126,10 @@ async def _listing(ctx: HomeContext, who: Identity) -> Output:
     here = f"{who.address} (this chat)"
     if not who.private:
         return Output(here)
-    rows = await ctx.db.all(f"{_CHATS} ORDER BY c.platform, title")
     others, untrusted = [], False
-    for row in rows:
-        address = Address(row["platform"], row["chat"])
+    for address, _, title in await chats.listing(ctx.db):
         if address != who.address and await ctx.audiences.may_reach(who, address):
-            others.append(f"{address} {' '.join(row['title'].split())[:80]}")
-            untrusted = untrusted or not _PLAIN_TITLE.fullmatch(row["title"])
-    more = [f"[And {len(others) - MAX_LISTED} more.]"] * (len(others) > MAX_LISTED)
+            others.append(f"{address} {' '.join(title.split())[:80]}")
+            untrusted = untrusted or not _PLAIN_TITLE.fullmatch(title)
+    more = [f"[And {len(others) - MAX_LISTED} more.]"] if len(others) > MAX_LISTED else []
     return Output("\n".join([here, *others[:MAX_LISTED], *more]), untrusted=untrusted)

@@ -160,6 +160,15 @@ async def finish(tx: Transaction, entry: InboxItem) -> None:
     await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
 
 
+async def finish_unanswered(tx: Transaction, message: Message) -> None:
+    """Keep only the key of a message that has just been stored."""
+    await tx.execute(
+        "UPDATE inbox SET state = 'done', message = NULL WHERE platform = $1 AND key = $2",
+        message.address.platform,
+        message.key,
+    )
+
+
 async def quarantine(tx: Transaction, entry: InboxItem) -> None:
     await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", entry.id)
 
@@ -178,6 +187,22 @@ async def stop(tx: Transaction, command: InboxItem, address: str) -> bool:
     return bool(rows)
 
 
+async def stop_account(tx: Transaction, account: str) -> None:
+    """Stop the running turns and the waiting messages of `platform:user`."""
+    platform, user = account.split(":", 1)
+    rows = await tx.all(
+        """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND platform = $1 AND user_id = $2
+           RETURNING id, address, urgent""",
+        platform,
+        user,
+    )
+    stopped = {row["id"] for row in rows}
+    for lane in {ConversationKey(row["address"], bool(row["urgent"])) for row in rows}:
+        if (running := await current(tx, lane)) and running.id in stopped:
+            tx.signal(running.stop_topic)
+    tx.signal(INBOX_TOPIC)  # for those that are parked
+
+
 async def is_open(db: Queries, entry: InboxItem) -> bool:
     return bool(await db.value("SELECT state = 'open' FROM inbox WHERE id = $1", entry.id))
 
@@ -189,6 +214,17 @@ async def is_stopping(db: Queries, entry: InboxItem) -> bool:
 async def backlog(db: Queries) -> dict[str, int]:
     count = "SELECT COUNT(*) FROM inbox WHERE state = '{}'"  # spelt out, for the partial indexes
     return {state: await db.value(count.format(state)) for state in ("open", "set aside")}
+
+
+async def count_late(db: Queries, before: float) -> int:
+    query = "SELECT COUNT(*) FROM inbox WHERE state = 'open' AND received_at < $1"
+    return int(await db.value(query, before))
+
+
+async def waiting_since(db: Queries) -> float | None:
+    """When the oldest unanswered message came."""
+    oldest: float | None = await db.value("SELECT MIN(received_at) FROM inbox WHERE state = 'open'")
+    return oldest
 
 
 def may_continue(message: Message, capabilities: Capabilities) -> bool:

@@ -15,10 +15,11 @@ from adapters.base import Outgoing, Part
 from profiles.content import Button, File
 from profiles.people.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction
-from profiles.store.outbox import outbox_topic
+from profiles.store.outbox import OWED, attach, outbox_topic
 
-_OWED = "state IN ('pending', 'sending')"
 _PLACE = "COALESCE(cut_from, id)"
+# What is for the terminal, or for whoever comes to own the bot, waits without a fault.
+_DUE = f"{OWED} AND platform NOT IN ('terminal', 'person')"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class Delivery:
 
 async def chats_owed(db: Queries, platform: str) -> list[str]:
     rows = await db.all(
-        f"SELECT DISTINCT chat FROM outbox WHERE platform = $1 AND {_OWED}", platform
+        f"SELECT DISTINCT chat FROM outbox WHERE platform = $1 AND {OWED}", platform
     )
     return [row["chat"] for row in rows]
 
@@ -45,7 +46,7 @@ async def chats_owed(db: Queries, platform: str) -> list[str]:
 async def next_owed(db: Queries, platform: str, chat: str) -> Delivery | None:
     row = await db.one(
         f"""SELECT outbox.*, data, private
-            FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {_OWED}
+            FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {OWED}
                   ORDER BY state DESC, {_PLACE}, id LIMIT 1) AS outbox
             LEFT JOIN outbox_files ON obligation = id LEFT JOIN chats USING (platform, chat)""",
         *(platform, chat),
@@ -83,7 +84,7 @@ async def cut(
         for number, piece in enumerate(pieces):
             if isinstance(piece, File):
                 if row := await _add_part(tx, whole, f"/{number}", "", "{}", "[]", piece.name):
-                    await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, piece.data)
+                    await attach(tx, row, piece.data)
                 continue
             is_last = number == len(pieces) - 1
             values = (piece.text, json.dumps(piece.rich), keyboard if is_last else "[]")
@@ -146,7 +147,7 @@ async def dead_letter(tx: Transaction, delivery: Delivery, why: str, *, whole_ch
     address = delivery.outgoing.address
     await tx.execute(
         f"""UPDATE outbox SET state = 'dead', error = $1
-            WHERE platform = $2 AND chat = $3 AND {_OWED} AND (id = $4 OR $5)""",
+            WHERE platform = $2 AND chat = $3 AND {OWED} AND (id = $4 OR $5)""",
         *(why, address.platform, address.chat, delivery.id, whole_chat),
     )
 
@@ -184,7 +185,7 @@ async def is_refusing(db: Queries, address: Address) -> bool:
 
 async def reroute(tx: Transaction, old: Address, new: Address) -> None:
     await tx.execute(
-        f"UPDATE outbox SET platform = $3, chat = $4 WHERE platform = $1 AND chat = $2 AND {_OWED}",
+        f"UPDATE outbox SET platform = $3, chat = $4 WHERE platform = $1 AND chat = $2 AND {OWED}",
         *(old.platform, old.chat, new.platform, new.chat),
     )
     tx.signal(outbox_topic(new.platform))
@@ -225,8 +226,24 @@ async def drop(tx: Transaction, row: int | None) -> int:
 
 
 async def backlog(db: Queries) -> dict[str, int]:
-    owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {_OWED}")
+    owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {OWED}")
     dead = await db.value(
         "SELECT COUNT(*) FROM outbox WHERE state = 'dead' AND purpose <> 'retraction'"
     )
     return {"pending": owed, "dead": dead}
+
+
+async def count_late(db: Queries, before: float) -> int:
+    query = f"SELECT COUNT(*) FROM outbox WHERE {_DUE} AND queued_at < $1"
+    return int(await db.value(query, before))
+
+
+async def waiting_since(db: Queries) -> float | None:
+    """When the oldest message that should have been sent was queued."""
+    oldest: float | None = await db.value(f"SELECT MIN(queued_at) FROM outbox WHERE {_DUE}")
+    return oldest
+
+
+async def is_sending(db: Queries, platform: str) -> bool:
+    query = "SELECT 1 FROM outbox WHERE platform = $1 AND state = 'sending'"
+    return bool(await db.one(query, platform))

@@ -1,10 +1,8 @@
-"""Keeping track of previews, so that none outlives its turn, even across a crash."""
-
-import uuid
+"""The previews that are showing, noted so that none outlives its turn, even across a crash."""
 
 from profiles.people.identity import Address
+from profiles.store import outbox
 from profiles.store.database import Database, Transaction
-from profiles.store.outbox import outbox_topic
 
 
 async def remember(db: Database, address: Address, message_id: str) -> None:
@@ -19,12 +17,7 @@ async def retract(tx: Transaction, address: Address, message_id: str, now: float
     await tx.execute(
         "DELETE FROM previews WHERE address = $1 AND message_id = $2", str(address), message_id
     )
-    await tx.execute(
-        """INSERT INTO outbox (key, platform, chat, thread, purpose, text, queued_at)
-           VALUES ($1, $2, $3, $4, 'retraction', $5, $6)""",
-        *(uuid.uuid4().hex, address.platform, address.chat, address.thread, message_id, now),
-    )
-    tx.signal(outbox_topic(address.platform))
+    await outbox.add_retraction(tx, address, message_id, now)
 
 
 async def retract_all(tx: Transaction, platform: str, now: float) -> None:

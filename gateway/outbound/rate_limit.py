@@ -142,3 +142,7 @@ class SendLimiter:
                     self.may_be_down = False
                 else:
                     await self.pause(next(pauses))
+
+
+async def expire_holds(tx: Transaction, now: float) -> None:
+    await tx.execute("DELETE FROM holds WHERE until < $1", now)

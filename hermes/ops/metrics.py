@@ -9,7 +9,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +21,10 @@ from prometheus_client.core import (
     Metric,
 )
 
+from agent.usage import UsageStore
 from gateway import health
+from gateway.inbound import inbox
+from gateway.outbound import outbox
 from gateway.supervisor import PlatformSupervisor
 from profiles.context import HomeContext
 from profiles.store.database import StoreError
@@ -54,12 +56,6 @@ METRICS: dict[str, tuple[str, list[str], str]] = {
     "hermes_workers": ("gauge", [], "A cluster's live workers."),
     "process_cpu_seconds_total": ("counter", [], "The gateway's own time on a CPU."),
     "process_resident_memory_bytes": ("gauge", [], "The gateway's own memory."),
-}
-_OLDEST = {
-    "inbox": "SELECT MIN(received_at) FROM inbox WHERE state = 'open'",
-    # What is for the terminal, or for whoever comes to own the bot, waits without a fault.
-    "outbox": """SELECT MIN(queued_at) FROM outbox WHERE state IN ('pending', 'sending')
-                 AND platform NOT IN ('terminal', 'person')""",
 }
 _PAGE = 1000
 _NO_DATABASE = "The database cannot be read.\n"
@@ -138,21 +134,20 @@ class Metrics:
                 self._last_record = rows[-1]["id"]
 
     async def _spending(self) -> dict[str, Samples]:
-        rows = await self._db.all(
-            """SELECT kind, SUM(calls), SUM(input_tokens + output_tokens), SUM(cost) FROM usage
-               WHERE day = $1 GROUP BY kind""",
-            datetime.fromtimestamp(self._ctx.clock.now(), UTC).date().isoformat(),
-        )
+        spent = (await UsageStore(self._db, self._ctx.clock).today_by_kind()).items()
         return {
-            f"hermes_model_{what}_today": {(row[0],): row[column] for row in rows}
-            for column, what in enumerate(("calls", "tokens", "cost"), 1)
+            "hermes_model_calls_today": {(kind,): each.model_calls for kind, each in spent},
+            "hermes_model_tokens_today": {
+                (kind,): each.input_tokens + each.output_tokens for kind, each in spent
+            },
+            "hermes_model_cost_today": {(kind,): each.cost for kind, each in spent},
         }
 
     async def _waits(self) -> dict[str, Samples]:
         now = self._ctx.clock.now()
         ages: Samples = {
-            (queue,): now - (await self._db.value(oldest) or now)
-            for queue, oldest in _OLDEST.items()
+            ("inbox",): now - (await inbox.waiting_since(self._db) or now),
+            ("outbox",): now - (await outbox.waiting_since(self._db) or now),
         }
         return {"hermes_oldest_waiting_seconds": ages}
 

@@ -1,11 +1,12 @@
-"""Writing down what has been decided about accounts, each given as `platform:user`."""
+"""The decisions that have been made about accounts, each given as `platform:user`."""
 
 import itertools
 from typing import Any
 
 from profiles.context import HomeContext
-from profiles.people import codes
+from profiles.people import carried_usage, codes
 from profiles.people.directory import own_profile
+from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import Queries, Row, Transaction
 
@@ -13,6 +14,51 @@ from profiles.store.database import Queries, Row, Transaction
 async def decided(db: Queries, account: str) -> Row | None:
     return await db.one(
         "SELECT * FROM admissions WHERE platform = $1 AND user_id = $2", *account.split(":", 1)
+    )
+
+
+async def decisions(db: Queries) -> list[Row]:
+    return await db.all("SELECT * FROM admissions")
+
+
+async def on_platform(db: Queries, platform: str) -> list[Row]:
+    return await db.all("SELECT * FROM admissions WHERE platform = $1", platform)
+
+
+async def revoked(db: Queries) -> list[Row]:
+    return await db.all("SELECT * FROM admissions WHERE revoked")
+
+
+async def held_by(db: Queries, person: str, also: tuple[str, str] | None = None) -> list[Row]:
+    """The decisions about the person's accounts, and about one more `(platform, user)`."""
+    platform, user = also or ("", "")
+    return await db.all(
+        "SELECT * FROM admissions WHERE holder = $1 OR (platform = $2 AND user_id = $3)",
+        person,
+        platform,
+        user,
+    )
+
+
+async def revoked_accounts(db: Queries, who: str) -> list[str]:
+    """Those of a person, who is given by name or by one of their accounts."""
+    rows = await db.all(
+        """SELECT platform || ':' || user_id FROM admissions WHERE revoked AND holder IN (
+               SELECT holder FROM admissions WHERE $1 IN (holder, platform || ':' || user_id)
+           )""",
+        who,
+    )
+    return [row[0] for row in rows]
+
+
+async def behind_direct_chat(db: Queries, address: Address) -> Row | None:
+    """The user of a private chat as `account`, with the decision about them, which may be null."""
+    return await db.one(
+        """SELECT a.user_id AS account, d.* FROM accounts AS a LEFT JOIN admissions AS d
+           ON d.platform = a.platform AND d.user_id = a.user_id
+           WHERE a.platform = $1 AND a.direct_chat = $2""",
+        address.platform,
+        address.chat,
     )
 
 
@@ -38,21 +84,8 @@ async def separate(tx: Transaction, account: str) -> None:
         if not await tx.one("SELECT 1 FROM admissions WHERE holder = $1", name):
             break
     if before := await decided(tx, account):
-        await _carry_usage(tx, before["holder"], name)
+        await carried_usage.carry(tx, before["holder"], name)
     await decide(tx, account, holder=name, promoted=False, voucher="")
-
-
-async def _carry_usage(tx: Transaction, person: str, heir: str) -> None:
-    await tx.execute("DELETE FROM carried_usage WHERE spender = $1", heir)
-    await tx.execute(
-        """INSERT INTO carried_usage (spender, day, tokens, cost)
-           SELECT $2, day, SUM(tokens), SUM(cost) FROM (
-               SELECT day, input_tokens + output_tokens AS tokens, cost FROM usage
-               WHERE spender = $1
-               UNION ALL SELECT day, tokens, cost FROM carried_usage WHERE spender = $1
-           ) AS spent GROUP BY day ORDER BY day DESC LIMIT 1""",
-        *(person, heir),
-    )
 
 
 async def defer_to_settings(ctx: HomeContext) -> None:

@@ -81,3 +81,9 @@ async def spend(tx: Transaction, code: Code, keep_until: float = 0) -> None:
 
 async def drop_expired(tx: Transaction, now: float) -> None:
     await tx.execute("DELETE FROM codes WHERE expires_at <= $1", now)
+
+
+async def erase_name(tx: Transaction, account: str) -> None:
+    await tx.execute(
+        "UPDATE codes SET name = '' WHERE account = $1 AND purpose <> 'forget'", account
+    )

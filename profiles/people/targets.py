@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
+from profiles.people import chats
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address, Identity
 from profiles.profile import OWNERS_PROFILE
@@ -105,13 +106,10 @@ async def _addresses(ctx: HomeContext, identity: Identity, target: str) -> list[
 async def by_title(
     ctx: HomeContext, identity: Identity, title: str, platform: str | None
 ) -> Address:
-    rows = await ctx.db.all(
-        "SELECT * FROM chats WHERE NOT private AND platform = COALESCE($1, platform)", platform
-    )
     named = (
-        Address(row["platform"], row["chat"])
-        for row in rows
-        if row["title"] and row["title"].lstrip("#").casefold() == title.lstrip("#").casefold()
+        chat.address
+        for chat in await chats.groups(ctx.db, platform)
+        if chat.title and chat.title.lstrip("#").casefold() == title.lstrip("#").casefold()
     )
     # A chat out of reach gets the same answer as none, so that its name is not given away.
     found = [each for each in named if await ctx.people.was_seen(identity, each)]

@@ -1,4 +1,7 @@
-"""Adding to the outbox, the one way out. Any layer may do it; the courier does the rest."""
+"""The outbox, the one way out: adding, finding, moving and erasing its messages.
+
+Any layer may do these. The states of delivery are the courier's, in gateway/outbound/outbox.py.
+"""
 
 import json
 import uuid
@@ -10,10 +13,13 @@ from profiles.base.text import valid_unicode
 from profiles.content import Button, File, Purpose
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
-from profiles.store.database import Transaction
+from profiles.store.database import Queries, Row, Transaction
 
 PERSON = "person"  # the platform of a message that waits to be given a person's private chat
 DAY = 86_400
+OWED = "state IN ('pending', 'sending')"
+_OWED_TO = f"platform = $1 AND chat = $2 AND thread = $3 AND {OWED}"
+_OF_RUN = "profile = $1 AND (run = $2 OR run LIKE $2 || '/%')"  # with the runs that it delegated
 _INSERT = """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
                                  file_name, profile, run, sender, queued_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
@@ -42,6 +48,8 @@ class OutboxMessage:
 
 
 class Outbox:
+    """The way to queue a message, which is redacted before it is stored."""
+
     def __init__(self, clock: Clock, redact: Callable[[str], str]) -> None:
         self._clock = clock
         self._redact = redact
@@ -49,7 +57,7 @@ class Outbox:
     async def add(
         self, tx: Transaction, address: Address, outbox_message: OutboxMessage, key: str = ""
     ) -> bool:
-        """Queue a letter, and say whether it is new: one with an earlier one's `key` is dropped."""
+        """Queue a message, and say whether it is new: one whose `key` has been used is dropped."""
         key, is_unique, added = key or uuid.uuid4().hex, not key, bool(outbox_message.text.strip())
         if added and is_unique:  # nothing to ask, so it costs no trip of its own
             await tx.execute(_INSERT, *self._row(address, outbox_message, key, None))
@@ -60,7 +68,7 @@ class Outbox:
         for number, file in enumerate(outbox_message.files):
             values = self._row(address, outbox_message, f"{key}/file{number}", file.name)
             if row := await tx.value(_INSERT, *values):
-                await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, file.data)
+                await attach(tx, row, file.data)
                 added = True
         tx.signal(outbox_topic(address.platform))
         return added
@@ -74,9 +82,10 @@ class Outbox:
         """Forget notices that found no way to the owner while they were true."""
         prefix = f"notice:{subject_prefix}"
         await tx.execute(
-            """DELETE FROM outbox WHERE platform = $1 AND state IN ('pending', 'sending')
-               AND substr(key, 1, $2) = $3""",
-            *(PERSON, len(prefix), prefix),
+            f"DELETE FROM outbox WHERE platform = $1 AND {OWED} AND substr(key, 1, $2) = $3",
+            PERSON,
+            len(prefix),
+            prefix,
         )
 
     def _row(
@@ -99,3 +108,109 @@ class Outbox:
             ),
             *(outbox_message.sender, self._clock.now()),
         )
+
+
+async def attach(tx: Transaction, row: int, data: bytes) -> None:
+    """Store the bytes of the file that the row sends."""
+    await tx.execute("INSERT INTO outbox_files VALUES ($1, $2)", row, data)
+
+
+async def add_retraction(tx: Transaction, address: Address, message_id: str, now: float) -> None:
+    """Queue the deletion of a sent message, behind whatever the chat is already owed."""
+    await tx.execute(
+        """INSERT INTO outbox (key, platform, chat, thread, purpose, text, queued_at)
+           VALUES ($1, $2, $3, $4, 'retraction', $5, $6)""",
+        uuid.uuid4().hex,
+        address.platform,
+        address.chat,
+        address.thread,
+        message_id,
+        now,
+    )
+    tx.signal(outbox_topic(address.platform))
+
+
+async def of_run(db: Queries, run: str) -> list[Row]:
+    return await db.all("SELECT * FROM outbox WHERE run = $1 AND run <> '' ORDER BY id", run)
+
+
+async def parts(db: Queries, key: str) -> list[Row]:
+    """The rows that the message was cut into. There are none once it has expired."""
+    if (first := await db.value("SELECT id FROM outbox WHERE key = $1", key)) is None:
+        return []
+    return await db.all(
+        """SELECT platform, chat, thread, state, doubts, first_tried_at FROM outbox
+           WHERE id >= $1 AND $1 IN (id, cut_from)""",
+        first,
+    )
+
+
+async def has_owed(db: Queries, address: Address) -> bool:
+    query = f"SELECT 1 FROM outbox WHERE {_OWED_TO} LIMIT 1"
+    return bool(await db.one(query, address.platform, address.chat, address.thread))
+
+
+async def move_owed(tx: Transaction, address: Address, chat: str) -> None:
+    """Move what one conversation is owed to the queue of another chat."""
+    await tx.execute(
+        f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_OWED_TO}",
+        address.platform,
+        address.chat,
+        address.thread,
+        chat,
+    )
+    tx.signal(outbox_topic(address.platform))
+
+
+async def move_to_person(tx: Transaction, source: str, target: str) -> None:
+    """Readdress what waits to be given the source's private chat."""
+    await tx.execute(
+        "UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2", PERSON, source, target
+    )
+    tx.signal(outbox_topic(PERSON))
+
+
+async def move_to_profile(tx: Transaction, address: str, source: str, target: str) -> None:
+    """Make the source's messages to one conversation the target's data."""
+    await tx.execute(
+        """UPDATE outbox SET profile = $3
+           WHERE profile = $1 AND platform || ':' || chat || ':' || thread = $2""",
+        source,
+        address,
+        target,
+    )
+
+
+async def erase_for_person(tx: Transaction, person: str) -> None:
+    """Delete what waits to be given the person's private chat."""
+    await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, person)
+
+
+async def erase_settled(tx: Transaction, platform: str, chat: str) -> None:
+    """Delete the chat's messages, except those that it is still owed."""
+    await tx.execute(
+        "DELETE FROM outbox WHERE platform = $1 AND chat = $2 AND state IN ('delivered', 'dead')",
+        platform,
+        chat,
+    )
+
+
+async def erase_run(tx: Transaction, profile: str, run: str) -> None:
+    await tx.execute(f"DELETE FROM outbox WHERE state = 'dead' AND {_OF_RUN}", profile, run)
+    # A delivered row stays, since it shows which of the chat's messages are the bot's.
+    await tx.execute(
+        f"UPDATE outbox SET text = '', rich = '{{}}' WHERE state = 'delivered' AND {_OF_RUN}",
+        profile,
+        run,
+    )
+
+
+async def erase_text_since(tx: Transaction, profile: str, since: float) -> None:
+    """Blank what has been delivered for the profile since then, except its jobs' reports."""
+    await tx.execute(
+        """UPDATE outbox SET text = '', rich = '{}'
+           WHERE profile = $1 AND state = 'delivered' AND queued_at >= $2
+           AND run NOT IN (SELECT run FROM job_runs WHERE profile = $1)""",
+        profile,
+        since,
+    )

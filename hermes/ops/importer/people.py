@@ -158,16 +158,9 @@ async def note_origin(tx: Transaction, origin: Origin, at: float) -> None:
         await chats.note_private_thread(tx, address, checked=False)
     if origin.private is None or not (origin.user and address.chat):
         return
-    account = (address.platform, origin.user)
-    if await tx.one(
-        """SELECT 1 FROM sightings
-           WHERE platform = $1 AND user_id = $2 AND chat = $3 AND thread = $4""",
-        *(*account, address.chat, address.thread),
-    ):
+    if await chats.was_seen(tx, origin.user, address, exactly=True):
         return
-    name = await tx.value(
-        "SELECT name FROM accounts WHERE platform = $1 AND user_id = $2", *account
-    )
+    name = await chats.account_name(tx, address.platform, origin.user)
     await chats.note_sighting(
         tx,
         address,

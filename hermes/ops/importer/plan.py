@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from hermes.ops.importer.report import Report
 from profiles.context import HomeContext
 from profiles.home import Home
-from profiles.store.database import Row, Transaction
+from profiles.store import schema
+from profiles.store.database import Queries, Row, Transaction
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,13 @@ class ImportPlan:
         """What came once never comes again, so that changing or deleting it here lasts."""
         self.report.earlier += (known := self.earlier(key) is not None)
         return not known
+
+
+async def recorded(db: Queries) -> dict[str, Row]:
+    """What earlier imports brought. A dry run may meet a database from before the table."""
+    if "imported" not in await schema.tables(db):
+        return {}
+    return {row["item"]: row for row in await db.all("SELECT * FROM imported")}
 
 
 async def record(tx: Transaction, key: str) -> None:
