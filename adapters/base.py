@@ -26,6 +26,8 @@ class PlatformSpec:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One result of a check by `hermes doctor`."""
+
     status: Literal["ok", "warning", "fault"]  # with a warning, the bot still answers
     text: str  # unless it is ok, the cause and the remedy
 
@@ -50,6 +52,8 @@ class Capabilities:
 
 @dataclass(frozen=True, slots=True)
 class Sender:
+    """The author of a message or a reaction."""
+
     id: str
     name: str
     is_bot: bool = False
@@ -57,12 +61,16 @@ class Sender:
 
 @dataclass(frozen=True, slots=True)
 class Quote:
+    """An earlier message, which another replies to or forwards."""
+
     author: str
     text: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attachment:
+    """A file that came with a message, and is not downloaded yet."""
+
     ref: str  # whatever `download` needs to fetch it, even days later
     name: str  # as the sender gave it: not safe as a path
     media_type: str = ""
@@ -72,7 +80,7 @@ class Attachment:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
-    """Something said. A button press or a native command arrives as its `/command` text."""
+    """An incoming message. A button press or a native command arrives as its `/command` text."""
 
     key: str  # unique on the platform, and the same each time the event is redelivered
     id: str  # what a reply refers to; empty when there is nothing to refer to
@@ -96,6 +104,8 @@ class Message:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reaction:
+    """A thumb up or down on a message."""
+
     chat: str
     message_id: str
     sender: Sender
@@ -105,7 +115,7 @@ class Reaction:
 
 @dataclass(frozen=True, slots=True)
 class ChatMoved:
-    """A group has a new id. The adapter sends on whatever is still addressed to the old one."""
+    """A group's change of id. The adapter sends on whatever is still addressed to the old one."""
 
     old: str
     new: str
@@ -124,6 +134,8 @@ class Part:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outgoing:
+    """One message to send: a part of a text, or a file."""
+
     key: str  # the same on every attempt
     address: Address
     part: Part  # its text is empty when there is a file
@@ -137,12 +149,14 @@ class Outgoing:
 
 @dataclass(frozen=True, slots=True)
 class Acknowledged:
+    """A send that the platform has accepted."""
+
     message_id: str
 
 
 @dataclass(frozen=True, slots=True)
 class RetryLater:
-    """Certainly not sent, and worth another try."""
+    """A send that certainly did not happen, and is worth another try."""
 
     reason: str
     after: float | None = None  # the wait that the platform demands for this chat
@@ -151,7 +165,7 @@ class RetryLater:
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
-    """Certainly not sent, and never will be: plain text has been tried too."""
+    """A send that did not happen and never will: plain text has been tried too."""
 
     reason: str
     chat_gone: bool = False  # nothing else will reach this chat either
@@ -159,7 +173,7 @@ class Rejected:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """It may have landed."""
+    """A send with an unknown outcome: it may have landed."""
 
     reason: str
 
@@ -172,11 +186,11 @@ class Misconfigured(HermesError):
 
 
 class Degraded(HermesError):
-    """Worth trying again, but the owner has to act, as with a second poller."""
+    """A fault that is worth a retry, but that the owner has to fix, such as a second poller."""
 
 
 class Unavailable(Unreachable):
-    """The platform cannot be reached just now."""
+    """An outage: the platform cannot be reached just now."""
 
 
 class Host(Protocol):
@@ -189,14 +203,14 @@ class Host(Protocol):
     async def receive(
         self, events: Sequence[Inbound], cursors: Mapping[str, str] | None = None
     ) -> None:
-        """Commit the events and marks together. Acknowledge to the platform only afterwards.
+        """Commit the events and cursors together. Acknowledge to the platform only afterwards.
 
         Hand over every message but the bot's own: the gateway decides which to answer, and
         drops those that it has seen before.
         """
 
     async def cursors(self) -> Mapping[str, str]:
-        """The adapter's own durable notes, such as how far each channel has been read."""
+        """The adapter's stored state, such as how far each channel has been read."""
 
     async def people(self) -> Sequence[str]:
         """The ids of everyone who may talk to the bot here."""
@@ -209,6 +223,8 @@ class Host(Protocol):
 
 
 class Platform(ABC):
+    """An adapter: one platform's connection, its formatting and its sends."""
+
     name: str
     capabilities: Capabilities
 
@@ -238,11 +254,13 @@ class Platform(ABC):
 
 
 # Abilities that only some platforms have. An adapter gains one by defining its methods.
-# KnowsAudience is in profiles/audiences.py, since jobs and tools need it too.
+# KnowsAudience is in profiles/people/audiences.py, since jobs and tools need it too.
 
 
 @runtime_checkable
 class FindsSends(Protocol):
+    """A platform whose history can settle a send with an unknown outcome."""
+
     async def find(self, outgoing: Outgoing, since: float, after: str) -> Acknowledged | None:
         """Look in history for a send that was first tried at `since`; None if it is not there.
 
@@ -254,6 +272,8 @@ class FindsSends(Protocol):
 
 @runtime_checkable
 class ChecksItself(Protocol):
+    """A platform that `hermes doctor` and `hermes setup` can check."""
+
     def check(self) -> AsyncIterator[Finding]:
         """Try the tokens and permissions, without disturbing a gateway that is listening.
 
@@ -263,19 +283,23 @@ class ChecksItself(Protocol):
 
 @runtime_checkable
 class OpensChats(Protocol):
+    """A platform on which the bot can start a private chat."""
+
     async def direct_chat(self, user: str) -> str:
         """The id of the private chat with someone who has not written yet. Raises HermesError."""
 
 
 @runtime_checkable
 class ShowsTyping(Protocol):
+    """A platform with a typing indicator."""
+
     async def typing(self, address: Address) -> RetryLater | None:
         """Show that the bot is busy. Failures other than a demanded wait are ignored."""
 
 
 @runtime_checkable
 class Edits(Protocol):
-    """Enough to stream a preview and take it away again."""
+    """A platform that can stream a preview and take it away again."""
 
     async def post_preview(self, address: Address, part: Part) -> SendOutcome:
         """Like `send`, but without notifying anyone."""
@@ -288,25 +312,31 @@ class Edits(Protocol):
 
 @runtime_checkable
 class Follows(Protocol):
-    """Shows a turn step by step, as an editor does."""
+    """A platform that shows a turn step by step, as an editor does."""
 
     def follow(self, address: Address, event: Event) -> None: ...
 
 
 @runtime_checkable
 class Downloads(Protocol):
+    """A platform whose attachments can be fetched."""
+
     async def download(self, attachment: Attachment) -> bytes:
         """Raises Unavailable if worth another try, else a HermesError to show to the sender."""
 
 
 @runtime_checkable
 class HasPrivateThreads(Protocol):
+    """A platform where a thread can have fewer readers than its channel."""
+
     async def is_private(self, thread: Address) -> bool:
         """True also if that can no longer be told. Raises Unavailable."""
 
 
 @runtime_checkable
 class ReadsThreads(Protocol):
+    """A platform that can show what a thread held before the bot was called into it."""
+
     async def earlier(self, message: Message, limit: int) -> Sequence[Quote]:
         """The thread's opening message and the latest ones before `message`, oldest first.
 

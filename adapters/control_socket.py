@@ -20,10 +20,12 @@ log = logging.getLogger(__name__)
 
 
 class NotRunning(HermesError):
-    pass
+    """The error when no process listens on the home's socket."""
 
 
 class SocketConnection:
+    """One connection on the home's socket, from either end."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 
@@ -75,7 +77,7 @@ async def serve(home: Home, handlers: Mapping[str, Handler], start: Start) -> As
     """Listen on the socket. Only the holder of the home's lock may call this."""
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        start(_attend(SocketConnection(reader, writer), handlers))
+        start(_serve_client(SocketConnection(reader, writer), handlers))
 
     with _socket_path(home) as path:
         server = await asyncio.start_unix_server(connected, path, limit=MAX_LINE_BYTES)
@@ -90,7 +92,7 @@ async def serve(home: Home, handlers: Mapping[str, Handler], start: Start) -> As
         server.close()
 
 
-async def _attend(connection: SocketConnection, handlers: Mapping[str, Handler]) -> None:
+async def _serve_client(connection: SocketConnection, handlers: Mapping[str, Handler]) -> None:
     try:
         if first := await connection.receive():
             await handlers[first["op"]](connection, first)

@@ -10,7 +10,7 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from adapters.base import REPEAT_MARK
-from adapters.discord.connection import MARK as LOGINS
+from adapters.discord.connection import LOGINS_CURSOR
 from cron.store import JobStore
 from gateway.outbound.progress import CURSOR, WORKING
 from tests.bot import context_in, write_settings
@@ -76,7 +76,7 @@ class Crashes:
 
     async def _start(self):
         # Left alone, the guard against crash loops would make each login wait two minutes.
-        await self._db.execute("DELETE FROM marks WHERE name = $1", LOGINS)
+        await self._db.execute("DELETE FROM marks WHERE name = $1", LOGINS_CURSOR)
         for server in self._servers:
             server.listening.clear()
         await self.gateway.start()

@@ -20,13 +20,15 @@ from adapters.control_socket import Json, SocketConnection
 from profiles.base.errors import HermesError
 from profiles.base.tasks import Start
 
-# Given the operation and its fields, as `wire.attach` is.
+# Given the operation and its fields, as `control_socket.attach` is.
 Connect = Callable[..., contextlib.AbstractAsyncContextManager[SocketConnection]]
 
 INTERNAL_ERROR = -32603
 
 
 class EditorAgent:
+    """The agent that an editor talks to: a handler for each request of the protocol."""
+
     def __init__(self, profile: str, connect: Connect, start: Start) -> None:
         self._profile, self._connect, self._start = profile, connect, start
         self._sessions: dict[str, Session] = {}
@@ -58,7 +60,7 @@ class EditorAgent:
     async def load_session(
         self, cwd: str, session_id: str, **more: Any
     ) -> schema.LoadSessionResponse:
-        with _shown():
+        with _as_request_error():
             folder = await asyncio.to_thread(_real_folder, cwd)
             opened = await self._ask(folder=str(folder), id=session_id)
             if session_id not in self._sessions:
@@ -75,7 +77,7 @@ class EditorAgent:
         return schema.LoadSessionResponse()
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with _shown():
+        with _as_request_error():
             listed = await self._ask(folder="")
         sessions = [
             schema.SessionInfo(
@@ -91,7 +93,7 @@ class EditorAgent:
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         if (session := self._sessions.get(session_id)) is None:
             raise acp.RequestError.resource_not_found(session_id)
-        with _shown():
+        with _as_request_error():
             return schema.PromptResponse(stop_reason=await session.prompt(*read_prompt(prompt)))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -115,7 +117,7 @@ def _real_folder(cwd: str) -> Path:
 
 
 @contextlib.contextmanager
-def _shown() -> Iterator[None]:
+def _as_request_error() -> Iterator[None]:
     try:
         yield
     except HermesError as error:

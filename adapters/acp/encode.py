@@ -46,7 +46,10 @@ _STATUSES: dict[str, Literal["pending", "in_progress", "completed"]] = {
 
 
 class UpdateEncoder:
-    """An editor can only add to a message, so each draft is sent as what it adds to the last."""
+    """A translator of one session's events into an editor's updates.
+
+    An editor can only add to a message, so each draft is sent as what it adds to the last.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -55,7 +58,7 @@ class UpdateEncoder:
         self._draft = ""
         self._in_text = False
 
-    def tell(self, event: Event) -> list[Update]:
+    def encode(self, event: Event) -> list[Update]:
         match event:
             case Drafted(text):
                 return self._drafted(text.lstrip())
@@ -70,27 +73,30 @@ class UpdateEncoder:
             case _:
                 assert_never(event)
 
-    def said(self, text: str) -> list[Update]:
-        return [*self.ended(), schema.UserMessageChunk(content=_text(text))]
+    def user_message(self, text: str) -> list[Update]:
+        return [*self.end_turn(), schema.UserMessageChunk(content=_text(text))]
 
-    def aside(self, text: str) -> list[Update]:
+    def notice(self, text: str) -> list[Update]:
         """Text that is no part of the reply, though it may come in the middle of one."""
-        before, self._in_text = "\n\n" * self._in_text, False
+        before, self._in_text = self._gap(), False
         return [schema.AgentMessageChunk(content=_text(f"{before}{text}\n\n"))]
 
-    def ended(self) -> list[Update]:
+    def end_turn(self) -> list[Update]:
         cut_off, self.running, self._draft, self._in_text = self.running, [], "", False
         return [
             schema.ToolCallProgress(tool_call_id=call.tool_call_id, status="failed")
             for _, call in cut_off
         ]
 
+    def _gap(self) -> str:
+        return "\n\n" if self._in_text else ""
+
     def _drafted(self, text: str) -> list[Update]:
         if self._draft.startswith(text):
             return []
         # Otherwise the reply has begun again, as it does when the model is retried.
         goes_on = text.startswith(self._draft)
-        new = text[len(self._draft) :] if goes_on else "\n\n" * self._in_text + text
+        new = text[len(self._draft) :] if goes_on else self._gap() + text
         self._draft, self._in_text = text, True
         return [schema.AgentMessageChunk(content=_text(new))]
 
@@ -171,7 +177,7 @@ def is_question(arrival: Arrival) -> bool:
 
 
 def subject_of(question: Arrival, running: Sequence[schema.ToolCallStart]) -> schema.ToolCallUpdate:
-    """The call that it asks about. If that is in doubt, the question stands alone."""
+    """The call that it asks about. If that is unclear, the question stands alone."""
     heading = question.text.partition("\n")[0]
     content = text_content(question.text.rpartition("\n\n")[0])  # less how to type the answer
     tool = re.search(r"^`{3,}\n(.*)", question.text, re.MULTILINE)  # the exact call begins so

@@ -28,9 +28,11 @@ OWN_ID = "editor-[0-9a-f]{12}"
 
 @dataclass(frozen=True)
 class EditorHistory:
+    """The socket's handler that lists a profile's conversations, or opens one, for an editor."""
+
     ctx: HomeContext
 
-    async def attend(self, connection: SocketConnection, request: Json) -> None:
+    async def serve_client(self, connection: SocketConnection, request: Json) -> None:
         try:
             profile = await self.ctx.profiles.open(request["profile"], request["folder"])
             if "id" in request:
@@ -68,10 +70,10 @@ class EditorHistory:
         else:
             raise HermesError("There is no such conversation. See `hermes sessions list`.")
         messages = [] if session is None else await history.messages(session)
-        return {"thread": thread, "past": [line for m in messages for line in _retold(m)]}
+        return {"thread": thread, "past": [line for m in messages for line in _replay(m)]}
 
 
-def _retold(message: Message) -> Iterator[Json]:
+def _replay(message: Message) -> Iterator[Json]:
     match message:
         case UserMessage(text, at) if at is not None:
             yield {"said": text}

@@ -23,6 +23,8 @@ SETTLE_SECONDS = 0.1  # an editor drops updates for a session until it has taken
 
 
 class Session:
+    """A relay between an editor's session and a conversation in the gateway."""
+
     def __init__(
         self,
         name: str,
@@ -31,26 +33,26 @@ class Session:
         start: Start,
     ) -> None:
         self._name, self._editor, self._connect, self._start = name, editor, connect, start
-        self._narrator = UpdateEncoder(Path())
+        self._encoder = UpdateEncoder(Path())
         self._client: asyncio.Future[Client] | None = None  # None while it is not attached
         self._prompts: dict[str, asyncio.Future[Arrival]] = {}  # by the id of the message
-        self._own: dict[str, bool] = {}  # commands of our own, and whether to show a failure
+        self._own_commands: dict[str, bool] = {}  # by message id: whether to show a failure
         self._questions: dict[str, asyncio.Event] = {}  # by call; set once it needs no answer
-        self._replayed = ""  # the last answer, which the outbox may still owe
+        self._replayed = ""  # the last answer, which the outbox may still deliver
         self._drafts: list[str] = []  # what has streamed during this prompt, reply by reply
         self._cancels = 0
         self.notice = ""  # shown with the next answer, when the editor is sure to be listening
 
     async def open(self, folder: Path, past: Sequence[Json]) -> None:
-        self._narrator = narrator = UpdateEncoder(folder)
+        self._encoder = encoder = UpdateEncoder(folder)
         for line in past:
-            told = (
-                narrator.said(line["said"])
+            updates = (
+                encoder.user_message(line["said"])
                 if "said" in line
-                else narrator.tell(events.decode(line))
+                else encoder.encode(events.decode(line))
             )
-            await self._send(told)
-        await self._send(narrator.ended())
+            await self._send(updates)
+        await self._send(encoder.end_turn())
         self._replayed = past[-1].get("text", "") if past else ""
         self._start(self._offer_commands(await self._attached()))
 
@@ -59,10 +61,10 @@ class Session:
         client = await self._attached()
         if notice := self.notice:
             self.notice = ""
-            await self._send(self._narrator.aside(notice))
+            await self._send(self._encoder.notice(notice))
         if self._cancels > cancels:
             return "cancelled"
-        client.folder = str(self._narrator.folder)
+        client.folder = str(self._encoder.folder)
         message_id = client.say(text, steers=False, files=files)
         self._prompts[message_id] = asyncio.get_running_loop().create_future()
         try:
@@ -98,7 +100,7 @@ class Session:
                 attached.set_result(client)
                 while True:
                     if isinstance(arrival := await client.next(), Arrival):
-                        await self._take(client, arrival, start)
+                        await self._receive(client, arrival, start)
         except HermesError as error:
             self._client = None
             waiting: list[asyncio.Future[Any]] = [attached, *self._prompts.values()]
@@ -118,29 +120,29 @@ class Session:
                 if self._drafts and event.text.startswith(self._drafts[-1]):
                     self._drafts.pop()
                 self._drafts.append(event.text)
-            await self._send(self._narrator.tell(event))
+            await self._send(self._encoder.encode(event))
 
-    async def _take(self, client: Client, arrival: Arrival, start: Start) -> None:
+    async def _receive(self, client: Client, arrival: Arrival, start: Start) -> None:
         ends_turn = arrival.purpose != "notice"
         prompt = self._prompts.get(arrival.reply_to) if ends_turn else None
         if encode.is_question(arrival):
-            call = encode.subject_of(arrival, [call for _, call in self._narrator.running])
-            moot = self._questions[call.tool_call_id] = asyncio.Event()
-            start(cancel_on(moot.wait(), self._ask(client, arrival, call)))
-        elif arrival.reply_to in self._own:
-            if self._own.pop(arrival.reply_to) and arrival.purpose == "failure":
-                await self._send(self._narrator.aside(arrival.text))
+            call = encode.subject_of(arrival, [call for _, call in self._encoder.running])
+            settled = self._questions[call.tool_call_id] = asyncio.Event()
+            start(cancel_on(settled.wait(), self._ask(client, arrival, call)))
+        elif arrival.reply_to in self._own_commands:
+            if self._own_commands.pop(arrival.reply_to) and arrival.purpose == "failure":
+                await self._send(self._encoder.notice(arrival.text))
         elif prompt:
             if arrival.purpose == "answer":
-                await self._send(self._narrator.tell(Drafted(await text_of(arrival))))
+                await self._send(self._encoder.encode(Drafted(await text_of(arrival))))
             await self._end_turn()
             if not prompt.done():
                 prompt.set_result(arrival)
         elif not ends_turn:
-            await self._send(self._narrator.aside(await text_of(arrival)))
+            await self._send(self._encoder.notice(await text_of(arrival)))
         elif not self._has_shown(arrival.text):
             # Of a turn that outlasted its prompt. The blank lines set it off from the next.
-            await self._send(self._narrator.tell(Drafted(f"{await text_of(arrival)}\n\n")))
+            await self._send(self._encoder.encode(Drafted(f"{await text_of(arrival)}\n\n")))
             await self._end_turn()
         client.confirm(arrival.key)
 
@@ -163,11 +165,11 @@ class Session:
             self._command(client, options[-1].option_id)
 
     def _command(self, client: Client, text: str, *, may_fail: bool = True) -> None:
-        self._own[client.say(text, steers=False)] = not may_fail
+        self._own_commands[client.say(text, steers=False)] = not may_fail
 
     async def _end_turn(self) -> None:
         self._drafts.clear()
-        await self._send(self._narrator.ended())
+        await self._send(self._encoder.end_turn())
         while self._questions:
             self._questions.popitem()[1].set()
 

@@ -1,1 +1,1 @@
-"""The Discord adapter."""
+"""Discord, through discord.py's HTTP and socket layers."""

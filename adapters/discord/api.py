@@ -1,4 +1,4 @@
-"""Single attempts at Discord's HTTP API, each within a deadline."""
+"""A client of Discord's HTTP API: single attempts, each within a deadline."""
 
 import asyncio
 import contextlib
@@ -63,7 +63,7 @@ class _Client(HTTPClient):
 
 @contextlib.asynccontextmanager
 async def attempt(seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
-    """Turn every failure into Misconfigured, Refused, NotSent or, if in doubt, Unavailable."""
+    """Raise Misconfigured, Refused, NotSent or, for an unknown outcome, Unavailable."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -85,6 +85,8 @@ async def attempt(seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
 
 
 class Api:
+    """A client of the HTTP API, which logs in on first use and never retries."""
+
     def __init__(self, token: str, base_url: str | None) -> None:
         self.token = token
         self._base_url = base_url

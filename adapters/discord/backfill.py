@@ -38,10 +38,10 @@ log = logging.getLogger(__name__)
 
 
 class ChannelCursors:
-    """The durable notes of one bot. Another bot's token in the same home starts afresh.
+    """The stored state of one bot. Another bot's token in the same home starts afresh.
 
     read:<channel>     the id up to which the channel has been handed over
-    floor              the same, for all the channels that have no mark of their own
+    floor              the same, for all the channels that have no cursor of their own
     dm:<person>        the person's channel, as a bot cannot list its DMs
     threads:<channel>  set once a thread of that channel has been in use
     commands           a digest of the registered commands
@@ -88,6 +88,8 @@ def pause_after(error: Unavailable) -> float:
 
 
 class Backfill:
+    """The intake of one login's messages, which fills a channel's gap before its next live one."""
+
     def __init__(
         self, api: Api, host: Host, clock: Clock, cursors: ChannelCursors, decoder: Decoder
     ) -> None:
@@ -96,18 +98,18 @@ class Backfill:
         self._clock = clock
         self._cursors = cursors
         self._decoder = decoder
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._current: set[str] = set()  # channels with no gap before the next live message
         self._backfilled: set[int] = set()  # the socket may yet repeat what history gave
         self._joined: dict[str, int] = {}
         self._uncommitted: dict[int, Json] = {}
-        self.unswept = {"dms"}  # the floor stays put until the DMs and every server are searched
+        self.unsearched = {"dms"}  # the floor stays put until the DMs and every server are searched
 
     def read_up_to(self, channel: str) -> int:
-        mark = self._cursors.read(channel) or self._cursors.floor()
-        return max(mark, self._joined.get(channel, 0))
+        cursor = self._cursors.read(channel) or self._cursors.floor()
+        return max(cursor, self._joined.get(channel, 0))
 
-    def doubt(self, channel: str, joined_at: str | None) -> None:
+    def expect_gap(self, channel: str, joined_at: str | None) -> None:
         """The channel may have a gap, though none from before the bot joined its server."""
         self._current.discard(channel)
         if joined_at:
@@ -117,7 +119,7 @@ class Backfill:
         """Commit a message from the socket, after whatever its channel has missed."""
         channel, message_id = data["channel_id"], int(data["id"])
         self._uncommitted[message_id] = data
-        async with self._turns[channel]:
+        async with self._locks[channel]:
             if where := await locate():
                 await retry_until_available(self._clock, lambda: self._fill_gap(where))
                 if message_id not in self._backfilled:
@@ -129,16 +131,16 @@ class Backfill:
         self._backfilled.discard(message_id)
 
     async def read_missed(self, where: Place) -> None:
-        turn = self._turns[decode.channel_of(where.address)]
+        lock = self._locks[decode.channel_of(where.address)]
         # Otherwise a live message is filling the gap, and holds the floor down until it has.
-        if not turn.locked():
-            async with turn:
+        if not lock.locked():
+            async with lock:
                 await self._fill_gap(where)
 
-    async def let_pass(self, channel: str, seconds: float) -> None:
+    async def wait_for_earlier(self, channel: str, seconds: float) -> None:
         """Give the channel's earlier messages a moment to be committed."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds), self._turns[channel]:
+            async with asyncio.timeout(seconds), self._locks[channel]:
                 pass
 
     async def _fill_gap(self, where: Place) -> None:
@@ -167,7 +169,7 @@ class Backfill:
             cursors[f"dm:{messages[0].sender.id}"] = channel
         if where.address.thread:
             cursors[f"threads:{where.address.chat}"] = "yes"
-        if self._uncommitted and not self.unswept:
+        if self._uncommitted and not self.unsearched:
             floor = decode.id_at(decode.time_of(min(self._uncommitted)) - DISORDER_SECONDS)
             cursors["floor"] = str(max(floor, self._cursors.floor()))
         await self._cursors.commit(messages, cursors)
@@ -182,6 +184,8 @@ class Backfill:
 
 
 class CatchUp:
+    """The search of DMs and servers for channels that have a gap."""
+
     def __init__(self, api: Api, clock: Clock, cursors: ChannelCursors, backfill: Backfill) -> None:
         self._api = api
         self._clock = clock
@@ -190,15 +194,13 @@ class CatchUp:
         self._opened = 0
 
     async def dms(self, people: Iterable[str]) -> None:
-        known = sorted(
-            self._cursors.dms(), key=self._cursors.read, reverse=True
-        )  # the liveliest first
+        known = sorted(self._cursors.dms(), key=self._cursors.read, reverse=True)  # newest first
         steps: deque[Step] = deque(
             partial(self._backfill.read_missed, decode.dm(dm)) for dm in known
         )
         steps.extend(partial(self._open_dm, person) for person in people)
-        await self._work(steps)
-        self._backfill.unswept.discard("dms")
+        await self._run_steps(steps)
+        self._backfill.unsearched.discard("dms")
 
     async def server(self, guild: Json) -> None:
         channels = [*guild.get("channels", ()), *guild.get("threads", ())]
@@ -213,10 +215,10 @@ class CatchUp:
                 steps.append(partial(self._archive, channel["id"], PUBLIC_ARCHIVE, steps))
             if channel["type"] == TEXT and had_threads:
                 steps.append(partial(self._archive, channel["id"], PRIVATE_ARCHIVE, steps))
-        await self._work(steps)
-        self._backfill.unswept.discard(guild["id"])
+        await self._run_steps(steps)
+        self._backfill.unsearched.discard(guild["id"])
 
-    async def _work(self, steps: deque[Step]) -> None:
+    async def _run_steps(self, steps: deque[Step]) -> None:
         """A step that fails for now goes to the back, so that it holds up no other."""
         while steps:
             step = steps.popleft()

@@ -1,4 +1,4 @@
-"""Registers the gateway's commands with Discord."""
+"""The registration of the gateway's commands with Discord."""
 
 import hashlib
 import json

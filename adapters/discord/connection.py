@@ -19,7 +19,7 @@ from profiles.base.clock import Clock
 
 BURST = 20
 SECONDS_EACH = 120  # so at most 740 a day
-MARK = "logins"
+LOGINS_CURSOR = "logins"
 INTENTS = discord.Intents(guilds=True, messages=True, reactions=True, message_content=True)
 SILENCE_SECONDS = 60  # heartbeats are some 41 s apart
 CLOSE_SECONDS = 1
@@ -44,10 +44,10 @@ class LoginBudget:
 
     async def spend(self) -> None:
         full_at = await self._debt() + self._clock.now() + SECONDS_EACH
-        await self._host.receive([], {MARK: str(int(full_at))})
+        await self._host.receive([], {LOGINS_CURSOR: str(int(full_at))})
 
     async def _debt(self) -> float:
-        debt = int((await self._host.cursors()).get(MARK, 0)) - self._clock.now()
+        debt = int((await self._host.cursors()).get(LOGINS_CURSOR, 0)) - self._clock.now()
         clock_was_set_back = debt > (BURST + 1) * SECONDS_EACH
         return 0 if clock_was_set_back else max(debt, 0)
 
@@ -88,6 +88,8 @@ async def socket_address(api: Api) -> URL:
 
 
 class Connection:
+    """A run of sockets on one login, each resuming the one before."""
+
     def __init__(
         self,
         api: Api,

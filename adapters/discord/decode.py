@@ -11,7 +11,10 @@ from profiles.people.identity import Address
 Json = dict[str, Any]
 
 EPOCH_MS = 1_420_070_400_000
-SPOKEN = (0, 19)  # a plain message and a reply; the other types are the system's notices
+USER_MESSAGE_TYPES = (
+    0,
+    19,
+)  # a plain message and a reply; the other types are the system's notices
 PRIVATE_CHANNEL = 1
 PRIVATE_THREAD = 12
 THREADS = (10, 11, PRIVATE_THREAD)
@@ -40,6 +43,8 @@ def channel_of(address: Address) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """A channel, thread or DM, as the gateway addresses it."""
+
     address: Address
     private: bool = False
     title: str = ""
@@ -79,6 +84,8 @@ def _forwarded(data: Json) -> list[Json]:
 
 @dataclass
 class Decoder:
+    """A decoder of one bot's payloads, with the names of the roles and channels it has seen."""
+
     bot_id: str
     commands: Collection[str] = ()
     own_roles: set[str] = field(default_factory=set)  # the client offers these beside the bot
@@ -91,7 +98,7 @@ class Decoder:
 
     def message(self, data: Json, where: Place) -> Message | None:
         """None for the bot's own messages and the system's."""
-        if data["author"]["id"] == self.bot_id or data.get("type", 0) not in SPOKEN:
+        if data["author"]["id"] == self.bot_id or data.get("type", 0) not in USER_MESSAGE_TYPES:
             return None
         text = self._text(data, without={self.bot_id, *self.own_roles})
         typed = _TYPED_COMMAND.match(text)
@@ -192,11 +199,11 @@ class Decoder:
 
 
 def _attachment(data: Json, file: Json) -> Attachment:
-    spoken = "waveform" in file or bool(data.get("flags", 0) & VOICE_FLAG)
+    is_voice = "waveform" in file or bool(data.get("flags", 0) & VOICE_FLAG)
     return Attachment(
         ref=f"{data['channel_id']}/{data['id']}/{file['id']}",  # the link itself expires
         name=file["filename"],
         media_type=(file.get("content_type") or "").partition(";")[0],
         size=file.get("size", 0),
-        voice=spoken and file in data.get("attachments", ()),
+        voice=is_voice and file in data.get("attachments", ()),
     )

@@ -1,4 +1,4 @@
-"""Checks the bot over HTTP alone, since every connection to the socket spends a login."""
+"""Checks of the bot, over HTTP alone, since every connection to the socket spends a login."""
 
 from collections.abc import AsyncIterator
 

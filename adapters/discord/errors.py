@@ -1,4 +1,4 @@
-"""What Discord's refusals mean for a send and for the connection."""
+"""Discord's errors, and what they mean for a send and for the connection."""
 
 from adapters.base import Misconfigured, Rejected, RetryLater, SendOutcome, Unavailable, Unknown
 from profiles.base.errors import HermesError
@@ -12,11 +12,11 @@ CHAT_GONE = frozenset({10003, 10004, 50001, 50007, 50278})
 
 
 class NotSent(Unavailable):
-    """The request certainly had no effect."""
+    """A failed request that certainly had no effect."""
 
 
 class Refused(HermesError):
-    """Discord understood the request and said no."""
+    """A request that Discord understood, and said no to."""
 
     def __init__(self, status: int, code: int, text: str) -> None:
         super().__init__(f"Discord refused: {text} (code {code})")
@@ -62,7 +62,7 @@ def outcome(error: HermesError, *, whole_chat: bool = False) -> SendOutcome:
     match error:
         case NotSent():
             return RetryLater(str(error), error.after)
-        case Misconfigured():  # the message keeps until the token is mended
+        case Misconfigured():  # the message keeps until the token is fixed
             return RetryLater(str(error), bad_token=True)
         case Refused():
             gone = error.code in CHAT_GONE or error.code == MISSING_PERMISSIONS

@@ -1,4 +1,4 @@
-"""Routes the events of one login. Everything that it starts ends with it."""
+"""The handlers of the events on Discord's socket."""
 
 import asyncio
 import logging
@@ -21,6 +21,8 @@ ECHO_LENGTH = 200
 
 
 class EventRouter:
+    """The router of one login's events. Every task that it starts ends with the login."""
+
     def __init__(
         self,
         api: Api,
@@ -45,16 +47,16 @@ class EventRouter:
         start = self._tasks.create_task
         match name:
             case "READY":
-                self._backfill.unswept.update(guild["id"] for guild in data["guilds"])
+                self._backfill.unsearched.update(guild["id"] for guild in data["guilds"])
                 start(self._catch_up_on_dms())
                 start(commands.register(self._api, self._host, self._clock, self._cursors))
             case "GUILD_CREATE" if not data.get("unavailable"):
                 self._learn_server(data)
                 start(self._catch_up.server(data))
             case "GUILD_DELETE" if data.get("unavailable"):
-                self._backfill.unswept.add(data["id"])
+                self._backfill.unsearched.add(data["id"])
             case "GUILD_DELETE":
-                self._backfill.unswept.discard(data["id"])
+                self._backfill.unsearched.discard(data["id"])
             case "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE":
                 self._decoder.learn_role(data["role"])
             case "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE":
@@ -70,15 +72,14 @@ class EventRouter:
         await self._catch_up.dms(await self._host.people())
 
     def _learn_server(self, guild: Json) -> None:
-        self._backfill.unswept.add(guild["id"])
+        self._backfill.unsearched.add(guild["id"])
         for role in guild.get("roles", ()):
             self._decoder.learn_role(role)
         joined = guild.get("joined_at")
         for channel in (*guild.get("channels", ()), *guild.get("threads", ())):
             self._learn_channel(channel)
-            self._backfill.doubt(
-                channel["id"], joined
-            )  # a server also arrives after its own outage
+            # A server also arrives after its own outage.
+            self._backfill.expect_gap(channel["id"], joined)
 
     def _learn_channel(self, channel: Json) -> Place:
         place = self._places[channel["id"]] = decode.place(channel)
@@ -101,7 +102,7 @@ class EventRouter:
         where = decode.place(data["channel"]) if "channel" in data else await self._locate(data)
         if not where or not (message := self._decoder.interaction(data, where)):
             return
-        await self._backfill.let_pass(decode.channel_of(where.address), ORDER_SECONDS)
+        await self._backfill.wait_for_earlier(decode.channel_of(where.address), ORDER_SECONDS)
         await self._host.receive([message])
         answer: Json = {"type": NO_REPLY}
         if data["type"] == decode.COMMAND:  # which must show something, if only to its sender

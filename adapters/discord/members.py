@@ -1,4 +1,4 @@
-"""Who can read a channel or a thread. None of these routes needs the Server Members intent."""
+"""The readers of a channel or a thread. None of these routes needs the Server Members intent."""
 
 from discord import Permissions
 

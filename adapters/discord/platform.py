@@ -1,4 +1,4 @@
-"""Discord, as the gateway sees it."""
+"""The Discord adapter."""
 
 import asyncio
 import contextlib
@@ -44,6 +44,8 @@ SKEW_SECONDS, UNBOUNDED_SKEW_SECONDS = 600, 2
 
 
 class Discord(Platform):
+    """The adapter for one Discord bot: events come on its socket, and sends go over HTTP."""
+
     name = "discord"
     capabilities = Capabilities(
         hint="You are on Discord: Markdown works, but keep tables narrow, as they show as code.",
@@ -94,7 +96,7 @@ class Discord(Platform):
                 for sent in page:
                     if sent["author"]["id"] == bot_id and encode.matches(outgoing, sent):
                         return Acknowledged(sent["id"])
-        except Misconfigured as error:  # a mended token will be able to look
+        except Misconfigured as error:  # a fixed token will be able to look
             raise Unavailable(str(error)) from None
         except Refused as error:
             if error.status == 403:
@@ -157,7 +159,11 @@ class Discord(Platform):
                     found.insert(0, await self._api.message(channel, address.thread))
                     break
         decoder = Decoder(await self._api.bot_id())
-        return [decoder.quote(data) for data in found if data.get("type", 0) in decode.SPOKEN]
+        return [
+            decoder.quote(data)
+            for data in found
+            if data.get("type", 0) in decode.USER_MESSAGE_TYPES
+        ]
 
     async def is_member(self, address: Address, user: str) -> bool:
         return await members.is_member(self._api, address, user)

@@ -38,6 +38,8 @@ def _draw(blocks: Sequence[Block]) -> Part | None:
 
 
 class _DiscordWriter(Writer):
+    """A writer of Discord's dialect of Markdown."""
+
     def escape(self, text: str, block: Block) -> str:
         return text.replace("||", "\\|\\|")  # a spoiler
 

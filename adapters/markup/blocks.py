@@ -10,6 +10,8 @@ RULE = "─" * 12
 
 
 class Mark(NamedTuple):
+    """One style of a span, such as bold or a link."""
+
     kind: Literal["bold", "italic", "strikethrough", "code", "link", "syntax"]
     url: str = ""
 
@@ -20,6 +22,8 @@ SYNTAX = Mark("syntax")  # Markdown of our own making, which must not be escaped
 
 
 class Span(NamedTuple):
+    """A run of text in one style."""
+
     text: str
     marks: tuple[Mark, ...] = ()  # outermost first
 

@@ -1,4 +1,4 @@
-"""Markdown to blocks."""
+"""The parser of Markdown into blocks."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +31,8 @@ def parse(markdown: str, lay_out: TableLayout = as_text) -> list[Block]:
 
 @dataclass(slots=True)
 class _Node:
+    """A token of markdown-it's, with the tokens that it encloses."""
+
     token: Token
     children: list["_Node"]
 
@@ -49,6 +51,8 @@ def _tree(tokens: Sequence[Token]) -> list[_Node]:
 
 @dataclass(frozen=True)
 class _Reader:
+    """A converter of the token tree into flat blocks."""
+
     lines: list[str]
     lay_out: TableLayout
 

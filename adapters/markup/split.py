@@ -1,4 +1,4 @@
-"""Cutting blocks into messages. A cut is made before drawing, so it cannot break the markup."""
+"""The splitter of blocks into messages. It cuts before drawing, so it cannot break the markup."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby

@@ -92,6 +92,8 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 class ChatMarkdown(MarkdownIt):
+    """A CommonMark parser with the rules of this module."""
+
     def __init__(self) -> None:
         super().__init__("commonmark", {"html": False})
         self.enable(["table", "strikethrough"])

@@ -1,4 +1,4 @@
-"""Ways to lay a table out as blocks."""
+"""Layouts of a table as blocks."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -25,6 +25,8 @@ Row = list[Spans]
 
 @dataclass(frozen=True)
 class Table:
+    """A parsed table, before it is laid out."""
+
     header: Row
     dashes: list[str]  # the cells under the header, such as "--:"
     rows: list[Row]  # some may be longer or shorter than the header
@@ -59,10 +61,15 @@ def as_markdown(table: Table) -> list[Block]:
         return (Span("| ", (SYNTAX,)), *joined(Span(" | ", (SYNTAX,)), row), Span(" |", (SYNTAX,)))
 
     dashes = (table.dashes + ["-"] * columns)[:columns]
-    rule = "".join(f"|{':' * d.startswith(':')}---{':' * d.endswith(':')}" for d in dashes)
+    rule = "".join(f"|{_shortened(cell)}" for cell in dashes)
     top = line(table.header + [()] * (columns - len(table.header)))
     body = joined(Span("\n", (SYNTAX,)), map(line, table.rows))
     return [Block(body, "table", header=(*top, Span(f"\n{rule}|\n", (SYNTAX,))))]
+
+
+def _shortened(dashes: str) -> str:
+    """Three dashes, with the colons that align the column."""
+    return (":" if dashes.startswith(":") else "") + "---" + (":" if dashes.endswith(":") else "")
 
 
 def _records(table: Table) -> list[Block]:

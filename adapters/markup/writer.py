@@ -1,4 +1,4 @@
-"""Blocks back to Markdown, for platforms that read a dialect of it."""
+"""The writer of blocks as Markdown, for platforms that read a dialect of it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ _OPENS_BLOCK = re.compile(
 
 
 class Writer(ABC):
-    """Writes what the dialects share. Text is escaped, so it shows as it was parsed."""
+    """A writer of what the dialects share. Text is escaped, so it shows as it was parsed."""
 
     @abstractmethod
     def escape(self, text: str, block: Block) -> str:

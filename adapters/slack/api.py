@@ -15,7 +15,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from adapters.base import Misconfigured, Unavailable
-from adapters.slack.errors import SCOPES, NotDone, Refused, bad_token, classify
+from adapters.slack.errors import SCOPES, NotSent, Refused, bad_token, classify
 from profiles.base.text import valid_unicode
 from profiles.settings.platforms import SlackSettings
 
@@ -25,6 +25,8 @@ CALL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=10)
 
 @dataclass(frozen=True, slots=True)
 class Bot:
+    """The bot's own identity in its workspace."""
+
     user: str
     bot_id: str
     team: str
@@ -44,7 +46,7 @@ def network_errors() -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-        raise NotDone(f"Slack cannot be reached ({type(error).__name__}).") from None
+        raise NotSent(f"Slack cannot be reached ({type(error).__name__}).") from None
     except (aiohttp.ClientError, OSError) as error:
         raise Unavailable(f"The connection to Slack failed ({type(error).__name__}).") from None
 
@@ -60,6 +62,8 @@ def _form_value(value: object) -> str:
 
 
 class Api:
+    """A client of the Web API, which never retries."""
+
     def __init__(self, settings: SlackSettings) -> None:
         # Its successor is only for apps that are declared as agents.
         warnings.filterwarnings("ignore", message=r"assistant\.threads\.setStatus is deprecated")

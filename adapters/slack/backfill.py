@@ -11,26 +11,26 @@ from functools import partial
 from adapters.base import Host, Unavailable
 from adapters.slack import decode
 from adapters.slack.api import Api, Bot, Json, next_cursor
-from adapters.slack.decode import moment
+from adapters.slack.decode import timestamp
 from adapters.slack.directory import Directory
-from adapters.slack.errors import CHAT_GONE, THREAD_GONE, MissingScope, NotDone, Refused
+from adapters.slack.errors import CHAT_GONE, THREAD_GONE, MissingScope, NotSent, Refused
 from profiles.base.clock import Clock
 from profiles.base.retry import retrying
 
 CHANNEL_KINDS = ("im", "mpim", "private_channel", "public_channel")
-LOOK_BACK = 100  # messages before the mark, on which a thread may have begun meanwhile
+LOOK_BACK = 100  # messages before the watermark, on which a thread may have begun meanwhile
 FLOOR = "floor"
 THREADS_KEPT = 25
 BATCH = 100
 RETRY_SECONDS = 2
-COMPLAIN_SECONDS = 300
-TURN_SECONDS = 1
+WARN_AFTER_SECONDS = 300
+ORDER_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 class History:
-    """It outlives a connection, so that a pause which Slack has demanded does too."""
+    """A reader of history. It outlives a connection, so that a rate limit's pause does too."""
 
     def __init__(self, api: Api, clock: Clock) -> None:
         self._api = api
@@ -52,39 +52,41 @@ class History:
                 await host.warn(f"Slack does not list the bot's conversations ({error.code}).")
         return found, False
 
-    async def since(self, channel: str, mark: str, threads: Sequence[str], bot: Bot) -> list[Json]:
-        """The messages after `mark`, in no order, with none left out before the newest."""
-        found, complete_until = await self._scan(channel, mark, threads, bot)
-        newest = max((moment(raw["ts"]) for raw in found), default=complete_until)
+    async def since(
+        self, channel: str, watermark: str, threads: Sequence[str], bot: Bot
+    ) -> list[Json]:
+        """The messages after `watermark`, in no order, with none left out before the newest."""
+        found, complete_until = await self._scan(channel, watermark, threads, bot)
+        newest = max((timestamp(raw["ts"]) for raw in found), default=complete_until)
         if newest > complete_until:
             # That reply may be younger than the reading of the channel, and hide what lay between.
-            again, _ = await self._scan(channel, mark, threads, bot)
-            return [raw for raw in again if moment(raw["ts"]) <= newest]
+            again, _ = await self._scan(channel, watermark, threads, bot)
+            return [raw for raw in again if timestamp(raw["ts"]) <= newest]
         return found
 
     async def _scan(
-        self, channel: str, mark: str, threads: Sequence[str], bot: Bot
+        self, channel: str, watermark: str, threads: Sequence[str], bot: Bot
     ) -> tuple[list[Json], Decimal]:
         """Read the channel, then its threads, whose replies history omits."""
-        start, older = moment(mark), 0
+        start, older = timestamp(watermark), 0
         found, unread = [], set(threads)
         async for raw in self._read("conversations.history", "messages", channel=channel):
             found.append(raw)
-            if moment(raw.get("latest_reply", "0")) > start:
+            if timestamp(raw.get("latest_reply", "0")) > start:
                 unread.add(raw["ts"])
             else:
                 unread.discard(raw["ts"])
             if raw.get("subtype") in ("channel_join", "group_join") and raw["user"] == bot.user:
-                start = max(start, moment(raw["ts"]))  # nothing before this was said to the bot
-            older += moment(raw["ts"]) <= start
+                start = max(start, timestamp(raw["ts"]))  # nothing before this was said to the bot
+            older += timestamp(raw["ts"]) <= start
             if older == LOOK_BACK:
                 break
         # The first message read shows a time that the channel had reached before the reading.
-        first = found[0] if found else {"ts": mark}
-        complete_until = moment(first.get("latest_reply") or first["ts"])
+        first = found[0] if found else {"ts": watermark}
+        complete_until = timestamp(first.get("latest_reply") or first["ts"])
         for thread in unread:
             found += await self._replies(channel, thread, str(start))
-        return [raw for raw in found if moment(raw["ts"]) > start], complete_until
+        return [raw for raw in found if timestamp(raw["ts"]) > start], complete_until
 
     async def _list(self, kinds: str) -> set[str]:
         listed = self._read("users.conversations", "channels", types=kinds, exclude_archived=True)
@@ -109,7 +111,7 @@ class History:
                 await self._clock.sleep(pause)
             try:
                 page = await self._api.call(method, limit=200, cursor=cursor, **arguments)
-            except NotDone as error:
+            except NotSent as error:
                 if error.after is None:
                     raise
                 self._paused_until[method] = self._clock.now() + max(error.after, 1)
@@ -122,19 +124,24 @@ class History:
 
 @dataclass
 class Channel:
+    """One channel's state: how far it is committed, and the messages that wait to be."""
+
     id: str
-    mark: str
+    watermark: str
     threads: list[str]  # the most recently used last
     waiting: dict[str, Json] = field(default_factory=dict)  # by ts
     live: set[str] = field(default_factory=set)  # those of them that the socket brought
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     backfilled: bool = False
     failing_since: float | None = None
-    has_gap: bool = False  # then the mark stays put, for a later connection to fill it
+    has_gap: bool = False  # then the watermark stays put, until a later connection fills it
 
 
 class Backfill:
-    """One connection's worth: the next starts again from the committed marks."""
+    """The intake of one connection's messages, which fills a channel's gap before its live ones.
+
+    The next connection starts again from the committed watermarks.
+    """
 
     def __init__(
         self,
@@ -156,9 +163,9 @@ class Backfill:
 
     async def catch_up(self) -> None:
         """Backfill every channel, the most recently used first."""
-        marked = [self._channel(name) for name in self._cursors if name != FLOOR]
+        known = [self._channel(name) for name in self._cursors if name != FLOOR]
         # A channel that is missing from the list below will be younger than all of these.
-        floor = max([self._floor, *(channel.mark for channel in marked)], key=moment)
+        floor = max([self._floor, *(channel.watermark for channel in known)], key=timestamp)
         names, complete = await retrying(
             self._clock,
             partial(self._history.channels, self._host),
@@ -166,16 +173,18 @@ class Backfill:
             pause=lambda _: RETRY_SECONDS,
         )
         if not complete:
-            names |= {channel.id for channel in marked}
-        behind = sorted(map(self._channel, names), key=lambda c: moment(c.mark), reverse=True)
+            names |= {channel.id for channel in known}
+        behind = sorted(
+            map(self._channel, names), key=lambda c: timestamp(c.watermark), reverse=True
+        )
         while behind := [channel for channel in behind if not await self._flush(channel)]:
             await self._clock.sleep(RETRY_SECONDS)
         if complete and floor != self._floor:
             await self._host.receive([], {FLOOR: floor})
 
-    async def take(self, raw: Json) -> None:
+    async def live(self, raw: Json) -> None:
         """Return once a live message is committed. Its channel's backfill jumps the queue."""
-        if not decode.is_spoken(raw) or (self._bot.wrote(raw) and not decode.thread_of(raw)):
+        if not decode.is_user_message(raw) or (self._bot.wrote(raw) and not decode.thread_of(raw)):
             return
         channel = self._channel(raw["channel"])
         channel.waiting.setdefault(raw["ts"], raw)
@@ -184,18 +193,18 @@ class Backfill:
             await self._clock.sleep(RETRY_SECONDS)
 
     @contextlib.asynccontextmanager
-    async def in_turn(self, name: str) -> AsyncIterator[None]:
+    async def in_order(self, name: str) -> AsyncIterator[None]:
         """Keep a command in order with messages, unless they are slow: history does not hold it."""
         async with contextlib.AsyncExitStack() as held:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(TURN_SECONDS):
+                async with asyncio.timeout(ORDER_SECONDS):
                     await held.enter_async_context(self._channel(name).lock)
             yield
 
     def _channel(self, name: str) -> Channel:
         if name not in self._channels:
-            mark, *threads = self._cursors.get(name, self._floor).split()
-            self._channels[name] = Channel(name, mark, threads)
+            watermark, *threads = self._cursors.get(name, self._floor).split()
+            self._channels[name] = Channel(name, watermark, threads)
         return self._channels[name]
 
     async def _flush(self, channel: Channel) -> bool:
@@ -205,16 +214,16 @@ class Backfill:
                 try:
                     await self._backfill(channel)
                 except Unavailable as error:
-                    await self._note_failure(channel, error)
+                    await self._record_failure(channel, error)
                     return False
             while channel.waiting or channel.id not in self._cursors:
                 await self._commit(channel)
             return True
 
-    async def _note_failure(self, channel: Channel, error: Unavailable) -> None:
+    async def _record_failure(self, channel: Channel, error: Unavailable) -> None:
         now = self._clock.now()
         channel.failing_since = channel.failing_since or now
-        if now - channel.failing_since > COMPLAIN_SECONDS:
+        if now - channel.failing_since > WARN_AFTER_SECONDS:
             channel.failing_since = now
             await self._host.warn(
                 f"Messages in {channel.id} are waiting until its history can be read. {error} "
@@ -223,7 +232,9 @@ class Backfill:
 
     async def _backfill(self, channel: Channel) -> None:
         try:
-            missed = await self._history.since(channel.id, channel.mark, channel.threads, self._bot)
+            missed = await self._history.since(
+                channel.id, channel.watermark, channel.threads, self._bot
+            )
             channel.waiting = {raw["ts"]: raw for raw in missed} | channel.waiting
         except Refused as error:
             channel.has_gap = True
@@ -257,12 +268,12 @@ class Backfill:
             if takes_part and (thread := decode.thread_of(raw)):
                 others = [other for other in channel.threads if other != thread]
                 channel.threads = [*others, thread][-THREADS_KEPT:]
-        mark = channel.mark
+        watermark = channel.watermark
         if batch and not channel.has_gap:
-            mark = max(mark, batch[-1]["ts"], key=moment)
-        note = " ".join([mark, *channel.threads])
-        await self._host.receive(events, {channel.id: note})
-        channel.mark, self._cursors[channel.id] = mark, note
+            watermark = max(watermark, batch[-1]["ts"], key=timestamp)
+        cursor = " ".join([watermark, *channel.threads])
+        await self._host.receive(events, {channel.id: cursor})
+        channel.watermark, self._cursors[channel.id] = watermark, cursor
         for raw in batch:
             del channel.waiting[raw["ts"]]
             channel.live.discard(raw["ts"])

@@ -12,7 +12,7 @@ from adapters.base import Degraded, Host, Unavailable
 from adapters.slack.api import Api, Bot, Json, network_errors
 from adapters.slack.backfill import FLOOR, Backfill, History
 from adapters.slack.directory import Directory
-from adapters.slack.errors import MissingScope, NotDone
+from adapters.slack.errors import MissingScope, NotSent
 from adapters.slack.events import EventRouter
 from profiles.base.clock import Clock
 from profiles.base.tasks import Start, background
@@ -102,7 +102,7 @@ class _Socket:
 async def _open_socket(api: Api, host: Host, clock: Clock) -> AsyncIterator[_Socket]:
     try:
         url = await api.socket_url()
-    except NotDone as error:
+    except NotSent as error:
         if error.after:
             await clock.sleep(error.after)  # the gateway's own pause is too short for a rate limit
         raise
@@ -134,22 +134,22 @@ class Connection:
 
     async def run(self, host: Host) -> None:
         # At the very first start, and at a recount, no other socket can be one of ours.
-        sure = FLOOR not in await host.cursors()
-        if sure:
+        none_is_ours = FLOOR not in await host.cursors()
+        if none_is_ours:
             await host.receive([], {FLOOR: f"{self._clock.now():.6f}"})
         bot = await self._api.sign_in()
         for scope in bot.missing_scopes:
             await host.warn(str(MissingScope(scope)))
         while True:
             async with _open_socket(self._api, host, self._clock) as socket:
-                crowded = await socket.hello() > 1
-                if crowded and sure:
+                shared = await socket.hello() > 1
+                if shared and none_is_ours:
                     await host.warn(SECOND_SOCKET)
                 # Only a new connection's greeting tells whether the other socket is still there.
-                seconds = LINGER_SECONDS if crowded and not sure else math.inf
+                seconds = LINGER_SECONDS if shared and not none_is_ours else math.inf
                 recount_at = self._clock.now() + seconds
                 await self._serve(socket, host, bot, seconds)
-            sure = self._clock.now() >= recount_at
+            none_is_ours = self._clock.now() >= recount_at
             await self._clock.sleep(RECONNECT_SECONDS)
 
     async def _serve(self, socket: _Socket, host: Host, bot: Bot, seconds: float) -> None:

@@ -12,13 +12,13 @@ from profiles.people.identity import Address
 Names = Mapping[str, str]  # of people and channels, by id
 
 # Every other subtype is an edit, a deletion or a notice of Slack's own.
-SPOKEN = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
+USER_MESSAGE_SUBTYPES = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
 THUMBS: dict[str, Literal[-1, 1]] = {"+1": 1, "thumbsup": 1, "-1": -1, "thumbsdown": -1}
 TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 MENTION = re.compile(r"<[@#](\w+)\|?>")
 
 
-def moment(ts: str) -> Decimal:
+def timestamp(ts: str) -> Decimal:
     """A timestamp, to compare by. A float would round its last digit."""
     return Decimal(ts)
 
@@ -27,8 +27,8 @@ def is_direct(channel: str) -> bool:
     return channel.startswith("D")
 
 
-def is_spoken(raw: Json) -> bool:
-    return raw.get("subtype") in SPOKEN and bool(author(raw))
+def is_user_message(raw: Json) -> bool:
+    return raw.get("subtype") in USER_MESSAGE_SUBTYPES and bool(author(raw))
 
 
 def author(raw: Json) -> str:
@@ -67,7 +67,7 @@ def readable(mrkdwn: str, names: Names) -> str:
 def message(
     channel: str, raw: Json, bot: Bot, names: Names, commands: Container[str]
 ) -> Message | None:
-    if not is_spoken(raw) or bot.wrote(raw):
+    if not is_user_message(raw) or bot.wrote(raw):
         return None
     own_mention = rf"<@{bot.user}(?:\|[^<>]*)?>[:,]? ?"
     mrkdwn, mentions = re.subn(own_mention, "", raw.get("text") or "")

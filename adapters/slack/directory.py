@@ -17,6 +17,8 @@ LOOK_UPS_AT_ONCE = 8
 
 
 class Directory:
+    """A cache of names, by the id of a person or a channel."""
+
     def __init__(self, api: Api, clock: Clock) -> None:
         self._api = api
         self._clock = clock

@@ -1,4 +1,4 @@
-"""Checks the app without opening a socket, which would take a share of its messages."""
+"""Checks of the app, without opening a socket, which would take a share of its messages."""
 
 from collections.abc import AsyncIterator
 

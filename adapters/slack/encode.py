@@ -17,15 +17,15 @@ UPDATE_LENGTH = 4000
 
 def forms(part: Part, buttons: Sequence[Button] = (), possible_repeat: bool = False) -> list[Json]:
     """Ways to post a part, from the best to the one that Slack is surest to accept."""
-    mark = REPEAT_MARK if possible_repeat else ""
-    text = _without_pings(part.text) + mark
+    suffix = REPEAT_MARK if possible_repeat else ""
+    text = _without_pings(part.text) + suffix
     markdown = part.rich.get("markdown")
     if not buttons:
-        rich = [{"markdown_text": markdown + mark}] if markdown else []
+        rich = [{"markdown_text": markdown + suffix}] if markdown else []
         return [*rich, {"text": text, "mrkdwn": False}]
     layouts = [_sections(text)]
     if markdown:
-        layouts.insert(0, [{"type": "markdown", "text": markdown + mark}])
+        layouts.insert(0, [{"type": "markdown", "text": markdown + suffix}])
     # Beside blocks, `text` is what a notification shows.
     summary = {"text": text[:SECTION_LENGTH], "mrkdwn": False}
     typed = "".join(f"\n{b.label}: {re.sub('^/', '!', b.command)}" for b in buttons)

@@ -1,4 +1,4 @@
-"""What Slack's refusals mean."""
+"""Slack's errors, and what they mean for a send."""
 
 from adapters.base import Misconfigured, Rejected, RetryLater, SendOutcome, Unavailable, Unknown
 from profiles.base.errors import HermesError
@@ -54,7 +54,7 @@ SCOPES = {
 
 
 class Refused(HermesError):
-    """Slack said no to this one call, and would say so again."""
+    """A call that Slack said no to, and would again."""
 
     def __init__(self, code: str, message: str = "") -> None:
         super().__init__(message or f"Slack refused the request: {code}.")
@@ -62,6 +62,8 @@ class Refused(HermesError):
 
 
 class MissingScope(Refused):
+    """A refusal for want of an OAuth scope."""
+
     def __init__(self, scope: str) -> None:
         super().__init__(
             "missing_scope",
@@ -71,8 +73,8 @@ class MissingScope(Refused):
         self.scope = scope
 
 
-class NotDone(Unavailable):
-    """The call certainly had no effect, unlike one that ends in a plain Unavailable."""
+class NotSent(Unavailable):
+    """A failed call that certainly had no effect, unlike one that ends in a plain Unavailable."""
 
 
 def bad_token(variable: str, code: str) -> Misconfigured:
@@ -87,13 +89,13 @@ def classify(status: int, code: str, needed: str, retry_after: str) -> HermesErr
     """The error for a failed call that was made with the bot's token."""
     if status == 429 or code in RATE_LIMITED:
         wait = int(retry_after) if retry_after.isdecimal() else 5
-        return NotDone(f"Slack asks for a pause of {wait} s.", wait)
+        return NotSent(f"Slack asks for a pause of {wait} s.", wait)
     if code in BAD_TOKEN:
         return bad_token("SLACK_BOT_TOKEN", code)
     if code == "missing_scope":
         return MissingScope(needed)
     if code in NOT_NOW or (not code and 400 <= status < 500):
-        return NotDone(f"Slack turned the request away ({code or status}).")
+        return NotSent(f"Slack turned the request away ({code or status}).")
     if status >= 500 or code in MAY_HAVE_WORKED or not code:
         return Unavailable(f"Slack failed to answer ({code or status}).")
     return Refused(code)
@@ -102,12 +104,12 @@ def classify(status: int, code: str, needed: str, retry_after: str) -> HermesErr
 def outcome(error: HermesError) -> SendOutcome:
     """How a send that raised `error` has ended."""
     match error:
-        case NotDone():
+        case NotSent():
             return RetryLater(str(error), error.after)
         case Misconfigured():
             return RetryLater(str(error), bad_token=True)
         case MissingScope(scope="chat:write"):
-            return RetryLater(str(error))  # the answer keeps until the owner has mended the app
+            return RetryLater(str(error))  # the answer keeps until the owner has fixed the app
         case Refused():
             return Rejected(str(error), chat_gone=error.code in CHAT_GONE)
         case _:

@@ -1,4 +1,4 @@
-"""The Bolt app. Its listeners only commit, and an envelope is acknowledged after they have."""
+"""The handlers of Slack's events. An envelope is acknowledged only once it is committed."""
 
 import asyncio
 import logging
@@ -21,6 +21,8 @@ CHECK_SECONDS = 1
 
 
 class EventRouter:
+    """The router of one socket's envelopes: a Bolt app whose listeners only commit."""
+
     def __init__(
         self, host: Host, bot: Bot, api: Api, backfill: Backfill, directory: Directory, clock: Clock
     ) -> None:
@@ -66,16 +68,16 @@ class EventRouter:
         raise error  # which ends the connection, with the envelope unacknowledged
 
     async def _on_message(self, event: Json) -> None:
-        await self._backfill.take(event)
+        await self._backfill.live(event)
 
     async def _on_reaction(self, event: Json) -> None:
         if reaction := decode.reaction(event, self._bot):
-            async with self._backfill.in_turn(reaction.chat):
+            async with self._backfill.in_order(reaction.chat):
                 await self._host.receive([reaction])
 
     async def _on_command(self, body: Json, ack: AsyncAck) -> None:
         user, given_in = body["user_id"], body["channel_id"]
-        async with self._backfill.in_turn(given_in):
+        async with self._backfill.in_order(given_in):
             if not (channel := await self._answerable(given_in, user)):
                 await ack(INVITE_FIRST)
                 return
@@ -86,7 +88,7 @@ class EventRouter:
 
     async def _on_press(self, body: Json, ack: AsyncAck) -> None:
         channel = body["channel"]["id"]
-        async with self._backfill.in_turn(channel):
+        async with self._backfill.in_order(channel):
             names = await self._directory.names({body["user"]["id"], channel})
             await self._host.receive([decode.press(body, names, self._clock.now())])
         await ack()

@@ -1,4 +1,4 @@
-"""Moving files' bytes to and from Slack."""
+"""Uploads to Slack, and downloads from it."""
 
 import io
 from urllib.parse import urlsplit
@@ -7,7 +7,7 @@ import aiohttp
 
 from adapters.base import Attachment, Unavailable
 from adapters.slack.api import Api, network_errors
-from adapters.slack.errors import MissingScope, NotDone, Refused
+from adapters.slack.errors import MissingScope, NotSent, Refused
 from profiles.base.errors import HermesError
 from profiles.content import File
 
@@ -33,11 +33,11 @@ async def stage(api: Api, file: File) -> str:
                 if response.status == 413:
                     raise Refused("file_too_large")
                 if not response.ok:
-                    raise NotDone(f"Slack did not take the file ({response.status}).")
-    except NotDone:
+                    raise NotSent(f"Slack did not take the file ({response.status}).")
+    except NotSent:
         raise
     except Unavailable as error:
-        raise NotDone(str(error)) from None
+        raise NotSent(str(error)) from None
     return str(slot["file_id"])
 
 

@@ -1,4 +1,4 @@
-"""Who can read a conversation. The `:read` scopes that catching up needs are enough."""
+"""The readers of a conversation. The `:read` scopes that the backfill needs are enough."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator
@@ -16,7 +16,7 @@ async def is_member(api: Api, chat: str, user: str) -> bool:
 
 
 async def readers(api: Api, chat: str) -> set[str]:
-    with _noting_if_gone():
+    with _raising_if_gone():
         channel = (await api.call("conversations.info", channel=chat))["channel"]
     teams = {*channel.get("connected_team_ids", ()), *channel.get("shared_team_ids", ())}
     found = teams - {(await api.bot()).team}
@@ -29,13 +29,13 @@ async def readers(api: Api, chat: str) -> set[str]:
 
 
 async def _members(api: Api, chat: str) -> AsyncIterator[str]:
-    with _noting_if_gone():
+    with _raising_if_gone():
         async for member in api.pages("conversations.members", "members", channel=chat):
             yield str(member)
 
 
 @contextlib.contextmanager
-def _noting_if_gone() -> Iterator[None]:
+def _raising_if_gone() -> Iterator[None]:
     try:
         yield
     except Refused as error:

@@ -1,4 +1,4 @@
-"""Slack as the gateway sees it."""
+"""The Slack adapter."""
 
 import contextlib
 from collections import deque
@@ -23,8 +23,9 @@ from adapters.base import (
 from adapters.slack import decode, doctor, encode, errors, files, members
 from adapters.slack.api import Api, Json
 from adapters.slack.connection import Connection
+from adapters.slack.decode import timestamp
 from adapters.slack.directory import Directory
-from adapters.slack.errors import NotDone, Refused
+from adapters.slack.errors import NotSent, Refused
 from adapters.slack.render import render
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
@@ -37,6 +38,8 @@ FIND_FILE_SECONDS = 60  # less for a file, which an older namesake could be take
 
 
 class Slack(Platform):
+    """The adapter for one Slack app: events come by Socket Mode, and sends go by the Web API."""
+
     name = "slack"
     capabilities = Capabilities(
         hint="You are on Slack, which shows Markdown, including tables and code blocks.",
@@ -98,14 +101,14 @@ class Slack(Platform):
                 status="is working…",
             )
         except HermesError as error:
-            if isinstance(error, NotDone) and error.after:
+            if isinstance(error, NotSent) and error.after:
                 return RetryLater(str(error), error.after)
         return None
 
     async def find(self, outgoing: Outgoing, since: float, after: str) -> Acknowledged | None:
         oldest = f"{max(since - (FIND_FILE_SECONDS if outgoing.file else FIND_SECONDS), 0):.6f}"
         if after[:1].isdecimal():  # else it is a file's id
-            oldest = max(oldest, after, key=decode.moment)
+            oldest = max(oldest, after, key=timestamp)
         try:
             bot = await self._api.bot()
             own = [raw async for raw in self._after(outgoing.address, oldest) if bot.wrote(raw)]
@@ -113,7 +116,7 @@ class Slack(Platform):
             if error.code in errors.CHAT_GONE:
                 return None
             raise Misconfigured(str(error)) from None
-        for raw in sorted(own, key=lambda raw: decode.moment(raw["ts"]), reverse=True):
+        for raw in sorted(own, key=lambda raw: timestamp(raw["ts"]), reverse=True):
             if outgoing.file and any(file["id"] == after for file in raw.get("files", ())):
                 break
             if found := encode.sent_id(raw, outgoing):
@@ -132,11 +135,13 @@ class Slack(Platform):
         ):
             if raw["ts"] == thread:
                 opening = [raw]  # every page begins with it
-            elif decode.is_spoken(raw) and decode.moment(raw["ts"]) < decode.moment(end):
+            elif decode.is_user_message(raw) and timestamp(raw["ts"]) < timestamp(end):
                 latest.append(raw)
-        said = [*opening, *latest]
-        names = await self._directory.names({key for raw in said for key in decode.named_ids(raw)})
-        return [decode.quote(raw, names) for raw in said]
+        messages = [*opening, *latest]
+        names = await self._directory.names(
+            {key for raw in messages for key in decode.named_ids(raw)}
+        )
+        return [decode.quote(raw, names) for raw in messages]
 
     async def download(self, attachment: Attachment) -> bytes:
         return await files.download(self._api, attachment)

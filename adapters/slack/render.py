@@ -47,6 +47,8 @@ def _expanded(blocks: Sequence[Block]) -> int:
 
 
 class _SlackWriter(Writer):
+    """A writer of Slack's dialect of Markdown."""
+
     def escape(self, text: str, block: Block) -> str:
         text = re.sub(r"&(?=#?\w+;)", "&amp;", text)
         text = re.sub(r"<(?! )", "&lt;", text)

@@ -25,7 +25,7 @@ from profiles.base.host import trust_for
 class ConnectionPool:
     """Connections kept for one kind of call, so that uploads and typing never hold up an answer.
 
-    Calls queue for their lane and not in httpx's pool, whose work grows with its load squared.
+    Calls queue here and not in httpx's own pool, whose work grows with its load squared.
     """
 
     connections: int
@@ -40,7 +40,10 @@ FILES = ConnectionPool(4, 300)
 
 
 class Api:
-    """Every failure is a TelegramError. Its text may hold the token: pass it through `redact`."""
+    """A client of the Bot API, whose every failure is a TelegramError.
+
+    An error's text may hold the token: pass it through `redact`.
+    """
 
     def __init__(self, token: str, root: str) -> None:
         _quieten_libraries()
@@ -65,9 +68,9 @@ class Api:
         self,
         method: str,
         arguments: Mapping[str, Any] | None = None,
-        lane: ConnectionPool = CONTROL,
+        pool: ConnectionPool = CONTROL,
     ) -> Any:
-        async with self._connection(lane):
+        async with self._connection(pool):
             try:
                 return await self._bot.do_api_request(method, dict(arguments or {}))
             except (KeyError, TypeError, AttributeError):  # JSON, but not the Bot API's
@@ -84,13 +87,13 @@ class Api:
         await self._request.shutdown()
 
     @contextlib.asynccontextmanager
-    async def _connection(self, lane: ConnectionPool) -> AsyncIterator[None]:
-        free = self._free.setdefault(lane, asyncio.Semaphore(lane.connections))
+    async def _connection(self, pool: ConnectionPool) -> AsyncIterator[None]:
+        free = self._free.setdefault(pool, asyncio.Semaphore(pool.connections))
         late: TelegramError = NoFreeConnection()
         try:
-            async with asyncio.timeout(lane.seconds) as deadline, free:
+            async with asyncio.timeout(pool.seconds) as deadline, free:
                 late = TimedOut()
-                deadline.reschedule(asyncio.get_running_loop().time() + lane.seconds)
+                deadline.reschedule(asyncio.get_running_loop().time() + pool.seconds)
                 yield
         except TimeoutError:
             raise late from None

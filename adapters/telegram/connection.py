@@ -24,27 +24,29 @@ _PAGE = 100  # updates in one answer
 
 
 class Connection:
+    """The long-polling loop, which hands each batch of updates to the gateway."""
+
     def __init__(self, api: Api, clock: Clock) -> None:
         self._api = api
         self._clock = clock
-        self._contested = False
+        self._had_conflict = False
 
     async def run(self, host: Host) -> None:
         try:
             with ungrouped():
-                async with asyncio.TaskGroup() as chores:
-                    await self._poll(host, chores)
+                async with asyncio.TaskGroup() as tasks:
+                    await self._poll(host, tasks)
         except TelegramError as error:
-            self._contested = isinstance(error, Conflict)
+            self._had_conflict = isinstance(error, Conflict)
             raise listen_failure(error, self._api.redact) from None
 
-    async def _poll(self, host: Host, chores: asyncio.TaskGroup) -> None:
+    async def _poll(self, host: Host, tasks: asyncio.TaskGroup) -> None:
         me = await self._identify()
         await self._api.call("deleteWebhook", {"drop_pending_updates": False})
-        chores.create_task(commands.register(self._api, host, me))
+        tasks.create_task(commands.register(self._api, host, me))
         # The first poll returns at once, so that health is known early. But the newest poll
         # always wins, so after a conflict only one that is left to finish proves anything.
-        wait = _POLL_SECONDS if self._contested else 0
+        wait = _POLL_SECONDS if self._had_conflict else 0
         offset, live = None, False
         while True:
             arguments = {"offset": offset, "timeout": wait, "allowed_updates": UPDATE_KINDS}
@@ -56,10 +58,10 @@ class Connection:
             for update in updates:
                 match update:
                     case {"callback_query": {"id": press_id}}:
-                        chores.create_task(self._stop_spinner(press_id))
+                        tasks.create_task(self._stop_spinner(press_id))
             # An offset is used once: after a quiet week, Telegram's ids can start lower.
             offset = updates[-1]["update_id"] + 1 if updates else None
-            wait, self._contested = _POLL_SECONDS, False
+            wait, self._had_conflict = _POLL_SECONDS, False
 
     async def _identify(self) -> Me:
         match await self._api.call("getMe"):

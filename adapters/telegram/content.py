@@ -1,4 +1,4 @@
-"""What a Telegram message holds: its words, its file, and who wrote it."""
+"""The content of a Telegram message: its words, its file, and its author."""
 
 import mimetypes
 from collections.abc import Mapping
@@ -34,6 +34,8 @@ class Me:
 
 @dataclass(frozen=True, slots=True)
 class Words:
+    """A message's text, and whether it mentions the bot."""
+
     text: str
     mentions_me: bool = False
 

@@ -1,4 +1,4 @@
-"""From Telegram's updates to the gateway's events. No I/O."""
+"""Telegram's updates as the gateway's events. No I/O."""
 
 import re
 from collections.abc import Container

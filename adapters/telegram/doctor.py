@@ -1,4 +1,4 @@
-"""Checks the bot without polling, which would take messages from a running gateway."""
+"""Checks of the bot, without polling, which would take messages from a running gateway."""
 
 from collections.abc import AsyncIterator
 

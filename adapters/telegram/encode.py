@@ -21,6 +21,8 @@ _ROW_CHARACTERS = 30  # about what a phone shows of one row's labels
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One call of the Bot API, not yet made."""
+
     method: str
     arguments: Mapping[str, Any]
 
@@ -36,7 +38,7 @@ def place(address: Address) -> dict[str, Any]:
 
 def message(outgoing: Outgoing) -> Call:
     arguments = place(outgoing.address)
-    mark = REPEAT_MARK if outgoing.possible_repeat else ""
+    suffix = REPEAT_MARK if outgoing.possible_repeat else ""
     if not outgoing.private and outgoing.reply_to.isdecimal():
         arguments["reply_parameters"] = {
             "message_id": int(outgoing.reply_to),
@@ -45,10 +47,10 @@ def message(outgoing: Outgoing) -> Call:
     if outgoing.buttons:
         arguments["reply_markup"] = _keyboard(outgoing.buttons)
     if outgoing.file is None:
-        return Call("sendMessage", arguments | _text(outgoing.part, mark))
-    if mark:
-        arguments["caption"] = mark.strip()
-    upload = InputFile(outgoing.file.data, _well_formed(outgoing.file.name))
+        return Call("sendMessage", arguments | _text(outgoing.part, suffix))
+    if suffix:
+        arguments["caption"] = suffix.strip()
+    upload = InputFile(outgoing.file.data, _without_surrogates(outgoing.file.name))
     if _fits_as_photo(outgoing.file):
         return Call("sendPhoto", arguments | {"photo": upload})
     return Call("sendDocument", arguments | {"document": upload})
@@ -96,13 +98,16 @@ def _plain(call: Call) -> Call:
     return Call(call.method, {**call.arguments, "text": text}).without("entities")
 
 
-def _text(part: Part, mark: str = "") -> dict[str, Any]:
+def _text(part: Part, suffix: str = "") -> dict[str, Any]:
     # For a preview, Telegram would fetch a URL that the model wrote, with whatever is in it.
-    text = {"text": _well_formed(part.text + mark), "link_preview_options": {"is_disabled": True}}
+    text = {
+        "text": _without_surrogates(part.text + suffix),
+        "link_preview_options": {"is_disabled": True},
+    }
     return text | ({"entities": part.rich["entities"]} if part.rich.get("entities") else {})
 
 
-def _well_formed(text: str) -> str:
+def _without_surrogates(text: str) -> str:
     """Replace any half of a surrogate pair, which cannot be sent, and keep the length."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 

@@ -1,4 +1,4 @@
-"""What each failure of the Bot API means for the gateway."""
+"""The Bot API's errors, and what they mean for the gateway."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -38,6 +38,8 @@ _BEFORE_SENDING = (
 
 
 class NoFreeConnection(TelegramError):
+    """A timeout before the call had a connection, so nothing was sent."""
+
     def __init__(self) -> None:
         super().__init__("Every connection to Telegram is busy")
 
@@ -53,7 +55,7 @@ def send_failure(error: TelegramError, redact: Redact) -> RetryLater | Rejected 
         case RetryAfter(retry_after=wait):
             return RetryLater(reason, wait.total_seconds() if isinstance(wait, timedelta) else wait)
         case InvalidToken():
-            return RetryLater(BAD_TOKEN, bad_token=True)  # the outbox is kept until it is mended
+            return RetryLater(BAD_TOKEN, bad_token=True)  # the outbox is kept until it is fixed
         case Forbidden():
             return Rejected(reason, chat_gone=True)
         case BadRequest() | ChatMigrated():

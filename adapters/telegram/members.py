@@ -1,4 +1,4 @@
-"""Who can read a group. Its topics all have the same readers."""
+"""The readers of a group, which are the same in all its topics."""
 
 from typing import Any
 

@@ -33,10 +33,12 @@ from profiles.settings.platforms import TelegramSettings
 
 _TOKEN = re.compile(r"[\w:-]+", re.ASCII)
 _ALREADY_DONE = ("message is not modified", "message to delete not found")
-_MOST_FALLBACKS = 6  # one of each kind
+_FALLBACKS = 6  # one of each kind
 
 
 class Telegram(Platform):
+    """The adapter for one Telegram bot, which polls for its updates."""
+
     name = "telegram"
     capabilities = Capabilities(
         hint="This is Telegram, often read on a phone: keep paragraphs short and tables narrow.",
@@ -127,12 +129,12 @@ class Telegram(Platform):
             raise Misconfigured(BAD_TOKEN)
 
     async def _write(
-        self, call: encode.Call, lane: ConnectionPool = MESSAGES, fallbacks: int = _MOST_FALLBACKS
+        self, call: encode.Call, pool: ConnectionPool = MESSAGES, fallbacks: int = _FALLBACKS
     ) -> SendOutcome:
         """Only a certain refusal leads to another call, so at most one of them lands."""
         known_id = call.arguments.get("message_id", "")
         try:
-            result = await self._api.call(call.method, call.arguments, lane)
+            result = await self._api.call(call.method, call.arguments, pool)
         except TelegramError as error:
             if says(error, *_ALREADY_DONE):
                 return Acknowledged(known_id)
@@ -142,7 +144,7 @@ class Telegram(Platform):
                 with contextlib.suppress(HermesError):  # the send still has a certain outcome
                     await self._host.receive([moved])
             if fallbacks and (next_best := encode.fallback(call, error)):
-                return await self._write(next_best, lane, fallbacks - 1)
+                return await self._write(next_best, pool, fallbacks - 1)
             return send_failure(error, self._api.redact)
         match result:
             case {"message_id": message_id}:

@@ -43,6 +43,8 @@ def without_entities(text: str, entities: Sequence[Mapping[str, Any]]) -> str:
 
 
 class _Message:
+    """A text with its entities, while it is being drawn."""
+
     def __init__(self) -> None:
         self.text = ""
         self.length = 0

@@ -22,7 +22,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Disconnected(HermesError):
-    pass
+    """The error when the gateway closes a client's connection."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +39,14 @@ class Arrival:
 
 @dataclass(frozen=True, slots=True)
 class Preview:
+    """The reply so far, while it streams."""
+
     text: str  # all of it so far; empty when the preview is taken away
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
-    """What a client has said in this conversation."""
+class ClientMessage:
+    """A message that one of this conversation's clients has sent."""
 
     id: str
     text: str
@@ -52,14 +54,16 @@ class Said:
 
 
 class Client:
+    """A client of one conversation, over the home's socket."""
+
     def __init__(self, connection: SocketConnection, commands: dict[str, str]) -> None:
         self._connection, self.commands = connection, commands
         self.on_preview: Callable[[str], None] = lambda _: None
         # Of a client that attached with `follows`. They come in order with the arrivals.
         self.on_event: Callable[[Event], Awaitable[None]] | None = None
         # Of its own messages, each once the gateway has committed it.
-        self.on_stored: Callable[[Said], Awaitable[None]] | None = None
-        self._unstored: dict[str, Said] = {}
+        self.on_stored: Callable[[ClientMessage], Awaitable[None]] | None = None
+        self._unstored: dict[str, ClientMessage] = {}
         self.folder = ""  # where its turns work, in place of the workspace
 
     def say(
@@ -76,10 +80,12 @@ class Client:
         self._connection.send(
             id=message_id, text=text, steers=steers, files=encoded, folder=self.folder
         )
-        self._unstored[message_id] = Said(message_id, text, tuple(file.name for file in files))
+        self._unstored[message_id] = ClientMessage(
+            message_id, text, tuple(file.name for file in files)
+        )
         return message_id
 
-    async def next(self) -> Arrival | Preview | Said:
+    async def next(self) -> Arrival | Preview | ClientMessage:
         while (line := await self._connection.receive()) and line.keys() & {"event", "stored"}:
             if "stored" in line:
                 if (said := self._unstored.pop(line["stored"], None)) and self.on_stored:
@@ -87,11 +93,11 @@ class Client:
             elif self.on_event:
                 await self.on_event(events.decode(line))
         if line is None:
-            raise Disconnected(self._farewell())
+            raise Disconnected(self._disconnect_reason())
         if "preview" in line:
             return Preview(line["preview"])
         if "said" in line:
-            return Said(line["id"], line["said"], tuple(line["files"]))
+            return ClientMessage(line["id"], line["said"], tuple(line["files"]))
         return _arrival(line)
 
     def confirm(self, key: str) -> None:
@@ -107,7 +113,7 @@ class Client:
         self.confirm(arrival.key)
         return arrival
 
-    def _farewell(self) -> str:
+    def _disconnect_reason(self) -> str:
         if not self._unstored:
             return "The gateway has stopped. Any answer will be here when you come back."
         texts = "".join(f"\n> {said.text[:200]}" for said in self._unstored.values())

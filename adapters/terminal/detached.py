@@ -1,4 +1,4 @@
-"""Letting one conversation's messages wait without holding up the profile's others.
+"""Parking of the messages for a detached conversation, so that they hold up no others.
 
 The outbox keeps order by chat, and all of a profile's conversations here are one chat. So the
 rows of one whose client is away move to a chat of their own, `profile/thread`, and are delivered
@@ -11,7 +11,7 @@ from profiles.people.identity import Address
 from profiles.store.database import Database
 from profiles.store.outbox import outbox_topic
 
-MOMENT = 0.001  # a stated wait, since the courier takes a retry without one for an outage
+RETRY_SECONDS = 0.001  # a stated wait, since the courier takes a retry without one for an outage
 
 _OWED = "platform = $1 AND chat = $2 AND thread = $3 AND state IN ('pending', 'sending')"
 

@@ -36,8 +36,8 @@ OWNER = Sender("local", "Owner")
 
 
 @dataclass
-class _Seat:
-    """One attached client."""
+class _AttachedClient:
+    """The gateway's record of one attached client."""
 
     address: Address
     follows: bool  # wants each event of a turn
@@ -45,6 +45,8 @@ class _Seat:
 
 
 class Terminal(Platform):
+    """The adapter for the clients of the home's socket: terminals, editors and the console."""
+
     name = TERMINAL
     capabilities = Capabilities(
         hint="You are in a terminal that shows Markdown.",
@@ -61,7 +63,7 @@ class Terminal(Platform):
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         self._host: asyncio.Future[Host] = asyncio.get_running_loop().create_future()
-        self._clients: dict[SocketConnection, _Seat] = {}
+        self._clients: dict[SocketConnection, _AttachedClient] = {}
         self._receipts: dict[tuple[SocketConnection, str], asyncio.Event] = {}
 
     async def listen(self, host: Host) -> None:
@@ -69,30 +71,30 @@ class Terminal(Platform):
         host.alive()
         await self._clock.sleep(math.inf)
 
-    async def attend(self, connection: SocketConnection, hello: Json) -> None:
+    async def serve_client(self, connection: SocketConnection, hello: Json) -> None:
         """Serve one client until it leaves."""
         host = await asyncio.shield(self._host)
-        seat = _Seat(Address(self.name, hello["chat"], hello.get("thread", "")), "follows" in hello)
+        address = Address(self.name, hello["chat"], hello.get("thread", ""))
         connection.send(commands=dict(host.commands))
-        self._clients[connection] = seat
+        self._clients[connection] = _AttachedClient(address, "follows" in hello)
         host.alive()
         try:
             while line := await connection.receive():
                 if "seen" not in line:
-                    await self._take(host, connection, self._message(seat.address, line))
+                    await self._receive(host, connection, self._message(address, line))
                 elif receipt := self._receipts.get((connection, line["seen"])):
                     receipt.set()
         finally:
             del self._clients[connection]
 
-    async def _take(self, host: Host, speaker: SocketConnection, message: Message) -> None:
-        self._clients[speaker].asked.add(message.id)
+    async def _receive(self, host: Host, sender: SocketConnection, message: Message) -> None:
+        self._clients[sender].asked.add(message.id)
         names = [each.name for each in message.attachments]
         for connection in self._connections_at(message.address):
-            if connection is not speaker:
+            if connection is not sender:
                 connection.send(said=message.text, id=message.id, files=names)
         await host.receive([message])
-        speaker.send(stored=message.id)
+        sender.send(stored=message.id)
 
     async def download(self, attachment: Attachment) -> bytes:
         return await asyncio.to_thread(base64.b64decode, attachment.ref)
@@ -103,16 +105,18 @@ class Terminal(Platform):
     async def send(self, outgoing: Outgoing) -> SendOutcome:
         address, file = outgoing.address, outgoing.file
         connections = self._connections_at(address)
-        others = {seat.address.thread for seat in self._clients.values()} - {address.thread}
+        others = {client.address.thread for client in self._clients.values()} - {address.thread}
         if await detached.park_if_blocking(
             self._db, address, blocking=bool(others) and not connections
         ):
-            return RetryLater(NOBODY_THERE, after=detached.MOMENT)
+            return RetryLater(NOBODY_THERE, after=detached.RETRY_SECONDS)
         if not connections:
             return RetryLater(NOBODY_THERE)
         # Everyone sees it, but while the one who asked is there, no other can take it for them.
         askers = [
-            w for w in self._connections_at(address) if outgoing.reply_to in self._clients[w].asked
+            each
+            for each in self._connections_at(address)
+            if outgoing.reply_to in self._clients[each].asked
         ]
         receipt = asyncio.Event()
         awaited = {(connection, outgoing.key): receipt for connection in askers or connections}
@@ -120,7 +124,7 @@ class Terminal(Platform):
         self._broadcast(
             address,
             key=outgoing.key,
-            text=outgoing.part.text + REPEAT_MARK * outgoing.possible_repeat,
+            text=outgoing.part.text + (REPEAT_MARK if outgoing.possible_repeat else ""),
             purpose=outgoing.purpose,
             reply_to=outgoing.reply_to,
             buttons=[(button.label, button.command) for button in outgoing.buttons],
@@ -157,7 +161,9 @@ class Terminal(Platform):
 
     def _connections_at(self, address: Address) -> list[SocketConnection]:
         address = detached.destination(address)
-        return [connection for connection, seat in self._clients.items() if seat.address == address]
+        return [
+            connection for connection, client in self._clients.items() if client.address == address
+        ]
 
     def _broadcast(self, address: Address, **fields: object) -> None:
         for connection in self._connections_at(address):

@@ -17,6 +17,8 @@ GREETING = "Hermes Gateway. /help lists the commands, Ctrl-C stops a turn, Ctrl-
 
 
 class Screen:
+    """The terminal's view of a conversation: a prompt, with a preview of the reply above it."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._console = Console(force_terminal=True)
@@ -27,7 +29,7 @@ class Screen:
             completer=WordCompleter(list(summaries), meta_dict=summaries, sentence=True),
             complete_while_typing=False,
             erase_when_done=True,
-            style=Style.from_dict({"preview": "ansibrightblack", "mark": "bold ansicyan"}),
+            style=Style.from_dict({"preview": "ansibrightblack", "prompt-sign": "bold ansicyan"}),
         )
         client.on_preview = self._show_preview
 
@@ -66,7 +68,10 @@ class Screen:
 
     def _above_the_cursor(self) -> StyleAndTextTuples:
         lines = self._preview.splitlines()[-PREVIEW_LINES:]
-        return [("class:preview", "".join(f"{line}\n" for line in lines)), ("class:mark", "> ")]
+        return [
+            ("class:preview", "".join(f"{line}\n" for line in lines)),
+            ("class:prompt-sign", "> "),
+        ]
 
 
 def _markdown(text: str, style: str) -> Markdown:

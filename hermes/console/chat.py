@@ -8,7 +8,14 @@ from aiohttp import WSMsgType, web
 from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from adapters import control_socket
-from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, Client, Preview, Said, join
+from adapters.terminal.client import (
+    MAX_ATTACHED_BYTES,
+    Arrival,
+    Client,
+    ClientMessage,
+    Preview,
+    join,
+)
 from agent.tools.chat import MAX_FILE_BYTES
 from hermes.console.auth import PROTOCOL
 from hermes.console.markdown import blocks_of
@@ -78,7 +85,7 @@ class _Relay:
         else:
             raise HermesError("The message is empty.")
 
-    async def _stored(self, said: Said) -> None:
+    async def _stored(self, said: ClientMessage) -> None:
         """Until this, the page keeps the text in its box."""
         await self._send("item", kind="said", text=said.text, files=said.files, own=True)
 
@@ -91,7 +98,7 @@ class _Relay:
             match event := await self._client.next():
                 case Preview(text):
                     await self._send("preview", blocks=await asyncio.to_thread(blocks_of, text))
-                case Said(text=text, files=files):
+                case ClientMessage(text=text, files=files):
                     await self._send("item", kind="said", text=text, files=files)
                 case Arrival():
                     item = await transcript.arrived(event)

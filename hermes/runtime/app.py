@@ -94,7 +94,7 @@ class App:
 
         self.queues: list[Queue] = []
         self.services: list[Service] = []
-        self.socket_handlers: dict[str, Handler] = {"chat": terminal.attend}
+        self.socket_handlers: dict[str, Handler] = {"chat": terminal.serve_client}
 
     def bind(self, feature: Feature) -> None:
         """Hand each contribution to the part that uses it.

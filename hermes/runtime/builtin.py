@@ -93,10 +93,10 @@ async def context(app: App) -> Feature:
 async def editors(app: App) -> Feature:
     """What `hermes acp` asks of the gateway, beyond being a terminal client."""
 
-    async def attend(connection: SocketConnection, request: Json) -> None:
-        await EditorHistory(app.ctx).attend(connection, request)
+    async def serve_client(connection: SocketConnection, request: Json) -> None:
+        await EditorHistory(app.ctx).serve_client(connection, request)
 
-    return Feature(socket_handlers={"editor": attend})
+    return Feature(socket_handlers={"editor": serve_client})
 
 
 async def approvals(app: App) -> Feature:

@@ -52,7 +52,7 @@ class Host(RecordingHost):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """These deadlines are in real time, and a busy machine must not meet them by accident."""
-    for name in ("directory.DEADLINE_SECONDS", "backfill.TURN_SECONDS", "events.CHECK_SECONDS"):
+    for name in ("directory.DEADLINE_SECONDS", "backfill.ORDER_SECONDS", "events.CHECK_SECONDS"):
         monkeypatch.setattr(f"adapters.slack.{name}", 60)
 
 
@@ -279,7 +279,7 @@ async def test_what_was_said_before_the_bot_was_invited_is_left(server, host, on
 async def test_a_live_message_neither_overtakes_a_backfill_nor_hides_it(
     server, host, online, monkeypatch
 ):
-    monkeypatch.setattr("adapters.slack.backfill.TURN_SECONDS", 0.01)
+    monkeypatch.setattr("adapters.slack.backfill.ORDER_SECONDS", 0.01)
     async with online():
         await server.say(1, "seen")
     await server.say(1, "missed")

@@ -325,9 +325,9 @@ async def test_a_late_call_is_unknown_only_if_it_had_left(server):
         await asyncio.Event().wait()
 
     server.fault = hang
-    api, lane = Api(TOKEN, server.url), ConnectionPool(connections=1, seconds=0.05)
-    call = api.call("sendMessage", {"chat_id": DM.chat, "text": "hello"}, lane)
-    queued = api.call("getMe", lane=ConnectionPool(connections=0, seconds=0.05))
+    api, pool = Api(TOKEN, server.url), ConnectionPool(connections=1, seconds=0.05)
+    call = api.call("sendMessage", {"chat_id": DM.chat, "text": "hello"}, pool)
+    queued = api.call("getMe", pool=ConnectionPool(connections=0, seconds=0.05))
     errors = await asyncio.gather(call, queued, return_exceptions=True)
     assert [type(send_failure(error, api.redact)) for error in errors] == [Unknown, RetryLater]
     await api.close()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, Said
+from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, ClientMessage
 from hermes.runtime.attach import attached
 from profiles.base.errors import HermesError
 from profiles.content import Button, File
@@ -85,7 +85,7 @@ async def test_a_bystander_sees_the_exchange_and_the_asker_gets_the_answer(bot, 
     async with client_of(bot) as bystander:
         assert (await hermes("chat", "-q", "Capital?")).out == "Paris.\n"
         said = await bystander.next()
-        assert said == Said(said.id, "Capital?", ())
+        assert said == ClientMessage(said.id, "Capital?", ())
         assert (await arrival(bystander)).reply_to == said.id
 
 
