@@ -13,8 +13,9 @@ from gateway.inbound.receiver import Receiver
 from gateway.observers import MessageObservers
 from gateway.outbound import previews
 from gateway.outbound.courier import Courier
-from gateway.outbound.rate_limit import SendLimiter, alive_topic, backoff, refused_topic
+from gateway.outbound.rate_limit import SendLimiter, alive_topic, refused_topic
 from profiles.base.errors import HermesError
+from profiles.base.retry import backoff
 from profiles.base.tasks import cancel_on
 from profiles.context import HomeContext
 from profiles.store.database import StoreError

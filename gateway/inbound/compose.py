@@ -17,8 +17,8 @@ from agent.media.attachments import AttachmentReader, ReadAttachment
 from agent.messages import UserMessage
 from agent.turn import Turn
 from gateway.inbound import quotations
-from gateway.outbound.rate_limit import backoff
 from profiles.base.errors import HermesError
+from profiles.base.retry import backoff
 from profiles.context import HomeContext
 
 THREAD_MESSAGES = 20

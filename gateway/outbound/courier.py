@@ -23,8 +23,9 @@ from agent.history.posts import withdraw_note
 from gateway.outbound import outbox
 from gateway.outbound.outbox import Delivery
 from gateway.outbound.parts import split
-from gateway.outbound.rate_limit import SendLimiter, backoff, refused_topic
+from gateway.outbound.rate_limit import SendLimiter, refused_topic
 from profiles.base import trace
+from profiles.base.retry import backoff
 from profiles.context import HomeContext
 from profiles.people.identity import Role
 from profiles.store.outbox import outbox_topic

@@ -1,23 +1,16 @@
 """Rate limits: token buckets, and the limits and retry-after waits of one platform."""
 
 import asyncio
-import itertools
-from collections.abc import Iterator
 
 from adapters.base import Outgoing, Platform
 from profiles.base.clock import Clock
+from profiles.base.retry import backoff
 from profiles.context import HomeContext
 from profiles.store.database import Transaction
 
-MAX_PAUSE = 5
 WIRE_BURST_SECONDS = 0.9  # the rest of a second is for the network to bunch them in
 TYPING_PER_SECOND = 15
 _ALL_CHATS, _ON_THE_WIRE, _TYPING = "", " wire", " typing"  # no chat has such an id
-
-
-def backoff() -> Iterator[float]:
-    """The pauses between tries while something is down."""
-    return itertools.chain((0.25, 0.5, 1, 2, 4), itertools.repeat(MAX_PAUSE))
 
 
 class MonotonicClock:
