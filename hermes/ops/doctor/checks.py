@@ -182,7 +182,12 @@ async def check_platform(settings: Settings, name: str) -> AsyncIterator[Finding
     platform = create_platform(name, settings, Clock())
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(platform.close)
-        assert isinstance(platform, ChecksItself)
+        if not isinstance(platform, ChecksItself):
+            if await platform.is_up():
+                yield Finding("ok", "It answers.")
+            else:
+                yield Finding("fault", f"It does not answer. Check {name.upper()}_BOT_TOKEN.")
+            return
         try:
             async for finding in platform.check():
                 yield finding
