@@ -221,6 +221,10 @@ async def stop(tx: Transaction, run: str) -> None:
         tx.signal(topic)
 
 
+async def move_chat(tx: Transaction, old: Address, new: Address) -> None:
+    await tx.execute("UPDATE parked SET address = $2 WHERE address = $1", str(old), str(new))
+
+
 async def discard(tx: Transaction, run: str) -> None:
     await tx.execute("DELETE FROM parked WHERE run = $1", run)
 

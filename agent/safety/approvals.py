@@ -12,6 +12,7 @@ from profiles.base.errors import HermesError
 from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity
+from profiles.store import outbox
 from profiles.store.database import Queries, Row, Transaction
 from profiles.store.outbox import DAY, OutboxMessage, privately
 
@@ -147,14 +148,9 @@ class Approvals:
         self, tx: Transaction, request: Row, bare_in: Address | None, at: float | None
     ) -> None:
         """`bare_in` is the chat of an answer that names no request."""
-        first = await tx.value("SELECT id FROM outbox WHERE key = $1", _topic(request["id"]))
-        if first is None:  # made by an earlier version, or older than the outbox is kept
+        parts = await outbox.parts(tx, _topic(request["id"]))
+        if not parts:  # made by an earlier version, or older than the outbox is kept
             return
-        parts = await tx.all(
-            """SELECT platform, chat, thread, state, doubts, first_tried_at FROM outbox
-               WHERE id >= $1 AND $1 IN (id, cut_from)""",
-            first,
-        )
         # A press can overtake the platform's receipt, and a send in doubt may have arrived.
         if any(p["state"] == "dead" or not p["first_tried_at"] for p in parts):
             raise HermesError("That request has not been shown to you in full, so it stays open.")
@@ -227,6 +223,10 @@ class Approvals:
         )
         await self.ctx.outbox.add(tx, address, outbox_message, _topic(code))
         return expires_at
+
+
+async def move_chat(tx: Transaction, old: Address, new: Address) -> None:
+    await tx.execute("UPDATE approvals SET address = $2 WHERE address = $1", str(old), str(new))
 
 
 def _topic(key: str) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from agent.tool import Invocation
 from profiles.context import HomeContext
+from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import DAY
 
@@ -44,8 +45,7 @@ async def erase_run(tx: Transaction, profile: str, run: str) -> None:
     )
 
 
-async def move_to_profile(tx: Transaction, address: str, source: str, target: str) -> None:
-    """Make the source's entries for one conversation the target's."""
-    await tx.execute(
-        "UPDATE audit SET profile = $3 WHERE profile = $1 AND address = $2", source, address, target
-    )
+async def move_thread(tx: Transaction, thread: Address, source: str, target: str) -> None:
+    """Make the source's entries for the thread the target's."""
+    statement = "UPDATE audit SET profile = $3 WHERE profile = $1 AND address = $2"
+    await tx.execute(statement, source, str(thread), target)

@@ -152,25 +152,19 @@ class PeopleService:
             if person == OWNERS_PROFILE:
                 await admissions.separate(tx, account)
             await admissions.decide(tx, account, revoked=True, promoted=False)
-            await _stop_turns(tx, account)
+            await inbox.stop_account(tx, account)
         if person != OWNERS_PROFILE:
             await self._interrupt_work(tx, person)
         await self._note("revoked", accounts)
         return f"Revoked {', '.join(accounts)}. Their data is kept, and `restore` undoes this."
 
     async def restore(self, tx: Transaction, who: str) -> str:
-        rows = await tx.all(
-            """SELECT platform || ':' || user_id FROM admissions WHERE revoked AND holder IN (
-                   SELECT holder FROM admissions WHERE $1 IN (holder, platform || ':' || user_id)
-               )""",
-            who,
-        )
-        if not rows:
+        if not (accounts := await admissions.revoked_accounts(tx, who)):
             raise HermesError(f"{who} has not been revoked. See the list of people.")
-        for row in rows:
-            await admissions.decide(tx, row[0], revoked=False)
-        await self._note("restored", (row[0] for row in rows))
-        return f"Restored {', '.join(row[0] for row in rows)}, as a member."
+        for account in accounts:
+            await admissions.decide(tx, account, revoked=False)
+        await self._note("restored", accounts)
+        return f"Restored {', '.join(accounts)}, as a member."
 
     async def promote(self, tx: Transaction, who: str) -> str:
         person, accounts = await self._named(who)
@@ -183,7 +177,7 @@ class PeopleService:
         for account in accounts:
             if (row := await admissions.decided(tx, account)) and row["promoted"]:
                 await admissions.decide(tx, account, promoted=False)
-                await _stop_turns(tx, account)
+                await inbox.stop_account(tx, account)
                 await self._interrupt_work(tx, person)
         await self._note("demoted", accounts)
         return f"{person} is now a member."
@@ -191,7 +185,7 @@ class PeopleService:
     async def separate(self, tx: Transaction, account: str) -> None:
         """Take an account away from its profile, also in a turn that is running."""
         await admissions.separate(tx, account)
-        await _stop_turns(tx, account)
+        await inbox.stop_account(tx, account)
         await self._note("unlinked", [account])
 
     async def _interrupt_work(self, tx: Transaction, person: str) -> None:
@@ -217,26 +211,12 @@ class PeopleService:
         accounts = [str(account) for account in await people.accounts(person.id)]
         if person.id != OWNERS_PROFILE:
             # With those that are off the allow list just now, and might be put back.
-            rows = await self._ctx.db.all(
-                "SELECT platform || ':' || user_id FROM admissions WHERE holder = $1", person.id
-            )
-            return person.id, sorted({*accounts, *(row[0] for row in rows)})
+            rows = await admissions.held_by(self._ctx.db, person.id)
+            held = (f"{row['platform']}:{row['user_id']}" for row in rows)
+            return person.id, sorted({*accounts, *held})
         if one_of_the_owners and who in accounts and who not in self._ctx.settings.owners:
             return person.id, [who]
         raise HermesError(
             f"{who} is the first owner. Take an account out of HERMES_OWNERS, or revoke a linked "
             "one by its own name, as `hermes people` lists it."
         )
-
-
-async def _stop_turns(tx: Transaction, account: str) -> None:
-    rows = await tx.all(
-        """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND platform = $1 AND user_id = $2
-           RETURNING id, address, urgent""",
-        *account.split(":", 1),
-    )
-    stopped = {row["id"] for row in rows}
-    for lane in {inbox.ConversationKey(row["address"], bool(row["urgent"])) for row in rows}:
-        if (running := await inbox.current(tx, lane)) and running.id in stopped:
-            tx.signal(running.stop_topic)
-    tx.signal(inbox.INBOX_TOPIC)  # for those that are parked

@@ -2,6 +2,9 @@
 
 from profiles.store.database import Database, Queries, Transaction
 
+# What a restore reads from the home that it replaces.
+PROGRESS_QUERIES = {"marks": "SELECT * FROM marks WHERE platform = ''"}
+
 
 async def read(db: Queries, platform: str) -> dict[str, str]:
     rows = await db.all("SELECT name, value FROM marks WHERE platform = $1", platform)

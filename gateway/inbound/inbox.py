@@ -7,7 +7,10 @@ from pydantic import TypeAdapter
 
 from adapters.base import Capabilities, Message
 from agent.parking.parked import state_of
+from profiles.data import Restore
 from profiles.people.identity import Address
+from profiles.store import expiry
+from profiles.store.copying import copy_rows
 from profiles.store.database import Database, Queries, Row, Transaction
 
 INBOX_TOPIC = "inbox"
@@ -15,6 +18,11 @@ INBOX_TOPIC = "inbox"
 _STORED = TypeAdapter(Message)
 _OPEN = f"""SELECT id, address, urgent, user_id, command, attempts, stopped,
                 {state_of("'inbox:' || inbox.id")} AS parked FROM inbox WHERE state = 'open'"""
+# What a restore reads from the home that it replaces, for `after_restore`.
+PROGRESS_QUERIES = {
+    "inbox": "SELECT * FROM inbox ORDER BY id",
+    "horizons": "SELECT * FROM horizons",
+}
 SETTLE_SECONDS = 1.5  # how long to wait for a further piece
 MAX_GAP_SECONDS = 3  # between two pieces, by the platform's clock of whole seconds
 
@@ -160,12 +168,12 @@ async def finish(tx: Transaction, entry: InboxItem) -> None:
     await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
 
 
-async def finish_unanswered(tx: Transaction, message: Message) -> None:
-    """Keep only the key of a message that has just been stored."""
+async def finish_unanswered(tx: Transaction, platform: str, key: str) -> None:
+    """Keep only the message's key, so that it is not taken in again."""
     await tx.execute(
         "UPDATE inbox SET state = 'done', message = NULL WHERE platform = $1 AND key = $2",
-        message.address.platform,
-        message.key,
+        platform,
+        key,
     )
 
 
@@ -225,6 +233,40 @@ async def waiting_since(db: Queries) -> float | None:
     """When the oldest unanswered message came."""
     oldest: float | None = await db.value("SELECT MIN(received_at) FROM inbox WHERE state = 'open'")
     return oldest
+
+
+async def expire(db: Database, before: float) -> None:
+    """A platform's history can repeat a message at any age, so a horizon takes its key's place."""
+    expired = "state <> 'open' AND received_at < $1"
+    async for span in expiry.spans(db, "inbox", "id", expired, before):
+        async with db.transaction() as tx:
+            rows = await tx.all(
+                f"DELETE FROM inbox WHERE {expired} AND id BETWEEN $2 AND $3 RETURNING *", *span
+            )
+            for row in rows:
+                await move_watermark(tx, row["address"], row["sent_at"])
+
+
+async def last_row(db: Queries) -> Row | None:
+    return await db.one("SELECT * FROM inbox ORDER BY id DESC LIMIT 1")
+
+
+async def after_restore(tx: Transaction, restore: Restore) -> list[Row]:
+    """Take over the messages that only the replaced home has, and return all the open rows."""
+    later = restore.rows["inbox"]
+    for row in restore.rows["horizons"]:
+        if row["address"]:
+            await move_watermark(tx, row["address"], row["sent_at"])
+    # No id is used twice: runs are named by it, and so are the keys of what they send.
+    await tx.execute(
+        "UPDATE sqlite_sequence SET seq = MAX(seq, $1) WHERE name = 'inbox'",
+        max((row["id"] for row in later), default=0),
+    )
+    known = {(row[0], row[1]) for row in await tx.all("SELECT platform, key FROM inbox")}
+    new = (row for row in later if (row["platform"], row["key"]) not in known)
+    done = {"state": "done", "message": None}
+    await copy_rows(tx, "inbox", (row if row["state"] == "open" else row | done for row in new))
+    return await tx.all("SELECT * FROM inbox WHERE state = 'open'")
 
 
 def may_continue(message: Message, capabilities: Capabilities) -> bool:

@@ -114,7 +114,7 @@ class Receiver:
     async def _leave(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
         """Its key is stored all the same, so that what is known to be answered draws no notice."""
         if await self._store(tx, message):
-            await inbox.finish_unanswered(tx, message)
+            await inbox.finish_unanswered(tx, message.address.platform, message.key)
             log.info("Left %s in %s, sent before the restore", message.key, message.address)
             await cutoff.tell(self._ctx, tx, message.address)
 

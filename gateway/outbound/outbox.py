@@ -12,14 +12,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from adapters.base import Outgoing, Part
-from profiles.content import Button, File
+from profiles.content import Button, File, Purpose
+from profiles.data import Restore
 from profiles.people.identity import Address
+from profiles.store.copying import copy_rows
 from profiles.store.database import Database, Queries, Row, Transaction
 from profiles.store.outbox import OWED, attach, outbox_topic
 
 _PLACE = "COALESCE(cut_from, id)"
 # What is for the terminal, or for whoever comes to own the bot, waits without a fault.
 _DUE = f"{OWED} AND platform NOT IN ('terminal', 'person')"
+# What a restore reads from the home that it replaces, for `after_restore`.
+PROGRESS_QUERIES = {
+    "outbox": f"SELECT * FROM outbox WHERE {OWED} ORDER BY {_PLACE}, id",
+    "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {OWED}",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -247,3 +254,65 @@ async def waiting_since(db: Queries) -> float | None:
 async def is_sending(db: Queries, platform: str) -> bool:
     query = "SELECT 1 FROM outbox WHERE platform = $1 AND state = 'sending'"
     return bool(await db.one(query, platform))
+
+
+async def last_id(db: Queries) -> int:
+    return int(await db.value("SELECT COALESCE(MAX(id), 0) FROM outbox"))
+
+
+async def delivered_by_turns(
+    db: Queries, platform: str, profile: str, purpose: Purpose, after: int = 0
+) -> Row | None:
+    """The first such message after the row `after`. A command's answer is no turn's."""
+    return await db.one(
+        """SELECT id, text FROM outbox WHERE platform = $1 AND profile = $2 AND purpose = $3
+           AND state = 'delivered' AND id > $4 AND run IN (SELECT run FROM records)
+           ORDER BY id LIMIT 1""",
+        platform,
+        profile,
+        purpose,
+        after,
+    )
+
+
+async def turn_of(db: Queries, key: str) -> str | None:
+    """The run that sent the message, if that is a turn, ended or not."""
+    run: str | None = await db.value(
+        """SELECT run FROM outbox WHERE key = $1
+           AND (run IN (SELECT run FROM records) OR run IN (SELECT run FROM journal))""",
+        key,
+    )
+    return run
+
+
+async def last_with_button(db: Queries, platform: str, command: str) -> Row | None:
+    return await db.one(
+        """SELECT key, text, buttons FROM outbox
+           WHERE platform = $1 AND state = 'delivered' AND buttons LIKE $2
+           ORDER BY id DESC LIMIT 1""",
+        platform,
+        f'%"{command}"%',
+    )
+
+
+async def after_restore(tx: Transaction, restore: Restore, backed_up_at: float) -> int:
+    """Take over what the replaced home owed, and return how many messages are owed in all."""
+    if restore.continues_backup:
+        await tx.execute(f"DELETE FROM outbox WHERE {OWED}")
+    # What was owed then has probably been sent since.
+    await tx.execute(
+        f"""UPDATE outbox SET state = 'pending', doubts = 1,
+                              first_tried_at = COALESCE(first_tried_at, $1)
+            WHERE {OWED} AND platform <> 'terminal'""",
+        backed_up_at,
+    )
+    owed = restore.rows["outbox"]
+    files = {row["obligation"]: row["data"] for row in restore.rows["outbox_files"]}
+    requeued = {"state": "pending", "cut_from": None}
+    copies = [
+        row | requeued | {"doubts": row["doubts"] + (row["state"] == "sending")} for row in owed
+    ]
+    for row, added in zip(owed, await copy_rows(tx, "outbox", copies), strict=True):
+        if added and row["id"] in files:
+            await attach(tx, added, files[row["id"]])
+    return (await backlog(tx))["pending"]

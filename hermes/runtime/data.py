@@ -10,9 +10,10 @@ def profile_data(ctx: HomeContext) -> tuple[ProfileData, ...]:
     It is apart from `FEATURES`, since the CLI erases and restores without building the app. Every
     command opens the home and few need these, so they are imported on first use.
     """
+    from agent.data import AgentData
     from agent.history.data import HistoryData
     from agent.learning.data import LearningData
     from agent.work.data import WorkData
     from cron.data import JobData
 
-    return JobData(ctx), WorkData(ctx), HistoryData(ctx), LearningData(ctx)
+    return JobData(ctx), WorkData(ctx), HistoryData(ctx), LearningData(ctx), AgentData(ctx)

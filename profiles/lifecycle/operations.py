@@ -18,12 +18,12 @@ from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.lifecycle import folders, profile_rows, removals
 from profiles.lifecycle.removals import Removal
-from profiles.people import admissions
+from profiles.people import admissions, chats, codes
 from profiles.people.directory import Account, Person
 from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE, PROFILES_TOPIC
 from profiles.registry import check_name
-from profiles.store import journal
+from profiles.store import inbox, journal, outbox
 from profiles.store.database import Transaction
 
 ERASED = ".erased"  # under profiles/, until the files in it have been removed
@@ -132,24 +132,17 @@ async def erase_at_once(
 async def _erase_traces(
     ctx: HomeContext, tx: Transaction, name: str, accounts: Sequence[Account]
 ) -> None:
-    rows = await tx.all("SELECT platform, user_id FROM admissions WHERE holder = $1", name)
-    revoked_too = {(row[0], row[1]) for row in rows} | {(a.platform, a.user) for a in accounts}
+    rows = await admissions.held_by(tx, name)
+    revoked_too = {(row["platform"], row["user_id"]) for row in rows} | {
+        (a.platform, a.user) for a in accounts
+    }
     needed = {chat for data in ctx.data for chat in await data.chats_in_use(tx, name)}
-    for account in revoked_too:
-        seen = "sightings WHERE platform = $1 AND user_id = $2"
-        for row in await tx.all(f"SELECT DISTINCT platform, chat FROM {seen}", *account):
-            if (row["platform"], row["chat"]) not in needed:
-                await tx.execute(f"DELETE FROM {seen} AND chat = $3", *account, row["chat"])
-        for statement in (
-            """UPDATE inbox SET state = 'done', message = NULL
-               WHERE state = 'set aside' AND platform = $1 AND user_id = $2""",
-            """DELETE FROM outbox WHERE platform = $1 AND chat = (
-                   SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2
-               ) AND state IN ('delivered', 'dead')""",
-            "UPDATE accounts SET name = '' WHERE platform = $1 AND user_id = $2",
-            "UPDATE codes SET name = '' WHERE account = $1 || ':' || $2 AND purpose <> 'forget'",
-        ):
-            await tx.execute(statement, *account)
+    for platform, user in revoked_too:
+        await chats.erase_account(tx, platform, user, keep=needed)
+        await inbox.erase_quarantined(tx, platform, user)
+        await codes.erase_name(tx, f"{platform}:{user}")
+        if (chat := await chats.direct_chat(tx, platform, user)) is not None:
+            await outbox.erase_settled(tx, platform, chat)
 
 
 def _discard(home: Home, name: str) -> None:
@@ -170,18 +163,9 @@ def _sweep(erased: Path) -> None:
 async def _require_idle(
     ctx: HomeContext, tx: Transaction, profile: str, accounts: Sequence[Account], asking: int
 ) -> None:
-    # What waits in line behind the asking message cannot start before that is answered.
-    others = await tx.all(
-        """SELECT platform, user_id, address IN (
-               SELECT address FROM conversations WHERE profile = $2
-           ) FROM inbox WHERE state = 'open' AND (address, urgent) NOT IN (
-               SELECT address, urgent FROM inbox WHERE id = $1
-           )""",
-        *(asking, profile),
-    )
     theirs = {(account.platform, account.user) for account in accounts}
     if (
-        any(row[2] or (row[0], row[1]) in theirs for row in others)
+        await inbox.has_open(tx, profile, theirs, asking)
         or await journal.has_runs_of(tx, profile)
         or any([await data.is_busy(tx, profile) for data in ctx.data])
     ):

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from profiles.data import ProfileData
-from profiles.store import schema
+from profiles.store import outbox, schema
 from profiles.store.database import Database, Queries, Transaction, places
-from profiles.store.outbox import PERSON, outbox_topic
 
 Rows = list[dict[str, Any]]
 HISTORY = ("sessions", "messages", "records")
@@ -34,7 +33,7 @@ async def erase(tx: Transaction, profile: str, features: Sequence[ProfileData]) 
     for table, column in await _columns(tx):
         if not (column == "person" and table in kept):
             await tx.execute(f"DELETE FROM {table} WHERE {column} = $1", profile)
-    await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, profile)
+    await outbox.erase_for_person(tx, profile)
 
 
 async def flush(db: Database) -> bool:
@@ -56,10 +55,7 @@ async def merge(tx: Transaction, source: str, target: str, features: Sequence[Pr
             "postgres": f"SELECT update_or_ignore('{table}', '{column}', $1, $2)",
         }
         await tx.execute(statement[tx.dialect], source, target)
-    await tx.execute(
-        """UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2""", PERSON, source, target
-    )
-    tx.signal(outbox_topic(PERSON))
+    await outbox.move_to_person(tx, source, target)
     await erase(tx, source, features)
 
 

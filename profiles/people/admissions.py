@@ -1,14 +1,16 @@
 """The decisions that have been made about accounts, each given as `platform:user`."""
 
 import itertools
-from typing import Any
 
 from profiles.context import HomeContext
-from profiles.people import carried_usage, codes
+from profiles.people import carried_usage
 from profiles.people.directory import own_profile
 from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import Queries, Row, Transaction
+
+# What a restore reads from the home that it replaces.
+PROGRESS_QUERIES = {"admissions": "SELECT * FROM admissions"}
 
 
 async def decided(db: Queries, account: str) -> Row | None:
@@ -95,32 +97,3 @@ async def defer_to_settings(ctx: HomeContext) -> None:
             await ctx.db.execute(
                 "DELETE FROM admissions WHERE platform = $1 AND user_id = $2", *account.split(":")
             )
-
-
-async def everyone(ctx: HomeContext) -> list[dict[str, Any]]:
-    """Each account that is let in, or has been revoked."""
-    db, people = ctx.db, ctx.people
-    seen = await db.all("SELECT * FROM accounts")
-    names = {f"{row['platform']}:{row['user_id']}": row["name"] for row in seen}
-    found: dict[str, tuple[str, str]] = {}
-    # A platform that a plugin or a program adds need not be in the settings.
-    for platform in dict.fromkeys((*ctx.settings.platforms, *(a["platform"] for a in seen))):
-        for user in await people.users_on(platform):
-            if person := await people.find(platform, user):
-                found[f"{platform}:{user}"] = (person.id, person.role.value)
-    for row in await db.all("SELECT * FROM admissions WHERE revoked"):
-        found.setdefault(f"{row['platform']}:{row['user_id']}", (row["holder"], "revoked"))
-    return [
-        {"person": person, "account": account, "name": names.get(account, ""), "role": role}
-        for account, (person, role) in sorted(found.items(), key=lambda item: item[1])
-    ]
-
-
-async def listing(ctx: HomeContext) -> list[dict[str, Any]]:
-    """Everyone, and then the strangers who wait with a code."""
-    rows = [row | {"code": None} for row in await everyone(ctx)]
-    for code in await codes.current(ctx.db, "pair", ctx.clock.now()):
-        if not code.spent:
-            who = {"person": None, "account": code.account, "name": code.name}
-            rows.append(who | {"role": "waiting", "code": code.code})
-    return rows

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from profiles.people.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction
 
+# What a restore reads from the home that it replaces.
+PROGRESS_QUERIES = {"moved_chats": "SELECT * FROM moved_chats"}
 _CHATS = """SELECT c.platform, c.chat, c.private, COALESCE(a.name, c.title) AS title FROM chats c
             LEFT JOIN accounts a ON a.platform = c.platform AND a.direct_chat = c.chat"""
 

@@ -10,6 +10,7 @@ import logging
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.lifecycle import operations
+from profiles.people import chats, targets
 from profiles.people.directory import Person, own_group_profile
 from profiles.people.identity import Address, Role
 from profiles.profile import PROFILES_TOPIC
@@ -39,22 +40,11 @@ async def move(ctx: HomeContext, tx: Transaction, old: Address, new: Address) ->
 
     What is owed to the old id stays in its queue, and in order: the adapter sends it on.
     """
-    ids = (old.platform, old.chat, new.chat)
-    if not await tx.one(
-        "INSERT INTO moved_chats VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING 1", *ids
-    ):
+    if not await chats.note_move(tx, old, new):
         return False
-    for table, rest in (("chats", "private, title"), ("sightings", "user_id, thread, seen_at")):
-        await tx.execute(
-            f"""INSERT INTO {table} (platform, chat, {rest}) SELECT platform, $3, {rest}
-                FROM {table} WHERE platform = $1 AND chat = $2 ON CONFLICT DO NOTHING""",
-            *ids,
-        )
-        await tx.execute(f"DELETE FROM {table} WHERE platform = $1 AND chat = $2", *ids[:2])
+    await targets.move_home_channels(tx, old, new)
     for data in ctx.data:
         await data.move_chat(tx, old, new)
-    for table in ("home_channels", "approvals", "parked"):
-        await tx.execute(f"UPDATE {table} SET address = $2 WHERE address = $1", str(old), str(new))
     tx.signal(PROFILES_TOPIC)
     return True
 
@@ -64,8 +54,7 @@ async def _is_known(ctx: HomeContext, chat: Address) -> bool:
     section = ctx.settings.platforms[chat.platform]
     if chat.chat in (*section.allowed_groups, *section.channels, section.home_channel):
         return True
-    known = "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2"
-    return bool(await ctx.db.one(known, chat.platform, chat.chat))
+    return await chats.is_known(ctx.db, chat)
 
 
 async def _take_in_newer_profile(

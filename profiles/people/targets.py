@@ -23,6 +23,10 @@ async def set_home_channel(tx: Transaction, person: str, address: Address) -> No
     )
 
 
+async def move_home_channels(tx: Transaction, old: Address, new: Address) -> None:
+    await tx.execute("UPDATE home_channels SET address = $2 WHERE address = $1", str(old), str(new))
+
+
 async def home_channels(ctx: HomeContext, person: str) -> dict[str, Address]:
     """By platform. The settings give the owner's, and /sethome overrides them."""
     configured = {

@@ -2,6 +2,9 @@
 
 from profiles.store.database import Database, Queries, Row, Transaction
 
+# What a restore reads from the home that it replaces.
+PROGRESS_QUERIES = {"journal": "SELECT DISTINCT run FROM journal"}
+
 
 async def read(db: Queries, run: str) -> list[Row]:
     return await db.all("SELECT * FROM journal WHERE run = $1 ORDER BY position", run)

@@ -13,7 +13,8 @@ from profiles.base.text import valid_unicode
 from profiles.content import Button, File, Purpose
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
-from profiles.store.database import Queries, Row, Transaction
+from profiles.store import expiry
+from profiles.store.database import Database, Queries, Row, Transaction
 
 PERSON = "person"  # the platform of a message that waits to be given a person's private chat
 DAY = 86_400
@@ -170,13 +171,13 @@ async def move_to_person(tx: Transaction, source: str, target: str) -> None:
     tx.signal(outbox_topic(PERSON))
 
 
-async def move_to_profile(tx: Transaction, address: str, source: str, target: str) -> None:
-    """Make the source's messages to one conversation the target's data."""
+async def move_thread(tx: Transaction, thread: Address, source: str, target: str) -> None:
+    """Make the source's messages to the thread the target's data."""
     await tx.execute(
         """UPDATE outbox SET profile = $3
            WHERE profile = $1 AND platform || ':' || chat || ':' || thread = $2""",
         source,
-        address,
+        str(thread),
         target,
     )
 
@@ -205,12 +206,30 @@ async def erase_run(tx: Transaction, profile: str, run: str) -> None:
     )
 
 
-async def erase_text_since(tx: Transaction, profile: str, since: float) -> None:
-    """Blank what has been delivered for the profile since then, except its jobs' reports."""
+async def erase_text_since(
+    tx: Transaction, profile: str, since: float, kept_runs: Sequence[str]
+) -> None:
+    """Blank what has been delivered for the profile since then.
+
+    `kept_runs` are queries for the `profile` and `run` of the runs whose messages stay.
+    """
+    unkept = "".join(
+        f" AND run NOT IN (SELECT run FROM ({runs}) AS kept WHERE profile = $1)"
+        for runs in kept_runs
+    )
     await tx.execute(
-        """UPDATE outbox SET text = '', rich = '{}'
-           WHERE profile = $1 AND state = 'delivered' AND queued_at >= $2
-           AND run NOT IN (SELECT run FROM job_runs WHERE profile = $1)""",
+        f"""UPDATE outbox SET text = '', rich = '{{}}'
+            WHERE profile = $1 AND state = 'delivered' AND queued_at >= $2 {unkept}""",
         profile,
         since,
     )
+
+
+async def expire(db: Database, before: float, kept_runs: Sequence[str]) -> None:
+    """Delete what was delivered before then. `kept_runs` is as for `erase_text_since`."""
+    # A resumed run's keys keep it from sending twice.
+    expired = """state = 'delivered' AND COALESCE(first_tried_at, queued_at) < $1
+        AND NOT EXISTS (SELECT 1 FROM journal WHERE journal.run = outbox.run)"""
+    for runs in kept_runs:
+        expired += f" AND NOT EXISTS (SELECT 1 FROM ({runs}) AS kept WHERE kept.run = outbox.run)"
+    await expiry.delete(db, "outbox", "id", expired, before)

@@ -21,9 +21,11 @@ from profiles.base.errors import HermesError
 from profiles.base.files import make_folder
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
+from profiles.people import chats
 from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC, Profile
-from profiles.store.database import Row, Transaction
+from profiles.store import outbox
+from profiles.store.database import Row
 
 Span = tuple[float, float]
 
@@ -40,19 +42,17 @@ class PrivateThreads:
     async def check(self, chat: Address) -> None:
         """Those that share a profile with this chat. Raises Unavailable."""
         db, people = self.ctx.db, self.ctx.people
-        for row in await db.all("SELECT address FROM private_threads WHERE NOT checked"):
-            thread = Address.parse(row["address"])
+        for thread in await chats.unchecked_threads(db):
             platform = self.platforms.get(thread.platform)
             shared = await people.group_profile(replace(thread, thread=""))
             if shared != await people.group_profile(chat):
                 continue
             if isinstance(platform, HasPrivateThreads) and not await platform.is_private(thread):
-                await db.execute("DELETE FROM private_threads WHERE address = $1", str(thread))
+                await chats.note_thread_checked(db, thread, private=False)
                 continue
             if (own := await people.group_profile(thread)) != shared:
                 await _move(self.ctx, thread, shared, own)
-            done = "UPDATE private_threads SET checked = TRUE WHERE address = $1"
-            await db.execute(done, str(thread))
+            await chats.note_thread_checked(db, thread, private=True)
 
 
 async def _move(ctx: HomeContext, thread: Address, shared: str, own: str) -> None:
@@ -69,7 +69,8 @@ async def _move(ctx: HomeContext, thread: Address, shared: str, own: str) -> Non
         for data in ctx.data:
             await data.forget_runs(tx, shared, records)
             await data.move_thread(tx, thread, shared, own)
-        await _move_rows(tx, str(thread), shared, own)
+        await outbox.move_thread(tx, thread, shared, own)
+        tx.signal(PROFILES_TOPIC)
         if messages:
             text = (
                 f"The private thread {thread} now has the profile {own}. I moved its history "
@@ -133,14 +134,3 @@ def _move_files(source: Profile, target: Profile, spans: Sequence[Span]) -> None
     for path in (*skills, *files):
         place = target.root / path.relative_to(source.root)
         path.rename(make_folder(place.parent) / place.name)
-
-
-async def _move_rows(tx: Transaction, thread: str, shared: str, own: str) -> None:
-    statement = "UPDATE audit SET profile = $3 WHERE profile = $1 AND address = $2"
-    await tx.execute(statement, shared, thread, own)
-    await tx.execute(
-        """UPDATE outbox SET profile = $3
-           WHERE profile = $1 AND platform || ':' || chat || ':' || thread = $2""",
-        *(shared, thread, own),
-    )
-    tx.signal(PROFILES_TOPIC)

@@ -7,7 +7,7 @@ from hermes.ops.backup.former_home import FormerHome
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.lifecycle import operations, removals
-from profiles.people import admissions
+from profiles.people import admissions, roster
 from profiles.people.directory import People, own_profile
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import is_name
@@ -41,7 +41,7 @@ async def apply(restored: HomeContext, former: FormerHome) -> list[str]:
 
 
 async def _rights(ctx: HomeContext) -> set[tuple[str, str, str]]:
-    rows = await admissions.everyone(ctx)
+    rows = await roster.everyone(ctx)
     return {(row["account"], row["person"], row["role"]) for row in rows}
 
 

@@ -6,28 +6,28 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from gateway.inbound import cursors, inbox
+from gateway.outbound import outbox
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.lifecycle import removals
 from profiles.lifecycle.removals import Removal
+from profiles.people import admissions, chats
 from profiles.settings.load import load_settings
 from profiles.settings.schema import Settings
-from profiles.store import schema
+from profiles.store import journal, schema
 
 Rows = list[dict[str, Any]]
 
-_OWED = "state IN ('pending', 'sending')"
-_QUERIES = {
-    "inbox": "SELECT * FROM inbox ORDER BY id",
-    "horizons": "SELECT * FROM horizons",
-    "marks": "SELECT * FROM marks WHERE platform = ''",
-    "journal": "SELECT DISTINCT run FROM journal",
-    "outbox": f"SELECT * FROM outbox WHERE {_OWED} ORDER BY COALESCE(cut_from, id), id",
-    "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {_OWED}",
-    "admissions": "SELECT * FROM admissions",
-    "moved_chats": "SELECT * FROM moved_chats",
-}
+_QUERIES = (
+    inbox.PROGRESS_QUERIES
+    | cursors.PROGRESS_QUERIES
+    | journal.PROGRESS_QUERIES
+    | outbox.PROGRESS_QUERIES
+    | admissions.PROGRESS_QUERIES
+    | chats.PROGRESS_QUERIES
+)
 
 
 @dataclass
@@ -51,7 +51,7 @@ class FormerHome:
             queries |= data.progress_queries
         with contextlib.suppress(HermesError):  # a damaged one is why a backup is wanted
             former.tables.update(await _tables(home, former.settings, queries))
-        last = await restored.db.one("SELECT * FROM inbox ORDER BY id DESC LIMIT 1")
+        last = await inbox.last_row(restored.db)
         if last is None or not former.tables:
             return former
         seen = {(row["platform"], row["key"]) for row in former.tables["inbox"]}

@@ -12,7 +12,7 @@ from hermes.ops.importer.editor import Editor
 from hermes.ops.importer.history import Conversations
 from hermes.ops.importer.jobs import Jobs
 from hermes.ops.importer.people import ImportedPeople, checked_account
-from hermes.ops.importer.plan import ImportPlan, ImportStep, record
+from hermes.ops.importer.plan import ImportPlan, ImportStep, record, recorded
 from hermes.ops.importer.report import Report
 from hermes.ops.importer.servers import bring_servers
 from hermes.ops.importer.settings import bring_models, bring_platforms
@@ -25,13 +25,13 @@ from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.context import open_home
 from profiles.home import Home
+from profiles.people import admissions
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import check_name
 from profiles.settings.load import load_settings
 from profiles.settings.platforms import USER_ID_CHECKS
 from profiles.settings.schema import Settings
 from profiles.settings.zones import check_zone
-from profiles.store import schema
 from profiles.store.database import Row
 from profiles.store.schema import as_it_is
 
@@ -92,10 +92,8 @@ async def _known(home: Home, settings: Settings) -> tuple[dict[str, Row], dict[s
     async with as_it_is(home, settings.cluster.database_url) as db:
         if db is None:
             return {}, {}
-        has_imported = "imported" in await schema.tables(db)
-        imported = await db.all("SELECT * FROM imported") if has_imported else []
-        decided = await db.all("SELECT * FROM admissions")
-    return {r["item"]: r for r in imported}, {f"{r['platform']}:{r['user_id']}": r for r in decided}
+        imported, decided = await recorded(db), await admissions.decisions(db)
+    return imported, {f"{r['platform']}:{r['user_id']}": r for r in decided}
 
 
 def _profiles(root: Path, report: Report) -> Iterator[Source]:
