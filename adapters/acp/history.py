@@ -45,15 +45,13 @@ class EditorHistory:
             connection.send(error=str(error))
 
     async def _list(self, profile: Profile) -> list[Json]:
-        db = self.ctx.db
-        rows = await db.all(
-            "SELECT session, address FROM conversations WHERE profile = $1", profile.name
-        )
+        history = History(self.ctx.db, profile)
+        rows = await history.conversations()
         pattern = re.compile(f"{TERMINAL}:[^:]+:({OWN_ID})")
         own = {row[0]: found[1] for row in rows if (found := pattern.fullmatch(row[1]))}
         return [
             {"id": own.get(each.id, str(each.id)), "title": each.title, "at": each.updated_at}
-            for each in await History(db, profile).sessions(LISTED)
+            for each in await history.sessions(LISTED)
         ]
 
     async def _open(self, profile: Profile, wanted: str) -> Json:
@@ -61,9 +59,7 @@ class EditorHistory:
         if re.fullmatch(OWN_ID, wanted):
             thread = wanted
             session = await history.current(Address(TERMINAL, profile.name, thread))
-        elif re.fullmatch("[0-9]{1,9}", wanted) and await db.value(
-            "SELECT 1 FROM sessions WHERE profile = $1 AND id = $2", profile.name, int(wanted)
-        ):
+        elif re.fullmatch("[0-9]{1,9}", wanted) and await history.has_session(int(wanted)):
             thread, session = f"editor.{wanted}", int(wanted)
             async with db.transaction() as tx:
                 await history.enter(tx, Address(TERMINAL, profile.name, thread), session)

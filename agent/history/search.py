@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
+from agent.history import search_index
 from profiles.base.threads import in_thread
 from profiles.profile import Profile
-from profiles.store import search_index
 from profiles.store.database import Database
 from profiles.store.words import fold, required_terms, telling_terms, token
 

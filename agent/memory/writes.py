@@ -1,7 +1,6 @@
 """The agent's writes to memory. One that someone else's text may have prompted is shown."""
 
 import json
-import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
@@ -10,6 +9,7 @@ from agent.memory import own_words
 from agent.memory.store import UNTRUSTED, Memory, MemoryChange, addition
 from agent.turn import Turn
 from profiles.base.errors import HermesError
+from profiles.base.text import verbatim
 from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.profile import Profile
@@ -97,9 +97,3 @@ def _marked(changes: Sequence[MemoryChange], said: str) -> list[MemoryChange]:
             marked[change.new] = change.new.replace(UNTRUSTED, "") + UNTRUSTED
         result.append(replace(change, old=old, new=marked.get(change.new, change.new)))
     return result
-
-
-def verbatim(line: str) -> str:
-    """As a Markdown code span, in which nothing can hide behind a link or a comment."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{fence} {line} {fence}"

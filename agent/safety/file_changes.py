@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from agent.memory.writes import verbatim
 from agent.safety import allowed_folders, installs
 from agent.safety.opened_files import OpenedFiles
 from agent.tool import Arguments, Effect, Execute, Invocation, Output, ToolContext, call_handler
+from profiles.base.text import verbatim
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
 from profiles.versions import changes

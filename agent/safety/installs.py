@@ -8,6 +8,7 @@ import contextlib
 import re
 from collections.abc import Sequence
 
+from agent.history.store import History
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, load_message
 from agent.registry import unwrapped
 from agent.turn import Turn, is_untrusted
@@ -42,13 +43,7 @@ async def is_steered(db: Queries, turn: Turn) -> bool:
         return True
     if not turn.untrusted_history or turn.session is None:
         return turn.untrusted_history
-    rows = await db.all(
-        """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND run IN (
-               SELECT run FROM messages WHERE profile = $1 AND session = $2
-               AND CAST(body ->> 'untrusted' AS BOOLEAN)
-           ) ORDER BY id LIMIT $3""",
-        *(turn.profile.name, turn.session, _MESSAGES),
-    )
+    rows = await History(db, turn.profile).of_untrusted_runs(turn.session, _MESSAGES)
     if len(rows) in (0, _MESSAGES):
         return True
     return _beyond_installs([load_message(row["body"]) for row in rows])

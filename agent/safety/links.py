@@ -7,6 +7,7 @@ import string
 from collections.abc import Collection, Iterator
 from urllib.parse import quote, unquote
 
+from agent.history.store import History
 from agent.messages import AssistantMessage, ToolCall, UserMessage, load_message
 from agent.registry import unwrapped
 from agent.tool import Invocation
@@ -104,11 +105,7 @@ async def _quotes_the_model(db: Queries, turn: Turn, link: str) -> bool:
     person = turn.identity.person
     if not await in_thread(person, _is_only_quoted, turn, link):
         return False
-    rows = await db.all(
-        """SELECT body FROM messages WHERE profile = $1 AND body ->> 'role' <> 'tool'
-           ORDER BY id DESC LIMIT $2""",
-        *(turn.profile.name, _EARLIER_MESSAGES),
-    )
+    rows = await History(db, turn.profile).latest_anywhere(_EARLIER_MESSAGES)
     return await in_thread(person, _began_with_the_model, rows, link)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import Field
 
+from agent import records
 from agent.agent import STOPPED, Agent
 from agent.context.prompt import template
 from agent.events import Drafted, Event, Planned
@@ -147,8 +148,7 @@ class Delegation:
 
     async def _resume(self, child: Turn) -> Answer | None:
         """Give the child what it had done before its parent was parked, or return its answer."""
-        query = "SELECT output, ending, untrusted FROM records WHERE run = $1"
-        while record := await self.ctx.db.one(query, child.key):
+        while record := await records.answer_of(self.ctx.db, child.key):
             if record["output"] not in (INTERRUPTED.text, STOPPED.text):
                 child.untrusted_history |= bool(record["untrusted"])
                 return Answer(record["output"], Ending(record["ending"]))

@@ -117,9 +117,8 @@ class Board:
         task = await self._own(tx, number, *store.STATES)
         if task.stage == "plan" and task.state != "done":
             raise HermesError(f"That task plans a goal. `/goal cancel {task.goal}` ends both.")
-        waiting = "id IN (SELECT task FROM task_needs WHERE needs = $1)"
-        waiting += " AND state NOT IN ('done', 'dropped')"
-        if others := await store.tasks_where(tx, waiting, task.id):
+        waiting = await store.waiting_for(tx, task)
+        if others := [each for each in waiting if each.state not in ("done", "dropped")]:
             raise HermesError(f"Task {others[-1].id} needs task {number}. Drop that one first.")
         await self._move(tx, task, state="dropped")
 

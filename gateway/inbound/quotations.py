@@ -2,26 +2,17 @@
 
 import re
 
+from agent.history.store import trusted_words
 from profiles.people.identity import Identity
 from profiles.store.database import Queries
 
 _RECENT_MESSAGES = 200
 _MIN_EXCERPT = 20  # anyone might have said something shorter
-# An answer is as untrusted as its turn was. A note, such as a reminder's, says so itself.
-_OWN_WORDS = """
-    SELECT body ->> 'role' AS role, body ->> 'text' AS text FROM (
-        SELECT m.run, m.body FROM sessions s JOIN messages m
-            ON m.profile = s.profile AND m.session = s.id
-        WHERE s.profile = $1 AND s.address = $2 ORDER BY m.session DESC, m.id DESC LIMIT $3
-    ) AS recent
-    WHERE (body ->> 'role' = 'assistant' OR run LIKE 'note:%')
-      AND NOT COALESCE(CAST(body ->> 'untrusted' AS BOOLEAN),
-                       (SELECT untrusted FROM records WHERE records.run = recent.run), TRUE)"""
 
 
 async def own_words(db: Queries, who: Identity) -> list[str]:
     """The bot's latest trusted messages in this chat, in the form that `is_among` takes."""
-    rows = await db.all(_OWN_WORDS, who.profile, str(who.address), _RECENT_MESSAGES)
+    rows = await trusted_words(db, who.profile, who.address, _RECENT_MESSAGES)
     # A note's first line names its sender, and was not sent.
     return [
         _letters(r["text"].partition("\n")[2] if r["role"] == "user" else r["text"]) for r in rows

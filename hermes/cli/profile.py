@@ -7,26 +7,25 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from agent.history.store import History
 from hermes.cli.common import AsJson, opened_home, print_rows
 from profiles.base.errors import HermesError
 from profiles.base.files import replacing_bytes
 from profiles.context import HomeContext
 from profiles.lifecycle import archive, operations
 from profiles.people.identity import Address
-from profiles.profile import OWNERS_PROFILE
+from profiles.profile import OWNERS_PROFILE, Profile
 
 app = App(name="profile")
 
 
 async def _summary(ctx: HomeContext, name: str) -> dict[str, Any]:
-    sessions = await ctx.db.one(
-        "SELECT COUNT(*), MAX(updated_at) FROM sessions WHERE profile = $1", name
-    )
+    sessions, used_at = await History(ctx.db, Profile(name, ctx.home)).extent()
     return {
         "name": name,
         "kind": "personal" if ctx.people.is_personal(name) else "shared",
-        "sessions": sessions and sessions[0],
-        "used_at": sessions and sessions[1],
+        "sessions": sessions,
+        "used_at": used_at,
     }
 
 

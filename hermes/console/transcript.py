@@ -35,18 +35,13 @@ class TranscriptVersion(NamedTuple):
 
 class Transcript:
     def __init__(self, ctx: HomeContext, profile: Profile) -> None:
-        self._ctx, self._db = ctx, ctx.db
+        self._ctx, self._db, self._profile = ctx, ctx.db, profile
         self._history = History(ctx.db, profile)
 
     async def version(self) -> TranscriptVersion:
         """Changes when what is shown has to be replaced, as after /new, /resume or /undo."""
         session = await self._history.current(HERE)
-        undone = await self._db.value(
-            """SELECT COUNT(*) FROM messages
-               WHERE profile = $1 AND session = $2 AND hidden = 'undone'""",
-            *(OWNERS_PROFILE, session),
-        )
-        return TranscriptVersion(session, undone)
+        return TranscriptVersion(session, await self._history.count_undone(session))
 
     async def sessions(self) -> Json:
         sessions = [asdict(each) for each in await self._history.sessions(SESSIONS_SHOWN)]
@@ -57,11 +52,7 @@ class Transcript:
         session = await self._history.current(HERE)
         async with self._db.transaction() as tx:
             running = await inbox.first(tx, inbox.ConversationKey(str(HERE), urgent=False))
-            rows = await tx.all(
-                """SELECT run, body FROM messages WHERE profile = $1 AND session = $2
-                   AND hidden IS NULL ORDER BY id DESC LIMIT $3""",
-                *(OWNERS_PROFILE, session, MESSAGES_SHOWN),
-            )
+            rows = await History(tx, self._profile).latest(session, MESSAGES_SHOWN)
             journal = await tx.all(
                 "SELECT run, body FROM journal WHERE run = $1 ORDER BY position",
                 running.run if running else "",

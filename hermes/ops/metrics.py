@@ -21,6 +21,7 @@ from prometheus_client.core import (
     Metric,
 )
 
+from agent import records
 from agent.usage import UsageStore
 from gateway import health
 from gateway.inbound import inbox
@@ -114,7 +115,7 @@ class Metrics:
 
     @classmethod
     async def from_now(cls, ctx: HomeContext) -> Self:
-        return cls(ctx, await ctx.db.value("SELECT COALESCE(MAX(id), 0) FROM records"))
+        return cls(ctx, await records.last_id(ctx.db))
 
     async def exposition(self, status: Mapping[str, Any]) -> bytes:
         """`status` is the gateway's report on its health."""
@@ -125,9 +126,8 @@ class Metrics:
         return generate_latest(_Scrape(found, self._durations))
 
     async def _count_new_runs(self) -> None:
-        new = "SELECT id, kind, route, ending, seconds FROM records WHERE id > $1 ORDER BY id"
         async with self._counting:
-            while rows := await self._db.all(f"{new} LIMIT $2", self._last_record, _PAGE):
+            while rows := await records.timings_after(self._db, self._last_record, _PAGE):
                 for row in rows:
                     self._runs[row["kind"], row["route"], row["ending"]] += 1
                     self._durations[row["kind"]].add(row["seconds"])

@@ -8,11 +8,11 @@ from agent.history.store import History
 from agent.learning import service
 from agent.learning.procedure import savings
 from agent.learning.procedure.findings import findings_of
-from agent.memory.writes import verbatim
 from agent.messages import UserMessage
 from agent.records import REDO, last_delivered, rate
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
+from profiles.base.text import verbatim
 from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.people.identity import Identity

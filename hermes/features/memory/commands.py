@@ -3,9 +3,10 @@
 import functools
 
 from agent.memory.store import FILES, Memory, MemoryEntry, handle, removal, trusting
-from agent.memory.writes import MemoryWrites, verbatim
+from agent.memory.writes import MemoryWrites
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
+from profiles.base.text import verbatim
 
 
 def memory_command(writes: MemoryWrites) -> Command:

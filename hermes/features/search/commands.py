@@ -1,9 +1,9 @@
 """/search."""
 
 from agent.history.search import Search
-from agent.memory.writes import verbatim
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
+from profiles.base.text import verbatim
 from profiles.content import Button
 from profiles.store.database import Database
 

@@ -2,10 +2,10 @@
 
 import re
 
-from agent.memory.writes import verbatim
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
+from profiles.base.text import verbatim
 from profiles.base.threads import in_thread
 from profiles.content import Button
 from profiles.versions import changes

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agent.history.store import History
+from agent.history.store import History, profile_of
 from hermes.ops.importer.people import ImportedPeople, note_origin
 from hermes.ops.importer.plan import ImportPlan, ImportStep, record_progress
 from hermes.ops.importer.source import Source
@@ -57,7 +57,7 @@ class Conversations:
 
         async def take(ctx: HomeContext, tx: Transaction) -> None:
             session = earlier["session"] if earlier else None
-            holder = await tx.value("SELECT profile FROM sessions WHERE id = $1", session)
+            holder = await profile_of(tx, session)
             # It may have been merged into another profile since, or erased.
             if session is None or holder:
                 history = History(ctx.db, await ctx.profiles.open(holder or profile))

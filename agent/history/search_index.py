@@ -9,6 +9,8 @@ from profiles.store.words import search_tokens
 
 @dataclass(frozen=True)
 class Sql:
+    """The parts of a search query that differ between the databases."""
+
     table: str
     message: str  # the column with the message's id
     has: str  # whether a row has all the tokens in the parameter {}, which spaces separate
@@ -38,14 +40,17 @@ async def prepare(db: Database, profile: str) -> bytes | None:
     while rows := await db.all(
         """SELECT id, body FROM search_terms JOIN messages ON id = message
            WHERE owner = $1 AND tokens IS NULL ORDER BY message LIMIT $2""",
-        *(profile, MAX_UNSENT),
+        profile,
+        MAX_UNSENT,
     ):
         indexed = await in_thread(profile, _tokens, key, rows)
         async with db.transaction() as tx:
             for message, tokens in indexed.items():
                 await tx.execute(
                     "UPDATE search_terms SET tokens = $3 WHERE message = $1 AND owner = $2",
-                    *(message, profile, tokens),
+                    message,
+                    profile,
+                    tokens,
                 )
     return key
 
