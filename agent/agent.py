@@ -12,6 +12,7 @@ from agent.messages import AssistantMessage
 from agent.model import Failure, ModelError
 from agent.parking.parked import PARKED_TOPIC
 from agent.records import write_record
+from agent.safety import held_outputs
 from agent.turn import Answer, Ending, IterationBudget, Turn, TurnParked
 from profiles.base import trace
 from profiles.base.errors import HermesError
@@ -94,7 +95,7 @@ class Agent:
         await write_record(tx, turn, answer, now, self._tool_executor.redact)
         await self.journal.discard(tx, turn.key)
         if turn.parked:
-            await tx.execute("DELETE FROM held_outputs WHERE run = $1", turn.key)
+            await held_outputs.discard(tx, turn.key)
         if turn.parked and turn.parked.run == turn.key:
             for callback in self._after_parked_turn:
                 await callback(tx, turn)

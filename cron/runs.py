@@ -12,7 +12,7 @@ from cron import store
 from cron.store import ScheduledJob
 from profiles.context import HomeContext
 from profiles.people.identity import Address
-from profiles.store import expiry, schema
+from profiles.store import expiry, outbox, schema
 from profiles.store.database import Database, Queries, Row, Transaction, places
 from profiles.store.outbox import OutboxMessage, privately
 
@@ -268,7 +268,7 @@ async def history(db: Database, profile: str, job: str | None, limit: int) -> li
 
 
 async def _delivery(db: Database, run: str) -> dict[str, Any]:
-    rows = await db.all("SELECT * FROM outbox WHERE run = $1 AND run <> '' ORDER BY id", run)
+    rows = await outbox.of_run(db, run)
     messages = [
         {"target": str(Address(row["platform"], row["chat"], row["thread"]))}
         | {column: row[column] for column in ("state", "acknowledgement", "error")}

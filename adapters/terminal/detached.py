@@ -8,12 +8,10 @@ from there when it comes back.
 from dataclasses import replace
 
 from profiles.people.identity import Address
+from profiles.store import outbox
 from profiles.store.database import Database
-from profiles.store.outbox import outbox_topic
 
 RETRY_SECONDS = 0.001  # a stated wait, since the courier takes a retry without one for an outage
-
-_OWED = "platform = $1 AND chat = $2 AND thread = $3 AND state IN ('pending', 'sending')"
 
 
 def destination(address: Address) -> Address:
@@ -24,19 +22,9 @@ async def park_if_blocking(db: Database, address: Address, *, blocking: bool) ->
     """Move the conversation's rows aside if they block others, or if earlier ones wait there."""
     if address != destination(address):
         return False
-    platform, thread, parked_chat = (
-        address.platform,
-        address.thread,
-        f"{address.chat}/{address.thread}",
-    )
-    if not blocking and not await db.one(
-        f"SELECT 1 FROM outbox WHERE {_OWED} LIMIT 1", platform, parked_chat, thread
-    ):
+    aside = replace(address, chat=f"{address.chat}/{address.thread}")
+    if not blocking and not await outbox.has_owed(db, aside):
         return False
     async with db.transaction() as tx:
-        await tx.execute(
-            f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_OWED}",
-            *(platform, address.chat, thread, parked_chat),
-        )
-        tx.signal(outbox_topic(platform))
+        await outbox.move_owed(tx, address, aside.chat)
     return True

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from adapters.registry import chat_platforms
 from adapters.terminal.client import Arrival, Client
 from agent.hooks.user_code import UserCodeRunner
+from gateway.outbound import outbox
 from gateway.process_role import ProcessRole
 from hermes.api.platform import PluginPlatform
 from hermes.runtime.app import DELIVERY_SECONDS, TURN_SECONDS, App, Extensions
@@ -134,9 +135,7 @@ async def _finish(app: App) -> None:
     # Not one long wait, which messages for an absent terminal would use up every time.
     for _ in range(round(DELIVERY_SECONDS / MOMENT)):
         await runner.drain(turns=0, deliveries=MOMENT)
-        if not await app.ctx.db.one(
-            "SELECT 1 FROM outbox WHERE platform = $1 AND state = 'sending'", TERMINAL
-        ):
+        if not await outbox.is_sending(app.ctx.db, TERMINAL):
             break
 
 

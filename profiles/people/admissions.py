@@ -1,13 +1,13 @@
 """The decisions that have been made about accounts, each given as `platform:user`."""
 
 import itertools
+from collections.abc import Iterable
 
-from profiles.context import HomeContext
 from profiles.people import carried_usage
-from profiles.people.directory import own_profile
 from profiles.people.identity import Address
+from profiles.people.profile_names import own_profile
 from profiles.profile import PROFILES_TOPIC
-from profiles.store.database import Queries, Row, Transaction
+from profiles.store.database import Database, Queries, Row, Transaction
 
 # What a restore reads from the home that it replaces.
 PROGRESS_QUERIES = {"admissions": "SELECT * FROM admissions"}
@@ -90,10 +90,10 @@ async def separate(tx: Transaction, account: str) -> None:
     await decide(tx, account, holder=name, promoted=False, voucher="")
 
 
-async def defer_to_settings(ctx: HomeContext) -> None:
+async def defer_to_settings(db: Database, owners: Iterable[str]) -> None:
     """Forget decisions about configured owners, so that the settings alone can take them out."""
-    for account in ctx.settings.owners:
-        if await decided(ctx.db, account):
-            await ctx.db.execute(
+    for account in owners:
+        if await decided(db, account):
+            await db.execute(
                 "DELETE FROM admissions WHERE platform = $1 AND user_id = $2", *account.split(":")
             )

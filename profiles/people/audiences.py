@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError, Unreachable
 from profiles.base.retry import backoff, retrying
+from profiles.people import chats, generations
 from profiles.people.directory import People
 from profiles.people.identity import Address, Identity, Role
 from profiles.store.database import Database, Transaction
@@ -140,36 +140,30 @@ class Audiences:
 
     async def has_outgrown(self, address: Address, profile: str) -> bool:
         """Whether the profile was filled by other readers than the chat has now."""
-        rows = await self._db.all(
-            "SELECT generation FROM audiences WHERE platform = $1 AND chat = $2 AND NOT in_use",
-            address.platform,
-            self._people.first_id(address),
+        known = await generations.of_chat(
+            self._db, address.platform, self._people.first_id(address)
         )
-        earlier = {self._people.profile_of(address, row["generation"]) for row in rows}
+        earlier = {
+            self._people.profile_of(address, each.number) for each in known if not each.in_use
+        }
         return profile in earlier and profile != await self._people.group_profile(address)
 
     async def reopen(self, chat: Address) -> str:
         """Give a chat the profile that it had before it last widened, and name that."""
         key = (chat.platform, self._people.first_id(chat))
         async with self._db.transaction() as tx:
-            rows = await tx.all(
-                "SELECT * FROM audiences WHERE platform = $1 AND chat = $2 ORDER BY generation",
-                *key,
-            )
-            place = next((n for n, row in enumerate(rows) if row["in_use"]), 0)
+            known = await generations.of_chat(tx, *key)
+            place = next((n for n, each in enumerate(known) if each.in_use), 0)
             if not place:
                 raise HermesError(
                     f"{chat} has no earlier profile. Give the chat as the bot's notice named it."
                 )
-            generation: int = rows[place - 1]["generation"]
-            await _use(tx, *key, generation, set(json.loads(rows[place]["readers"])))
+            generation = known[place - 1].number
+            await generations.use(tx, *key, generation, known[place].readers)
         return self._people.profile_of(chat, generation)
 
     async def _can_ask_about(self, address: Address) -> bool:
-        group = "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2 AND NOT private"
-        return address.platform in self._platforms and bool(
-            await self._db.one(group, address.platform, address.chat)
-        )
+        return address.platform in self._platforms and await chats.is_known_group(self._db, address)
 
     async def _ask(self, address: Address, user: str) -> bool | None:
         try:
@@ -186,11 +180,7 @@ class Audiences:
             return
         for prepare in self._preparations:
             await prepare(chat)
-        known = await self._db.value(
-            "SELECT readers FROM audiences WHERE platform = $1 AND chat = $2 AND in_use",
-            chat.platform,
-            self._people.first_id(chat),
-        )
+        known = await generations.in_use(self._db, chat.platform, self._people.first_id(chat))
         try:
             readers = await self._platforms[chat.platform].readers(chat.chat)
         except Unreachable:
@@ -202,24 +192,22 @@ class Audiences:
         except HermesError as error:
             await self._warn(chat, f"I cannot check whether more people can read {chat}. {error}")
             return
-        if known is None or set(json.loads(known)) != readers:
+        if known is None or known.readers != readers:
             async with self._db.transaction() as tx:
                 await self._follow(tx, chat, readers)
 
     async def _follow(self, tx: Transaction, chat: Address, readers: set[str]) -> None:
         key = (chat.platform, self._people.first_id(chat))
-        rows = await tx.all(
-            "SELECT * FROM audiences WHERE platform = $1 AND chat = $2 ORDER BY generation", *key
-        )
-        known = {row["generation"]: set(json.loads(row["readers"])) for row in rows}
-        present = next((row["generation"] for row in rows if row["in_use"]), 1)
+        stored = await generations.of_chat(tx, *key)
+        known = {each.number: each.readers for each in stored}
+        present = next((each.number for each in stored if each.in_use), 1)
         if known.get(present) == readers:  # another process has noted it
             return
         # A change that is taken back brings the earlier profile back.
         generation = next((each for each in known if known[each] == readers), present)
         if not readers <= known.get(generation, readers):
             generation = max(known) + 1
-        await _use(tx, *key, generation, readers)
+        await generations.use(tx, *key, generation, readers)
         if generation != present:
             text = "This chat has its earlier readers again, and so I have my earlier memory of it."
             if generation not in known:
@@ -241,14 +229,3 @@ class Audiences:
                 fresh = {k: v for k, v in self._answers.items() if now - v[0] < CACHE_SECONDS}
                 self._answers = fresh | {key: (now, answer)}
             return answer
-
-
-async def _use(tx: Transaction, platform: str, chat: str, generation: int, who: set[str]) -> None:
-    await tx.execute(
-        "UPDATE audiences SET in_use = FALSE WHERE platform = $1 AND chat = $2", platform, chat
-    )
-    await tx.execute(
-        """INSERT INTO audiences VALUES ($1, $2, $3, $4, TRUE)
-           ON CONFLICT (platform, chat, generation) DO UPDATE SET readers = $4, in_use = TRUE""",
-        *(platform, chat, generation, json.dumps(sorted(who))),
-    )

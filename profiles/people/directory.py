@@ -1,14 +1,14 @@
 """Who may use the bot, with which rights and which profile."""
 
-import hashlib
-import re
 from dataclasses import dataclass, replace
 
 from profiles.base.errors import HermesError
+from profiles.people import admissions, chats, generations
 from profiles.people.identity import Address, Identity, Role
+from profiles.people.profile_names import own_group_profile, own_profile
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import check_name
-from profiles.settings.platforms import USER_ID_CHECKS, ChannelSettings
+from profiles.settings.platforms import ChannelSettings
 from profiles.settings.schema import Settings
 from profiles.store.database import Queries, Row
 from profiles.store.outbox import privately
@@ -42,25 +42,6 @@ class Account:
         return f"{self.platform}:{self.user}"
 
 
-def _profile_name(*pieces: str) -> str:
-    return re.sub(r"[^a-z0-9-]", "_", "-".join(pieces).lower())
-
-
-def own_profile(account: str) -> str:
-    """The profile that `platform:user` starts with."""
-    platform, user = account.split(":", 1)
-    if platform not in USER_ID_CHECKS and not re.fullmatch(r"[a-z0-9]{1,32}", user):
-        # An added platform may have both Ann and ann, or a.b and a_b.
-        readable = re.sub(r"[^a-z0-9]", "_", user.lower())[:20]
-        user = f"{readable}_{hashlib.sha256(user.encode()).hexdigest()[:16]}"
-    return _profile_name(platform, user)
-
-
-def own_group_profile(address: Address) -> str:
-    """The profile of a group that the settings give to no other."""
-    return _profile_name(address.platform, "group", address.chat)
-
-
 class People:
     def __init__(self, db: Queries, settings: Settings) -> None:
         self._db, self._settings = db, settings
@@ -77,7 +58,7 @@ class People:
         self._check_routes()
 
     async def load_moved_chats(self) -> None:
-        rows = await self._db.all("SELECT * FROM moved_chats")
+        rows = await chats.moves(self._db)
         self._new_ids = {(row["platform"], row["old_chat"]): row["new_chat"] for row in rows}
         self._old_ids = {(row["platform"], row["new_chat"]): row["old_chat"] for row in rows}
 
@@ -99,9 +80,7 @@ class People:
         """The person behind an account, or None for a stranger."""
         if platform == TERMINAL or f"{platform}:{user}" in self._settings.owners:
             return Person(OWNERS_PROFILE, Role.OWNER)
-        row = await self._db.one(
-            "SELECT * FROM admissions WHERE platform = $1 AND user_id = $2", platform, user
-        )
+        row = await admissions.decided(self._db, f"{platform}:{user}")
         return self._judge(platform, user, row)
 
     def _judge(self, platform: str, user: str, row: Row | None) -> Person | None:
@@ -136,7 +115,7 @@ class People:
 
     async def users_on(self, platform: str) -> list[str]:
         owners = (account.partition(":") for account in self._settings.owners)
-        rows = await self._db.all("SELECT * FROM admissions WHERE platform = $1", platform)
+        rows = await admissions.on_platform(self._db, platform)
         decided = {row["user_id"]: row for row in rows}
         section = self._platforms.get(platform)
         others = (*(section.allowed_users if section else ()), *decided)
@@ -146,21 +125,14 @@ class People:
 
     async def accounts(self, person: str) -> list[Account]:
         """The person's accounts on chat platforms."""
-        found = []
-        for platform, user in await self._held_by(person):
-            chat = await self._db.value(
-                "SELECT direct_chat FROM accounts WHERE platform = $1 AND user_id = $2",
-                *(platform, user),
-            )
-            found.append(Account(platform, user, chat))
-        return found
+        return [
+            Account(platform, user, await chats.direct_chat(self._db, platform, user))
+            for platform, user in await self._held_by(person)
+        ]
 
     async def _held_by(self, person: str) -> dict[tuple[str, str], Person]:
         listed = self._listed.get(person)
-        rows = await self._db.all(
-            "SELECT * FROM admissions WHERE holder = $1 OR (platform = $2 AND user_id = $3)",
-            *(person, *(listed or ("", ""))),
-        )
+        rows = await admissions.held_by(self._db, person, also=listed)
         decided = {(row["platform"], row["user_id"]): row for row in rows}
         owners = self._settings.owners if person == OWNERS_PROFILE else ()
         candidates = [(platform, user) for platform, user in (each.split(":") for each in owners)]
@@ -194,14 +166,12 @@ class People:
 
     async def profile_at(self, address: Address) -> str | None:
         """The profile that answers in a chat, or None if the bot has not seen that chat."""
-        platform, chat = address.platform, self.current(address).chat
-        if platform == TERMINAL:
-            return chat
+        current = self.current(address)
+        if address.platform == TERMINAL:
+            return current.chat
         if (holder := await self._holder_at(address)) is not None:
             return holder or None
-        known = await self._db.one(
-            "SELECT 1 FROM chats WHERE platform = $1 AND chat = $2 AND NOT private", platform, chat
-        )
+        known = await chats.is_known_group(self._db, current)
         return await self.group_profile(address) if known else None
 
     async def was_seen(self, identity: Identity, address: Address) -> bool:
@@ -213,11 +183,7 @@ class People:
         if identity.role is Role.OWNER or address == identity.address:
             return True
         for platform, user in await self._held_by(identity.person):
-            if platform == address.platform and await self._db.one(
-                """SELECT 1 FROM sightings
-                   WHERE platform = $1 AND user_id = $2 AND chat = $3 AND $4 IN ('', thread)""",
-                *(platform, user, address.chat, address.thread),
-            ):
+            if platform == address.platform and await chats.was_seen(self._db, user, address):
                 return True
         return False
 
@@ -233,12 +199,7 @@ class People:
         """Whose private chat this is: empty for a stranger's, and None if it is no such chat."""
         if address.platform == TERMINAL:  # it belongs to no account, so nobody can give it up
             return None
-        row = await self._db.one(
-            """SELECT a.user_id AS account, d.* FROM accounts AS a LEFT JOIN admissions AS d
-               ON d.platform = a.platform AND d.user_id = a.user_id
-               WHERE a.platform = $1 AND a.direct_chat = $2""",
-            *(address.platform, address.chat),
-        )
+        row = await admissions.behind_direct_chat(self._db, address)
         if row is None:
             return None
         person = self._judge(address.platform, row["account"], row if row["user_id"] else None)
@@ -256,16 +217,12 @@ class People:
 
     async def group_profile(self, address: Address) -> str:
         """The profile that answers in a group chat, or in one of its threads."""
-        private_thread = "SELECT 1 FROM private_threads WHERE address = $1"
-        if address.thread and await self._db.one(private_thread, str(address)):
+        if address.thread and await chats.is_private_thread(self._db, address):
             section = self._platforms.get(address.platform)
             own = section.channels.get(f"{address.chat}:{address.thread}") if section else None
             return (own and own.profile) or f"{own_group_profile(address)}-{address.thread}"
-        generation = await self._db.value(
-            "SELECT generation FROM audiences WHERE platform = $1 AND chat = $2 AND in_use",
-            *(address.platform, self.first_id(address)),
-        )
-        return self.profile_of(address, generation or 1)
+        generation = await generations.in_use(self._db, address.platform, self.first_id(address))
+        return self.profile_of(address, generation.number if generation else 1)
 
     def profile_of(self, address: Address, generation: int) -> str:
         """A group starts a new generation each time that its audience widens."""

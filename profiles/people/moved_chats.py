@@ -11,8 +11,9 @@ from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people import chats, targets
-from profiles.people.directory import Person, own_group_profile
+from profiles.people.directory import Person
 from profiles.people.identity import Address, Role
+from profiles.people.profile_names import own_group_profile
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError, Transaction
 from profiles.store.outbox import OutboxMessage

@@ -29,6 +29,10 @@ _SIGNAL = """
     RETURNING pg_notify($2, number || ' ' || $3 || ' ' || topic)"""
 
 
+async def expire_signals(tx: Transaction) -> None:
+    await tx.execute("DELETE FROM signals WHERE at < now() - interval '1 day'")
+
+
 class Postgres(Database):
     def __init__(
         self,

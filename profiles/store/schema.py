@@ -99,12 +99,12 @@ def connect_postgres(url: SecretStr) -> "contextlib.AbstractAsyncContextManager[
 
 @contextlib.asynccontextmanager
 async def _open_postgres(home: Home, url: SecretStr) -> AsyncIterator[Database]:
-    from profiles.store import postgres_home
-
     async with connect_postgres(url) as db:
+        from profiles.store import postgres, postgres_home  # once the extra is known to be there
+
         async with db.transaction() as tx:
             await apply(tx, numbered(MIGRATIONS.glob("*.sql")))
-            await tx.execute("DELETE FROM signals WHERE at < now() - interval '1 day'")
+            await postgres.expire_signals(tx)
             await postgres_home.check(tx, home)
         yield db
 

@@ -8,7 +8,7 @@ from hermes.runtime.app import App
 from hermes.runtime.feature import Feature, Service
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
-from profiles.people.identity import Address
+from profiles.people import generations
 
 PAUSE_SECONDS = 5  # between chats, which leaves the platforms' rates to catching up
 
@@ -24,11 +24,7 @@ async def setup(app: App) -> Feature:
 async def _note_quiet_groups(ctx: HomeContext) -> None:
     """Of groups that are older than the check, so that a change before their next use shows."""
     await ctx.clock.sleep(PAUSE_SECONDS)
-    for row in await ctx.retry_on_store_error(
-        ctx.db.all,
-        """SELECT platform, chat FROM chats WHERE NOT private
-           EXCEPT SELECT platform, chat FROM audiences""",
-    ):
+    for chat in await ctx.retry_on_store_error(generations.unchecked_groups, ctx.db):
         with contextlib.suppress(HermesError):  # its next use tries again
-            await ctx.audiences.refresh(Address(row["platform"], row["chat"]))
+            await ctx.audiences.refresh(chat)
         await ctx.clock.sleep(PAUSE_SECONDS)

@@ -8,7 +8,8 @@ from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.lifecycle import operations, removals
 from profiles.people import admissions, roster
-from profiles.people.directory import People, own_profile
+from profiles.people.directory import People
+from profiles.people.profile_names import own_profile
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import is_name
 from profiles.settings.edit import set_settings

@@ -115,7 +115,9 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         if db is None:
             return
         received, owed = await inbox.backlog(db), await outbox.backlog(db)
-        unanswered, undelivered = await _late(db, Clock().now() - LATE_MINUTES * 60)
+        before = Clock().now() - LATE_MINUTES * 60
+        unanswered = await inbox.count_late(db, before)
+        undelivered = await outbox.count_late(db, before)
     late = f"for over {LATE_MINUTES} minutes"
     problems = {
         f"Unanswered {late}: {unanswered}. Unless the turns are that long, start the gateway "
@@ -130,14 +132,6 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         yield Finding("warning", text)
     if not any(problems.values()):
         yield Finding("ok", f"{received['open']} to answer, and {owed['pending']} to deliver.")
-
-
-async def _late(db: Queries, before: float) -> tuple[int, int]:
-    unanswered = "SELECT COUNT(*) FROM inbox WHERE state = 'open' AND received_at < $1"
-    # What is for the terminal, or for whoever comes to own the bot, waits without a fault.
-    undelivered = """SELECT COUNT(*) FROM outbox WHERE state IN ('pending', 'sending')
-                     AND platform NOT IN ('terminal', 'person') AND queued_at < $1"""
-    return await db.value(unanswered, before), await db.value(undelivered, before)
 
 
 @contextlib.asynccontextmanager

@@ -10,8 +10,9 @@ from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.people import admissions, chats
-from profiles.people.directory import Person, own_group_profile, own_profile
+from profiles.people.directory import Person
 from profiles.people.identity import Role
+from profiles.people.profile_names import own_group_profile, own_profile
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.platforms import USER_ID_CHECKS
 from profiles.settings.schema import Settings

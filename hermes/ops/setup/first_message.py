@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from adapters.registry import PLATFORMS, chat_platforms
+from gateway.outbound import outbox
 from gateway.process_role import ProcessRole
 from gateway.supervisor import Health
 from hermes.runtime.app import App
@@ -15,9 +16,6 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
 
 _LOOK_SECONDS = 0.2
-# What a turn, and not a command, has brought the owner.
-_REPLIES = """FROM outbox WHERE platform = $1 AND profile = $2 AND run IN (SELECT run FROM records)
-              AND state = 'delivered' AND purpose = $3 AND id > $4"""
 
 
 async def answer_owner(home: Home, settings: Settings, seconds: float | None) -> None:
@@ -49,7 +47,7 @@ class _Trial:
         if await self._has_owner() and await self._is_answered():
             print(f"The bot has answered you on {title} before.")
             return
-        self._last_failure = await db.value("SELECT COALESCE(MAX(id), 0) FROM outbox")
+        self._last_failure = await outbox.last_id(db)
         await self._until(self._is_connected)
         if not await self._has_owner():
             prefix = PLATFORMS[self._platform].command_prefix
@@ -71,9 +69,8 @@ class _Trial:
         if self._supervisor.problem not in ("", self._problem):
             self._problem = self._supervisor.problem
             print(self._problem, flush=True)
-        for row in await self._app.ctx.db.all(
-            f"SELECT id, text {_REPLIES} ORDER BY id",
-            *(self._platform, OWNERS_PROFILE, "failure", self._last_failure),
+        while row := await outbox.delivered_by_turns(
+            self._app.ctx.db, self._platform, OWNERS_PROFILE, "failure", after=self._last_failure
         ):
             self._last_failure = row["id"]
             print(f"Your message came, but was not answered. {row['text']}", flush=True)
@@ -86,7 +83,7 @@ class _Trial:
         return any(account.platform == self._platform for account in accounts)
 
     async def _is_answered(self) -> bool:
-        found = await self._app.ctx.db.one(
-            f"SELECT 1 {_REPLIES} LIMIT 1", self._platform, OWNERS_PROFILE, "answer", 0
+        found = await outbox.delivered_by_turns(
+            self._app.ctx.db, self._platform, OWNERS_PROFILE, "answer"
         )
         return found is not None
