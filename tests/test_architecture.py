@@ -11,13 +11,46 @@ ROOT = Path(__file__).parent.parent
 PACKAGES = ("hermes", "gateway", "adapters", "cron", "agent", "profiles")
 
 # A table has two owners only where its rows have two lives, or a lower layer needs some of it.
-OWNERS: dict[str, list[str]] = {}
+OWNERS: dict[str, list[str]] = {
+    "checkpoints": ["agent/context/checkpoints.py"],
+    "conversations": ["agent/history/store.py"],
+    "findings": ["agent/learning/procedure/findings.py"],
+    "goals": ["agent/work/store.py"],
+    "job_files": ["cron/store.py"],
+    "job_runs": ["cron/runs.py"],
+    "jobs": ["cron/store.py"],
+    "memory_undos": ["agent/memory/writes.py"],
+    "messages": ["agent/history/store.py"],
+    "procedure_approvals": ["agent/learning/procedure/store.py"],
+    # The exception: a thumb down suspends a procedure in the transaction that records it.
+    "procedures": ["agent/learning/procedure/store.py", "agent/records.py"],
+    "prompt_changes": ["agent/context/checkpoints.py"],
+    "reactions": ["agent/records.py"],
+    "records": ["agent/learning/procedure/runs.py", "agent/records.py"],
+    "savings": ["agent/learning/procedure/savings.py"],
+    "search_index": ["agent/history/search_index.py"],
+    "search_keys": ["agent/history/search_index.py"],
+    "search_terms": ["agent/history/search_index.py"],
+    "sessions": ["agent/history/store.py"],
+    "task_needs": ["agent/work/store.py"],
+    "tasks": ["agent/work/store.py"],
+}
 
 # Tables that a module reads and does not own, to join them with its own in one statement.
-JOINS: dict[str, list[str]] = {}
+JOINS: dict[str, list[str]] = {
+    "agent/context/checkpoints.py": ["journal", "messages"],
+    "agent/history/search.py": ["messages", "records"],
+    "agent/history/search_index.py": ["messages"],
+    "agent/history/store.py": ["prompt_changes", "records"],
+    "agent/learning/middleware.py": ["findings", "procedures", "reactions", "records"],
+    "agent/learning/procedure/runs.py": ["messages", "procedures", "procedure_approvals"],
+    "agent/records.py": ["outbox"],
+    "agent/work/store.py": ["leases", "parked"],
+    "cron/runs.py": ["jobs", "parked"],
+}
 
 # Modules that treat tables alike, and so put a table's name into a statement as they run.
-GENERIC: list[str] = []
+GENERIC: list[str] = ["profiles/store/expiry.py"]
 
 ANY_TABLE = "{}"
 TABLE_IN_SQL = re.compile(
