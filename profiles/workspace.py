@@ -52,7 +52,11 @@ class Workspace:
 
     def __getstate__(self) -> dict[str, object]:
         """Without the profile, whose settings would triple the start of a process apart."""
-        return {"_reach": self._path_policy, "_start": self._start, "_max_bytes": self._max_bytes}
+        return {
+            "_path_policy": self._path_policy,
+            "_start": self._start,
+            "_max_bytes": self._max_bytes,
+        }
 
     @cached_property
     def _path_policy(self) -> PathPolicy:
