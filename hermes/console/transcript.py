@@ -14,11 +14,13 @@ from agent.history.store import History
 from agent.messages import AssistantMessage, ToolResult, UserMessage, load_message
 from agent.safety.approvals import Approvals
 from gateway.inbound import inbox
+from gateway.outbound import outbox
 from hermes.console.markdown import blocks_of
 from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address, Identity, Role
 from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.store import journal
 from profiles.store.database import Queries
 
 HERE = Address(TERMINAL, OWNERS_PROFILE)  # where `hermes chat` talks too
@@ -53,25 +55,18 @@ class Transcript:
         async with self._db.transaction() as tx:
             running = await inbox.first(tx, inbox.ConversationKey(str(HERE), urgent=False))
             rows = await History(tx, self._profile).latest(session, MESSAGES_SHOWN)
-            journal = await tx.all(
-                "SELECT run, body FROM journal WHERE run = $1 ORDER BY position",
-                running.run if running else "",
-            )
+            unfinished = await journal.read(tx, running.run) if running else []
             waiting = await inbox.from_same_sender(tx, running.message) if running else []
             requests = await self._open_requests(tx)
-        stored = [(row["run"], row["body"]) for row in (*reversed(rows), *journal)]
+        stored = [(row["run"], row["body"]) for row in (*reversed(rows), *unfinished)]
         items = await asyncio.to_thread(lambda: list(self._items(stored)))
-        items += [_said(entry.message.text) for entry in waiting[bool(journal) :]]
+        items += [_said(entry.message.text) for entry in waiting[bool(unfinished) :]]
         cut = session if len(rows) == MESSAGES_SHOWN else None
         return {"items": items + requests, "busy": running is not None, "cut": cut}
 
     async def arrived(self, arrival: Arrival) -> Json:
         """Its `slot` is that of the history's copy, if the page has one, which it replaces."""
-        run = await self._db.value(
-            """SELECT run FROM outbox WHERE key = $1
-               AND (run IN (SELECT run FROM records) OR run IN (SELECT run FROM journal))""",
-            arrival.key,
-        )
+        run = await outbox.turn_of(self._db, arrival.key)
         item = await asyncio.to_thread(_arrived, arrival, run or COMMAND)
         return item | {"key": arrival.key}
 
@@ -97,12 +92,7 @@ class Transcript:
         items = []
         for request in await Approvals(self._ctx).open_to(db, OWNER):
             if request["address"] == str(HERE) and (
-                row := await db.one(
-                    """SELECT key, text, buttons FROM outbox
-                       WHERE platform = $1 AND state = 'delivered' AND buttons LIKE $2
-                       ORDER BY id DESC LIMIT 1""",
-                    *(TERMINAL, f'%"/deny {request["id"]}"%'),
-                )
+                row := await outbox.last_with_button(db, TERMINAL, f"/deny {request['id']}")
             ):
                 asked = {"blocks": blocks_of(row["text"]), "buttons": json.loads(row["buttons"])}
                 items.append({"kind": "notice", "key": row["key"]} | asked)
