@@ -4,6 +4,7 @@ import codecs
 import re
 
 from agent.media.kinds import format_of
+from profiles.errors import HermesError
 
 SAMPLE_BYTES = 64 * 1024
 
@@ -31,6 +32,10 @@ def encoding_of(data: bytes) -> str | None:
 def is_binary(text: str) -> bool:
     """A tenth of compressed data is control characters; text has next to none."""
     return _CONTROLS.subn("", text)[1] > max(2, len(text) // 50)
+
+
+def not_text(path: str) -> HermesError:
+    return HermesError(f"{path} is binary, not text. Convert it to text first, or ask for that.")
 
 
 def errors_for(encoding: str) -> str:

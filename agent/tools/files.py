@@ -1,10 +1,7 @@
 """The file tools: read_file, write_file, patch and search_files."""
 
 import asyncio
-import io
-import re
-from array import array
-from bisect import bisect_left
+import base64
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -14,9 +11,9 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from agent.apart import Apart
-from agent.media.text import encoding_of, errors_for
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
-from agent.tools.reading import Window, not_text, read
+from agent.tools.patching import MAX_PATCHED_BYTES, Edit, patched, patched_as_json
+from agent.tools.reading import Window, read
 from agent.tools.search import search
 from profiles.errors import HermesError
 from profiles.threads import in_thread
@@ -24,8 +21,9 @@ from profiles.versions.marks import any_untrusted
 from profiles.workspace import INSTRUCTIONS, Workspace
 
 SEARCH_SECONDS = 10.0
-_MAX_PATCHED_BYTES = 5 * 2**20
-_NEWLINE = re.compile(r"\r\n?|\n")
+PATCH_SECONDS = 60.0
+# A thread that computes slows every turn, since they share the interpreter.
+_MAX_PATCHED_IN_THREAD = 2**16
 
 
 class ReadFile(Arguments):
@@ -70,7 +68,7 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
     async def patch(arguments: Patch, context: ToolContext) -> str:
         workspace = Workspace(context.profile, max_workspace_bytes, context.identity.person)
         async with changing[context.profile.name]:
-            return await in_thread(context.identity.person, _patch, workspace, arguments)
+            return await _patch(workspace, arguments, apart, context.identity.person)
 
     return [
         Tool(
@@ -138,54 +136,20 @@ async def _search_files(apart: Apart, arguments: SearchFiles, context: ToolConte
     )
 
 
-def _patch(workspace: Workspace, patch: Patch) -> str:
+async def _patch(workspace: Workspace, patch: Patch, apart: Apart, person: str) -> str:
     if not patch.old_string:
         raise HermesError("old_string is empty. Give the text to replace, or use write_file.")
-    data = workspace.read_bytes(patch.path, _MAX_PATCHED_BYTES)
-    if (encoding := encoding_of(data)) is None:
-        raise not_text(patch.path)
-    errors = errors_for(encoding)
-    text = data.decode(encoding, errors)
-    if text.encode(encoding, errors) != data:
-        raise HermesError(f"A patch would damage other parts of {patch.path}. Use write_file.")
-    text, count = _replace(text, patch)
-    try:
-        data = text.encode(encoding, errors)
-    except UnicodeEncodeError as error:
-        raise HermesError(
-            f"{patch.path} is in {encoding}, which cannot hold {text[error.start]!r}. "
-            "Leave that out, or save the whole file as UTF-8 with write_file."
-        ) from None
-    workspace.write_bytes(patch.path, data)
+    edit = Edit(patch.path, patch.old_string, patch.new_string, patch.replace_all)
+    data = await in_thread(person, workspace.read_bytes, patch.path, MAX_PATCHED_BYTES)
+    if len(data) <= _MAX_PATCHED_IN_THREAD:
+        data, count = await in_thread(person, patched, data, edit)
+    else:
+        done, _ = await apart.run(person, partial(patched_as_json, data, edit), PATCH_SECONDS)
+        if not done:
+            raise HermesError(
+                f"Patching {patch.path} took too long, so it is unchanged. Use the terminal."
+            )
+        [(encoded, count)] = done
+        data = await in_thread(person, base64.b64decode, encoded)
+    await in_thread(person, workspace.write_bytes, patch.path, data)
     return f"Replaced {count} {'match' if count == 1 else 'matches'} in {patch.path}."
-
-
-def _replace(text: str, patch: Patch) -> tuple[str, int]:
-    """Any line ending matches any other, and new lines end as the ones that they replace do."""
-    plain, old, new = map(_plain, (text, patch.old_string, patch.new_string))
-    if not (count := plain.count(old)):
-        raise HermesError(
-            f"old_string is not in {patch.path}. Read the file, and copy the text exactly."
-        )
-    if count > 1 and not patch.replace_all:
-        raise HermesError(
-            f"old_string is in {patch.path} {count} times. "
-            "Add the text around the one you mean, or set replace_all."
-        )
-    if count * (len(new) - len(old)) > _MAX_PATCHED_BYTES:
-        raise HermesError(f"That would make {patch.path} too large. Replace less.")
-    # Where `plain` lost a character, to find its positions in `text`.
-    shortened = array("q", (crlf.start() - n for n, crlf in enumerate(re.finditer("\r\n", text))))
-    first_ending = _NEWLINE.search(text)
-    result, copied, found = io.StringIO(newline=""), 0, -len(old)
-    for _ in range(count):
-        found = plain.index(old, found + len(old))
-        start, end = (at + bisect_left(shortened, at) for at in (found, found + len(old)))
-        ending = _NEWLINE.search(text, start, end) or first_ending
-        result.write(text[copied:start] + new.replace("\n", ending[0] if ending else "\n"))
-        copied = end
-    return result.getvalue() + text[copied:], count
-
-
-def _plain(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -9,7 +9,7 @@ from typing import TextIO
 from agent.apart import Apart
 from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
-from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
+from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, not_text, presentable
 from profiles.errors import HermesError
 from profiles.threads import in_thread
 from profiles.workspace import Workspace
@@ -40,10 +40,6 @@ async def read(workspace: Workspace, path: str, window: Window, apart: Apart, pe
     if not pages:
         raise HermesError(f"{path} ends before page {window.offset}. Use a smaller offset.")
     return _fill([pages[0][window.column - 1 :], *pages[1:]], window)
-
-
-def not_text(path: str) -> HermesError:
-    return HermesError(f"{path} is binary, not text. Convert it to text first, or ask for that.")
 
 
 def _read_text(workspace: Workspace, path: str, window: Window) -> str | None:

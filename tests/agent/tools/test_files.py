@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.tool import Action, Effect
-from agent.tools import files
+from agent.tools import files, patching
 from agent.tools.reading import MAX_CHARACTERS
 from agent.tools.search import MAX_RESULTS, search
 from profiles.errors import HermesError
@@ -83,9 +83,25 @@ async def test_text_is_read_and_patched_as_it_was_saved(use, put, encoding, word
 )
 def test_a_patch_is_a_plain_replacement_under_any_line_ending(text, old, ending):
     text = f"\n{text}{old}"
-    patch = files.Patch(path="a", old_string=old, new_string="x\ny", replace_all=True)
+    patch = patching.Edit(path="a", old_string=old, new_string="x\ny", replace_all=True)
     expected = text.replace(old, "x\ny").replace("\n", ending), text.count(old)
-    assert files._replace(text.replace("\n", ending), patch) == expected
+    assert patching._replace(text.replace("\n", ending), patch) == expected
+
+
+async def test_a_large_file_is_patched_like_a_small_one(use, put):
+    file = put("a", b"b \xe9\r\n" * 50_000)
+    with pytest.raises(HermesError, match="50000 times"):
+        await use("patch", path="a", old_string="b", new_string="c")
+    await use("patch", path="a", old_string="b", new_string="c\nd", replace_all=True)
+    assert file.read_bytes() == b"c\r\nd \xe9\r\n" * 50_000
+
+
+async def test_a_patch_that_takes_too_long_changes_nothing(use, put, monkeypatch):
+    monkeypatch.setattr(files, "PATCH_SECONDS", 0)
+    file = put("a", "b\n" * 50_000)
+    with pytest.raises(HermesError, match="unchanged"):
+        await use("patch", path="a", old_string="b", new_string="c", replace_all=True)
+    assert file.read_text() == "b\n" * 50_000
 
 
 async def test_patches_made_at_once_all_hold(use, put):
