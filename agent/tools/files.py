@@ -22,8 +22,8 @@ from profiles.workspace import INSTRUCTIONS, Workspace
 
 SEARCH_SECONDS = 10.0
 PATCH_SECONDS = 60.0
-# A thread that computes slows every turn, since they share the interpreter.
-_MAX_PATCHED_IN_THREAD = 2**16
+# A larger one is patched apart, since a thread that computes takes the interpreter from every turn.
+_SMALL_FILE_BYTES = 2**16
 
 
 class ReadFile(Arguments):
@@ -141,7 +141,7 @@ async def _patch(workspace: Workspace, patch: Patch, apart: Apart, person: str) 
         raise HermesError("old_string is empty. Give the text to replace, or use write_file.")
     edit = Edit(patch.path, patch.old_string, patch.new_string, patch.replace_all)
     data = await in_thread(person, workspace.read_bytes, patch.path, MAX_PATCHED_BYTES)
-    if len(data) <= _MAX_PATCHED_IN_THREAD:
+    if len(data) <= _SMALL_FILE_BYTES:
         data, count = await in_thread(person, patched, data, edit)
     else:
         done, _ = await apart.run(person, partial(patched_as_json, data, edit), PATCH_SECONDS)
