@@ -13,6 +13,7 @@ from pathlib import Path
 from agent.safety.egress import Egress
 from agent.safety.sandbox.proxy import Proxy, readable
 from agent.safety.sandbox.warden.plan import Plan
+from agent.safety.sandbox.warden.priority import set_aside
 from profiles.clock import Clock
 
 MAX_OUTPUT = 20_000
@@ -61,8 +62,12 @@ async def execute(
     timeout: float,
     stop: asyncio.Event,
     pause: Callable[[], float],
+    crowded: asyncio.Event,
 ) -> Finished:
-    """Run the plan until it ends, `timeout` passes or `stop` is set."""
+    """Run the plan until it ends, `timeout` passes or `stop` is set.
+
+    Once `crowded` is set, the command leaves one processor to everyone else.
+    """
     capture, report, proxy = Capture(), Capture(), Proxy(egress)
     # The warden ends the command when this line closes, as it also does if the gateway dies.
     line, far_end = socket.socketpair()
@@ -80,10 +85,12 @@ async def execute(
         far_end.close()
         try:
             async with asyncio.TaskGroup() as tasks:
+                yielding = tasks.create_task(_make_way(warden, crowded))
                 attending = tasks.create_task(_attend(line, plan, proxy))
                 waiting = tasks.create_task(warden.wait())
                 waiting.add_done_callback(lambda _: stop.set())
                 timed_out = not await clock.wait(stop, timeout)
+                yielding.cancel()
                 attending.cancel()
                 waiting.cancel()
         finally:
@@ -94,6 +101,12 @@ async def execute(
     growth, filled = map(int, report.text().split() or (0, 0))
     used_network = proxy.used or plan.kind == "none"
     return Finished(capture.text(), code, timed_out, used_network, growth, bool(filled))
+
+
+async def _make_way(warden: asyncio.subprocess.Process, crowded: asyncio.Event) -> None:
+    await crowded.wait()
+    if warden.returncode is None:
+        set_aside(warden.pid)
 
 
 async def _attend(line: socket.socket, plan: Plan, proxy: Proxy) -> None:

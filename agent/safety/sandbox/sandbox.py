@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 COMMANDS_AT_ONCE = 32
 _READ_SECONDS = 0.002  # between two reads of output, from all of a person's commands
+_CROWD = 2  # commands of one person, for each processor
 _PROBE_SECONDS = 30
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # the kernel's limit
 
@@ -56,6 +57,7 @@ class Sandbox:
         self.obstacles = ""  # why the probe passed over each kind that it did
         self._probing = asyncio.Lock()
         self._stops: set[asyncio.Event] = set()
+        self._crowded: dict[asyncio.Event, str] = {}  # each running command's, with its person
         self._slots = FairShare(COMMANDS_AT_ONCE)
         # Given the person and the profile of a command that was stopped for filling the disk.
         self.on_disk_filled: Callable[[str, str], Awaitable[None]] | None = None
@@ -177,20 +179,26 @@ class Sandbox:
         def pause() -> float:
             return _READ_SECONDS * self._slots.held_by(person)
 
-        stop = asyncio.Event()
+        stop, crowded = asyncio.Event(), asyncio.Event()
         self._stops.add(stop)
+        self._crowded[crowded] = person
+        if others >= _CROWD * (os.cpu_count() or 1):
+            for event, whose in self._crowded.items():
+                if whose == person:
+                    event.set()
         try:
             plan = await asyncio.to_thread(self._plan, kind, profile, words, read_only, network)
             plan.environment |= variables or {}
             await asyncio.to_thread(_share_out, plan, profile.home.disk, person, others)
             egress = self._egress.of(person, admit)
-            return await execute(plan, egress, self._clock, timeout, stop, pause)
+            return await execute(plan, egress, self._clock, timeout, stop, pause, crowded)
         except OSError as error:
             raise HermesError(
                 f"Cannot start a shell: {error.strerror}. Check the machine's disk and memory."
             ) from error
         finally:
             self._stops.remove(stop)
+            del self._crowded[crowded]
 
     def _plan(
         self, kind: Kind, profile: Profile, words: list[str], read_only: bool, network: bool

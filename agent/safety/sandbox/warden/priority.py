@@ -1,8 +1,9 @@
 """Having a command that wants many processors take only the time that nobody else does."""
 
-# ruff: noqa: PTH123
+# ruff: noqa: PTH123, PTH208
 import contextlib
 import os
+import sys
 
 from .plan import Plan
 
@@ -18,11 +19,37 @@ class Priority:
     def adjust(self, leader: int, processes: dict[int, dict[str, int]]) -> None:
         running = sum(status["running"] for status in processes.values())
         self._yields |= running > (os.cpu_count() or 1)
+        self._yields |= _follow_aside(processes)
         if self._yields and (new := processes.keys() - self._lowered):
             with contextlib.suppress(OSError):  # a group's includes every thread
                 os.setpriority(os.PRIO_PGRP, leader, LOWEST)
             self._lowered &= processes.keys()
             self._lowered |= {pid for pid in new if lower(pid, LOWEST)}
+
+
+def set_aside(warden: int) -> None:
+    """Keep a warden off one processor. It does the same to its command, and lowers it.
+
+    The lowest priority is not enough for a crowd: each of them, once running, finishes its slice.
+    """
+    lower(warden, WARDENS)
+    if sys.platform == "linux" and (others := sorted(os.sched_getaffinity(0))[1:]):
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(warden, others)
+
+
+def _follow_aside(processes: dict[int, dict[str, int]]) -> bool:
+    """If this warden has been set aside, take its command along, and say so."""
+    aside = False
+    if sys.platform == "linux":
+        ours = os.sched_getaffinity(0)
+        with contextlib.suppress(OSError):  # the gateway may be gone
+            aside = ours < os.sched_getaffinity(os.getppid())
+        for pid, status in processes.items() if aside else ():
+            with contextlib.suppress(OSError):
+                for thread in os.listdir(f"/proc/{pid}/task") if status["Threads"] > 1 else [pid]:
+                    os.sched_setaffinity(int(thread), ours)
+    return aside
 
 
 def lower(pid: int, niceness: int) -> bool:

@@ -9,6 +9,7 @@ import socket
 import sys
 
 from .plan import Plan
+from .priority import LOWEST, lower
 
 CANNOT_START = 126
 
@@ -28,6 +29,8 @@ class Shell:
             return
         try:
             os.setsid()
+            if self.plan.yields:  # now, or it could starve the warden that is to lower it
+                lower(os.getpid(), LOWEST)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.chdir(self.plan.folder)
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
