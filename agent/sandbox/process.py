@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.safety.egress import Egress
+from agent.sandbox.launcher.priority import set_aside
 from agent.sandbox.launcher.spec import LaunchSpec
 from agent.sandbox.proxy import Proxy, readable
 from profiles.base.clock import Clock
@@ -61,8 +62,12 @@ async def execute(
     timeout: float,
     stop: asyncio.Event,
     pause: Callable[[], float],
+    crowded: asyncio.Event,
 ) -> Finished:
-    """Run the plan until it ends, `timeout` passes or `stop` is set."""
+    """Run the plan until it ends, `timeout` passes or `stop` is set.
+
+    Once `crowded` is set, the command leaves one processor to everyone else.
+    """
     capture, report, proxy = Capture(), Capture(), Proxy(egress)
     # The warden ends the command when this line closes, as it also does if the gateway dies.
     line, far_end = socket.socketpair()
@@ -89,10 +94,12 @@ async def execute(
         far_end.close()
         try:
             async with asyncio.TaskGroup() as tasks:
+                yielding = tasks.create_task(_make_way(launcher, crowded))
                 attending = tasks.create_task(_attend(line, spec, proxy))
                 waiting = tasks.create_task(launcher.wait())
                 waiting.add_done_callback(lambda _: stop.set())
                 timed_out = not await clock.wait(stop, timeout)
+                yielding.cancel()
                 attending.cancel()
                 waiting.cancel()
         finally:
@@ -103,6 +110,12 @@ async def execute(
     growth, filled = map(int, report.text().split() or (0, 0))
     used_network = proxy.used or spec.kind == "none"
     return Finished(capture.text(), code, timed_out, used_network, growth, bool(filled))
+
+
+async def _make_way(launcher: asyncio.subprocess.Process, crowded: asyncio.Event) -> None:
+    await crowded.wait()
+    if launcher.returncode is None:
+        set_aside(launcher.pid)
 
 
 async def _attend(line: socket.socket, spec: LaunchSpec, proxy: Proxy) -> None:

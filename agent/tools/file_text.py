@@ -8,7 +8,7 @@ from typing import TextIO
 
 from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
-from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, presentable
+from agent.media.text import SAMPLE_BYTES, encoding_of, errors_for, is_binary, not_text, presentable
 from agent.subprocess_pool import SubprocessPool
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
@@ -42,10 +42,6 @@ async def read(
     if not pages:
         raise HermesError(f"{path} ends before page {window.offset}. Use a smaller offset.")
     return _fill([pages[0][window.column - 1 :], *pages[1:]], window)
-
-
-def not_text(path: str) -> HermesError:
-    return HermesError(f"{path} is binary, not text. Convert it to text first, or ask for that.")
 
 
 def _read_text(workspace: Workspace, path: str, window: Window) -> str | None:

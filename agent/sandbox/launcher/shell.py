@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 
+from .priority import LOWEST, lower
 from .spec import LaunchSpec
 
 CANNOT_START = 126
@@ -28,6 +29,8 @@ class Shell:
             return
         try:
             os.setsid()
+            if self.spec.yields:  # now, or it could starve the warden that is to lower it
+                lower(os.getpid(), LOWEST)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.chdir(self.spec.folder)
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
