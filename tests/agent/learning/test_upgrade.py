@@ -3,29 +3,20 @@
 import json
 from pathlib import Path
 
-from profiles.store import schema
-from profiles.store.database import places
 from tests.agent.learning.school import School
 from tests.agent.learning.test_effects import noting
-from tests.bot import ALICE, BOB, database_in
+from tests.bot import ALICE, BOB
+from tests.upgrades import store_at
 
 STORED = json.loads(Path(__file__).with_name("stored_at_0015.json").read_text())
 
 
 async def test_they_keep_their_names_and_approvals_and_follow_the_new_rules(
-    backend, idle_bot, home, telegram, monkeypatch
+    backend, idle_bot, home, telegram
 ):
-    every = schema.numbered(schema.MIGRATIONS.glob("*.sql"))
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "numbered", lambda _: {n: p for n, p in every.items() if n <= 15})
-        async with database_in(home) as db:
-            for table, rows in STORED.items():
-                for row in rows:  # without their inbox, the runs' keys would be given out again
-                    row = row | {"run": f"old:{row['run']}"} if table == "records" else row
-                    statement = (
-                        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({places(len(row))})"
-                    )
-                    await db.execute(statement, *row.values())
+    # Without their inbox, the runs' keys would be given out again.
+    records = [row | {"run": f"old:{row['run']}"} for row in STORED["records"]]
+    await store_at(15, home, STORED | {"records": records})
     school = await School(idle_bot).start(auxiliary={"learning": {"name": "small"}})
     rows = await school.procedures()
     old = [row for row in STORED["procedures"] if row["profile"] == "default"]
