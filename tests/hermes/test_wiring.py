@@ -7,10 +7,10 @@ import asyncio
 import itertools
 import re
 
-from profiles import wire
-from tests.agent.extensions.mcp.programs import Program
-from tests.agent.extensions.plugins import install
+from adapters import control_socket
+from tests.agent.mcp.programs import Program
 from tests.bot import OWNER
+from tests.plugins import install
 from tests.standins.model import Call, text_of
 from tests.waiting import until
 
@@ -29,13 +29,13 @@ COMMANDS = """
     claim link unlink persona export forget search skills skill board goal files
 """.split()  # noqa: SIM905
 TOOL_CHAIN = [
-    "agent.extensions.hooks",
+    "agent.hooks.dispatch",
     "agent.safety.file_changes",
-    "agent.extensions.mcp.servers",
+    "agent.mcp.servers",
     "agent.learning.middleware",
     "agent.safety.guard",
-    "agent.toolbox",  # notes the call's start in the journal
-    "agent.extensions.calling",  # runs a plugin's handler
+    "agent.executor",  # notes the call's start in the journal
+    "agent.hooks.user_code",  # runs a plugin's handler
 ]
 
 PLUGIN = '''
@@ -75,7 +75,7 @@ async def test_the_order_of_tools(idle_bot, home, model):
     bot = await start_with_plugin(idle_bot)
     await bot.ask(OWNER, "Hello")
 
-    assert list((await wire.ask(home, "tools"))["schemas"]) == [*TOOLS, "linger"]
+    assert list((await control_socket.ask(home, "tools"))["schemas"]) == [*TOOLS, "linger"]
     offered = [tool["function"]["name"] for tool in model.requests[0]["tools"]]
     assert offered == [*TOOLS_IN_A_REQUEST, "linger", "use_tool"]
 
@@ -122,5 +122,5 @@ async def test_the_order_of_tool_middleware(idle_bot, home, model, tmp_path):
     stacks = (list(modules_awaited_by(task)) for task in asyncio.all_tasks())
     [stack] = [each for each in stacks if "agent.safety.guard" in each]
     chain = [name for name, _ in itertools.groupby(n for n in stack if n in TOOL_CHAIN)]
-    assert chain == ["agent.toolbox", *TOOL_CHAIN]  # which also begins each call
+    assert chain == ["agent.executor", *TOOL_CHAIN]  # which also begins each call
     assert await bot.db.value("SELECT COUNT(started_call) FROM journal") == 1
