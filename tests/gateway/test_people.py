@@ -185,7 +185,7 @@ async def test_accounts_on_three_platforms_become_one_person(trio, model):
 async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, idle_bot, model):
     idle_bot.clock = MovableClock(NOON)
     bot = await idle_bot.start()
-    ledger = bot.app.meter.budgets.ledger
+    ledger = bot.app.meter.budgets.usage_store
     for user in (ALICE, BOB):
         await bot.ask(user, "hello")
     _, together = await ledger.today("")
