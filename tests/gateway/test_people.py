@@ -185,19 +185,19 @@ async def test_accounts_on_three_platforms_become_one_person(trio, model):
 async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, idle_bot, model):
     idle_bot.clock = MovableClock(NOON)
     bot = await idle_bot.start()
-    ledger = bot.app.meter.budgets.usage_store
+    usage = bot.app.meter.budgets.usage_store
     for user in (ALICE, BOB):
         await bot.ask(user, "hello")
-    _, together = await ledger.today("")
+    _, together = await usage.today("")
     await agree_to_link(bot, ALICE, BOB)
     await choose(bot, ALICE, "Confirm")
     await bot.ask(BOB, "/unlink")
-    report = [(row["person"], row["tokens"]) for row in await ledger.report(1)]
+    report = [(row["person"], row["tokens"]) for row in await usage.report(1)]
     assert report == [(profile_of(bot, ALICE), together.tokens)]
-    own, home = await ledger.today(profile_of(bot, BOB))
+    own, home = await usage.today(profile_of(bot, BOB))
     assert own.tokens == home.tokens == together.tokens
     bot.clock.advance(DAY)
-    assert (await ledger.today(profile_of(bot, BOB)))[0].tokens == 0
+    assert (await usage.today(profile_of(bot, BOB)))[0].tokens == 0
 
 
 async def test_linking_keeps_two_procedures_of_one_name(idle_bot):
