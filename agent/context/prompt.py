@@ -11,7 +11,8 @@ from agent.context.tokens import head, tokens
 from agent.safety import instructions
 from agent.turn import Turn
 from profiles.base.errors import HermesError
-from profiles.base.files import decode, read_text
+from profiles.base.files import read_text
+from profiles.base.text import NotText, decode
 from profiles.profile import Profile
 from profiles.workspace import INSTRUCTIONS, NoSuchFile, Workspace
 
@@ -116,7 +117,7 @@ def _workspace(profile: Profile) -> str:
         text = decode(_approved_instructions(profile)).strip()
     except NoSuchFile:
         return ""
-    except UnicodeDecodeError:
+    except NotText:
         return f"Tell the person that {INSTRUCTIONS} is not text, and must be saved as UTF-8."
     except HermesError as error:
         return f"Tell the person that {INSTRUCTIONS} could not be read: {error}"

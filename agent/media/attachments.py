@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from agent.media.images import BROKEN, shrink
 from agent.media.kinds import format_of
-from agent.media.text import SAMPLE_BYTES, encoding_of
 from agent.media.transcription import Transcriber
 from agent.messages import Image
 from profiles.base.errors import HermesError
 from profiles.base.fair_share import FairShare
+from profiles.base.text import SAMPLE_BYTES, encoding_of
 from profiles.base.threads import in_thread
 from profiles.profile import Profile
 from profiles.settings.sections import TranscriptionSettings
@@ -77,7 +77,7 @@ class AttachmentReader:
                 raise HermesError(f"{error} The file is saved as {path}.") from error
             return ReadAttachment(f"[Audio, saved as {path} and transcribed]\n{words}")
         encoding = await in_thread(person, encoding_of, data[:SAMPLE_BYTES])
-        readable = kind == "pdf" or encoding is not None
+        readable = kind == "pdf" or (not kind and encoding is not None)
         if not readable and not kind and media_type in _PHOTO_TYPES:
             raise HermesError(BROKEN)
         advice = "Use read_file to read it." if readable else "read_file cannot read this kind."

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from agent.context.tokens import tokens
 from profiles.base.errors import HermesError
-from profiles.base.files import decode, locked, read_text, write_text
+from profiles.base.files import locked, read_text, write_text
+from profiles.base.text import NotText, decode
 from profiles.profile import Profile
 from profiles.store.words import terms
 
@@ -187,7 +188,7 @@ class Memory:
             text = decode(data)
         except FileNotFoundError:
             return ""
-        except UnicodeDecodeError:
+        except NotText:
             text = "\0"
         except OSError as error:
             raise HermesError(f"Cannot read {name}: {error.strerror}. Check the file.") from error

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 from agent.skills import document
 from agent.skills.sources import Bundle
 from profiles.base.errors import HermesError
-from profiles.base.files import decode, make_folder
+from profiles.base.files import make_folder
+from profiles.base.text import NotText, decode
 
 _SHELL = r"(?:sudo\s+(?:-\S+\s+)*)?(?:/\S*/)?(?:(?:ba|z|da)?sh|iex|python3?|node|perl|ruby)\b"
 _FETCH = r"\b(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)\b"
@@ -29,14 +30,14 @@ _WARNINGS = {
 def main_text(bundle: Bundle) -> str:
     try:
         return _text(bundle.files[PurePosixPath(document.FILE)])
-    except UnicodeDecodeError as error:
+    except NotText as error:
         raise HermesError(f"{document.FILE} is not text. Save it as UTF-8.") from error
 
 
 def warnings(bundle: Bundle) -> Iterator[str]:
     """Lines that deserve a second look. Finding none proves nothing."""
     for path, content in bundle.files.items():
-        with contextlib.suppress(UnicodeDecodeError):
+        with contextlib.suppress(NotText):
             if "\0" not in (text := _text(content)):
                 yield from _suspicious_lines(path, text)
                 continue

@@ -8,8 +8,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agent.media.text import encoding_of, errors_for, not_text
+from agent.media.text import errors_for, not_text
 from profiles.base.errors import HermesError
+from profiles.base.text import encoding_of
 
 MAX_PATCHED_BYTES = 5 * 2**20
 _NEWLINE = re.compile(r"\r\n?|\n")

@@ -6,7 +6,7 @@ from agent.media.pdf import page_texts
 from agent.safety.egress import Egress
 from agent.subprocess_pool import SubprocessPool
 from agent.web.download import MAX_BYTES, MAX_PDF_BYTES, Download, download, parse_url
-from agent.web.text import article, decode, is_html
+from agent.web.text import article, is_html, page_text
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
 
@@ -20,7 +20,7 @@ async def read_page(
     page = await download(egress, url)
     if page.status >= 300:
         is_short_text = not is_html(page.media_type, "") and len(page.data) < 1000
-        said = decode(page.data, page.charset) if is_short_text else None
+        said = page_text(page.data, page.charset) if is_short_text else None
         raise HermesError(f"The server answered {page.status}. {said or ''}".strip())
     end = offset + size
     text = await _text_of(page, subprocesses, egress.person, end)
@@ -46,7 +46,7 @@ async def _text_of(
             raise HermesError(f"The PDF is larger than {MAX_PDF_BYTES >> 20} MB.")
         work = partial(page_texts, page.data, 1, characters)
     else:
-        text = await in_thread(person, decode, page.data, page.charset)
+        text = await in_thread(person, page_text, page.data, page.charset)
         if text is None:
             raise HermesError(f"This is {page.media_type[:80]}, not a page, text or PDF.")
         if not is_html(page.media_type, text):

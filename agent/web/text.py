@@ -5,28 +5,30 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from agent.media.text import SAMPLE_BYTES, encoding_of, is_binary
+from profiles.base.text import NotText, decode
 
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _DECLARATION = re.compile(rb"<(?:meta|\?xml)[^>]{0,200}?(?:charset|encoding)=[\"']?([\w-]+)", re.I)
 _HTML_START = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.I)
 # Browsers read these labels as their supersets, and pages rely on it.
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932"}
-# Codecs that a server can name, but that say nothing about a page.
-_IGNORED = ("ascii", "idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 
 
-def decode(data: bytes, charset: str | None) -> str | None:
-    """By the byte order mark, the header, the page's own word, or a guess. None if not text."""
+def page_text(data: bytes, charset: str | None) -> str | None:
+    """None if it is not text. The header's charset, or else the page's own, is the hint."""
     declared = _DECLARATION.search(data[:4096])
-    labels = () if data.startswith(_MARKS) else (charset, declared and declared[1].decode())
-    for label in filter(None, labels):
-        with contextlib.suppress(LookupError, ValueError):
-            if (name := codecs.lookup(label).name) not in _IGNORED:
-                text = data.decode(_SUPERSETS.get(name, name), "replace")
-                return None if is_binary(text[:SAMPLE_BYTES]) else text
-    encoding = encoding_of(data[:SAMPLE_BYTES])
-    return data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else None
+    try:
+        return decode(
+            data, _codec(charset) or _codec(declared[1].decode() if declared else None), "replace"
+        )
+    except NotText:
+        return None
+
+
+def _codec(label: str | None) -> str | None:
+    with contextlib.suppress(LookupError, ValueError):
+        name = codecs.lookup(label or "").name
+        return None if name == "ascii" else _SUPERSETS.get(name, name)  # often a server's default
+    return None
 
 
 def is_html(media_type: str, text: str) -> bool:

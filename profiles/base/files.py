@@ -1,6 +1,5 @@
 """Text files as people save them, atomic writes, and file locks."""
 
-import codecs
 import contextlib
 import errno
 import fcntl
@@ -12,18 +11,9 @@ from pathlib import Path, PurePath
 from typing import BinaryIO, TextIO
 
 from profiles.base.errors import HermesError
+from profiles.base.text import NotText, decode
 
 LOCK_SECONDS = 10
-
-
-def decode(data: bytes) -> str:
-    """Decode text as editors save it: UTF-8 with or without a BOM, UTF-16, or Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
 
 
 def read_text(path: Path) -> str | None:
@@ -36,7 +26,7 @@ def read_text(path: Path) -> str | None:
                 f"{path} is a link to a file that is missing. Put that back, or delete the link."
             ) from None
         return None
-    except UnicodeDecodeError as error:
+    except NotText as error:
         raise HermesError(f"{path} is not text. Save it as UTF-8.") from error
     except OSError as error:
         raise HermesError(f"Cannot read {path}: {error.strerror}. Check the file.") from error

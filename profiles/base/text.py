@@ -1,6 +1,53 @@
-"""Text that is safe to store and send."""
+"""Text from bytes, and text that is safe to store and send."""
 
+import codecs
 import re
+
+SAMPLE_BYTES = 64 * 1024
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Among all that chardet knows, a short text often fits a rare one best.
+_LEGACY = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r")
+_LEGACY_CJK = ("cp932", "gb18030", "big5", "cp949")
+
+
+class NotText(ValueError):
+    """Bytes that are binary data, or that break their own encoding."""
+
+
+def encoding_of(data: bytes, declared: str | None = None) -> str | None:
+    """The encoding of a file that starts with `data`, or None if it is not text.
+
+    `declared` is a hint: the only encoding to consider besides Unicode's. The codec leaves a byte
+    order mark in the text, so that writing it back keeps it.
+    """
+    import chardet
+    from chardet.registry import lookup_encoding
+
+    declared = declared and lookup_encoding(declared)
+    found = chardet.detect(
+        data,
+        max_bytes=SAMPLE_BYTES,
+        compat_names=False,
+        include_encodings=(*_UNICODE, *([declared] if declared else _LEGACY + _LEGACY_CJK)),
+        no_match_encoding=declared or "cp1252",
+    )["encoding"]
+    match found:
+        case "ascii" | "utf-8-sig":
+            return "utf-8"
+        case "utf-16" | "utf-32":
+            return f"{found}-le" if data.startswith(codecs.BOM_LE) else f"{found}-be"
+    return found
+
+
+def decode(data: bytes, declared: str | None = None, errors: str = "strict") -> str:
+    """The text, without a byte order mark. Raises NotText."""
+    if (encoding := encoding_of(data, declared)) is None:
+        raise NotText
+    try:
+        return data.decode(encoding, errors).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise NotText from error
 
 
 def valid_unicode(text: str) -> str:

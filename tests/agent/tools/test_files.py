@@ -63,6 +63,8 @@ async def test_what_is_written_is_read_back(use):
 ENCODED = [
     *((name, "Café “crème” costs 3 €") for name in ("utf-8", "utf-8-sig", "cp1252")),
     *((name, "Café 🙂 au lait") for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+    ("cp1250", "Zażółć gęślą jaźń, proszę kupić mleko i masło."),
+    ("cp1254", "Pijamalı hasta yağız şoföre çabucak güvendi."),
     ("cp1251", "Добрый день, это список покупок на следующую неделю."),
     ("cp932", "こんにちは、これは来週の買い物のリストです。"),
     ("gb18030", "你好，这是我们下个星期的购物清单，请大家看一下。"),
@@ -124,11 +126,11 @@ async def test_a_patch_leaves_mixed_endings_and_stray_bytes_alone(use, put):
     [("x", "y", "not in a"), ("b", "c", "2 times"), ("", "y", "empty"), ("é", "🙂", "cp1252")],
 )
 async def test_a_patch_that_cannot_apply_changes_nothing(use, put, old, new, said):
-    file = put("a", b"b \xe9 b")
+    file = put("a", b"b d\xe9j\xe0 vu b")
     with pytest.raises(HermesError, match=said):
         await use("patch", path="a", old_string=old, new_string=new)
     await use("patch", path="a", old_string="b", new_string="c", replace_all=True)
-    assert file.read_bytes() == b"c \xe9 c"
+    assert file.read_bytes() == b"c d\xe9j\xe0 vu c"
 
 
 @pytest.mark.parametrize(

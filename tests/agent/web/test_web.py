@@ -12,7 +12,7 @@ import pytest
 from agent.safety.egress import Egress
 from agent.tool import Outbound
 from agent.web import download
-from agent.web.text import decode
+from agent.web.text import page_text
 from agent.web.tool import web_tools
 from profiles.base.errors import HermesError
 from profiles.settings.sections import Boundaries, WebSettings
@@ -103,7 +103,7 @@ async def test_a_long_page_is_read_on(web, site):
     ],
 )
 def test_charsets(text, encoding, header):
-    assert decode(text.encode(encoding), header) == text.removeprefix("\ufeff")
+    assert page_text(text.encode(encoding), header) == text.removeprefix("\ufeff")
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "pages.test", "127.1", "[::ffff:127.0.0.1]"])
