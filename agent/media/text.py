@@ -1,16 +1,10 @@
-"""Damaged text: stray bytes, and binary data further into a file."""
+"""Stray bytes in damaged text."""
 
 import re
 
 from profiles.base.errors import HermesError
 
-_CONTROLS = re.compile("[\0-\6\x0e-\x19\x1c-\x1e]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
-
-
-def is_binary(text: str) -> bool:
-    """A tenth of compressed data is control characters; text has next to none."""
-    return _CONTROLS.subn("", text)[1] > max(2, len(text) // 50)
 
 
 def not_text(path: str) -> HermesError:

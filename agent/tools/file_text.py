@@ -8,10 +8,10 @@ from typing import TextIO
 
 from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
-from agent.media.text import errors_for, is_binary, not_text, presentable
+from agent.media.text import errors_for, not_text, presentable
 from agent.subprocess_pool import SubprocessPool
 from profiles.base.errors import HermesError
-from profiles.base.text import SAMPLE_BYTES, encoding_of
+from profiles.base.text import SAMPLE_BYTES, encoding_of, is_binary
 from profiles.base.threads import in_thread
 from profiles.workspace import Workspace
 

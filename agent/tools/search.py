@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.media.kinds import format_of
-from agent.media.text import errors_for, is_binary, presentable
+from agent.media.text import errors_for, presentable
 from profiles.base.errors import HermesError
-from profiles.base.text import SAMPLE_BYTES, encoding_of
+from profiles.base.text import SAMPLE_BYTES, encoding_of, is_binary
 from profiles.workspace import Workspace
 
 MAX_RESULTS = 100

@@ -9,6 +9,7 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 # Among all that chardet knows, a short text often fits a rare one best.
 _LEGACY = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r")
 _LEGACY_CJK = ("cp932", "gb18030", "big5", "cp949")
+_CONTROLS = re.compile("[\0-\6\x0e-\x19\x1c-\x1e]")
 
 
 class NotText(ValueError):
@@ -21,6 +22,10 @@ def encoding_of(data: bytes, declared: str | None = None) -> str | None:
     `declared` is a hint: the only encoding to consider besides Unicode's. The codec leaves a byte
     order mark in the text, so that writing it back keeps it.
     """
+    # The usual case needs no guess. chardet would load 28 MB of models to confirm it, and takes a
+    # log with colour codes for binary data.
+    if declared in (None, "utf-8") and _is_utf8_text(data[:SAMPLE_BYTES]):
+        return "utf-8"
     import chardet
     from chardet.registry import lookup_encoding
 
@@ -38,6 +43,19 @@ def encoding_of(data: bytes, declared: str | None = None) -> str | None:
         case "utf-16" | "utf-32":
             return f"{found}-le" if data.startswith(codecs.BOM_LE) else f"{found}-be"
     return found
+
+
+def is_binary(text: str) -> bool:
+    """A tenth of compressed data is control characters; text has next to none."""
+    return _CONTROLS.subn("", text)[1] > max(2, len(text) // 50)
+
+
+def _is_utf8_text(sample: bytes) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        return not is_binary(decoder.decode(sample, final=len(sample) < SAMPLE_BYTES))
+    except UnicodeDecodeError:
+        return False
 
 
 def decode(data: bytes, declared: str | None = None, errors: str = "strict") -> str:

@@ -25,3 +25,8 @@ def test_short_unicode_is_never_misread(text, saved_as):
 def test_a_file_in_a_windows_code_page_is_read(tmp_path, encoding, text):
     (path := tmp_path / "SOUL.md").write_text(text, encoding=encoding)
     assert read_text(path) == text
+
+
+def test_a_log_with_colour_codes_is_text():
+    log = "\x1b[32mPASS\x1b[0m a.test.js\n" * 50
+    assert decode(log.encode()) == log
