@@ -61,6 +61,10 @@ class Bot:
         self.clock = MovableClock()
         self._stack = contextlib.AsyncExitStack()
 
+    @property
+    def features(self):
+        return (*FEATURES, *self.extra_features)
+
     async def start(self, *, paced=False, connected=True, **sections):
         """Unless `paced`, the platforms' rates are lifted, so that tests need not wait."""
         settings = validated(settings_for(self.model, *self.servers, **sections))
@@ -72,9 +76,8 @@ class Bot:
         for platform in () if paced else platforms:
             rates = ("sends_per_second", "chat_sends_per_second", "group_sends_per_second")
             platform.capabilities = replace(platform.capabilities, **dict.fromkeys(rates, 1000))
-        features = (*FEATURES, *self.extra_features)
         self.app = await self._stack.enter_async_context(
-            in_own_task(run_app(self.home, settings, self.clock, platforms, features=features))
+            in_own_task(run_app(self.home, settings, self.clock, platforms, features=self.features))
         )
         self.ctx, self.db = self.app.ctx, self.app.ctx.db
         if connected:
@@ -98,7 +101,7 @@ class Bot:
 
         stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
         await stack.enter_async_context(
-            in_own_task(run_worker(self.home, self.settings, self.clock, lanes))
+            in_own_task(run_worker(self.home, self.settings, self.clock, lanes, self.features))
         )
         return stack.aclose
 

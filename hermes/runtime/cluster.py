@@ -19,7 +19,7 @@ from gateway.cluster.streams import Streams, open_streams
 from gateway.process_role import ProcessRole
 from hermes.runtime import tuning
 from hermes.runtime.app import TURN_SECONDS, App
-from hermes.runtime.build import build_app
+from hermes.runtime.build import FEATURES, Setup, build_app
 from hermes.runtime.feature import Feature, Service
 from hermes.runtime.watchdog import supervised
 from profiles.base.clock import Clock
@@ -82,7 +82,11 @@ async def run_as_leader(app: App) -> AsyncIterator[None]:
 
 @contextlib.asynccontextmanager
 async def run_worker(
-    home: Home, settings: Settings, clock: Clock, lanes: Sequence[str] = ()
+    home: Home,
+    settings: Settings,
+    clock: Clock,
+    lanes: Sequence[str] = (),
+    features: Sequence[Setup] = FEATURES,
 ) -> AsyncIterator[Drain]:
     """Be a worker for the length of the block. Raises LeaseLostError."""
     name = f"worker {socket.gethostname()}/{os.getpid()}/{secrets.token_hex(2)}"
@@ -91,7 +95,7 @@ async def run_worker(
         for platform in (platforms := chat_platforms(settings, clock)):
             stack.push_async_callback(platform.close)
         app = await stack.enter_async_context(
-            build_app(home, settings, clock, platforms, role=ProcessRole.WORKER)
+            build_app(home, settings, clock, platforms, role=ProcessRole.WORKER, features=features)
         )
         ctx, queues = app.ctx, _chosen(app.distributed_queues, lanes)
         await app.meter.models.warm_if_possible()

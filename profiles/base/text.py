@@ -22,8 +22,8 @@ def encoding_of(data: bytes, declared: str | None = None) -> str | None:
     `declared` is a hint: the only encoding to consider besides Unicode's. The codec leaves a byte
     order mark in the text, so that writing it back keeps it.
     """
-    # The usual case needs no guess. chardet would load 28 MB of models to confirm it, and takes a
-    # log with colour codes for binary data.
+    # The usual case needs no guess. chardet would load 28 MB of models to confirm it. It also takes
+    # a log with colour codes for binary data, and UTF-8 with one stray byte for another encoding.
     if declared in (None, "utf-8") and _is_utf8_text(data[:SAMPLE_BYTES]):
         return "utf-8"
     import chardet
@@ -51,11 +51,9 @@ def is_binary(text: str) -> bool:
 
 
 def _is_utf8_text(sample: bytes) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        return not is_binary(decoder.decode(sample, final=len(sample) < SAMPLE_BYTES))
-    except UnicodeDecodeError:
-        return False
+    text = sample.decode(errors="replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return not is_binary(text) and text.count("\ufffd") * 4 <= beyond_ascii
 
 
 def decode(data: bytes, declared: str | None = None, errors: str = "strict") -> str:

@@ -30,3 +30,9 @@ def test_a_file_in_a_windows_code_page_is_read(tmp_path, encoding, text):
 def test_a_log_with_colour_codes_is_text():
     log = "\x1b[32mPASS\x1b[0m a.test.js\n" * 50
     assert decode(log.encode()) == log
+
+
+@pytest.mark.parametrize("line", ["Le café est très agréable en été.", "Привет, как дела?"])
+def test_one_stray_byte_does_not_garble_the_rest(line):
+    data = line.encode() + b"\xff" + line.encode()
+    assert decode(data, errors="replace") == f"{line}\ufffd{line}"

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agent.context.prompt import PromptLayer
 from agent.context.tokens import head, tokens
 from agent.messages import UserMessage
 from tests.agent.context.talking import extends, prose, text_in
@@ -35,7 +36,8 @@ async def test_five_layers_in_order_and_the_nearest_soul(talk, model, home):
     assert system(model.requests[-1]).startswith("home soul")
     (talk.profile.root / "SOUL.md").write_text("own sóul\r\n", encoding="utf-16")
     (talk.profile.workspace / "AGENTS.md").write_text("use tabs", encoding="utf-8-sig")
-    talk.context.layers |= {"skills": layer(["a skill"]), "memory": layer(["a memory"])}
+    talk.remember(layer(["a memory"]))
+    talk.context.extend(layers=[PromptLayer("skills", "skills", layer(["a skill"]))])
     await talk.say("hi", instructions="a hint")
     parts = ("own sóul", "find_tools", "a hint", "a memory", "a skill", "\nuse tabs")
     places = [system(model.requests[-1]).index(part) for part in parts]

@@ -21,7 +21,7 @@ async def test_one_that_keeps_exiting_backs_off_and_troubles_nobody(idle_bot, tm
     pauses, wait = [], idle_bot.clock.wait
 
     async def hurried(event, seconds):
-        if sys._getframe(1).f_globals["__name__"].endswith(".supervisor") and len(pauses) < 10:
+        if sys._getframe(1).f_globals["__name__"] == "agent.mcp.supervisor" and len(pauses) < 10:
             pauses.append(seconds)
             return False
         return await wait(event, seconds)

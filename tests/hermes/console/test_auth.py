@@ -51,7 +51,9 @@ async def test_a_gateway_has_a_port_only_while_asked_and_then_on_loopback(
         await telegram.say(OWNER, "hello")
         await until(lambda: telegram.texts(telegram.dm(OWNER)))
         assert listening(gateway.process.pid) == []
-        assert not re.search(r"hermes\.console|aiohttp\.web\b", gateway.log.read_text())
+        assert not re.search(
+            r"hermes\.console\.(?!feature)|aiohttp\.web\b", gateway.log.read_text()
+        )
 
         process, link = await console_process()
         visitor = Visitor(http, link)

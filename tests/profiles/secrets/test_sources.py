@@ -42,11 +42,11 @@ def test_the_keyring(home, monkeypatch):
         def get_password(self, service, username):
             return {("hermes", "model"): "from-the-keyring"}.get((service, username))
 
-    monkeypatch.setattr(keyring.app, "_keyring_backend", OneSecret())
+    monkeypatch.setattr(keyring.core, "_keyring_backend", OneSecret())
     assert api_key(home, "${keyring:hermes/model}") == "from-the-keyring"
     with pytest.raises(HermesError, match=r"line 2: .* is missing or empty"):
         api_key(home, "${keyring:hermes/other}")
-    monkeypatch.setattr(keyring.app, "_keyring_backend", fail.Keyring())
+    monkeypatch.setattr(keyring.core, "_keyring_backend", fail.Keyring())
     with pytest.raises(HermesError, match="keyring cannot be used"):
         api_key(home)
     monkeypatch.setitem(sys.modules, "keyring", None)
