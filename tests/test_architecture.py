@@ -1,11 +1,14 @@
-"""The rule that each table has one owner: a module, which alone has SQL for it."""
+"""Two rules of the architecture: each table has one owning module, and imports have no cycle."""
 
 import ast
 import functools
+import graphlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import grimp
 
 ROOT = Path(__file__).parent.parent
 HERE = "tests/test_architecture.py"
@@ -250,3 +253,10 @@ def test_a_permitted_join_does_not_permit_a_write():
     assert not complaint_about(read)
     assert "function of agent/parking/parked.py" in complaint_about(read._replace(writes=True))
     assert "add it to JOINS" in complaint_about(read._replace(table="inbox"))
+
+
+def test_no_modules_import_each_other():
+    """Imports inside functions count too. Those that only the type checker follows do not."""
+    graph = grimp.build_graph(*PACKAGES, exclude_type_checking_imports=True, cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
