@@ -112,7 +112,7 @@ class BudgetEnforcer:
         if who.person == OWNERS_PROFILE and who.private and turn.kind == "chat":
             raise BudgetReached(f"{reply} See `budgets` in the settings.", resets_at)
         async with self._ctx.db.transaction() as tx:
-            await self._ctx.outbox.tell_owner(tx, f"budget:{subject}", notice)
+            await self._ctx.outbox.notify_owner(tx, f"budget:{subject}", notice)
         raise BudgetReached(reply, resets_at)
 
     def _midnight(self) -> float:

@@ -102,7 +102,7 @@ async def ask(app: App, model: ModelServer, key: str, utterance: Utterance) -> N
     async with ctx.db.transaction() as tx:
         await app.agent.conclude(tx, turn, answer)
     (learning,) = (queue.work for queue in app.queues if queue.work.kind == "learning")
-    await learning.dispatcher.work_off(OWNERS_PROFILE)
+    await learning.dispatcher.run_lane(OWNERS_PROFILE)
 
 
 async def learned(lessons: Sequence[Utterance], home: Home) -> list[Version]:

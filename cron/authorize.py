@@ -94,7 +94,7 @@ async def targets_now(ctx: HomeContext, allowed: Allowed) -> tuple[list[Address]
     targets, refusals = [], [refusal] if refusal else []
     for target in reachable:
         await audiences.retry_until_reachable(audiences.refresh, target)
-        if await audiences.has_outgrown(target, planned.profile):
+        if await audiences.is_former_profile(target, planned.profile):
             refusals.append(
                 f"More people can read {target} than when it was made. Make it again there."
             )
@@ -144,5 +144,5 @@ async def targets_of(
 
 async def _check_still_theirs(ctx: HomeContext, person: Person, origin: Address) -> None:
     """An owner reaches every chat, even that of an account which they have since given up."""
-    if await ctx.people.is_anothers(person.id, origin):
+    if await ctx.people.is_someone_elses_chat(person.id, origin):
         raise HermesError(f"{origin} is no longer one of your accounts. Give it another target.")

@@ -57,7 +57,7 @@ class Results:
         if result.revoked:
             await _halt(tx, planned, outcome.text)
             text = f"I stopped job {run.job} of the profile {run.profile}. {outcome.text}"
-            await self._ctx.outbox.tell_owner(tx, f"jobs of {planned.creator}", text)
+            await self._ctx.outbox.notify_owner(tx, f"jobs of {planned.creator}", text)
         elif outcome.state == "failed":
             await self._note_failure(tx, planned, outcome.text)
         elif outcome.state == "silent":

@@ -175,8 +175,8 @@ async def leave_reminder_lane(db: Database, run: JobRun) -> None:
     await db.execute("UPDATE job_runs SET reminder = FALSE WHERE run = $1", run.key)
 
 
-async def excuse(db: Database, run: JobRun, excused: bool) -> None:
-    await db.execute("UPDATE job_runs SET excused = $2 WHERE run = $1", run.key, excused)
+async def set_extra_attempts(db: Database, run: JobRun, granted: bool) -> None:
+    await db.execute("UPDATE job_runs SET excused = $2 WHERE run = $1", run.key, granted)
 
 
 async def postpone(db: Database, run: JobRun, until: float, why: str) -> None:

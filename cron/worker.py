@@ -28,7 +28,7 @@ from profiles.base.errors import HermesError
 from profiles.base.fair_share import FairShare
 from profiles.base.tasks import cancel_on
 from profiles.context import HomeContext
-from profiles.crash_loops import CrashLoopGuard, is_to_blame
+from profiles.crash_loops import CrashLoopGuard, is_crash_loop
 from profiles.people.identity import Address
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
@@ -95,13 +95,18 @@ class JobWorker:
 
     async def _attempt_in_turn(self, run: JobRun, allowed: Allowed) -> RunResult | None:
         """None if the run is parked, or is left for the next start."""
-        closing, excuse = self.dispatcher.closing, functools.partial(runs.excuse, self._db, run)
+        closing, set_extra_attempts = (
+            self.dispatcher.closing,
+            functools.partial(runs.set_extra_attempts, self._db, run),
+        )
         await self._clock.wait(closing, min(run.retry_at - self._clock.now(), max(RETRY_AFTER)))
         if run.profile != allowed.creator.id:  # wait for the group's platform, holding no place
             with contextlib.suppress(HermesError):
                 await cancel_on(closing.wait(), targets_now(self._ctx, allowed))
         async with (
-            self._crash_loops.isolating(run.crashes, excuse, excused=run.excused),
+            self._crash_loops.isolating(
+                run.crashes, set_extra_attempts, extra_attempts=run.excused
+            ),
             self._places_in[run.profile],
             self._places.slot(allowed.creator.id),
         ):
@@ -184,7 +189,7 @@ class JobWorker:
             return RunResult(run, authorization.planned, failed, late)
 
     async def _perform(self, run: JobRun, allowed: Allowed) -> RunResult:
-        if is_to_blame(run.crashes, excused=run.excused):
+        if is_crash_loop(run.crashes, extra_attempts=run.excused):
             raise HermesError(f"The gateway died {run.crashes} times while running it.")
         planned = allowed.planned
         targets, refusals = await targets_now(self._ctx, allowed)

@@ -5,7 +5,7 @@ import contextlib
 
 from profiles.context import HomeContext
 from profiles.store.database import Sqlite
-from profiles.store.reserve import Reserve
+from profiles.store.reserve import DiskReserve
 
 CHECK_SECONDS = 5
 _REMEDY = (
@@ -21,7 +21,7 @@ async def watch_disk(ctx: HomeContext) -> None:
             with contextlib.suppress(OSError):  # whoever needs the disk meets it, and reports it
                 space = await asyncio.to_thread(home.disk.space)
                 if not space.is_low and isinstance(db, Sqlite):
-                    reserve = reserve or stack.enter_context(db.reserving(Reserve(home.root)))
+                    reserve = reserve or stack.enter_context(db.reserving(DiskReserve(home.root)))
                     await asyncio.to_thread(reserve.fill)
                 if space.is_low and not told:
                     left = f"The disk is nearly full: {space.free / 2**20:,.0f} MB are free."
@@ -30,7 +30,7 @@ async def watch_disk(ctx: HomeContext) -> None:
             await ctx.clock.sleep(CHECK_SECONDS)
 
 
-async def tell_of_stopped_command(ctx: HomeContext, person: str, profile: str) -> None:
+async def report_stopped_command(ctx: HomeContext, person: str, profile: str) -> None:
     await ctx.alert(
         f"disk:{person}",
         f"I stopped a command of {person}'s, because it was filling the disk. "

@@ -51,7 +51,7 @@ async def _try_writing(db: Database, now: float) -> str:
     return ""
 
 
-def faults(status: Mapping[str, Any]) -> list[str]:
+def problems(status: Mapping[str, Any]) -> list[str]:
     """What makes the gateway unhealthy, with no detail that is not for everyone."""
     found = ["The database cannot be written."] if status["database"] else []
     if ill := [name for name, each in status["platforms"].items() if each["state"] != "connected"]:

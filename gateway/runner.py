@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from adapters.base import Platform
 from agent.agent import Agent
 from agent.media.attachments import AttachmentReader
-from gateway.commands.registry import Commands
+from gateway.commands.registry import CommandRegistry
 from gateway.inbound.access import Pairing
 from gateway.inbound.compose import MessageComposer
 from gateway.inbound.conversations import ConversationQueue, ReserveMessage
@@ -30,7 +30,7 @@ class GatewayRunner:
         ctx: HomeContext,
         role: ProcessRole,
         agent: Agent,
-        commands: Commands,
+        commands: CommandRegistry,
         attachment_reader: AttachmentReader,
         platforms: Sequence[Platform],
         crash_loops: CrashLoopGuard,
@@ -84,4 +84,4 @@ class GatewayRunner:
         """Give running turns, and then what is owed, that many seconds each."""
         await self.conversations.dispatcher.drain(turns)
         couriers = (supervisor.courier.dispatcher for supervisor in self.supervisors.values())
-        await asyncio.gather(*(courier.settle(deliveries) for courier in couriers))
+        await asyncio.gather(*(courier.wait_until_idle(deliveries) for courier in couriers))

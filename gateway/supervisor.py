@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NoReturn
 
 from adapters.base import Degraded, Inbound, Misconfigured, Platform, Unavailable
-from gateway.commands.registry import Commands
+from gateway.commands.registry import CommandRegistry
 from gateway.inbound import cursors
 from gateway.inbound.receiver import Receiver
 from gateway.observers import MessageObservers
@@ -38,7 +38,11 @@ class PlatformSupervisor:
     """This is the `Host` that the adapter sees."""
 
     def __init__(
-        self, ctx: HomeContext, commands: Commands, platform: Platform, observers: MessageObservers
+        self,
+        ctx: HomeContext,
+        commands: CommandRegistry,
+        platform: Platform,
+        observers: MessageObservers,
     ) -> None:
         self._ctx, self._commands, self.platform = ctx, commands, platform
         self._receiver = Receiver(ctx, commands, platform)
@@ -87,7 +91,7 @@ class PlatformSupervisor:
         if problem not in self._warned:
             self._warned.add(problem)
             log.warning("%s: %s", self.platform.name, problem)
-            await self._tell_owner(problem)
+            await self._notify_owner(problem)
 
     async def _stay_connected(self) -> None:
         clock, pauses = self._ctx.clock, backoff()
@@ -133,7 +137,7 @@ class PlatformSupervisor:
         if health is Health.DOWN:
             self.limiter.may_be_down = True
         elif is_news:
-            await self._tell_owner(problem)
+            await self._notify_owner(problem)
 
     def _become(self, health: Health, problem: str = "") -> None:
         if health is not self.health:
@@ -142,12 +146,12 @@ class PlatformSupervisor:
             self._ctx.db.signals.send(HEALTH_TOPIC)
         self.health, self.problem = health, problem
 
-    async def _tell_owner(self, problem: str) -> None:
+    async def _notify_owner(self, problem: str) -> None:
         name, ctx = self.platform.name, self._ctx
         subject = hashlib.sha256(problem.encode()).hexdigest()[:12]
         try:
             async with ctx.db.transaction() as tx:
                 text = f"{name.capitalize()} needs your attention. {problem}"
-                await ctx.outbox.tell_owner(tx, f"link:{name}:{subject}", text)
+                await ctx.outbox.notify_owner(tx, f"link:{name}:{subject}", text)
         except StoreError as error:
             log.error("%s", error)

@@ -53,7 +53,7 @@ class HomeContext:
 
         async def tell() -> None:
             async with self.db.transaction() as tx:
-                await self.outbox.tell_owner(tx, subject, text)
+                await self.outbox.notify_owner(tx, subject, text)
 
         await self.retry_on_store_error(tell)
 

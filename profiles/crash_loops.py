@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from profiles.base.clock import Clock
 
 MAX_CRASHES = 3
-MAX_CRASHES_IF_EXCUSED = 10
+MAX_CRASHES_WITH_EXTRA_ATTEMPTS = 10
 QUIET_SECONDS = 12
-QUIET_SECONDS_IF_EXCUSED = 60
+QUIET_SECONDS_WITH_EXTRA_ATTEMPTS = 60
 
 
-def is_to_blame(crashes: int, *, excused: bool) -> bool:
-    return crashes >= (MAX_CRASHES_IF_EXCUSED if excused else MAX_CRASHES)
+def is_crash_loop(crashes: int, *, extra_attempts: bool) -> bool:
+    return crashes >= (MAX_CRASHES_WITH_EXTRA_ATTEMPTS if extra_attempts else MAX_CRASHES)
 
 
 class CrashLoopGuard:
@@ -30,19 +30,23 @@ class CrashLoopGuard:
 
     @contextlib.asynccontextmanager
     async def isolating(
-        self, crashes: int, excuse: Callable[[bool], Awaitable[None]], *, excused: bool
+        self,
+        crashes: int,
+        set_extra_attempts: Callable[[bool], Awaitable[None]],
+        *,
+        extra_attempts: bool,
     ) -> AsyncIterator[None]:
         """Around one attempt. `excuse` commits whether the work is excused."""
         if crashes:
             await self._warm_up()  # a crash during start-up must not count against it
-        if crashes + 1 != (MAX_CRASHES_IF_EXCUSED if excused else MAX_CRASHES):
+        if crashes + 1 != (MAX_CRASHES_WITH_EXTRA_ATTEMPTS if extra_attempts else MAX_CRASHES):
             yield
             return
-        if excused:
-            await self._clock.sleep(QUIET_SECONDS_IF_EXCUSED)
+        if extra_attempts:
+            await self._clock.sleep(QUIET_SECONDS_WITH_EXTRA_ATTEMPTS)
         else:
-            await excuse(True)
+            await set_extra_attempts(True)
             await self._clock.sleep(QUIET_SECONDS)
-            await excuse(False)
+            await set_extra_attempts(False)
         async with self._alone:
             yield

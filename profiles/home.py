@@ -44,7 +44,7 @@ class Home:
         return self.root / "gateway.db"
 
     @property
-    def postgres_mark(self) -> Path:
+    def postgres_id_file(self) -> Path:
         """While it is there, the data is in the PostgreSQL database whose id it holds."""
         return self.root / "postgresql.id"
 

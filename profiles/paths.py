@@ -30,7 +30,7 @@ class PathPolicy:
         # Parts of the home may be links into someone's dotfiles; /proc holds our environment.
         linkable = (home.profiles, profile.root, home.config, home.env_file, home.database)
         self._private = [self._home, *map(_real, linkable), Path("/proc")]
-        readable = (*profile.skill_folders, *profile.lent)
+        readable = (*profile.skill_folders, *profile.readable_folders)
         self._read_only = [_real(folder) for folder in readable]
         named = [path.expanduser().absolute() for path in profile.allowed_paths]
         # A folder under another is reached through that one, where a shell can make it a link.

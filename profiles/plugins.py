@@ -15,7 +15,7 @@ from typing import Any
 
 from profiles.base.errors import HermesError
 from profiles.home import Home
-from profiles.secrets.sources import Found, SecretSource
+from profiles.secrets.sources import FoundValue, SecretSource
 from profiles.settings.extensions import ExtensionSettings
 from profiles.settings.keys import nearest
 
@@ -109,7 +109,7 @@ class _PluginSource:
     plugin: str
     fetch: Callable[[str], str | None]
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         try:
             value = (self.fetch(name) or "").strip()
         except HermesError:
@@ -117,7 +117,7 @@ class _PluginSource:
         except (Exception, SystemExit) as error:  # noqa: BLE001 - its text may quote a secret
             problem = f"the plugin {self.plugin} failed with {type(error).__name__}"
             raise HermesError(problem + _place_of(error)) from None
-        return Found(value, f"the plugin {self.plugin}") if value else None
+        return FoundValue(value, f"the plugin {self.plugin}") if value else None
 
 
 def _import(path: Path) -> ModuleType:

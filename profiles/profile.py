@@ -21,8 +21,8 @@ class Profile:
     settings: ProfileSettings = field(default_factory=ProfileSettings)
     # For a coding task: a folder in place of the workspace, and others that may only be read.
     # They are trusted as they are named, so no tool must be able to write to their parents.
-    workplace: Path | None = None
-    lent: tuple[Path, ...] = ()
+    task_folder: Path | None = None
+    readable_folders: tuple[Path, ...] = ()
     # An editor's: relative paths start there, but it is the person's own, with no cap on its size.
     open_folder: Path | None = None
     folders_read_only: bool = False  # for one command: it writes only to the workspace
@@ -46,7 +46,7 @@ class Profile:
 
     @property
     def workspace(self) -> Path:
-        return self.workplace or self.root / "workspace"
+        return self.task_folder or self.root / "workspace"
 
     @property
     def working_folder(self) -> Path:

@@ -18,7 +18,7 @@ from telegram.error import TelegramError, TimedOut
 from telegram.request import HTTPXRequest
 
 from adapters.telegram.errors import NoFreeConnection
-from profiles.base.host import trust_for
+from profiles.base.host import tls_verify_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Api:
             read_timeout=None,
             write_timeout=None,
             media_write_timeout=None,
-            httpx_kwargs={"verify": trust_for(root)},
+            httpx_kwargs={"verify": tls_verify_for(root)},
         )
         self._bot = Bot(
             token,

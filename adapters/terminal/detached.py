@@ -23,8 +23,8 @@ async def park_if_blocking(db: Database, address: Address, *, blocking: bool) ->
     if address != destination(address):
         return False
     aside = replace(address, chat=f"{address.chat}/{address.thread}")
-    if not blocking and not await outbox.has_owed(db, aside):
+    if not blocking and not await outbox.has_queued(db, aside):
         return False
     async with db.transaction() as tx:
-        await outbox.move_owed(tx, address, aside.chat)
+        await outbox.move_queued(tx, address, aside.chat)
     return True

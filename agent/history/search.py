@@ -12,7 +12,7 @@ from agent.history import search_index
 from profiles.base.threads import in_thread
 from profiles.profile import Profile
 from profiles.store.database import Database
-from profiles.store.words import fold, required_terms, telling_terms, token
+from profiles.store.words import content_terms, fold, required_terms, token
 
 MAX_REQUIRED_TERMS = 32
 MAX_TELLING_TERMS = 16
@@ -56,7 +56,7 @@ class Search:
         required = required_terms(query)[:MAX_REQUIRED_TERMS]
         if key is None or not required:
             return []
-        telling = telling_terms(query)[:MAX_TELLING_TERMS]
+        telling = content_terms(query)[:MAX_TELLING_TERMS]
         if found := await self._with_all(key, required, max(limit, CANDIDATES)):
             found = await in_thread(self._profile, _phrase_first, found, query)
         else:

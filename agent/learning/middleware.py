@@ -219,7 +219,7 @@ def _notes(messages: Sequence[Message]) -> list[str]:
 
 def _is_asked(turn: Turn) -> bool:
     """In a chat, or as a task of the board that has the same tools and files as a chat."""
-    like_a_chat = turn.only_tools is None and turn.profile.workplace is None
+    like_a_chat = turn.only_tools is None and turn.profile.task_folder is None
     task = turn.kind == "task" and not turn.is_child and like_a_chat
     return task or turn.session is not None
 

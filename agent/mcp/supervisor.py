@@ -121,6 +121,6 @@ class ServerSupervisor:
             notice = f"The MCP server {self.name} keeps failing. {problem.splitlines()[0]}"
             with contextlib.suppress(StoreError):
                 async with self._ctx.db.transaction() as tx:
-                    await self._ctx.outbox.tell_owner(
+                    await self._ctx.outbox.notify_owner(
                         tx, f"mcp:{self.name}", f"{notice} See `hermes mcp test {self.name}`."
                     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from agent.memory.store import Memory, MemoryEntry, handle
 from agent.turn import Turn
 from profiles.secrets.redaction import Redactor
-from profiles.store.words import telling_terms
+from profiles.store.words import content_terms
 
 SHARE = 0.05  # of the window
 USUAL_TOKENS = 1000  # what a small window gives too,
@@ -66,7 +66,7 @@ class MemoryPrompt:
 
 def relevant(entries: Sequence[MemoryEntry], query: str, limit: int) -> list[MemoryEntry]:
     """The entries that share the rarest terms with the query, the later first among equals."""
-    wanted = frozenset(telling_terms(query))
+    wanted = frozenset(content_terms(query))
     shared = [(entry, terms) for entry in reversed(entries) if (terms := entry.terms & wanted)]
     counts = Counter(term for _, terms in shared for term in terms)
     weights = {term: math.log(1 + len(entries) / count) for term, count in counts.items()}

@@ -9,7 +9,7 @@ from typing import Any
 from agent.model import Failure
 from agent.providers.failures import failure, refusal
 from agent.providers.openai_sdk import import_openai
-from profiles.base.host import trust_for
+from profiles.base.host import tls_verify_for
 from profiles.settings.models import ModelSettings
 
 Json = dict[str, Any]
@@ -99,7 +99,9 @@ class ModelConnection:
         anthropic = settings.api_mode == "anthropic_messages"
         self._sdk = sdk = importlib.import_module("anthropic") if anthropic else import_openai()
         options = {
-            "http_client": sdk.DefaultAsyncHttpxClient(verify=trust_for(settings.base_url or "")),
+            "http_client": sdk.DefaultAsyncHttpxClient(
+                verify=tls_verify_for(settings.base_url or "")
+            ),
             "base_url": settings.base_url,
             "api_key": key,
             "max_retries": 0,

@@ -18,10 +18,10 @@ from profiles.base.text import verbatim
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
 from profiles.versions import changes
-from profiles.versions.recorder import Cause
+from profiles.versions.recorder import ChangeCause
 from profiles.versions.scan import DEPENDENCIES
 from profiles.versions.store import StoreUnusable
-from profiles.versions.tracker import RunningCommand, Versions
+from profiles.versions.tracker import RunningCommand, WorkspaceVersions
 from profiles.workspace import Workspace
 
 SHELL, WRITE, PATCH, RESTORE = "terminal", "write_file", "patch", "restore_files"
@@ -47,9 +47,12 @@ class FileChanges:
         async def tracked(invocation: Invocation) -> Output:
             ctx, turn = self._ctx, invocation.context.turn
             # A coding task's worktree is a copy, whose versions git keeps.
-            if invocation.tool.name not in (SHELL, WRITE, PATCH, RESTORE) or turn.profile.workplace:
+            if (
+                invocation.tool.name not in (SHELL, WRITE, PATCH, RESTORE)
+                or turn.profile.task_folder
+            ):
                 return await execute(invocation)
-            versions = Versions(turn.profile, self._max_workspace_bytes, ctx.clock)
+            versions = WorkspaceVersions(turn.profile, self._max_workspace_bytes, ctx.clock)
             steered = await ctx.retry_on_store_error(installs.is_steered, ctx.db, turn)
             call = _TrackedCall(invocation, versions, self._writing[turn.profile.name], steered)
             return await call.run(execute)
@@ -61,7 +64,11 @@ class _TrackedCall:
     """One call, with a look at the files before and after it."""
 
     def __init__(
-        self, invocation: Invocation, versions: Versions, writing: asyncio.Lock, steered: bool
+        self,
+        invocation: Invocation,
+        versions: WorkspaceVersions,
+        writing: asyncio.Lock,
+        steered: bool,
     ) -> None:
         self._invocation, self._versions, self._writing = invocation, versions, writing
         self._turn, self._name = invocation.context.turn, invocation.tool.name
@@ -96,7 +103,7 @@ class _TrackedCall:
         finally:
             if self._running:  # only now, since the guard may have put AGENTS.md back
                 with self._logging_failure():
-                    cause = Cause(SHELL, self._steered_run)
+                    cause = ChangeCause(SHELL, self._steered_run)
                     await in_thread(self._person, self._versions.end, self._running, cause)
 
     def _file(self) -> Path:
@@ -111,7 +118,7 @@ class _TrackedCall:
         if file and not os.path.lexists(file):
             return "", False
         try:
-            unkept = self._versions.keep(self._turn.key, file)
+            unkept = self._versions.snapshot(self._turn.key, file)
         except StoreUnusable:
             return "could destroy files, and no earlier versions can be kept now", feeds_prompt
         self._looked_at = time.monotonic()
@@ -122,7 +129,7 @@ class _TrackedCall:
         def prepare() -> Path:
             file = self._file()
             with self._logging_failure():
-                self._versions.keep(self._steered_run, file)
+                self._versions.snapshot(self._steered_run, file)
             if self._steered:
                 self._versions.mark(file)
             return file
@@ -133,8 +140,8 @@ class _TrackedCall:
                 return await call_handler(self._invocation)
             finally:
                 with self._logging_failure():
-                    cause = Cause(self._name, self._steered_run, rewrites=self._name == WRITE)
-                    await in_thread(self._person, self._versions.wrote, file, cause)
+                    cause = ChangeCause(self._name, self._steered_run, rewrites=self._name == WRITE)
+                    await in_thread(self._person, self._versions.record_write, file, cause)
 
     async def _command(self, _arguments: Arguments, _context: ToolContext) -> Output:
         action, steered, opened = self._invocation.action, self._steered, OpenedFiles()
@@ -144,7 +151,7 @@ class _TrackedCall:
             if action.effect is not Effect.READ:
                 stale = time.monotonic() - self._looked_at >= _FRESH_SECONDS
                 with self._logging_failure():
-                    self._running = self._versions.begin(self._steered_run, look=stale)
+                    self._running = self._versions.begin(self._steered_run, scan_first=stale)
             opened.watch(self._versions.untrusted_files(self._running))
 
         try:

@@ -111,7 +111,7 @@ async def _check_still_in_group(ctx: HomeContext, who: Identity, target: Address
     if not (is_in or (is_in is None and target == who.address)):
         raise HermesError(f"This person is not known to be in {who.address} any more.")
     await audiences.retry_until_reachable(audiences.refresh, target)
-    if await audiences.has_outgrown(target, who.profile):
+    if await audiences.is_former_profile(target, who.profile):
         raise HermesError(f"More people can read {target} than when this was set up.")
 
 

@@ -9,7 +9,7 @@ from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from profiles.base.clock import Clock
 from profiles.base.threads import in_thread
 from profiles.versions import changes
-from profiles.versions.tracker import Versions
+from profiles.versions.tracker import WorkspaceVersions
 
 LISTED = 30
 
@@ -25,7 +25,7 @@ class RestoreFiles(Arguments):
 
 def version_tools(max_workspace_bytes: int, clock: Clock) -> list[Tool[Any]]:
     async def file_versions(arguments: FileVersions, context: ToolContext) -> Output:
-        versions = Versions(context.profile, max_workspace_bytes, clock)
+        versions = WorkspaceVersions(context.profile, max_workspace_bytes, clock)
         found = await in_thread(
             context.identity.person, changes.changes, versions, arguments.path, LISTED
         )
@@ -37,7 +37,10 @@ def version_tools(max_workspace_bytes: int, clock: Clock) -> list[Tool[Any]]:
         )
 
     async def restore_files(arguments: RestoreFiles, context: ToolContext) -> Output:
-        versions, turn = Versions(context.profile, max_workspace_bytes, clock), context.turn
+        versions, turn = (
+            WorkspaceVersions(context.profile, max_workspace_bytes, clock),
+            context.turn,
+        )
         person, run = context.identity.person, turn.key if turn.untrusted else ""
         done = await in_thread(
             person, changes.restore, versions, arguments.change, arguments.path, person, run

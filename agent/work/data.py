@@ -57,7 +57,7 @@ class WorkData(ProfileData):
                 buttons=[Button("Go on with it", f"/board release {task.id}")],
                 profile=task.profile,
             )
-            address = await self.ctx.people.still_at(task.person, Address.parse(task.address))
+            address = await self.ctx.people.reply_address(task.person, Address.parse(task.address))
             await self.ctx.outbox.add(tx, address, notice)
             blocked += 1
         return {"Tasks that may have gone further, which are blocked": blocked}

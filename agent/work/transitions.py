@@ -112,8 +112,8 @@ class Transitions:
     async def tell(self, about: Task | Goal, text: str, *buttons: Button, run: str = "") -> None:
         """`run` is the one whose result the text holds, and which a thumb or /wrong then rates."""
         outbox_message = OutboxMessage(text=text, buttons=buttons, profile=about.profile, run=run)
-        address = await self._ctx.people.still_at(about.person, Address.parse(about.address))
-        if await self._ctx.audiences.has_outgrown(address, about.profile):
+        address = await self._ctx.people.reply_address(about.person, Address.parse(about.address))
+        if await self._ctx.audiences.is_former_profile(address, about.profile):
             address = privately(about.person)
         await post(
             *(self._ctx, self._tx, address, outbox_message),

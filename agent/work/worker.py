@@ -22,7 +22,7 @@ from profiles.base.fair_share import FairShare
 from profiles.base.tasks import cancel_on
 from profiles.base.threads import in_thread
 from profiles.content import Button
-from profiles.crash_loops import CrashLoopGuard, is_to_blame
+from profiles.crash_loops import CrashLoopGuard, is_crash_loop
 from profiles.lifecycle import folders
 from profiles.people.directory import Person
 from profiles.people.identity import Address, Role
@@ -53,10 +53,12 @@ class TaskWorker:
             pause = 0 if task.state == "dropped" else task.retry_at - self._clock.now()
             if (pause := max(pause, await self._leases.seconds_left(task.name))) > 0:
                 await cancel_on(self._closing.wait(), self._clock.wait(changed, pause))
-            crashes, excused = await self._leases.deaths(task.name)
-            excuse = partial(self._leases.excuse, task.name)
+            crashes, extra_attempts = await self._leases.deaths(task.name)
+            set_extra_attempts = partial(self._leases.set_extra_attempts, task.name)
             async with (
-                self._crash_loops.isolating(crashes, excuse, excused=excused),
+                self._crash_loops.isolating(
+                    crashes, set_extra_attempts, extra_attempts=extra_attempts
+                ),
                 self._places.slot(task.person),
             ):
                 changed.clear()
@@ -119,7 +121,7 @@ class TaskWorker:
 
     async def _step_run(self, task: Task) -> StepRun:
         person = await self._ctx.people.get(task.person) or Person(task.person, Role.MEMBER)
-        address = await self._ctx.people.still_at(task.person, Address.parse(task.address))
+        address = await self._ctx.people.reply_address(task.person, Address.parse(task.address))
         identity = person.acting_in(task.profile, address)
         turn = Turn(
             key=task.run,
@@ -136,7 +138,7 @@ class TaskWorker:
 
     async def _attempt(self, step_run: StepRun, lease: Lease) -> StepOutcome:
         task = step_run.task
-        if is_to_blame(lease.takeovers, excused=lease.excused):
+        if is_crash_loop(lease.takeovers, extra_attempts=lease.excused):
             note = f"Its worker died {lease.takeovers} times. Check the log and the memory in use."
             return StepOutcome({"trail": step_run.trail, "state": "dead", "note": note})
         if await self._ctx.people.get(task.person) is None:
@@ -150,7 +152,7 @@ class TaskWorker:
                 is False
             ):
                 raise TaskBlocked(f"Its person, {task.person}, is no longer in this chat.")
-            if await audiences.has_outgrown(address, task.profile):
+            if await audiences.is_former_profile(address, task.profile):
                 raise TaskBlocked(f"More people can read {address} than when it began.")
             await step_run.open_profile()
             outcome = await STEPS[task.stage](step_run)

@@ -70,11 +70,16 @@ class Worktree:
         self.tree, self.diff = self.folder / "tree", self.folder / "git" / "change.diff"
         # What the task's tools reach, in which the person's checkout is not.
         self.profile = replace(
-            profile, workplace=self.tree, lent=(self.folder / "git",), allowed_paths=()
+            profile,
+            task_folder=self.tree,
+            readable_folders=(self.folder / "git",),
+            allowed_paths=(),
         )
         # Git writes either here or in the person's repository, and may read the other.
-        self._here = replace(profile, workplace=self.folder, lent=(profile.workspace,))
-        self._there = replace(profile, lent=(self.folder,))
+        self._here = replace(
+            profile, task_folder=self.folder, readable_folders=(profile.workspace,)
+        )
+        self._there = replace(profile, readable_folders=(self.folder,))
 
     async def exists(self) -> bool:
         return await asyncio.to_thread((self.folder / "made").exists)

@@ -65,16 +65,16 @@ class Consumer:
                     claims.claim, self._db, self._lease, lanes, now
                 ):
                     running.add(work)
-                    start(self._work_off(stream, work, lanes[work]))
+                    start(self._run_lane(stream, work, lanes[work]))
 
     async def _still_open(self, stream: str, offered: list[str]) -> dict[str, Any]:
         waiting = await self._queues[stream].waiting()
         taken = await claims.unavailable(self._db, self._clock.now()) | self._running[stream]
         return {work: waiting[work] for work in offered if work in waiting and work not in taken}
 
-    async def _work_off(self, stream: str, work: str, lane: Any) -> None:
+    async def _run_lane(self, stream: str, work: str, lane: Any) -> None:
         dispatcher = self._queues[stream].dispatcher
-        await dispatcher.work_off(lane)
+        await dispatcher.run_lane(lane)
         await self._retry_on_store_error(
             claims.release, self._db, self._lease, work, dispatcher.topic
         )

@@ -101,7 +101,7 @@ class Producer:
             log.warning("%s has gone silent. Its work goes to the others.", worker)
             async with self._db.transaction() as tx:
                 for work in (dead := await claims.evict(tx, worker, now)):
-                    await self._ctx.outbox.tell_owner(
+                    await self._ctx.outbox.notify_owner(
                         tx,
                         f"dead letter:{work}",
                         f"{claims.MAX_DEATHS} workers in a row died while they had `{work}`, so it "

@@ -51,7 +51,7 @@ class ApprovalCommands:
 
     def _answering(self, call: CommandCall, code: str, verdict: Verdict) -> Response:
         async def write(tx: Transaction) -> str | None:
-            who, at = call.turn.identity, call.entry.message.at
+            who, at = call.turn.identity, call.item.message.at
             site = (await Approvals(self.ctx).answer(tx, who, code, verdict, at))["sites"]
             return _FOR_A_SITE[verdict].format(site) if site and verdict in _FOR_A_SITE else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from agent.metering import ModelMeter
 from agent.parking import parked
 from gateway import health
-from gateway.commands.registry import Command, CommandCall, Commands, Response
+from gateway.commands.registry import Command, CommandCall, CommandRegistry, Response
 from gateway.inbound import inbox
 from gateway.inbound.access import account_of
 from gateway.inbound.inbox import ConversationKey
@@ -21,9 +21,9 @@ WAITING = {"model": "A message waits for the model.", "approval": "A message wai
 
 
 @dataclass(frozen=True)
-class Basics:
+class BasicCommands:
     ctx: HomeContext
-    registry: Commands
+    registry: CommandRegistry
     meter: ModelMeter
     supervisors: Mapping[str, PlatformSupervisor]
 
@@ -46,14 +46,14 @@ class Basics:
 
     async def _stop(self, call: CommandCall) -> Response:
         async def write(tx: Transaction) -> str:
-            stopped = [await inbox.stop(tx, call.entry, at) for at in self._addresses(call)]
+            stopped = [await inbox.stop(tx, call.item, at) for at in self._addresses(call)]
             return "Stopping…" if any(stopped) else "Nothing is running."
 
         return Response(write=write)
 
     def _addresses(self, call: CommandCall) -> set[str]:
         """A message from before a group's id changed waits under the old one."""
-        address = call.entry.message.address
+        address = call.item.message.address
         return {str(address), str(replace(address, chat=self.ctx.people.first_id(address)))}
 
     async def _status(self, call: CommandCall) -> str:
@@ -75,7 +75,7 @@ class Basics:
     async def _whoami(self, call: CommandCall) -> str:
         who = call.turn.identity
         return (
-            f"{who.name} (`{account_of(call.entry.message)}`)\nrole here: {who.role}\n"
+            f"{who.name} (`{account_of(call.item.message)}`)\nrole here: {who.role}\n"
             f"profile: `{who.profile}`\nthis chat: `{who.address}`"
         )
 

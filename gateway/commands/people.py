@@ -25,7 +25,7 @@ WARNING = (
 
 
 @dataclass(frozen=True)
-class Membership:
+class PeopleCommands:
     ctx: HomeContext
     pairing: Pairing
 
@@ -75,7 +75,7 @@ class Membership:
                 return "That is not the code. A start prints one while there is no owner."
             owner = Person(OWNERS_PROFILE, Role.OWNER)
             clashes = await operations.merge(
-                self.ctx, tx, call.turn.identity.person, owner, call.entry.id
+                self.ctx, tx, call.turn.identity.person, owner, call.item.id
             )
             await self.pairing.make_owner(tx, account)
             return "\n".join([CLAIMED, *clashes])
@@ -126,7 +126,7 @@ class Membership:
         kept, merged = sorted(pair, key=lambda p: (p.id != OWNERS_PROFILE, p.role is Role.MEMBER))
         moving = await ctx.people.accounts(merged.id)
         voucher = await self._voucher(tx, code.account if kept is pair[0] else code.partner)
-        clashes = await operations.merge(ctx, tx, merged.id, kept, call.entry.id)
+        clashes = await operations.merge(ctx, tx, merged.id, kept, call.item.id)
         for account in moving:
             await admissions.decide(tx, str(account), voucher=voucher)
         await codes.spend(tx, code)
@@ -137,11 +137,11 @@ class Membership:
         """Whatever a configured owner has linked goes with them when they are taken out."""
         if account in self.ctx.settings.owners:
             return account
-        row = await admissions.decided(tx, account)
+        row = await admissions.find(tx, account)
         return row["voucher"] if row else ""
 
     async def _two_people(self, one: str, other: str) -> tuple[Person, Person]:
-        first, second = [await self.ctx.people.behind(each) for each in (one, other)]
+        first, second = [await self.ctx.people.find_by_account(each) for each in (one, other)]
         if first is None or second is None:
             raise HermesError("One of the accounts is no longer let in. Ask the owner.")
         if first.id == second.id:
@@ -165,9 +165,9 @@ class Membership:
 
 
 def _account(call: CommandCall) -> str:
-    if call.entry.message.address.platform == TERMINAL:
+    if call.item.message.address.platform == TERMINAL:
         raise HermesError(f"Send /{call.name} from an account on a chat platform.")
-    return account_of(call.entry.message)
+    return account_of(call.item.message)
 
 
 def _choices(code: codes.Code) -> list[Button]:

@@ -21,7 +21,7 @@ CONFIRM_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class OwnProfile:
+class ProfileCommands:
     ctx: HomeContext
     upload_limits: Mapping[str, int]
 
@@ -55,7 +55,7 @@ class OwnProfile:
 
     async def _forget(self, call: CommandCall) -> Response:
         ctx, who = self.ctx, call.turn.identity
-        account, now = account_of(call.entry.message), ctx.clock.now()
+        account, now = account_of(call.item.message), ctx.clock.now()
         if not call.arguments:
             async with ctx.db.transaction() as tx:
                 until = now + CONFIRM_SECONDS
@@ -68,7 +68,7 @@ class OwnProfile:
         code = await codes.find(ctx.db, "forget", call.arguments, now)
         if code is None or (code.account, code.name) != (account, who.profile):
             raise HermesError("Nothing was erased. Send /forget on its own, and confirm that.")
-        await operations.erase(ctx, who.profile, call.entry.id)
+        await operations.erase(ctx, who.profile, call.item.id)
         return Response(
             "Your data is erased. What the chat itself shows, and what you said in groups, stays.",
             write=functools.partial(codes.spend, code=code),

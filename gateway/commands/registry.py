@@ -20,21 +20,21 @@ _COMMAND = re.compile(r"\s*/([A-Za-z0-9][\w-]*)(?:\s+(.*))?", re.DOTALL | re.ASC
 @dataclass(frozen=True)
 class CommandCall:
     turn: Turn  # has the identity, profile and session, and no messages yet
-    entry: InboxItem
+    item: InboxItem
 
     @property
     def name(self) -> str:
-        return _split(self.entry.message.text)[0]
+        return _split(self.item.message.text)[0]
 
     @property
     def arguments(self) -> str:
-        return _split(self.entry.message.text)[1]
+        return _split(self.item.message.text)[1]
 
-    def say(self, text: str) -> UserMessage:
+    def as_user_message(self, text: str) -> UserMessage:
         """A message to the agent, as if the caller had typed it."""
         who = self.turn.identity
         author = "" if who.private else who.name
-        return UserMessage(text, self.entry.message.at, author, untrusted=not who.private)
+        return UserMessage(text, self.item.message.at, author, untrusted=not who.private)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Command:
 CommandFallback = Callable[[CommandCall], Awaitable[Response | None]]
 
 
-class Commands:
+class CommandRegistry:
     """Every chat command by its name, and who may use which."""
 
     def __init__(self, grants: Grants) -> None:

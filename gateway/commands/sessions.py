@@ -20,7 +20,7 @@ SEARCHED = 1000
 
 
 @dataclass(frozen=True)
-class Sessions:
+class SessionCommands:
     ctx: HomeContext
 
     def commands(self) -> list[Command]:

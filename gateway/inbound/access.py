@@ -94,7 +94,7 @@ class Pairing:
                 at=message.at,
             )
             await self._ctx.outbox.add(tx, message.address, OutboxMessage(text=CLAIMED))
-        elif not ((row := await admissions.decided(tx, account)) and row["revoked"]):
+        elif not ((row := await admissions.find(tx, account)) and row["revoked"]):
             await self._offer_pairing(tx, account, message)
 
     async def _offer_pairing(self, tx: Transaction, account: str, message: Message) -> None:
@@ -105,7 +105,7 @@ class Pairing:
             return
         if sum(not code.spent for code in current) >= MAX_PAIRINGS:
             crowd = f"{MAX_PAIRINGS} strangers wait to be let in, so others get no answer for now."
-            await outbox.tell_owner(tx, "strangers", f"{crowd} See /people.")
+            await outbox.notify_owner(tx, "strangers", f"{crowd} See /people.")
             return
         name, address = message.sender.name, message.address
         code = await codes.issue(tx, "pair", account, name, address, now + PAIRING_SECONDS)
@@ -133,7 +133,7 @@ class PeopleService:
     async def approve(self, tx: Transaction, typed: str) -> str:
         code = await self._pairing(tx, typed)
         await codes.spend(tx, code)
-        row = await admissions.decided(tx, code.account)
+        row = await admissions.find(tx, code.account)
         if row and row["holder"] == OWNERS_PROFILE:
             await admissions.separate(tx, code.account)  # rights that lapsed do not come back
         await admissions.decide(tx, code.account, approved=True, promoted=False, voucher="")
@@ -175,7 +175,7 @@ class PeopleService:
     async def demote(self, tx: Transaction, who: str) -> str:
         person, accounts = await self._named(who)
         for account in accounts:
-            if (row := await admissions.decided(tx, account)) and row["promoted"]:
+            if (row := await admissions.find(tx, account)) and row["promoted"]:
                 await admissions.decide(tx, account, promoted=False)
                 await inbox.stop_account(tx, account)
                 await self._interrupt_work(tx, person)
@@ -194,7 +194,7 @@ class PeopleService:
 
     async def _note(self, what: removals.Kind, accounts: Iterable[str]) -> None:
         lines = [removals.Removal(what=what, name=account) for account in accounts]
-        await asyncio.to_thread(removals.note, self._ctx.home, lines)
+        await asyncio.to_thread(removals.append, self._ctx.home, lines)
 
     async def _pairing(self, tx: Transaction, typed: str) -> codes.Code:
         if code := await codes.find(tx, "pair", typed, self._ctx.clock.now()):
@@ -205,7 +205,7 @@ class PeopleService:
 
     async def _named(self, who: str, one_of_the_owners: bool = False) -> tuple[str, list[str]]:
         people = self._ctx.people
-        person = await (people.behind(who) if ":" in who else people.get(who))
+        person = await (people.find_by_account(who) if ":" in who else people.get(who))
         if person is None:
             raise HermesError(f"{who} is nobody who is let in. See the list of people.")
         accounts = [str(account) for account in await people.accounts(person.id)]

@@ -60,9 +60,11 @@ class ConversationQueue:
                     person = await self._sender_of(entry)
                     if person and not entry.resumes:
                         await self._pace(entry, person)
-                    excuse = functools.partial(inbox.excuse, db, entry)
+                    set_extra_attempts = functools.partial(inbox.set_extra_attempts, db, entry)
                     await held.enter_async_context(
-                        self._crash_loops.isolating(entry.attempts, excuse, excused=entry.excused)
+                        self._crash_loops.isolating(
+                            entry.attempts, set_extra_attempts, extra_attempts=entry.excused
+                        )
                     )
                     await held.enter_async_context(self._slots.slot(_holder(person)))
                     await self._stagger()
@@ -96,7 +98,7 @@ class ConversationQueue:
             await ctx.outbox.add(
                 tx, message.address, OutboxMessage(text=slow_down), f"rate:{person.id}:{hour}"
             )
-            await ctx.outbox.tell_owner(
+            await ctx.outbox.notify_owner(
                 tx,
                 f"rate:{person.id}",
                 f"{describe(person.id, message.sender.name)} has reached the limit of {limit} "

@@ -12,7 +12,7 @@ from agent.agent import STOPPED, Agent, explain_failure
 from agent.executor import close_open_calls
 from agent.history.store import History
 from agent.turn import Answer, Ending, Turn, TurnParked
-from gateway.commands.registry import CommandCall, Commands, Response
+from gateway.commands.registry import CommandCall, CommandRegistry, Response
 from gateway.inbound import inbox, waits
 from gateway.inbound.access import Pairing
 from gateway.inbound.compose import MessageComposer
@@ -21,7 +21,7 @@ from gateway.observers import MessageObservers
 from gateway.supervisor import PlatformSupervisor
 from profiles.base import trace
 from profiles.context import HomeContext
-from profiles.crash_loops import is_to_blame
+from profiles.crash_loops import is_crash_loop
 from profiles.people.directory import Person
 from profiles.profile import Profile
 from profiles.store.database import StoreError, Transaction
@@ -57,7 +57,7 @@ class _Exchange:
 class MessageHandler:
     ctx: HomeContext
     agent: Agent
-    commands: Commands
+    commands: CommandRegistry
     composer: MessageComposer
     pairing: Pairing
     supervisors: Mapping[str, PlatformSupervisor]
@@ -90,7 +90,7 @@ class MessageHandler:
         supervisor = self.supervisors[entry.message.address.platform]
         turn = await self._turn_for(entry, person, supervisor)
         exchange = _Exchange(entry, supervisor, turn)
-        if is_to_blame(entry.attempts, excused=entry.excused):
+        if is_crash_loop(entry.attempts, extra_attempts=entry.excused):
             return await self._set_aside(exchange)
         with self.ctx.db.signals.listen(entry.stop_topic, turn.stop):
             if await inbox.begin(self.ctx.db, entry):
@@ -233,7 +233,7 @@ class MessageHandler:
             await self.agent.conclude(tx, turn, answer)
             await self._post(tx, exchange, answer)
             await inbox.quarantine(tx, entry)
-            await self.ctx.outbox.tell_owner(
+            await self.ctx.outbox.notify_owner(
                 tx,
                 "set aside",
                 f"The gateway died {entry.attempts} times while answering a message in "

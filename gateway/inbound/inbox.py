@@ -156,8 +156,8 @@ async def undo_attempt(db: Database, entry: InboxItem) -> None:
     await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", entry.id, entry.attempts)
 
 
-async def excuse(db: Database, entry: InboxItem, excused: bool) -> None:
-    await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", entry.id, excused)
+async def set_extra_attempts(db: Database, entry: InboxItem, granted: bool) -> None:
+    await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", entry.id, granted)
 
 
 async def clear_attempts(tx: Transaction, entry: InboxItem) -> None:

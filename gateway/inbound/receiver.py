@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from adapters.base import ChatMoved, FindsSends, Inbound, Message, Platform, Quote, Reaction
 from agent.records import note_reaction
-from gateway.commands.registry import Commands
+from gateway.commands.registry import CommandRegistry
 from gateway.inbound import cursors, inbox
 from gateway.inbound.access import claim_in
 from gateway.inbound.inbox import continues
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Receiver:
-    def __init__(self, ctx: HomeContext, commands: Commands, platform: Platform) -> None:
+    def __init__(self, ctx: HomeContext, commands: CommandRegistry, platform: Platform) -> None:
         self._ctx, self._commands, self._platform = ctx, commands, platform
         self._bot_hops: Counter[Address] = Counter()
         self._cutoff: RestoreCutoff | None = None
@@ -109,7 +109,7 @@ class Receiver:
         # A platform with no history gives only what no gateway has confirmed.
         if cutoff is None or not (cutoff.from_now or isinstance(self._platform, FindsSends)):
             return None
-        return cutoff if message.at <= cutoff.by_clock(self._ctx.clock.now()) else None
+        return cutoff if message.at <= cutoff.corrected_time(self._ctx.clock.now()) else None
 
     async def _leave(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
         """Its key is stored all the same, so that what is known to be answered draws no notice."""

@@ -41,7 +41,7 @@ class RestoreCutoff(BaseModel):
     async def save(self, tx: Transaction) -> None:
         await cursors.write(tx, "", MARK, self.model_dump_json())
 
-    def by_clock(self, now: float) -> float:
+    def corrected_time(self, now: float) -> float:
         """A clock that was fast at the restore may have been corrected since."""
         since = time.monotonic() - self.uptime if self.boot and self.boot == _boot() else 0
         return min(self.at, now - since)

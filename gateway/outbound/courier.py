@@ -55,11 +55,11 @@ class Courier:
         )
 
     async def _chats(self) -> list[str]:
-        return await outbox.chats_owed(self._db, self._platform.name)
+        return await outbox.chats_with_queued(self._db, self._platform.name)
 
     async def _deliver_to(self, chat: str) -> None:
         pauses = backoff()
-        while delivery := await outbox.next_owed(self._db, self._platform.name, chat):
+        while delivery := await outbox.next_queued(self._db, self._platform.name, chat):
             if delivery.in_flight:
                 await self._record(delivery, Unknown("interrupted while sending"))
             elif outcome := await self._check_sender(delivery) or await self._send(delivery):
@@ -171,7 +171,7 @@ class Courier:
                     await outbox.requeue(tx, delivery, why, unknown_outcome=True)
                 case Rejected(chat_gone=chat_gone):
                     await outbox.dead_letter(tx, delivery, why, whole_chat=chat_gone)
-                    await self._ctx.outbox.tell_owner(
+                    await self._ctx.outbox.notify_owner(
                         tx,
                         f"dead:{address.platform}:{address.chat}",
                         f"A message to {address} could not be delivered: {why.rstrip('.')}. "

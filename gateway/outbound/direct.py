@@ -27,7 +27,7 @@ class DirectChatResolver:
         )
 
     async def _people(self) -> list[str]:
-        return await outbox.chats_owed(self._ctx.db, PERSON)
+        return await outbox.chats_with_queued(self._ctx.db, PERSON)
 
     async def _address_for(self, person: str) -> None:
         db = self._ctx.db

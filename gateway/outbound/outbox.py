@@ -17,15 +17,15 @@ from profiles.data import Restore
 from profiles.people.identity import Address
 from profiles.store.copying import copy_rows
 from profiles.store.database import Database, Queries, Row, Transaction
-from profiles.store.outbox import OWED, attach, outbox_topic
+from profiles.store.outbox import QUEUED, attach, outbox_topic
 
 _PLACE = "COALESCE(cut_from, id)"
 # What is for the terminal, or for whoever comes to own the bot, waits without a fault.
-_DUE = f"{OWED} AND platform NOT IN ('terminal', 'person')"
+_DUE = f"{QUEUED} AND platform NOT IN ('terminal', 'person')"
 # What a restore reads from the home that it replaces, for `after_restore`.
 PROGRESS_QUERIES = {
-    "outbox": f"SELECT * FROM outbox WHERE {OWED} ORDER BY {_PLACE}, id",
-    "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {OWED}",
+    "outbox": f"SELECT * FROM outbox WHERE {QUEUED} ORDER BY {_PLACE}, id",
+    "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {QUEUED}",
 }
 
 
@@ -43,17 +43,17 @@ class Delivery:
     sender: str  # who must still be in the chat
 
 
-async def chats_owed(db: Queries, platform: str) -> list[str]:
+async def chats_with_queued(db: Queries, platform: str) -> list[str]:
     rows = await db.all(
-        f"SELECT DISTINCT chat FROM outbox WHERE platform = $1 AND {OWED}", platform
+        f"SELECT DISTINCT chat FROM outbox WHERE platform = $1 AND {QUEUED}", platform
     )
     return [row["chat"] for row in rows]
 
 
-async def next_owed(db: Queries, platform: str, chat: str) -> Delivery | None:
+async def next_queued(db: Queries, platform: str, chat: str) -> Delivery | None:
     row = await db.one(
         f"""SELECT outbox.*, data, private
-            FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {OWED}
+            FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {QUEUED}
                   ORDER BY state DESC, {_PLACE}, id LIMIT 1) AS outbox
             LEFT JOIN outbox_files ON obligation = id LEFT JOIN chats USING (platform, chat)""",
         *(platform, chat),
@@ -154,7 +154,7 @@ async def dead_letter(tx: Transaction, delivery: Delivery, why: str, *, whole_ch
     address = delivery.outgoing.address
     await tx.execute(
         f"""UPDATE outbox SET state = 'dead', error = $1
-            WHERE platform = $2 AND chat = $3 AND {OWED} AND (id = $4 OR $5)""",
+            WHERE platform = $2 AND chat = $3 AND {QUEUED} AND (id = $4 OR $5)""",
         *(why, address.platform, address.chat, delivery.id, whole_chat),
     )
 
@@ -192,7 +192,8 @@ async def is_refusing(db: Queries, address: Address) -> bool:
 
 async def reroute(tx: Transaction, old: Address, new: Address) -> None:
     await tx.execute(
-        f"UPDATE outbox SET platform = $3, chat = $4 WHERE platform = $1 AND chat = $2 AND {OWED}",
+        f"""UPDATE outbox SET platform = $3, chat = $4
+            WHERE platform = $1 AND chat = $2 AND {QUEUED}""",
         *(old.platform, old.chat, new.platform, new.chat),
     )
     tx.signal(outbox_topic(new.platform))
@@ -233,7 +234,7 @@ async def drop(tx: Transaction, row: int | None) -> int:
 
 
 async def backlog(db: Queries) -> dict[str, int]:
-    owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {OWED}")
+    owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {QUEUED}")
     dead = await db.value(
         "SELECT COUNT(*) FROM outbox WHERE state = 'dead' AND purpose <> 'retraction'"
     )
@@ -298,12 +299,12 @@ async def last_with_button(db: Queries, platform: str, command: str) -> Row | No
 async def after_restore(tx: Transaction, restore: Restore, backed_up_at: float) -> int:
     """Take over what the replaced home owed, and return how many messages are owed in all."""
     if restore.continues_backup:
-        await tx.execute(f"DELETE FROM outbox WHERE {OWED}")
+        await tx.execute(f"DELETE FROM outbox WHERE {QUEUED}")
     # What was owed then has probably been sent since.
     await tx.execute(
         f"""UPDATE outbox SET state = 'pending', doubts = 1,
                               first_tried_at = COALESCE(first_tried_at, $1)
-            WHERE {OWED} AND platform <> 'terminal'""",
+            WHERE {QUEUED} AND platform <> 'terminal'""",
         backed_up_at,
     )
     owed = restore.rows["outbox"]

@@ -129,9 +129,9 @@ async def _finish(app: App) -> None:
     platforms = (each.platform for each in runner.supervisors.values())
     bridges = [each for each in platforms if isinstance(each, PluginPlatform)]
     await asyncio.gather(*(bridge.settle(TURN_SECONDS) for bridge in bridges))
-    await runner.conversations.dispatcher.settle(TURN_SECONDS)
+    await runner.conversations.dispatcher.wait_until_idle(TURN_SECONDS)
     for bridge in bridges:
-        await runner.supervisors[bridge.name].courier.dispatcher.settle(DELIVERY_SECONDS)
+        await runner.supervisors[bridge.name].courier.dispatcher.wait_until_idle(DELIVERY_SECONDS)
     # Not one long wait, which messages for an absent terminal would use up every time.
     for _ in range(round(DELIVERY_SECONDS / MOMENT)):
         await runner.drain(turns=0, deliveries=MOMENT)

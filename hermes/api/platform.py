@@ -131,7 +131,7 @@ class PluginPlatform(base.Platform):
         if not await self._is_let_in(inbound):
             async with self._app.ctx.db.transaction() as tx:
                 await runner.pairing.answer(tx, inbound)
-            await runner.supervisors[self.name].courier.dispatcher.settle(PARTING_SECONDS)
+            await runner.supervisors[self.name].courier.dispatcher.wait_until_idle(PARTING_SECONDS)
             return None
         bridge_handle, send_reply = self._bridge_handle(), self._platform.send_reply
         changed: dict[str, object] = {"agent": _SenderAgent(bridge_handle, inbound)}

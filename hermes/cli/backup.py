@@ -42,7 +42,7 @@ async def backup(to: PathOrDash = Path(), /) -> None:
     """
     home, now, piped = Home.from_environment(), Clock().now(), str(to) == "-"
     # Settings with a mistake in them do not stand in the way of saving a home that has no server.
-    url = load_settings(home).cluster.database_url if home.postgres_mark.exists() else None
+    url = load_settings(home).cluster.database_url if home.postgres_id_file.exists() else None
     if piped and sys.stdout.isatty():
         raise HermesError("A backup is not text. Send it to a file or a pipe.")
     try:

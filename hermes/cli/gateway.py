@@ -60,13 +60,13 @@ async def status(*, as_json: AsJson = False) -> None:
 
     In a cluster it lists the workers, and fails if a lane has none.
     """
-    from gateway.health import describe, faults
+    from gateway.health import describe, problems
 
     report = await control_socket.ask(Home.from_environment(), "status")
     if "error" in report:
         raise HermesError(report["error"])
     print(json.dumps(report, indent=2) if as_json else describe(report))
-    if found := faults(report):
+    if found := problems(report):
         raise HermesError("\n".join(found))
 
 

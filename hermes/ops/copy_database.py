@@ -12,7 +12,7 @@ from profiles.store.database import MAX_UNSENT, Queries, Row, Transaction, place
 
 async def move(home: Home, url: SecretStr) -> dict[str, int]:
     """Copy everything or nothing, and count each table's rows. The SQLite file is only read."""
-    mark = home.postgres_mark
+    mark = home.postgres_id_file
     if mark.exists():
         raise HermesError(
             f"This home is on PostgreSQL already. If a move was cut off, or to go back to "

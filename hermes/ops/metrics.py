@@ -206,7 +206,7 @@ def _application(
                 return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
         except StoreError:
             return web.Response(status=503, text=_NO_DATABASE)
-        faults = health.faults(status)
+        faults = health.problems(status)
         return web.Response(status=503 if faults else 200, text="\n".join(faults or ["ok"]) + "\n")
 
     app = web.Application()

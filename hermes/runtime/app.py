@@ -24,8 +24,8 @@ from agent.safety.egress import Egress
 from agent.safety.guard import Guard
 from agent.sandbox import Sandbox
 from agent.tool import Tool
-from gateway.commands.registry import Command, Commands
-from gateway.disk_monitor import tell_of_stopped_command
+from gateway.commands.registry import Command, CommandRegistry
+from gateway.disk_monitor import report_stopped_command
 from gateway.process_role import ProcessRole
 from gateway.runner import GatewayRunner
 from hermes.runtime.feature import Feature, Queue, Service
@@ -68,7 +68,7 @@ class App:
 
         self.max_workspace_bytes = settings.sandbox.max_workspace_mb * 2**20
         self.egress = Egress(settings.boundaries)
-        on_disk_filled = functools.partial(tell_of_stopped_command, ctx)
+        on_disk_filled = functools.partial(report_stopped_command, ctx)
         self.sandbox = Sandbox(settings.sandbox, self.egress, clock, on_disk_filled)
         self.attachment_reader = AttachmentReader(settings.transcription, self.max_workspace_bytes)
 
@@ -79,7 +79,7 @@ class App:
         self.tool_executor = ToolExecutor(ctx, self.tools, guard, journal)
         self.agent = Agent(ctx, self.context, self.tool_executor, journal)
 
-        self.commands = Commands(settings.grants)
+        self.commands = CommandRegistry(settings.grants)
         self.crash_loops = CrashLoopGuard(clock, models.warm_if_possible)
         terminal = Terminal(db, clock)
         self.runner = GatewayRunner(

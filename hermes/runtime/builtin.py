@@ -15,11 +15,11 @@ from agent.tools.plan import todo_tool
 from agent.web.tool import web_tools
 from gateway import health
 from gateway.commands.approvals import ApprovalCommands
-from gateway.commands.basics import Basics
+from gateway.commands.basics import BasicCommands
 from gateway.commands.context import ContextCommands
-from gateway.commands.people import Membership
-from gateway.commands.profile import OwnProfile
-from gateway.commands.sessions import Sessions
+from gateway.commands.people import PeopleCommands
+from gateway.commands.profile import ProfileCommands
+from gateway.commands.sessions import SessionCommands
 from gateway.commands.usage import usage_command
 from gateway.disk_monitor import watch_disk
 from gateway.retention import expire_daily
@@ -53,8 +53,8 @@ async def chat(app: App) -> Feature:
     return Feature(
         tools=[CLARIFY, send_file_tool(ctx, app.runner.upload_limits), find_tools_tool(app.tools)],
         commands=[
-            *Basics(ctx, app.commands, app.meter, supervisors).commands(),
-            *Sessions(ctx).commands(),
+            *BasicCommands(ctx, app.commands, app.meter, supervisors).commands(),
+            *SessionCommands(ctx).commands(),
         ],
         services=[
             Service(Waker(ctx).run, runs_alone=True),
@@ -127,8 +127,8 @@ async def people(app: App) -> Feature:
     await admissions.defer_to_settings(ctx.db, ctx.settings.owners)
     return Feature(
         commands=[
-            *Membership(ctx, pairing).commands(),
-            *OwnProfile(ctx, app.runner.upload_limits).commands(),
+            *PeopleCommands(ctx, pairing).commands(),
+            *ProfileCommands(ctx, app.runner.upload_limits).commands(),
         ],
         services=[
             *([Service(pairing.offer_ownership)] if app.has_chat_platform else []),

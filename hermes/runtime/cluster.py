@@ -146,7 +146,7 @@ async def _serve_one(shutdown: asyncio.Event, leadership: Leadership) -> None:
 def _streams(ctx: HomeContext) -> contextlib.AbstractAsyncContextManager[Streams]:
     url = ctx.settings.cluster.redis_url
     assert url
-    home = ctx.home.postgres_mark.read_text(encoding="utf-8-sig").strip()
+    home = ctx.home.postgres_id_file.read_text(encoding="utf-8-sig").strip()
     return open_streams(url.get_secret_value(), home)
 
 

@@ -71,7 +71,7 @@ async def run_app(
             async with control_socket.serve(home, app.socket_handlers, start):
                 yield app
                 for queue in queues if alone else ():
-                    await queue.dispatcher.settle(FINISH_SECONDS)
+                    await queue.dispatcher.wait_until_idle(FINISH_SECONDS)
 
 
 async def wind_down(app: App) -> None:

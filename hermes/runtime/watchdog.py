@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator
 
 from profiles.base.clock import Clock
-from profiles.base.host import ServiceManager, supervisor
+from profiles.base.host import ServiceManager, service_manager
 from profiles.base.tasks import background
 
 BEATS_IN_A_PERIOD = 4
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 async def supervised(clock: Clock) -> AsyncIterator[None]:
     """Ready for the length of the block. Outside systemd it does nothing."""
     async with background() as start:
-        if systemd := supervisor():
+        if systemd := service_manager():
             _tell(systemd, "READY=1")
             if systemd.watchdog_seconds:
                 start(_feed(systemd, clock))

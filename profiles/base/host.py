@@ -18,7 +18,7 @@ class ServiceManager:
     watchdog_seconds: float  # 0 with no watchdog
 
 
-def supervisor() -> ServiceManager | None:
+def service_manager() -> ServiceManager | None:
     """systemd, if it has started this process and wants to hear from it."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return None
@@ -29,6 +29,6 @@ def supervisor() -> ServiceManager | None:
     )
 
 
-def trust_for(url: str) -> ssl.SSLContext | bool:
+def tls_verify_for(url: str) -> ssl.SSLContext | bool:
     """Reading them is nearly all that a client costs, and plain HTTP needs none: it trusts none."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True

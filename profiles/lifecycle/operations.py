@@ -100,7 +100,7 @@ async def merge(
     clashes = await asyncio.to_thread(folders.merge, profiles / source, profiles / target.id)
     await asyncio.to_thread(_discard, ctx.home, source)
     merged = Removal(what="merged", name=source, into=target.id)
-    await asyncio.to_thread(removals.note, ctx.home, [merged])
+    await asyncio.to_thread(removals.append, ctx.home, [merged])
     return clashes
 
 
@@ -109,9 +109,9 @@ async def erase(ctx: HomeContext, name: str, asking: int = 0) -> None:
     accounts = await ctx.people.accounts(name)
     async with ctx.db.transaction() as tx:
         await _require_idle(ctx, tx, name, accounts, asking)
-        await erase_at_once(ctx, tx, name, accounts)
+        await force_erase(ctx, tx, name, accounts)
     await sweep(ctx.home)
-    await asyncio.to_thread(removals.note, ctx.home, [Removal(what="erased", name=name)])
+    await asyncio.to_thread(removals.append, ctx.home, [Removal(what="erased", name=name)])
     if not await profile_rows.flush(ctx.db):
         raise HermesError(
             "The data is erased, but another program is reading the database, so its log may "
@@ -119,7 +119,7 @@ async def erase(ctx: HomeContext, name: str, asking: int = 0) -> None:
         )
 
 
-async def erase_at_once(
+async def force_erase(
     ctx: HomeContext, tx: Transaction, name: str, accounts: Sequence[Account]
 ) -> None:
     """Even if it is at work. Its files are gone after a `sweep`."""
@@ -142,7 +142,7 @@ async def _erase_traces(
         await inbox.erase_quarantined(tx, platform, user)
         await codes.erase_name(tx, f"{platform}:{user}")
         if (chat := await chats.direct_chat(tx, platform, user)) is not None:
-            await outbox.erase_settled(tx, platform, chat)
+            await outbox.erase_finished(tx, platform, chat)
 
 
 def _discard(home: Home, name: str) -> None:

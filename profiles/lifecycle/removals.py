@@ -29,7 +29,7 @@ class Removal(BaseModel, frozen=True):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)  # clocks cannot say what is new
 
 
-def note(home: Home, removals: Iterable[Removal]) -> None:
+def append(home: Home, removals: Iterable[Removal]) -> None:
     """This blocks. A full disk must not keep anyone from being revoked or erased."""
     # Each begins a line, so that one cut short by a crash spoils no other.
     if not (text := "".join(f"\n{each.model_dump_json()}" for each in removals)):

@@ -13,7 +13,7 @@ from profiles.store.database import Database, Queries, Row, Transaction
 PROGRESS_QUERIES = {"admissions": "SELECT * FROM admissions"}
 
 
-async def decided(db: Queries, account: str) -> Row | None:
+async def find(db: Queries, account: str) -> Row | None:
     return await db.one(
         "SELECT * FROM admissions WHERE platform = $1 AND user_id = $2", *account.split(":", 1)
     )
@@ -85,7 +85,7 @@ async def separate(tx: Transaction, account: str) -> None:
     for name in itertools.chain([own], (f"{own}-{number}" for number in itertools.count(2))):
         if not await tx.one("SELECT 1 FROM admissions WHERE holder = $1", name):
             break
-    if before := await decided(tx, account):
+    if before := await find(tx, account):
         await carried_usage.carry(tx, before["holder"], name)
     await decide(tx, account, holder=name, promoted=False, voucher="")
 
@@ -93,7 +93,7 @@ async def separate(tx: Transaction, account: str) -> None:
 async def defer_to_settings(db: Database, owners: Iterable[str]) -> None:
     """Forget decisions about configured owners, so that the settings alone can take them out."""
     for account in owners:
-        if await decided(db, account):
+        if await find(db, account):
             await db.execute(
                 "DELETE FROM admissions WHERE platform = $1 AND user_id = $2", *account.split(":")
             )

@@ -138,7 +138,7 @@ class Audiences:
         if chat.platform in self._platforms:
             await self._cached(chat, partial(self._refresh, chat))
 
-    async def has_outgrown(self, address: Address, profile: str) -> bool:
+    async def is_former_profile(self, address: Address, profile: str) -> bool:
         """Whether the profile was filled by other readers than the chat has now."""
         known = await generations.of_chat(
             self._db, address.platform, self._people.first_id(address)
@@ -216,7 +216,7 @@ class Audiences:
 
     async def _warn(self, address: Address, text: str) -> None:
         async with self._db.transaction() as tx:
-            await self._outbox.tell_owner(tx, f"audience:{address.platform}:{address.chat}", text)
+            await self._outbox.notify_owner(tx, f"audience:{address.platform}:{address.chat}", text)
 
     async def _cached(self, key: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
         """One question at a time for each key. A no is not kept, so that a new member gets in."""

@@ -12,7 +12,7 @@ _CHATS = """SELECT c.platform, c.chat, c.private, COALESCE(a.name, c.title) AS t
             LEFT JOIN accounts a ON a.platform = c.platform AND a.direct_chat = c.chat"""
 
 
-class Chat(NamedTuple):
+class KnownChat(NamedTuple):
     """A chat that the bot has seen."""
 
     address: Address
@@ -72,23 +72,23 @@ async def is_known_group(db: Queries, address: Address) -> bool:
     return bool(await db.one(query, address.platform, address.chat))
 
 
-async def find(db: Queries, address: Address) -> Chat | None:
+async def find(db: Queries, address: Address) -> KnownChat | None:
     query = f"{_CHATS} WHERE c.platform = $1 AND c.chat = $2"
     row = await db.one(query, address.platform, address.chat)
     return _chat(row) if row else None
 
 
-async def listing(db: Queries) -> list[Chat]:
+async def listing(db: Queries) -> list[KnownChat]:
     return [_chat(row) for row in await db.all(f"{_CHATS} ORDER BY c.platform, title")]
 
 
-async def groups(db: Queries, platform: str | None = None) -> list[Chat]:
+async def groups(db: Queries, platform: str | None = None) -> list[KnownChat]:
     query = "SELECT * FROM chats WHERE NOT private AND platform = COALESCE($1, platform)"
     return [_chat(row) for row in await db.all(query, platform)]
 
 
-def _chat(row: Row) -> Chat:
-    return Chat(Address(row["platform"], row["chat"]), bool(row["private"]), row["title"])
+def _chat(row: Row) -> KnownChat:
+    return KnownChat(Address(row["platform"], row["chat"]), bool(row["private"]), row["title"])
 
 
 async def was_seen(db: Queries, user: str, address: Address, *, exactly: bool = False) -> bool:

@@ -80,7 +80,7 @@ class People:
         """The person behind an account, or None for a stranger."""
         if platform == TERMINAL or f"{platform}:{user}" in self._settings.owners:
             return Person(OWNERS_PROFILE, Role.OWNER)
-        row = await admissions.decided(self._db, f"{platform}:{user}")
+        row = await admissions.find(self._db, f"{platform}:{user}")
         return self._judge(platform, user, row)
 
     def _judge(self, platform: str, user: str, row: Row | None) -> Person | None:
@@ -97,7 +97,7 @@ class People:
         owns = row["promoted"] or row["holder"] == OWNERS_PROFILE
         return Person(row["holder"], Role.OWNER if owns else Role.MEMBER)
 
-    async def behind(self, account: str) -> Person | None:
+    async def find_by_account(self, account: str) -> Person | None:
         """The same as `find`, given `platform:user`."""
         platform, _, user = account.partition(":")
         return await self.find(platform, user)
@@ -187,13 +187,13 @@ class People:
                 return True
         return False
 
-    async def is_anothers(self, person: str, address: Address) -> bool:
+    async def is_someone_elses_chat(self, person: str, address: Address) -> bool:
         """Whether this is the private chat of an account that is not, or no longer, theirs."""
         return await self._holder_at(address) not in (None, person)
 
-    async def still_at(self, person: str, address: Address) -> Address:
+    async def reply_address(self, person: str, address: Address) -> Address:
         """Where the person asked for something, unless they have since given that account up."""
-        return privately(person) if await self.is_anothers(person, address) else address
+        return privately(person) if await self.is_someone_elses_chat(person, address) else address
 
     async def _holder_at(self, address: Address) -> str | None:
         """Whose private chat this is: empty for a stranger's, and None if it is no such chat."""

@@ -37,7 +37,7 @@ async def home_channels(ctx: HomeContext, person: str) -> dict[str, Address]:
     rows = await ctx.db.all("SELECT * FROM home_channels WHERE profile = $1", person)
     homes = {name: Address.parse(address) for name, address in configured.items()}
     for address in (Address.parse(row["address"]) for row in rows):
-        if not await ctx.people.is_anothers(person, address):
+        if not await ctx.people.is_someone_elses_chat(person, address):
             homes[address.platform] = address
     return {name: ctx.people.current(address) for name, address in homes.items()}
 

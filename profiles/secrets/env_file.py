@@ -7,14 +7,14 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from profiles.secrets.sources import Found
+from profiles.secrets.sources import FoundValue
 
 SECRET_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 
 class EnvFile:
     def __init__(self, path: Path, text: str) -> None:
-        self.entries: dict[str, Found] = {}
+        self.entries: dict[str, FoundValue] = {}
         self.literal: set[str] = set()  # in single quotes, where `${...}` is only text
         self.problems: list[str] = []
         for line, binding in _bindings(text):
@@ -30,9 +30,9 @@ class EnvFile:
                     self.problems.append(f'{place}: use straight quotes (") round the value')
                 if written.startswith("'"):
                     self.literal.add(name)
-                self.entries[name] = Found(value.strip(), place)
+                self.entries[name] = FoundValue(value.strip(), place)
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         return self.entries.get(name)
 
     def secrets(self) -> Iterator[str]:

@@ -17,7 +17,7 @@ _DUMMIES = {"lm-studio", "lmstudio", "not-needed", "anything", "password", "post
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 
 
-class Ordinary(SecretStr):
+class NotSecret(SecretStr):
     """A value that is no secret, in a place where others are."""
 
 
@@ -63,7 +63,7 @@ def _forms(secret: str) -> set[str]:
 
 def _secrets_in(value: object) -> Iterator[str]:
     match value:
-        case Ordinary():
+        case NotSecret():
             pass
         case SecretStr():
             secret = value.get_secret_value()

@@ -15,13 +15,13 @@ from profiles.base.files import read_text
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Found:
+class FoundValue:
     value: str
     place: str  # where a person would go to change it
 
 
 class SecretSource(Protocol):
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         """What is kept under `name`, if anything. A source that is broken raises HermesError."""
 
 
@@ -29,7 +29,7 @@ class SecretSource(Protocol):
 class Environment:
     variables: Mapping[str, str]
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         return _found(self.variables.get(name), "the environment")
 
 
@@ -39,7 +39,7 @@ class Files:
 
     folder: Path  # where relative paths start
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         path = self.folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on ~nobody)
         return _found(read_text(path), str(path))
 
@@ -54,14 +54,14 @@ class Credentials:
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             self._names = {}  # on many hosts /run/secrets is there, but is another program's
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         return self._files.get(self._names[name]) if name in self._names else None
 
 
 class Keyring:
     """The system's keyring. A name is `service/user`."""
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         service, _, user = name.rpartition("/")
         if not (service and user):
             raise HermesError("write ${keyring:service/user}")
@@ -85,7 +85,7 @@ class CommandSource:
 
     seconds: float = 30  # time enough to unlock a vault
 
-    def get(self, name: str) -> Found | None:
+    def get(self, name: str) -> FoundValue | None:
         try:
             words = [os.path.expanduser(word) for word in shlex.split(name)]  # noqa: PTH111
         except ValueError:
@@ -124,5 +124,5 @@ class CommandSource:
         return output.decode(errors="replace")
 
 
-def _found(value: str | None, place: str) -> Found | None:
-    return Found(value.strip(), place) if value and value.strip() else None
+def _found(value: str | None, place: str) -> FoundValue | None:
+    return FoundValue(value.strip(), place) if value and value.strip() else None

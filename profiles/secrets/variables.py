@@ -11,7 +11,7 @@ from profiles.secrets.sources import (
     Credentials,
     Environment,
     Files,
-    Found,
+    FoundValue,
     Keyring,
     SecretSource,
 )
@@ -63,7 +63,9 @@ class Variables:
     def expand(self, text: str, within: tuple[str, ...] = ()) -> str:
         return _REFERENCE.sub(lambda reference: self._follow(reference, within), text)
 
-    def _value(self, source: SecretSource, name: str, found: Found, within: tuple[str, ...]) -> str:
+    def _value(
+        self, source: SecretSource, name: str, found: FoundValue, within: tuple[str, ...]
+    ) -> str:
         if source is self._env_file and name not in self._env_file.literal:
             return self.expand(found.value, (*within, name))
         return found.value

@@ -17,8 +17,8 @@ from profiles.settings.keys import KeyPath, Shape, dotted, find_key, keys_of
 from profiles.settings.layer import Layer, S
 from profiles.settings.load import section_from, settings_from
 from profiles.settings.schema import Settings
-from profiles.settings.yaml_edit import Flow, Value, with_value
-from profiles.settings.yaml_file import Reader
+from profiles.settings.yaml_edit import FlowYaml, Value, with_value
+from profiles.settings.yaml_file import YamlReader
 
 
 def set_settings(home: Home, values: Mapping[str, str]) -> list[str]:
@@ -100,8 +100,8 @@ class SettingsDraft:
 
     def _set_in_config(self, path: KeyPath, text: str, shape: Shape) -> None:
         value = _for_yaml(text, shape)
-        if isinstance(value, Flow):
-            parsed = Reader(Layer(), lambda _: "the value").read(value.text, shape, path)
+        if isinstance(value, FlowYaml):
+            parsed = YamlReader(Layer(), lambda _: "the value").read(value.text, shape, path)
             if _holds_literal_secret(parsed, shape):
                 raise HermesError("Set each secret by its own key, so that it goes to .env.")
         self.config = with_value(self.config, path, value, str(self.home.config))
@@ -117,7 +117,7 @@ class SettingsDraft:
 
 def _for_yaml(text: str, shape: Shape) -> Value:
     if text.startswith(("[", "{")) and (shape.is_list or shape.is_dict or shape.is_section):
-        return Flow(text)
+        return FlowYaml(text)
     if shape.is_list and "${" not in text:
         return [item.strip() for item in text.split(",") if item.strip()]
     return text

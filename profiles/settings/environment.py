@@ -36,9 +36,9 @@ def read_variables(keys: Mapping[str, Key], variables: Variables) -> Layer:
 def _parse(text: str, key: Key, place: str, layer: Layer) -> Any:
     if not ((key.shape.is_list or key.shape.is_dict) and text.startswith(("[", "{"))):
         return from_text(text, key.shape)
-    from profiles.settings.yaml_file import Reader
+    from profiles.settings.yaml_file import YamlReader
 
-    return Reader(layer, lambda _: place).read(text, key.shape, key.path)
+    return YamlReader(layer, lambda _: place).read(text, key.shape, key.path)
 
 
 def unknown_in_file(

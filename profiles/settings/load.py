@@ -123,9 +123,9 @@ def _read_yaml(path: Path, text: str, shape: Shape, expand: Callable[[str], str]
     if (misnamed := path.with_suffix(".yml")).exists():
         layer.problems.append(f"{misnamed} is never read; move what it holds to {path.name}")
     if text:
-        from profiles.settings.yaml_file import Reader
+        from profiles.settings.yaml_file import YamlReader
 
-        reader = Reader(layer, lambda line: f"{path}, line {line}", expand)
+        reader = YamlReader(layer, lambda line: f"{path}, line {line}", expand)
         try:
             layer.values = reader.read(text, shape) or {}
         except InvalidSettings as error:

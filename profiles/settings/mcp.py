@@ -10,7 +10,7 @@ from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
 
 from profiles.people.identity import Identity, Role
 from profiles.profile import OWNERS_PROFILE
-from profiles.secrets.redaction import Ordinary
+from profiles.secrets.redaction import NotSecret
 from profiles.settings.fields import CommaList, Section, check_url
 
 _SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|webhook|_pat$", re.I)
@@ -27,7 +27,7 @@ def is_secret(name: str, value: str) -> bool:
 
 def _sort_secrets(values: dict[str, SecretStr]) -> dict[str, SecretStr]:
     plain = {name: value.get_secret_value() for name, value in values.items()}
-    return {k: SecretStr(v) if is_secret(k, v) else Ordinary(v) for k, v in plain.items()}
+    return {k: SecretStr(v) if is_secret(k, v) else NotSecret(v) for k, v in plain.items()}
 
 
 def _check_endpoint(url: str) -> str:

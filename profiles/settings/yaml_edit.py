@@ -12,13 +12,13 @@ from profiles.settings.yaml_file import compose
 
 
 @dataclass(frozen=True)
-class Flow:
+class FlowYaml:
     """YAML on one line, such as `[{name: a}]`, to be written as it is."""
 
     text: str
 
 
-Value = str | list[str] | Flow
+Value = str | list[str] | FlowYaml
 
 # An alias has no node of its own: the parser gives the anchor's, with the anchor's marks.
 _ALIAS = re.compile(r"\s*\*[^\s,\]}]+")
@@ -176,7 +176,7 @@ def _flow(path: KeyPath, value: Value) -> str:
         return f"[{inner}]" if isinstance(path[0], int) else f"{{{_scalar(path[0])}: {inner}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_scalar, value))}]"
-    return value.text if isinstance(value, Flow) else _scalar(value)
+    return value.text if isinstance(value, FlowYaml) else _scalar(value)
 
 
 def _scalar(text: str) -> str:

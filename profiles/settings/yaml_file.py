@@ -81,7 +81,7 @@ def _syntax_problem(error: YAMLError, text: str, place: Callable[[int], str]) ->
 
 
 @dataclass
-class Reader:
+class YamlReader:
     layer: Layer
     place: Callable[[int], str]
     expand: Callable[[str], str] = str

@@ -15,7 +15,7 @@ import aiosqlite
 
 from profiles.base.errors import HermesError
 from profiles.store.inline_reader import InlineReader
-from profiles.store.reserve import Reserve
+from profiles.store.reserve import DiskReserve
 from profiles.store.signals import Signals
 from profiles.store.words import search_tokens
 
@@ -142,10 +142,10 @@ class Sqlite(Database):
         super().__init__(self._read, "sqlite")
         self._inline_reader, self._reader = inline_reader, reader
         self._writer, self._write = writer, functools.partial(_run, writer)
-        self._reserve: Reserve | None = None
+        self._reserve: DiskReserve | None = None
 
     @contextlib.contextmanager
-    def reserving(self, reserve: Reserve) -> Iterator[Reserve]:
+    def reserving(self, reserve: DiskReserve) -> Iterator[DiskReserve]:
         """Draw on it when the disk is full, and close it after the block."""
         self._reserve = reserve
         try:

@@ -69,8 +69,8 @@ class Leases:
         )
         return (row["takeovers"] + 1, bool(row["excused"])) if row else (0, False)
 
-    async def excuse(self, name: str, excused: bool) -> None:
-        await self._db.execute("UPDATE leases SET excused = $2 WHERE name = $1", name, excused)
+    async def set_extra_attempts(self, name: str, granted: bool) -> None:
+        await self._db.execute("UPDATE leases SET excused = $2 WHERE name = $1", name, granted)
 
     @contextlib.asynccontextmanager
     async def keep(self, lease: Lease) -> AsyncIterator[None]:

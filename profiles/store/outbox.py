@@ -18,8 +18,8 @@ from profiles.store.database import Database, Queries, Row, Transaction
 
 PERSON = "person"  # the platform of a message that waits to be given a person's private chat
 DAY = 86_400
-OWED = "state IN ('pending', 'sending')"
-_OWED_TO = f"platform = $1 AND chat = $2 AND thread = $3 AND {OWED}"
+QUEUED = "state IN ('pending', 'sending')"
+_QUEUED_FOR = f"platform = $1 AND chat = $2 AND thread = $3 AND {QUEUED}"
 _OF_RUN = "profile = $1 AND (run = $2 OR run LIKE $2 || '/%')"  # with the runs that it delegated
 _INSERT = """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
                                  file_name, profile, run, sender, queued_at)
@@ -74,7 +74,7 @@ class Outbox:
         tx.signal(outbox_topic(address.platform))
         return added
 
-    async def tell_owner(self, tx: Transaction, subject: str, text: str) -> None:
+    async def notify_owner(self, tx: Transaction, subject: str, text: str) -> None:
         """At most one notice a day on each subject, however often the process restarts."""
         key = f"notice:{subject}:{self._clock.now() // DAY:.0f}"
         await self.add(tx, privately(OWNERS_PROFILE), OutboxMessage(text=text), key)
@@ -83,7 +83,7 @@ class Outbox:
         """Forget notices that found no way to the owner while they were true."""
         prefix = f"notice:{subject_prefix}"
         await tx.execute(
-            f"DELETE FROM outbox WHERE platform = $1 AND {OWED} AND substr(key, 1, $2) = $3",
+            f"DELETE FROM outbox WHERE platform = $1 AND {QUEUED} AND substr(key, 1, $2) = $3",
             PERSON,
             len(prefix),
             prefix,
@@ -146,15 +146,15 @@ async def parts(db: Queries, key: str) -> list[Row]:
     )
 
 
-async def has_owed(db: Queries, address: Address) -> bool:
-    query = f"SELECT 1 FROM outbox WHERE {_OWED_TO} LIMIT 1"
+async def has_queued(db: Queries, address: Address) -> bool:
+    query = f"SELECT 1 FROM outbox WHERE {_QUEUED_FOR} LIMIT 1"
     return bool(await db.one(query, address.platform, address.chat, address.thread))
 
 
-async def move_owed(tx: Transaction, address: Address, chat: str) -> None:
+async def move_queued(tx: Transaction, address: Address, chat: str) -> None:
     """Move what one conversation is owed to the queue of another chat."""
     await tx.execute(
-        f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_OWED_TO}",
+        f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_QUEUED_FOR}",
         address.platform,
         address.chat,
         address.thread,
@@ -187,7 +187,7 @@ async def erase_for_person(tx: Transaction, person: str) -> None:
     await tx.execute("DELETE FROM outbox WHERE platform = $1 AND chat = $2", PERSON, person)
 
 
-async def erase_settled(tx: Transaction, platform: str, chat: str) -> None:
+async def erase_finished(tx: Transaction, platform: str, chat: str) -> None:
     """Delete the chat's messages, except those that it is still owed."""
     await tx.execute(
         "DELETE FROM outbox WHERE platform = $1 AND chat = $2 AND state IN ('delivered', 'dead')",

@@ -12,7 +12,7 @@ async def tie(tx: Transaction, home: Home) -> None:
     name = uuid.uuid4().hex
     await tx.execute("CREATE TABLE home (id text NOT NULL)")
     await tx.all("INSERT INTO home VALUES ($1)", name)
-    write_text(home.postgres_mark, f"{name}\n")
+    write_text(home.postgres_id_file, f"{name}\n")
 
 
 async def check(tx: Transaction, home: Home) -> None:
@@ -23,7 +23,7 @@ async def check(tx: Transaction, home: Home) -> None:
 
 async def are_new(db: Queries, home: Home) -> bool:
     """Raises HermesError if the two are neither both new nor each other's."""
-    mark = home.postgres_mark
+    mark = home.postgres_id_file
     ours = mark.read_text(encoding="utf-8-sig").strip() if mark.exists() else None
     used = await db.value("SELECT to_regclass('home') IS NOT NULL")
     theirs = await db.value("SELECT id FROM home") if used else None

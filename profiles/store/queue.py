@@ -48,7 +48,7 @@ class Dispatcher(Generic[Lane]):
                         self._idle.set()
                     await self._wake.wait()
 
-    async def settle(self, seconds: float) -> None:
+    async def wait_until_idle(self, seconds: float) -> None:
         """Wait until there is no more to do, at most `seconds`."""
         self._idle.clear()
         self._wake.set()
@@ -61,7 +61,7 @@ class Dispatcher(Generic[Lane]):
     async def drain(self, seconds: float) -> None:
         self.close()
         if self._active:
-            await self.settle(seconds)
+            await self.wait_until_idle(seconds)
 
     def is_open(self, lane: Lane) -> bool:
         return not self.closing.is_set() or self._is_urgent(lane)
@@ -71,7 +71,7 @@ class Dispatcher(Generic[Lane]):
         here = filter(runs_here, waiting)
         return [lane for lane in here if lane not in self._active and self.is_open(lane)]
 
-    async def work_off(self, lane: Lane) -> None:
+    async def run_lane(self, lane: Lane) -> None:
         try:
             await self._work(lane)
         except StoreError as error:
@@ -83,7 +83,7 @@ class Dispatcher(Generic[Lane]):
 
     async def _attend(self, lane: Lane) -> None:
         try:
-            await self.work_off(lane)
+            await self.run_lane(lane)
         finally:
             self._active.remove(lane)
             self._wake.set()  # a row may have come after the lane last looked

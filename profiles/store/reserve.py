@@ -9,7 +9,7 @@ MAX_BYTES = 32 * 2**20  # or an eighth of a small disk
 STEP_BYTES = 2**20  # given up a piece at a time, since whatever filled the disk may take it too
 
 
-class Reserve:
+class DiskReserve:
     """A file with no name: no backup copies it, and its space is free for the next start."""
 
     def __init__(self, folder: Path) -> None:

@@ -56,7 +56,7 @@ async def open_database(home: Home, url: SecretStr | None = None) -> AsyncIterat
 
 
 @contextlib.asynccontextmanager
-async def as_it_is(home: Home, url: SecretStr | None) -> AsyncIterator[Queries | None]:
+async def open_unmigrated(home: Home, url: SecretStr | None) -> AsyncIterator[Queries | None]:
     """The database, to read without making or migrating it. None if it is new."""
     _refuse_other_backend(home, url)
     if url:
@@ -80,11 +80,11 @@ async def is_current(db: Queries) -> bool:
 
 
 def _refuse_other_backend(home: Home, url: SecretStr | None) -> None:
-    if not url and home.postgres_mark.exists():
+    if not url and home.postgres_id_file.exists():
         raise HermesError(
             f"The data of {home.root} is in PostgreSQL, and HERMES_DATABASE_URL is not set. Set it."
         )
-    if url and home.database.exists() and not home.postgres_mark.exists():
+    if url and home.database.exists() and not home.postgres_id_file.exists():
         raise HermesError(
             f"HERMES_DATABASE_URL is set, but this home's data is still in {home.database}. "
             "Carry it over with `hermes db move`, or unset the variable."

@@ -54,7 +54,7 @@ def required_terms(query: str) -> list[str]:
     return list(dict.fromkeys(words))
 
 
-def telling_terms(query: str) -> list[str]:
+def content_terms(query: str) -> list[str]:
     """Those that say something even alone: not "the", nor Japanese endings in hiragana."""
     common = set(terms(_COMMON))
     found = (term for term in terms(query) if term not in common)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from profiles.base.errors import HermesError
 from profiles.paths import PathNotAllowed, PathPolicy
 from profiles.versions.marks import UntrustedMarks, key_of
-from profiles.versions.recorder import Cause
+from profiles.versions.recorder import ChangeCause
 from profiles.versions.scan import is_dependency, is_scanned
-from profiles.versions.store import Store
-from profiles.versions.tracker import Versions
+from profiles.versions.store import VersionStore
+from profiles.versions.tracker import WorkspaceVersions
 from profiles.workspace import INSTRUCTIONS, Workspace
 
 FATES = ("deleted", "changed", "created")
@@ -66,11 +66,13 @@ def named(paths: list[str]) -> str:
     return ", ".join(names) + more
 
 
-def changes(versions: Versions, path: str, limit: int) -> list[FileChange]:
+def changes(versions: WorkspaceVersions, path: str, limit: int) -> list[FileChange]:
     """The latest first. With `path`, only what was done to that file or in that folder."""
     place, found = _place(versions, path), list[FileChange]()
     with versions.open() as (store, marks):
-        versions.look(store, marks, Cause(steered_run="listing"))  # which evicts nothing
+        versions.record_changes(
+            store, marks, ChangeCause(steered_run="listing")
+        )  # which evicts nothing
         for number, at, cause, untrusted in store.db.execute(
             "SELECT * FROM changes ORDER BY at DESC, id DESC"
         ):
@@ -89,7 +91,7 @@ def changes(versions: Versions, path: str, limit: int) -> list[FileChange]:
     return found
 
 
-def feeds_the_prompt(versions: Versions, number: int, path: str) -> bool:
+def feeds_the_prompt(versions: WorkspaceVersions, number: int, path: str) -> bool:
     """Whether restoring this could change AGENTS.md."""
     profile, place = versions.profile, _place(versions, path)
     with versions.open() as (store, _):
@@ -99,7 +101,7 @@ def feeds_the_prompt(versions: Versions, number: int, path: str) -> bool:
 
 
 def restore(
-    versions: Versions, number: int, path: str, person: str, steered_run: str = ""
+    versions: WorkspaceVersions, number: int, path: str, person: str, steered_run: str = ""
 ) -> Restored:
     """Put the files of a change back as they were before it. That is a change too."""
     path_policy, place = PathPolicy(versions.profile), _place(versions, path)
@@ -108,13 +110,15 @@ def restore(
         store.spared |= {each.content for each in wanted if each.content}
         # Where no scan reaches, only a file tool is seen, and its change has one file.
         file = None if is_scanned(wanted[0].path) else path_policy.workspace / wanted[0].path
-        unkept = versions.look(store, marks, Cause(steered_run=steered_run), file).unkept
+        unkept = versions.record_changes(
+            store, marks, ChangeCause(steered_run=steered_run), file
+        ).unkept
         store.commit()  # what is about to be replaced
         if not wanted[0].path.startswith("/"):
             growth = sum(each.size - _size(path_policy.workspace / each.path) for each in wanted)
             Workspace(versions.profile, versions.max_workspace_bytes, person).take_room(growth)
         failed = set(_put_back(store, marks, path_policy, wanted))
-        recorder = versions.look(store, marks, Cause("restore", steered_run), file)
+        recorder = versions.record_changes(store, marks, ChangeCause("restore", steered_run), file)
         recorder.forget(wanted[0].path)
         undo = recorder.change
         untrusted = bool(store.value("SELECT untrusted FROM changes WHERE id = ?", number))
@@ -132,11 +136,11 @@ def restore(
     return Restored(text, undo, untrusted)
 
 
-def trust(versions: Versions, path: str) -> int:
+def trust(versions: WorkspaceVersions, path: str) -> int:
     """Take the mark off a file, or off all in a folder. Return how many there were."""
     key = os.fsdecode(_place(versions, path)["path"])
     with versions.open() as (store, marks):
-        versions.look(store, marks, Cause(steered_run="trusting"))
+        versions.record_changes(store, marks, ChangeCause(steered_run="trusting"))
         inside = f"{key}/" if key else ""
         cleared = {each for each in marks.paths if each == key or each.startswith(inside)}
         if marks.covers_folder_of(f"{inside}*" if key not in cleared else key) or (
@@ -154,7 +158,7 @@ def trust(versions: Versions, path: str) -> int:
     return len(cleared)
 
 
-def _place(versions: Versions, path: str) -> dict[str, bytes]:
+def _place(versions: WorkspaceVersions, path: str) -> dict[str, bytes]:
     """By its spelling alone, since what it named may be gone, or be a link by now."""
     profile = versions.profile
     if path == "~" or path.startswith("~/") or not path:
@@ -169,7 +173,7 @@ def _place(versions: Versions, path: str) -> dict[str, bytes]:
     return {"path": key, "first": key + b"/", "last": key + b"0"}
 
 
-def _versions(store: Store, number: int, place: dict[str, bytes]) -> list[_Version]:
+def _versions(store: VersionStore, number: int, place: dict[str, bytes]) -> list[_Version]:
     rows = store.db.execute(
         f"""SELECT path, mode, content, COALESCE(size, 0)
             FROM versions LEFT JOIN contents ON id = content
@@ -190,7 +194,7 @@ def _size(path: Path) -> int:
 
 
 def _put_back(
-    store: Store, marks: UntrustedMarks, path_policy: PathPolicy, wanted: list[_Version]
+    store: VersionStore, marks: UntrustedMarks, path_policy: PathPolicy, wanted: list[_Version]
 ) -> Iterator[str]:
     """Yields the paths that it could not. No link is followed on the way to one."""
     marked = "SELECT untrusted FROM contents WHERE id = ?"

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 from profiles.paths import PathNotAllowed, PathPolicy
 from profiles.versions.marks import UntrustedMarks, key_of
 from profiles.versions.scan import Scan, is_scanned, stamp_of
-from profiles.versions.store import ANY_STEERED_RUN, Store
+from profiles.versions.store import ANY_STEERED_RUN, VersionStore
 
 ALL = "any file"  # among those that are not kept
 _CHUNK = 2**20
@@ -24,7 +24,7 @@ _FILES = """SELECT name, stamp, mode, written_at, content, kept
 
 
 @dataclass(frozen=True, slots=True)
-class Cause:
+class ChangeCause:
     """What made the changes that a scan finds."""
 
     name: str = ""  # for people; empty for what was done outside the agent
@@ -40,10 +40,12 @@ class _Known(NamedTuple):
     kept: bool
 
 
-class Recorder:
+class ChangeRecorder:
     """One look at the files. What differs from the last look becomes one change."""
 
-    def __init__(self, store: Store, marks: UntrustedMarks, cause: Cause, now: float) -> None:
+    def __init__(
+        self, store: VersionStore, marks: UntrustedMarks, cause: ChangeCause, now: float
+    ) -> None:
         self._store, self._db, self._marks = store, store.db, marks
         self._cause, self._now = cause, now
         self._is_full = False

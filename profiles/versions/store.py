@@ -69,7 +69,7 @@ class StoreUnusable(HermesError):
     pass
 
 
-class Store:
+class VersionStore:
     """One transaction on the file, during which no other thread or process uses it."""
 
     def __init__(self, db: sqlite3.Connection, disk: Disk, limit: int) -> None:
@@ -149,7 +149,7 @@ class Store:
         if other.stat().st_size > self._room_on_disk():
             return False
         with contextlib.closing(sqlite3.connect(other)) as db:
-            theirs = Store(db, self._disk, self.limit)
+            theirs = VersionStore(db, self._disk, self.limit)
             for number, *change in db.execute("SELECT * FROM changes ORDER BY id"):
                 adding = "INSERT INTO changes VALUES (NULL, ?, ?, ?) RETURNING id"
                 here = self.value(adding, *change)
@@ -192,11 +192,11 @@ def locked(root: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def opened(folder: Path, disk: Disk, limit: int, now: float) -> Iterator[Store]:
+def opened(folder: Path, disk: Disk, limit: int, now: float) -> Iterator[VersionStore]:
     """Call it with the folder `locked`."""
     (folder / INDEX).touch(0o600)
     with contextlib.closing(sqlite3.connect(folder / INDEX, isolation_level=None)) as db:
-        store = Store(db, disk, limit)
+        store = VersionStore(db, disk, limit)
         if not store.value("PRAGMA schema_version"):
             db.executescript(_SCHEMA)
         # Not WAL, which needs shared memory: a cluster's machines share this folder.

@@ -19,15 +19,15 @@ from profiles.paths import PathPolicy
 from profiles.profile import Profile
 from profiles.versions import store as stores
 from profiles.versions.marks import RUNNING, VERSIONS, UntrustedMarks, key_of
-from profiles.versions.recorder import Cause, Recorder
+from profiles.versions.recorder import ChangeCause, ChangeRecorder
 from profiles.versions.scan import Scan
 from profiles.versions.store import (
     DAY,
     INDEX,
     KEPT_SECONDS,
     WORKSPACES,
-    Store,
     StoreUnusable,
+    VersionStore,
     locked,
 )
 from profiles.workspace import RECEIVED
@@ -46,7 +46,7 @@ class RunningCommand:
 
 
 @dataclass(frozen=True)
-class Versions:
+class WorkspaceVersions:
     """One profile's earlier versions and marks. Its methods raise StoreUnusable."""
 
     profile: Profile
@@ -54,7 +54,7 @@ class Versions:
     clock: Clock
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[tuple[Store, UntrustedMarks]]:
+    def open(self) -> Iterator[tuple[VersionStore, UntrustedMarks]]:
         profile, limit = self.profile, WORKSPACES * self.max_workspace_bytes
         with (
             locked(profile.root) as folder,
@@ -63,15 +63,19 @@ class Versions:
             yield store, (marks := UntrustedMarks(profile.root))
             marks.save()
 
-    def look(
-        self, store: Store, marks: UntrustedMarks, cause: Cause, file: Path | None = None
-    ) -> Recorder:
+    def record_changes(
+        self,
+        store: VersionStore,
+        marks: UntrustedMarks,
+        cause: ChangeCause,
+        file: Path | None = None,
+    ) -> ChangeRecorder:
         """Record what has changed: in the whole workspace, or in the file at one real path."""
         now, path_policy = self.clock.now(), PathPolicy(self.profile)
         if (space := self.profile.home.disk.space()).free < space.floor:
             raise StoreUnusable(NEARLY_FULL)
         if crashed := [each for each in self._markers() if not _is_held(each)]:
-            recorder = Recorder(store, marks, Cause(steered_run=_UNFINISHED), now)
+            recorder = ChangeRecorder(store, marks, ChangeCause(steered_run=_UNFINISHED), now)
             recorder.workspace(path_policy.workspace)
             for marker in crashed:
                 _distrust(store, marks, _written_since(store, marker), _UNFINISHED)
@@ -80,7 +84,7 @@ class Versions:
             store.commit()
             for marker in crashed:
                 marker.unlink(missing_ok=True)
-        recorder = Recorder(store, marks, cause, now)
+        recorder = ChangeRecorder(store, marks, cause, now)
         if file:
             recorder.file(path_policy, file)
         else:
@@ -89,10 +93,12 @@ class Versions:
             store.db.execute(f"PRAGMA user_version = {today}")
         return recorder
 
-    def keep(self, steered_run: str, file: Path | None = None) -> list[str]:
+    def snapshot(self, steered_run: str, file: Path | None = None) -> list[str]:
         """Keep the files as they are now. Return those that do not fit."""
         with self.open() as (store, marks):
-            return self.look(store, marks, Cause(steered_run=steered_run), file).unkept
+            return self.record_changes(
+                store, marks, ChangeCause(steered_run=steered_run), file
+            ).unkept
 
     def mark(self, file: Path) -> None:
         """Before it is written, so that no crash leaves it unmarked."""
@@ -101,16 +107,16 @@ class Versions:
             marks.set(self._key(file), True)
             marks.save()
 
-    def wrote(self, file: Path, cause: Cause) -> None:
+    def record_write(self, file: Path, cause: ChangeCause) -> None:
         with self.open() as (store, marks):
-            self.look(store, marks, cause, file).forget(self._key(file))
+            self.record_changes(store, marks, cause, file).forget(self._key(file))
 
-    def begin(self, steered_run: str, *, look: bool) -> RunningCommand:
+    def begin(self, steered_run: str, *, scan_first: bool) -> RunningCommand:
         last = None
         try:
             with self.open() as (store, marks):
-                if look:
-                    self.look(store, marks, Cause(steered_run=steered_run))
+                if scan_first:
+                    self.record_changes(store, marks, ChangeCause(steered_run=steered_run))
                 newest = store.value("SELECT MAX(id) FROM contents")
             last = newest
         except StoreUnusable as error:  # its marks can still be made up for
@@ -120,7 +126,7 @@ class Versions:
             fcntl.flock(marker, fcntl.LOCK_EX)
         return RunningCommand(marker, last)
 
-    def end(self, command: RunningCommand, cause: Cause) -> None:
+    def end(self, command: RunningCommand, cause: ChangeCause) -> None:
         """If this fails, the marker of an untrusted command stays for the next look."""
         marker = Path(command.marker.name)
         with command.marker:
@@ -128,7 +134,7 @@ class Versions:
                 if command.last_content is None:
                     return
                 with self.open() as (store, marks):
-                    unseen = self.look(store, marks, cause).unseen
+                    unseen = self.record_changes(store, marks, cause).unseen
                     if cause.steered_run:
                         # Another call's look may have seen part of this one's work first.
                         _distrust(store, marks, _written_since(store, marker), cause.steered_run)
@@ -146,7 +152,7 @@ class Versions:
             try:
                 with self.open() as (store, marks):
                     if not own:
-                        self.look(store, marks, Cause(steered_run=_UNFINISHED))
+                        self.record_changes(store, marks, ChangeCause(steered_run=_UNFINISHED))
                     paths = {path for each in others for path in _written_since(store, each)}
             except StoreUnusable:
                 paths = {""}
@@ -198,7 +204,7 @@ def _files_at(path_policy: PathPolicy, path: str) -> Iterator[Path]:
         yield from (path_policy.workspace / listing.folder / name for name in listing.stamps)
 
 
-def _written_since(store: Store, marker: Path) -> dict[str, int]:
+def _written_since(store: VersionStore, marker: Path) -> dict[str, int]:
     """The files with content that was new during a marker's command, and that content."""
     try:
         began = marker.stat().st_mtime
@@ -212,7 +218,7 @@ def _written_since(store: Store, marker: Path) -> dict[str, int]:
     return {os.fsdecode(posixpath.join(folder, name)): content for folder, name, content in rows}
 
 
-def _distrust(store: Store, marks: UntrustedMarks, files: dict[str, int], run: str) -> None:
+def _distrust(store: VersionStore, marks: UntrustedMarks, files: dict[str, int], run: str) -> None:
     store.db.executemany(
         "UPDATE contents SET untrusted = 1, steered_run = ? WHERE id = ? AND NOT untrusted",
         [(run, content) for content in files.values()],

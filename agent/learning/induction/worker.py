@@ -129,7 +129,7 @@ class RecordProcessor:
             if proposal and await self._still_there(tx):
                 version = await synthesis.save(tx, validator, proposal)
                 if version.state == "waiting":
-                    address = await self._ctx.people.still_at(
+                    address = await self._ctx.people.reply_address(
                         record["person"], turn.identity.address
                     )
                     await ask_for_approval(self._ctx, tx, profile, version, address)

@@ -76,7 +76,7 @@ async def _move(ctx: HomeContext, thread: Address, shared: str, own: str) -> Non
                 f"The private thread {thread} now has the profile {own}. I moved its history "
                 f"there from {shared}, with the memories, files and jobs that came from it."
             )
-            await ctx.outbox.tell_owner(tx, f"thread:{thread}", text)
+            await ctx.outbox.notify_owner(tx, f"thread:{thread}", text)
 
 
 async def _move_memory(source: Profile, target: Profile, messages: Sequence[Row]) -> None:

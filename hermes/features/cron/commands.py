@@ -65,7 +65,7 @@ async def _start(service: JobService, call: CommandCall, verb: str, rest: str) -
     if verb == "resume":
         return await service.resume(rest)
     if verb == "run":
-        return await service.run(rest, call.entry.received_at)
+        return await service.run(rest, call.item.received_at)
     try:
         return await (_edit(service, rest) if verb == "edit" else _add(service, call, verb, rest))
     except ZoneNeeded:

@@ -34,5 +34,5 @@ async def setup(app: App) -> Feature:
         log.error("%s", ctx.redact(problem))
     if extensions.problems and app.has_chat_platform:
         async with ctx.db.transaction() as tx:
-            await ctx.outbox.tell_owner(tx, "plugins", "\n".join(extensions.problems))
+            await ctx.outbox.notify_owner(tx, "plugins", "\n".join(extensions.problems))
     return Feature(tools=tools, commands=commands)

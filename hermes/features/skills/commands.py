@@ -41,7 +41,7 @@ async def _use(call: CommandCall) -> str | Response:
 async def _inject(call: CommandCall, skill: Skill, request: str) -> Response:
     call.turn.skill = skill.name
     note = UserMessage(await in_thread(call.turn.identity.person, skill.message))
-    return Response(ask=[note, call.say(request or f"Use the skill {skill.name}.")])
+    return Response(ask=[note, call.as_user_message(request or f"Use the skill {skill.name}.")])
 
 
 def _listing(skills: Skills, query: str) -> str:

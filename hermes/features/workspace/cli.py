@@ -19,7 +19,7 @@ from hermes.cli.common import (
 from profiles.base.errors import HermesError
 from profiles.profile import OWNERS_PROFILE
 from profiles.versions import changes
-from profiles.versions.tracker import Versions
+from profiles.versions.tracker import WorkspaceVersions
 
 app = App(name="files")
 
@@ -72,8 +72,8 @@ async def clear(*, profile: ProfileName = OWNERS_PROFILE, yes: Switch = False) -
 
 
 @contextlib.asynccontextmanager
-async def _opened(name: str) -> AsyncIterator[Versions]:
+async def _opened(name: str) -> AsyncIterator[WorkspaceVersions]:
     async with opened_home() as ctx:
         require_profile(ctx.home, name)
         limit = ctx.settings.sandbox.max_workspace_mb * 2**20
-        yield Versions(await ctx.profiles.open(name), limit, ctx.clock)
+        yield WorkspaceVersions(await ctx.profiles.open(name), limit, ctx.clock)

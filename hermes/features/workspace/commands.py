@@ -9,7 +9,7 @@ from profiles.base.text import verbatim
 from profiles.base.threads import in_thread
 from profiles.content import Button
 from profiles.versions import changes
-from profiles.versions.tracker import Versions
+from profiles.versions.tracker import WorkspaceVersions
 
 LISTED = 10
 USAGE = "Send /files restore NUMBER to take a change back. Add a path for only that file or folder."
@@ -17,7 +17,10 @@ USAGE = "Send /files restore NUMBER to take a change back. Add a path for only t
 
 def files_command(max_workspace_bytes: int, clock: Clock) -> Command:
     async def files(call: CommandCall) -> str | Response:
-        versions, who = Versions(call.turn.profile, max_workspace_bytes, clock), call.turn.identity
+        versions, who = (
+            WorkspaceVersions(call.turn.profile, max_workspace_bytes, clock),
+            call.turn.identity,
+        )
         verb, rest = [*call.arguments.split(maxsplit=1), "", ""][:2]
         match verb.lower(), _unquoted(rest):
             case "restore", _:
@@ -42,7 +45,7 @@ def files_command(max_workspace_bytes: int, clock: Clock) -> Command:
     return Command("files", "List changes to files, or take one back", files)
 
 
-async def _list(versions: Versions, path: str, person: str) -> str | Response:
+async def _list(versions: WorkspaceVersions, path: str, person: str) -> str | Response:
     if not (found := await in_thread(person, changes.changes, versions, path, LISTED)):
         return "No change of the last week is kept."
     zone = versions.profile.zone
@@ -53,7 +56,7 @@ async def _list(versions: Versions, path: str, person: str) -> str | Response:
     return Response("\n\n".join([*lines, USAGE]), buttons=buttons)
 
 
-async def _restore(versions: Versions, number: int, path: str, person: str) -> Response:
+async def _restore(versions: WorkspaceVersions, number: int, path: str, person: str) -> Response:
     done = await in_thread(person, changes.restore, versions, number, _unquoted(path), person)
     buttons = [Button("Undo", f"/files restore {done.undo}")] if done.undo else []
     return Response(verbatim(done.text), buttons=buttons)

@@ -16,7 +16,7 @@ from profiles.base.threads import in_thread
 from profiles.lifecycle import operations
 from profiles.profile import Profile
 from profiles.versions.store import DAY, StoreUnusable
-from profiles.versions.tracker import Versions
+from profiles.versions.tracker import WorkspaceVersions
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ async def _expire_versions_daily(app: App) -> None:
     await clock.sleep(FIRST_AFTER_SECONDS)
     while True:
         for name in await asyncio.to_thread(operations.names, home):
-            versions = Versions(Profile(name, home), app.max_workspace_bytes, clock)
+            versions = WorkspaceVersions(Profile(name, home), app.max_workspace_bytes, clock)
             try:
                 await in_thread(".expiry", versions.expire)
             except StoreUnusable as error:

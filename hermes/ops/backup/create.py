@@ -50,7 +50,7 @@ def _pack(home: Home, scratch: Path, out: IO[bytes], now: float) -> list[str]:
 
 
 async def snapshot(home: Home, url: SecretStr | None, target: Path) -> None:
-    async with schema.as_it_is(home, url) as source:
+    async with schema.open_unmigrated(home, url) as source:
         if source is None:
             raise HermesError(f"{home.root} has never been used. Check HERMES_HOME.")
         await schema.is_current(source)  # which refuses a newer schema

@@ -24,13 +24,13 @@ async def apply(restored: HomeContext, former: FormerHome) -> list[str]:
     for name in erased:
         accounts = await restored.people.accounts(name)
         async with restored.db.transaction() as tx:
-            await operations.erase_at_once(restored, tx, name, accounts)
+            await operations.force_erase(restored, tx, name, accounts)
     await operations.sweep(restored.home)
     before = await _rights(restored)
     async with restored.db.transaction() as tx:
         await _take_rights_away(tx, former, since)
     lines = await _follow_settings(restored, former)
-    await asyncio.to_thread(removals.note, restored.home, since)
+    await asyncio.to_thread(removals.append, restored.home, since)
     if erased:
         lines.append(f"Erased since the backup, and so again: {', '.join(erased)}.")
     if reduced := sorted(account for account, *_ in before - await _rights(restored)):
@@ -72,13 +72,13 @@ async def _take_rights_away(
         account = f"{row['platform']}:{row['user_id']}"
         revoked[account] = bool(row["revoked"])
         demoted = demoted - {account} if row["promoted"] else demoted | {account}
-        if (then := await admissions.decided(tx, account)) and then["holder"] == row["holder"]:
+        if (then := await admissions.find(tx, account)) and then["holder"] == row["holder"]:
             unlinked.discard(account)
         elif row["holder"] == own_profile(account):
             unlinked.add(account)
     shut_out = {account for account, is_revoked in revoked.items() if is_revoked}
     for account in sorted(shut_out | demoted | unlinked):
-        then = await admissions.decided(tx, account)
+        then = await admissions.find(tx, account)
         holder = then["holder"] if then else own_profile(account)
         if (account in unlinked and holder != own_profile(account)) or (
             account in shut_out and holder == OWNERS_PROFILE

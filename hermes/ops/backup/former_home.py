@@ -43,7 +43,7 @@ class FormerHome:
     @classmethod
     async def read(cls, home: Home, restored: HomeContext) -> "FormerHome":
         former = cls(removals=removals.read(home))
-        if home.config.exists() or home.env_file.exists() or home.postgres_mark.exists():
+        if home.config.exists() or home.env_file.exists() or home.postgres_id_file.exists():
             with contextlib.suppress(HermesError):
                 former.settings = load_settings(home)
         queries = dict(_QUERIES)
@@ -72,8 +72,8 @@ class FormerHome:
 async def _tables(
     home: Home, settings: Settings | None, queries: Mapping[str, str]
 ) -> dict[str, Rows]:
-    url = settings.cluster.database_url if settings and home.postgres_mark.exists() else None
-    async with schema.as_it_is(home, url) as db:
+    url = settings.cluster.database_url if settings and home.postgres_id_file.exists() else None
+    async with schema.open_unmigrated(home, url) as db:
         if db is None:
             return {}
         present = await schema.tables(db)  # an earlier version's has fewer

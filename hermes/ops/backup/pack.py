@@ -27,7 +27,7 @@ class Packer:
     def __init__(self, home: Home, archive: tarfile.TarFile) -> None:
         self._home, self._archive = home, archive
         # The database is SQLite's alone to open, and the rest belongs to the running gateway.
-        own = (home.database, home.socket, home.lock_file, home.postgres_mark, home.logs)
+        own = (home.database, home.socket, home.lock_file, home.postgres_id_file, home.logs)
         self._not_kept = {MANIFEST, *(path.name for path in own)}
         self._not_kept_prefixes = (f"{home.database.name}-", SCRATCH, SET_ASIDE)
         self._linked: dict[tuple[object, ...], str] = {}  # the first name of a file with several

@@ -22,7 +22,7 @@ from profiles.people.directory import People
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
 from profiles.store.database import Queries
-from profiles.store.schema import as_it_is, is_current
+from profiles.store.schema import is_current, open_unmigrated
 
 MB = 2**20
 FULL_BYTES, LOW_BYTES = 100 * MB, 1024 * MB
@@ -84,7 +84,7 @@ async def check_sandbox(sandbox: Sandbox, settings: Settings) -> AsyncIterator[F
 
 
 async def check_database(home: Home, settings: Settings) -> AsyncIterator[Finding]:
-    async with as_it_is(home, settings.cluster.database_url) as db:
+    async with open_unmigrated(home, settings.cluster.database_url) as db:
         if db is None:
             yield Finding("ok", "It is new, and the first start fills it.")
             return
@@ -136,7 +136,7 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
 
 @contextlib.asynccontextmanager
 async def if_current(home: Home, settings: Settings) -> AsyncIterator[Queries | None]:
-    async with as_it_is(home, settings.cluster.database_url) as db:
+    async with open_unmigrated(home, settings.cluster.database_url) as db:
         yield db if db and await is_current(db) else None
 
 

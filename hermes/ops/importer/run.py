@@ -33,7 +33,7 @@ from profiles.settings.platforms import USER_ID_CHECKS
 from profiles.settings.schema import Settings
 from profiles.settings.zones import check_zone
 from profiles.store.database import Row
-from profiles.store.schema import as_it_is
+from profiles.store.schema import open_unmigrated
 
 _SIGNS = ("config.yaml", ".env", "state.db", "SOUL.md", "memories", "skills", "cron")
 
@@ -89,7 +89,7 @@ def _checked(home: Home, path: Path) -> Path:
 
 async def _known(home: Home, settings: Settings) -> tuple[dict[str, Row], dict[str, Row]]:
     """What earlier imports brought, and what has been decided about accounts."""
-    async with as_it_is(home, settings.cluster.database_url) as db:
+    async with open_unmigrated(home, settings.cluster.database_url) as db:
         if db is None:
             return {}, {}
         imported, decided = await recorded(db), await admissions.decisions(db)

@@ -198,6 +198,6 @@ async def test_what_the_first_release_stored_is_brought_up_to_date(backend, home
         await schema.migrate(db, scripts.values())
         cutoff = await RestoreCutoff.load(db)
         assert (cutoff.at, cutoff.from_now) == (1800000000.25, True)
-        assert cutoff.by_clock(1700000000) == 1700000000
+        assert cutoff.corrected_time(1700000000) == 1700000000
         rows = await db.all("SELECT profile FROM job_files WHERE stamp = 'read'")
         assert [row[0] for row in rows] == ["b"]

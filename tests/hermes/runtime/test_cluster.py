@@ -139,7 +139,7 @@ async def test_a_late_worker_commits_nothing(idle_bot, model, caplog):
 async def test_ids_that_redis_lost_or_a_dead_reader_held_are_offered_again(idle_bot, redis):
     bot = await idle_bot.start(cluster={"lease_seconds": 3})
     await bot.tell(ALICE, "private words")
-    stream = f"hermes:{bot.home.postgres_mark.read_text().strip()}:stream:chat:telegram"
+    stream = f"hermes:{bot.home.postgres_id_file.read_text().strip()}:stream:chat:telegram"
     async with Redis.from_url(redis.url, decode_responses=True) as client:
         first = await until(lambda: client.xrange(stream))
         assert "private" not in str(first)
@@ -162,7 +162,7 @@ async def test_work_that_outlives_five_workers_rests_as_a_dead_letter(idle_bot, 
     await until(lambda: "5 workers in a row died" in seen_by(bot, OWNER)[-1])
     assert (await status())["dead_letters"] == ["jobs x"]
     async with Redis.from_url(redis.url, decode_responses=True) as client:
-        dead = f"hermes:{bot.home.postgres_mark.read_text().strip()}:dead"
+        dead = f"hermes:{bot.home.postgres_id_file.read_text().strip()}:dead"
         assert (await until(lambda: client.xrange(dead)))[0][1] == {"id": "jobs x"}
     assert await claims.unavailable(bot.db, bot.clock.now() + claims.REST_SECONDS) == set()
 
