@@ -1,1 +1,1 @@
-"""Takes messages in, runs their turns in order, and delivers what is owed."""
+"""The gateway: it receives messages, runs their turns in order, and delivers the replies."""

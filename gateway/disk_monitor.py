@@ -1,4 +1,4 @@
-"""The chore that keeps room for the database, and tells the owner of a disk that is filling."""
+"""The disk monitor, which reserves space for the database and warns the owner of a full disk."""
 
 import asyncio
 import contextlib
@@ -15,18 +15,18 @@ _REMEDY = (
 
 
 async def watch_disk(ctx: HomeContext) -> None:
-    home, db, reserve, told = ctx.home, ctx.db, None, False
+    home, db, reserve, warned = ctx.home, ctx.db, None, False
     with contextlib.ExitStack() as stack:
         while True:
-            with contextlib.suppress(OSError):  # whoever needs the disk meets it, and reports it
+            with contextlib.suppress(OSError):  # whatever uses the disk reports this error
                 space = await asyncio.to_thread(home.disk.space)
                 if not space.is_low and isinstance(db, Sqlite):
                     reserve = reserve or stack.enter_context(db.reserving(DiskReserve(home.root)))
                     await asyncio.to_thread(reserve.fill)
-                if space.is_low and not told:
-                    left = f"The disk is nearly full: {space.free / 2**20:,.0f} MB are free."
-                    await ctx.alert("disk", f"{left} {_REMEDY.format(home.profiles)}")
-                told = space.is_low
+                if space.is_low and not warned:
+                    warning = f"The disk is nearly full: {space.free / 2**20:,.0f} MB are free."
+                    await ctx.alert("disk", f"{warning} {_REMEDY.format(home.profiles)}")
+                warned = space.is_low
             await ctx.clock.sleep(CHECK_SECONDS)
 
 

@@ -1,4 +1,4 @@
-"""How the gateway is doing, for /status and `hermes gateway status`."""
+"""The gateway's health report, for /status and `hermes gateway status`."""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from gateway.supervisor import PlatformSupervisor
 from profiles.context import HomeContext
 from profiles.store.database import Database, StoreError
 
-TRIAL_SECONDS = 5
+WRITE_TIMEOUT_SECONDS = 5
 
 
 async def report(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> dict[str, Any]:
@@ -28,7 +28,7 @@ async def report(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]
     }
     status = {
         "platforms": platforms,
-        "database": await _try_writing(ctx.db, now),
+        "database": await _write_error(ctx.db, now),
         "inbox": await inbox.backlog(ctx.db),
         "outbox": await outbox.backlog(ctx.db),
     }
@@ -39,23 +39,27 @@ async def report(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]
     return status
 
 
-async def _try_writing(db: Database, now: float) -> str:
-    """What stands in the way, if anything."""
+async def _write_error(db: Database, now: float) -> str:
+    """Why the database cannot be written, or "" if it can."""
     try:
-        async with asyncio.timeout(TRIAL_SECONDS):
+        async with asyncio.timeout(WRITE_TIMEOUT_SECONDS):
             await cursors.try_writing(db, now)
     except StoreError as error:
         return str(error)
     except TimeoutError:
-        return f"A write has waited {TRIAL_SECONDS} s. Close any program that has locked it."
+        return (
+            f"A write has waited {WRITE_TIMEOUT_SECONDS} s. Close any program that has locked it."
+        )
     return ""
 
 
 def problems(status: Mapping[str, Any]) -> list[str]:
     """What makes the gateway unhealthy, with no detail that is not for everyone."""
     found = ["The database cannot be written."] if status["database"] else []
-    if ill := [name for name, each in status["platforms"].items() if each["state"] != "connected"]:
-        found.append(f"Not connected: {', '.join(ill)}.")
+    if disconnected := [
+        name for name, each in status["platforms"].items() if each["state"] != "connected"
+    ]:
+        found.append(f"Not connected: {', '.join(disconnected)}.")
     if unserved := status.get("unserved"):
         found.append(f"No worker takes {', '.join(unserved)}. Start one: hermes worker")
     return found

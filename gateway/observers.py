@@ -1,4 +1,4 @@
-"""Observers of the messages that the gateway takes in and delivers."""
+"""Observers of the messages that the gateway receives and delivers."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -19,7 +19,7 @@ class MessageObserver(Protocol):
 
 
 class MessageObservers:
-    """Every observer, as one."""
+    """A group of observers, each of which gets every call."""
 
     def __init__(self) -> None:
         self._observers: list[MessageObserver] = []

@@ -1,4 +1,4 @@
-"""The parts that a process can play in running a home."""
+"""The roles that a process can have in running a home."""
 
 from enum import Enum, auto
 

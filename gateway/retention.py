@@ -1,4 +1,4 @@
-"""The daily deletion of what is past its time. What is still owed, or needed by a run, never is."""
+"""The daily deletion of expired rows. Queued messages, and rows that a run needs, are kept."""
 
 from agent.safety import held_outputs, links
 from gateway.inbound import inbox
@@ -7,7 +7,7 @@ from profiles.context import HomeContext
 from profiles.store import outbox
 from profiles.store.outbox import DAY
 
-FIRST_AFTER_SECONDS = 60  # a start has better things to do
+FIRST_AFTER_SECONDS = 60  # so that it does not slow the start
 
 
 async def expire_daily(ctx: HomeContext) -> None:
@@ -18,12 +18,12 @@ async def expire_daily(ctx: HomeContext) -> None:
 
 
 async def expire(ctx: HomeContext) -> None:
-    db, kept, now = ctx.db, ctx.settings.retention, ctx.clock.now()
-    await inbox.expire(db, now - kept.inbox_days * DAY)
+    db, retention, now = ctx.db, ctx.settings.retention, ctx.clock.now()
+    await inbox.expire(db, now - retention.inbox_days * DAY)
     for data in ctx.data:
-        await data.expire(now - kept.record_days * DAY)
+        await data.expire(now - retention.record_days * DAY)
     shown_runs = [data.shown_runs for data in ctx.data if data.shown_runs]
-    await outbox.expire(db, now - kept.outbox_days * DAY, shown_runs)
+    await outbox.expire(db, now - retention.outbox_days * DAY, shown_runs)
     async with db.transaction() as tx:
         await links.expire(tx, now)
         await held_outputs.expire(tx)

@@ -1,4 +1,4 @@
-"""The gateway: every platform, the lanes and the couriers, started and stopped together."""
+"""The gateway's runner, which starts and stops all platforms, lanes and couriers together."""
 
 import asyncio
 import functools
@@ -81,7 +81,7 @@ class GatewayRunner:
                 )
 
     async def drain(self, *, turns: float, deliveries: float) -> None:
-        """Give running turns, and then what is owed, that many seconds each."""
+        """Give running turns, and then queued deliveries, that many seconds each."""
         await self.conversations.dispatcher.drain(turns)
         couriers = (supervisor.courier.dispatcher for supervisor in self.supervisors.values())
         await asyncio.gather(*(courier.wait_until_idle(deliveries) for courier in couriers))

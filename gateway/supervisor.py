@@ -1,4 +1,4 @@
-"""One platform as the gateway runs it: kept connected, watched, and delivered to."""
+"""The supervision of one platform: its connection, its health and its deliveries."""
 
 import hashlib
 import logging
@@ -35,7 +35,7 @@ class Health(StrEnum):
 
 
 class PlatformSupervisor:
-    """This is the `Host` that the adapter sees."""
+    """The owner of one platform's connection, receiver and courier, and the adapter's `Host`."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class PlatformSupervisor:
         await self.limiter.load_holds()
         async with self._ctx.db.transaction() as tx:
             await previews.retract_all(tx, self.platform.name, self._ctx.clock.now())
-            # If the trouble is still there, it is about to be reported afresh.
+            # If the problem is still there, it is about to be reported again.
             await self._ctx.outbox.withdraw_notices(tx, f"link:{self.platform.name}:")
 
     async def run(self) -> None:
@@ -85,7 +85,7 @@ class PlatformSupervisor:
     def alive(self) -> None:
         self.alive_at = self._ctx.clock.now()
         self._ctx.db.signals.send(alive_topic(self.platform.name))
-        self._become(Health.CONNECTED)
+        self._set_health(Health.CONNECTED)
 
     async def warn(self, problem: str) -> None:
         if problem not in self._warned:
@@ -98,31 +98,31 @@ class PlatformSupervisor:
         while True:
             began = clock.now()
             try:
-                await cancel_on(self._watch(), self.platform.listen(self))
+                await cancel_on(self._watchdog(), self.platform.listen(self))
                 raise Unavailable("The connection ended, and is being rebuilt.")
             except StoreError as error:
-                await self._note(error)
+                await self._record_failure(error)
                 # Connecting costs the platform a login and a catch-up, which would fail again.
                 await self._ctx.retry_on_store_error(cursors.try_writing, self._ctx.db, clock.now())
             except Exception as error:  # noqa: BLE001 - one platform must not disturb another
-                await self._note(error)
+                await self._record_failure(error)
             if self.health is Health.STOPPED:
                 return
             if clock.now() - began > STABLE_SECONDS:
                 pauses = backoff()
             await clock.sleep(next(pauses))
 
-    async def _watch(self) -> NoReturn:
+    async def _watchdog(self) -> NoReturn:
         """Raise when the connection is no longer to be trusted."""
-        clock, patience = self._ctx.clock, self.platform.capabilities.stall_seconds
+        clock, timeout = self._ctx.clock, self.platform.capabilities.stall_seconds
         began = clock.now()
         with self._ctx.db.signals.listen(refused_topic(self.platform.name)) as refused:
-            while (left := max(began, self.alive_at or 0) + patience - clock.now()) > 0:
+            while (left := max(began, self.alive_at or 0) + timeout - clock.now()) > 0:
                 if await clock.wait(refused, left):
                     raise Unavailable("A send was refused for its token, which is being checked.")
         raise Unavailable("The connection went silent, and is being rebuilt.")
 
-    async def _note(self, error: Exception) -> None:
+    async def _record_failure(self, error: Exception) -> None:
         if isinstance(error, Misconfigured):
             health = Health.STOPPED
         elif isinstance(error, Degraded):
@@ -132,14 +132,14 @@ class PlatformSupervisor:
         if not isinstance(error, HermesError) and health is not self.health:
             log.error("%s failed", self.platform.name, exc_info=error)
         problem = self._ctx.redact(str(error) or type(error).__name__)
-        is_news = (health, problem) != (self.health, self.problem)
-        self._become(health, problem)  # first, or the notice could be routed to this platform
+        has_changed = (health, problem) != (self.health, self.problem)
+        self._set_health(health, problem)  # first, or the notice could be routed to this platform
         if health is Health.DOWN:
             self.limiter.may_be_down = True
-        elif is_news:
+        elif has_changed:
             await self._notify_owner(problem)
 
-    def _become(self, health: Health, problem: str = "") -> None:
+    def _set_health(self, health: Health, problem: str = "") -> None:
         if health is not self.health:
             level = logging.WARNING if problem else logging.INFO
             log.log(level, "%s is %s. %s", self.platform.name, health, problem)

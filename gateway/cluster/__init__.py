@@ -1,4 +1,4 @@
-"""Spreading queues over workers. Only a home with HERMES_REDIS_URL imports this."""
+"""Queues spread over workers. Only a home with HERMES_REDIS_URL imports this."""
 
 from profiles.base.errors import needing_extra
 

@@ -1,4 +1,4 @@
-"""Which worker has which lane. A claim lasts as long as that worker's lease."""
+"""Claims: which worker has which lane. A claim lasts as long as that worker's lease."""
 
 from collections.abc import Collection
 from typing import Any
@@ -19,7 +19,7 @@ async def register(db: Database, worker: Lease, streams: Collection[str]) -> Non
 
 
 async def announce(db: Database, streams: Collection[str]) -> None:
-    """Note which streams the gateway fills, so that one without a worker can be told."""
+    """Note which streams the gateway fills, so that one with no worker can be reported."""
     async with db.transaction() as tx:
         await tx.execute("DELETE FROM streams")
         await tx.execute("INSERT INTO streams SELECT unnest($1::text[])", list(streams))
@@ -36,13 +36,15 @@ async def count_workers(db: Queries, stream: str) -> int:
 
 
 async def claim(db: Database, worker: Lease, works: Collection[str], now: float) -> list[str]:
-    """Those that are now this worker's. It may be repeated, if its commit is in doubt."""
+    """Return the work that this worker has got. Safe to repeat if a commit's outcome is unknown."""
     rows = await db.execute(
         """INSERT INTO claims (work, worker, since) SELECT unnest($2::text[]), $1, $3
            ON CONFLICT (work) DO UPDATE SET worker = $1, since = $3
            WHERE claims.worker = $1 OR claims.worker IS NULL AND claims.rests_until <= $3
            RETURNING work""",
-        *(worker.name, list(works), now),
+        worker.name,
+        list(works),
+        now,
     )
     return [row[0] for row in rows]
 
@@ -53,7 +55,7 @@ async def release(db: Database, worker: Lease, work: str, topic: str) -> None:
         tx.signal(topic)  # a row may have come after the lane last looked
 
 
-async def silent(db: Queries, now: float) -> set[str]:
+async def expired_workers(db: Queries, now: float) -> set[str]:
     """The workers whose leases have run out."""
     rows = await db.all(
         "SELECT name FROM workers JOIN leases USING (name) WHERE expires_at <= $1", now
@@ -62,12 +64,14 @@ async def silent(db: Queries, now: float) -> set[str]:
 
 
 async def evict(tx: Transaction, worker: str, now: float) -> list[str]:
-    """Take its lease and its claims away. Return the work that has now outlived too many."""
+    """Revoke a worker's lease and claims. Return the work on which too many workers have died."""
     rows = await tx.all(
         """UPDATE claims SET deaths = deaths + 1,
                rests_until = CASE WHEN deaths + 1 >= $2 THEN $3 ELSE rests_until END
            WHERE worker = $1 RETURNING work, deaths""",
-        *(worker, MAX_DEATHS, now + REST_SECONDS),
+        worker,
+        MAX_DEATHS,
+        now + REST_SECONDS,
     )
     await leases.revoke(tx, worker)
     await tx.execute("DELETE FROM claims WHERE worker IS NULL AND since < $1", now - DAY)

@@ -1,4 +1,4 @@
-"""The gateway's side: offering whatever waits in the database, and dismissing dead workers."""
+"""The gateway's side of the streams."""
 
 import asyncio
 import logging
@@ -17,23 +17,25 @@ log = logging.getLogger(__name__)
 
 
 def _has_room_for(count: int, capacity: int) -> bool:
-    """Even if they are all one person's."""
+    """Whether `count` pieces of work fit, even if they are all one person's."""
     return may_take({"anyone": count - 1}, "anyone", capacity)
 
 
 class Producer:
+    """The gateway's loop, which offers waiting work to the workers and evicts dead workers."""
+
     def __init__(self, ctx: HomeContext, streams: Streams, queues: Sequence[DistributedQueue[Any]]):
         self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
         self._streams, self._queues = streams, queues
         self._sweep_seconds = ctx.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
-        self._retry_on_store_error = ctx.retry_on_store_error
-        self._crash_loops: set[str] = set()
+        self._retry = ctx.retry_on_store_error
+        self._expired: set[str] = set()  # the workers whose leases had run out at the last sweep
         self._people: dict[str, dict[str, str]] = defaultdict(dict)  # of each stream's work
         self._names = [stream for queue in queues for stream in queue.streams]
         self._wakes = [asyncio.Event() for _ in queues]
 
     async def run(self) -> None:
-        await self._retry_on_store_error(claims.announce, self._db, self._names)
+        await self._retry(claims.announce, self._db, self._names)
         async with asyncio.TaskGroup() as tasks:
             for queue, wake in zip(self._queues, self._wakes, strict=True):
                 tasks.create_task(self._keep_offering(queue, wake))
@@ -43,7 +45,7 @@ class Producer:
         with self._db.signals.listen(queue.dispatcher.topic, wake):
             while True:
                 wake.clear()
-                await self._retry_on_store_error(self._offer, queue)
+                await self._retry(self._offer, queue)
                 await wake.wait()
 
     async def _offer(self, queue: DistributedQueue[Any]) -> None:
@@ -87,17 +89,17 @@ class Producer:
         """This makes up for whatever Redis has lost, or a worker has taken and not claimed."""
         while True:
             await self._clock.sleep(self._sweep_seconds)
-            await self._retry_on_store_error(self._evict_dead_workers)
+            await self._retry(self._evict_dead_workers)
             for stream in self._names:
-                await self._retry_on_store_error(self._streams.mend, stream, self._sweep_seconds)
+                await self._retry(self._streams.repair, stream, self._sweep_seconds)
             for wake in self._wakes:
                 wake.set()
 
     async def _evict_dead_workers(self) -> None:
-        # Only on a second look: after the database has been away, every lease has run out.
-        crash_loops, self._crash_loops, now = self._crash_loops, set(), self._clock.now()
-        self._crash_loops = await claims.silent(self._db, now)
-        for worker in crash_loops & self._crash_loops:
+        # Only at the second sweep: after an outage of the database, every lease has run out.
+        expired_before, self._expired, now = self._expired, set(), self._clock.now()
+        self._expired = await claims.expired_workers(self._db, now)
+        for worker in expired_before & self._expired:
             log.warning("%s has gone silent. Its work goes to the others.", worker)
             async with self._db.transaction() as tx:
                 for work in (dead := await claims.evict(tx, worker, now)):
@@ -109,4 +111,4 @@ class Producer:
                         "Check their logs and their machines' memory.",
                     )
             for work in dead:
-                await self._streams.bury(work)
+                await self._streams.dead_letter(work)

@@ -10,6 +10,8 @@ async def reserve(ctx: HomeContext, key: str, per_second: float, burst: float) -
         """INSERT INTO rates (key, full_at) VALUES ($1, $2::float8 + $3)
            ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rates.full_at, $2) + $3
            RETURNING full_at""",
-        *(key, now, 1 / per_second),
+        key,
+        now,
+        1 / per_second,
     )
     return max(0, float(row["full_at"]) - now - burst / per_second - 1e-6)

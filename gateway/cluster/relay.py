@@ -1,6 +1,6 @@
-"""Passing a turn's events from its worker to the gateway, which alone paces each platform.
+"""The relay of a turn's events from its worker to the gateway, which alone calls each platform.
 
-Like all progress, they may be lost. They go through PostgreSQL and are not stored.
+Like all progress, the events may be lost. They go through PostgreSQL and are not stored.
 """
 
 import asyncio
@@ -32,14 +32,16 @@ _EVENTS = {kind.__name__: TypeAdapter[Event](kind) for kind in get_args(Event)}
 
 
 @dataclass(frozen=True)
-class _News:
+class _Batch:
+    """The events of one turn since its worker's last notification."""
+
     run: str
     identity: Identity
     events: list[tuple[str, str]]  # each one's type, and its JSON
     ended: bool
 
 
-_NEWS = TypeAdapter(_News)
+_BATCH = TypeAdapter(_Batch)
 
 
 @contextlib.asynccontextmanager
@@ -49,7 +51,7 @@ async def relaying(
     """A worker's `showing_progress`."""
     unsent, changed = list[Event](), asyncio.Event()
 
-    def note(event: Event) -> None:
+    def on_event(event: Event) -> None:
         if unsent and isinstance(event, Drafted) and isinstance(unsent[-1], Drafted):
             unsent.pop()
         unsent.append(event)
@@ -59,21 +61,20 @@ async def relaying(
         events = [_dump(event, ctx.redact) for event in unsent]
         unsent.clear()
         changed.clear()
-        news = _NEWS.dump_json(_News(turn.key, turn.identity, events, ended))
+        batch = _BATCH.dump_json(_Batch(turn.key, turn.identity, events, ended))
         with contextlib.suppress(StoreError):
-            await as_postgres(ctx.db).notify(CHANNEL, news.decode())
+            await as_postgres(ctx.db).notify(CHANNEL, batch.decode())
 
     async def keep_sending() -> None:
-        beat = ctx.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
+        heartbeat = ctx.settings.cluster.lease_seconds / BEATS_IN_A_LEASE
         while True:
             await send(ended=False)
-            if not isinstance(
-                supervisor.platform, Follows
-            ):  # an editor needs each before the answer
+            # An editor needs every event before the answer, so it gets them without delay.
+            if not isinstance(supervisor.platform, Follows):
                 await ctx.clock.sleep(TYPING_AFTER_SECONDS)
-            await ctx.clock.wait(changed, beat)
+            await ctx.clock.wait(changed, heartbeat)
 
-    turn.emit = note
+    turn.emit = on_event
     try:
         async with background() as start:
             start(keep_sending())
@@ -102,46 +103,42 @@ def _dump(event: Event, redact: Callable[[str], str]) -> tuple[str, str]:
 
 
 @dataclass
-class _Followed:
-    unshown: list[_News] = field(default_factory=list)
-    heard: asyncio.Event = field(default_factory=asyncio.Event)
+class _RelayedTurn:
+    """The batches that the gateway has received for a turn and has not shown yet."""
+
+    pending: list[_Batch] = field(default_factory=list)
+    arrived: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 async def show_relayed(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> None:
-    """Show each turn that a worker tells of, until it ends or its worker falls silent."""
-    turns: dict[str, _Followed] = {}
+    """Show each turn that a worker relays, until it ends or its worker falls silent."""
+    turns: dict[str, _RelayedTurn] = {}
 
     def receive(text: str) -> None:
-        news = _NEWS.validate_json(text)
-        if news.run not in turns:
-            turns[news.run] = _Followed()
-            start(show(news.run, news.identity))
-        turns[news.run].unshown.append(news)
-        turns[news.run].heard.set()
+        batch = _BATCH.validate_json(text)
+        if batch.run not in turns:
+            turns[batch.run] = _RelayedTurn()
+            start(show(batch.run, batch.identity))
+        turns[batch.run].pending.append(batch)
+        turns[batch.run].arrived.set()
 
     async def show(run: str, who: Identity) -> None:
         profile, now = Profile(who.profile, ctx.home), ctx.clock.now()
-        turn = Turn(
-            key=run,
-            kind="chat",
-            identity=who,
-            profile=profile,
-            started_at=now,
-        )
+        turn = Turn(key=run, kind="chat", identity=who, profile=profile, started_at=now)
         async with showing_progress(ctx, supervisors[who.address.platform], turn):
             await _replay(ctx, turns[run], turn)
             del turns[run]
 
-    async with background() as start, as_postgres(ctx.db).hearing(CHANNEL, receive):
+    async with background() as start, as_postgres(ctx.db).subscribed(CHANNEL, receive):
         await asyncio.Event().wait()
 
 
-async def _replay(ctx: HomeContext, followed: _Followed, turn: Turn) -> None:
-    while await ctx.clock.wait(followed.heard, ctx.settings.cluster.lease_seconds):
-        followed.heard.clear()
-        while followed.unshown:
-            news = followed.unshown.pop(0)
-            for kind, event in news.events:
+async def _replay(ctx: HomeContext, relayed: _RelayedTurn, turn: Turn) -> None:
+    while await ctx.clock.wait(relayed.arrived, ctx.settings.cluster.lease_seconds):
+        relayed.arrived.clear()
+        while relayed.pending:
+            batch = relayed.pending.pop(0)
+            for kind, event in batch.events:
                 turn.emit(_EVENTS[kind].validate_python(json.loads(event)))
-            if news.ended:
+            if batch.ended:
                 return

@@ -1,4 +1,4 @@
-"""Redis Streams, which tell one free worker of each piece of work. They hold only ids."""
+"""Redis Streams, which offer each piece of work to one free worker. They hold only ids."""
 
 import asyncio
 import contextlib
@@ -26,6 +26,8 @@ _OFFER = """
 
 
 class Streams:
+    """One home's streams in Redis."""
+
     def __init__(self, redis: Redis, home: str) -> None:
         self._redis: Any = redis
         self._prefix = f"hermes:{home}:"
@@ -34,13 +36,13 @@ class Streams:
         with _calling_redis():
             await self._redis.eval(_OFFER, 2, *self._keys(stream), *ids)
 
-    async def take(self, stream: str, most: int) -> list[str]:
-        """Wait a while for ids. Those that the taker then fails to claim are offered again."""
+    async def take(self, stream: str, count: int) -> list[str]:
+        """Wait a while for ids. Those that the caller then fails to claim are offered again."""
         key, members = self._keys(stream)
         with _calling_redis():
             try:
                 found = await self._redis.xreadgroup(
-                    GROUP, CONSUMER, {key: ">"}, count=most, block=BLOCK_SECONDS * 1000
+                    GROUP, CONSUMER, {key: ">"}, count=count, block=BLOCK_SECONDS * 1000
                 )
             except ResponseError as error:
                 if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
@@ -50,22 +52,22 @@ class Streams:
             if not found:
                 return []
             entries = {entry: fields["id"] for entry, fields in found[0][1]}
-            taking = self._redis.pipeline().xack(key, GROUP, *entries).xdel(key, *entries)
-            await taking.srem(members, *entries.values()).execute()
+            removal = self._redis.pipeline().xack(key, GROUP, *entries).xdel(key, *entries)
+            await removal.srem(members, *entries.values()).execute()
         return list(entries.values())
 
-    async def mend(self, stream: str, stale_seconds: float) -> None:
-        """Empty a stream whose reader died with ids in hand, or of which Redis has lost a part."""
+    async def repair(self, stream: str, stale_seconds: float) -> None:
+        """Empty a stream whose reader died in mid-read, or of which Redis has lost a part."""
         key, members = self._keys(stream)
         with _calling_redis():
             await self._make_group(key)
-            looking = self._redis.pipeline().xlen(key).scard(members)
-            looking.xpending_range(key, GROUP, "-", "+", 1, idle=round(stale_seconds * 1000))
-            length, known, stale = await looking.execute()
+            pipeline = self._redis.pipeline().xlen(key).scard(members)
+            pipeline.xpending_range(key, GROUP, "-", "+", 1, idle=round(stale_seconds * 1000))
+            length, known, stale = await pipeline.execute()
             if stale or length != known:
                 await self._redis.delete(key, members)
 
-    async def bury(self, work: str) -> None:
+    async def dead_letter(self, work: str) -> None:
         with _calling_redis():
             await self._redis.xadd(self._prefix + DEAD, {"id": work}, maxlen=MAX_DEAD)
 
@@ -86,7 +88,7 @@ class Streams:
 
 @contextlib.asynccontextmanager
 async def open_streams(url: str, home: str) -> AsyncIterator[Streams]:
-    """It connects when it is used, and again after an outage. `home` keeps homes apart."""
+    """The client connects when it is used, and again after an outage. `home` keeps homes apart."""
     try:
         redis = Redis.from_url(url, decode_responses=True, socket_timeout=SOCKET_SECONDS)
     except ValueError:  # its text may quote the password

@@ -26,13 +26,15 @@ _FOR_A_SITE = {
 
 @dataclass(frozen=True)
 class ApprovalCommands:
+    """The commands that answer approval requests, list saved approvals and set read-only mode."""
+
     ctx: HomeContext
 
     def commands(self) -> list[Command]:
         return [
             Command("approve", "Allow what the bot has asked about", self._approve, urgent=True),
             Command("deny", "Refuse what the bot has asked about", self._deny, urgent=True),
-            Command("approvals", "List or remove standing approvals", self._standing, urgent=True),
+            Command("approvals", "List or remove saved approvals", self._approvals, urgent=True),
             Command(
                 "readonly", "Refuse every tool with effects: on or off", _readonly, urgent=True
             ),
@@ -44,12 +46,12 @@ class ApprovalCommands:
             verdict = Verdict(words.pop())
         if len(words) > 1:
             raise HermesError("Write `/approve ID`, and then once, conversation or always.")
-        return self._answering(call, "".join(words), verdict)
+        return self._answer(call, "".join(words), verdict)
 
     async def _deny(self, call: CommandCall) -> Response:
-        return self._answering(call, "".join(call.arguments.lower().split()[:1]), Verdict.DENIED)
+        return self._answer(call, "".join(call.arguments.lower().split()[:1]), Verdict.DENIED)
 
-    def _answering(self, call: CommandCall, code: str, verdict: Verdict) -> Response:
+    def _answer(self, call: CommandCall, code: str, verdict: Verdict) -> Response:
         async def write(tx: Transaction) -> str | None:
             who, at = call.turn.identity, call.item.message.at
             site = (await Approvals(self.ctx).answer(tx, who, code, verdict, at))["sites"]
@@ -57,39 +59,39 @@ class ApprovalCommands:
 
         return Response(_CONFIRMATIONS[verdict], write=write)
 
-    async def _standing(self, call: CommandCall) -> str | Response:
+    async def _approvals(self, call: CommandCall) -> str | Response:
         db, who = self.ctx.db, call.turn.identity
-        grants = await saved_approvals.held_by(db, who)
+        saved = await saved_approvals.held_by(db, who)
         if call.arguments:
-            return _removing([grant["id"] for grant in grants], call.arguments.lower().split())
+            return _remove([approval["id"] for approval in saved], call.arguments.lower().split())
         lines = [
-            f"#{grant['id']}, {_extent(grant['session'])}:\n\n{as_code(grant['summary'])}"
-            for grant in grants
+            f"#{approval['id']}, {_scope(approval['session'])}:\n\n{as_code(approval['summary'])}"
+            for approval in saved
         ]
         lines.append(
             "Remove one with `/approvals remove NUMBER`, or all with `/approvals remove all`."
-            if grants
-            else "You have no standing approvals here."
+            if saved
+            else "You have no saved approvals here."
         )
         if waiting := await Approvals(self.ctx).open_to(db, who):
             lines.append("Waiting for you: " + ", ".join(f"`{row['id']}`" for row in waiting))
         return "\n\n".join(lines)
 
 
-def _extent(session: int | None) -> str:
+def _scope(session: int | None) -> str:
     return "always" if session is None else f"in conversation #{session}"
 
 
-def _removing(held: list[int], words: list[str]) -> Response:
+def _remove(ids: list[int], words: list[str]) -> Response:
     if len(words) != 2 or words[0] != "remove":
         raise HermesError("Write `/approvals remove NUMBER` or `/approvals remove all`.")
-    chosen = [grant for grant in held if words[1].removeprefix("#") in ("all", str(grant))]
+    chosen = [approval for approval in ids if words[1].removeprefix("#") in ("all", str(approval))]
     if not chosen:
-        raise HermesError("You have no such standing approval here. See /approvals.")
+        raise HermesError("You have no such saved approval here. See /approvals.")
 
     async def write(tx: Transaction) -> None:
-        for grant in chosen:
-            await saved_approvals.remove(tx, grant)
+        for approval in chosen:
+            await saved_approvals.remove(tx, approval)
 
     return Response(f"Removed {len(chosen)}.", write=write)
 

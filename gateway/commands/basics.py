@@ -22,6 +22,8 @@ WAITING = {"model": "A message waits for the model.", "approval": "A message wai
 
 @dataclass(frozen=True)
 class BasicCommands:
+    """The commands for help, for stopping a turn, and for the state of the bot and the account."""
+
     ctx: HomeContext
     registry: CommandRegistry
     meter: ModelMeter
@@ -57,14 +59,14 @@ class BasicCommands:
         return {str(address), str(replace(address, chat=self.ctx.people.first_id(address)))}
 
     async def _status(self, call: CommandCall) -> str:
-        turn, db, doing = call.turn, self.ctx.db, "Idle."
+        turn, db, activity = call.turn, self.ctx.db, "Idle."
         for lane in (ConversationKey(at, urgent=False) for at in self._addresses(call)):
             if await inbox.current(db, lane):
-                doing = "Working on a message."
-            elif doing == "Idle." and (waiting := await inbox.first(db, lane)):
-                doing = WAITING.get(await parked.waits_for(db, waiting.run), doing)
+                activity = "Working on a message."
+            elif activity == "Idle." and (waiting := await inbox.first(db, lane)):
+                activity = WAITING.get(await parked.waits_for(db, waiting.run), activity)
         lines = [
-            doing,
+            activity,
             f"model: {self.meter.model_name(turn) or self.meter.models.names[0]}",
             f"profile: {turn.profile.name}",
         ]

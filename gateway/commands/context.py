@@ -22,6 +22,8 @@ MAX_BUTTONS = 10
 
 @dataclass(frozen=True)
 class ContextCommands:
+    """The commands that show and compress the model's context, and choose the model."""
+
     context: ContextBuilder
     meter: ModelMeter
     tools: ToolRegistry
@@ -70,7 +72,7 @@ class ContextCommands:
         current = self.meter.model_name(call.turn) or names[0]
         lines, buttons = [], []
         for number, name in enumerate(names, 1):
-            lines.append(f"{number}. `{name}`{' (in use)' * (name == current)}")
+            lines.append(f"{number}. `{name}`{' (in use)' if name == current else ''}")
             if name != current:
                 fits = len(f"/model {name}".encode()) <= MAX_COMMAND_BYTES
                 buttons.append(Button(name[-60:], f"/model {name if fits else number}"))
@@ -79,7 +81,7 @@ class ContextCommands:
         return Response("\n".join(lines), buttons=buttons[:MAX_BUTTONS])
 
     def _find(self, wanted: str) -> str:
-        """By its name, its number in the list, or a part of its name that no other has."""
+        """A model, by its name, its number in the list, or a unique part of its name."""
         names = self.meter.models.names
         known = {str(n): name for n, name in enumerate(names, 1)} | {name: name for name in names}
         if wanted in known:

@@ -18,7 +18,7 @@ from profiles.store.outbox import OutboxMessage
 
 LINK_SECONDS = 600
 DECISIONS = ("approve", "refuse", "revoke", "restore", "promote", "demote")
-WARNING = (
+LINK_WARNING = (
     "Both accounts will share one memory, history and workspace, and the higher of their roles. "
     "Confirm only if that account is yours."
 )
@@ -26,6 +26,8 @@ WARNING = (
 
 @dataclass(frozen=True)
 class PeopleCommands:
+    """The commands that manage people, claim ownership, and link and unlink accounts."""
+
     ctx: HomeContext
     pairing: Pairing
 
@@ -65,14 +67,14 @@ class PeopleCommands:
         for code in await codes.current(ctx.db, "pair", ctx.clock.now()):
             if not code.spent:
                 lines.append(f"- waiting with `{code.code}`: {describe(code.account, code.name)}")
-        return "\n".join(lines) or "Nobody has been let in."
+        return "\n".join(lines) or "Nobody has access yet."
 
     async def _claim(self, call: CommandCall) -> Response:
         account = _account(call)
 
         async def write(tx: Transaction) -> str:
             if not self.pairing.is_claim(account, call.arguments):
-                return "That is not the code. A start prints one while there is no owner."
+                return "That is not the code. If I have no owner, the gateway prints it at start."
             owner = Person(OWNERS_PROFILE, Role.OWNER)
             clashes = await operations.merge(
                 self.ctx, tx, call.turn.identity.person, owner, call.item.id
@@ -97,11 +99,11 @@ class PeopleCommands:
         if account == code.account:
             if step != "confirm" or not code.partner:
                 raise HermesError("Send that code from your other account.")
-            return Response(write=functools.partial(self._join, call, code))
+            return Response(write=functools.partial(self._finish_link, call, code))
         await self._two_people(code.account, account)
         if step != "confirm":
-            question = f"Link this account with {describe(code.account, code.name)}? {WARNING}"
-            return Response(question, buttons=_choices(code))
+            question = f"Link this account with {describe(code.account, code.name)}? {LINK_WARNING}"
+            return Response(question, buttons=_link_buttons(code))
         return Response(write=functools.partial(self._agree, call, code))
 
     async def _begin_link(self, call: CommandCall, tx: Transaction) -> str:
@@ -115,12 +117,14 @@ class PeopleCommands:
         if current is None or current.partner not in ("", account):
             raise HermesError("That code has been used. Send /link for a new one.")
         await codes.set_partner(tx, code, account)
-        question = f"Link this account with {describe(account, call.turn.identity.name)}? {WARNING}"
-        outbox_message = OutboxMessage(text=question, buttons=_choices(code))
-        await self.ctx.outbox.add(tx, code.address, outbox_message, f"link:{code.code}")
+        question = (
+            f"Link this account with {describe(account, call.turn.identity.name)}? {LINK_WARNING}"
+        )
+        message = OutboxMessage(text=question, buttons=_link_buttons(code))
+        await self.ctx.outbox.add(tx, code.address, message, f"link:{code.code}")
         return f"Now confirm it as `{code.account}`, where I have asked you too."
 
-    async def _join(self, call: CommandCall, code: codes.Code, tx: Transaction) -> str:
+    async def _finish_link(self, call: CommandCall, code: codes.Code, tx: Transaction) -> str:
         ctx = self.ctx
         pair = await self._two_people(code.account, code.partner)
         kept, merged = sorted(pair, key=lambda p: (p.id != OWNERS_PROFILE, p.role is Role.MEMBER))
@@ -134,7 +138,7 @@ class PeopleCommands:
         return "\n".join([linked, *clashes])
 
     async def _voucher(self, tx: Transaction, account: str) -> str:
-        """Whatever a configured owner has linked goes with them when they are taken out."""
+        """The account in HERMES_OWNERS whose removal also ends the access of those linked to it."""
         if account in self.ctx.settings.owners:
             return account
         row = await admissions.find(tx, account)
@@ -143,7 +147,7 @@ class PeopleCommands:
     async def _two_people(self, one: str, other: str) -> tuple[Person, Person]:
         first, second = [await self.ctx.people.find_by_account(each) for each in (one, other)]
         if first is None or second is None:
-            raise HermesError("One of the accounts is no longer let in. Ask the owner.")
+            raise HermesError("One of the accounts no longer has access. Ask the owner.")
         if first.id == second.id:
             raise HermesError("Those accounts share a profile already.")
         return first, second
@@ -155,9 +159,9 @@ class PeopleCommands:
         async def write(tx: Transaction) -> str:
             accounts = [str(each) for each in await ctx.people.accounts(person)]
             if account not in accounts or len(accounts) == 1:
-                raise HermesError(f"That is no linked account. Yours: {', '.join(accounts)}.")
+                raise HermesError(f"That is not a linked account. Yours: {', '.join(accounts)}.")
             if account in ctx.settings.owners:
-                raise HermesError("HERMES_OWNERS names that account. Take it out there.")
+                raise HermesError("HERMES_OWNERS names that account. Remove it there.")
             await PeopleService(ctx).separate(tx, account)
             return f"`{account}` now has a profile of its own. The data stays with the others."
 
@@ -170,5 +174,5 @@ def _account(call: CommandCall) -> str:
     return account_of(call.item.message)
 
 
-def _choices(code: codes.Code) -> list[Button]:
+def _link_buttons(code: codes.Code) -> list[Button]:
     return [Button(step.title(), f"/link {step} {code.code}") for step in ("confirm", "cancel")]

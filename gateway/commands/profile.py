@@ -12,7 +12,7 @@ from profiles.base.errors import HermesError
 from profiles.base.files import read_text, write_text
 from profiles.content import Button, File
 from profiles.context import HomeContext
-from profiles.lifecycle import operations
+from profiles.lifecycle import archive, operations
 from profiles.people import codes
 
 MAX_PERSONA = 4000  # characters, which every request carries
@@ -22,6 +22,8 @@ CONFIRM_SECONDS = 600
 
 @dataclass(frozen=True)
 class ProfileCommands:
+    """The commands that set a profile's persona, and export or erase its data."""
+
     ctx: HomeContext
     upload_limits: Mapping[str, int]
 
@@ -46,8 +48,6 @@ class ProfileCommands:
         return "The persona is set. `/persona clear` takes it away."
 
     async def _export(self, call: CommandCall) -> Response:
-        from profiles.lifecycle import archive
-
         name, out = call.turn.profile.name, io.BytesIO()
         limit = min(self.upload_limits[call.turn.identity.address.platform], MAX_EXPORT_BYTES)
         await archive.export(self.ctx, name, out, limit)

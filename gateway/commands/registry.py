@@ -19,6 +19,8 @@ _COMMAND = re.compile(r"\s*/([A-Za-z0-9][\w-]*)(?:\s+(.*))?", re.DOTALL | re.ASC
 
 @dataclass(frozen=True)
 class CommandCall:
+    """One use of a command: its message, and the turn in which it runs."""
+
     turn: Turn  # has the identity, profile and session, and no messages yet
     item: InboxItem
 
@@ -39,13 +41,15 @@ class CommandCall:
 
 @dataclass(frozen=True)
 class Response:
+    """A command's result: a reply, a write to the database, or messages for the agent."""
+
     text: str = ""
     _: KW_ONLY
     buttons: Sequence[Button] = ()
     files: Sequence[File] = ()
     failed: bool = False
     # Commits together with the reply, so a crash cannot make it happen twice. If it returns a
-    # text, that is the reply.
+    # text, that text is the reply.
     write: Callable[[Transaction], Awaitable[str | None]] | None = None
     ask: Sequence[Message] = ()  # starts a turn of the agent with these
 
@@ -56,6 +60,8 @@ Handler = Callable[[CommandCall], Awaitable[str | Response]]
 
 @dataclass(frozen=True)
 class Command:
+    """A chat command: its name, its handler and who may use it."""
+
     name: str
     summary: str
     handler: Handler
@@ -68,7 +74,7 @@ class Command:
         return identity.role.covers(self.role) and (identity.private or not self.private_only)
 
 
-# Is offered a name that is not registered, and returns None to pass.
+# Called for a name that is not registered. It returns None to leave the name to the next one.
 CommandFallback = Callable[[CommandCall], Awaitable[Response | None]]
 
 
@@ -88,32 +94,34 @@ class CommandRegistry:
         self._fallbacks += fallbacks
 
     def check_names(self, *commands: Command) -> None:
-        """Raises HermesError unless they could all be added."""
-        taken = set(self._commands)
+        """Raises HermesError if a name is in use."""
+        names = set(self._commands)
         for command in commands:
-            if command.name in taken:
+            if command.name in names:
                 raise HermesError(f"Two commands are named /{command.name}. Rename one of them.")
-            taken.add(command.name)
+            names.add(command.name)
 
     @property
     def summaries(self) -> dict[str, str]:
         return {name: command.summary for name, command in self._commands.items()}
 
     def granted(self, identity: Identity) -> list[Command]:
-        offered = (each for each in self._commands.values() if self._gives(identity, each.name))
+        offered = (
+            each for each in self._commands.values() if self._grants_allow(identity, each.name)
+        )
         return [command for command in offered if command.is_granted(identity)]
 
-    def _gives(self, identity: Identity, name: str) -> bool:
+    def _grants_allow(self, identity: Identity, name: str) -> bool:
         return identity.role is Role.OWNER or self._grants.gives_command(name)
 
-    def looks_like_one(self, text: str) -> bool:
+    def looks_like_command(self, text: str) -> bool:
         return bool(_split(text)[0])
 
     def named_in(self, text: str) -> Command | None:
         return self._commands.get(_split(text)[0])
 
     async def run(self, call: CommandCall) -> Response | None:
-        """None if the message is no command, and so is for the agent."""
+        """None if the message is not a command, and so is for the agent."""
         if not call.name:
             return None
         if (command := self._commands.get(call.name)) is None:
@@ -121,13 +129,15 @@ class CommandRegistry:
         if not command.is_granted(call.turn.identity):
             who = "for owners" if command.role is Role.OWNER else "personal"
             return Response(f"/{call.name} is {who}, and works in a private chat.", failed=True)
-        if not self._gives(call.turn.identity, call.name):
+        if not self._grants_allow(call.turn.identity, call.name):
             return Response(f"The owner has not granted /{call.name} here.", failed=True)
         response = await command.handler(call)
         return Response(response) if isinstance(response, str) else response
 
     async def _unregistered(self, call: CommandCall) -> Response | None:
-        for fallback in self._fallbacks if self._gives(call.turn.identity, call.name) else ():
+        for fallback in (
+            self._fallbacks if self._grants_allow(call.turn.identity, call.name) else ()
+        ):
             if response := await fallback(call):
                 return response
         nearest = difflib.get_close_matches(call.name, self._commands, n=1, cutoff=0.75)

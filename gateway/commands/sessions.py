@@ -15,12 +15,14 @@ from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.store.database import Transaction
 
-LISTED = 10
-SEARCHED = 1000
+MAX_LISTED = 10
+MAX_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
 class SessionCommands:
+    """The commands that start, list and resume conversations, and retry or undo a turn."""
+
     ctx: HomeContext
 
     def commands(self) -> list[Command]:
@@ -43,7 +45,7 @@ class SessionCommands:
 
     async def _retry(self, call: CommandCall) -> Response:
         if re.fullmatch("[0-9]+", call.arguments):
-            return await self._go_on(call, inbox.run_of(int(call.arguments[:18])))
+            return await self._resume_failed(call, inbox.run_of(int(call.arguments[:18])))
         await waits.refuse_while_waiting(self.ctx, call.turn)
         history, session = self._history(call), call.turn.session
         last = None if session is None else await history.last_turn(session)
@@ -53,8 +55,8 @@ class SessionCommands:
             ask=last[1], write=functools.partial(history.undo, session=session, run=last[0])
         )
 
-    async def _go_on(self, call: CommandCall, run: str) -> Response:
-        """Take a failed turn up where it stopped, so that no tool runs twice."""
+    async def _resume_failed(self, call: CommandCall, run: str) -> Response:
+        """Resume a failed turn where it stopped, so that no tool runs twice."""
         history, turn = self._history(call), call.turn
         profile, person = turn.profile.name, turn.identity.person
         session = await records.session_of_failed(self.ctx.db, run, profile, person)
@@ -84,10 +86,10 @@ class SessionCommands:
 
     async def _sessions(self, call: CommandCall) -> Response:
         turn, lines = call.turn, []
-        sessions = await self._history(call).sessions(LISTED)
+        sessions = await self._history(call).sessions(MAX_LISTED)
         for session in sessions:
             when = datetime.fromtimestamp(session.updated_at, turn.profile.zone)
-            here = " (this one)" * (session.id == turn.session)
+            here = " (this one)" if session.id == turn.session else ""
             lines.append(f"#{session.id} · {when:%Y-%m-%d %H:%M} · {session.title}{here}")
         others = [session for session in sessions if session.id != turn.session][:5]
         buttons = [Button(f"Resume #{session.id}", f"/resume {session.id}") for session in others]
@@ -97,7 +99,7 @@ class SessionCommands:
         history, wanted = self._history(call), call.arguments.removeprefix("#").casefold()
         if not wanted:
             return await self._sessions(call)
-        sessions = await history.sessions(SEARCHED)
+        sessions = await history.sessions(MAX_SEARCHED)
         matches = [session for session in sessions if str(session.id) == wanted]
         if not wanted.isdigit():
             matches = [session for session in sessions if wanted in session.title.casefold()]

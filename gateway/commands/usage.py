@@ -14,7 +14,7 @@ def usage_command(budgets: BudgetEnforcer) -> Command:
         who, usage_store = call.turn.identity, budgets.usage_store
         own, home = await usage_store.today(who.person)
         month = await usage_store.report(MONTH_DAYS)
-        lines = [f"Today: {_against(own, await budgets.daily_of(who.person))}"]
+        lines = [f"Today: {_spent_of_limit(own, await budgets.daily_of(who.person))}"]
         lines += [
             f"Last {MONTH_DAYS} days: {_amount(row['tokens'], row['cost'])}"
             for row in month
@@ -22,7 +22,7 @@ def usage_command(budgets: BudgetEnforcer) -> Command:
         ]
         lines.append(f"The day's budget resets {budgets.renewal(call.turn.profile.zone)}.")
         if who.role is Role.OWNER and who.private:
-            lines.append(f"\nEveryone today: {_against(home, budgets.home)}")
+            lines.append(f"\nEveryone today: {_spent_of_limit(home, budgets.home)}")
             lines += [
                 f"- `{row['person']}`: {_amount(row['tokens'], row['cost'])}"
                 for row in await usage_store.report(1)
@@ -36,9 +36,9 @@ def _amount(tokens: int, cost: float) -> str:
     return f"{tokens:,} tokens" + (f", costing {money(cost)}" if cost else "")
 
 
-def _against(spent: Spending, spend_limit: SpendLimit) -> str:
+def _spent_of_limit(spent: Spending, limit: SpendLimit) -> str:
     text = f"{spent.tokens:,}"
-    text += " tokens" if spend_limit.tokens == UNLIMITED else f" of {spend_limit.tokens:,} tokens"
-    if spend_limit.cost is not None:
-        return f"{text}, costing {money(spent.cost)} of {money(spend_limit.cost)}"
+    text += " tokens" if limit.tokens == UNLIMITED else f" of {limit.tokens:,} tokens"
+    if limit.cost is not None:
+        return f"{text}, costing {money(spent.cost)} of {money(limit.cost)}"
     return f"{text}, costing {money(spent.cost)}" if spent.cost else text

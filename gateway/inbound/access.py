@@ -1,4 +1,4 @@
-"""Who gets in: the first owner by a printed code, and strangers by an owner's word."""
+"""Access to the bot: the first owner's by a printed code, and a stranger's by approval."""
 
 import asyncio
 import logging
@@ -18,9 +18,9 @@ from profiles.store.database import Transaction
 from profiles.store.outbox import DAY, OutboxMessage, privately
 
 PAIRING_SECONDS = 3600
-MAX_PAIRINGS = 10  # waiting at once, and so in an hour
+MAX_PAIRINGS = 10  # pending at once, and so at most this many in an hour
 CLAIM_LENGTH = 16  # 80 bits
-MAX_CLAIM_ATTEMPTS = 5  # for each account, so that nobody can use up the owner's
+MAX_CLAIM_ATTEMPTS = 5  # for each account, so that nobody can use up the owner's attempts
 CLAIMED = "You are now the owner of this bot. Ask me anything, or see /help."
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,8 @@ def claim_in(text: str) -> str:
 
 
 class Pairing:
+    """The handling of strangers' messages: the code that claims ownership, and pairing codes."""
+
     def __init__(self, ctx: HomeContext) -> None:
         self._ctx = ctx
         self._claim = ""
@@ -67,9 +69,9 @@ class Pairing:
             return False
         if self._attempts[account] >= MAX_CLAIM_ATTEMPTS:
             return False
-        right = secrets.compare_digest(typed.encode(), self._claim.encode())
-        self._attempts[account] += not right
-        return right
+        matches = secrets.compare_digest(typed.encode(), self._claim.encode())
+        self._attempts[account] += not matches
+        return matches
 
     async def make_owner(self, tx: Transaction, account: str) -> None:
         await admissions.decide(
@@ -78,7 +80,7 @@ class Pairing:
         self._claim = ""
 
     async def answer(self, tx: Transaction, message: Message) -> None:
-        """Deal with a message from someone who is not let in."""
+        """Deal with a message from someone who has no access."""
         if not message.private or message.sender.is_bot:
             return
         account = account_of(message)
@@ -104,13 +106,13 @@ class Pairing:
         if any(code.account == account for code in current):
             return
         if sum(not code.spent for code in current) >= MAX_PAIRINGS:
-            crowd = f"{MAX_PAIRINGS} strangers wait to be let in, so others get no answer for now."
-            await outbox.notify_owner(tx, "strangers", f"{crowd} See /people.")
+            full = f"{MAX_PAIRINGS} strangers await approval, so others get no answer for now."
+            await outbox.notify_owner(tx, "strangers", f"{full} See /people.")
             return
         name, address = message.sender.name, message.address
         code = await codes.issue(tx, "pair", account, name, address, now + PAIRING_SECONDS)
         text = (
-            f"I only talk to people whom my owner has let in. Your pairing code is `{code}`, and "
+            f"I only talk to people whom my owner has approved. Your pairing code is `{code}`, and "
             f"lasts an hour. The owner can approve it with `hermes people approve {code}`."
         )
         await outbox.add(tx, address, OutboxMessage(text=text))
@@ -131,23 +133,23 @@ class PeopleService:
         self._ctx = ctx
 
     async def approve(self, tx: Transaction, typed: str) -> str:
-        code = await self._pairing(tx, typed)
+        code = await self._find_pairing(tx, typed)
         await codes.spend(tx, code)
         row = await admissions.find(tx, code.account)
         if row and row["holder"] == OWNERS_PROFILE:
             await admissions.separate(tx, code.account)  # rights that lapsed do not come back
         await admissions.decide(tx, code.account, approved=True, promoted=False, voucher="")
-        welcome = OutboxMessage(text="You have been let in. Ask me anything, or see /help.")
+        welcome = OutboxMessage(text="You have been approved. Ask me anything, or see /help.")
         await self._ctx.outbox.add(tx, code.address, welcome)
         return f"{describe(code.account, code.name)} is now a member."
 
     async def refuse(self, tx: Transaction, typed: str) -> str:
-        code = await self._pairing(tx, typed)
+        code = await self._find_pairing(tx, typed)
         await codes.spend(tx, code, keep_until=self._ctx.clock.now() + 7 * DAY)
         return f"Refused {describe(code.account, code.name)}, who cannot ask again for a week."
 
     async def revoke(self, tx: Transaction, who: str) -> str:
-        person, accounts = await self._named(who, one_of_the_owners=True)
+        person, accounts = await self._resolve(who, allow_owners_account=True)
         for account in accounts:
             if person == OWNERS_PROFILE:
                 await admissions.separate(tx, account)
@@ -155,7 +157,7 @@ class PeopleService:
             await inbox.stop_account(tx, account)
         if person != OWNERS_PROFILE:
             await self._interrupt_work(tx, person)
-        await self._note("revoked", accounts)
+        await self._log_removal("revoked", accounts)
         return f"Revoked {', '.join(accounts)}. Their data is kept, and `restore` undoes this."
 
     async def restore(self, tx: Transaction, who: str) -> str:
@@ -163,58 +165,58 @@ class PeopleService:
             raise HermesError(f"{who} has not been revoked. See the list of people.")
         for account in accounts:
             await admissions.decide(tx, account, revoked=False)
-        await self._note("restored", accounts)
+        await self._log_removal("restored", accounts)
         return f"Restored {', '.join(accounts)}, as a member."
 
     async def promote(self, tx: Transaction, who: str) -> str:
-        person, accounts = await self._named(who)
+        person, accounts = await self._resolve(who)
         for account in accounts:
             await admissions.decide(tx, account, promoted=True)
         return f"{person} is now an owner, and keeps their own profile."
 
     async def demote(self, tx: Transaction, who: str) -> str:
-        person, accounts = await self._named(who)
+        person, accounts = await self._resolve(who)
         for account in accounts:
             if (row := await admissions.find(tx, account)) and row["promoted"]:
                 await admissions.decide(tx, account, promoted=False)
                 await inbox.stop_account(tx, account)
                 await self._interrupt_work(tx, person)
-        await self._note("demoted", accounts)
+        await self._log_removal("demoted", accounts)
         return f"{person} is now a member."
 
     async def separate(self, tx: Transaction, account: str) -> None:
         """Take an account away from its profile, also in a turn that is running."""
         await admissions.separate(tx, account)
         await inbox.stop_account(tx, account)
-        await self._note("unlinked", [account])
+        await self._log_removal("unlinked", [account])
 
     async def _interrupt_work(self, tx: Transaction, person: str) -> None:
         for data in self._ctx.data:
             await data.interrupt(tx, person)
 
-    async def _note(self, what: removals.Kind, accounts: Iterable[str]) -> None:
+    async def _log_removal(self, what: removals.Kind, accounts: Iterable[str]) -> None:
         lines = [removals.Removal(what=what, name=account) for account in accounts]
         await asyncio.to_thread(removals.append, self._ctx.home, lines)
 
-    async def _pairing(self, tx: Transaction, typed: str) -> codes.Code:
+    async def _find_pairing(self, tx: Transaction, typed: str) -> codes.Code:
         if code := await codes.find(tx, "pair", typed, self._ctx.clock.now()):
             return code
         raise HermesError(
             "That code is unknown, used or expired. Its sender gets a new one by writing again."
         )
 
-    async def _named(self, who: str, one_of_the_owners: bool = False) -> tuple[str, list[str]]:
+    async def _resolve(self, who: str, allow_owners_account: bool = False) -> tuple[str, list[str]]:
         people = self._ctx.people
         person = await (people.find_by_account(who) if ":" in who else people.get(who))
         if person is None:
-            raise HermesError(f"{who} is nobody who is let in. See the list of people.")
+            raise HermesError(f"{who} is not a person with access. See the list of people.")
         accounts = [str(account) for account in await people.accounts(person.id)]
         if person.id != OWNERS_PROFILE:
-            # With those that are off the allow list just now, and might be put back.
+            # Also the accounts that are off the allow list now, since they might be put back.
             rows = await admissions.held_by(self._ctx.db, person.id)
             held = (f"{row['platform']}:{row['user_id']}" for row in rows)
             return person.id, sorted({*accounts, *held})
-        if one_of_the_owners and who in accounts and who not in self._ctx.settings.owners:
+        if allow_owners_account and who in accounts and who not in self._ctx.settings.owners:
             return person.id, [who]
         raise HermesError(
             f"{who} is the first owner. Take an account out of HERMES_OWNERS, or revoke a linked "

@@ -1,4 +1,4 @@
-"""Answering the inbox: in order within a conversation, conversations side by side."""
+"""The conversation queue: in order within a conversation, with conversations in parallel."""
 
 import asyncio
 import contextlib
@@ -54,41 +54,41 @@ class ConversationQueue:
 
     async def _work(self, lane: ConversationKey) -> None:
         db, is_open = self._ctx.db, self.dispatcher.is_open
-        while is_open(lane) and (entry := await inbox.current(db, lane)):
-            async with contextlib.AsyncExitStack() as held:
+        while is_open(lane) and (item := await inbox.current(db, lane)):
+            async with contextlib.AsyncExitStack() as stack:
                 if not lane.urgent:
-                    person = await self._sender_of(entry)
-                    if person and not entry.resumes:
-                        await self._pace(entry, person)
-                    set_extra_attempts = functools.partial(inbox.set_extra_attempts, db, entry)
-                    await held.enter_async_context(
+                    person = await self._sender_of(item)
+                    if person and not item.resumes:
+                        await self._limit_rate(item, person)
+                    set_extra_attempts = functools.partial(inbox.set_extra_attempts, db, item)
+                    await stack.enter_async_context(
                         self._crash_loops.isolating(
-                            entry.attempts, set_extra_attempts, extra_attempts=entry.excused
+                            item.attempts, set_extra_attempts, extra_attempts=item.excused
                         )
                     )
-                    await held.enter_async_context(self._slots.slot(_holder(person)))
+                    await stack.enter_async_context(self._slots.slot(_share_key(person)))
                     await self._stagger()
                 if is_open(lane):
-                    await self._handler.respond(entry)
+                    await self._handler.respond(item)
 
-    async def _sender_of(self, entry: InboxItem) -> Person | None:
-        message = entry.message
+    async def _sender_of(self, item: InboxItem) -> Person | None:
+        message = item.message
         return await self._ctx.people.find(message.address.platform, message.sender.id)
 
     async def _person_of(self, lane: ConversationKey) -> str:
-        entry = await inbox.current(self._ctx.db, lane)
-        return _holder(await self._sender_of(entry) if entry else None)
+        item = await inbox.current(self._ctx.db, lane)
+        return _share_key(await self._sender_of(item) if item else None)
 
     async def _stagger(self) -> None:
-        """A lone turn goes straight on. A crowd in step would all reach the model late."""
+        """Space out turns that start together, or all of them would reach the model late."""
         await self._starting.acquire()
         asyncio.get_running_loop().call_later(STAGGER_SECONDS, self._starting.release)
 
     async def _reserve_here(self, person: str, per_second: float, burst: float) -> float:
         return self._rates.reserve(person, per_second, burst)
 
-    async def _pace(self, entry: InboxItem, person: Person) -> None:
-        ctx, message = self._ctx, entry.message
+    async def _limit_rate(self, item: InboxItem, person: Person) -> None:
+        ctx, message = self._ctx, item.message
         limit = ctx.settings.limits.messages_per_minute
         if not (wait := await self._reserve(person.id, limit / 60, limit)):
             return
@@ -107,8 +107,8 @@ class ConversationQueue:
         await ctx.clock.sleep(wait)
 
 
-def _holder(person: Person | None) -> str:
-    return person.id if person else "(strangers)"  # who have one share between them
+def _share_key(person: Person | None) -> str:
+    return person.id if person else "(strangers)"  # all strangers share one
 
 
 def _platform_of_turns(lane: ConversationKey) -> str | None:

@@ -1,4 +1,4 @@
-"""Each adapter's durable notes, and one of the gateway's own that tries the database."""
+"""Cursors: each adapter's stored position, and a row with which the gateway tests writing."""
 
 from profiles.store.database import Database, Queries, Transaction
 
@@ -15,7 +15,9 @@ async def write(db: Database | Transaction, platform: str, name: str, value: str
     await db.execute(
         """INSERT INTO marks (platform, name, value) VALUES ($1, $2, $3)
            ON CONFLICT (platform, name) DO UPDATE SET value = $3""",
-        *(platform, name, value),
+        platform,
+        name,
+        value,
     )
 
 

@@ -1,4 +1,4 @@
-"""Answering one inbox entry, with a command or with a turn of the agent."""
+"""The handling of one inbox item, with a command or with a turn of the agent."""
 
 import asyncio
 import contextlib
@@ -29,12 +29,12 @@ from profiles.store.outbox import OutboxMessage
 
 ShowProgress = Callable[[HomeContext, PlatformSupervisor, Turn], AbstractAsyncContextManager[None]]
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 IN_AN_EDITOR = (
     "The person writes from an editor that has {} open. Relative paths and commands start there, "
     "and your own workspace is ~."
 )
-SET_ASIDE = (
+QUARANTINED = (
     "I was interrupted {} times while working on this message, so I have set it aside. "
     "Some of it may have been done. Send it again if you want me to try once more."
 )
@@ -42,19 +42,21 @@ SET_ASIDE = (
 
 @dataclass
 class _Exchange:
-    """An entry while it is being answered."""
+    """An inbox item while it is being answered."""
 
-    entry: InboxItem
+    item: InboxItem
     supervisor: PlatformSupervisor
     turn: Turn
-    latest: InboxItem = field(init=False)  # the last of the entries that the turn has taken in
+    latest: InboxItem = field(init=False)  # the last item that has joined the turn
 
     def __post_init__(self) -> None:
-        self.latest = self.entry
+        self.latest = self.item
 
 
 @dataclass
 class MessageHandler:
+    """The handler of an inbox item: it runs the command or the agent, and queues the reply."""
+
     ctx: HomeContext
     agent: Agent
     commands: CommandRegistry
@@ -64,49 +66,49 @@ class MessageHandler:
     observers: MessageObservers
     show_progress: ShowProgress
 
-    async def respond(self, entry: InboxItem) -> None:
-        db, message = self.ctx.db, entry.message
+    async def respond(self, item: InboxItem) -> None:
+        db, message = self.ctx.db, item.message
         person = await self.ctx.people.find(message.address.platform, message.sender.id)
         if person is None:
             async with db.transaction() as tx:
                 await self.pairing.answer(tx, message)
-                await self.agent.journal.discard(tx, entry.run)  # if revoked in mid-turn
-                await inbox.finish(tx, entry)
-            trace.event(entry.run, "turned away")
+                await self.agent.journal.discard(tx, item.run)  # if revoked in mid-turn
+                await inbox.finish(tx, item)
+            trace.event(item.run, "turned away")
             return
         try:
-            await self._attempt(entry, person)
+            await self._attempt(item, person)
         except asyncio.CancelledError:
             with contextlib.suppress(StoreError):
-                await inbox.undo_attempt(db, entry)
+                await inbox.undo_attempt(db, item)
             raise
         except Exception as error:  # a message always gets an answer, if only later
-            if isinstance(error, StoreError) or getattr(error, "errno", None) in _NO_ROOM:
-                await self.ctx.retry_on_store_error(inbox.undo_attempt, db, entry)
+            if isinstance(error, StoreError) or getattr(error, "errno", None) in _DISK_FULL:
+                await self.ctx.retry_on_store_error(inbox.undo_attempt, db, item)
                 raise
-            await self._reply(entry, Response(explain_failure(entry.run, error).text, failed=True))
+            await self._reply(item, Response(explain_failure(item.run, error).text, failed=True))
 
-    async def _attempt(self, entry: InboxItem, person: Person) -> None:
-        supervisor = self.supervisors[entry.message.address.platform]
-        turn = await self._turn_for(entry, person, supervisor)
-        exchange = _Exchange(entry, supervisor, turn)
-        if is_crash_loop(entry.attempts, extra_attempts=entry.excused):
-            return await self._set_aside(exchange)
-        with self.ctx.db.signals.listen(entry.stop_topic, turn.stop):
-            if await inbox.begin(self.ctx.db, entry):
+    async def _attempt(self, item: InboxItem, person: Person) -> None:
+        supervisor = self.supervisors[item.message.address.platform]
+        turn = await self._turn_for(item, person, supervisor)
+        exchange = _Exchange(item, supervisor, turn)
+        if is_crash_loop(item.attempts, extra_attempts=item.excused):
+            return await self._quarantine(exchange)
+        with self.ctx.db.signals.listen(item.stop_topic, turn.stop):
+            if await inbox.begin(self.ctx.db, item):
                 turn.stop.set()
             async with self.show_progress(self.ctx, supervisor, turn):
-                if not (asks := bool(turn.messages)):
-                    async with self.observers.receiving(turn, entry.message.text):
-                        asks = await self._open(exchange)
-                if asks:
-                    await self._converse(exchange)
+                if not (needs_agent := bool(turn.messages)):
+                    async with self.observers.receiving(turn, item.message.text):
+                        needs_agent = await self._prepare(exchange)
+                if needs_agent:
+                    await self._run_agent(exchange)
         return None
 
     async def _turn_for(
-        self, entry: InboxItem, person: Person, supervisor: PlatformSupervisor
+        self, item: InboxItem, person: Person, supervisor: PlatformSupervisor
     ) -> Turn:
-        ctx, message = self.ctx, entry.message
+        ctx, message = self.ctx, item.message
         address = message.address
         command = self.commands.named_in(message.text)
         stops = command is not None and command.name == "stop"
@@ -127,29 +129,29 @@ class MessageHandler:
             ctx.people.channel(address).prompt,
         )
         turn = Turn(
-            key=entry.run,
+            key=item.run,
             kind="chat",
             identity=identity,
             profile=profile,
             session=await History(ctx.db, profile).current(address),
             instructions="\n".join(filter(None, instructions)),
             may_wait_for=waits.allowed_for(message),
-            after_crash=entry.attempts > 0,
+            after_crash=item.attempts > 0,
         )
         return await self.agent.open_turn(turn)
 
-    async def _open(self, exchange: _Exchange) -> bool:
+    async def _prepare(self, exchange: _Exchange) -> bool:
         """Give the turn its first messages, or else answer without one and return False."""
-        entry, turn = exchange.entry, exchange.turn
-        response = await self.commands.run(CommandCall(turn, entry))
+        item, turn = exchange.item, exchange.turn
+        response = await self.commands.run(CommandCall(turn, item))
         if response is None:
             composed = await self.composer.compose(
-                exchange.supervisor.platform, entry.message, turn, with_thread=turn.session is None
+                exchange.supervisor.platform, item.message, turn, with_thread=turn.session is None
             )
-            said = [composed.said] if composed.said else []
-            response = Response(composed.problems, ask=said, failed=not said)
+            messages = [composed.message] if composed.message else []
+            response = Response(composed.problems, ask=messages, failed=not messages)
         if not response.ask:
-            await self._reply(entry, response, turn.profile.name)
+            await self._reply(item, response, turn.profile.name)
             return False
         turn.messages += response.ask
         if turn.session is None or response.write or response.text:
@@ -159,12 +161,12 @@ class MessageHandler:
                     turn.session = await history.begin(tx, turn.identity.address, turn.started_at)
                 if response.write:
                     await response.write(tx)
-                await self._notify(tx, turn, response.text)
+                await self._queue_notice(tx, turn, response.text)
         return True
 
-    async def _converse(self, exchange: _Exchange) -> None:
+    async def _run_agent(self, exchange: _Exchange) -> None:
         turn, clock = exchange.turn, self.ctx.clock
-        turn.steer = functools.partial(self._take_in_more, exchange)
+        turn.steer = functools.partial(self._add_follow_ups, exchange)
         capabilities = exchange.supervisor.platform.capabilities
         while not turn.parked and inbox.may_continue(exchange.latest.message, capabilities):
             settled = exchange.latest.received_at + inbox.SETTLE_SECONDS
@@ -174,13 +176,13 @@ class MessageHandler:
         try:
             answer = waits.too_late(turn) or await self.agent.run(turn)
         except TurnParked as wait:
-            await self.ctx.retry_on_store_error(waits.park, self.ctx, exchange.entry, wait)
+            await self.ctx.retry_on_store_error(waits.park, self.ctx, exchange.item, wait)
             return
         if answer is STOPPED:
             close_open_calls(turn)  # no message may stand between a call and its result
             await turn.steer()
         elif answer.failed:
-            answer = replace(answer, buttons=waits.retry_buttons(exchange.entry))
+            answer = replace(answer, buttons=waits.retry_buttons(exchange.item))
         try:
             await self._conclude(exchange, answer)
         except StoreError:  # the answer is paid for, so it is held until it can be stored
@@ -189,35 +191,35 @@ class MessageHandler:
     async def _conclude(self, exchange: _Exchange, answer: Answer) -> None:
         async with self.ctx.db.transaction() as tx:
             await self.agent.conclude(tx, exchange.turn, answer)
-            await self._post(tx, exchange, answer)
-            await inbox.finish(tx, exchange.entry)
+            await self._queue_answer(tx, exchange, answer)
+            await inbox.finish(tx, exchange.item)
 
     async def _conclude_unless_done(self, exchange: _Exchange, answer: Answer) -> None:
-        # A commit whose reply was lost on the network has gone through.
-        if await inbox.is_open(self.ctx.db, exchange.entry):
+        # A commit whose reply was lost on the network may have gone through.
+        if await inbox.is_open(self.ctx.db, exchange.item):
             await self._conclude(exchange, answer)
 
-    async def _take_in_more(self, exchange: _Exchange) -> bool:
-        """Move the asker's further messages from the inbox into the running turn."""
+    async def _add_follow_ups(self, exchange: _Exchange) -> bool:
+        """Move the sender's further messages from the inbox into the running turn."""
         turn, platform = exchange.turn, exchange.supervisor.platform
         before = len(turn.messages)
         for later in await inbox.from_same_sender(
-            self.ctx.db, exchange.entry.message, after=exchange.entry.id
+            self.ctx.db, exchange.item.message, after=exchange.item.id
         ):
-            if not await self._belongs(exchange, later):
+            if not await self._is_follow_up(exchange, later):
                 break
             async with self.observers.receiving(turn, later.message.text):
                 composed = await self.composer.compose(platform, later.message, turn)
-            async with self.agent.journal.saving(turn, composed.said) as tx:
-                await self._notify(tx, turn, composed.problems)
+            async with self.agent.journal.saving(turn, composed.message) as tx:
+                await self._queue_notice(tx, turn, composed.problems)
                 await inbox.finish(tx, later)
             exchange.latest = later
             trace.event(later.run, "joined", into=turn.key)
         return len(turn.messages) > before
 
-    async def _belongs(self, exchange: _Exchange, later: InboxItem) -> bool:
+    async def _is_follow_up(self, exchange: _Exchange, later: InboxItem) -> bool:
         message, turn = later.message, exchange.turn
-        if not message.steers or self.commands.looks_like_one(message.text):
+        if not message.steers or self.commands.looks_like_command(message.text):
             return False
         if turn.stop.is_set():
             return await inbox.is_stopping(self.ctx.db, later)
@@ -226,24 +228,24 @@ class MessageHandler:
             exchange.latest.message, message, exchange.supervisor.platform.capabilities
         )
 
-    async def _set_aside(self, exchange: _Exchange) -> None:
-        entry, turn = exchange.entry, exchange.turn
-        answer = Answer(SET_ASIDE.format(entry.attempts), Ending.REFUSED)
+    async def _quarantine(self, exchange: _Exchange) -> None:
+        item, turn = exchange.item, exchange.turn
+        answer = Answer(QUARANTINED.format(item.attempts), Ending.REFUSED)
         async with self.ctx.db.transaction() as tx:
             await self.agent.conclude(tx, turn, answer)
-            await self._post(tx, exchange, answer)
-            await inbox.quarantine(tx, entry)
+            await self._queue_answer(tx, exchange, answer)
+            await inbox.quarantine(tx, item)
             await self.ctx.outbox.notify_owner(
                 tx,
                 "set aside",
-                f"The gateway died {entry.attempts} times while answering a message in "
-                f"{entry.message.address}, which is now set aside as {entry.run}. "
+                f"The gateway died {item.attempts} times while answering a message in "
+                f"{item.message.address}, which is now set aside as {item.run}. "
                 "Check its log and the machine's memory.",
             )
 
-    async def _post(self, tx: Transaction, exchange: _Exchange, answer: Answer) -> None:
-        message, turn = exchange.entry.message, exchange.turn
-        outbox_message = OutboxMessage(
+    async def _queue_answer(self, tx: Transaction, exchange: _Exchange, answer: Answer) -> None:
+        message, turn = exchange.item.message, exchange.turn
+        reply = OutboxMessage(
             text=answer.text,
             buttons=answer.buttons,
             purpose="failure" if answer.failed else "answer",
@@ -251,29 +253,27 @@ class MessageHandler:
             profile=turn.profile.name,
             run=turn.key,
         )
-        await self.ctx.outbox.add(tx, message.address, outbox_message)
+        await self.ctx.outbox.add(tx, message.address, reply)
 
-    async def _notify(self, tx: Transaction, turn: Turn, text: str) -> None:
-        outbox_message = OutboxMessage(text=text, profile=turn.profile.name)
-        await self.ctx.outbox.add(tx, turn.identity.address, outbox_message)
+    async def _queue_notice(self, tx: Transaction, turn: Turn, text: str) -> None:
+        notice = OutboxMessage(text=text, profile=turn.profile.name)
+        await self.ctx.outbox.add(tx, turn.identity.address, notice)
 
-    async def _reply(self, entry: InboxItem, response: Response, profile: str = "") -> None:
+    async def _reply(self, item: InboxItem, response: Response, profile: str = "") -> None:
         async with self.ctx.db.transaction() as tx:
-            said = await response.write(tx) if response.write else None
-            outbox_message = OutboxMessage(
-                text=response.text if said is None else said,
+            text = await response.write(tx) if response.write else None
+            reply = OutboxMessage(
+                text=response.text if text is None else text,
                 buttons=response.buttons,
                 files=response.files,
                 purpose="failure" if response.failed else "answer",
-                reply_to=entry.message.id,
+                reply_to=item.message.id,
                 profile=profile,
-                run=entry.run,
+                run=item.run,
             )
-            await self.ctx.outbox.add(tx, entry.message.address, outbox_message)
-            await self.agent.journal.discard(tx, entry.run)
-            await inbox.finish(tx, entry)
-        command = self.commands.named_in(entry.message.text)
+            await self.ctx.outbox.add(tx, item.message.address, reply)
+            await self.agent.journal.discard(tx, item.run)
+            await inbox.finish(tx, item)
+        command = self.commands.named_in(item.message.text)
         name = command.name if command else ""
-        trace.event(
-            entry.run, "replied", command=name, failed=response.failed, text=outbox_message.text
-        )
+        trace.event(item.run, "replied", command=name, failed=response.failed, text=reply.text)

@@ -23,23 +23,27 @@ PROGRESS_QUERIES = {
     "inbox": "SELECT * FROM inbox ORDER BY id",
     "horizons": "SELECT * FROM horizons",
 }
-SETTLE_SECONDS = 1.5  # how long to wait for a further piece
-MAX_GAP_SECONDS = 3  # between two pieces, by the platform's clock of whole seconds
+SETTLE_SECONDS = 1.5  # how long to wait for the next part of a multipart message
+MAX_GAP_SECONDS = 3  # between two parts, by the platform's clock of whole seconds
 
 
 @dataclass(frozen=True, slots=True)
 class ConversationKey:
+    """The key of a conversation's lane. Urgent commands have a second lane, beside the turns."""
+
     address: str
     urgent: bool
 
 
 @dataclass(frozen=True, slots=True)
 class InboxItem:
+    """A stored message that waits for its answer."""
+
     id: int
     message: Message
     received_at: float
     attempts: int  # earlier ones, each of which ended in a crash
-    excused: bool
+    excused: bool  # it gets extra attempts, since the process also died without it
     resumes: bool = False  # after it was parked
 
     @property
@@ -51,15 +55,15 @@ class InboxItem:
         return _stop_topic(self.id)
 
 
-def run_of(entry: int) -> str:
-    return f"inbox:{entry}"
+def run_of(item_id: int) -> str:
+    return f"inbox:{item_id}"
 
 
-def _stop_topic(entry: int) -> str:
-    return f"stop:{entry}"
+def _stop_topic(item_id: int) -> str:
+    return f"stop:{item_id}"
 
 
-def _entry(row: Row, *, resumes: bool = False) -> InboxItem:
+def _item(row: Row, *, resumes: bool = False) -> InboxItem:
     message = _STORED.validate_json(row["message"])
     return InboxItem(
         row["id"], message, row["received_at"], row["attempts"], bool(row["excused"]), resumes
@@ -67,7 +71,7 @@ def _entry(row: Row, *, resumes: bool = False) -> InboxItem:
 
 
 async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> str:
-    """Store a message and name its run, unless it has been seen or lies behind a horizon."""
+    """Store a message and return its run, or "" if it is a duplicate or behind the watermark."""
     address = message.address
     added = await tx.one(
         """INSERT INTO inbox (platform, key, address, urgent, user_id, message, received_at,
@@ -75,8 +79,14 @@ async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> st
            SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9 WHERE NOT EXISTS (
                SELECT 1 FROM horizons WHERE address = $3 AND sent_at >= $8
            ) ON CONFLICT DO NOTHING RETURNING id""",
-        *(address.platform, message.key, str(address), urgent, message.sender.id),
-        *(_STORED.dump_json(message).decode(), now, min(message.at, now)),
+        address.platform,
+        message.key,
+        str(address),
+        urgent,
+        message.sender.id,
+        _STORED.dump_json(message).decode(),
+        now,
+        min(message.at, now),
         message.text.lstrip().startswith("/"),
     )
     tx.signal(INBOX_TOPIC)
@@ -84,16 +94,17 @@ async def add(tx: Transaction, message: Message, urgent: bool, now: float) -> st
 
 
 async def move_watermark(tx: Transaction, address: str, sent_at: float) -> None:
-    """Keep out whatever was sent there up to that time."""
+    """Ignore from here on whatever was sent to that address up to that time."""
     await tx.execute(
         """INSERT INTO horizons (address, sent_at) VALUES ($1, $2)
            ON CONFLICT (address) DO UPDATE SET sent_at = $2 WHERE horizons.sent_at < $2""",
-        *(address, sent_at),
+        address,
+        sent_at,
     )
 
 
 async def lanes(db: Queries, platforms: Collection[str]) -> list[ConversationKey]:
-    """Those with a message that can be answered now, the oldest first."""
+    """The lanes with a message that can be answered now, the oldest first."""
     rows = _not_parked(await db.all(f"{_OPEN} ORDER BY id"))
     distinct = dict.fromkeys((row["address"], bool(row["urgent"])) for row in rows)
     return [
@@ -102,13 +113,14 @@ async def lanes(db: Queries, platforms: Collection[str]) -> list[ConversationKey
 
 
 async def first(db: Queries, lane: ConversationKey) -> InboxItem | None:
-    """The lane's oldest message, be it parked."""
+    """The lane's oldest message, even if it is parked."""
     row = await db.one(
         """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND urgent = $2
            ORDER BY id LIMIT 1""",
-        *(lane.address, lane.urgent),
+        lane.address,
+        lane.urgent,
     )
-    return _entry(row) if row else None
+    return _item(row) if row else None
 
 
 async def current(db: Queries, lane: ConversationKey) -> InboxItem | None:
@@ -118,11 +130,11 @@ async def current(db: Queries, lane: ConversationKey) -> InboxItem | None:
         return None
     chosen = next((row for row in rows if row["attempts"]), rows[0])
     row = await db.one("SELECT * FROM inbox WHERE id = $1 AND state = 'open'", chosen["id"])
-    return _entry(row, resumes=bool(chosen["parked"])) if row else None
+    return _item(row, resumes=bool(chosen["parked"])) if row else None
 
 
 def _not_parked(rows: Iterable[Row]) -> list[Row]:
-    """A parked message holds back its sender's later ones in that conversation, bar commands."""
+    """A parked message holds back its sender's later ones in its lane, except commands."""
     held, found = set(), []
     for row in rows:
         sender = (row["address"], row["user_id"])
@@ -138,38 +150,40 @@ async def from_same_sender(db: Queries, message: Message, after: int = 0) -> lis
     rows = await db.all(
         """SELECT * FROM inbox WHERE state = 'open' AND address = $1 AND NOT urgent
            AND user_id = $2 AND id > $3 ORDER BY id LIMIT 100""",
-        *(str(message.address), message.sender.id, after),
+        str(message.address),
+        message.sender.id,
+        after,
     )
-    return [_entry(row) for row in rows]
+    return [_item(row) for row in rows]
 
 
-async def begin(db: Database, entry: InboxItem) -> bool:
+async def begin(db: Database, item: InboxItem) -> bool:
     """Count an attempt, and say whether the message has been told to stop."""
     rows = await db.execute(
-        "UPDATE inbox SET attempts = attempts + 1 WHERE id = $1 RETURNING stopped", entry.id
+        "UPDATE inbox SET attempts = attempts + 1 WHERE id = $1 RETURNING stopped", item.id
     )
     return any(row["stopped"] for row in rows)
 
 
-async def undo_attempt(db: Database, entry: InboxItem) -> None:
+async def undo_attempt(db: Database, item: InboxItem) -> None:
     """Take back an attempt that was cut off by something other than a crash."""
-    await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", entry.id, entry.attempts)
+    await db.execute("UPDATE inbox SET attempts = $2 WHERE id = $1", item.id, item.attempts)
 
 
-async def set_extra_attempts(db: Database, entry: InboxItem, granted: bool) -> None:
-    await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", entry.id, granted)
+async def set_extra_attempts(db: Database, item: InboxItem, granted: bool) -> None:
+    await db.execute("UPDATE inbox SET excused = $2 WHERE id = $1", item.id, granted)
 
 
-async def clear_attempts(tx: Transaction, entry: InboxItem) -> None:
-    await tx.execute("UPDATE inbox SET attempts = 0 WHERE id = $1", entry.id)
+async def clear_attempts(tx: Transaction, item: InboxItem) -> None:
+    await tx.execute("UPDATE inbox SET attempts = 0 WHERE id = $1", item.id)
 
 
-async def finish(tx: Transaction, entry: InboxItem) -> None:
-    await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", entry.id)
+async def finish(tx: Transaction, item: InboxItem) -> None:
+    await tx.execute("UPDATE inbox SET state = 'done', message = NULL WHERE id = $1", item.id)
 
 
 async def finish_unanswered(tx: Transaction, platform: str, key: str) -> None:
-    """Keep only the message's key, so that it is not taken in again."""
+    """Keep only the message's key, so that it is not received again."""
     await tx.execute(
         "UPDATE inbox SET state = 'done', message = NULL WHERE platform = $1 AND key = $2",
         platform,
@@ -177,8 +191,8 @@ async def finish_unanswered(tx: Transaction, platform: str, key: str) -> None:
     )
 
 
-async def quarantine(tx: Transaction, entry: InboxItem) -> None:
-    await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", entry.id)
+async def quarantine(tx: Transaction, item: InboxItem) -> None:
+    await tx.execute("UPDATE inbox SET state = 'set aside' WHERE id = $1", item.id)
 
 
 async def stop(tx: Transaction, command: InboxItem, address: str) -> bool:
@@ -187,7 +201,10 @@ async def stop(tx: Transaction, command: InboxItem, address: str) -> bool:
     rows = await tx.all(
         """UPDATE inbox SET stopped = TRUE WHERE state = 'open' AND address = $1 AND NOT urgent
            AND id < $2 AND (user_id = $3 OR id = $4) RETURNING id""",
-        *(address, command.id, command.message.sender.id, running.id if running else 0),
+        address,
+        command.id,
+        command.message.sender.id,
+        running.id if running else 0,
     )
     for row in rows:
         tx.signal(_stop_topic(row["id"]))
@@ -211,12 +228,12 @@ async def stop_account(tx: Transaction, account: str) -> None:
     tx.signal(INBOX_TOPIC)  # for those that are parked
 
 
-async def is_open(db: Queries, entry: InboxItem) -> bool:
-    return bool(await db.value("SELECT state = 'open' FROM inbox WHERE id = $1", entry.id))
+async def is_open(db: Queries, item: InboxItem) -> bool:
+    return bool(await db.value("SELECT state = 'open' FROM inbox WHERE id = $1", item.id))
 
 
-async def is_stopping(db: Queries, entry: InboxItem) -> bool:
-    return bool(await db.value("SELECT stopped FROM inbox WHERE id = $1", entry.id))
+async def is_stopping(db: Queries, item: InboxItem) -> bool:
+    return bool(await db.value("SELECT stopped FROM inbox WHERE id = $1", item.id))
 
 
 async def backlog(db: Queries) -> dict[str, int]:
@@ -236,7 +253,7 @@ async def waiting_since(db: Queries) -> float | None:
 
 
 async def expire(db: Database, before: float) -> None:
-    """A platform's history can repeat a message at any age, so a horizon takes its key's place."""
+    """A platform's history can repeat a message at any age, so a watermark replaces its key."""
     expired = "state <> 'open' AND received_at < $1"
     async for span in expiry.spans(db, "inbox", "id", expired, before):
         async with db.transaction() as tx:

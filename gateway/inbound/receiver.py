@@ -1,4 +1,4 @@
-"""Deciding which of a platform's events are for the bot, and committing those."""
+"""The first step for a platform's events."""
 
 import logging
 from collections import Counter
@@ -26,14 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class Receiver:
+    """The filter of a platform's events, which commits those for the bot to the inbox."""
+
     def __init__(self, ctx: HomeContext, commands: CommandRegistry, platform: Platform) -> None:
         self._ctx, self._commands, self._platform = ctx, commands, platform
         self._bot_hops: Counter[Address] = Counter()
         self._cutoff: RestoreCutoff | None = None
         self._cutoff_is_loaded = False
 
-    async def receive(self, events: Sequence[Inbound], notes: Mapping[str, str]) -> None:
-        if not events and not notes:
+    async def receive(self, events: Sequence[Inbound], new_cursors: Mapping[str, str]) -> None:
+        if not events and not new_cursors:
             return
         for moved in (event for event in events if isinstance(event, ChatMoved)):
             old, new = (Address(self._platform.name, chat) for chat in (moved.old, moved.new))
@@ -48,9 +50,9 @@ class Receiver:
                 elif isinstance(event, Message):
                     addressed = event.addressed or event.album in albums
                     message = replace(self._cleaned(event), addressed=addressed)
-                    if run := await self._take(tx, message):
+                    if run := await self._accept(tx, message):
                         stored[run] = message
-            for name, value in notes.items():
+            for name, value in new_cursors.items():
                 await cursors.write(tx, self._platform.name, name, value)
         for run, message in stored.items():
             where, user = message.address, message.sender.id
@@ -64,22 +66,22 @@ class Receiver:
                 tx, chat, reaction.message_id, person.id, reaction.thumb, removed=reaction.removed
             )
 
-    async def _take(self, tx: Transaction, message: Message) -> str:
-        """Name its run, if it is stored."""
+    async def _accept(self, tx: Transaction, message: Message) -> str:
+        """Return the message's run, or "" if it is not stored."""
         sender, address = message.sender, message.address
         if not await self._ctx.people.find(address.platform, sender.id):
-            # A stranger may get a word in private, and is never heard in a group.
+            # A stranger may get a pairing code in private, and is ignored in a group.
             if not message.private or sender.is_bot or await self._cutoff_after(message):
                 return ""
             # Urgent, so that the gateway answers it: a cluster's workers do not know the code.
             return await self._store(tx, message, urgent=bool(claim_in(message.text)))
         if not sender.is_bot:
-            self._count_person(message)
-        is_ours = await self._is_for_the_bot(tx, message)
-        if is_ours and (cutoff := await self._cutoff_after(message)):
-            await self._leave(tx, message, cutoff)
+            self._reset_bot_hops(message)
+        is_for_bot = await self._is_for_the_bot(tx, message)
+        if is_for_bot and (cutoff := await self._cutoff_after(message)):
+            await self._skip(tx, message, cutoff)
             return ""
-        if not is_ours or not (run := await self._store(tx, message)):
+        if not is_for_bot or not (run := await self._store(tx, message)):
             return ""
         if sender.is_bot:
             self._bot_hops[address] += 1
@@ -99,7 +101,7 @@ class Receiver:
         return run
 
     async def _cutoff_after(self, message: Message) -> RestoreCutoff | None:
-        """The restore before which this was sent, so that it may have been answered."""
+        """The cutoff, if the message was sent before a restore and so may have been answered."""
         if message.live:
             return None
         if not self._cutoff_is_loaded:
@@ -111,14 +113,14 @@ class Receiver:
             return None
         return cutoff if message.at <= cutoff.corrected_time(self._ctx.clock.now()) else None
 
-    async def _leave(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
-        """Its key is stored all the same, so that what is known to be answered draws no notice."""
+    async def _skip(self, tx: Transaction, message: Message, cutoff: RestoreCutoff) -> None:
+        """Store only its key. A duplicate is known to be answered, and so causes no notice."""
         if await self._store(tx, message):
             await inbox.finish_unanswered(tx, message.address.platform, message.key)
-            log.info("Left %s in %s, sent before the restore", message.key, message.address)
+            log.info("Skipped %s in %s, sent before the restore", message.key, message.address)
             await cutoff.tell(self._ctx, tx, message.address)
 
-    def _count_person(self, message: Message) -> None:
+    def _reset_bot_hops(self, message: Message) -> None:
         command = self._commands.named_in(message.text)
         if command and command.name == "stop":
             self._bot_hops[message.address] = MAX_BOT_HOPS
@@ -127,7 +129,7 @@ class Receiver:
 
     async def _is_for_the_bot(self, tx: Transaction, message: Message) -> bool:
         address, ctx = message.address, self._ctx
-        if message.sender.is_bot and not self._may_hop(message):
+        if message.sender.is_bot and not self._may_answer_bot(message):
             return False
         if message.private:
             return True
@@ -143,8 +145,8 @@ class Receiver:
         earlier = await inbox.from_same_sender(tx, message)
         return any(continues(e.message, message, self._platform.capabilities) for e in earlier[-1:])
 
-    def _may_hop(self, message: Message) -> bool:
-        # An app that posts in a person's name has that person's id, and must not have their say.
+    def _may_answer_bot(self, message: Message) -> bool:
+        # An app that posts in a person's name has that person's id, and must not act as them.
         allowed = self._ctx.settings.platforms[message.address.platform].allowed_bots
         return message.sender.id in allowed and self._bot_hops[message.address] < MAX_BOT_HOPS
 
@@ -159,7 +161,7 @@ class Receiver:
         return replace(
             message,
             address=address,
-            id=message.id if address == message.address else "",  # it means another there
+            id=message.id if address == message.address else "",  # ids differ in the new chat
             text=clean(message.text),
             sender=replace(message.sender, name=" ".join(clean(message.sender.name).split())),
             chat_title=clean(message.chat_title),

@@ -17,21 +17,21 @@ from profiles.store.outbox import OutboxMessage
 MARK = "restored"
 NOTICE = (
     "I was restored from a backup, and cannot tell whether I had dealt with your latest messages "
-    "here. So that nothing is done twice, I have left them. Send again what is still needed."
+    "here. I have skipped them, so that nothing is done twice. Send again what you still need."
 )
 
 
 class RestoreCutoff(BaseModel):
-    """When the home was restored, by the wall clock and by one that nobody can set."""
+    """The time of a restore, by the wall clock and by the monotonic clock."""
 
     at: float
-    from_now: bool  # the operator has asked that what came before be left without a word
+    from_now: bool  # the operator has asked to skip earlier messages without a notice
     boot: str = ""
     uptime: float = 0
 
     @classmethod
     def starting(cls, now: float, *, from_now: bool) -> Self:
-        return cls(at=now, from_now=from_now, boot=_boot(), uptime=time.monotonic())
+        return cls(at=now, from_now=from_now, boot=_boot_id(), uptime=time.monotonic())
 
     @classmethod
     async def load(cls, db: Queries) -> Self | None:
@@ -43,7 +43,7 @@ class RestoreCutoff(BaseModel):
 
     def corrected_time(self, now: float) -> float:
         """A clock that was fast at the restore may have been corrected since."""
-        since = time.monotonic() - self.uptime if self.boot and self.boot == _boot() else 0
+        since = time.monotonic() - self.uptime if self.boot and self.boot == _boot_id() else 0
         return min(self.at, now - since)
 
     async def tell(self, ctx: HomeContext, tx: Transaction, address: Address) -> None:
@@ -53,7 +53,7 @@ class RestoreCutoff(BaseModel):
 
 
 @functools.cache
-def _boot() -> str:
+def _boot_id() -> str:
     with contextlib.suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return ""

@@ -1,4 +1,4 @@
-"""What a chat message waits for, for how long, and what its sender sees."""
+"""The waits of a chat message: for what, for how long, and what its sender sees."""
 
 from adapters.base import Message
 from agent.messages import UserMessage
@@ -26,8 +26,8 @@ def allowed_for(message: Message) -> MayWaitFor:
     return frozenset({"approval"} if _blocks_a_program(message) else {"approval", "model"})
 
 
-def retry_buttons(entry: InboxItem) -> tuple[Button, ...]:
-    return () if _blocks_a_program(entry.message) else (Button("Try again", f"/retry {entry.id}"),)
+def retry_buttons(item: InboxItem) -> tuple[Button, ...]:
+    return () if _blocks_a_program(item.message) else (Button("Try again", f"/retry {item.id}"),)
 
 
 async def refuse_while_waiting(ctx: HomeContext, turn: Turn) -> None:
@@ -37,35 +37,35 @@ async def refuse_while_waiting(ctx: HomeContext, turn: Turn) -> None:
 
 
 def too_late(turn: Turn) -> Answer | None:
-    """One that was woken in time goes on, however long crashes or a busy gateway then held it."""
+    """A turn that was woken in time goes on, however long crashes or load then delayed it."""
     wait = turn.parked
     if wait is None or wait.waits_for != "model" or wait.state == "served" or turn.stop.is_set():
         return None
     return TOO_LATE if wait.deadline and wait.changed_at >= wait.deadline else None
 
 
-async def park(ctx: HomeContext, entry: InboxItem, wait: TurnParked) -> None:
+async def park(ctx: HomeContext, item: InboxItem, wait: TurnParked) -> None:
     now = ctx.clock.now()
     async with ctx.db.transaction() as tx:
-        await inbox.clear_attempts(tx, entry)
+        await inbox.clear_attempts(tx, item)
         await parked.park(
             tx,
-            entry.run,
+            item.run,
             wait,
             now,
             topic=inbox.INBOX_TOPIC,
             notice=NOTICE.format(cause_of(wait.why)),
-            since=entry.received_at,
-            deadline=_deadline(entry, wait.turn, now) if wait.waits_for == "model" else None,
+            since=item.received_at,
+            deadline=_deadline(item, wait.turn, now) if wait.waits_for == "model" else None,
         )
 
 
-def _deadline(entry: InboxItem, turn: Turn, now: float) -> float:
-    """The hour counts from the last time that the turn got anywhere."""
+def _deadline(item: InboxItem, turn: Turn, now: float) -> float:
+    """The hour counts from the last time that the turn made progress."""
     if (last := turn.parked) and (last.waits_for, last.state) == ("model", "woken"):
         return last.deadline or now
     has_begun = not all(isinstance(message, UserMessage) for message in turn.messages)
-    return (now if has_begun else entry.received_at) + LONGEST_WAIT
+    return (now if has_begun else item.received_at) + LONGEST_WAIT
 
 
 def _blocks_a_program(message: Message) -> bool:

@@ -1,4 +1,4 @@
-"""Delivering one platform's obligations: in order within a chat, no chat waiting for another."""
+"""The delivery of the outbox: in order within a chat, and with no chat waiting for another."""
 
 import logging
 from collections.abc import Callable
@@ -31,7 +31,7 @@ from profiles.people.identity import Role
 from profiles.store.outbox import outbox_topic
 from profiles.store.queue import Dispatcher
 
-# The wait after a doubt doubles each time, which lets the doubtful request land first, and keeps
+# The wait doubles after each unknown outcome. That lets the earlier request arrive first, and keeps
 # a platform that answers probes but fails sends from being sent copy after copy.
 MAX_UNKNOWN_OUTCOMES = 12
 MAX_UNKNOWN_PAUSE = 600
@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 
 class Courier:
+    """The sender of one platform's outbox, which records the outcome of each send."""
+
     def __init__(
         self,
         ctx: HomeContext,
@@ -63,14 +65,14 @@ class Courier:
             if delivery.in_flight:
                 await self._record(delivery, Unknown("interrupted while sending"))
             elif outcome := await self._check_sender(delivery) or await self._send(delivery):
-                # Forgetting how a send ended would make it a doubt, and perhaps a copy.
+                # An outcome that is not stored becomes unknown, which may cause a duplicate.
                 await self._ctx.retry_on_store_error(self._record, delivery, outcome)
                 if isinstance(outcome, RetryLater) and not outcome.after:
                     self._limiter.may_be_down = True
                     await self._limiter.pause(next(pauses))
 
     async def _check_sender(self, delivery: Delivery) -> RetryLater | Rejected | None:
-        """Why a member's letter to a group cannot go. They may have left while it waited."""
+        """Why a member's message to a group cannot be sent: they may have left the group since."""
         ctx, sender, outgoing = self._ctx, delivery.sender, delivery.outgoing
         if not sender or ((who := await ctx.people.get(sender)) and who.role is Role.OWNER):
             return None
@@ -83,34 +85,34 @@ class Courier:
         return Rejected(f"its sender, {sender}, is no longer in that chat")
 
     async def _send(self, delivery: Delivery) -> SendOutcome | None:
-        ready = await self._fitted(delivery)
+        ready = await self._as_one_part(delivery)
         return await self._attempt(ready) if ready else None
 
-    async def _fitted(self, delivery: Delivery) -> Delivery | None:
-        """As one part that can be sent. None if it has been replaced by several."""
-        if delivery.is_cut:
+    async def _as_one_part(self, delivery: Delivery) -> Delivery | None:
+        """The delivery, rendered for sending. None if it has been replaced by several parts."""
+        if delivery.is_split:
             return delivery
-        whole = delivery.outgoing
-        match await split(self._platform, whole, self._ctx.redact):
+        original = delivery.outgoing
+        match await split(self._platform, original, self._ctx.redact):
             case [Part() as part], buttons:  # stored as the send begins, which spares a commit
-                outgoing = replace(whole, part=part, buttons=tuple(buttons))
-                return replace(delivery, outgoing=outgoing, is_cut=True)
-            case pieces, buttons:
-                await outbox.cut(self._db, delivery, pieces, buttons)
+                outgoing = replace(original, part=part, buttons=tuple(buttons))
+                return replace(delivery, outgoing=outgoing, is_split=True)
+            case parts, buttons:
+                await outbox.split_into(self._db, delivery, parts, buttons)
         return None
 
     async def _attempt(self, delivery: Delivery) -> SendOutcome | None:
-        """None if it was dropped while it waited."""
+        """Send it once. None if it was dropped from the outbox while it waited."""
         outgoing, limiter = delivery.outgoing, self._limiter
-        await self._wait_for_an_opening(delivery)
-        if delivery.doubts and not delivery.retracts:
+        await self._wait_until_ready(delivery)
+        if delivery.unknown_outcomes and not delivery.retracts:
             after = await outbox.last_acknowledgement(self._db, outgoing.address)
             try:
-                if found := await self._look_for(delivery, after):
+                if found := await self._find_in_history(delivery, after):
                     return found
             except Unavailable as error:
                 return RetryLater(str(error), error.after)
-            except Exception as error:  # noqa: BLE001 - a marked copy is better than a loss
+            except Exception as error:  # noqa: BLE001 - a marked repeat is better than a loss
                 about = {"run": delivery.run}
                 log.info("Outbox row %s may be a repeat: %r", delivery.id, error, extra=about)
                 outgoing = replace(outgoing, possible_repeat=True)
@@ -128,15 +130,15 @@ class Courier:
             log.exception("Sending to %s failed", outgoing.address, extra={"run": delivery.run})
             return Unknown(type(error).__name__)
 
-    async def _wait_for_an_opening(self, delivery: Delivery) -> None:
-        if delivery.doubts:
-            await self._clock.sleep(min(2**delivery.doubts, MAX_UNKNOWN_PAUSE))
+    async def _wait_until_ready(self, delivery: Delivery) -> None:
+        if delivery.unknown_outcomes:
+            await self._clock.sleep(min(2**delivery.unknown_outcomes, MAX_UNKNOWN_PAUSE))
         await self._limiter.wait_out_hold(delivery.outgoing.address.chat)
-        # A send into a known outage would only make a doubt, and so a marked copy.
-        if delivery.doubts or self._limiter.may_be_down:
+        # A send into a known outage would only have an unknown outcome, and so a marked repeat.
+        if delivery.unknown_outcomes or self._limiter.may_be_down:
             await self._limiter.wait_until_up()
 
-    async def _look_for(self, delivery: Delivery, after: str) -> Acknowledged | None:
+    async def _find_in_history(self, delivery: Delivery, after: str) -> Acknowledged | None:
         if not isinstance(self._platform, FindsSends):
             raise Misconfigured("The platform has no history to look in.")
         return await self._platform.find(delivery.outgoing, delivery.first_tried_at, after)
@@ -148,14 +150,16 @@ class Courier:
 
     async def _record(self, delivery: Delivery, outcome: SendOutcome) -> None:
         if isinstance(outcome, Acknowledged):
-            await outbox.deliver(self._db, delivery, outcome.message_id)
+            await outbox.mark_delivered(self._db, delivery, outcome.message_id)
             return None if delivery.retracts else self._delivered(delivery, outcome)
         address, why = delivery.outgoing.address, self._ctx.redact(outcome.reason)
-        if isinstance(outcome, Unknown) and delivery.doubts + 1 >= MAX_UNKNOWN_OUTCOMES:
+        if isinstance(outcome, Unknown) and delivery.unknown_outcomes + 1 >= MAX_UNKNOWN_OUTCOMES:
             why = f"no send was confirmed in {MAX_UNKNOWN_OUTCOMES} tries ({why})"
             outcome = Rejected(why)
         if isinstance(outcome, Rejected) and delivery.retracts:
-            return await outbox.deliver(self._db, delivery, delivery.retracts)  # nothing owed
+            return await outbox.mark_delivered(
+                self._db, delivery, delivery.retracts
+            )  # not worth a retry
         what = (delivery.id, address, type(outcome).__name__, why)
         log.info("Outbox row %s to %s: %s: %s", *what, extra={"run": delivery.run})
         async with self._db.transaction() as tx:

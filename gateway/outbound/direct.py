@@ -1,4 +1,4 @@
-"""Finding a private chat for letters that are addressed to a person."""
+"""Private chats for the messages that are addressed to a person."""
 
 import logging
 from collections.abc import Mapping
@@ -20,16 +20,18 @@ log = logging.getLogger(__name__)
 
 
 class DirectChatResolver:
+    """The router of messages for a person, which finds a private chat on a working platform."""
+
     def __init__(self, ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> None:
         self._ctx, self._supervisors = ctx, supervisors
         self.dispatcher = Dispatcher(
-            ctx.db, ctx.clock, outbox_topic(PERSON), self._people, self._address_for
+            ctx.db, ctx.clock, outbox_topic(PERSON), self._people, self._reroute
         )
 
     async def _people(self) -> list[str]:
         return await outbox.chats_with_queued(self._ctx.db, PERSON)
 
-    async def _address_for(self, person: str) -> None:
+    async def _reroute(self, person: str) -> None:
         db = self._ctx.db
         with db.signals.listen(HEALTH_TOPIC) as changed:
             if address := await self._find_chat(person):
@@ -44,7 +46,7 @@ class DirectChatResolver:
             return Address(TERMINAL, person)
         accounts.sort(key=lambda account: account.direct_chat is None)
         last_resort = None
-        # A degraded platform cannot hear, but it may well be able to speak.
+        # A degraded platform cannot receive, but it may well be able to send.
         for health in (Health.CONNECTED, Health.DEGRADED):
             for account in accounts:
                 supervisor = self._supervisors.get(account.platform)

@@ -1,8 +1,8 @@
-"""The outbox's obligations, and the steps between their states.
+"""The delivery states of the outbox's messages.
 
-pending -> sending     committed before the request, so a crash leaves a doubt and not a loss
+pending -> sending     committed before the request, so after a crash the outcome is only unknown
 sending -> delivered   with the platform's message id
-sending -> pending     not sent, or not known to be: that is a doubt
+sending -> pending     not sent, or the outcome is unknown (counted in the column `doubts`)
 sending -> dead        refused for good; `retry` makes it pending again
 """
 
@@ -19,25 +19,27 @@ from profiles.store.copying import copy_rows
 from profiles.store.database import Database, Queries, Row, Transaction
 from profiles.store.outbox import QUEUED, attach, outbox_topic
 
-_PLACE = "COALESCE(cut_from, id)"
-# What is for the terminal, or for whoever comes to own the bot, waits without a fault.
+_POSITION = "COALESCE(cut_from, id)"
+# What is for the terminal, or for whoever comes to own the bot, is never late.
 _DUE = f"{QUEUED} AND platform NOT IN ('terminal', 'person')"
 # What a restore reads from the home that it replaces, for `after_restore`.
 PROGRESS_QUERIES = {
-    "outbox": f"SELECT * FROM outbox WHERE {QUEUED} ORDER BY {_PLACE}, id",
+    "outbox": f"SELECT * FROM outbox WHERE {QUEUED} ORDER BY {_POSITION}, id",
     "outbox_files": f"SELECT f.* FROM outbox_files f JOIN outbox ON id = obligation WHERE {QUEUED}",
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """One row of the outbox, as the courier sends it."""
+
     id: int
     run: str
     outgoing: Outgoing
     retracts: str  # the id of a message to delete, instead of sending one
-    is_cut: bool
+    is_split: bool
     in_flight: bool
-    doubts: int
+    unknown_outcomes: int
     first_tried_at: float
     profile: str
     sender: str  # who must still be in the chat
@@ -54,9 +56,10 @@ async def next_queued(db: Queries, platform: str, chat: str) -> Delivery | None:
     row = await db.one(
         f"""SELECT outbox.*, data, private
             FROM (SELECT * FROM outbox WHERE platform = $1 AND chat = $2 AND {QUEUED}
-                  ORDER BY state DESC, {_PLACE}, id LIMIT 1) AS outbox
+                  ORDER BY state DESC, {_POSITION}, id LIMIT 1) AS outbox
             LEFT JOIN outbox_files ON obligation = id LEFT JOIN chats USING (platform, chat)""",
-        *(platform, chat),
+        platform,
+        chat,
     )
     return _delivery(row) if row else None
 
@@ -73,34 +76,40 @@ def _delivery(row: Row) -> Delivery:
         buttons=tuple(Button(*button) for button in json.loads(row["buttons"])),
         file=File(row["file_name"], row["data"]) if row["file_name"] else None,
     )
-    is_cut = bool(row["rich"] or row["file_name"] or retracts)
-    in_flight = row["state"] == "sending"
-    tried = row["first_tried_at"] or 0
     return Delivery(
-        *(row["id"], row["run"], outgoing, retracts, is_cut, in_flight, row["doubts"], tried),
-        *(row["profile"], row["sender"]),
+        id=row["id"],
+        run=row["run"],
+        outgoing=outgoing,
+        retracts=retracts,
+        is_split=bool(row["rich"] or row["file_name"] or retracts),
+        in_flight=row["state"] == "sending",
+        unknown_outcomes=row["doubts"],
+        first_tried_at=row["first_tried_at"] or 0,
+        profile=row["profile"],
+        sender=row["sender"],
     )
 
 
-async def cut(
-    db: Database, whole: Delivery, pieces: Sequence[Part | File], buttons: Sequence[Button]
+async def split_into(
+    db: Database, original: Delivery, parts: Sequence[Part | File], buttons: Sequence[Button]
 ) -> None:
-    """Replace a text by its pieces. The first is the reply, and the last has the buttons."""
+    """Replace a text by its parts. The first is the reply, and the last has the buttons."""
     keyboard = _keyboard(buttons)
     async with db.transaction() as tx:
-        for number, piece in enumerate(pieces):
-            if isinstance(piece, File):
-                if row := await _add_part(tx, whole, f"/{number}", "", "{}", "[]", piece.name):
-                    await attach(tx, row, piece.data)
+        for number, part in enumerate(parts):
+            if isinstance(part, File):
+                if row := await _add_part(tx, original, f"/{number}", "", "{}", "[]", part.name):
+                    await attach(tx, row, part.data)
                 continue
-            is_last = number == len(pieces) - 1
-            values = (piece.text, json.dumps(piece.rich), keyboard if is_last else "[]")
+            is_last = number == len(parts) - 1
+            values = (part.text, json.dumps(part.rich), keyboard if is_last else "[]")
             if number:
-                await _add_part(tx, whole, f"/{number}", *values, None)
+                await _add_part(tx, original, f"/{number}", *values, None)
             else:
                 await tx.execute(
                     "UPDATE outbox SET text = $2, rich = $3, buttons = $4 WHERE id = $1",
-                    *(whole.id, *values),
+                    original.id,
+                    *values,
                 )
 
 
@@ -108,7 +117,7 @@ def _keyboard(buttons: Sequence[Button]) -> str:
     return json.dumps([(button.label, button.command) for button in buttons])
 
 
-async def _add_part(tx: Transaction, whole: Delivery, *values: str | None) -> Any:
+async def _add_part(tx: Transaction, original: Delivery, *values: str | None) -> Any:
     return await tx.value(
         """INSERT INTO outbox (key, text, rich, buttons, file_name, cut_from, platform, chat,
                                thread, purpose, profile, run, state, queued_at,
@@ -116,27 +125,33 @@ async def _add_part(tx: Transaction, whole: Delivery, *values: str | None) -> An
            SELECT key || $2, $3, $4, $5, $6, id, platform, chat,
                   thread, purpose, profile, run, state, queued_at, doubts, first_tried_at
            FROM outbox WHERE id = $1 RETURNING id""",
-        *(whole.id, *values),
+        original.id,
+        *values,
     )
 
 
 async def begin(db: Database, delivery: Delivery, now: float) -> bool:
-    """False if it has been dropped meanwhile."""
+    """Mark it as being sent. False if it has been dropped meanwhile."""
     part, keyboard = delivery.outgoing.part, _keyboard(delivery.outgoing.buttons)
     rows = await db.execute(
         """UPDATE outbox SET state = 'sending', first_tried_at = COALESCE(first_tried_at, $2),
                              text = $3, rich = $4, buttons = $5
            WHERE id = $1 AND state = 'pending' RETURNING id""",
-        *(delivery.id, now, part.text, json.dumps(part.rich), keyboard),
+        delivery.id,
+        now,
+        part.text,
+        json.dumps(part.rich),
+        keyboard,
     )
     return bool(rows)
 
 
-async def deliver(db: Database, delivery: Delivery, acknowledgement: str) -> None:
+async def mark_delivered(db: Database, delivery: Delivery, acknowledgement: str) -> None:
     async with db.transaction() as tx:
         await tx.execute(
             "UPDATE outbox SET state = 'delivered', acknowledgement = $2, error = '' WHERE id = $1",
-            *(delivery.id, acknowledgement),
+            delivery.id,
+            acknowledgement,
         )
         if delivery.outgoing.file:
             await tx.execute("DELETE FROM outbox_files WHERE obligation = $1", delivery.id)
@@ -146,7 +161,9 @@ async def requeue(tx: Transaction, delivery: Delivery, why: str, *, unknown_outc
     await tx.execute(
         """UPDATE outbox SET state = 'pending', error = $2, doubts = doubts + $3
            WHERE id = $1 AND state = 'sending'""",
-        *(delivery.id, why, int(unknown_outcome)),
+        delivery.id,
+        why,
+        int(unknown_outcome),
     )
 
 
@@ -155,7 +172,11 @@ async def dead_letter(tx: Transaction, delivery: Delivery, why: str, *, whole_ch
     await tx.execute(
         f"""UPDATE outbox SET state = 'dead', error = $1
             WHERE platform = $2 AND chat = $3 AND {QUEUED} AND (id = $4 OR $5)""",
-        *(why, address.platform, address.chat, delivery.id, whole_chat),
+        why,
+        address.platform,
+        address.chat,
+        delivery.id,
+        whole_chat,
     )
 
 
@@ -164,8 +185,10 @@ async def last_acknowledgement(db: Queries, address: Address) -> str:
         f"""SELECT acknowledgement FROM outbox
             WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
               AND purpose <> 'retraction' AND acknowledgement <> ''
-            ORDER BY {_PLACE} DESC, id DESC LIMIT 1""",
-        *(address.platform, address.chat, address.thread),
+            ORDER BY {_POSITION} DESC, id DESC LIMIT 1""",
+        address.platform,
+        address.chat,
+        address.thread,
     )
     return found or ""
 
@@ -175,17 +198,20 @@ async def opened_thread(db: Queries, address: Address) -> bool:
     row = await db.one(
         """SELECT 1 FROM outbox
            WHERE platform = $1 AND chat = $2 AND acknowledgement = $3 AND state = 'delivered'""",
-        *(address.platform, address.chat, address.thread),
+        address.platform,
+        address.chat,
+        address.thread,
     )
     return row is not None
 
 
 async def is_refusing(db: Queries, address: Address) -> bool:
-    """Whether the last message to be settled in that chat was refused."""
+    """Whether the last finished delivery to that chat was refused."""
     state = await db.value(
         """SELECT state FROM outbox WHERE platform = $1 AND chat = $2
            AND state IN ('delivered', 'dead') ORDER BY id DESC LIMIT 1""",
-        *(address.platform, address.chat),
+        address.platform,
+        address.chat,
     )
     return bool(state == "dead")
 
@@ -194,7 +220,10 @@ async def reroute(tx: Transaction, old: Address, new: Address) -> None:
     await tx.execute(
         f"""UPDATE outbox SET platform = $3, chat = $4
             WHERE platform = $1 AND chat = $2 AND {QUEUED}""",
-        *(old.platform, old.chat, new.platform, new.chat),
+        old.platform,
+        old.chat,
+        new.platform,
+        new.chat,
     )
     tx.signal(outbox_topic(new.platform))
 
@@ -206,21 +235,22 @@ async def listing(db: Queries, *, delivered: bool, limit: int) -> list[dict[str,
                   error, queued_at
            FROM outbox WHERE (state <> 'delivered' OR $1) AND purpose <> 'retraction'
            ORDER BY id DESC LIMIT $2""",
-        *(delivered, limit),
+        delivered,
+        limit,
     )
     return [{column: row[column] for column in row.keys()} for row in reversed(rows)]  # noqa: SIM118
 
 
 async def retry(tx: Transaction, row: int | None) -> int:
-    """Revive one dead row, or all of them. Return how many."""
-    revived = await tx.all(
+    """Requeue one dead row, or all of them. Return how many."""
+    retried = await tx.all(
         """UPDATE outbox SET state = 'pending', doubts = CASE WHEN doubts > 0 THEN 1 ELSE 0 END
            WHERE state = 'dead' AND id = COALESCE($1, id) RETURNING platform""",
         row,
     )
-    for each in revived:
+    for each in retried:
         tx.signal(outbox_topic(each["platform"]))
-    return len(revived)
+    return len(retried)
 
 
 async def drop(tx: Transaction, row: int | None) -> int:
@@ -234,11 +264,11 @@ async def drop(tx: Transaction, row: int | None) -> int:
 
 
 async def backlog(db: Queries) -> dict[str, int]:
-    owed = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {QUEUED}")
+    queued = await db.value(f"SELECT COUNT(*) FROM outbox WHERE {QUEUED}")
     dead = await db.value(
         "SELECT COUNT(*) FROM outbox WHERE state = 'dead' AND purpose <> 'retraction'"
     )
-    return {"pending": owed, "dead": dead}
+    return {"pending": queued, "dead": dead}
 
 
 async def count_late(db: Queries, before: float) -> int:
@@ -264,7 +294,7 @@ async def last_id(db: Queries) -> int:
 async def delivered_by_turns(
     db: Queries, platform: str, profile: str, purpose: Purpose, after: int = 0
 ) -> Row | None:
-    """The first such message after the row `after`. A command's answer is no turn's."""
+    """The first such message after the row `after`. A command's answer does not count."""
     return await db.one(
         """SELECT id, text FROM outbox WHERE platform = $1 AND profile = $2 AND purpose = $3
            AND state = 'delivered' AND id > $4 AND run IN (SELECT run FROM records)
@@ -297,23 +327,23 @@ async def last_with_button(db: Queries, platform: str, command: str) -> Row | No
 
 
 async def after_restore(tx: Transaction, restore: Restore, backed_up_at: float) -> int:
-    """Take over what the replaced home owed, and return how many messages are owed in all."""
+    """Take over the replaced home's queued messages, and return how many are queued in all."""
     if restore.continues_backup:
         await tx.execute(f"DELETE FROM outbox WHERE {QUEUED}")
-    # What was owed then has probably been sent since.
+    # What was queued at the backup has probably been sent since.
     await tx.execute(
         f"""UPDATE outbox SET state = 'pending', doubts = 1,
                               first_tried_at = COALESCE(first_tried_at, $1)
             WHERE {QUEUED} AND platform <> 'terminal'""",
         backed_up_at,
     )
-    owed = restore.rows["outbox"]
+    queued = restore.rows["outbox"]
     files = {row["obligation"]: row["data"] for row in restore.rows["outbox_files"]}
     requeued = {"state": "pending", "cut_from": None}
     copies = [
-        row | requeued | {"doubts": row["doubts"] + (row["state"] == "sending")} for row in owed
+        row | requeued | {"doubts": row["doubts"] + (row["state"] == "sending")} for row in queued
     ]
-    for row, added in zip(owed, await copy_rows(tx, "outbox", copies), strict=True):
+    for row, added in zip(queued, await copy_rows(tx, "outbox", copies), strict=True):
         if added and row["id"] in files:
             await attach(tx, added, files[row["id"]])
     return (await backlog(tx))["pending"]

@@ -1,4 +1,4 @@
-"""Cutting a queued text into the messages that carry it on its platform."""
+"""The parts into which a queued text is split for its platform."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -17,15 +17,15 @@ log = logging.getLogger(__name__)
 
 
 async def split(
-    platform: Platform, whole: Outgoing, redact: Callable[[str], str]
+    platform: Platform, outgoing: Outgoing, redact: Callable[[str], str]
 ) -> tuple[list[Part | File], list[Button]]:
-    """The pieces in order, and the buttons for the last. The first piece is never a file."""
-    buttons = [Button(_label(redact(b.label or b.command)), b.command) for b in whole.buttons]
+    """The parts in order, and the buttons for the last. The first part is never a file."""
+    buttons = [Button(_label(redact(b.label or b.command)), b.command) for b in outgoing.buttons]
     too_long = [b for b in buttons if len(b.command.encode()) > MAX_COMMAND_BYTES]
     typed = "".join(f"\n\n{b.label}: `{b.command}`" for b in too_long)
     buttons = [b for b in buttons if b not in too_long and b.command.strip()]
-    text, limit = whole.part.text + redact(typed), platform.capabilities.max_answer_length
-    file, chat = File("answer.md", text.encode()), whole.address.chat
+    text, limit = outgoing.part.text + redact(typed), platform.capabilities.max_answer_length
+    file, chat = File("answer.md", text.encode()), outgoing.address.chat
     try:
         # Nobody should approve on the strength of an excerpt.
         is_request = any(button.command.startswith("/deny ") for button in buttons)
@@ -34,9 +34,9 @@ async def split(
         # A question stands at the end, and its buttons must not come before it or the file.
         ending = await render(platform, _ending(text), chat) if buttons else []
         return [*await render(platform, _opening(text), chat), file, *ending], buttons
-    except Exception:  # a text that defeats an adapter must not block its chat for ever
-        log.exception("Rendering for %s failed", whole.address)
-        return [Part(ATTACHED), file, *[Part("…")] * bool(buttons)], buttons
+    except Exception:  # a text that an adapter cannot render must not block its chat for ever
+        log.exception("Rendering for %s failed", outgoing.address)
+        return [Part(ATTACHED), file, *([Part("…")] if buttons else [])], buttons
 
 
 async def render(platform: Platform, text: str, whose: str) -> Sequence[Part]:
@@ -50,7 +50,7 @@ def _opening(text: str) -> str:
     if (line_end := opening.rfind("\n")) > EXCERPT_LENGTH // 2:
         opening = opening[:line_end]
     in_code = sum(line.startswith("```") for line in opening.splitlines()) % 2
-    return opening + "\n```" * in_code + f"\n\n{ATTACHED}"
+    return opening + ("\n```" if in_code else "") + f"\n\n{ATTACHED}"
 
 
 def _ending(text: str) -> str:

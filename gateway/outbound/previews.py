@@ -1,4 +1,4 @@
-"""The previews that are showing, noted so that none outlives its turn, even across a crash."""
+"""The previews that are showing, stored so that none outlives its turn, even across a crash."""
 
 from profiles.people.identity import Address
 from profiles.store import outbox
@@ -8,12 +8,14 @@ from profiles.store.database import Database, Transaction
 async def remember(db: Database, address: Address, message_id: str) -> None:
     await db.execute(
         "INSERT INTO previews (platform, address, message_id) VALUES ($1, $2, $3)",
-        *(address.platform, str(address), message_id),
+        address.platform,
+        str(address),
+        message_id,
     )
 
 
 async def retract(tx: Transaction, address: Address, message_id: str, now: float) -> None:
-    """Queue its deletion, behind whatever the chat is already owed."""
+    """Queue its deletion, behind the chat's queued messages."""
     await tx.execute(
         "DELETE FROM previews WHERE address = $1 AND message_id = $2", str(address), message_id
     )

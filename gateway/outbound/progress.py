@@ -1,4 +1,4 @@
-"""What a person sees of a slow turn: typing, a line of progress, and the answer streaming in."""
+"""The progress of a slow turn: typing, a status line, and the answer as it streams in."""
 
 import asyncio
 import contextlib
@@ -35,12 +35,12 @@ async def showing_progress(
 ) -> AsyncIterator[None]:
     """Queue the answer inside this block: the preview is taken away after it."""
     progress = _Progress(ctx, supervisor, turn)
-    turn.emit = progress.note
+    turn.emit = progress.on_event
     with ungrouped():
         async with asyncio.TaskGroup() as tasks:
-            typing = tasks.create_task(_at_best(progress.show_typing))
+            typing = tasks.create_task(_best_effort(progress.show_typing))
             # Left to finish, since a cancelled post could land without our learning its id.
-            tasks.create_task(_at_best(progress.show_preview))
+            tasks.create_task(_best_effort(progress.show_preview))
             try:
                 yield
             finally:
@@ -48,7 +48,7 @@ async def showing_progress(
                 typing.cancel()
 
 
-async def _at_best(show: Callable[[], Awaitable[None]]) -> None:
+async def _best_effort(show: Callable[[], Awaitable[None]]) -> None:
     try:
         await show()
     except Exception:  # an adapter's fault must not cost the answer
@@ -56,6 +56,8 @@ async def _at_best(show: Callable[[], Awaitable[None]]) -> None:
 
 
 class _Progress:
+    """One turn's typing indicator and preview message."""
+
     def __init__(self, ctx: HomeContext, supervisor: PlatformSupervisor, turn: Turn) -> None:
         self._db, self._clock, self._supervisor = ctx.db, ctx.clock, supervisor
         self._address, self._private = turn.identity.address, turn.identity.private
@@ -65,7 +67,7 @@ class _Progress:
         self._waiting = False
         self._changed, self._done = asyncio.Event(), asyncio.Event()
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if self._follower:
             self._follower.follow(self._address, _redacted(event, self._redact))
         self._waiting = isinstance(event, Waiting)
@@ -87,19 +89,19 @@ class _Progress:
         self._changed.set()
 
     async def show_typing(self) -> None:
-        typist, pause = self._typist(), TYPING_AFTER_SECONDS
-        while typist and not await self._clock.wait(self._done, pause):
+        platform, pause = self._typing_platform(), TYPING_AFTER_SECONDS
+        while platform and not await self._clock.wait(self._done, pause):
             pause = self._supervisor.platform.capabilities.typing_seconds * 0.9
             wanted = self._supervisor.health is Health.CONNECTED and not self._waiting
             if wanted and self._supervisor.limiter.may_type(self._address.chat):
-                await self._heed(await typist.typing(self._address))
+                await self._store_retry_after(await platform.typing(self._address))
 
     async def show_preview(self) -> None:
         platform, clock = self._supervisor.platform, self._clock
         delay = platform.capabilities.preview_after_seconds
         if not isinstance(platform, Edits) or await clock.wait(self._done, delay):
             return
-        if self._typist():  # which is sign enough until there is something to tell
+        if self._typing_platform():  # typing is enough until there is something to show
             await self._changed.wait()
         # No text of the answer goes out before the message's id is committed.
         if not (message_id := await self._post(platform)):
@@ -111,20 +113,20 @@ class _Progress:
             async with self._db.transaction() as tx:
                 await previews.retract(tx, self._address, message_id, clock.now())
 
-    def _typist(self) -> ShowsTyping | None:
+    def _typing_platform(self) -> ShowsTyping | None:
         platform = self._supervisor.platform
         shows_here = self._address.thread or not platform.capabilities.typing_needs_thread
         return platform if shows_here and isinstance(platform, ShowsTyping) else None
 
     async def _post(self, platform: Edits) -> str | None:
-        # The pause spares an answer that comes all at once a preview that would only flash.
+        # The pause keeps a preview from flashing up before an answer that comes all at once.
         while not await self._clock.wait(self._done, TYPING_AFTER_SECONDS):
             if self._may_call():
                 parts = await render(
                     self._supervisor.platform, self._status() + CURSOR, self._person
                 )
                 outcome = await platform.post_preview(self._address, parts[0])
-                await self._heed(outcome)
+                await self._store_retry_after(outcome)
                 return outcome.message_id if isinstance(outcome, Acknowledged) else None
         return None
 
@@ -140,7 +142,9 @@ class _Progress:
                 continue
             if self._may_call():
                 parts = await render(self._supervisor.platform, text + CURSOR, self._person)
-                await self._heed(await platform.edit(self._address, message_id, parts[-1]))
+                await self._store_retry_after(
+                    await platform.edit(self._address, message_id, parts[-1])
+                )
                 shown = text
             await self._clock.wait(self._done, pause)
 
@@ -153,14 +157,14 @@ class _Progress:
             self._address.chat
         )
 
-    async def _heed(self, outcome: SendOutcome | None) -> None:
+    async def _store_retry_after(self, outcome: SendOutcome | None) -> None:
         if isinstance(outcome, RetryLater) and outcome.after:
             async with self._db.transaction() as tx:
                 await self._supervisor.limiter.hold(tx, self._address.chat, outcome.after)
 
 
 def _redacted(event: Event, redact: Callable[[str], str]) -> Event:
-    """The gates have redacted all else, but a hook may put a secret in a call."""
+    """Everything else is already redacted, but a hook may put a secret in a call."""
     if isinstance(event, ToolStarted):
         return ToolStarted(replace(event.call, arguments=redact(event.call.arguments)))
     return event
@@ -169,7 +173,7 @@ def _redacted(event: Event, redact: Callable[[str], str]) -> Event:
 def _describe(call: ToolCall, redact: Callable[[str], str]) -> str:
     subject = next((v for v in json.loads(call.arguments).values() if isinstance(v, str)), "")
     line = " ".join(redact(f"{call.name} {subject}").replace("`", "'").split())
-    return f"{WORKING} `{line[:70]}{'…' * (len(line) > 70)}`"
+    return f"{WORKING} `{line[:70]}{'…' if len(line) > 70 else ''}`"
 
 
 def _step_line(step: Step, redact: Callable[[str], str]) -> str:

@@ -8,7 +8,7 @@ from profiles.base.retry import backoff
 from profiles.context import HomeContext
 from profiles.store.database import Transaction
 
-WIRE_BURST_SECONDS = 0.9  # the rest of a second is for the network to bunch them in
+WIRE_BURST_SECONDS = 0.9  # the rest of a second is a margin for network jitter
 TYPING_PER_SECOND = 15
 _ALL_CHATS, _ON_THE_WIRE, _TYPING = "", " wire", " typing"  # no chat has such an id
 
@@ -66,11 +66,13 @@ def refused_topic(platform: str) -> str:
 
 
 class SendLimiter:
+    """One platform's send rates, its retry-after waits (holds) and its outage probe."""
+
     def __init__(self, ctx: HomeContext, platform: Platform) -> None:
         self._db, self._clock, self._platform = ctx.db, ctx.clock, platform
         self._buckets = TokenBuckets(ctx.clock)
         self._monotonic = MonotonicClock(ctx.clock)
-        self._holds: dict[str, float] = {}  # when each ends, by the stopwatch
+        self._holds: dict[str, float] = {}  # when each ends, by the monotonic clock
         self._probing = asyncio.Lock()
         self._answered_probes = 0
         self.may_be_down = False  # something has failed since the last answered probe
@@ -78,7 +80,8 @@ class SendLimiter:
     async def load_holds(self) -> None:
         rows = await self._db.all(
             "SELECT chat, until - $2 AS seconds FROM holds WHERE platform = $1 AND until > $2",
-            *(self._platform.name, self._clock.now()),
+            self._platform.name,
+            self._clock.now(),
         )
         self._holds = {row["chat"]: self._monotonic.read() + row["seconds"] for row in rows}
 
@@ -87,7 +90,9 @@ class SendLimiter:
         await tx.execute(
             """INSERT INTO holds (platform, chat, until) VALUES ($1, $2, $3)
                ON CONFLICT (platform, chat) DO UPDATE SET until = $3""",
-            *(self._platform.name, chat, self._clock.now() + seconds),
+            self._platform.name,
+            chat,
+            self._clock.now() + seconds,
         )
 
     def held_for(self, chat: str) -> float:
@@ -106,17 +111,17 @@ class SendLimiter:
         await self._buckets.take(_ALL_CHATS, self._platform.capabilities.sends_per_second)
 
     async def keep_to_rate(self) -> None:
-        """Just before a send: those whose turns were well spaced can bunch up while they commit."""
+        """Just before a send: sends that were well spaced can bunch up while they commit."""
         rate = self._platform.capabilities.sends_per_second
         if wait := self._buckets.reserve(_ON_THE_WIRE, rate, rate * WIRE_BURST_SECONDS):
             await self._clock.sleep(wait)
 
     def may_type(self, chat: str) -> bool:
-        """In a crowd only some see it, since each call takes time from the answers."""
+        """Under load only some chats see typing, since each call takes time from the answers."""
         return not self.held_for(chat) and self._buckets.take_spare(_TYPING, TYPING_PER_SECOND)
 
     def take_spare(self, chat: str) -> bool:
-        """Whether a call that is no obligation can be made without delaying one."""
+        """Whether an optional call, such as a preview, can be made without delaying a delivery."""
         rate = self._platform.capabilities.sends_per_second
         return not self.held_for(chat) and self._buckets.take_spare(_ALL_CHATS, rate)
 

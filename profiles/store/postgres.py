@@ -92,7 +92,7 @@ class Postgres(Database):
         await self.all("SELECT pg_notify($1, unnest($2::text[]))", self._channel(channel), pieces)
 
     @contextlib.asynccontextmanager
-    async def hearing(self, channel: str, receive: Callable[[str], None]) -> AsyncIterator[None]:
+    async def subscribed(self, channel: str, receive: Callable[[str], None]) -> AsyncIterator[None]:
         whole = ""
 
         def join(text: str) -> None:
