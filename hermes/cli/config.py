@@ -100,11 +100,11 @@ def set_(
 @app.command
 async def check() -> None:
     """Load the settings as a start would, and report every problem."""
-    from hermes.ops.doctor.dry_build import rehearse
+    from hermes.ops.doctor.dry_build import dry_build
 
     settings = load_settings(home := Home.from_environment())
     if settings.model.name:
-        await rehearse(home, settings)
+        await dry_build(home, settings)
     print("The settings are valid.")
     print(f"Model: {settings.model.name or 'none yet; set HERMES_MODEL'}")
     print(f"Platforms: {', '.join(settings.platforms_on) or 'none'}")

@@ -21,19 +21,19 @@ async def doctor(
     whole_window
         Try each model with a prompt that nearly fills its window. Those tokens cost money.
     """
-    from hermes.ops.doctor.report import has_fault, show
-    from hermes.ops.doctor.run import examine
+    from hermes.ops.doctor.report import has_fault, print_findings
+    from hermes.ops.doctor.run import run_checks
 
     logging.basicConfig(handlers=[logging.NullHandler()])  # the findings say it all
     rows, faulty = [], []
-    async for subject, findings in examine(
+    async for subject, findings in run_checks(
         Home.from_environment(), offline=offline, whole_window=whole_window
     ):
         rows += [{"check": subject, **asdict(each)} for each in findings]
         if has_fault(findings):
             faulty.append(subject)
         if not as_json:
-            show(subject, findings)
+            print_findings(subject, findings)
     if as_json:
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     if faulty:

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hermes.cli.common import Switch, print_text
-from hermes.ops.importer.run import move_in
+from hermes.ops.importer.run import run_import
 from profiles.base.errors import HermesError
 from profiles.home import Home
 
@@ -30,7 +30,7 @@ async def import_home(
         Say what would be brought and left out, and change nothing.
     """
     home = Home.from_environment()
-    report = await move_in(home, path, owner or (), dry_run=dry_run)
+    report = await run_import(home, path, owner or (), dry_run=dry_run)
     print_text(report.text(dry_run))
     if dry_run:
         print("\nNothing was changed.")

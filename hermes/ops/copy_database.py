@@ -27,7 +27,9 @@ async def move(home: Home, url: SecretStr) -> dict[str, int]:
             try:
                 async with target.transaction() as tx, read_only(home.database) as source:
                     await _require_empty(tx)
-                    await postgres_home.tie(tx, home)  # first, or a command could write behind us
+                    await postgres_home.tie(
+                        tx, home
+                    )  # first, or a command could write during the copy
                     return await _copy(source, tx)
             except BaseException:
                 mark.unlink(missing_ok=True)
@@ -49,7 +51,8 @@ async def _copy(source: Queries, tx: Transaction) -> dict[str, int]:
         await tx.execute(
             """SELECT setval(pg_get_serial_sequence($1::text, attname), $2) FROM pg_attribute
                WHERE attrelid = to_regclass($1::text) AND attidentity <> ''""",
-            *(row["name"], row["seq"]),
+            row["name"],
+            row["seq"],
         )
     return counts
 
@@ -63,11 +66,11 @@ async def copy_tables(source: Queries, tx: Transaction) -> dict[str, int]:
     if tx.dialect == "sqlite":
         await tx.execute("PRAGMA defer_foreign_keys = ON")
     # A table that only one side has is derived from the others, as a search index is.
-    theirs, ours = await schema.tables(source), await schema.tables(tx)
+    source_tables, target_tables = await schema.tables(source), await schema.tables(tx)
     return {
         table: await _copy_table(source, tx, table, columns)
-        for table, columns in ours.items()
-        if table in theirs and table != "migrations"
+        for table, columns in target_tables.items()
+        if table in source_tables and table != "migrations"
     }
 
 
@@ -94,8 +97,8 @@ async def _pages(source: Queries, table: str, names: str, size: int) -> AsyncIte
         while rows := await source.all(f'FETCH {size} FROM "{table}"'):
             yield rows
         return
-    following = f'SELECT rowid, {names} FROM "{table}" WHERE rowid > $1 ORDER BY rowid LIMIT $2'
+    next_page = f'SELECT rowid, {names} FROM "{table}" WHERE rowid > $1 ORDER BY rowid LIMIT $2'
     after = -(2**63)
-    while rows := await source.all(following, after, size):
+    while rows := await source.all(next_page, after, size):
         yield rows
         after = rows[-1][0]

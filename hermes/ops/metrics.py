@@ -120,8 +120,8 @@ class Metrics:
     async def exposition(self, status: Mapping[str, Any]) -> bytes:
         """`status` is the gateway's report on its health."""
         await self._count_new_runs()
-        found = _of_health(status) | await self._spending() | await self._waits()
-        found |= await asyncio.to_thread(_of_machine, self._ctx.home.root)
+        found = _health_samples(status) | await self._spending() | await self._waits()
+        found |= await asyncio.to_thread(_machine_samples, self._ctx.home.root)
         found["hermes_runs_total"] = self._runs
         return generate_latest(_Scrape(found, self._durations))
 
@@ -152,7 +152,7 @@ class Metrics:
         return {"hermes_oldest_waiting_seconds": ages}
 
 
-def _of_health(status: Mapping[str, Any]) -> dict[str, Samples]:
+def _health_samples(status: Mapping[str, Any]) -> dict[str, Samples]:
     up = {name: each["state"] == "connected" for name, each in status["platforms"].items()}
     return {
         "hermes_platform_up": {(name,): is_up for name, is_up in up.items()},
@@ -163,7 +163,7 @@ def _of_health(status: Mapping[str, Any]) -> dict[str, Samples]:
     }
 
 
-def _of_machine(home: Path) -> dict[str, Samples]:
+def _machine_samples(home: Path) -> dict[str, Samples]:
     found: dict[str, Samples] = {
         "hermes_disk_free_bytes": {(): shutil.disk_usage(home).free},
         "process_cpu_seconds_total": {(): time.process_time()},
@@ -175,7 +175,7 @@ def _of_machine(home: Path) -> dict[str, Samples]:
 
 
 async def keep_serving(ctx: HomeContext, supervisors: Mapping[str, PlatformSupervisor]) -> None:
-    """A port that is taken is reported, and does not stop the gateway."""
+    """A port in use is reported, and does not stop the gateway."""
     settings = ctx.settings.monitoring
     app = _application(ctx, supervisors, await ctx.retry_on_store_error(Metrics.from_now, ctx))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)

@@ -69,7 +69,7 @@ def service_settings(home: Home) -> Settings:
         raise HermesError(f"{home.root} is another user's. Run this as them, without sudo.")
     if settings.model.name is None:
         raise HermesError(
-            f"No model is set in {home.root}. Run `hermes setup` first, and neither with sudo."
+            f"No model is set in {home.root}. Run `hermes setup` first. Use sudo for neither."
         )
     remedy = "Save each with `hermes config set`, or unset it."
     try:
@@ -130,4 +130,4 @@ def _as_root(*words: str | Path, text: str = "") -> None:
             f"`hermes gateway install --print` in {UNITS}."
         ) from None
     except subprocess.CalledProcessError:
-        raise HermesError("That step failed. Mend what it reports, and run this again.") from None
+        raise HermesError("That step failed. Fix what it reports, and run this again.") from None

@@ -69,9 +69,11 @@ async def doctor(app: App) -> Feature:
 
     async def sandbox(connection: SocketConnection, _: Json) -> None:
         from hermes.ops.doctor.checks import check_sandbox
-        from hermes.ops.doctor.report import gathered
+        from hermes.ops.doctor.report import collect_findings
 
-        findings = await gathered(check_sandbox(app.sandbox, app.ctx.settings), app.ctx.redact)
+        findings = await collect_findings(
+            check_sandbox(app.sandbox, app.ctx.settings), app.ctx.redact
+        )
         connection.send(findings=[asdict(each) for each in findings])
 
     return Feature(socket_handlers={"sandbox": sandbox})

@@ -202,7 +202,7 @@ async def test_nothing_else_opens_the_database_and_so_drops_its_locks(
 
         talking = asyncio.create_task(chatter())
         assert (await hermes("backup", tmp_path / "saved")).code == 0
-        assert "is whole" in (await hermes("doctor")).out
+        assert "is intact" in (await hermes("doctor")).out
         assert holds_locks()
         await gateway.kill()
         talking.cancel()

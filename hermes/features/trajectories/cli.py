@@ -68,9 +68,9 @@ async def _tools(ctx: HomeContext) -> control_socket.Json:
     with contextlib.suppress(control_socket.NotRunning):
         return await control_socket.ask(ctx.home, "tools")
     from hermes.features.trajectories.feature import catalogue
-    from hermes.ops.doctor.dry_build import rehearse
+    from hermes.ops.doctor.dry_build import dry_build
 
-    return catalogue(await rehearse(ctx.home, ctx.settings))
+    return catalogue(await dry_build(ctx.home, ctx.settings))
 
 
 def _left_out(runs: Export) -> str:

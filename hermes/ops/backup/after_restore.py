@@ -1,7 +1,7 @@
-"""Bringing a restored database's queues up to date, so that nothing in them is done twice.
+"""The update of a restored database's queues, so that nothing in them is done twice.
 
-What the replaced home knows to be done is left, and what it had not begun goes on. Work of unknown
-outcome is left too, and its person is told.
+Work that the replaced home finished is skipped, and work that it had not begun goes on. Work of
+unknown outcome is skipped too, and its person is told.
 """
 
 from collections.abc import Iterable
@@ -32,20 +32,20 @@ class AfterRestore:
     cutoff: RestoreCutoff
 
     async def apply(self) -> list[str]:
-        """Say in sentences what the next start will do, and what it will leave."""
+        """Say in sentences what the next start will do, and what it will skip."""
         tx, former = self.tx, self.former
         restore = Restore(self.cutoff.at, former.continues_backup, former.tables, former.has_begun)
         await leases.revoke_all(tx)
-        await parked.discard_all(tx)  # each has begun, and so is left or blocked below
+        await parked.discard_all(tx)  # each has begun, and so is skipped or blocked below
         for row in former.tables["moved_chats"]:
             old, new = (Address(row["platform"], row[key]) for key in ("old_chat", "new_chat"))
             await moved_chats.move(self.ctx, tx, old, new)
-        owed = await outbox.after_restore(tx, restore, self.made_at)
-        left = await self._leave_doubtful(await inbox.after_restore(tx, restore))
+        undelivered = await outbox.after_restore(tx, restore, self.made_at)
+        skipped = await self._skip_begun(await inbox.after_restore(tx, restore))
         counts = {
             "Undelivered messages, which are sent unless the chat's history has them (where there "
-            "is none, they are marked as possible repeats)": owed,
-            "Messages that may have been answered, which are left": left,
+            "is none, they are marked as possible repeats)": undelivered,
+            "Messages that may have been answered, which are skipped": skipped,
             "Unanswered messages, which are answered": (await inbox.backlog(tx))["open"],
         }
         for data in self.ctx.data:
@@ -60,29 +60,29 @@ class AfterRestore:
         if not self.former.continues_backup:
             await self.cutoff.save(self.tx)
             return (
-                "Nothing here shows what was answered since the backup. Whoever has written since "
-                "where a platform has a history is asked to send again what is still needed."
+                "There is no record of what was answered since the backup. On platforms that keep "
+                "a history, anyone who has written since is asked to resend what they still need."
             )
         for row in self.former.tables["marks"]:
-            if row["name"] == restore_cutoff.MARK:  # what that home could not tell, neither can we
+            if row["name"] == restore_cutoff.MARK:  # that home's own cutoff still applies
                 await cursors.write(self.tx, "", row["name"], row["value"])
         return "What the replaced home has answered since the backup is not answered again."
 
-    async def _leave_doubtful(self, unanswered: Iterable[Row]) -> int:
+    async def _skip_begun(self, unanswered: Iterable[Row]) -> int:
         """Close those that the replaced home had begun, and count those of unknown outcome."""
         tx, later = self.tx, {(r["platform"], r["key"]): r for r in self.former.tables["inbox"]}
-        left = 0
-        for entry in unanswered:
-            since = later.get((entry["platform"], entry["key"]))
+        skipped = 0
+        for item in unanswered:
+            since = later.get((item["platform"], item["key"]))
             if since and self._is_untouched(since) and not self.cutoff.from_now:
                 continue
-            await journal.delete(tx, inbox.run_of(entry["id"]))
-            await inbox.finish_unanswered(tx, entry["platform"], entry["key"])
+            await journal.delete(tx, inbox.run_of(item["id"]))
+            await inbox.finish_unanswered(tx, item["platform"], item["key"])
             if not since or since["state"] == "open":
-                await self.cutoff.tell(self.ctx, tx, Address.parse(entry["address"]))
-                left += 1
-        return left
+                await self.cutoff.tell(self.ctx, tx, Address.parse(item["address"]))
+                skipped += 1
+        return skipped
 
-    def _is_untouched(self, entry: dict[str, Any]) -> bool:
-        begun = entry["attempts"] or self.former.has_begun(inbox.run_of(entry["id"]))
-        return entry["state"] == "open" and not (begun or entry["stopped"])
+    def _is_untouched(self, item: dict[str, Any]) -> bool:
+        begun = item["attempts"] or self.former.has_begun(inbox.run_of(item["id"]))
+        return item["state"] == "open" and not (begun or item["stopped"])

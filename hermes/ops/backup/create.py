@@ -22,18 +22,18 @@ from profiles.store.database import BUSY_SECONDS, Queries, Transaction, connect
 
 
 async def back_up(
-    home: Home, url: SecretStr | None, out: IO[bytes], room: Path, now: float
+    home: Home, url: SecretStr | None, out: IO[bytes], temp_dir: Path, now: float
 ) -> list[str]:
-    """Return remarks on files that are not whole. `room` holds a copy of the database meanwhile."""
+    """Return warnings about incomplete files. `temp_dir` holds a copy of the database."""
     profiles = set(operations.names(home))
-    with tempfile.TemporaryDirectory(dir=room, prefix=SCRATCH) as name:
+    with tempfile.TemporaryDirectory(dir=temp_dir, prefix=SCRATCH) as name:
         scratch = Path(name)
         await snapshot(home, url, scratch / home.database.name)
-        remarks = await asyncio.to_thread(_pack, home, scratch, out, now)
+        warnings = await asyncio.to_thread(_pack, home, scratch, out, now)
     # Its files may have moved to a profile that had been read already.
     if gone := profiles - set(operations.names(home)):
         raise HermesError(f"The profile {min(gone)} was merged or erased meanwhile. Try again.")
-    return remarks
+    return warnings
 
 
 def _pack(home: Home, scratch: Path, out: IO[bytes], now: float) -> list[str]:
@@ -46,7 +46,7 @@ def _pack(home: Home, scratch: Path, out: IO[bytes], now: float) -> list[str]:
         for name in (MANIFEST, home.database.name):
             packer.add(scratch / name, name)
         packer.add_home()
-    return packer.remarks
+    return packer.warnings
 
 
 async def snapshot(home: Home, url: SecretStr | None, target: Path) -> None:

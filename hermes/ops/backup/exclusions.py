@@ -1,4 +1,4 @@
-"""Keeping out of a restored home those who have been revoked or erased since its backup."""
+"""The revocations and erasures since a backup, applied again to the restored home."""
 
 import asyncio
 
@@ -28,15 +28,15 @@ async def apply(restored: HomeContext, former: FormerHome) -> list[str]:
     await operations.sweep(restored.home)
     before = await _rights(restored)
     async with restored.db.transaction() as tx:
-        await _take_rights_away(tx, former, since)
+        await _reduce_rights(tx, former, since)
     lines = await _follow_settings(restored, former)
     await asyncio.to_thread(removals.append, restored.home, since)
     if erased:
-        lines.append(f"Erased since the backup, and so again: {', '.join(erased)}.")
+        lines.append(f"Erased again, as they were erased after the backup: {', '.join(erased)}.")
     if reduced := sorted(account for account, *_ in before - await _rights(restored)):
         lines.append(
-            f"Revoked, demoted or unlinked since the backup, and so again: {', '.join(reduced)}. "
-            "See `hermes people`."
+            "Revoked, demoted or unlinked again, as they were after the backup: "
+            f"{', '.join(reduced)}. See `hermes people`."
         )
     return lines
 
@@ -50,17 +50,17 @@ async def _erased_profiles(
     restored: HomeContext, former: FormerHome, since: list[removals.Removal]
 ) -> list[str]:
     erased: set[str] = set()
-    for each in reversed(since):  # what had joined a profile went with it
+    for each in reversed(since):  # a profile merged into an erased one is erased too
         if each.what == "erased" or (each.what == "merged" and each.into in erased):
             erased.add(each.name)
     if former.continues_backup:  # for erasures that are not in the log; only they delete a session
-        left = {row["id"] for row in former.tables["sessions"]}
+        remaining = {row["id"] for row in former.tables["sessions"]}
         sessions = await profiles_by_session(restored.db)
-        erased |= {profile for session, profile in sessions.items() if session not in left}
+        erased |= {profile for session, profile in sessions.items() if session not in remaining}
     return sorted(filter(is_name, erased))
 
 
-async def _take_rights_away(
+async def _reduce_rights(
     tx: Transaction, former: FormerHome, since: list[removals.Removal]
 ) -> None:
     revoked = {
@@ -72,26 +72,26 @@ async def _take_rights_away(
         account = f"{row['platform']}:{row['user_id']}"
         revoked[account] = bool(row["revoked"])
         demoted = demoted - {account} if row["promoted"] else demoted | {account}
-        if (then := await admissions.find(tx, account)) and then["holder"] == row["holder"]:
+        if (earlier := await admissions.find(tx, account)) and earlier["holder"] == row["holder"]:
             unlinked.discard(account)
         elif row["holder"] == own_profile(account):
             unlinked.add(account)
-    shut_out = {account for account, is_revoked in revoked.items() if is_revoked}
-    for account in sorted(shut_out | demoted | unlinked):
-        then = await admissions.find(tx, account)
-        holder = then["holder"] if then else own_profile(account)
+    now_revoked = {account for account, is_revoked in revoked.items() if is_revoked}
+    for account in sorted(now_revoked | demoted | unlinked):
+        earlier = await admissions.find(tx, account)
+        holder = earlier["holder"] if earlier else own_profile(account)
         if (account in unlinked and holder != own_profile(account)) or (
-            account in shut_out and holder == OWNERS_PROFILE
+            account in now_revoked and holder == OWNERS_PROFILE
         ):
             await admissions.separate(tx, account)
-        if account in shut_out:
+        if account in now_revoked:
             await admissions.decide(tx, account, revoked=True, promoted=False)
-        elif then and account in demoted:
+        elif earlier and account in demoted:
             await admissions.decide(tx, account, promoted=False)
 
 
 async def _follow_settings(restored: HomeContext, former: FormerHome) -> list[str]:
-    """Taking someone off a list shuts them out too, and the backup brings the old lists."""
+    """Apply the later settings' allow lists and owners, since the backup has the old ones."""
     if (later := former.settings) is None:
         return []
     in_use = {name for name, section in later.platforms.items() if section.bot_token}
@@ -111,4 +111,4 @@ async def _follow_settings(restored: HomeContext, former: FormerHome) -> list[st
         await asyncio.to_thread(set_settings, restored.home, {"owners": ",".join(staying)})
     except HermesError as error:
         return [f"Take {', '.join(gone)} out of the owners again before the start. {error}"]
-    return [f"No longer among the owners, and so taken out again: {', '.join(gone)}."]
+    return [f"Removed from the owners again, as they were after the backup: {', '.join(gone)}."]

@@ -1,4 +1,4 @@
-"""What the home that a restore replaces knows of the time since the backup."""
+"""The records, since the backup, of the home that a restore replaces."""
 
 import contextlib
 from collections import defaultdict
@@ -49,7 +49,7 @@ class FormerHome:
         queries = dict(_QUERIES)
         for data in restored.data:
             queries |= data.progress_queries
-        with contextlib.suppress(HermesError):  # a damaged one is why a backup is wanted
+        with contextlib.suppress(HermesError):  # damage may be the reason for the restore
             former.tables.update(await _tables(home, former.settings, queries))
         last = await inbox.last_row(restored.db)
         if last is None or not former.tables:
@@ -61,7 +61,7 @@ class FormerHome:
         )
         if former.continues_backup:
             return former
-        # Such as a home that was set up to try a new machine. What it has answered is still so.
+        # Such as a home that was set up to try a new machine. Its answers still count.
         answered = [row for row in former.tables["inbox"] if row["state"] != "open"]
         return cls(tables=defaultdict(list, inbox=answered))
 

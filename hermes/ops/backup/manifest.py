@@ -9,5 +9,7 @@ SET_ASIDE = "before-restore-"
 
 
 class Manifest(BaseModel):
+    """A backup's format version and time."""
+
     format: int
     made_at: float

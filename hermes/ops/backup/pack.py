@@ -1,4 +1,4 @@
-"""Writing a home's files to a tar. Every function blocks.
+"""The writer of a home's files to a tar. Every function blocks.
 
 People's shells change their workspaces meanwhile, so each entry is opened through its folder's
 descriptor, and nothing that they can leave there makes a backup fail.
@@ -24,18 +24,20 @@ _SPARSE_DATA_BYTES = 2**32  # tarfile misreads a sparse entry whose size overflo
 
 
 class Packer:
+    """A writer of a home's files to one archive. `warnings` names those that are incomplete."""
+
     def __init__(self, home: Home, archive: tarfile.TarFile) -> None:
         self._home, self._archive = home, archive
         # The database is SQLite's alone to open, and the rest belongs to the running gateway.
         own = (home.database, home.socket, home.lock_file, home.postgres_id_file, home.logs)
-        self._not_kept = {MANIFEST, *(path.name for path in own)}
-        self._not_kept_prefixes = (f"{home.database.name}-", SCRATCH, SET_ASIDE)
+        self._excluded = {MANIFEST, *(path.name for path in own)}
+        self._excluded_prefixes = (f"{home.database.name}-", SCRATCH, SET_ASIDE)
         self._linked: dict[tuple[object, ...], str] = {}  # the first name of a file with several
-        self.remarks: list[str] = []
+        self.warnings: list[str] = []
 
     def add_home(self) -> None:
         for path in sorted(self._home.root.iterdir()):
-            if not (path.name in self._not_kept or path.name.startswith(self._not_kept_prefixes)):
+            if not (path.name in self._excluded or path.name.startswith(self._excluded_prefixes)):
                 self.add(path, path.name)
 
     def add(self, path: Path, name: str) -> None:
@@ -43,30 +45,30 @@ class Packer:
 
     def _add(self, folder: int | None, name: str, place: PurePosixPath) -> None:
         if len(place.parts) > folders.MAX_DEPTH or len(os.fsencode(place)) > MAX_PATH_BYTES:
-            return self._leave_out(place, "it is nested too deeply")
+            return self._skip(place, "it is nested too deeply")
         # Only the operator can make a link at the top, or in place of a profile.
-        operators = str(place.parent) in (".", self._home.profiles.name)
+        follow_links = str(place.parent) in (".", self._home.profiles.name)
         entry = tarfile.TarInfo(str(place))
         with contextlib.ExitStack() as stack:
             try:
-                found = os.stat(name, dir_fd=folder, follow_symlinks=operators)
+                found = os.stat(name, dir_fd=folder, follow_symlinks=follow_links)
                 if stat.S_ISLNK(found.st_mode):
                     entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=folder)
                     opened = None
                 elif stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
-                    flags = os.O_RDONLY | os.O_NONBLOCK | (0 if operators else os.O_NOFOLLOW)
+                    flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow_links else os.O_NOFOLLOW)
                     stack.callback(os.close, opened := os.open(name, flags, dir_fd=folder))
                     found = os.fstat(opened)
                 else:
                     return None
-                inner = sorted(os.listdir(opened)) if stat.S_ISDIR(found.st_mode) else None  # noqa: PTH208
+                children = sorted(os.listdir(opened)) if stat.S_ISDIR(found.st_mode) else None  # noqa: PTH208
             except FileNotFoundError:
                 return None
             except OSError as error:
-                return self._leave_out(place, str(error.strerror).lower())
+                return self._skip(place, str(error.strerror).lower())
             entry.mtime = int(found.st_mtime)
             entry.mode = 0o700 if found.st_mode & stat.S_IXUSR else 0o600
-            self._write(entry, opened, found, inner)
+            self._write(entry, opened, found, children)
         return None
 
     def _write(
@@ -74,16 +76,16 @@ class Packer:
         entry: tarfile.TarInfo,
         opened: int | None,
         found: os.stat_result,
-        inner: list[str] | None,
+        children: list[str] | None,
     ) -> None:
         if opened is None:
             self._archive.addfile(entry)
-        elif inner is None:
+        elif children is None:
             self._write_file(entry, opened, found)
         else:
             entry.type = tarfile.DIRTYPE
             self._archive.addfile(entry)
-            for name, place in self._kept(PurePosixPath(entry.name), inner):
+            for name, place in self._included(PurePosixPath(entry.name), children):
                 self._add(opened, name, place)
 
     def _write_file(self, entry: tarfile.TarInfo, opened: int, found: os.stat_result) -> None:
@@ -103,9 +105,11 @@ class Packer:
         entry.size = len(head) + sum(length for _, length in extents)
         self._archive.addfile(entry, content := _Padded(opened, head, extents))
         if content.was_short:
-            self.remarks.append(f"{entry.name!r} changed while it was read.")
+            self.warnings.append(f"{entry.name!r} changed while it was read.")
 
-    def _kept(self, folder: PurePosixPath, names: list[str]) -> Iterator[tuple[str, PurePosixPath]]:
+    def _included(
+        self, folder: PurePosixPath, names: list[str]
+    ) -> Iterator[tuple[str, PurePosixPath]]:
         profiles = self._home.profiles.name
         for name in names:
             draft_or_erased = str(folder) == profiles and name.startswith(".")
@@ -113,10 +117,10 @@ class Packer:
             if not (draft_or_erased or not_copied):
                 yield name, folder / name
 
-    def _leave_out(self, place: PurePosixPath, why: str) -> None:
+    def _skip(self, place: PurePosixPath, why: str) -> None:
         if place.parts[0] != self._home.profiles.name or len(place.parts) < 3:
             raise HermesError(f"Cannot back up {self._home.root / place}: {why}. Check that file.")
-        self.remarks.append(f"{str(place)[:200]!r} is left out: {why}.")
+        self.warnings.append(f"{str(place)[:200]!r} is left out: {why}.")
 
 
 def _extents(descriptor: int, size: int) -> list[tuple[int, int]]:
@@ -142,20 +146,20 @@ def _mark_sparse(entry: tarfile.TarInfo, extents: Sequence[tuple[int, int]], siz
 
 
 class _Padded:
-    """A tar entry's size is written before its bytes, and the file may shrink in between."""
+    """A reader that pads a file which shrinks, since a tar entry's size is written first."""
 
     def __init__(self, descriptor: int, head: bytes, extents: Sequence[tuple[int, int]]) -> None:
-        self._descriptor, self._head, self._left = descriptor, io.BytesIO(head), deque(extents)
+        self._descriptor, self._head, self._remaining = descriptor, io.BytesIO(head), deque(extents)
         self.was_short = False
 
     def read(self, size: int = 0, /) -> bytes:
         data = self._head.read(size)
-        while len(data) < size and self._left:
-            offset, length = self._left.popleft()
+        while len(data) < size and self._remaining:
+            offset, length = self._remaining.popleft()
             wanted = min(length, size - len(data))
             more = os.pread(self._descriptor, wanted, offset)
             self.was_short |= wanted > 0 and not more
             data += (more := more or bytes(wanted))
             if len(more) < length:
-                self._left.appendleft((offset + len(more), length - len(more)))
+                self._remaining.appendleft((offset + len(more), length - len(more)))
         return data

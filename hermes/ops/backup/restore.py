@@ -59,13 +59,13 @@ def swap_in(scratch: Home, home: Home, now: float) -> Path | None:
 def unpack(source: IO[bytes], target: Path) -> Manifest:
     try:
         with (
-            gzip.GzipFile("", "rb", fileobj=source) as plain,
-            tarfile.open(fileobj=plain, mode="r|") as archive,
+            gzip.GzipFile("", "rb", fileobj=source) as decompressed,
+            tarfile.open(fileobj=decompressed, mode="r|") as archive,
         ):
-            manifest, made, files = _manifest(archive), {PurePosixPath()}, set[str]()
+            manifest, made_folders, files = _read_manifest(archive), {PurePosixPath()}, set[str]()
             while entry := archive.next():
-                _add(archive, entry, target, made, files)
-            while plain.read(_CHUNK):  # the checksum is at the very end
+                _extract(archive, entry, target, made_folders, files)
+            while decompressed.read(_CHUNK):  # the checksum is at the very end
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
         raise _damaged(str(error).partition("\n")[0]) from error
@@ -74,7 +74,7 @@ def unpack(source: IO[bytes], target: Path) -> Manifest:
     return manifest
 
 
-def _manifest(archive: tarfile.TarFile) -> Manifest:
+def _read_manifest(archive: tarfile.TarFile) -> Manifest:
     first = archive.next()
     if not (first and first.name == MANIFEST and first.isreg()):
         raise _damaged(f"it does not begin with {MANIFEST}")
@@ -85,35 +85,35 @@ def _manifest(archive: tarfile.TarFile) -> Manifest:
     return manifest
 
 
-def _add(
+def _extract(
     archive: tarfile.TarFile,
     entry: tarfile.TarInfo,
     target: Path,
-    made: set[PurePosixPath],
+    made_folders: set[PurePosixPath],
     files: set[str],
 ) -> None:
     # Only into a folder that was made here, so that nothing is written through a link.
     place = PurePosixPath(entry.name)
     too_deep = len(place.parts) > folders.MAX_DEPTH
-    if place.parent not in made or place.name in ("", "..") or too_deep:
+    if place.parent not in made_folders or place.name in ("", "..") or too_deep:
         raise _damaged(f"{entry.name[:200]!r} is out of place")
     path = target / place
     if entry.isdir():
         path.mkdir(mode=0o700)
-        made.add(place)
+        made_folders.add(place)
     elif entry.issym() and len(place.parts) > 1:
         path.symlink_to(entry.linkname)
     elif entry.islnk() and entry.linkname in files:
         path.hardlink_to(target / entry.linkname)
     elif entry.isreg():
-        _add_file(archive, entry, path)
+        _extract_file(archive, entry, path)
         files.add(entry.name)
         os.utime(path, (entry.mtime, entry.mtime))
     else:
         raise _damaged(f"{entry.name[:200]!r} is not a file or a folder")
 
 
-def _add_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
+def _extract_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
     extents, size = cast("list[tuple[int, int]] | None", entry.sparse), entry.size
     if extents is None:
         return folders.add_file(path, archive.extractfile(entry), entry.mode)

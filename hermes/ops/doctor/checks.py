@@ -37,9 +37,9 @@ def _nearest_folder(home: Home) -> Path:
 def check_files(home: Home) -> Iterator[Finding]:
     # One `sudo hermes` is enough to leave any of these to root.
     within = [*home.root.glob(f"{home.database.name}*"), home.lock_file, home.logs, home.profiles]
-    refused = (path for path in (_nearest_folder(home), *within) if not os.access(path, os.W_OK))
-    if closed := next(filter(os.path.exists, refused), None):
-        text = f"{closed} cannot be written. Run this as the gateway's user, or use chown or chmod."
+    unwritable = (path for path in (_nearest_folder(home), *within) if not os.access(path, os.W_OK))
+    if found := next(filter(os.path.exists, unwritable), None):
+        text = f"{found} cannot be written. Run this as the gateway's user, or use chown or chmod."
         yield Finding("fault", text)
     elif home.root.exists() and home.root.stat().st_mode & 0o077:
         text = f"Other users can look into the home. Run: chmod 700 {home.root}"
@@ -53,7 +53,7 @@ async def check_disk(home: Home) -> AsyncIterator[Finding]:
     if free >= LOW_BYTES:
         yield Finding("ok", text)
     else:
-        remedy = "Make room: on a full disk, the gateway takes no messages."
+        remedy = "Free some space: on a full disk, the gateway takes no messages."
         yield Finding("fault" if free < FULL_BYTES else "warning", f"{text} {remedy}")
 
 
@@ -72,7 +72,7 @@ async def check_sandbox(sandbox: Sandbox, settings: Settings) -> AsyncIterator[F
         yield Finding(
             "warning",
             "The owner's commands run with no sandbox, and can read the home's secrets. "
-            "Unless you mean that, set sandbox.off_for_owner to false.",
+            "If that is not intended, set sandbox.off_for_owner to false.",
         )
     for path in settings.boundaries.all_paths:
         if not os.access(path, os.W_OK):
@@ -86,12 +86,12 @@ async def check_sandbox(sandbox: Sandbox, settings: Settings) -> AsyncIterator[F
 async def check_database(home: Home, settings: Settings) -> AsyncIterator[Finding]:
     async with open_unmigrated(home, settings.cluster.database_url) as db:
         if db is None:
-            yield Finding("ok", "It is new, and the first start fills it.")
+            yield Finding("ok", "There is no data yet. The first start creates the tables.")
             return
         if db.dialect == "postgres":
             yield Finding("ok", "PostgreSQL answers, and holds this home's data.")
         elif (verdict := await db.value("PRAGMA quick_check(1)")) == "ok":
-            yield Finding("ok", f"{home.database} is whole.")
+            yield Finding("ok", f"{home.database} is intact.")
         else:
             remedy = "Stop the gateway, and restore it from a backup."
             yield Finding("fault", f"{home.database} is damaged. {remedy}\n{verdict}")
@@ -102,7 +102,7 @@ async def check_database(home: Home, settings: Settings) -> AsyncIterator[Findin
 
 
 async def check_owner(home: Home, settings: Settings) -> AsyncIterator[Finding]:
-    async with if_current(home, settings) as db:
+    async with _current_database(home, settings) as db:
         claimed = await People(db, settings).accounts(OWNERS_PROFILE) if db else []
     if accounts := dict.fromkeys([*settings.owners, *map(str, claimed)]):
         yield Finding("ok", ", ".join(accounts))
@@ -111,10 +111,10 @@ async def check_owner(home: Home, settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding]:
-    async with if_current(home, settings) as db:
+    async with _current_database(home, settings) as db:
         if db is None:
             return
-        received, owed = await inbox.backlog(db), await outbox.backlog(db)
+        incoming, outgoing = await inbox.backlog(db), await outbox.backlog(db)
         before = Clock().now() - LATE_MINUTES * 60
         unanswered = await inbox.count_late(db, before)
         undelivered = await outbox.count_late(db, before)
@@ -123,44 +123,44 @@ async def check_backlog(home: Home, settings: Settings) -> AsyncIterator[Finding
         f"Unanswered {late}: {unanswered}. Unless the turns are that long, start the gateway "
         "and any workers, or read the log.": unanswered,
         f"Undelivered {late}: {undelivered}. `hermes outbox list` says why.": undelivered,
-        f"Set aside, since the gateway kept dying on them: {received['set aside']}. "
-        "Read the log, and check the machine's memory.": received["set aside"],
-        f"Refused by their platform: {owed['dead']}. See `hermes outbox list`, and retry or "
-        "drop them.": owed["dead"],
+        f"Set aside, since the gateway kept crashing on them: {incoming['set aside']}. "
+        "Read the log, and check the machine's memory.": incoming["set aside"],
+        f"Refused by their platform: {outgoing['dead']}. See `hermes outbox list`, and retry or "
+        "drop them.": outgoing["dead"],
     }
     for text in filter(problems.get, problems):
         yield Finding("warning", text)
     if not any(problems.values()):
-        yield Finding("ok", f"{received['open']} to answer, and {owed['pending']} to deliver.")
+        yield Finding("ok", f"{incoming['open']} to answer, and {outgoing['pending']} to deliver.")
 
 
 @contextlib.asynccontextmanager
-async def if_current(home: Home, settings: Settings) -> AsyncIterator[Queries | None]:
+async def _current_database(home: Home, settings: Settings) -> AsyncIterator[Queries | None]:
     async with open_unmigrated(home, settings.cluster.database_url) as db:
         yield db if db and await is_current(db) else None
 
 
 async def check_gateway(home: Home, settings: Settings) -> AsyncIterator[Finding]:
     try:
-        links = (await control_socket.ask(home, "status"))["platforms"]
+        platforms = (await control_socket.ask(home, "status"))["platforms"]
     except control_socket.NotRunning as error:
         yield Finding("warning" if settings.platforms_on else "ok", str(error))
         return
     yield Finding("ok", "It is running.")
     for name in settings.platforms_on:
-        match links.get(name):
+        match platforms.get(name):
             case None:
                 yield Finding("warning", f"It was started without {name}. Restart it.")
             case {"state": "connected"}:
                 yield Finding("ok", f"{name} is connected.")
             case {"state": "connecting"}:
                 yield Finding("warning", f"{name} is still connecting. Look again in a minute.")
-            case link:
-                yield Finding("fault", f"{name} is {link['state']}. {link['problem']}")
+            case platform:
+                yield Finding("fault", f"{name} is {platform['state']}. {platform['problem']}")
 
 
-async def check_its_sandbox(home: Home, settings: Settings) -> AsyncIterator[Finding]:
-    """As the gateway finds it, within its unit or container; with none running, as this does."""
+async def check_gateway_sandbox(home: Home, settings: Settings) -> AsyncIterator[Finding]:
+    """Ask the gateway, whose unit or container may differ. If none runs, check this process."""
     try:
         answer = await control_socket.ask(home, "sandbox")
     except control_socket.NotRunning:
@@ -210,14 +210,14 @@ async def check_cluster(home: Home, settings: Settings) -> AsyncIterator[Finding
     async with open_streams(url.get_secret_value(), "") as streams:
         await streams.ping()
     yield Finding("ok", "Redis answers.")
-    async with if_current(home, settings) as db:
+    async with _current_database(home, settings) as db:
         if db is None:
             return
         report = await claims.report(db, Clock().now())
     if unserved := ", ".join(report["unserved"]):
         yield Finding("fault", f"No worker takes {unserved}. Start one: hermes worker")
     else:
-        yield Finding("ok", f"Workers at work: {len(report['workers'])}.")
+        yield Finding("ok", f"Workers running: {len(report['workers'])}.")
     if dead := ", ".join(report["dead_letters"]):
-        text = f"These keep failing, and are resting: {dead}. Read the workers' logs."
+        text = f"These keep failing, and wait for a later retry: {dead}. Read the workers' logs."
         yield Finding("warning", text)

@@ -1,4 +1,4 @@
-"""Finding the faults in the settings that show only when the features are installed."""
+"""A trial build of the app, for faults in the settings that show only with the features."""
 
 import tempfile
 from pathlib import Path
@@ -12,10 +12,10 @@ from profiles.settings.schema import Settings
 from profiles.settings.sections import ClusterSettings
 
 
-async def rehearse(home: Home, settings: Settings) -> ToolRegistry:
+async def dry_build(home: Home, settings: Settings) -> ToolRegistry:
     """The tools that a start would have, or else its error.
 
-    An empty home stands in, and nothing is dialled or started.
+    It uses an empty home, opens no connection and starts nothing.
     """
     settings = await load_plugins(extensions := Extensions(), home, settings)
     loaded = settings.extensions.model_copy(update={"plugins": ()})

@@ -1,4 +1,4 @@
-"""Whether a model answers, whether it calls tools, and how much of a prompt it really reads."""
+"""The checks of a model: its answers, its tool calls, and how much of a prompt it reads."""
 
 import asyncio
 import contextlib
@@ -34,24 +34,24 @@ class _TooSlow(ModelError):
 
 
 def in_use(settings: Settings) -> dict[ModelSettings, bool]:
-    """Every model, completed, and whether it holds conversations."""
+    """Every model, with its defaults filled in, and whether it holds conversations."""
     main = settings.model
-    talking = (main, *settings.fallback_providers, *settings.models)
-    helping = {filled_in(each, main): False for _, each in settings.auxiliary if each}
-    found = {filled_in(each, main): True for each in talking}
-    return found | {each: False for each in helping if each not in found}
+    chat_models = (main, *settings.fallback_providers, *settings.models)
+    auxiliary = {filled_in(each, main): False for _, each in settings.auxiliary if each}
+    found = {filled_in(each, main): True for each in chat_models}
+    return found | {each: False for each in auxiliary if each not in found}
 
 
 async def check_answers(model: ModelSettings, *, tools: bool = True) -> AsyncIterator[Finding]:
     if model.is_added:
         yield Finding("warning", f"{model.name} is a plugin's. Try it with `hermes chat`.")
         return
-    async with _opened(model) as asked:
+    async with _open_alone(model) as client:
         if not tools:
-            await _ask(asked, model, Request(messages=[UserMessage("Reply with the word OK.")]))
+            await _ask(client, model, Request(messages=[UserMessage("Reply with the word OK.")]))
             yield Finding("ok", f"{model.name} answers.")
             return
-        reply = await _ask(asked, model, Request(messages=[_QUESTION], tools=[_CLOCK]))
+        reply = await _ask(client, model, Request(messages=[_QUESTION], tools=[_CLOCK]))
         if not any(call.name == _CLOCK.name for call in reply.message.calls):
             yield Finding(
                 "warning",
@@ -62,12 +62,12 @@ async def check_answers(model: ModelSettings, *, tools: bool = True) -> AsyncIte
         # Some servers take a call, and refuse the history that holds it.
         results = (ToolResult(call.id, call.name, "12:00") for call in reply.message.calls)
         history: list[Message] = [_QUESTION, reply.message, *results]
-        await _ask(asked, model, Request(messages=history, tools=[_CLOCK]))
+        await _ask(client, model, Request(messages=history, tools=[_CLOCK]))
         yield Finding("ok", f"{model.name} answers, and calls tools.")
 
 
 async def check_window(model: ModelSettings, *, whole: bool) -> AsyncIterator[Finding]:
-    """Unless `whole`, a hosted provider is taken at its word, since the tokens cost money."""
+    """Unless `whole`, a hosted provider gets no long prompt, since the tokens cost money."""
     reported = await _reported_window(model)
     window = model.context_length or reported or model.preset.context_length
     source = "as set" if model.context_length else "as its server says" if reported else "assumed"
@@ -100,9 +100,9 @@ async def _try_long_prompt(model: ModelSettings, size: int, claim: str) -> Findi
         "Raise the server's limit (OLLAMA_CONTEXT_LENGTH, or llama.cpp's --ctx-size), and set "
         "the model's context_length to match it."
     )
-    async with _opened(model) as asked:
+    async with _open_alone(model) as client:
         try:
-            read = (await _ask(asked, model, request)).usage.input_tokens
+            read = (await _ask(client, model, request)).usage.input_tokens
         except _TooSlow:
             text = f"{claim} It did not read {size:,} in {CALL_SECONDS} s, so expect slow answers."
             return Finding("warning", text)
@@ -127,17 +127,17 @@ async def _reported_window(model: ModelSettings) -> int | None:
 
 
 @contextlib.asynccontextmanager
-async def _opened(model: ModelSettings) -> AsyncIterator[Model]:
+async def _open_alone(model: ModelSettings) -> AsyncIterator[Model]:
     """The model alone, so that no fallback hides its fault."""
     async with open_model(Settings(model=model), Clock()) as models:
         await models.warm()  # outside the deadline of a call: it may be a long download
         yield models
 
 
-async def _ask(asked: Model, model: ModelSettings, request: Request) -> Reply:
+async def _ask(client: Model, model: ModelSettings, request: Request) -> Reply:
     try:
         async with asyncio.timeout(CALL_SECONDS):
-            return await asked.complete(request)
+            return await client.complete(request)
     except TimeoutError:
         text = f"{model.name} gave no answer in {CALL_SECONDS} s. Check that its server is up."
         raise _TooSlow(Failure.OVERLOAD, text) from None

@@ -1,4 +1,4 @@
-"""Running a check to its end, and showing what it found."""
+"""The findings of a check, collected and printed."""
 
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from profiles.base.errors import HermesError
 from profiles.secrets.redaction import Redactor
 
 
-async def gathered(check: AsyncIterator[Finding], redact: Redactor) -> list[Finding]:
+async def collect_findings(check: AsyncIterator[Finding], redact: Redactor) -> list[Finding]:
     """An error that ends the check is its last finding."""
     findings = []
     try:
@@ -23,7 +23,7 @@ def has_fault(findings: Iterable[Finding]) -> bool:
     return any(each.status == "fault" for each in findings)
 
 
-def show(subject: str, findings: Iterable[Finding]) -> None:
+def print_findings(subject: str, findings: Iterable[Finding]) -> None:
     for each in findings:
         label = each.status if each.status == "ok" else each.status.upper()
         margin = f"{label:<9}{subject:<10}"

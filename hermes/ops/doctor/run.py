@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator
 
 from adapters.base import Finding
 from hermes.ops.doctor import checks, models
-from hermes.ops.doctor.checks import check_cluster, check_gateway, check_its_sandbox, check_platform
-from hermes.ops.doctor.dry_build import rehearse
-from hermes.ops.doctor.report import gathered, has_fault
+from hermes.ops.doctor.dry_build import dry_build
+from hermes.ops.doctor.report import collect_findings, has_fault
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor
@@ -14,7 +13,7 @@ from profiles.settings.load import load_settings
 from profiles.settings.schema import Settings
 
 
-async def examine(
+async def run_checks(
     home: Home, *, offline: bool, whole_window: bool
 ) -> AsyncIterator[tuple[str, list[Finding]]]:
     """Each subject, with what was found."""
@@ -26,31 +25,31 @@ async def examine(
         return
     by_subject = {"settings": _check_settings(home, settings)}
     if settings.extensions.plugins:
-        from hermes.ops.doctor.checks import check_plugins
-
-        by_subject["plugins"] = check_plugins(home, settings)
+        by_subject["plugins"] = checks.check_plugins(home, settings)
     if not offline:
         by_subject["model"] = _check_models(settings, whole_window)
-        by_subject |= {name: check_platform(settings, name) for name in settings.platforms_on}
+        by_subject |= {
+            name: checks.check_platform(settings, name) for name in settings.platforms_on
+        }
     by_subject |= {
-        "sandbox": check_its_sandbox(home, settings),
+        "sandbox": checks.check_gateway_sandbox(home, settings),
         "database": checks.check_database(home, settings),
         "disk": checks.check_disk(home),
-        "gateway": check_gateway(home, settings),
+        "gateway": checks.check_gateway(home, settings),
     }
     redact = Redactor.for_settings(settings)
     for subject, check in by_subject.items():
-        yield subject, (findings := await gathered(check, redact))
+        yield subject, (findings := await collect_findings(check, redact))
         if subject == "database" and not has_fault(findings):
-            yield "owner", await gathered(checks.check_owner(home, settings), redact)
-            yield "cluster", await gathered(check_cluster(home, settings), redact)
-            yield "backlog", await gathered(checks.check_backlog(home, settings), redact)
+            yield "owner", await collect_findings(checks.check_owner(home, settings), redact)
+            yield "cluster", await collect_findings(checks.check_cluster(home, settings), redact)
+            yield "backlog", await collect_findings(checks.check_backlog(home, settings), redact)
 
 
 async def _check_settings(home: Home, settings: Settings) -> AsyncIterator[Finding]:
     if settings.model.name is None:
         raise HermesError("No model is set. Run `hermes setup`.")
-    await rehearse(home, settings)
+    await dry_build(home, settings)
     yield Finding("ok", f"The settings of {home.root} are valid.")
     if not (settings.platforms_on or settings.extensions.platforms):
         text = "No platform is on, so the bot talks only in the terminal. Run `hermes setup`."
@@ -61,12 +60,14 @@ async def _check_settings(home: Home, settings: Settings) -> AsyncIterator[Findi
 
 async def _check_models(settings: Settings, whole_window: bool) -> AsyncIterator[Finding]:
     try:
-        every = models.in_use(settings)
-    except HermesError:  # told already, as a fault of the settings
+        in_use = models.in_use(settings)
+    except HermesError:  # reported already, as a fault of the settings
         return
-    for model, talks in every.items():
-        findings = await gathered(models.check_answers(model, tools=talks), Redactor())
-        if talks and not model.is_added and not has_fault(findings):
-            findings += await gathered(models.check_window(model, whole=whole_window), Redactor())
+    for model, chats in in_use.items():
+        findings = await collect_findings(models.check_answers(model, tools=chats), Redactor())
+        if chats and not model.is_added and not has_fault(findings):
+            findings += await collect_findings(
+                models.check_window(model, whole=whole_window), Redactor()
+            )
         for finding in findings:
             yield finding

@@ -1,1 +1,1 @@
-"""Bringing over a home of hermes-agent's, which is only ever read."""
+"""The import of a hermes-agent home, which is only ever read."""

@@ -1,4 +1,4 @@
-"""Adding to this home's settings one piece at a time, so that a bad piece is left out alone."""
+"""An editor of this home's settings, which skips a bad change and keeps the others."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -12,14 +12,16 @@ from profiles.settings.keys import KeyPath
 from profiles.settings.layer import InvalidSettings
 from profiles.settings.schema import Settings
 
-KEPT = "This home has its own, which stays."
+ALREADY_SET = "This home already has its own, which is kept."
 
 
-class Editor:
+class SettingsEditor:
+    """A draft of this home's settings, which is checked after each imported change."""
+
     def __init__(self, plan: ImportPlan) -> None:
         self.plan, self.draft = plan, SettingsDraft.of(plan.home, {})
         self.keys: list[str] = []  # to record, once the draft is saved
-        self.written = _written(self.draft)
+        self.written = _settings_in_files(self.draft)
 
     def current(self, path: KeyPath) -> Any:
         """What the files give at `path`, or None if they do not set it."""
@@ -34,7 +36,7 @@ class Editor:
     def change(
         self, what: str, keys: Sequence[str], edit: Callable[[SettingsDraft], object]
     ) -> None:
-        """`edit` may refuse with a HermesError. It is not called for what came before."""
+        """`edit` may refuse with a HermesError. It is not called for keys imported before."""
         if not [key for key in keys if self.plan.is_new(key)]:
             return
         with self.plan.report.attempt(what):
@@ -43,7 +45,7 @@ class Editor:
             )
             edit(draft)
             try:
-                self.written = _written(draft)
+                self.written = _settings_in_files(draft)
             except InvalidSettings as error:
                 # The lines are those of a file that is never saved.
                 reasons = (re.sub(r"^.*?, line \d+:? ?", "", each) for each in error.problems)
@@ -57,7 +59,7 @@ class Editor:
 
         def edit(draft: SettingsDraft) -> None:
             if any(self.current((*section, key)) for key in values):
-                raise HermesError(KEPT)
+                raise HermesError(ALREADY_SET)
             for key, value in values.items():
                 draft.set((*section, key), value)
 
@@ -77,7 +79,7 @@ class Editor:
             )
 
 
-def _written(draft: SettingsDraft) -> Settings:
+def _settings_in_files(draft: SettingsDraft) -> Settings:
     """A variable of this shell's must not pass for a setting of the home's."""
     try:
         return replace(draft, environment={}).check()

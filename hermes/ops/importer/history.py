@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from agent.history.store import History, profile_of
 from hermes.ops.importer.people import ImportedPeople, note_origin
 from hermes.ops.importer.plan import ImportPlan, ImportStep, record_progress
-from hermes.ops.importer.source import Source
-from hermes.ops.importer.state import Conversation, Record, State
+from hermes.ops.importer.source import SourceHome
+from hermes.ops.importer.state import Conversation, Record, StateDatabase
 from hermes.ops.importer.transcript import Exchange, exchanges, has_attachment
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
@@ -18,16 +18,18 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.settings.platforms import USER_ID_CHECKS
 from profiles.store.database import Transaction
 
-_AT_THE_MACHINE = ("cli", "tui", "acp", "desktop")
+_LOCAL_PLATFORMS = ("cli", "tui", "acp", "desktop")
 _NOT_CHATS = ("cron", "subagent", "tool")
 
 
 @dataclass(frozen=True)
-class Conversations:
+class HistoryImporter:
+    """The planner of the steps that import one source's conversations."""
+
     plan: ImportPlan
-    source: Source
-    state: State
-    imported_people: ImportedPeople
+    source: SourceHome
+    state: StateDatabase
+    people: ImportedPeople
 
     def steps(self) -> Iterator[ImportStep]:
         for conversation in self.state.conversations:
@@ -38,12 +40,12 @@ class Conversations:
 
     def _step(self, conversation: Conversation) -> ImportStep | None:
         origin = conversation.origin
-        profile, address = self._place(conversation)
+        profile, address = self._destination(conversation)
         earlier = self.plan.earlier(key := self.source.label(f"session {conversation.id}"))
         if not (rows := self.state.messages(conversation, earlier["reached"] if earlier else 0)):
             self.plan.report.earlier += bool(earlier)
             return None
-        # There, a tool could read everyone's memory and history, and the chat never saw its output.
+        # hermes-agent's tools could read everyone's data, and the chat never saw their output.
         tools = profile in (OWNERS_PROFILE, self.source.profile)
         self._report_losses(rows, tools)
 
@@ -55,7 +57,7 @@ class Conversations:
         summarised = turns([r for r in rows if not r.get("active", 1) and r.get("compacted")])
         live = conversation.live and self.source.is_main and origin.private is not None
 
-        async def take(ctx: HomeContext, tx: Transaction) -> None:
+        async def apply(ctx: HomeContext, tx: Transaction) -> None:
             session = earlier["session"] if earlier else None
             holder = await profile_of(tx, session)
             # It may have been merged into another profile since, or erased.
@@ -74,28 +76,28 @@ class Conversations:
             await record_progress(tx, key, session, rows[-1]["id"])
 
         what = "More of a conversation" if earlier else "Conversation"
-        return ImportStep(f"{what}, to {profile}", key, take)
+        return ImportStep(f"{what}, to {profile}", key, apply)
 
     def _report_losses(self, rows: list[Record], tools: bool) -> None:
         report = self.plan.report
         for row in rows:
             if not (row.get("active", 1) or row.get("compacted")):
-                report.leave("Message", "It had been undone.")
+                report.skip("Message", "It had been undone.")
             elif row.get("role") == "tool" and not tools:
-                report.leave("Tool result outside the owner's chats", "It may hold others' data.")
+                report.skip("Tool result outside the owner's chats", "It may hold others' data.")
             elif has_attachment(row):
-                report.leave("Attachment in a conversation", "Only the text is brought.")
+                report.skip("Attachment in a conversation", "Only the text is brought.")
 
-    def _place(self, conversation: Conversation) -> tuple[str, Address]:
+    def _destination(self, conversation: Conversation) -> tuple[str, Address]:
         origin = conversation.origin
-        if (platform := origin.address.platform) in _AT_THE_MACHINE:
+        if (platform := origin.address.platform) in _LOCAL_PLATFORMS:
             return self.source.profile, Address(TERMINAL, self.source.profile)
         if platform in _NOT_CHATS:
-            raise HermesError("It is a run's working, and nobody's chat.")
+            raise HermesError("It is the log of a job or a subagent, and not a chat.")
         if platform not in USER_ID_CHECKS:
             raise HermesError("That platform is not supported.")
         address = origin.address if origin.address.chat else Address(platform, origin.user)
-        return self.imported_people.profile(origin), address
+        return self.people.profile(origin), address
 
 
 async def _append(

@@ -1,4 +1,4 @@
-"""Scheduled jobs. Each counts from when the gateway first reads it, and so owes no runs."""
+"""Scheduled jobs. Each counts from when the gateway first reads it, so no run is overdue."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from cron.store import announce
 from hermes.ops.importer.people import ImportedPeople, note_origin
 from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.report import Damaged
-from hermes.ops.importer.source import Source, items, listed, mapping, words
+from hermes.ops.importer.source import SourceHome, as_dict, as_list, as_text, split_list
 from hermes.ops.importer.state import Origin
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder, read_text, write_text
@@ -26,93 +26,96 @@ from profiles.settings.platforms import USER_ID_CHECKS
 from profiles.settings.schema import Settings
 from profiles.store.database import Transaction
 
-# A job would do something else without these, so it waits for a look.
+# A job would do something else without these, so it is paused for review.
 _NO_COUNTERPART = ("model", "provider", "base_url", "context_from", "enabled_toolsets", "workdir")
 
 
 @dataclass(frozen=True)
-class Jobs:
+class JobImporter:
+    """The planner of the steps that import one source's jobs."""
+
     plan: ImportPlan
-    source: Source
-    imported_people: ImportedPeople
+    source: SourceHome
+    people: ImportedPeople
     settings: Settings
     zone: str
-    coming_skills: set[tuple[str, str]]
+    planned_skills: set[tuple[str, str]]
 
     def steps(self) -> Iterator[ImportStep]:
-        for given in map(mapping, listed(self.source.json(NAME).get("jobs"))):
-            what = self.source.label(f"Job {words(given.get('name')) or id_of(given)}")
-            key = self.source.label(f"job {id_of(given)}")
+        for raw in map(as_dict, as_list(self.source.json(NAME).get("jobs"))):
+            what = self.source.label(f"Job {as_text(raw.get('name')) or id_of(raw)}")
+            key = self.source.label(f"job {id_of(raw)}")
             if self.plan.is_new(key):
                 with self.plan.report.attempt(what):
-                    if self.source.has_lost_settings:  # and a job that has come is not corrected
+                    if self.source.config_unreadable:  # an imported job is never corrected
                         raise Damaged("It waits for config.yaml, which may give its time zone.")
-                    yield self._step(what, key, given)
+                    yield self._step(what, key, raw)
 
-    def _step(self, what: str, key: str, given: Entry) -> ImportStep:
-        origin: Origin | None = self.imported_people.placed(Origin.of(mapping(given.get("origin"))))
+    def _step(self, what: str, key: str, raw: Entry) -> ImportStep:
+        origin: Origin | None = self.people.complete_origin(Origin.of(as_dict(raw.get("origin"))))
         profile, creator = self.source.profile, OWNERS_PROFILE
         if origin and origin.address.platform not in ("", "cli", "local"):
             if origin.address.platform not in USER_ID_CHECKS:
-                raise HermesError(f"It was made on {origin.address.platform}, which is not here.")
-            profile = self.imported_people.profile(origin)
-            creator = self.imported_people.person(origin)
+                raise HermesError(
+                    f"It was made on {origin.address.platform}, which is not supported."
+                )
+            profile = self.people.profile(origin)
+            creator = self.people.person(origin)
         else:
             origin = None
-        script = self._script(words(given.get("script")))
+        script = self._script(as_text(raw.get("script")))
         entry: Entry = {
-            "id": id_of(given),
-            "name": words(given.get("name"))[:100],
-            "schedule": self._schedule(given),
+            "id": id_of(raw),
+            "name": as_text(raw.get("name"))[:100],
+            "schedule": self._schedule(raw),
             "timezone": self.zone,
-            "repeat": _runs_left(given),
-            "deliver": self._targets(given, origin, creator),
+            "repeat": _runs_left(raw),
+            "deliver": self._targets(raw, origin, creator),
             "script": _command(script[0]) if script else None,
             "creator": creator if creator != profile else None,
             "origin": str(origin.address) if origin and origin.address.chat else None,
         }
-        if not (script and given.get("no_agent")):
-            entry["skills"] = items(given.get("skills") or given.get("skill"))
-            entry["prompt"] = words(given.get("prompt")) or "Follow the skill." * bool(
-                entry["skills"]
-            )
-        doubts = list(self._doubts(given, entry, origin, profile))
-        entry["paused"] = bool(doubts) or not given.get("enabled", True)
-        entry["paused"] |= given.get("state") == "paused"
+        if not (script and raw.get("no_agent")):
+            entry["skills"] = split_list(raw.get("skills") or raw.get("skill"))
+            default = "Follow the skill." if entry["skills"] else ""
+            entry["prompt"] = as_text(raw.get("prompt")) or default
+        warnings = list(self._reasons_to_pause(raw, entry, origin, profile))
+        entry["paused"] = bool(warnings) or not raw.get("enabled", True)
+        entry["paused"] |= raw.get("state") == "paused"
         entry = {field: value for field, value in entry.items() if value}
         Job.of(entry)
-        if doubts:
+        if warnings:
             self.plan.report.note(
-                f"{what} is paused: {'; '.join(doubts)}. "
+                f"{what} is paused: {'; '.join(warnings)}. "
                 f"Check it, then run `hermes cron resume {entry['id']} --profile {profile}`."
             )
         return ImportStep(
             f"{what}, to {profile}", key, partial(_add, profile, entry, origin, script)
         )
 
-    def _schedule(self, given: Entry) -> str:
-        match mapping(given.get("schedule")):
+    def _schedule(self, raw: Entry) -> str:
+        match as_dict(raw.get("schedule")):
             case {"kind": "once", "run_at": moment}:
-                text = words(moment)
+                text = as_text(moment)
             case {"kind": "interval", "minutes": minutes}:
                 text = f"every {minutes}m"
             case {"kind": "cron", "expr": expression}:
-                text = words(expression)
+                text = as_text(expression)
             case _:
                 raise Damaged("Its schedule cannot be read.")
         first_run(parse_schedule(text, self.zone, self.plan.now), self.plan.now)
         return text
 
-    def _targets(self, given: Entry, origin: Origin | None, creator: str) -> list[str]:
+    def _targets(self, raw: Entry, origin: Origin | None, creator: str) -> list[str]:
         homes = {
             name: f"{name}:{section.home_channel}"
             for name, section in self.settings.platforms.items()
             if section.home_channel
         }
-        # There, `local` only saves the output. The nearest thing is its maker's own place.
+        # In hermes-agent, `local` only saves the output. The nearest is the creator's own chat.
         local = f"{TERMINAL}:{self.source.profile}" if creator == OWNERS_PROFILE else "origin"
         targets = []
-        for target in items(given.get("deliver")) or ["origin" if origin else "local"]:
+        for target in split_list(raw.get("deliver")) or ["origin" if origin else "local"]:
             if origin and target in ("origin", origin.address.platform):
                 targets.append("origin")
             elif target in ("origin", "all"):
@@ -121,10 +124,10 @@ class Jobs:
                 targets.append(local if target == "local" else homes.get(target, target))
         return list(dict.fromkeys(targets))
 
-    def _doubts(
-        self, given: Entry, entry: Entry, origin: Origin | None, profile: str
+    def _reasons_to_pause(
+        self, raw: Entry, entry: Entry, origin: Origin | None, profile: str
     ) -> Iterator[str]:
-        if lost := [field for field in _NO_COUNTERPART if given.get(field)]:
+        if lost := [field for field in _NO_COUNTERPART if raw.get(field)]:
             yield f"it comes without its {', '.join(lost)}"
         if entry["script"]:
             yield "its script now runs in the sandbox, without the old home's files and variables"
@@ -132,11 +135,11 @@ class Jobs:
             yield "nothing says whether it was made in private or in a channel"
         if origin and not self.source.is_main:
             yield "it was made with another bot"
-        if origin and given.get("deliver") == "local" and entry["deliver"] == ["origin"]:
+        if origin and raw.get("deliver") == "local" and entry["deliver"] == ["origin"]:
             yield "its output was only saved, and would now go to its chat"
-        yield from self._out_of_reach(entry, origin, profile)
+        yield from self._unreachable(entry, origin, profile)
 
-    def _out_of_reach(self, entry: Entry, origin: Origin | None, profile: str) -> Iterator[str]:
+    def _unreachable(self, entry: Entry, origin: Origin | None, profile: str) -> Iterator[str]:
         for target in entry["deliver"]:
             if target.partition(":")[0] not in (*self.settings.platforms_on, "origin", TERMINAL):
                 yield f"{target} is on no platform that is set up"
@@ -145,7 +148,7 @@ class Jobs:
         present = Skills(Profile(profile, self.plan.home))
         for skill in entry.get("skills", ()):
             name = canonical(skill.rpartition("/")[2])
-            if not ({("", name), (profile, name)} & self.coming_skills or present.find(name)):
+            if not ({("", name), (profile, name)} & self.planned_skills or present.find(name)):
                 yield f"{profile} has no skill {skill}"
 
     def _script(self, name: str) -> tuple[Path, str] | None:
@@ -161,14 +164,14 @@ class Jobs:
         return path.relative_to(folder.parent), text
 
 
-def _runs_left(given: Entry) -> int | None:
+def _runs_left(raw: Entry) -> int | None:
     left = None
-    match mapping(given.get("repeat")):
+    match as_dict(raw.get("repeat")):
         case {"times": int(times), "completed": int(completed)} if times > 0:
             left = times - completed
         case {"times": int(times)} if times > 0:
             left = times
-    if given.get("state") == "completed" or (left is not None and left < 1):
+    if raw.get("state") == "completed" or (left is not None and left < 1):
         raise HermesError("It has finished.")
     return left
 

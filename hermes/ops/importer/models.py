@@ -1,9 +1,9 @@
-"""One of hermes-agent's models, as the values of ours."""
+"""The translation of hermes-agent's model settings into ours."""
 
 import re
 from typing import Any
 
-from hermes.ops.importer.source import Source, listed, literal, mapping, words
+from hermes.ops.importer.source import SourceHome, as_dict, as_list, as_text, escape_references
 from profiles.base.errors import HermesError
 from profiles.settings.presets import PRESETS, provider_at
 
@@ -17,20 +17,20 @@ _SPELLINGS = {
 }
 
 
-def main_model(source: Source) -> dict[str, Any]:
-    given = source.setting("model")
-    entry = mapping(given) if isinstance(given, dict) else {"default": given}
+def main_model(source: SourceHome) -> dict[str, Any]:
+    raw = source.setting("model")
+    entry = as_dict(raw) if isinstance(raw, dict) else {"default": raw}
     defaults = {"provider": "HERMES_INFERENCE_PROVIDER", "model": "HERMES_INFERENCE_MODEL"}
     merged = {key: source.variable(name) for key, name in defaults.items()} | entry
     return {key: value for key, value in merged.items() if value}
 
 
-def fallbacks(source: Source) -> list[dict[str, Any]]:
+def fallbacks(source: SourceHome) -> list[dict[str, Any]]:
     keys = ("fallback_providers", "fallback_model")
-    return [mapping(entry) for key in keys for entry in listed(source.setting(key))]
+    return [as_dict(entry) for key in keys for entry in as_list(source.setting(key))]
 
 
-def translate(source: Source, entry: dict[str, Any]) -> dict[str, str]:
+def translate(source: SourceHome, entry: dict[str, Any]) -> dict[str, str]:
     provider, values = _resolved(source, entry)
     if not values.get("name"):
         raise HermesError("It names no model. Run `hermes setup`.")
@@ -51,13 +51,14 @@ def translate(source: Source, entry: dict[str, Any]) -> dict[str, str]:
         if mode == "anthropic_messages" and "base_url" in values:
             values["base_url"] = url.rstrip("/").removesuffix("/v1") + "/v1"
     usual = [re.sub(r"\W", "_", f"{provider}_API_KEY").upper()]
-    usual += ["GOOGLE_API_KEY"] * (provider == "gemini")
+    if provider == "gemini":
+        usual.append("GOOGLE_API_KEY")
     keys = map(source.variable, [values.pop("key_env")] if "key_env" in values else usual)
-    values["api_key"] = values.get("api_key") or literal(next(filter(None, keys), ""))
+    values["api_key"] = values.get("api_key") or escape_references(next(filter(None, keys), ""))
     return {key: value for key, value in values.items() if value}
 
 
-def _resolved(source: Source, entry: dict[str, Any]) -> tuple[str, dict[str, str]]:
+def _resolved(source: SourceHome, entry: dict[str, Any]) -> tuple[str, dict[str, str]]:
     """The provider, and the values with those of the endpoint that it names."""
     values = _values(source, entry)
     provider = values.pop("provider", "auto").lower().removeprefix("custom:")
@@ -79,7 +80,7 @@ def _provider_at(url: str) -> str | None:
         raise HermesError("Its base_url is not an address.") from None
 
 
-def _values(source: Source, entry: dict[str, Any]) -> dict[str, str]:
+def _values(source: SourceHome, entry: dict[str, Any]) -> dict[str, str]:
     return {
         ours: source.expand(entry[theirs])
         for ours, spellings in _SPELLINGS.items()
@@ -88,7 +89,9 @@ def _values(source: Source, entry: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _endpoints(source: Source) -> dict[str, dict[str, Any]]:
-    older = map(mapping, listed(source.setting("custom_providers")))
-    named = {words(each.get("name")): each for each in older} | mapping(source.setting("providers"))
-    return {name.lower().replace(" ", "-"): mapping(each) for name, each in named.items()}
+def _endpoints(source: SourceHome) -> dict[str, dict[str, Any]]:
+    older = map(as_dict, as_list(source.setting("custom_providers")))
+    named = {as_text(each.get("name")): each for each in older} | as_dict(
+        source.setting("providers")
+    )
+    return {name.lower().replace(" ", "-"): as_dict(each) for name, each in named.items()}

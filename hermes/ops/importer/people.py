@@ -1,10 +1,10 @@
-"""Who was let in, which of them is the owner, and whose profile each chat is."""
+"""The source's people: who had access, who the owner is, and whose profile each chat is."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from hermes.ops.importer.plan import ImportPlan, ImportStep
-from hermes.ops.importer.source import Source, items, mapping, words
+from hermes.ops.importer.source import SourceHome, as_dict, as_text, split_list
 from hermes.ops.importer.state import Origin
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
@@ -32,12 +32,12 @@ def checked_account(account: str) -> str:
 
 
 class ImportedPeople:
-    """The source's accounts. `decided` holds this home's admissions, which stand."""
+    """The source's accounts. `decided` holds this home's admissions, which take precedence."""
 
     def __init__(
         self,
         plan: ImportPlan,
-        source: Source,
+        source: SourceHome,
         origins: Sequence[Origin],
         decided: Mapping[str, Row],
     ) -> None:
@@ -54,21 +54,21 @@ class ImportedPeople:
         self.owners = [*settings.owners, *claimed]
         new = [account for account in named if account not in self.owners]
         if not (named or self.owners):
-            new = self._evident_owner()
+            new = self._guess_owner()
         self.owners += new
         return new
 
-    def placed(self, given: Origin) -> Origin:
+    def complete_origin(self, raw: Origin) -> Origin:
         """With what the conversations tell about a chat that a job names only by its id."""
-        chat = (given.address.platform, given.address.chat)
+        chat = (raw.address.platform, raw.address.chat)
         if known := self._chats.get(chat):
-            return Origin(given.address, given.user or known.user, known.name, "", private=True)
-        private = False if chat in self._groups else given.private
-        return Origin(given.address, given.user, given.name, given.title, private)
+            return Origin(raw.address, raw.user or known.user, known.name, "", private=True)
+        private = False if chat in self._groups else raw.private
+        return Origin(raw.address, raw.user, raw.name, raw.title, private)
 
     def person(self, origin: Origin) -> str:
         if not origin.user:
-            raise HermesError("Nothing says whose it is.")
+            raise HermesError("Its user is not recorded.")
         if (account := checked_account(origin.account)) in self.owners:
             return OWNERS_PROFILE
         row = self._decided.get(account)
@@ -91,25 +91,25 @@ class ImportedPeople:
             if self._plan.is_new(key) and account not in (*self._decided, *self.owners):
                 yield ImportStep(f"Paired user {account}", key, partial(_approve, account))
 
-    def _evident_owner(self) -> list[str]:
+    def _guess_owner(self) -> list[str]:
         """A wrong guess would hand over a shell, so it takes one clear sign."""
-        # Whoever had to pair was let in by someone else.
+        # Whoever had to pair was approved by someone else.
         listed = [account for account in self.allowed if account not in self.paired]
-        at_home = []
+        home_accounts = []
         for platform in USER_ID_CHECKS:
             chat = self._source.variable(f"{platform.upper()}_HOME_CHANNEL")
             known = self._chats.get((platform, chat))
-            at_home.append(known.account if known else f"{platform}:{chat}")
-        let_in = {*self.allowed, *self.paired}
-        everyone = list(let_in | {origin.account for origin in self._chats.values()})
+            home_accounts.append(known.account if known else f"{platform}:{chat}")
+        with_access = {*self.allowed, *self.paired}
+        everyone = list(with_access | {origin.account for origin in self._chats.values()})
         signs = {
-            "their private chat was the home channel": [a for a in listed if a in at_home],
+            "their private chat was the home channel": [a for a in listed if a in home_accounts],
             "nobody else used the bot": everyone,
         }
-        # A file that could not be read may be the one that tells against a sign.
+        # A file that could not be read may be the one that contradicts a sign.
         for why, found in () if self._plan.report.failed else signs.items():
             # An owner who was taken out here is not made one again.
-            is_clear = len(found) == 1 and found[0] in let_in - self._decided.keys()
+            is_clear = len(found) == 1 and found[0] in with_access - self._decided.keys()
             if is_clear and not self._plan.earlier(f"owners {found[0]}"):
                 self._plan.report.note(
                     f"The owner is {found[0]}, since {why}. Everyone else is a member. "
@@ -124,9 +124,9 @@ class ImportedPeople:
 
     def _allow_lists(self) -> Iterator[str]:
         for platform in USER_ID_CHECKS:
-            users = items(self._source.variable(f"{platform.upper()}_ALLOWED_USERS"))
+            users = split_list(self._source.variable(f"{platform.upper()}_ALLOWED_USERS"))
             yield from (f"{platform}:{user}" for user in users)
-        for user in items(self._source.variable("GATEWAY_ALLOWED_USERS")):
+        for user in split_list(self._source.variable("GATEWAY_ALLOWED_USERS")):
             numeric = "discord" if len(user) >= SHORTEST_DISCORD_ID else "telegram"
             yield f"{numeric if user.isdigit() else 'slack'}:{user}"
 
@@ -139,8 +139,8 @@ class ImportedPeople:
                 if kind == "approved":
                     yield f"{platform}:{user}"
                 else:
-                    what = f"Pairing request of {platform}:{words(mapping(entry).get('user_id'))}"
-                    self._plan.report.leave(what, "They get a new code by writing again.")
+                    what = f"Pairing request of {platform}:{as_text(as_dict(entry).get('user_id'))}"
+                    self._plan.report.skip(what, "They get a new code by writing again.")
 
     def _valid(self, what: str, accounts: Iterator[str]) -> Iterator[str]:
         for account in accounts:

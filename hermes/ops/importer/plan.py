@@ -1,10 +1,10 @@
-"""The steps of an import, and the record that keeps each from being taken twice."""
+"""The steps of an import, and the record that keeps each from being applied twice."""
 
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
-from hermes.ops.importer.report import Report
+from hermes.ops.importer.report import ImportReport
 from profiles.context import HomeContext
 from profiles.home import Home
 from profiles.store import schema
@@ -13,17 +13,19 @@ from profiles.store.database import Queries, Row, Transaction
 
 @dataclass(frozen=True)
 class ImportStep:
-    """Working one out changes nothing, which is all that a dry run does."""
+    """One change to this home. Planning it changes nothing, so a dry run only skips `apply`."""
 
     what: str
     key: str
-    take: Callable[[HomeContext, Transaction], Awaitable[object]]
+    apply: Callable[[HomeContext, Transaction], Awaitable[object]]
 
 
 @dataclass(frozen=True)
 class ImportPlan:
+    """The state that every step is planned from, including what earlier imports brought."""
+
     home: Home
-    report: Report
+    report: ImportReport
     now: float
     imported: Mapping[str, Row]
 
@@ -31,7 +33,7 @@ class ImportPlan:
         return self.imported.get(_digest(key))
 
     def is_new(self, key: str) -> bool:
-        """What came once never comes again, so that changing or deleting it here lasts."""
+        """Nothing is imported twice, so that changing or deleting it here lasts."""
         self.report.earlier += (known := self.earlier(key) is not None)
         return not known
 
@@ -51,7 +53,9 @@ async def record_progress(tx: Transaction, key: str, session: int | None, reache
     await tx.execute(
         """INSERT INTO imported (item, session, reached) VALUES ($1, $2, $3)
            ON CONFLICT (item) DO UPDATE SET session = $2, reached = $3""",
-        *(_digest(key), session, reached),
+        _digest(key),
+        session,
+        reached,
     )
 
 

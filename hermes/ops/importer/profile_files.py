@@ -7,9 +7,9 @@ from pathlib import Path
 
 from agent.memory.store import FILES, Memory, MemoryChange
 from hermes.ops.importer import models
-from hermes.ops.importer.editor import KEPT
+from hermes.ops.importer.editor import ALREADY_SET
 from hermes.ops.importer.plan import ImportPlan, ImportStep
-from hermes.ops.importer.source import Source
+from hermes.ops.importer.source import SourceHome
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text, write_text
 from profiles.context import HomeContext
@@ -23,7 +23,7 @@ from profiles.store.database import Transaction
 _STOCK_PERSONA = re.compile(r"You are Hermes Agent, an intelligent .{400,500}investigations\.")
 
 
-def persona(plan: ImportPlan, source: Source) -> Iterator[ImportStep]:
+def persona_steps(plan: ImportPlan, source: SourceHome) -> Iterator[ImportStep]:
     what, text = source.label("Persona"), source.text("SOUL.md")
     path = Profile(source.profile, plan.home).persona
     path = plan.home.root / path.name if source.is_main else path
@@ -32,12 +32,12 @@ def persona(plan: ImportPlan, source: Source) -> Iterator[ImportStep]:
             if _STOCK_PERSONA.fullmatch(text.strip()):
                 raise HermesError("It is hermes-agent's stock one.")
             if (read_text(path) or "").strip() not in ("", text.strip()):
-                raise HermesError(KEPT)
+                raise HermesError(ALREADY_SET)
             yield ImportStep(what, what, partial(_write, path, text))
 
 
-def memories(plan: ImportPlan, source: Source) -> Iterator[ImportStep]:
-    """Everyone there wrote to the one memory, so none of it goes to a member."""
+def memory_steps(plan: ImportPlan, source: SourceHome) -> Iterator[ImportStep]:
+    """In hermes-agent everyone shared one memory, so none of it goes to a member."""
     memory = Memory(Profile(source.profile, plan.home))
     for target, file in FILES.items():
         entries = re.split(r"(?m)^[ \t]*§[ \t]*$", source.text(f"memories/{file}"))
@@ -48,7 +48,7 @@ def memories(plan: ImportPlan, source: Source) -> Iterator[ImportStep]:
                 yield ImportStep(what, key, partial(_remember, memory, change))
 
 
-def own_model(plan: ImportPlan, source: Source, settings: Settings) -> Iterator[ImportStep]:
+def model_steps(plan: ImportPlan, source: SourceHome, settings: Settings) -> Iterator[ImportStep]:
     entry = models.main_model(source)
     if not source.is_main and entry:
         try:
@@ -56,10 +56,12 @@ def own_model(plan: ImportPlan, source: Source, settings: Settings) -> Iterator[
         except HermesError:
             return  # reported with the settings
         if any(model.name == name for model in settings.models):
-            yield from preference(plan, source.profile, "model", name)
+            yield from preference_steps(plan, source.profile, "model", name)
 
 
-def preference(plan: ImportPlan, profile: str, setting: str, value: str) -> Iterator[ImportStep]:
+def preference_steps(
+    plan: ImportPlan, profile: str, setting: str, value: str
+) -> Iterator[ImportStep]:
     path, key = Profile(profile, plan.home).config, f"preference {profile} {setting}"
     with plan.report.attempt(f"The {setting} of {profile}"):
         if plan.is_new(key) and not getattr(load_section(path, ProfileSettings), setting):

@@ -1,4 +1,4 @@
-"""What an import brought, and what it left out."""
+"""The report of an import."""
 
 import contextlib
 from collections import Counter
@@ -10,21 +10,21 @@ from profiles.store.database import StoreError
 
 
 class Damaged(HermesError):
-    """A part that should have come, and cannot be read."""
+    """A part that should be imported, and cannot be read."""
 
 
 @dataclass
-class Report:
-    """A line that comes up several times is counted."""
+class ImportReport:
+    """The lines on what was brought, skipped and failed. A repeated line is counted."""
 
     brought: Counter[str] = field(default_factory=Counter)
-    left: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
     earlier: int = 0
 
-    def leave(self, what: str, why: str) -> None:
-        self.left[_line(what, why)] += 1
+    def skip(self, what: str, why: str) -> None:
+        self.skipped[_line(what, why)] += 1
 
     def fail(self, what: str, why: str) -> None:
         self.failed[_line(what, why)] += 1
@@ -42,14 +42,14 @@ class Report:
         except Damaged as error:
             self.fail(what, str(error))
         except HermesError as error:
-            self.leave(what, str(error))
+            self.skip(what, str(error))
         except OSError as error:
             self.fail(what, f"{error.filename or 'It'} cannot be used: {error.strerror}.")
 
     def text(self, dry_run: bool) -> str:
         sections = {
             "Would bring" if dry_run else "Brought": self.brought,
-            "Left out": self.left,
+            "Left out": self.skipped,
             "Failed": self.failed,
             "Notes": self.notes,
         }

@@ -9,17 +9,19 @@ from pathlib import Path
 from agent.skills import installer, sources
 from agent.skills.document import canonical
 from agent.skills.library import Broken, scan
-from hermes.ops.importer.editor import KEPT
+from hermes.ops.importer.editor import ALREADY_SET
 from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.report import Damaged
-from hermes.ops.importer.source import Source, mapping
+from hermes.ops.importer.source import SourceHome, as_dict
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.profile import Profile
 from profiles.store.database import Transaction
 
 
-def skills(plan: ImportPlan, source: Source, coming: set[tuple[str, str]]) -> Iterator[ImportStep]:
+def skill_steps(
+    plan: ImportPlan, source: SourceHome, planned: set[tuple[str, str]]
+) -> Iterator[ImportStep]:
     """`coming` gains each skill's profile, which is empty for a shared one, and its name."""
     usage = {canonical(name): each for name, each in source.json("skills/.usage.json").items()}
     stock = {line.partition(":")[2] for line in source.text("skills/.bundled_manifest").split()}
@@ -35,22 +37,26 @@ def skills(plan: ImportPlan, source: Source, coming: set[tuple[str, str]]) -> It
                 unchanged.append(found.name)
                 continue
             # What the agent wrote came out of someone's conversation, as the memory did.
-            learnt = mapping(usage.get(found.name)).get("created_by") == "agent"
-            whose = source.profile if learnt or not source.is_main else ""
+            learned = as_dict(usage.get(found.name)).get("created_by") == "agent"
+            whose = source.profile if learned or not source.is_main else ""
             root = Profile(whose, plan.home).root / "skills" if whose else plan.home.skills
-            taken = {each.name for each in scan(root, "shared")}
-            if found.name in taken or (whose, found.name) in coming or (root / found.name).exists():
-                raise HermesError(KEPT)
+            existing = {each.name for each in scan(root, "shared")}
+            if (
+                found.name in existing
+                or (whose, found.name) in planned
+                or (root / found.name).exists()
+            ):
+                raise HermesError(ALREADY_SET)
             bundle = sources.fetch(str(found.folder))
-            if doubts := [w for w in installer.warnings(bundle) if " is not text," not in w]:
+            if warnings := [w for w in installer.warnings(bundle) if " is not text," not in w]:
                 command = f"hermes skills install {shlex.quote(str(found.folder))}"
                 command += f" --profile {whose}" if whose else ""
-                raise HermesError(f"{doubts[0].partition(': ')[0]}. Review it with `{command}`.")
-            coming.add((whose, found.name))
+                raise HermesError(f"{warnings[0].partition(': ')[0]}. Review it with `{command}`.")
+            planned.add((whose, found.name))
             install = partial(_install, bundle, root / found.name)
             yield ImportStep(f"Skill {found.name}, for {whose or 'everyone'}", what, install)
     if unchanged:
-        plan.report.leave(
+        plan.report.skip(
             source.label(f"Skills {', '.join(unchanged)}"),
             "They came with hermes-agent. Add any with `hermes skills install FOLDER`.",
         )

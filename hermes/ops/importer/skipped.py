@@ -1,16 +1,16 @@
-"""Naming what the source holds beyond the parts that are brought."""
+"""The list of settings and files that an import skips."""
 
 import re
 
-from hermes.ops.importer.report import Report
-from hermes.ops.importer.source import Source
+from hermes.ops.importer.report import ImportReport
+from hermes.ops.importer.source import SourceHome
 
-_READ = (
+_IMPORTED = (
     *("config.yaml", ".env", "SOUL.md", "memories", "skills", "cron"),
     *("sessions", "platforms", "pairing", "profiles"),
 )
 _NOT_DATA = re.compile(r"state\.db.*|.*\.(lock|pid)|.*\.db-(wal|shm)")
-_WITHIN = ("cron/output", "cron/executions.db", "skills/.archive", "skills/.hub")
+_NESTED = ("cron/output", "cron/executions.db", "skills/.archive", "skills/.hub")
 _REASONS = {
     "auth.json": "OAuth logins and key pools are not used here. Give the model an API key.",
     "hooks": "Hooks are written differently here: see docs/plugins.md.",
@@ -21,25 +21,25 @@ _REASONS = {
 }
 
 
-def list_leftovers(source: Source, report: Report) -> None:
+def report_skipped(source: SourceHome, report: ImportReport) -> None:
     if unused := list(source.unused()):
-        why = "Nothing here takes them as they are: see docs/settings.md."
+        why = "They have no direct counterpart: see docs/settings.md."
         if not source.is_main:
             why = "A profile has no bots, people or keys of its own here."
-        report.leave(source.label(f"Settings {', '.join(unused)}"), why)
+        report.skip(source.label(f"Settings {', '.join(unused)}"), why)
     with report.attempt(source.label("Other files")):
         others = []
-        for name in (*sorted(path.name for path in source.root.iterdir()), *_WITHIN):
+        for name in (*sorted(path.name for path in source.root.iterdir()), *_NESTED):
             path = source.root / name
-            if name in _READ or _NOT_DATA.fullmatch(name) or not path.exists():
+            if name in _IMPORTED or _NOT_DATA.fullmatch(name) or not path.exists():
                 continue
             if path.is_dir() and not any(path.glob("*")):
                 continue
             if name in _REASONS:
-                report.leave(source.label(name), _REASONS[name])
+                report.skip(source.label(name), _REASONS[name])
             else:
                 others.append(name)
         if not source.is_main:
             others += [file.name for file in source.root.glob("platforms/pairing/*-approved.json")]
         if others:
-            report.leave(source.label(f"Files {', '.join(others)}"), "They have no counterpart.")
+            report.skip(source.label(f"Files {', '.join(others)}"), "They have no counterpart.")

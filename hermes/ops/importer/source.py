@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from agent.providers.replies import clean
-from hermes.ops.importer.report import Damaged, Report
+from hermes.ops.importer.report import Damaged, ImportReport
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text
 from profiles.profile import OWNERS_PROFILE
@@ -20,17 +20,17 @@ from profiles.profile import OWNERS_PROFILE
 _REFERENCE = re.compile(r"\$\{(?:(\w+)\})?")
 
 
-class Source:
+class SourceHome:
     """A home, or one of its profiles. A file that cannot be read is reported, and is then empty."""
 
-    def __init__(self, root: Path, report: Report, profile: str = OWNERS_PROFILE) -> None:
+    def __init__(self, root: Path, report: ImportReport, profile: str = OWNERS_PROFILE) -> None:
         self.root, self.profile, self._report = root, profile, report
         self._used: set[tuple[str, ...]] = {("_config_version",)}
         failures = report.failed.total()
         self._config = self._parsed("config.yaml", _yaml)
-        self.has_lost_settings = report.failed.total() > failures
+        self.config_unreadable = report.failed.total() > failures
         # `hermes config set NAME value` put variables in config.yaml.
-        self._env = {name: words(value) for name, value in self._config.items() if name.isupper()}
+        self._env = {name: as_text(value) for name, value in self._config.items() if name.isupper()}
         for line in parse_stream(io.StringIO(self.text(".env"))):
             if line.error:
                 report.fail(self.label(f".env, line {line.original.line}"), "It is damaged.")
@@ -69,7 +69,7 @@ class Source:
         self._used.add(path)
         value: Any = self._config
         for step in path:
-            value = mapping(value).get(step)
+            value = as_dict(value).get(step)
         return value
 
     def expand(self, value: object, fill: Callable[[str, str], str] | None = None) -> str:
@@ -80,16 +80,16 @@ class Source:
                 return "$${"  # only text there, but it could run a command here
             if not (known := self.variable(found[1])):
                 return found[0]  # the process's environment gave it, and may again
-            return fill(found[1], known) if fill else literal(known)
+            return fill(found[1], known) if fill else escape_references(known)
 
-        return _REFERENCE.sub(follow, words(value))
+        return _REFERENCE.sub(follow, as_text(value))
 
     def unused(self) -> Iterator[str]:
         yield from (name for name, value in self._env.items() if value and self._is_unused(name))
         for name, value in self._config.items():
             if not name.isupper() and value not in (None, "", [], {}) and self._is_unused(name):
-                left = [f"{name}.{key}" for key in mapping(value) if self._is_unused(name, key)]
-                yield from left if len(left) < len(mapping(value)) else [name]
+                left = [f"{name}.{key}" for key in as_dict(value) if self._is_unused(name, key)]
+                yield from left if len(left) < len(as_dict(value)) else [name]
 
     def _is_unused(self, *path: str) -> bool:
         return path not in self._used
@@ -99,31 +99,31 @@ class Source:
             content = parse(text) if (text := self.text(name)).strip() else None
             if not isinstance(content, dict | None):
                 raise Damaged("It is damaged: it should hold keys with values.")
-            return mapping(content)
+            return as_dict(content)
         return {}
 
 
-def mapping(value: object) -> dict[str, Any]:
+def as_dict(value: object) -> dict[str, Any]:
     return {str(key): each for key, each in value.items()} if isinstance(value, dict) else {}
 
 
-def listed(value: object) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def words(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, list):
-        return ",".join(map(words, value))
+        return ",".join(map(as_text, value))
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def items(value: object) -> list[str]:
+def split_list(value: object) -> list[str]:
     """A list, or text with commas."""
-    pieces = (piece.strip("[]'\" \t") for piece in words(value).split(","))
+    pieces = (piece.strip("[]'\" \t") for piece in as_text(value).split(","))
     return list(dict.fromkeys(filter(None, pieces)))
 
 
-def literal(text: str) -> str:
+def escape_references(text: str) -> str:
     return text.replace("${", "$${")
 
 

@@ -1,4 +1,4 @@
-"""Reading state.db: the conversations, and whose chat each was."""
+"""The reader of hermes-agent's state.db: the conversations, and whose chat each was."""
 
 import contextlib
 import json
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from agent.providers.replies import clean
-from hermes.ops.importer.report import Damaged, Report
-from hermes.ops.importer.source import Source, mapping, words
+from hermes.ops.importer.report import Damaged, ImportReport
+from hermes.ops.importer.source import SourceHome, as_dict, as_text
 from profiles.people.identity import Address
 
 COPY_ATTEMPTS = 5
@@ -21,7 +21,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Origin:
-    """Where something was said, and by whom."""
+    """The chat and the user that a conversation or a job came from."""
 
     address: Address
     user: str
@@ -30,20 +30,20 @@ class Origin:
     private: bool | None  # None where the source does not say
 
     @classmethod
-    def of(cls, given: Record) -> Self:
+    def of(cls, raw: Record) -> Self:
         platform, chat, thread, user, kind = (
-            words(given.get(key))
+            as_text(raw.get(key))
             for key in ("platform", "chat_id", "thread_id", "user_id", "chat_type")
         )
-        if platform == "discord" and thread and given.get("parent_chat_id"):
-            chat = words(given["parent_chat_id"])
+        if platform == "discord" and thread and raw.get("parent_chat_id"):
+            chat = as_text(raw["parent_chat_id"])
         private = kind == "dm" if kind else None
         if platform == "telegram" and chat:
             private = not chat.startswith("-")
             user = chat if private else user
         elif platform == "slack" and chat:
             private = chat.startswith("D")  # a DM of several people is a group
-        name, title = words(given.get("user_name")), words(given.get("chat_name"))
+        name, title = as_text(raw.get("user_name")), as_text(raw.get("chat_name"))
         return cls(Address(platform, chat, thread), user, name, "" if private else title, private)
 
     @property
@@ -53,13 +53,17 @@ class Origin:
 
 @dataclass(frozen=True)
 class Conversation:
+    """One of hermes-agent's sessions."""
+
     id: str
     title: str
     origin: Origin
     live: bool  # the one that its chat was in
 
 
-class State:
+class StateDatabase:
+    """A copy of state.db. It is empty until `load`, and stays so if the file is unusable."""
+
     def __init__(self) -> None:
         self.conversations: list[Conversation] = []
         self._db: sqlite3.Connection | None = None
@@ -68,22 +72,24 @@ class State:
         statement = "SELECT * FROM messages WHERE session_id = ? AND id > ? ORDER BY id"
         return self._rows(statement, conversation.id, after)
 
-    def load(self, db: sqlite3.Connection, source: Source) -> None:
+    def load(self, db: sqlite3.Connection, source: SourceHome) -> None:
         self._db = db
         routes = list(source.json("sessions/sessions.json").values())
         with contextlib.suppress(Damaged):  # older homes have only the file
             rows = self._rows("SELECT entry_json FROM gateway_routing")
-            routes = [decoded(row["entry_json"]) for row in rows] or routes
-        live = {words(each.get("session_id")): each.get("origin") for each in map(mapping, routes)}
+            routes = [parse_json(row["entry_json"]) for row in rows] or routes
+        live = {
+            as_text(each.get("session_id")): each.get("origin") for each in map(as_dict, routes)
+        }
         origins: dict[str, Record] = {}
         for row in self._rows("SELECT * FROM sessions ORDER BY started_at"):
-            name = words(row.get("id"))
+            name = as_text(row.get("id"))
             # A session that continues a compressed one may name its chat only through that.
-            origin = origins.get(words(row.get("parent_session_id")), {})
-            for given in (live.get(name), decoded(row.get("origin_json")), row):
-                origin = origin | {key: value for key, value in mapping(given).items() if value}
+            origin = origins.get(as_text(row.get("parent_session_id")), {})
+            for raw in (live.get(name), parse_json(row.get("origin_json")), row):
+                origin = origin | {key: value for key, value in as_dict(raw).items() if value}
             origins[name] = origin = origin | {"platform": row.get("source")}
-            title = clean(words(row.get("title")))
+            title = clean(as_text(row.get("title")))
             self.conversations.append(Conversation(name, title, Origin.of(origin), name in live))
 
     def _rows(self, statement: str, *values: object) -> list[Record]:
@@ -94,9 +100,9 @@ class State:
 
 
 @contextlib.contextmanager
-def opened_state(source: Source, report: Report) -> Iterator[State]:
+def opened_state(source: SourceHome, report: ImportReport) -> Iterator[StateDatabase]:
     """A copy is read, since SQLite writes beside a database even to read its log."""
-    state = State()
+    state = StateDatabase()
     with contextlib.ExitStack() as stack:
         with report.attempt(source.label("state.db")):
             if (source.root / "state.db").exists():
@@ -109,9 +115,9 @@ def opened_state(source: Source, report: Report) -> Iterator[State]:
         yield state
 
 
-def decoded(text: object) -> Any:
+def parse_json(text: object) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
-        return clean(json.loads(words(text)))
+        return clean(json.loads(as_text(text)))
     return None
 
 

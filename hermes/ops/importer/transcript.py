@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from agent.providers.replies import clean
-from hermes.ops.importer.source import listed, mapping, words
-from hermes.ops.importer.state import Record, decoded
+from hermes.ops.importer.source import as_dict, as_list, as_text
+from hermes.ops.importer.state import Record, parse_json
 
 _PARTS = "\0json:"
 _LATEST = 2.0**33  # a time beyond it cannot be meant
@@ -16,6 +16,8 @@ _TRUSTED_TOOLS = ("todo", "memory", "cronjob", "clarify", "skills_list", "write_
 
 @dataclass
 class Exchange:
+    """One turn: a user's message, and all that answered it."""
+
     at: float
     messages: list[Message] = field(default_factory=list)
 
@@ -41,19 +43,19 @@ def exchanges(rows: Sequence[Record], now: float, *, tools: bool, author: str) -
 
 
 def has_attachment(row: Record) -> bool:
-    return words(row.get("content")).startswith(_PARTS)
+    return as_text(row.get("content")).startswith(_PARTS)
 
 
 def _answered_calls(rows: Sequence[Record], index: int) -> Iterator[tuple[ToolCall, ToolResult]]:
     """A call without its result, as a crash leaves, would make every later request invalid."""
     results, following = {}, index + 1
     while following < len(rows) and rows[following].get("role") == "tool":
-        results[words(rows[following].get("tool_call_id"))] = _text(rows[following])
+        results[as_text(rows[following].get("tool_call_id"))] = _text(rows[following])
         following += 1
-    for call in map(mapping, listed(decoded(rows[index].get("tool_calls")))):
-        function, call_id = mapping(call.get("function")), words(call.get("id"))
-        if (name := clean(words(function.get("name")))) and call_id in results:
-            arguments, untrusted = words(function.get("arguments")), name not in _TRUSTED_TOOLS
+    for call in map(as_dict, as_list(parse_json(rows[index].get("tool_calls")))):
+        function, call_id = as_dict(call.get("function")), as_text(call.get("id"))
+        if (name := clean(as_text(function.get("name")))) and call_id in results:
+            arguments, untrusted = as_text(function.get("arguments")), name not in _TRUSTED_TOOLS
             yield (
                 ToolCall(call_id, name, clean(arguments)),
                 ToolResult(call_id, name, results.pop(call_id), untrusted=untrusted),
@@ -61,8 +63,8 @@ def _answered_calls(rows: Sequence[Record], index: int) -> Iterator[tuple[ToolCa
 
 
 def _text(row: Record) -> str:
-    text = words(row.get("content"))
+    text = as_text(row.get("content"))
     if has_attachment(row):
-        parts = map(mapping, listed(decoded(text.removeprefix(_PARTS))))
-        text = "\n".join(words(part.get("text")) or "[an attachment]" for part in parts)
+        parts = map(as_dict, as_list(parse_json(text.removeprefix(_PARTS))))
+        text = "\n".join(as_text(part.get("text")) or "[an attachment]" for part in parts)
     return str(clean(text))

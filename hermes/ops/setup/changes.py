@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hermes.ops.doctor.checks import check_platform
 from hermes.ops.doctor.models import check_answers
-from hermes.ops.doctor.report import gathered, has_fault, show
+from hermes.ops.doctor.report import collect_findings, has_fault, print_findings
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor
@@ -22,7 +22,9 @@ async def passes(draft: SettingsDraft, subjects: Iterable[str]) -> bool:
             check = check_answers(settings.model)
         else:
             check = check_platform(settings, subject)
-        show(subject, findings := await gathered(check, Redactor.for_settings(settings)))
+        print_findings(
+            subject, findings := await collect_findings(check, Redactor.for_settings(settings))
+        )
         good &= not has_fault(findings)
     return good
 

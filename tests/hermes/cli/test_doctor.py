@@ -76,7 +76,13 @@ async def test_an_open_home_a_full_disk_and_no_owner(home, model, telegram, room
     roomy_disk.free = 2**20
     ran = await hermes("doctor", "--offline")
     assert (ran.code, ran.err) == (1, "To be mended: disk.\n")
-    for line in ("chmod 700", "Make room", "has no owner", "No gateway runs", "/absent is missing"):
+    for line in (
+        "chmod 700",
+        "Free some space",
+        "has no owner",
+        "No gateway runs",
+        "/absent is missing",
+    ):
         assert line in ran.out
     assert not model.requests + telegram.calls
 
@@ -243,6 +249,6 @@ async def test_a_cluster_needs_its_redis_and_a_worker(clustered, idle_bot, monke
     assert "fault: No worker takes chat:" in await found("cluster", "--offline")
     await bot.add_worker()
     await until(lambda: bot.db.value("SELECT COUNT(*) FROM workers"))
-    assert await found("cluster", "--offline") == "ok: Redis answers.\nok: Workers at work: 1."
+    assert await found("cluster", "--offline") == "ok: Redis answers.\nok: Workers running: 1."
     monkeypatch.setenv("HERMES_REDIS_URL", f"unix://{bot.home.root}/absent.sock")
     assert "fault: Redis failed" in await found("cluster", "--offline")

@@ -151,7 +151,7 @@ async def test_nobody_who_was_shut_out_is_back(
     for _ in range(2):  # a restored home remembers it for the next time
         said = (await succeeds("restore", saved, "--replace")).out
         monkeypatch.delenv("HERMES_DATABASE_URL", raising=False)
-        assert "Erased since" in said
+        assert "Erased again" in said
         people = json.loads((await hermes("people", "list", "--json")).out)
         roles = {int(row["account"][-1]): row["role"] for row in people}
         assert roles == {

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from hermes.ops.doctor.checks import check_platform
-from hermes.ops.doctor.report import gathered
+from hermes.ops.doctor.report import collect_findings
 from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
 from tests.waiting import until
@@ -24,7 +24,7 @@ class HurriedLoop(asyncio.SelectorEventLoop):
 @pytest.mark.parametrize("name", ["telegram", "discord", "slack"])
 def test_a_platform_that_never_answers_meets_a_deadline(name):
     async def check(settings):
-        checking = asyncio.create_task(gathered(check_platform(settings, name), Redactor()))
+        checking = asyncio.create_task(collect_findings(check_platform(settings, name), Redactor()))
 
         def has_ended():
             asyncio.get_running_loop().ahead += 2

@@ -235,7 +235,7 @@ async def test_history_of_every_kind(old, home):
         "telegram-12": ["Long ago", "See\n[an attachment]"],
         "telegram-group--50": ["Hello all"],
     }
-    assert all(why in out for why in ("undone", "Attachment", "whose it is", "from cron"))
+    assert all(why in out for why in ("undone", "Attachment", "not recorded", "from cron"))
 
 
 async def test_skills_and_profiles(old, home):
