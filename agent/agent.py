@@ -1,4 +1,4 @@
-"""The agent: runs a turn to its end, however that comes, and writes down what happened."""
+"""The agent, which runs a turn to its end and records what happened."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -48,7 +48,7 @@ class Agent:
         self._after_parked_turn: list[AfterParkedTurn] = []
 
     def use(self, *middleware: TurnMiddleware) -> None:
-        """Each goes in front of every turn, and of the middleware before it."""
+        """Add middleware. Each wraps every turn, outside the middleware added before it."""
         for wrap in middleware:
             self._respond = wrap(self._respond)
 
@@ -88,7 +88,7 @@ class Agent:
             turn.messages.append(AssistantMessage(text))
         now = self._clock.now()
         if turn.session is not None:
-            # Sent again with every later request, it would get them all refused.
+            # If it stayed in the history, every later request would be refused too.
             refused = answer.ending is Ending.REFUSED and not turn.exchanges()
             history = History(self._db, turn.profile)
             await history.append(tx, turn.session, turn.key, turn.messages, now, refused=refused)
@@ -99,7 +99,7 @@ class Agent:
         if turn.parked and turn.parked.run == turn.key:
             for callback in self._after_parked_turn:
                 await callback(tx, turn)
-            tx.signal(PARKED_TOPIC)  # it may have been the one that tried the model
+            tx.signal(PARKED_TOPIC)  # this turn may have been the probe of a failed model
 
     async def _converse(self, turn: Turn) -> Answer:
         return await converse(turn, await self._context.open(turn), self._tool_executor)
@@ -112,7 +112,7 @@ class Agent:
         except TurnParked as wait:
             await self.journal.save(turn)
             trace.event(turn.key, "parked", waits_for=wait.waits_for, why=wait.why)
-            wait.turn = turn  # in place of a child
+            wait.turn = turn  # a child may have raised it, but the parent is what parks
             raise
         except Exception as error:  # noqa: BLE001 - a turn always ends in an answer
             return explain_failure(turn.key, error)
@@ -123,6 +123,6 @@ def explain_failure(run: str, error: Exception) -> Answer:
         log.error("The run failed", exc_info=error, extra={"run": run})
         return BROKEN
     log.warning("%s", error, extra={"run": run})
-    hopeless = (Failure.BAD_REQUEST, Failure.OVERFLOW)
-    refused = isinstance(error, ModelError) and error.kind in hopeless
+    permanent = (Failure.BAD_REQUEST, Failure.OVERFLOW)
+    refused = isinstance(error, ModelError) and error.kind in permanent
     return Answer(str(error), Ending.REFUSED if refused else Ending.FAILED)

@@ -1,4 +1,4 @@
-"""Whether a turn may make one more model call."""
+"""Budgets: the limits on tokens and cost for a run, a person's day and the home's day."""
 
 import functools
 from datetime import datetime, tzinfo
@@ -17,6 +17,8 @@ from profiles.store.outbox import DAY
 
 
 class BudgetEnforcer:
+    """The check of every budget before a model call, and the charge after it."""
+
     def __init__(self, ctx: HomeContext) -> None:
         self._ctx, self._budgets = ctx, ctx.settings.budgets
         self.usage_store = UsageStore(ctx.db, ctx.clock)
@@ -43,12 +45,12 @@ class BudgetEnforcer:
         )
 
     async def daily_of(self, person: str) -> SpendLimit:
-        """By the person's own role, which a turn in a group does not carry."""
+        """The daily limit for the person's own role, which a turn in a group does not carry."""
         found = await self._ctx.people.get(person)
         return self.daily(person, found.role if found else Role.MEMBER)
 
     def renewal(self, zone: tzinfo) -> str:
-        """When the daily budgets start again."""
+        """When the daily budgets reset, in words."""
         now = self._ctx.clock.now()
         hours, minutes = divmod(int(DAY - now % DAY + 59) // 60, 60)
         midnight = datetime.fromtimestamp(self._midnight(), zone)
@@ -63,10 +65,10 @@ class BudgetEnforcer:
             await turn.shared_budget.admit()
         own, home = await self.usage_store.today(who.person)
         daily = self.daily(who.person, who.role)
-        if _reached(own, daily) and not who.private:
+        if _reached_limit(own, daily) and not who.private:
             daily = await self.daily_of(who.person)
         name = f"{who.name} ({who.person})"
-        if limit := _reached(own, daily):
+        if limit := _reached_limit(own, daily):
             await self._refuse(
                 turn,
                 f"day:{who.person}",
@@ -76,7 +78,7 @@ class BudgetEnforcer:
                 f"To raise it, set budgets.people.{who.person}.",
                 self._midnight(),
             )
-        if limit := _reached(home, self.home):
+        if limit := _reached_limit(home, self.home):
             await self._refuse(
                 turn,
                 "home",
@@ -86,7 +88,7 @@ class BudgetEnforcer:
                 "To raise it, set budgets.home_daily_tokens or budgets.home_daily_cost.",
                 self._midnight(),
             )
-        if limit := _reached(turn.spending, spend_limit):
+        if limit := _reached_limit(turn.spending, spend_limit):
             run, then = ("job", "its next run") if turn.kind == "job" else ("turn", "a new message")
             await self._refuse(
                 turn,
@@ -97,7 +99,7 @@ class BudgetEnforcer:
             )
 
     async def charge(self, turn: Turn, spent: Spending, *, patiently: bool = False) -> None:
-        """`patiently` waits out a failing database, which would else cost the caller its reply."""
+        """Record the spending. With `retry`, a store error is retried so that no reply is lost."""
         turn.spending.add(spent)
         charges = [functools.partial(self.usage_store.add, turn.identity.person, turn.kind, spent)]
         if turn.shared_budget:
@@ -130,7 +132,7 @@ def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
 
 
-def _reached(spent: Spending, spend_limit: SpendLimit) -> str | None:
+def _reached_limit(spent: Spending, spend_limit: SpendLimit) -> str | None:
     """The limit that has been reached, in words."""
     if spend_limit.tokens is not None and spent.tokens >= spend_limit.tokens:
         return f"{spend_limit.tokens:,} tokens"

@@ -1,4 +1,4 @@
-"""The agent's own rows that name a chat, as that chat moves."""
+"""The agent's own tables that name a chat, which are updated when the chat moves."""
 
 from agent.parking import parked
 from agent.safety import approvals, audit

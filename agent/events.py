@@ -1,4 +1,4 @@
-"""What a turn reports while it runs."""
+"""The events that a turn emits while it runs."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from agent.messages import ToolCall, ToolResult
 
 @dataclass(frozen=True, slots=True)
 class Drafted:
-    text: str  # all of the current reply so far; it may yet turn out to be a mere remark
+    text: str  # the reply so far; tool calls may yet follow it
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Running a reply's tool calls: reads side by side, anything with effects alone and in order."""
+"""The tool executor: reads run in parallel, and calls with effects run alone and in order."""
 
 import asyncio
 import itertools
@@ -46,12 +46,12 @@ class ToolExecutor:
         self._retry_on_store_error = ctx.retry_on_store_error
 
     def use(self, *middleware: ToolMiddleware) -> None:
-        """Each goes in front of every call, and of the middleware before it."""
+        """Add middleware. Each wraps every call, outside the middleware added before it."""
         for wrap in middleware:
             self._execute = wrap(self._execute)
 
     async def run_open_calls(self, turn: Turn) -> None:
-        _settle_interrupted_call(turn)
+        _close_interrupted_call(turn)
         if turn.open_calls():
             await self._retry_on_store_error(self._journal.save, turn)
         for call in turn.open_calls():
@@ -62,7 +62,7 @@ class ToolExecutor:
             # Prepared afresh each round: what a call would do can depend on the one before.
             prepared = (self._prepare(call, turn) for call in calls[:MAX_PARALLEL_READS])
             first = next(prepared)
-            batch = [first, *(itertools.takewhile(_reads, prepared) if _reads(first) else ())]
+            batch = [first, *(itertools.takewhile(_is_read, prepared) if _is_read(first) else ())]
             # If one parks, the others are reads, and run again with it.
             done = held + await each_until_parked(partial(self._run, item, turn) for item in batch)
             held = [(result, note) for result, note in done if note and len(batch) < len(calls)]
@@ -74,12 +74,12 @@ class ToolExecutor:
     async def read(self, call: ToolCall, turn: Turn) -> ToolResult:
         """Run a call outside the turn's messages. It needs no journal, as it may only read."""
         prepared = self._prepare(call, turn)
-        if not _reads(prepared):
+        if not _is_read(prepared):
             return ToolResult(call.id, call.name, "Error: this call has effects.", failed=True)
         return (await self._run(prepared, turn))[0]
 
     async def _start(self, invocation: Invocation) -> Output:
-        if not _reads(invocation):
+        if not _is_read(invocation):
             turn, call = invocation.context.turn, invocation.call
             await self._retry_on_store_error(self._journal.note_start, turn, call.id)
         return await call_handler(invocation)
@@ -87,7 +87,7 @@ class ToolExecutor:
     def _prepare(self, call: ToolCall, turn: Turn) -> Invocation | ToolResult:
         try:
             return self.registry.prepare(call, turn)
-        except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
+        except Exception as error:  # noqa: BLE001 - a tool's error goes back to the model
             return ToolResult(
                 call.id, call.name, self.redact(_explain(call, turn, error)), failed=True
             )
@@ -102,7 +102,7 @@ class ToolExecutor:
         except TurnParked:
             turn.running_call = None
             raise
-        except Exception as error:  # noqa: BLE001 - a tool's fault goes back to the model
+        except Exception as error:  # noqa: BLE001 - a tool's error goes back to the model
             output = Output(_explain(call, turn, error), failed=True)
         text = self.redact(valid_unicode(output.text)) or "(no output)"
         seconds = round(self._clock.now() - began, 3)
@@ -112,8 +112,8 @@ class ToolExecutor:
         return result, self.redact(output.note)
 
 
-async def each_until_parked(works: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Run them side by side. One that parks cuts no other off: TurnParked waits for them all."""
+async def each_until_parked(calls: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Run them in parallel. If one parks, the others finish before TurnParked is raised."""
     waits: list[TurnParked] = []
     results: dict[int, T] = {}
 
@@ -125,7 +125,7 @@ async def each_until_parked(works: Iterable[Callable[[], Awaitable[T]]]) -> list
 
     with ungrouped():
         async with asyncio.TaskGroup() as tasks:
-            for number, work in enumerate(works):
+            for number, work in enumerate(calls):
                 tasks.create_task(run(number, work))
     if waits:
         raise waits[0]
@@ -134,18 +134,18 @@ async def each_until_parked(works: Iterable[Callable[[], Awaitable[T]]]) -> list
 
 def close_open_calls(turn: Turn) -> None:
     """Give every call a result, so that the history of a turn that was cut off stays valid."""
-    _settle_interrupted_call(turn)
+    _close_interrupted_call(turn)
     turn.messages += [ToolResult(c.id, c.name, NOT_RUN, failed=True) for c in turn.open_calls()]
 
 
-def _settle_interrupted_call(turn: Turn) -> None:
+def _close_interrupted_call(turn: Turn) -> None:
     for call in turn.open_calls():
         if call.id == turn.running_call:
             turn.messages.append(ToolResult(call.id, call.name, UNKNOWN_OUTCOME, failed=True))
     turn.running_call = None
 
 
-def _reads(item: Invocation | ToolResult) -> bool:
+def _is_read(item: Invocation | ToolResult) -> bool:
     return isinstance(item, ToolResult) or item.action.effect is Effect.READ
 
 

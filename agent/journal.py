@@ -1,4 +1,4 @@
-"""A running turn's messages, kept so that it resumes after a crash without repeating an effect."""
+"""The journal, from which a turn resumes after a crash without repeating an effect."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -20,7 +20,9 @@ class Journal:
     async def restore(self, turn: Turn) -> None:
         """Give a new Turn whatever an earlier process had saved under its key."""
         rows = await journal.read(self._db, turn.key)
-        if rows and rows[0]["profile"] != turn.profile.name:  # it holds what that one knew
+        if (
+            rows and rows[0]["profile"] != turn.profile.name
+        ):  # the rows hold the other profile's data
             raise HermesError(
                 "This chat got another profile while I was working on your message, so I have "
                 "not gone on. Some of it may have been done. Send it again if you still want it."
@@ -65,4 +67,6 @@ class Journal:
 
 
 def _latest_reply(turn: Turn) -> int:
-    return max(i for i, said in enumerate(turn.messages) if isinstance(said, AssistantMessage))
+    return max(
+        i for i, message in enumerate(turn.messages) if isinstance(message, AssistantMessage)
+    )

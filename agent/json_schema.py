@@ -1,11 +1,11 @@
-"""Checking arguments against a JSON schema that someone else wrote."""
+"""Validation of a tool's arguments against a JSON schema that someone else wrote."""
 
 import itertools
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-MAX_FAULTS = 5
+MAX_ERRORS = 5
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,8 @@ def flaw(schema: Mapping[str, Any]) -> str:
     return ""
 
 
-def faults(schema: Mapping[str, Any], values: dict[str, Any]) -> list[str]:
-    """What is wrong with `values`. Nothing, if the schema is too broken to tell."""
+def validation_errors(schema: Mapping[str, Any], values: dict[str, Any]) -> list[str]:
+    """What is wrong with `values`. Nothing, if the schema is too broken to use."""
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
@@ -32,7 +32,7 @@ def faults(schema: Mapping[str, Any], values: dict[str, Any]) -> list[str]:
         errors = dialect(schema, registry=Registry()).iter_errors(values)
         return [
             f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message[:200]}"
-            for error in itertools.islice(errors, MAX_FAULTS)
+            for error in itertools.islice(errors, MAX_ERRORS)
         ]
     except Exception as error:  # noqa: BLE001 - a tool's schema can be wrong in any way
         log.warning("A tool's schema is not valid, so its arguments go unchecked: %s", error)

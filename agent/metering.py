@@ -1,4 +1,4 @@
-"""The model chain: every call is budgeted and counted, and no secret passes it."""
+"""The model chain: every call is checked against the budgets, counted, and redacted."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ ModelMiddleware = Callable[[Model, Turn, str], Model]  # also given the model's 
 
 
 class ModelMeter:
-    """The one way to a model."""
+    """The one way to a model, which wraps it in metering and middleware for a turn."""
 
     def __init__(self, ctx: HomeContext, models: Models) -> None:
         self.models, self.redact = models, ctx.redact
@@ -35,13 +35,13 @@ class ModelMeter:
     def model_name(self, turn: Turn) -> str | None:
         return turn.model or turn.profile.settings.model
 
-    def first_asked(self, turn: Turn, task: Task | None = None) -> str:
+    def first_model_name(self, turn: Turn, task: Task | None = None) -> str:
         """The name of the model at the head of the chain."""
         name = self._task_models[task] if task in self._task_models else self.model_name(turn)
         return name or self.models.names[0]
 
     def use(self, *middleware: ModelMiddleware) -> None:
-        """Each goes in front of every call, and of the middleware before it."""
+        """Add middleware. Each wraps every call, outside the middleware added before it."""
         self._middleware += middleware
 
     def model(
@@ -52,7 +52,7 @@ class ModelMeter:
         A turn's conversation gives its `context`. A side task, such as a summary, has none.
         """
         turn.spend_limit = self.budgets.for_run(turn)  # settled now, so that children inherit it
-        name = self.first_asked(turn, task)
+        name = self.first_model_name(turn, task)
         # The fallback chain, and in it each model's retries and its provider's API.
         model = (task and self.models.for_task(task)) or self.models.named(self.model_name(turn))
         model = _MeteredModel(self, model, name, turn)
@@ -108,7 +108,7 @@ class _MeteredModel:
         await budgets.charge(self.turn, spent, patiently=True)
         message = _redacted(reply.message, redact)
         if message.calls and message.text:
-            on_text(message.text)  # a remark, with the tail that might have become a secret
+            on_text(message.text)  # with the tail that was held back as a possible secret
         return replace(reply, message=message)
 
     def _estimate(self, request: Request, unfinished: list[str]) -> Spending:

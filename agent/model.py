@@ -25,12 +25,14 @@ class ToolSchema:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
+    """One request to a model, in a form that belongs to no provider."""
+
     system: str = ""
     messages: Sequence[Message]  # providers send a UserMessage's `text` and `images` alone
     tools: Sequence[ToolSchema] = ()
     may_call_tools: bool = True  # false asks for text and still keeps the cached prefix
     max_tokens: int | None = None
-    quick_retries: bool = True  # after a failure that may pass; false if the turn had better park
+    quick_retries: bool = True  # after a transient failure; false if the turn should park
     on_limit: Callable[[float | None], None] | None = None  # given each 429's Retry-After
 
 
@@ -49,6 +51,8 @@ class Reply:
 
 
 class Failure(StrEnum):
+    """The kinds of model failure, which decide on a retry, a fallback or a wait."""
+
     AUTH = "auth"
     QUOTA = "quota"
     RATE = "rate"
@@ -60,7 +64,7 @@ class Failure(StrEnum):
 
 
 class ModelError(HermesError):
-    """Its message is one sentence that can be shown in the chat."""
+    """A failed model call. Its message is one sentence that can be shown in the chat."""
 
     def __init__(self, kind: Failure, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -69,7 +73,7 @@ class ModelError(HermesError):
 
     @property
     def may_pass(self) -> bool:
-        """Whether waiting is all that it takes."""
+        """Whether a later retry may succeed with nothing changed."""
         return self.kind in (Failure.RATE, Failure.OVERLOAD)
 
 
@@ -82,5 +86,7 @@ def ignore_text(_: str) -> None:
 
 
 class Model(Protocol):
+    """Anything that answers a request: a provider's API, or a wrapper around one."""
+
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         """Return a whole reply or raise ModelError: never a cut-off tool call."""

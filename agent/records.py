@@ -23,7 +23,7 @@ REDO = "[The person asks you to do this yourself, in place of a learned procedur
 MARK = "\n\n⚡ Learned procedure · /redo asks the agent"
 REPORT_MARK = "\n\n⚡ Learned procedure · 👎 hands it back to the agent"
 QUICK_SECONDS = 120
-SCAFFOLDING = frozenset({"find_tools", "todo"})  # how the agent found its way, and no part of it
+SCAFFOLDING = frozenset({"find_tools", "todo"})  # left out of a run's path
 OF_RUN = "profile = $1 AND (run = $2 OR run LIKE $2 || '/%')"  # with the runs that it delegated
 CORRECTION = re.compile(
     r"\W*(no\W+)?((that|this|it)(['’]?s| is| was) )?"
@@ -43,7 +43,7 @@ async def write_record(
     path = [c["tool"] for c in calls if not c["failed"] and c["tool"] not in SCAFFOLDING]
     pending = bool(route.how and (calls or route.procedure))
     if turn.session is not None and CORRECTION.match(turn.request):
-        await _correct_the_last(tx, turn)
+        await _mark_previous_run_wrong(tx, turn)
     await tx.execute(
         """INSERT INTO records (run, profile, person, private, address, kind, session, routine,
                input, calls, path, output, untrusted, started_at, seconds, model_calls,
@@ -51,13 +51,32 @@ async def write_record(
                detail, usable, pending)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
                $19, $20, $20, $21, $22, $23, $24, $25, $26)""",
-        *(turn.key, turn.profile.name, identity.person, identity.private, str(identity.address)),
-        *(turn.kind, turn.session, turn.job_binding.key if turn.job_binding else ""),
-        *(redact(turn.request), json.dumps(calls, ensure_ascii=False), " ".join(path)),
-        *(redact(answer.text), turn.untrusted, turn.started_at, now - turn.started_at),
-        *(spent.model_calls, spent.input_tokens, spent.output_tokens),
-        *(answer.ending.value, _outcome(turn, answer), route.how or "agent", route.procedure),
-        *(route.fault, json.dumps(route.detail), route.request == turn.request != "", pending),
+        turn.key,
+        turn.profile.name,
+        identity.person,
+        identity.private,
+        str(identity.address),
+        turn.kind,
+        turn.session,
+        turn.job_binding.key if turn.job_binding else "",
+        redact(turn.request),
+        json.dumps(calls, ensure_ascii=False),
+        " ".join(path),
+        redact(answer.text),
+        turn.untrusted,
+        turn.started_at,
+        now - turn.started_at,
+        spent.model_calls,
+        spent.input_tokens,
+        spent.output_tokens,
+        answer.ending.value,
+        _outcome(turn, answer),
+        route.how or "agent",
+        route.procedure,
+        route.fault,
+        json.dumps(route.detail),
+        route.request == turn.request != "",
+        pending,
     )
     if pending:
         tx.signal(RECORDS_TOPIC)
@@ -90,18 +109,20 @@ def _call_record(call: ToolCall, result: ToolResult, round: int) -> dict[str, An
 
 
 def _outcome(turn: Turn, answer: Answer) -> str:
-    # An answer proves nothing by itself: success takes a check or a person's word.
+    # An answer proves nothing by itself: success takes a check or a person's thumb up.
     if answer.failed:
         return "failure"
     gave_up = any(result.failed for _, result in turn.exchanges()[-1:])
     return "partial" if gave_up or answer.ending is not Ending.ANSWERED else "unknown"
 
 
-async def _correct_the_last(tx: Transaction, turn: Turn) -> None:
+async def _mark_previous_run_wrong(tx: Transaction, turn: Turn) -> None:
     if run := await tx.value(
         """SELECT run FROM records WHERE profile = $1 AND session = $2
            AND started_at > $3 - seconds ORDER BY id DESC LIMIT 1""",
-        *(turn.profile.name, turn.session, turn.started_at - QUICK_SECONDS),
+        turn.profile.name,
+        turn.session,
+        turn.started_at - QUICK_SECONDS,
     ):
         await rate(tx, run, turn.identity.person, -1)
 
@@ -113,27 +134,33 @@ async def note_reaction(
     run = await tx.value(
         """SELECT run FROM outbox JOIN records USING (run)
            WHERE platform = $1 AND chat = $2 AND acknowledgement = $3 AND state = 'delivered'""",
-        *(chat.platform, chat.chat, message_id),
+        chat.platform,
+        chat.chat,
+        message_id,
     )
     if run is None:
         return
-    held = await tx.value("SELECT thumb FROM reactions WHERE run = $1 AND person = $2", run, person)
-    if not removed or held == thumb:
+    current = await tx.value(
+        "SELECT thumb FROM reactions WHERE run = $1 AND person = $2", run, person
+    )
+    if not removed or current == thumb:
         await rate(tx, run, person, 0 if removed else thumb)
 
 
 async def rate(tx: Transaction, run: str, person: str, thumb: int) -> None:
-    """A person's word on a run. A thumb down also suspends the procedure that the run bears on."""
+    """Store a person's thumb on a run. A thumb down also suspends the run's procedure."""
     await tx.execute(
         """INSERT INTO reactions (run, person, thumb) VALUES ($1, $2, $3)
            ON CONFLICT (run, person) DO UPDATE SET thumb = $3""",
-        *(run, person, thumb),
+        run,
+        person,
+        thumb,
     )
     await _relabel(tx, run, thumb, CORRECTED)
 
 
 async def note_check(tx: Transaction, run: str, *, passed: bool) -> None:
-    """What a task's checks or its review found of the run that built it."""
+    """Store what a task's checks or its review found of the run that built it."""
     observed = "success" if passed else "failure"
     await tx.execute("UPDATE records SET observed = $2 WHERE run = $1", run, observed)
     await _relabel(tx, run, 1 if passed else -1, REJECTED)
@@ -153,9 +180,10 @@ async def _relabel(tx: Transaction, run: str, thumb: int, reason: str) -> None:
                WHERE state IN ('waiting', 'live', 'suspended') AND (profile, id) IN (
                    SELECT profile, procedure FROM records WHERE run = $1 AND route <> 'fallback'
                )""",
-            *(run, reason),
+            run,
+            reason,
         )
-    elif thumb > 0:  # it may be the word that a procedure with effects was lacking
+    elif thumb > 0:  # it may be the confirmation that a procedure with effects was waiting for
         await tx.execute("UPDATE records SET pending = usable WHERE run = $1", run)
         tx.signal(RECORDS_TOPIC)
     tx.signal(LEARNED_TOPIC)
@@ -180,7 +208,7 @@ async def session_of_failed(db: Queries, run: str, profile: str, person: str) ->
 
 
 async def last_delivered(db: Queries, who: Identity) -> Row | None:
-    """Of the last answer in this chat. By way of the outbox, so that a job's report counts too."""
+    """The last answer in this chat, found through the outbox so that a job's report counts."""
     query = """SELECT run, route, kind FROM outbox JOIN records USING (run)
                WHERE platform = $1 AND chat = $2 AND thread = $3 AND state = 'delivered'
                AND records.profile = $4 ORDER BY outbox.id DESC LIMIT 1"""
@@ -207,7 +235,7 @@ async def last_id(db: Queries) -> int:
 
 
 async def timings_after(db: Queries, record: int, limit: int) -> list[Row]:
-    """Of every profile, the earliest first."""
+    """The timings of every profile's later records, the earliest first."""
     query = """SELECT id, kind, route, ending, seconds FROM records WHERE id > $1
                ORDER BY id LIMIT $2"""
     return await db.all(query, record, limit)
@@ -216,7 +244,7 @@ async def timings_after(db: Queries, record: int, limit: int) -> list[Row]:
 async def move_thread(
     tx: Transaction, thread: Address, sessions: Iterable[int], source: str, target: str
 ) -> None:
-    """Those of the thread's sessions, and those of its runs that had none."""
+    """Move the records of the thread's sessions, and of its runs that had no session."""
     for session in sessions:
         statement = "UPDATE records SET profile = $3 WHERE profile = $1 AND session = $2"
         await tx.execute(statement, source, session, target)
@@ -225,7 +253,7 @@ async def move_thread(
 
 
 async def erase(tx: Transaction, profile: str, run: str) -> list[Row]:
-    """Return what was deleted."""
+    """Delete the records of a run and of its children, and return them."""
     return await tx.all(f"DELETE FROM records WHERE {OF_RUN} RETURNING *", profile, run)
 
 

@@ -1,4 +1,4 @@
-"""The tools that exist, and turning a model's call into a checked invocation."""
+"""The tool registry, which turns a model's call into a validated invocation."""
 
 import contextlib
 import difflib
@@ -41,11 +41,11 @@ class ToolRegistry:
 
     def check_names(self, *tools: Tool[Any]) -> None:
         """Raises HermesError unless they could all be added."""
-        taken = {*self._tools, USE_TOOL.name}
+        used = {*self._tools, USE_TOOL.name}
         for tool in tools:
-            if tool.name in taken:
+            if tool.name in used:
                 raise HermesError(f"Two tools are named {tool.name}. Rename one of them.")
-            taken.add(tool.name)
+            used.add(tool.name)
 
     def expect(self, prefix: str, wait: Callable[[], Awaitable[None]] | None) -> None:
         """Announce tools that may come later, by the start of their names, and how to wait."""
@@ -91,7 +91,7 @@ class ToolRegistry:
         return [*map(self.schema, listed), *([USE_TOOL] if len(listed) < len(granted) else [])]
 
     async def wait_for(self, call: ToolCall) -> None:
-        """Give a tool that is expected the time to come, as a turn that resumes at start needs."""
+        """Wait for an expected tool to be registered, as a turn that resumes at start-up must."""
         with contextlib.suppress(HermesError):  # `prepare` says what is wrong
             if self._expected and (name := unwrapped(call)[0]) not in self._tools:
                 for prefix, wait in self._expected.items():
@@ -111,9 +111,9 @@ class ToolRegistry:
         given = {key: each for key, each in values.items() if each is not None or key in required}
         try:
             arguments = tool.validate(given)
-        except BadArguments as faults:
+        except BadArguments as errors:
             expected = json.dumps(self.schema(name).parameters)
-            raise HermesError(f"Bad arguments ({faults}). Expected {expected}") from None
+            raise HermesError(f"Bad arguments ({errors}). Expected {expected}") from None
         context = ToolContext(turn)
         call = ToolCall(call.id, name, json.dumps(given, ensure_ascii=False))
         return Invocation(call, tool, arguments, tool.action_of(arguments, context), context)

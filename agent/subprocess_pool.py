@@ -1,4 +1,4 @@
-"""Running work that may never end in a process of its own, since a thread cannot be stopped."""
+"""Subprocesses for work that may never end, since a thread cannot be stopped."""
 
 import asyncio
 import contextlib
@@ -37,20 +37,24 @@ class SubprocessPool:
         `work` must be picklable, and yield a bounded amount of what JSON can carry.
         """
         async with self._slots.slot(person):
-            return await _run(work, seconds, yields=self._slots.held_by(person) > 1)
+            return await _run(work, seconds, low_priority=self._slots.held_by(person) > 1)
 
 
 async def _run(
-    work: Callable[[], Iterator[T]], seconds: float, *, yields: bool
+    work: Callable[[], Iterator[T]], seconds: float, *, low_priority: bool
 ) -> tuple[list[T], bool]:
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-c", _START, *sys.path),
+        sys.executable,
+        "-P",
+        "-c",
+        _START,
+        *sys.path,
         stdin=pipe,
         stdout=pipe,
         stderr=asyncio.subprocess.DEVNULL,
     )
-    if yields:
+    if low_priority:
         with contextlib.suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
 

@@ -1,4 +1,4 @@
-"""What a tool is: a schema for the model, a handler, and a declaration of what a call does."""
+"""The definition of a tool: a schema for the model, a handler, and what a call would do."""
 
 import functools
 from collections.abc import Awaitable, Callable, Mapping
@@ -29,16 +29,18 @@ class Arguments(BaseModel):
 
 
 class RawArguments(Arguments):
-    """Those of a tool that has `parameters`. `model_dump()` gives them as the model sent them."""
+    """The arguments of a tool that has `parameters`, kept as the model sent them."""
 
     model_config = ConfigDict(extra="allow")
 
 
 class BadArguments(HermesError):
-    """Lists the faults."""
+    """Arguments that failed validation. The message lists the errors."""
 
 
 class Effect(StrEnum):
+    """The kind of effect that a call has, which decides whether it may be repeated."""
+
     READ = "read"  # may run in parallel, and again after a crash
     WRITE = "write"  # the same call twice leaves the same state
     IRREVERSIBLE = "irreversible"
@@ -46,7 +48,7 @@ class Effect(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """What one call would do. The guard decides on this alone."""
+    """A description of what one call would do. The guard decides on this alone."""
 
     effect: Effect
     operation: str = ""  # its kind, one of profiles.settings.sections.OPERATIONS
@@ -55,11 +57,13 @@ class Action:
     danger: str = ""  # why a person is asked first, continuing "it ..."
     urls: tuple[str, ...] = ()  # it sends nothing out but GETs of these
     external: bool = False  # code that is not ours runs it, and may contact any address it is given
-    reads_untrusted: bool = False  # so that it can be steered, whatever is in the context
+    reads_untrusted: bool = False  # so it is tainted, whatever is in the context
 
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """A handler's result."""
+
     text: str
     failed: bool = False
     untrusted: bool = False  # written by someone other than the asker, as a web page is
@@ -74,10 +78,12 @@ Admit = Callable[[str, int], Awaitable[bool]]
 
 @dataclass(slots=True)
 class Outbound:
-    """What the guard tells a handler about the connections that its call may make."""
+    """The guard's limits on the connections that one call may make."""
 
     admit: Admit | None = None
-    composed: frozenset[str] = frozenset()  # those of the action's urls that a steered model wrote
+    composed: frozenset[str] = (
+        frozenset()
+    )  # the action's urls that the model wrote in a tainted turn
     has_read_untrusted: Callable[[], bool] = lambda: False  # asked while a command runs
     without_scripts: bool = False  # the command is an npm install, and must run no other code
     folders_read_only: bool = False  # the command may write to no folder but the workspace
@@ -85,6 +91,8 @@ class Outbound:
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
+    """The turn that a handler runs in, and the guard's limits on its call."""
+
     turn: Turn
     outbound: Outbound = field(default_factory=Outbound)
 
@@ -99,7 +107,7 @@ class ToolContext:
 
 @dataclass(frozen=True, kw_only=True)
 class Tool(Generic[A]):
-    """A handler reports a failure by raising HermesError, whose text goes to the model."""
+    """A tool. Its handler fails by raising HermesError, whose text goes to the model."""
 
     name: str
     description: str
@@ -117,19 +125,21 @@ class Tool(Generic[A]):
     def schema(self) -> ToolSchema:
         if self.parameters is not None:
             # Some providers refuse a schema that leaves these out.
-            whole = {"type": "object", "properties": {}, **self.parameters}
+            parameters = {"type": "object", "properties": {}, **self.parameters}
         else:
-            whole = _parameters_of(self.arguments)
-        return ToolSchema(self.name, self.description, _without_patterns(whole))
+            parameters = _parameters_of(self.arguments)
+        return ToolSchema(self.name, self.description, _without_patterns(parameters))
 
     def validate(self, values: dict[str, Any]) -> A:
-        if self.parameters is not None and (found := json_schema.faults(self.parameters, values)):
+        if self.parameters is not None and (
+            found := json_schema.validation_errors(self.parameters, values)
+        ):
             raise BadArguments("; ".join(found))
         try:
             return self.arguments.model_validate(values)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise BadArguments("; ".join(faults)) from None
+            errors = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise BadArguments("; ".join(errors)) from None
 
     def action_of(self, arguments: A, context: ToolContext) -> Action:
         return self.action if isinstance(self.action, Action) else self.action(arguments, context)
@@ -146,7 +156,7 @@ class Invocation:
     context: ToolContext
 
 
-# Policies such as the guard wrap one of these in another.
+# Middleware, such as the guard, wraps one of these in another.
 Execute = Callable[[Invocation], Awaitable[Output]]
 ToolMiddleware = Callable[[Execute], Execute]
 

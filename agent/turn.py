@@ -17,6 +17,8 @@ CHILD = "/child-"  # in a subagent's key, once for each level
 
 
 class Ending(StrEnum):
+    """The ways in which a turn can end."""
+
     ANSWERED = "answered"
     CUT_SHORT = "cut short"  # out of iterations, or stuck
     STOPPED = "stopped"
@@ -26,6 +28,8 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """A turn's final text, and how the turn ended."""
+
     text: str
     ending: Ending = Ending.ANSWERED
     buttons: tuple[Button, ...] = ()
@@ -48,6 +52,8 @@ class IterationBudget:
 
 @dataclass
 class Spending:
+    """A running total of model calls, tokens and cost."""
+
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -101,7 +107,7 @@ class TurnParked(Exception):
 
 @dataclass(kw_only=True)
 class Parked:
-    """What a resumed turn has waited for. The migration explains the fields."""
+    """The stored wait of a resumed turn. The migration explains the fields."""
 
     run: str
     waits_for: WaitsFor
@@ -122,7 +128,7 @@ class JobBinding:
 
 @dataclass
 class RoutingRecord:
-    """How the router dealt with a turn, for its record."""
+    """The router's decision on a turn, for its record."""
 
     # reads: a procedure's steps came first, and the agent answered. match: a stored reply.
     # fallback: the steps were cut short.
@@ -136,7 +142,7 @@ class RoutingRecord:
 
 @dataclass(frozen=True, slots=True)
 class StepConstraints:
-    """How the steps of a procedure that are running now must be run."""
+    """The limits on the steps of a procedure that is running."""
 
     read_only: bool
     # By shell text as people and the guard see it: a script, then the values of $1, $2, ...
@@ -173,7 +179,7 @@ class Turn:
     model: str | None = None  # in place of the profile's
     spend_limit: SpendLimit | None = None  # for `spending`, in place of the budget for its kind
     shared_budget: SharedBudget | None = None
-    # Judges another run's work: on the reviewing model, and deaf to an AGENTS.md that it wrote.
+    # Judges another run's work: on the reviewing model, and without the AGENTS.md that it wrote.
     reviews: bool = False
     file_targets: Sequence[Address] = ()  # where send_file sends, in place of this chat
     only_tools: frozenset[str] | None = None
@@ -212,15 +218,15 @@ class Turn:
 
     @property
     def conversation(self) -> list[Message]:
-        """The messages so far. A child's or a task's are left out if a steered model began them."""
-        is_steered = self.session is None and self.untrusted_history
-        return [*self.earlier, *([] if is_steered else self.messages)]
+        """The messages so far. A child's or a task's are left out if a tainted turn began them."""
+        is_tainted = self.session is None and self.untrusted_history
+        return [*self.earlier, *([] if is_tainted else self.messages)]
 
     @property
     def request(self) -> str:
         """What the asker said."""
-        said = (message for message in self.messages if isinstance(message, UserMessage))
-        return "\n".join(message.text for message in said if message.at is not None)
+        asked = (message for message in self.messages if isinstance(message, UserMessage))
+        return "\n".join(message.text for message in asked if message.at is not None)
 
     def open_calls(self) -> list[ToolCall]:
         """The latest reply's calls that have no result yet."""

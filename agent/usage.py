@@ -1,4 +1,4 @@
-"""The durable count of who spent what, by day."""
+"""The stored count of who spent what, by day."""
 
 import asyncio
 import contextlib
@@ -20,6 +20,8 @@ _ADD = """INSERT INTO usage (day, spender, kind, calls, input_tokens, output_tok
 
 
 class UsageStore:
+    """The `usage` table: calls, tokens and cost by day, person and kind of run."""
+
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         self._pruned_on = ""
@@ -41,7 +43,8 @@ class UsageStore:
                       TRUE FROM usage WHERE day = $1 GROUP BY 1
                UNION ALL SELECT TRUE, 0, tokens, 0, cost, FALSE FROM carried_usage
                WHERE day = $1 AND spender = $2""",
-            *(self._day(), person),
+            self._day(),
+            person,
         ):
             spent, theirs, billed = Spending(row[1], row[2], row[3], row[4]), row[0], row[5]
             if theirs:

@@ -1,1 +1,1 @@
-"""What a model is shown: the prompt, and a view of the history."""
+"""The model's context: the system prompt, and a view of the history that fits the window."""

@@ -1,4 +1,4 @@
-"""What keeps a session's requests the same from turn to turn: its prompt and its cut points."""
+"""Checkpoints: a session's prompt and cut points, stored so that its requests keep one prefix."""
 
 import json
 from dataclasses import dataclass, replace
@@ -12,18 +12,20 @@ from profiles.store.database import Database, Transaction
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A snapshot of a session's prompt, and how far its history is summarised and pruned."""
+
     layers: Texts
     id: int = 0  # until it is stored
-    cut: int = 0
+    cut: int = 0  # the id of the last message that `summary` covers
     summary: str = ""
     plan: str = ""
     untrusted: bool = False
-    pruned: int = 0
-    scale: float = 1
+    pruned: int = 0  # the id of the last message that is shown without its bulk
+    scale: float = 1  # the provider's count of tokens, divided by our estimate
 
 
 class Checkpoints:
-    """Those of a turn's session. A turn without one has none, and stores none."""
+    """The checkpoints of one turn's session. A turn without a session stores none."""
 
     def __init__(self, db: Database, turn: Turn) -> None:
         self._db, self._turn = db, turn
@@ -38,8 +40,14 @@ class Checkpoints:
         if row is None:
             return None
         return Checkpoint(
-            *(json.loads(row["layers"]), row["id"], row["cut"], row["summary"], row["plan"]),
-            *(bool(row["untrusted"]), row["pruned"], row["scale"]),
+            layers=json.loads(row["layers"]),
+            id=row["id"],
+            cut=row["cut"],
+            summary=row["summary"],
+            plan=row["plan"],
+            untrusted=bool(row["untrusted"]),
+            pruned=row["pruned"],
+            scale=row["scale"],
         )
 
     async def add(self, new: Checkpoint) -> Checkpoint:
@@ -49,21 +57,29 @@ class Checkpoints:
             """INSERT INTO checkpoints
                    (profile, session, layers, cut, summary, plan, untrusted, pruned, scale)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id""",
-            *(*self._session, json.dumps(new.layers), new.cut, new.summary, new.plan),
-            *(new.untrusted, new.pruned, new.scale),
+            *self._session,
+            json.dumps(new.layers),
+            new.cut,
+            new.summary,
+            new.plan,
+            new.untrusted,
+            new.pruned,
+            new.scale,
         )
         return replace(new, id=rows[0]["id"])
 
-    async def adjust(self, checkpoint: Checkpoint) -> Checkpoint:
+    async def update(self, checkpoint: Checkpoint) -> Checkpoint:
         """Store its `pruned` and `scale`."""
         if checkpoint.id:
             await self._db.execute(
                 "UPDATE checkpoints SET pruned = $2, scale = $3 WHERE id = $1",
-                *(checkpoint.id, checkpoint.pruned, checkpoint.scale),
+                checkpoint.id,
+                checkpoint.pruned,
+                checkpoint.scale,
             )
         return checkpoint
 
-    async def told(self, checkpoint: Checkpoint) -> Texts:
+    async def known_layers(self, checkpoint: Checkpoint) -> Texts:
         """The layers as the model knows them, from the snapshot and the notes that it can see."""
         layers = await self._db.value(
             """SELECT layers FROM prompt_changes AS changes WHERE checkpoint = $3 AND (
@@ -73,16 +89,23 @@ class Checkpoints:
                               WHERE profile = $1 AND session = $2 AND id > $4 AND hidden IS NULL
                               AND run = changes.run AND body = changes.note)
                ) ORDER BY id DESC LIMIT 1""",
-            *(*self._session, checkpoint.id, checkpoint.cut, self._turn.key),
+            *self._session,
+            checkpoint.id,
+            checkpoint.cut,
+            self._turn.key,
         )
         return checkpoint.layers if layers is None else dict(json.loads(layers))
 
-    async def telling(self, checkpoint: Checkpoint, note: UserMessage, layers: Texts) -> None:
+    async def record_change(self, checkpoint: Checkpoint, note: UserMessage, layers: Texts) -> None:
+        """Record that the model is sent `note`, after which it knows these layers."""
         await self._db.execute(
             """INSERT INTO prompt_changes (profile, checkpoint, run, note, layers)
                VALUES ($1, $2, $3, $4, $5)""",
-            *(self._turn.profile.name, checkpoint.id, self._turn.key),
-            *(dump_message(note), json.dumps(layers)),
+            self._turn.profile.name,
+            checkpoint.id,
+            self._turn.key,
+            dump_message(note),
+            json.dumps(layers),
         )
 
 
@@ -108,7 +131,7 @@ async def erase_notes(tx: Transaction, profile: str, run: str) -> None:
 
 
 async def follow_sessions(tx: Transaction, source: str, target: str) -> None:
-    """After sessions have gone to another profile. Their checkpoints follow by cascade."""
+    """Move the prompt changes of moved sessions. Their checkpoints follow by cascade."""
     await tx.execute(
         """UPDATE prompt_changes SET profile = $2
            WHERE profile = $1 AND checkpoint IN (SELECT id FROM checkpoints WHERE profile = $2)""",

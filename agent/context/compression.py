@@ -1,4 +1,4 @@
-"""A model that keeps every request within its window: by pruning, and then by summarising."""
+"""Compaction, which keeps every request within the window by pruning and then by summarising."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,10 +17,10 @@ from agent.turn import is_untrusted
 from profiles.base.errors import HermesError
 
 # Shares of the room that the prompt and the tools leave.
-ONE_REPLY = 0.6  # the most for one reply's results
-RECENT = 0.25  # stays as it is
-ENOUGH = 0.7  # pruning that leaves more would soon be needed again, and each time costs the cache
-SUMMARY = 0.2
+ONE_REPLY_SHARE = 0.6  # the most for one reply's results
+RECENT_SHARE = 0.25  # the latest messages, which stay as they are
+CROWDED_SHARE = 0.7  # above this, summarise too: pruning again soon would lose the cache
+SUMMARY_SHARE = 0.2
 
 MAX_SUMMARY_TOKENS = 3000
 MAX_REPLY_TOKENS = 16_384
@@ -51,9 +51,9 @@ class Compactor:
     view: RequestView
     checkpoints: Checkpoints
     summarise: Callable[[str, Sequence[Message], int], Awaitable[Summary]]
-    keep: Callable[[Sequence[str]], Awaitable[None]]
+    save_facts: Callable[[Sequence[str]], Awaitable[None]]
     read_layers: Callable[[], Awaitable[Texts]]
-    may_wait: bool  # for a model that is away
+    may_wait: bool  # the turn can park while the model is down
     _ceiling: int | None = field(default=None, init=False)  # learnt from the provider's refusals
 
     def wrap(self, inner: Model) -> Model:
@@ -62,18 +62,18 @@ class Compactor:
     async def complete(self, inner: Model, request: Request, on_text: OnText) -> Reply:
         overflows = 0
         while True:
-            whole, size = self._assemble(request)
+            assembled, size = self._assemble(request)
             if size > self._limit:
-                whole, size = await self._compress(request)
+                assembled, size = await self._compress(request)
             try:
-                reply = await inner.complete(whole, on_text)
+                reply = await inner.complete(assembled, on_text)
             except ModelError as error:
                 overflows += 1
                 if error.kind is not Failure.OVERFLOW or overflows > MAX_OVERFLOWS:
                     raise
-                least = self._least(request)
-                self._ceiling = least + (size - least) // 2
-                if size <= least:
+                minimum = self._minimum_size(request)
+                self._ceiling = minimum + (size - minimum) // 2
+                if size <= minimum:
                     raise
             else:
                 await self._calibrate(reply.usage.input_tokens / size)
@@ -87,7 +87,7 @@ class Compactor:
         messages = [each.message for each in view.earlier[:count]]
         summary = await self._summary(request, old.summary, messages)
         untrusted = old.untrusted or any(map(is_untrusted, messages))
-        await self.keep(summary.facts)
+        await self.save_facts(summary.facts)
         new = replace(
             old,
             layers=await self.read_layers(),
@@ -99,16 +99,16 @@ class Compactor:
         view.checkpoint, view.earlier = await self.checkpoints.add(new), view.earlier[count:]
 
     def cap(self, request: Request) -> int:
-        return max(int(self._room(request) * ONE_REPLY), SMALLEST_CAP)
+        return max(int(self._room(request) * ONE_REPLY_SHARE), SMALLEST_CAP)
 
     async def _compress(self, request: Request) -> tuple[Request, int]:
         view = self.view
-        if self._least(request) > self._most:
+        if self._minimum_size(request) > self._hard_limit:
             raise self._too_large()
         earlier, live = self._old_messages(request)
         view.live_pruned = max(view.live_pruned, live)
         if earlier and (last := view.earlier[earlier - 1].id) > view.checkpoint.pruned:
-            view.checkpoint = await self.checkpoints.adjust(replace(view.checkpoint, pruned=last))
+            view.checkpoint = await self.checkpoints.update(replace(view.checkpoint, pruned=last))
         try:
             # A summary that was written for a larger window may itself need one.
             long_summary = tokens(view.checkpoint.summary) > 2 * self._summary_limit(request)
@@ -130,7 +130,7 @@ class Compactor:
         """How many of the earlier messages, and of the turn's own, are not recent."""
         earlier = [each.message for each in self.view.earlier]
         *groups, last = grouped([*earlier, *request.messages])
-        left = self._room(request) * RECENT - tokens_in(last)
+        left = self._room(request) * RECENT_SHARE - tokens_in(last)
         while groups and (left := left - tokens_in(groups[-1])) >= 0:
             groups.pop()
         old = sum(map(len, groups))
@@ -140,16 +140,16 @@ class Compactor:
         """The last resort: show less of the latest results."""
         cap = self.cap(request)
         while True:
-            whole, size = self._assemble(request, cap)
+            assembled, size = self._assemble(request, cap)
             if size <= self._limit:
-                return whole, size
+                return assembled, size
             if cap <= SMALLEST_CAP:
                 break
             cap = cap * 2 // 3
-        if size > self._most:
+        if size > self._hard_limit:
             raise self._too_large()
-        # Only the corrections are against it. They may be wrong, and only a reply can show that.
-        return whole, size
+        # It fits by our own estimate. The corrections may be wrong, and only a reply can show that.
+        return assembled, size
 
     async def _summary(self, request: Request, so_far: str, old: Sequence[Message]) -> Summary:
         return await self.summarise(so_far, self.view.stamped(old), self._summary_limit(request))
@@ -158,28 +158,31 @@ class Compactor:
         # Never below the estimate: a server that silently drops part of a prompt reports too few.
         scale, checkpoint = min(max(ratio, 1), MAX_SCALE), self.view.checkpoint
         if ratio and abs(scale / checkpoint.scale - 1) > 0.05:
-            self.view.checkpoint = await self.checkpoints.adjust(replace(checkpoint, scale=scale))
+            self.view.checkpoint = await self.checkpoints.update(replace(checkpoint, scale=scale))
 
     def _assemble(self, request: Request, cap: int | None = None) -> tuple[Request, int]:
         messages = self.view.messages(request.messages, cap or self.cap(request))
-        whole = replace(request, system=self._system, messages=messages)
-        return whole, self._fixed(request) + tokens_in(messages)
+        assembled = replace(request, system=self._system, messages=messages)
+        return assembled, self._fixed_size(request) + tokens_in(messages)
 
     def _is_crowded(self, request: Request) -> bool:
-        return self._assemble(request)[1] - self._fixed(request) > self._room(request) * ENOUGH
+        return (
+            self._assemble(request)[1] - self._fixed_size(request)
+            > self._room(request) * CROWDED_SHARE
+        )
 
     def _summary_limit(self, request: Request) -> int:
-        return min(max(int(self._room(request) * SUMMARY), 150), MAX_SUMMARY_TOKENS)
+        return min(max(int(self._room(request) * SUMMARY_SHARE), 150), MAX_SUMMARY_TOKENS)
 
-    def _least(self, request: Request) -> int:
+    def _minimum_size(self, request: Request) -> int:
         """The size of what is never compressed."""
-        said = (message for message in request.messages if isinstance(message, UserMessage))
-        return self._fixed(request) + tokens_in(self.view.stamped(said))
+        asked = (message for message in request.messages if isinstance(message, UserMessage))
+        return self._fixed_size(request) + tokens_in(self.view.stamped(asked))
 
     def _room(self, request: Request) -> int:
-        return self._limit - self._fixed(request)
+        return self._limit - self._fixed_size(request)
 
-    def _fixed(self, request: Request) -> int:
+    def _fixed_size(self, request: Request) -> int:
         return tokens(self._system) + tokens_of_tools(request.tools)
 
     @property
@@ -187,13 +190,13 @@ class Compactor:
         return system_prompt(self.view.checkpoint.layers, self.window)
 
     @property
-    def _most(self) -> int:
+    def _hard_limit(self) -> int:
         return self.window - reply_room(self.window)
 
     @property
     def _limit(self) -> int:
         """The most for a request, in estimated tokens, corrected by what the provider has said."""
-        limit = int(self._most / self.view.checkpoint.scale)
+        limit = int(self._hard_limit / self.view.checkpoint.scale)
         return min(limit, self._ceiling or limit)
 
     def _too_large(self) -> ModelError:

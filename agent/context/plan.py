@@ -1,4 +1,4 @@
-"""The plan. It is the latest result of `todo`, so it is journaled, stored and undone with that."""
+"""The plan: the latest result of `todo`, which is journaled, stored and undone like any result."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,5 +26,5 @@ def is_plan(message: Message) -> bool:
     return isinstance(message, ToolResult) and message.name == TODO and not message.failed
 
 
-def latest_plan(messages: Sequence[Message], otherwise: str = "") -> str:
-    return next((message.text for message in reversed(messages) if is_plan(message)), otherwise)
+def latest_plan(messages: Sequence[Message], default: str = "") -> str:
+    return next((message.text for message in reversed(messages) if is_plan(message)), default)

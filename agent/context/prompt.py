@@ -56,7 +56,7 @@ async def read_layers(turn: Turn, layers: Sequence[PromptLayer]) -> Texts:
 
 
 def fitted(texts: Texts, window: int) -> Texts:
-    """The rules stay whole. The others share what is left, and only the longest are cut."""
+    """The layers cut to their share of the window: the longest first, and never the rules."""
     left = int(window * WINDOW_SHARE) - tokens(texts["rules"])
     names = sorted((name for name in texts if name != "rules"), key=lambda n: tokens(texts[n]))
     fitting = dict(texts)
@@ -71,7 +71,7 @@ def system_prompt(texts: Texts, window: int) -> str:
 
 
 def describe_changes(old: Texts, new: Texts, layers: Sequence[PromptLayer], window: int) -> str:
-    """A note that brings a model from one to the other, or nothing if they say the same."""
+    """A note that tells the model how its prompt has changed, or nothing if it has not."""
     titles = _TITLES | {layer.name: layer.title for layer in layers}
     changes = [
         f"[Your {titles[name]} has changed.]\n{change}"
@@ -112,7 +112,7 @@ def _read_files(profile: Profile) -> tuple[str, str]:
 
 
 def _workspace(profile: Profile) -> str:
-    # A fault is told to the model and does not fail the turn, which may be the only way to mend it.
+    # An error goes to the model and does not fail the turn, which may be the only way to fix it.
     try:
         text = decode(_approved_instructions(profile)).strip()
     except NoSuchFile:
@@ -125,10 +125,12 @@ def _workspace(profile: Profile) -> str:
 
 
 def _approved_instructions(profile: Profile) -> bytes:
-    """What a running command has written there is not judged until it ends."""
-    if held := instructions.held(profile):
-        return held[0] or b""
+    """The file without a running command's changes, which are checked only when it ends."""
+    if snapshots := instructions.open_snapshots(profile):
+        return snapshots[0] or b""
     if not os.path.lexists(profile.working_folder / INSTRUCTIONS):
         return b""  # the usual case, spared the cost of the guarded open
     data = Workspace(profile).read_bytes(INSTRUCTIONS, MAX_FILE_BYTES)
-    return (instructions.held(profile) or [data])[0] or b""  # one may have begun meanwhile
+    return (instructions.open_snapshots(profile) or [data])[
+        0
+    ] or b""  # a command may have begun meanwhile

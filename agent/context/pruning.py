@@ -1,4 +1,4 @@
-"""Showing messages with less bulk. The result depends on nothing that comes after them."""
+"""Shorter forms of messages. Each depends on no later message, so the cached prefix stays."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Having a model summarise messages, in pieces that fit its own window."""
+"""Summaries of messages, written by a model in pieces that fit its own window."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -58,7 +58,8 @@ def _lines(messages: Iterable[Message]) -> Iterator[str]:
     for message in messages:
         if isinstance(message, UserMessage):
             who = "Note" if message.at is None else "Person"
-            yield f"{who}: {_indented(message.text)}{' (with an image)' * bool(message.images)}"
+            image = " (with an image)" if message.images else ""
+            yield f"{who}: {_indented(message.text)}{image}"
         elif isinstance(message, AssistantMessage):
             if message.text:
                 yield f"Assistant: {_indented(message.text)}"
@@ -69,5 +70,5 @@ def _lines(messages: Iterable[Message]) -> Iterator[str]:
 
 
 def _indented(text: str) -> str:
-    """So that no line of a text can pass for another speaker's."""
+    """The text with its later lines indented, so that none can pass for another speaker's."""
     return "\n  ".join(text.splitlines())

@@ -1,4 +1,4 @@
-"""Estimating tokens without a tokenizer, on the high side."""
+"""Token estimates that need no tokenizer, and err on the high side."""
 
 import string
 from collections.abc import Iterable
@@ -17,8 +17,8 @@ def tokens(text: str) -> int:
     """Letters are cheap. Digits, punctuation and other scripts cost up to a token or two each."""
     data = text.encode(errors="replace")
     rest = data.translate(None, _WORDS)
-    foreign = len(rest.translate(None, _ASCII))
-    return int((len(data) - len(rest)) / 4 + (len(rest) - foreign) * 0.7 + foreign * 0.45) + 1
+    non_ascii = len(rest.translate(None, _ASCII))
+    return int((len(data) - len(rest)) / 4 + (len(rest) - non_ascii) * 0.7 + non_ascii * 0.45) + 1
 
 
 def tokens_in(messages: Iterable[Message]) -> int:

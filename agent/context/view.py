@@ -14,6 +14,8 @@ from agent.messages import Message, UserMessage
 
 @dataclass
 class RequestView:
+    """A session's history as the model is shown it: summarised, pruned and timestamped."""
+
     checkpoint: Checkpoint
     earlier: Sequence[Stored]  # the session's messages after the checkpoint's cut
     zone: tzinfo
@@ -26,8 +28,10 @@ class RequestView:
         return [*self.summary(), *self.history(cap), *self._live(live, cap)]
 
     def summary(self) -> list[Message]:
-        mark = self.checkpoint
-        return _summary_note("summary", mark.summary, mark.plan, untrusted=mark.untrusted)
+        checkpoint = self.checkpoint
+        return _summary_note(
+            "summary", checkpoint.summary, checkpoint.plan, untrusted=checkpoint.untrusted
+        )
 
     def history(self, cap: int) -> list[Message]:
         old = (each.message for each in self.earlier if each.id <= self.checkpoint.pruned)

@@ -1,4 +1,4 @@
-"""Putting a turn's messages behind the prompt and the session's history."""
+"""The context of a turn: the prompt and the session's history, followed by its own messages."""
 
 import functools
 from collections.abc import Awaitable, Callable, Sequence
@@ -20,7 +20,7 @@ from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.settings.models import ModelSettings
 
-# Is given the facts that are worth keeping from turns about to be summarised.
+# Saves the facts that are worth keeping from turns about to be summarised.
 KeepFacts = Callable[[Turn, Sequence[str]], Awaitable[None]]
 
 
@@ -50,7 +50,7 @@ class ContextBuilder:
         self._on_compaction += on_compaction
 
     async def open(self, turn: Turn) -> Model:
-        """A model that is given only the turn's own messages, and sees all that it needs."""
+        """A model that is given only the turn's own messages, and adds the prompt and history."""
         layers = await self.read_layers(turn)
         compactor = await self._load(turn, layers)
         view = compactor.view
@@ -108,7 +108,7 @@ class ContextBuilder:
             view=view,
             checkpoints=Checkpoints(self._db, turn),
             summarise=functools.partial(self._summarise, turn, window),
-            keep=functools.partial(self._keep, turn),
+            save_facts=functools.partial(self._save_facts, turn),
             read_layers=functools.partial(self.read_layers, turn),
             may_wait="model" in turn.may_wait_for,
         )
@@ -129,9 +129,9 @@ class ContextBuilder:
         checkpoint = compactor.view.checkpoint
         if turn.session is None:
             return
-        told = await compactor.checkpoints.told(checkpoint)
-        if text := describe_changes(told, layers, self._layers, compactor.window):
-            await compactor.checkpoints.telling(checkpoint, UserMessage(text), layers)
+        known = await compactor.checkpoints.known_layers(checkpoint)
+        if text := describe_changes(known, layers, self._layers, compactor.window):
+            await compactor.checkpoints.record_change(checkpoint, UserMessage(text), layers)
             _add_note(turn, UserMessage(text))
 
     async def _summarise(
@@ -140,19 +140,19 @@ class ContextBuilder:
         window = _window_of(self._auxiliary.summary, window)
         return await summarise(self._meter.model(turn, "summary"), window, so_far, messages, limit)
 
-    async def _keep(self, turn: Turn, facts: Sequence[str]) -> None:
+    async def _save_facts(self, turn: Turn, facts: Sequence[str]) -> None:
         if facts and not turn.profile.settings.readonly:
-            for keep in self._on_compaction:
-                await keep(turn, facts)
+            for save_facts in self._on_compaction:
+                await save_facts(turn, facts)
 
 
-def _window_of(auxiliary: ModelSettings | None, usual: int) -> int:
+def _window_of(auxiliary: ModelSettings | None, default: int) -> int:
     if auxiliary is None:
-        return usual
-    return auxiliary.context_length or min(usual, auxiliary.preset.context_length)
+        return default
+    return auxiliary.context_length or min(default, auxiliary.preset.context_length)
 
 
 def _add_note(turn: Turn, note: UserMessage) -> None:
-    """Before the request, unless that is journaled: the journal's positions never move."""
+    """Insert it before the request, unless that is journaled: journal positions never move."""
     if note.text and note not in turn.messages:
         turn.messages.insert(turn.journaled, note)

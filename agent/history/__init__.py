@@ -1,1 +1,1 @@
-"""What a profile remembers."""
+"""A profile's conversation history: sessions, messages and search."""

@@ -1,4 +1,4 @@
-"""Sessions and the records of their runs, as they expire and as profiles are merged or divided."""
+"""The expiry of sessions and run records, and their moves when profiles are merged or split."""
 
 from agent import records
 from agent.context import checkpoints

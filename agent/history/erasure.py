@@ -1,4 +1,4 @@
-"""Erasing an exchange from every table that holds its words."""
+"""The erasure of an exchange from every table that holds its text."""
 
 import contextlib
 
@@ -17,7 +17,7 @@ FORGOTTEN_TOPIC = "forgotten"
 async def forget(
     tx: Transaction, ctx: HomeContext, history: History, session: int, run: str
 ) -> None:
-    """With the attempts that /retry has hidden, which hold copies of their messages."""
+    """Erase a run, and the attempts that /retry has hidden, which hold copies of its messages."""
     profile = history.profile
     shown_runs = [data.shown_runs for data in ctx.data if data.shown_runs]
     await history.undo(tx, session, run)
@@ -35,7 +35,7 @@ async def forget(
 
 
 async def keep_flushing(db: Database) -> None:
-    """The write-ahead log would hold the erased words until it is next overwritten."""
+    """Flush the write-ahead log after each erasure, since it still holds the erased text."""
     with db.signals.listen(FORGOTTEN_TOPIC) as forgotten:
         while True:
             await forgotten.wait()

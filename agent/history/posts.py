@@ -1,4 +1,4 @@
-"""Sending to a chat from outside its turns, so that the conversation there knows of it."""
+"""Messages sent to a chat from outside its turns, with a note of each in that chat's history."""
 
 import uuid
 from dataclasses import replace
@@ -19,42 +19,42 @@ async def post(
     ctx: HomeContext,
     tx: Transaction,
     address: Address,
-    outbox_message: OutboxMessage,
+    message: OutboxMessage,
     *,
     source: str,
     key: str = "",
     untrusted: bool = False,
     sender: str = "",
 ) -> bool:
-    """Queue a letter and note it in that chat's history, unless one with this `key` went before.
+    """Queue a message and note it in that chat's history, unless its `key` was used before.
 
     `source` names the sender to the model, such as "the job Morning news". The note is untrusted
-    if `untrusted` says so, or if `letter.profile` is not the profile that answers in that chat.
-    A letter to a group is sent only if the person `sender` is then still in it.
+    if `untrusted` says so, or if `message.profile` is not the profile that answers in that chat.
+    A message to a group is sent only if the person `sender` is then still in it.
     """
     name = await ctx.people.profile_at(address)
     if sender and name and not ctx.people.is_personal(name):
-        outbox_message, key = replace(outbox_message, sender=sender), key or uuid.uuid4().hex
-    if not await ctx.outbox.add(tx, address, outbox_message, key):
+        message, key = replace(message, sender=sender), key or uuid.uuid4().hex
+    if not await ctx.outbox.add(tx, address, message, key):
         return False
     if name:
-        # Asked of the transaction, in which an earlier message may have begun the session.
+        # Read in the transaction, in which an earlier message may have begun the session.
         history, now = History(tx, Profile(name, ctx.home)), ctx.clock.now()
         session = await history.current(address) or await history.begin(tx, address, now)
-        text = _note(ctx, outbox_message, source)
-        note = UserMessage(text, untrusted=untrusted or outbox_message.profile != name)
+        text = _note(ctx, message, source)
+        note = UserMessage(text, untrusted=untrusted or message.profile != name)
         await history.append(tx, session, NOTE_RUN + (key or uuid.uuid4().hex), [note], now)
     return True
 
 
 async def withdraw_note(ctx: HomeContext, address: Address, key: str) -> None:
-    """The letter with this key is not sent after all."""
+    """Delete the note of a message that will not be sent after all."""
     await delete_note(ctx.db, await ctx.people.profile_at(address), key)
 
 
-def _note(ctx: HomeContext, outbox_message: OutboxMessage, source: str) -> str:
-    files = "".join(f"\n[File: {file.name}]" for file in outbox_message.files)
-    text = f"[Sent to this chat by {source}. It is not a request.]\n{outbox_message.text}{files}"
+def _note(ctx: HomeContext, message: OutboxMessage, source: str) -> str:
+    files = "".join(f"\n[File: {file.name}]" for file in message.files)
+    text = f"[Sent to this chat by {source}. It is not a request.]\n{message.text}{files}"
     text = ctx.redact(valid_unicode(text))
     if len(text) > MAX_NOTE_CHARACTERS:
         return f"{text[:MAX_NOTE_CHARACTERS]}\n[The chat has the rest.]"

@@ -1,4 +1,4 @@
-"""Finding what was said in one profile's conversations."""
+"""Full-text search of one profile's conversations."""
 
 import bisect
 import json
@@ -15,14 +15,14 @@ from profiles.store.database import Database
 from profiles.store.words import content_terms, fold, required_terms, token
 
 MAX_REQUIRED_TERMS = 32
-MAX_TELLING_TERMS = 16
+MAX_RANKED_TERMS = 16
 CANDIDATES = 50  # the latest messages with every term, of which the best are shown
 POSTINGS = 300  # the latest messages with one term, when none has them all
 SNIPPET_LENGTH = 240
 
 # An answer may repeat a page that its turn has read, so it is as untrusted as that turn was,
 # and is taken to be so once the turn's record has expired.
-_SAID = """
+_SELECT_MESSAGES = """
     SELECT m.id, m.session, m.at, m.body ->> 'text' AS text,
            COALESCE(NULLIF(m.body ->> 'author', ''), m.body ->> 'role') AS speaker,
            COALESCE(CAST(m.body ->> 'untrusted' AS BOOLEAN),
@@ -34,6 +34,8 @@ _SAID = """
 
 @dataclass(frozen=True, slots=True)
 class MessageMatch:
+    """A message that a search has found."""
+
     id: int
     lineage_id: int  # the session, which stays the same through compression
     at: float
@@ -46,6 +48,8 @@ class MessageMatch:
 
 
 class Search:
+    """A search over one profile's messages."""
+
     def __init__(self, db: Database, profile: Profile) -> None:
         self._db, self._profile = db, profile.name
         self._index = search_index.SQL[db.dialect]
@@ -56,39 +60,42 @@ class Search:
         required = required_terms(query)[:MAX_REQUIRED_TERMS]
         if key is None or not required:
             return []
-        telling = content_terms(query)[:MAX_TELLING_TERMS]
-        if found := await self._with_all(key, required, max(limit, CANDIDATES)):
+        ranked = content_terms(query)[:MAX_RANKED_TERMS]
+        if found := await self._with_all_terms(key, required, max(limit, CANDIDATES)):
             found = await in_thread(self._profile, _phrase_first, found, query)
         else:
-            found = await self._with_some(key, telling)
-        sought = [_phrase(query), *sorted(telling, key=len, reverse=True), *required]
+            found = await self._with_any_term(key, ranked)
+        wanted = [_phrase(query), *sorted(ranked, key=len, reverse=True), *required]
         return await in_thread(
             self._profile,
-            lambda: [replace(said, text=_snippet(said.text, sought)) for said in found[:limit]],
+            lambda: [replace(match, text=_snippet(match.text, wanted)) for match in found[:limit]],
         )
 
-    async def around(self, message: int, path_policy: int) -> list[MessageMatch]:
+    async def around(self, message: int, neighbours: int) -> list[MessageMatch]:
         """A message with its neighbours on each side; nothing if it is not this profile's."""
-        if not (found := await self._said("m.id = $2", message)):
+        if not (found := await self._select("m.id = $2", message)):
             return []
-        values = (found[0].lineage_id, message, path_policy)
-        before = await self._said("session = $2 AND id < $3 ORDER BY id DESC LIMIT $4", *values)
-        after = await self._said("session = $2 AND id > $3 ORDER BY id LIMIT $4", *values)
+        values = (found[0].lineage_id, message, neighbours)
+        before = await self._select("session = $2 AND id < $3 ORDER BY id DESC LIMIT $4", *values)
+        after = await self._select("session = $2 AND id > $3 ORDER BY id LIMIT $4", *values)
         return [*reversed(before), *found, *after]
 
     async def transcript(self, session: int) -> list[MessageMatch]:
-        return await self._said("session = $2 ORDER BY id", session)
+        return await self._select("session = $2 ORDER BY id", session)
 
-    async def _with_all(self, key: bytes, terms: Sequence[str], limit: int) -> list[MessageMatch]:
+    async def _with_all_terms(
+        self, key: bytes, terms: Sequence[str], limit: int
+    ) -> list[MessageMatch]:
         index = self._index
-        return await self._said(
+        return await self._select(
             f"""m.id = {index.message} AND {index.has.format("$2")}
                 ORDER BY {index.message} DESC LIMIT $3""",
-            *(" ".join(token(key, term) for term in terms), limit),
+            " ".join(token(key, term) for term in terms),
+            limit,
             source=f"{index.table} CROSS JOIN messages m",
         )
 
-    async def _with_some(self, key: bytes, terms: Sequence[str]) -> list[MessageMatch]:
+    async def _with_any_term(self, key: bytes, terms: Sequence[str]) -> list[MessageMatch]:
         """Those with the most terms come first, and a rarer term counts for more."""
         scores: dict[int, float] = defaultdict(float)
         index = self._index
@@ -96,21 +103,22 @@ class Search:
             rows = await self._db.all(
                 f"""SELECT {index.message} FROM {index.table} WHERE {index.has.format("$1")}
                     ORDER BY {index.message} DESC LIMIT $2""",
-                *(token(key, term), POSTINGS),
+                token(key, term),
+                POSTINGS,
             )
             for row in rows:
                 scores[row[0]] += math.log(1 + POSTINGS / len(rows))
         best = sorted(scores, key=lambda message: (scores[message], message), reverse=True)
-        return await self._said(
+        return await self._select(
             "m.id = best.value ORDER BY best.key",
             json.dumps(best[:CANDIDATES]),
             source=f"{index.listed} CROSS JOIN messages m",
         )
 
-    async def _said(
+    async def _select(
         self, condition: str, *values: object, source: str = "messages m"
     ) -> list[MessageMatch]:
-        statement = _SAID.format(source=source, condition=condition)
+        statement = _SELECT_MESSAGES.format(source=source, condition=condition)
         return [
             MessageMatch(
                 r["id"], r["session"], r["at"], r["speaker"], r["text"], bool(r["untrusted"])
@@ -128,14 +136,14 @@ def _phrase_first(found: Sequence[MessageMatch], query: str) -> list[MessageMatc
     return sorted(found, key=lambda s: (phrase in _phrase(s.text), s.at, s.id), reverse=True)
 
 
-def _snippet(text: str, sought: Sequence[str]) -> str:
+def _snippet(text: str, wanted: Sequence[str]) -> str:
     text = " ".join(text.split())
     if len(text) <= SNIPPET_LENGTH:
         return text
     folded = fold(text)
-    place = next((folded.index(term) for term in sought if term in folded), 0)
+    place = next((folded.index(term) for term in wanted if term in folded), 0)
     if len(folded) != len(text):
         place = bisect.bisect_left(range(len(text)), place, key=lambda n: len(fold(text[:n])))
     start = max(0, min(place - SNIPPET_LENGTH // 3, len(text) - SNIPPET_LENGTH))
     end = start + SNIPPET_LENGTH
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    return ("…" if start > 0 else "") + text[start:end] + ("…" if end < len(text) else "")

@@ -1,4 +1,4 @@
-"""The index of what was said, which each database keeps in its own way."""
+"""The full-text index of messages, which differs between SQLite and PostgreSQL."""
 
 from dataclasses import dataclass
 

@@ -21,6 +21,8 @@ _ERASED = dump_message(UserMessage(""))
 
 @dataclass(frozen=True, slots=True)
 class Session:
+    """A session, as a list of them shows it."""
+
     id: int
     title: str
     updated_at: float
@@ -28,6 +30,8 @@ class Session:
 
 @dataclass(frozen=True, slots=True)
 class Stored:
+    """A message, with its row's id and the run that it belongs to."""
+
     id: int
     run: str
     message: Message
@@ -42,7 +46,8 @@ class History:
     async def current(self, address: Address) -> int | None:
         session: int | None = await self._db.value(
             "SELECT session FROM conversations WHERE profile = $1 AND address = $2",
-            *(self.profile, str(address)),
+            self.profile,
+            str(address),
         )
         return session
 
@@ -56,7 +61,10 @@ class History:
         session: int = await tx.value(
             """INSERT INTO sessions (profile, address, title, started_at, updated_at)
                VALUES ($1, $2, $3, $4, $4) RETURNING id""",
-            *(self.profile, str(address), title[:TITLE_LENGTH], now),
+            self.profile,
+            str(address),
+            title[:TITLE_LENGTH],
+            now,
         )
         return session
 
@@ -64,7 +72,9 @@ class History:
         await tx.execute(
             """INSERT INTO conversations (profile, address, session) VALUES ($1, $2, $3)
                ON CONFLICT (profile, address) DO UPDATE SET session = $3""",
-            *(self.profile, str(address), session),
+            self.profile,
+            str(address),
+            session,
         )
 
     async def sessions(self, limit: int) -> list[Session]:
@@ -72,7 +82,8 @@ class History:
         rows = await self._db.all(
             """SELECT id, title, updated_at FROM sessions WHERE profile = $1 AND title <> ''
                ORDER BY updated_at DESC, id DESC LIMIT $2""",
-            *(self.profile, limit),
+            self.profile,
+            limit,
         )
         return [Session(row["id"], row["title"], row["updated_at"]) for row in rows]
 
@@ -98,7 +109,9 @@ class History:
         rows = await self._db.all(
             """SELECT id, run, body FROM messages
                WHERE profile = $1 AND session = $2 AND id > $3 AND hidden IS NULL ORDER BY id""",
-            *(self.profile, session, message_id),
+            self.profile,
+            session,
+            message_id,
         )
         return [Stored(row["id"], row["run"], load_message(row["body"])) for row in rows]
 
@@ -147,13 +160,20 @@ class History:
             await tx.execute(
                 """INSERT INTO messages (profile, session, run, body, hidden, at)
                    VALUES ($1, $2, $3, $4, $5, $6)""",
-                *(self.profile, session, run, dump_message(message)),
-                *("refused" if refused else None, now),
+                self.profile,
+                session,
+                run,
+                dump_message(message),
+                "refused" if refused else None,
+                now,
             )
         await tx.execute(
             """UPDATE sessions SET updated_at = $3, title = COALESCE(NULLIF(title, ''), $4)
                WHERE profile = $1 AND id = $2""",
-            *(self.profile, session, now, _title(messages)),
+            self.profile,
+            session,
+            now,
+            _title(messages),
         )
 
     async def last_turn(self, session: int) -> tuple[str, list[UserMessage]] | None:
@@ -166,13 +186,14 @@ class History:
                    AND body LIKE '%"role":"user"}' AND body NOT LIKE '%"at":null%'
                    ORDER BY id DESC LIMIT 1
                ) ORDER BY id""",
-            *(self.profile, session),
+            self.profile,
+            session,
         )
-        said = _said(load_message(row["body"]) for row in rows)
-        return (rows[0]["run"], said) if rows else None
+        from_people = _from_people(load_message(row["body"]) for row in rows)
+        return (rows[0]["run"], from_people) if rows else None
 
     async def of_run(self, session: int, run: str) -> list[Message]:
-        """Unless it has been undone."""
+        """The run's messages, unless it has been undone."""
         rows = await self._db.all(
             """SELECT body FROM messages WHERE profile = $1 AND session = $2 AND run = $3
                AND COALESCE(hidden, '') <> 'undone' ORDER BY id""",
@@ -187,7 +208,9 @@ class History:
         await tx.execute(
             """UPDATE messages SET hidden = 'undone'
                WHERE profile = $1 AND session = $2 AND run = $3""",
-            *(self.profile, session, run),
+            self.profile,
+            session,
+            run,
         )
 
     async def erase_undone(self, tx: Transaction, session: int) -> set[str]:
@@ -196,13 +219,17 @@ class History:
         rows = await tx.all(
             """DELETE FROM messages WHERE profile = $1 AND session = $2 AND hidden = 'undone'
                AND body <> $3 RETURNING run, at""",
-            *(*ours, _ERASED),
+            *ours,
+            _ERASED,
         )
         for run, at in {row["run"]: row["at"] for row in rows}.items():
             await tx.execute(
                 """INSERT INTO messages (profile, session, run, body, hidden, at)
                    VALUES ($1, $2, $3, $4, 'undone', $5)""",
-                *(*ours, run, _ERASED, at),
+                *ours,
+                run,
+                _ERASED,
+                at,
             )
         first = await tx.value(
             """SELECT body FROM messages WHERE profile = $1 AND session = $2
@@ -289,12 +316,12 @@ async def move_thread(tx: Transaction, thread: Address, source: str, target: str
     return sessions
 
 
-def _said(messages: Iterable[Message]) -> list[UserMessage]:
+def _from_people(messages: Iterable[Message]) -> list[UserMessage]:
     return [m for m in messages if isinstance(m, UserMessage) and m.at is not None]
 
 
 def _title(messages: Sequence[Message]) -> str:
     """Empty until a person speaks, so that a report does not take the place of a title."""
-    if not (said := _said(messages)):
+    if not (from_people := _from_people(messages)):
         return ""
-    return " ".join(said[0].text.split())[:TITLE_LENGTH] or "(untitled)"
+    return " ".join(from_people[0].text.split())[:TITLE_LENGTH] or "(untitled)"

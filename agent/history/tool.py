@@ -28,12 +28,12 @@ def session_search_tool(db: Database) -> Tool[SessionSearch]:
         else:
             raise HermesError("Give a query, or a hit's id as around.")
         lines = []
-        for said in found:
-            length = HIT_LENGTH if said.id == arguments.around else NEIGHBOUR_LENGTH
-            text = said.text[:length] + "…" * (len(said.text) > length)
-            place = f"id {said.id}, lineage_id {said.lineage_id}, {said.when(context.profile.zone)}"
-            lines.append(f"[{place}] {said.speaker}: {text}")
-        untrusted = any(said.untrusted for said in found)
+        for hit in found:
+            length = HIT_LENGTH if hit.id == arguments.around else NEIGHBOUR_LENGTH
+            text = hit.text[:length] + ("…" if len(hit.text) > length else "")
+            place = f"id {hit.id}, lineage_id {hit.lineage_id}, {hit.when(context.profile.zone)}"
+            lines.append(f"[{place}] {hit.speaker}: {text}")
+        untrusted = any(hit.untrusted for hit in found)
         return Output("\n".join(lines) or "Nothing was found.", untrusted=untrusted)
 
     return Tool(

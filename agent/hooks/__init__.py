@@ -1,1 +1,1 @@
-"""What the operator adds: hooks, plugins and MCP servers."""
+"""The operator's hooks, as shell commands or Python functions."""

@@ -1,4 +1,4 @@
-"""The operator's hooks: what they are told, and the wrappers that tell them."""
+"""Hook events, and the middleware that sends them to the operator's hooks."""
 
 import asyncio
 import copy
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class HookEvent:
-    """What a hook is told. A field that does not apply to the event is empty."""
+    """The event that a hook is given. A field that does not apply to it is empty."""
 
     name: HookName
     address: str = ""
@@ -41,13 +41,15 @@ class HookEvent:
 
 @dataclass(frozen=True)
 class Hook:
+    """One hook: the event and tools that it is for, and how to run it."""
+
     event: HookName
     label: str  # names it in the log
     run: Callable[[HookEvent], Awaitable[object]]
     timeout: float
     tools: Sequence[str]
 
-    def sees(self, event: HookEvent) -> bool:
+    def matches(self, event: HookEvent) -> bool:
         wanted = not event.tool or any(fnmatchcase(event.tool, each) for each in self.tools)
         return wanted and event.name == self.event
 
@@ -60,6 +62,8 @@ def event_in(turn: Turn, name: HookName, **fields: Any) -> HookEvent:
 
 @dataclass(frozen=True)
 class Hooks:
+    """All configured hooks, and the middleware that runs them around tool and model calls."""
+
     ctx: HomeContext
     registry: ToolRegistry
     hooks: Sequence[Hook]
@@ -69,7 +73,7 @@ class Hooks:
 
     async def tell(self, event: HookEvent) -> None:
         for hook in self.hooks:
-            if hook.sees(event):
+            if hook.matches(event):
                 try:
                     await _run(hook, copy.deepcopy(event))
                 except Exception as error:  # noqa: BLE001 - the turn goes on
@@ -78,8 +82,8 @@ class Hooks:
     def around_tools(self, execute: Execute) -> Execute:
         async def hooked(invocation: Invocation) -> Output:
             for hook in self.hooks:
-                if hook.sees(event := _tool_event(invocation, "pre_tool_call")):
-                    invocation = await self._vet(hook, event, invocation)
+                if hook.matches(event := _tool_event(invocation, "pre_tool_call")):
+                    invocation = await self._before(hook, event, invocation)
             try:
                 output = await execute(invocation)
             except TurnParked:
@@ -100,14 +104,14 @@ class Hooks:
         text = self.ctx.redact(output.text)
         await self.tell(replace(event, text=text, failed=output.failed))
 
-    async def _vet(self, hook: Hook, event: HookEvent, invocation: Invocation) -> Invocation:
-        """The call as the hook leaves it. Raises HermesError if it must not run."""
+    async def _before(self, hook: Hook, event: HookEvent, invocation: Invocation) -> Invocation:
+        """Run a `pre_tool_call` hook, which may change the call, or block it with HermesError."""
         try:
-            verdict = await _run(hook, event)
-            return self._changed(invocation, event.arguments if verdict is None else verdict)
+            returned = await _run(hook, event)
+            return self._changed(invocation, event.arguments if returned is None else returned)
         except HermesError as error:
             reason = str(error)
-        except Exception as error:  # noqa: BLE001 - a check that could not be made is not passed
+        except Exception as error:  # noqa: BLE001 - a hook that fails blocks the call
             self._log(hook, error)
             reason = "The hook failed; the log has the cause."
         await audit.note(self.ctx, invocation, "refused", f"the hook {hook.label}: {reason}")

@@ -29,12 +29,12 @@ def shell_hook(home: Home, number: int, hook: ShellHook) -> Hook:
 async def _run(home: Home, command: str, event: HookEvent) -> object:
     # Files rather than pipes, which a child left in the background would hold open.
     with contextlib.ExitStack() as stack:
-        given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
-        given.write(json.dumps(asdict(event), ensure_ascii=False).encode(errors="replace") + b"\n")
-        given.seek(0)
+        stdin, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
+        stdin.write(json.dumps(asdict(event), ensure_ascii=False).encode(errors="replace") + b"\n")
+        stdin.seek(0)
         process = await asyncio.create_subprocess_shell(
             command,
-            stdin=given,
+            stdin=stdin,
             stdout=out,
             stderr=err,
             cwd=home.root,
@@ -49,8 +49,8 @@ async def _run(home: Home, command: str, event: HookEvent) -> object:
             await process.wait()
             raise
         if process.returncode:
-            said = _read(err, MAX_REASON_BYTES) or _read(out, MAX_REASON_BYTES)
-            raise HermesError(said or f"It ended with status {process.returncode}.")
+            reason = _read(err, MAX_REASON_BYTES) or _read(out, MAX_REASON_BYTES)
+            raise HermesError(reason or f"It ended with status {process.returncode}.")
         if event.name != "pre_tool_call" or not (printed := _read(out, MAX_OUTPUT_BYTES)):
             return None
     try:

@@ -1,4 +1,4 @@
-"""Calling other people's code, sync or async, so that it can never hold up the gateway's loop.
+"""A runner for users' code, sync or async, that never blocks the gateway's event loop.
 
 A plain function gets a thread of its own. A coroutine runs on the program's loop while that is
 waiting for us, since its clients and pools belong there, and otherwise on a spare loop.
@@ -23,16 +23,18 @@ def spawn_loop(owner: object) -> Loop:
     """A loop in a thread, which lasts as long as `owner` and does not keep the process alive."""
     loop = asyncio.new_event_loop()
 
-    def spin() -> None:
+    def run_loop() -> None:
         with asyncio.Runner(loop_factory=lambda: loop):
             loop.run_forever()
 
-    threading.Thread(target=spin, name="hermes", daemon=True).start()
+    threading.Thread(target=run_loop, name="hermes", daemon=True).start()
     weakref.finalize(owner, loop.call_soon_threadsafe, loop.stop).atexit = False
     return loop
 
 
 class UserCodeRunner:
+    """The threads and event loops on which plugins' and programs' functions run."""
+
     def __init__(self) -> None:
         self._lent: list[Loop] = []
         self._spare: list[Loop] = []
@@ -66,7 +68,7 @@ class UserCodeRunner:
                 raise
 
     async def wait(self, loop: Loop, work: Coroutine[Any, Any, T]) -> T:
-        """The same for a caller who can."""
+        """Like `block`, for a caller who can await."""
         with self.lending():
             done, cancel = _submit(loop, work)
             awaitable = asyncio.wrap_future(done)
@@ -78,7 +80,7 @@ class UserCodeRunner:
                 raise
 
     def lending(self) -> contextlib.AbstractContextManager[None]:
-        """Let coroutines run on the present loop."""
+        """Let users' coroutines run on the current loop."""
         return _listed(self._lent, asyncio.get_running_loop())
 
     async def _in_thread(self, work: Callable[[], Any], in_turn: bool) -> Any:
@@ -91,7 +93,7 @@ class UserCodeRunner:
                 with self._running(threading.current_thread(), in_turn):
                     done.set_result(work())
             except BaseException as error:  # noqa: BLE001 - handed to whoever waits
-                done.set_exception(_ordinary(error))
+                done.set_exception(_as_exception(error))
 
         threading.Thread(target=run, name="hermes-call", daemon=True).start()
         return await asyncio.wrap_future(done)
@@ -102,7 +104,7 @@ class UserCodeRunner:
                 with self._running(asyncio.current_task(), in_turn):
                     return await work()
             except SystemExit as error:
-                raise _ordinary(error) from error
+                raise _as_exception(error) from error
 
         done, cancel = _submit(self._free_loop(), run())
         awaitable = asyncio.wrap_future(done)
@@ -154,8 +156,8 @@ def _submit(
     return done, lambda: loop.call_soon_threadsafe(lambda: tasks[0].cancel())
 
 
-def _ordinary(error: BaseException) -> Exception:
-    """These would end the loop, or cannot be put in a future."""
+def _as_exception(error: BaseException) -> Exception:
+    """Wrap the exceptions that would end the loop, or that a future cannot hold."""
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     wrapped = RuntimeError(f"it raised {error!r}")

@@ -25,13 +25,17 @@ from profiles.settings.mcp import McpServer
 MAX_PAGES = 100
 RELIST_PAUSE = 0.2
 RELISTEN_PAUSE = 5
-_UNKNOWN = "The call may have run in whole or in part. Check its effects before you repeat it."
+_UNKNOWN_OUTCOME = (
+    "The call may have run in whole or in part. Check its effects before you repeat it."
+)
 
-# It logs a traceback for every stray line that a server prints. What matters, it also raises.
+# The SDK logs a traceback for every stray line that a server prints, and raises the real errors.
 logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 
 class McpConnection:
+    """A live connection to one MCP server, which lists its tools and calls them."""
+
     def __init__(self, server: McpServer, clock: Clock, redact: Callable[[str], str]) -> None:
         self._server, self._clock, self._redact = server, clock, redact
         self.ended = False
@@ -39,7 +43,7 @@ class McpConnection:
         self._transport = Transport(server, self._end)
         self._client = Client(
             self._transport.opened(),
-            message_handler=self._heard,
+            message_handler=self._on_message,
             client_info=types.Implementation(
                 name="hermes-gateway", version=version("hermes-gateway")
             ),
@@ -53,12 +57,12 @@ class McpConnection:
         try:
             with ungrouped():
                 async with asyncio.timeout(self._server.connect_timeout) as limit, self._client:
-                    offers = await self._list()
+                    tools = await self._list()
                     limit.reschedule(None)
-                    yield offers
+                    yield tools
         except HermesError:
             raise
-        except Exception as error:  # noqa: BLE001 - one server's fault must stay its own
+        except Exception as error:  # noqa: BLE001 - one server's failure must not affect the others
             raise HermesError(self._redact(self._explain(error))) from None
 
     async def follow(self, on_change: Callable[[list[McpTool]], None]) -> NoReturn:
@@ -78,16 +82,21 @@ class McpConnection:
             return _result(await self._client.call_tool(tool, arguments, seconds))
         except RequestTimeoutError:
             self._stale.set()  # a server that cannot even list its tools is then restarted
-            raise HermesError(f"The server did not answer in {seconds:g} s. {_UNKNOWN}") from None
+            raise HermesError(
+                f"The server did not answer in {seconds:g} s. {_UNKNOWN_OUTCOME}"
+            ) from None
         except ConnectionClosedError as error:
             if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-                raise HermesError(f"The connection to the server broke. {_UNKNOWN}") from None
+                raise HermesError(
+                    f"The connection to the server broke. {_UNKNOWN_OUTCOME}"
+                ) from None
         except ValidationError:
-            raise HermesError(f"The server's answer is not valid MCP. {_UNKNOWN}") from None
+            raise HermesError(f"The server's answer is not valid MCP. {_UNKNOWN_OUTCOME}") from None
         except MCPError as error:
-            if not self._transport.forgotten:
-                status = self._transport.refusal
-                return McpResult([f"Error: {error}" + f" (HTTP {status})" * bool(status)], True)
+            if not self._transport.session_lost:
+                status = self._transport.error_status
+                detail = f" (HTTP {status})" if status else ""
+                return McpResult([f"Error: {error}{detail}"], failed=True)
         self._end()
         raise NotSent
 
@@ -95,7 +104,7 @@ class McpConnection:
         self.ended = True
         self._stale.set()
 
-    async def _heard(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._stale.set()
 
@@ -106,7 +115,7 @@ class McpConnection:
             while tools and tools.list_changed:
                 with contextlib.suppress(SubscriptionLost):
                     async with self._client.listen(tools_list_changed=True) as changes:
-                        self._stale.set()  # one may have come before this
+                        self._stale.set()  # a change may have come before the subscription
                         async for _ in changes:
                             self._stale.set()
                 self._stale.set()
@@ -120,10 +129,10 @@ class McpConnection:
             tools |= {tool.name: tool for tool in page.tools}
             if not (cursor := page.next_cursor):
                 break
-        return [_offer(tool) for name, tool in tools.items() if self._server.tools.takes(name)]
+        return [_tool(tool) for name, tool in tools.items() if self._server.tools.takes(name)]
 
     def _explain(self, error: Exception) -> str:
-        status = self._transport.refusal
+        status = self._transport.error_status
         if isinstance(error, httpx2.HTTPStatusError):
             status = error.response.status_code
         if isinstance(error, TimeoutError | httpx2.TimeoutException):
@@ -138,15 +147,15 @@ class McpConnection:
             reason = "It exited." if self._server.command else "The connection was lost."
         else:
             reason = f"It failed ({type(error).__name__}: {str(error)[:300]})."
-        said = self._redact(self._transport.stderr.text()).strip()[-600:]
-        return f"{reason}\nIts last output:\n{said}" if said else reason
+        output = self._redact(self._transport.stderr.text()).strip()[-600:]
+        return f"{reason}\nIts last output:\n{output}" if output else reason
 
 
 def _is_network(error: BaseException | None) -> bool:
     return isinstance(error, httpx2.RequestError)
 
 
-def _offer(tool: types.Tool) -> McpTool:
+def _tool(tool: types.Tool) -> McpTool:
     says_read_only = bool(tool.annotations and tool.annotations.read_only_hint)
     description = tool.description or tool.title or ""
     return McpTool(tool.name, description, tool.input_schema, says_read_only)

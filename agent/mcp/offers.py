@@ -1,4 +1,4 @@
-"""What a server offers and returns, in a form that needs no SDK."""
+"""The tools and results of an MCP server, as types that need no SDK."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ class McpTool:
 
 @dataclass(frozen=True, slots=True)
 class Blob:
+    """Binary content in a tool's result."""
+
     name: str
     media_type: str
     data: bytes
@@ -24,6 +26,8 @@ class Blob:
 
 @dataclass(frozen=True, slots=True)
 class McpResult:
+    """The result of a call to a server's tool."""
+
     parts: Sequence[str | Blob]
     failed: bool
 

@@ -1,4 +1,4 @@
-"""All the servers. A gateway starts them by itself; elsewhere the first need for one does."""
+"""The pool of MCP servers. A gateway starts them itself; other processes start them on demand."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -15,11 +15,13 @@ from profiles.base.tasks import background
 from profiles.context import HomeContext
 from profiles.settings.mcp import tool_prefix
 
-HEAD_START_SECONDS = 3  # for the platforms, and the messages that waited
-PATIENCE_SECONDS = 15  # of a search, for servers that are still starting
+START_DELAY_SECONDS = 3  # so that the platforms, and the messages that waited, go first
+SEARCH_WAIT_SECONDS = 15  # how long find_tools waits for servers that are starting
 
 
 class ServerPool:
+    """Every enabled MCP server, with its supervisor and its registered tools."""
+
     def __init__(
         self, ctx: HomeContext, registry: ToolRegistry, attachment_reader: AttachmentReader
     ) -> None:
@@ -27,7 +29,9 @@ class ServerPool:
         self._tools: dict[ServerSupervisor, ServerTools] = {}
         for name, settings in ctx.settings.mcp_servers.items():
             server = ServerSupervisor(name, settings, ctx)
-            registry.expect(tool_prefix(name), server.revive if settings.enabled else None)
+            registry.expect(
+                tool_prefix(name), server.ensure_connected if settings.enabled else None
+            )
             if settings.enabled:
                 self._tools[server] = ServerTools(server, registry, attachment_reader, ctx.redact)
 
@@ -39,11 +43,11 @@ class ServerPool:
             yield
 
     async def start_all(self) -> None:
-        await self._clock.sleep(HEAD_START_SECONDS)
+        await self._clock.sleep(START_DELAY_SECONDS)
         _start(list(self._tools))
 
     def prompt(self, turn: Turn) -> str:
-        """Their names alone, without which a model would not think of looking."""
+        """The servers' names, without which a model would not think to search for their tools."""
         names = ", ".join(server.name for server in self._granted(turn))
         return f"find_tools also has the tools of these services: {names}." if names else ""
 
@@ -55,7 +59,7 @@ class ServerPool:
                 return await execute(invocation)
             servers = self._granted(invocation.context.turn)
             _start(servers)
-            deadline = self._clock.now() + PATIENCE_SECONDS
+            deadline = self._clock.now() + SEARCH_WAIT_SECONDS
             for server in servers:
                 await self._clock.wait(server.tried, deadline - self._clock.now())
             output = await execute(invocation)

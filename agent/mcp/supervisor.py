@@ -1,4 +1,4 @@
-"""Keeping one server connected, without ever troubling the others."""
+"""The supervisor of one MCP server, whose failures never affect the others."""
 
 import asyncio
 import contextlib
@@ -34,12 +34,14 @@ async def connection_class() -> type["McpConnection"]:
 
 
 class ServerSupervisor:
+    """The task that keeps one server connected, and reconnects with backoff."""
+
     def __init__(self, name: str, settings: McpServer, ctx: HomeContext) -> None:
         self.name, self.settings, self._ctx = name, settings, ctx
         self.problem = ""
         self.failures = 0  # in a row
         self.wanted = asyncio.Event()  # starts it, or cuts a pause short
-        self.tried = asyncio.Event()  # its first attempt has ended, well or badly
+        self.tried = asyncio.Event()  # its first attempt has succeeded or failed
         self._attempt = asyncio.Event()  # set, and replaced, as each attempt ends
         self._connection: McpConnection | None = None
 
@@ -53,7 +55,7 @@ class ServerSupervisor:
 
     @property
     def unavailable(self) -> str:
-        """For the model. The problem itself is for the owner, and may quote the server."""
+        """The notice for the model. `problem` is for the owner, since it may quote the server."""
         return (
             f"The MCP server {self.name} is {self.state}. "
             f"The owner can see why with `hermes mcp test {self.name}`."
@@ -65,11 +67,11 @@ class ServerSupervisor:
             try:
                 await self._serve(on_tools)
             except HermesError as error:
-                await self._failed(str(error))
+                await self._record_failure(str(error))
             pause = min(2 ** min(self.failures - 1, 10), MAX_PAUSE)
             await self._ctx.clock.wait(self.wanted, pause)
 
-    async def revive(self) -> None:
+    async def ensure_connected(self) -> None:
         """Unless it is connected, try now and wait for the outcome."""
         if not self._live():
             self.wanted.set()
@@ -77,7 +79,7 @@ class ServerSupervisor:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> McpResult:
         for _ in range(2):
-            await self.revive()
+            await self.ensure_connected()
             if (connection := self._live()) is None:
                 break
             with contextlib.suppress(NotSent):
@@ -90,11 +92,11 @@ class ServerSupervisor:
     async def _serve(self, on_tools: OnTools) -> None:
         clock, redact = self._ctx.clock, self._ctx.redact
         connection = (await connection_class())(self.settings, clock, redact)
-        async with connection.opened() as offers:
-            on_tools(offers)
+        async with connection.opened() as tools:
+            on_tools(tools)
             self._connection, self.problem, began = connection, "", clock.now()
-            self._attempted()
-            log.info("The MCP server %s has %d tools", self.name, len(offers))
+            self._end_attempt()
+            log.info("The MCP server %s has %d tools", self.name, len(tools))
             try:
                 await connection.follow(on_tools)
             finally:
@@ -102,16 +104,16 @@ class ServerSupervisor:
                 if clock.now() - began > STEADY_SECONDS:
                     self.failures = 0
 
-    def _attempted(self) -> None:
+    def _end_attempt(self) -> None:
         self.wanted.clear()
         self.tried.set()
         self._attempt.set()
         self._attempt = asyncio.Event()
 
-    async def _failed(self, problem: str) -> None:
+    async def _record_failure(self, problem: str) -> None:
         # Whoever waits on a connection that has just broken is waiting for the next one.
         if self._connection is None:
-            self._attempted()
+            self._end_attempt()
         self._connection = None
         self.failures += 1
         if problem != self.problem:

@@ -19,25 +19,25 @@ MAX_DESCRIPTION = 2000
 MAX_CHARACTERS = 20_000
 
 
-def tool_name(server: str, tool: str, taken: Collection[str] = ()) -> str:
+def tool_name(server: str, tool: str, used: Collection[str] = ()) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]", "_", tool).lower()
-    if len(name := tool_prefix(server) + words) <= MAX_NAME and name not in taken:
+    if len(name := tool_prefix(server) + words) <= MAX_NAME and name not in used:
         return name
-    mark = hashlib.sha256(f"{server}/{tool}".encode(errors="replace")).hexdigest()[:8]
-    return f"{name[: MAX_NAME - 9]}_{mark}"
+    digest = hashlib.sha256(f"{server}/{tool}".encode(errors="replace")).hexdigest()[:8]
+    return f"{name[: MAX_NAME - 9]}_{digest}"
 
 
 def action_of(server: McpServer, tool: str) -> Action:
     if matches(tool, server.read_only):
         return Action(Effect.READ, external=True)
-    # For all we know it sends mail, which a page that the model has read must not bring about.
+    # For all we know it sends mail, which a page that the model has read must not trigger.
     lasting = not matches(tool, server.unasked)
     return Action(Effect.IRREVERSIBLE, "mcp", lasting=lasting, external=True)
 
 
 @dataclass
 class ServerTools:
-    """They stay registered while the server is down, so that a call is told why it failed."""
+    """One server's tools in the registry. They stay while it is down, so a call learns why."""
 
     server: ServerSupervisor
     registry: ToolRegistry
@@ -45,44 +45,44 @@ class ServerTools:
     redact: Callable[[str], str]
     names: list[str] = field(default_factory=list)
 
-    def replace(self, offers: list[McpTool]) -> None:
+    def replace(self, mcp_tools: list[McpTool]) -> None:
         settings = self.server.settings
         self.registry.remove(*self.names)
-        self.names, taken = [], set(self.registry.names)
-        for offer in sorted(offers, key=lambda each: each.name):
-            name = tool_name(self.server.name, offer.name, taken)
+        self.names, used = [], set(self.registry.names)
+        for mcp_tool in sorted(mcp_tools, key=lambda each: each.name):
+            name = tool_name(self.server.name, mcp_tool.name, used)
             tool = Tool(
                 name=name,
-                description=offer.description[:MAX_DESCRIPTION],
+                description=mcp_tool.description[:MAX_DESCRIPTION],
                 arguments=RawArguments,
-                parameters={key: each for key, each in offer.schema.items() if key != "$schema"},
-                handler=partial(self._call, offer.name),
-                action=action_of(settings, offer.name),
+                parameters={key: each for key, each in mcp_tool.schema.items() if key != "$schema"},
+                handler=partial(self._call, mcp_tool.name),
+                action=action_of(settings, mcp_tool.name),
                 serves=settings.serves,
                 rare=True,
             )
             self.registry.add(tool)
             self.names.append(name)
-            taken.add(name)
+            used.add(name)
 
     async def _call(self, tool: str, arguments: RawArguments, context: ToolContext) -> Output:
         result = await self.server.call(tool, arguments.model_dump())
         texts = [
-            part if isinstance(part, str) else await self._keep(part, context)
+            part if isinstance(part, str) else await self._save(part, context)
             for part in result.parts
         ]
         # Redacted before it is cut or saved. Some stores and providers refuse a NUL.
         text = self.redact("\n\n".join(texts).replace("\0", "\ufffd"))
         if len(text) > MAX_CHARACTERS:
-            whole = Blob(f"{tool}.txt", "text/plain", text.encode(errors="replace"))
-            kept = await self._keep(whole, context)
-            text = f"{text[:MAX_CHARACTERS]}\n[Cut short. The whole of it:] {kept}"
+            file = Blob(f"{tool}.txt", "text/plain", text.encode(errors="replace"))
+            saved = await self._save(file, context)
+            text = f"{text[:MAX_CHARACTERS]}\n[Cut short. The whole of it:] {saved}"
         return Output(
             text, failed=result.failed, untrusted=True, fetched="" if result.failed else text
         )
 
-    async def _keep(self, blob: Blob, context: ToolContext) -> str:
-        """Among the received files, which are untrusted when they are read."""
+    async def _save(self, blob: Blob, context: ToolContext) -> str:
+        """Save it among the received files, which are untrusted when they are read."""
         try:
             path = await self.attachment_reader.keep(
                 context.profile, context.identity.person, blob.name, blob.data

@@ -1,4 +1,4 @@
-"""Reaching a server: as a child process, over streamable HTTP, or over the older SSE."""
+"""The transports to a server: a child process, streamable HTTP, or the older SSE."""
 
 import contextlib
 import os
@@ -31,13 +31,13 @@ Streams = tuple[Any, Any]
 
 
 class Transport:
-    """It keeps what the SDK does not tell: that the server has gone, and the signs of why."""
+    """The streams to one server, and what the SDK hides: that it has gone, and signs of why."""
 
     def __init__(self, server: McpServer, on_end: Callable[[], None]) -> None:
         self._server, self._on_end = server, on_end
         self.stderr = Capture()
-        self.refusal = 0  # the status of the latest HTTP request, if that failed
-        self.forgotten = False  # the server no longer knows our session, as after its restart
+        self.error_status = 0  # the status of the latest HTTP request, if that failed
+        self.session_lost = False  # the server no longer knows our session, as after its restart
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[Streams]:
@@ -50,7 +50,7 @@ class Transport:
             is_sse = kind == "sse" if kind else urlsplit(server.url).path.endswith("/sse")
             inner = self._sse(server.url) if is_sse else self._http(server.url)
         async with inner as (reading, writing):
-            yield _Watched(reading, self._on_end), writing
+            yield _WatchedStream(reading, self._on_end), writing
 
     @contextlib.asynccontextmanager
     async def _child(self) -> AsyncIterator[Streams]:
@@ -90,18 +90,18 @@ class Transport:
             headers=_revealed(self._server.headers),
             # Each call has its own deadline, and a stream of notices may be silent for days.
             timeout=httpx2.Timeout(self._server.connect_timeout, read=None),
-            event_hooks={"response": [self._note]},
+            event_hooks={"response": [self._on_response]},
         )
 
-    async def _note(self, response: httpx2.Response) -> None:
+    async def _on_response(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
         if request.method == "POST":
-            self.refusal = status if response.is_error else 0
+            self.error_status = status if response.is_error else 0
             # The protocol says 404, and servers built on its own examples say 400.
-            self.forgotten |= status in (400, 404) and "mcp-session-id" in request.headers
+            self.session_lost |= status in (400, 404) and "mcp-session-id" in request.headers
 
 
-class _Watched:
+class _WatchedStream:
     """A stream of messages that says when its reader is done with it."""
 
     def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""Telling a fact that the person has just stated from one that a page may have dictated."""
+"""The check that a fact comes from the person's own words, and not from a page."""
 
 import re
 
@@ -15,19 +15,19 @@ _ADDRESS = re.compile(r"[^\W\d]\.\w|\d\.\d+\.\d|://")
 _MIN_STEM = 3
 
 
-def said_in(turn: Turn) -> str:
+def user_text_in(turn: Turn) -> str:
     own = (m for m in turn.messages if isinstance(m, UserMessage) and not m.untrusted)
     return " ".join(message.text for message in own if message.at is not None)
 
 
-def restates(fact: str, said: str) -> bool:
-    """Whether it has no word that was not said, and no address: they may have named a bad one."""
-    fact, said = fact.casefold(), said.casefold()
-    known = _FILLER.union(re.findall(r"\w+", said))
+def restates(fact: str, user_text: str) -> bool:
+    """Whether the fact uses only the person's words, and has no address, which may be a bad one."""
+    fact, user_text = fact.casefold(), user_text.casefold()
+    known = _FILLER.union(re.findall(r"\w+", user_text))
     stems = (re.sub("(e?s|ed|ing)$", "", w) for w in re.findall(r"\w+", fact) if w not in known)
-    signs = "".join(sign for sign in re.findall(r"\W", fact) if sign not in said)
+    symbols = "".join(symbol for symbol in re.findall(r"\W", fact) if symbol not in user_text)
     return (
-        all(stem in known or (len(stem) >= _MIN_STEM and stem in said) for stem in stems)
-        and bool(_PLAIN.fullmatch(signs))
+        all(stem in known or (len(stem) >= _MIN_STEM and stem in user_text) for stem in stems)
+        and bool(_PLAIN.fullmatch(symbols))
         and not _ADDRESS.search(fact)
     )

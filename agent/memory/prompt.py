@@ -1,4 +1,4 @@
-"""What a model is shown of the memory: a share of the prompt, and the rest by relevance."""
+"""The memory as the model sees it: a share of the prompt, and the rest by relevance."""
 
 import asyncio
 import math
@@ -45,7 +45,7 @@ class MemoryPrompt:
         return self._listed("[From your memory, in case it helps]", found)
 
     async def caution(self, turn: Turn) -> str:
-        """As a message it stays in the conversation, as the prompt does, if the entry goes."""
+        """A note of the untrusted entries. It stays in the conversation if they are deleted."""
         marked = [entry for entry in await Memory(turn.profile).entries() if entry.untrusted]
         return self._listed(_CAUTION, marked[-NOTED:])
 

@@ -30,6 +30,8 @@ _FILLER = frozenset(("the", "an", "user", "user's", "also", "really"))
 
 @dataclass(frozen=True)
 class MemoryEntry:
+    """One fact in a memory file: a bullet or a paragraph."""
+
     target: str
     topic: str  # the heading above it
     markdown: str
@@ -105,8 +107,8 @@ def edited(text: str, old: MemoryEntry | None, new: MemoryEntry | None) -> str:
     before = "".join(lines[:start])
     if before and not before.endswith(("\n", "\r")):
         before += newline
-    mark = "\ufeff" * text.startswith("\ufeff")
-    return mark + before + "".join([line + newline for line in added] + lines[end:])
+    bom = "\ufeff" if text.startswith("\ufeff") else ""
+    return bom + before + "".join([line + newline for line in added] + lines[end:])
 
 
 def _lines(text: str) -> list[str]:
@@ -121,7 +123,7 @@ def _continues(first: str, line: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class MemoryChange:
-    """Names entries by their text, so that it still applies after other lines have moved."""
+    """An edit of one entry, which is named by its text since its lines may have moved."""
 
     target: str
     topic: str = ""
@@ -136,6 +138,8 @@ class MemoryChange:
 
 
 class Memory:
+    """One profile's memory files."""
+
     def __init__(self, profile: Profile) -> None:
         self._folder = profile.root / "memories"
 
@@ -147,7 +151,7 @@ class Memory:
         )
 
     async def recent(self) -> list[str]:
-        """A file's order does not show what is new, since an entry goes under its heading."""
+        """The handles of the entries last saved. The files are ordered by heading, not by age."""
         return await asyncio.to_thread(self._recent)
 
     async def apply(self, changes: Sequence[MemoryChange]) -> bool:
@@ -181,7 +185,7 @@ class Memory:
         return (read_text(self._folder / RECENT) or "").split()
 
     def _read(self, target: str) -> str:
-        """With its own line endings and BOM, which a write keeps."""
+        """The file's text, with its own line endings and BOM, which a write keeps."""
         name = f"memories/{FILES[target]}"
         try:
             data = (self._folder / FILES[target]).read_bytes()
@@ -194,7 +198,7 @@ class Memory:
             raise HermesError(f"Cannot read {name}: {error.strerror}. Check the file.") from error
         if "\0" in text:
             raise HermesError(f"{name} is not text. Save it as UTF-8.")
-        return "\ufeff" * data.startswith(codecs.BOM_UTF8) + text
+        return "\ufeff" + text if data.startswith(codecs.BOM_UTF8) else text
 
 
 def handle(entry: MemoryEntry) -> str:

@@ -50,7 +50,7 @@ def memory_tool(writes: MemoryWrites) -> Tool[Remember]:
 
 
 def _action(arguments: Remember, _: ToolContext) -> Action:
-    # Not `lasting`, which would ask first: a doubtful write is shown with an undo instead.
+    # Not `lasting`, which would ask first: an untrusted write is announced with an Undo button.
     return Action(Effect.READ) if arguments.action == "search" else Action(Effect.WRITE, "memory")
 
 

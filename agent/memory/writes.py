@@ -1,4 +1,4 @@
-"""The agent's writes to memory. One that someone else's text may have prompted is shown."""
+"""The agent's writes to memory. One that untrusted text may have prompted is announced."""
 
 import json
 import secrets
@@ -21,13 +21,15 @@ UNDO_SECONDS = 30 * DAY
 
 @dataclass(frozen=True)
 class MemoryWrites:
+    """The writer of memory for a turn, and the undo tokens of the writes that it announced."""
+
     ctx: HomeContext
 
     async def write(self, turn: Turn, changes: Sequence[MemoryChange]) -> None:
         redact = self.ctx.redact
         changes = [replace(change, new=redact(change.new)) for change in changes]
-        if turn.untrusted:  # first, so that no crash leaves a write that nobody was told of
-            changes = _marked(changes, own_words.said_in(turn))
+        if turn.untrusted:  # first, so that no crash leaves a write unannounced
+            changes = _marked(changes, own_words.user_text_in(turn))
             await self._announce(turn, [replace(c, old=redact(c.old)) for c in changes])
         if not await Memory(turn.profile).apply(changes):
             raise HermesError("That entry has just been changed by someone else. Try again.")
@@ -52,7 +54,9 @@ class MemoryWrites:
     async def announced(self, profile: Profile, token: str) -> list[MemoryChange]:
         stored = await self.ctx.db.value(
             "SELECT changes FROM memory_undos WHERE profile = $1 AND token = $2 AND at > $3",
-            *(profile.name, token, self.ctx.clock.now() - UNDO_SECONDS),
+            profile.name,
+            token,
+            self.ctx.clock.now() - UNDO_SECONDS,
         )
         return [MemoryChange(*fields) for fields in json.loads(stored or "[]")]
 
@@ -72,27 +76,28 @@ class MemoryWrites:
         if who.private and any(UNTRUSTED in change.new for change in changes):
             lines.append("Until you trust it, I ask before I contact new sites or other chats.")
             buttons.append(Button("Trust", f"/memory trust {token}"))
-        outbox_message = OutboxMessage(
-            text="\n\n".join(lines), buttons=buttons, profile=who.profile
-        )
+        notice = OutboxMessage(text="\n\n".join(lines), buttons=buttons, profile=who.profile)
         # The button works only in a chat of this profile, which for a group is the group.
-        aside = turn.kind != "chat" and who.profile == who.person
+        send_privately = turn.kind != "chat" and who.profile == who.person
         async with self.ctx.db.transaction() as tx:
             await tx.execute("DELETE FROM memory_undos WHERE at <= $1", now - UNDO_SECONDS)
             await tx.execute(
                 "INSERT INTO memory_undos (profile, token, changes, at) VALUES ($1, $2, $3, $4)",
-                *(who.profile, token, json.dumps([astuple(change) for change in changes]), now),
+                who.profile,
+                token,
+                json.dumps([astuple(change) for change in changes]),
+                now,
             )
-            address = privately(who.person) if aside else who.address
-            await self.ctx.outbox.add(tx, address, outbox_message)
+            address = privately(who.person) if send_privately else who.address
+            await self.ctx.outbox.add(tx, address, notice)
 
 
-def _marked(changes: Sequence[MemoryChange], said: str) -> list[MemoryChange]:
+def _marked(changes: Sequence[MemoryChange], user_text: str) -> list[MemoryChange]:
     marked: dict[str, str] = {}  # a later change may continue an earlier one
     result = []
     for change in changes:
         old = marked.get(change.old, change.old)
-        known = said if UNTRUSTED in old else f"{said} {old}"
+        known = user_text if UNTRUSTED in old else f"{user_text} {old}"
         if change.new and not own_words.restates(change.new, known):
             marked[change.new] = change.new.replace(UNTRUSTED, "") + UNTRUSTED
         result.append(replace(change, old=old, new=marked.get(change.new, change.new)))

@@ -1,4 +1,4 @@
-"""Models that are down or limiting requests: turns park for them, and report how they fared."""
+"""Outages and rate limits of models, and the wrapper that parks a turn until they are over."""
 
 import functools
 from collections import defaultdict
@@ -15,17 +15,17 @@ from profiles.store.database import Queries, Row, Transaction
 PROBE_PAUSES = (2, 4, 8, 15)  # the last repeats
 PAUSE_FOR_A_FIX = 60
 LONGEST_PAUSE = 3600
-CALM_SECONDS = 600  # a failure after this long without one begins a new outage
+OUTAGE_GAP_SECONDS = 600  # a failure after this long without one begins a new outage
 MAX_STRIKES = 5
 CLOCK_SLACK = 30  # between machines
 
-OVER_A_SHARE = "The model {} is limiting requests, and part of its rate is kept for others."
+OVER_SHARE = "The model {} is limiting requests, and part of its rate is kept for others."
 
 _NEEDS_A_FIX = (Failure.AUTH, Failure.QUOTA)
 
 
 class Outages:
-    """The record of each model's latest outage, from which the Waker takes its pace."""
+    """The record of each model's latest outage, from which the Waker decides when to retry."""
 
     def __init__(self, ctx: HomeContext) -> None:
         self.ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
@@ -39,13 +39,13 @@ class Outages:
         return _ParkingModel(self, model, name, turn) if "model" in turn.may_wait_for else model
 
     def has_failed(self, model: str) -> bool:
-        """With no answer since, as far as this process knows."""
+        """Whether the model has failed and not answered since, as far as this process knows."""
         return model in self._failed
 
-    async def line_for(self, model: str, person: str) -> str:
-        """Why the person must stand in line for the model's rate, if they must.
+    async def reason_to_queue(self, model: str, person: str) -> str:
+        """Why the person must queue for the model's rate limit, or nothing if they need not.
 
-        One who has used little of it goes past those who were held back for using much.
+        A light user goes ahead of those who were held back for using too much.
         """
         if model not in self._limited:
             return ""
@@ -64,8 +64,8 @@ class Outages:
         return why or ""
 
     async def hold_back(self, model: str, turn: Turn, seconds: float) -> TurnParked:
-        """Its person has had their share. The Waker needs a row for the model to wake it by."""
-        now, why = self._clock.now(), OVER_A_SHARE.format(model)
+        """Park a turn whose person has used their share. The Waker needs an outage row for that."""
+        now, why = self._clock.now(), OVER_SHARE.format(model)
         self._limited.add(model)
         async with self._db.transaction() as tx:
             await _forget_if_over(tx, model, now)
@@ -83,7 +83,7 @@ class Outages:
         return TurnParked(turn, "model", model, why, held_until=now + seconds)
 
     async def note_failure(self, model: str, turn: Turn, error: ModelError) -> int:
-        """Put the next probe off, and return the turn's strikes."""
+        """Postpone the next probe, and return how many failures are blamed on this turn."""
         now, limited = self._clock.now(), error.kind is Failure.RATE
         self._failed.add(model)
         if limited:
@@ -141,7 +141,7 @@ async def by_model(db: Queries) -> dict[str, Row]:
     return {row["model"]: row for row in await db.all("SELECT * FROM outages")}
 
 
-async def lines(db: Queries, woken_after: float, now: float) -> list[Row]:
+async def with_waiting_runs(db: Queries, woken_after: float, now: float) -> list[Row]:
     """Each outage that runs wait for, with a count of them and of those woken to try the model."""
     return await db.all(
         """SELECT * FROM outages JOIN (
@@ -157,17 +157,19 @@ async def lines(db: Queries, woken_after: float, now: float) -> list[Row]:
     )
 
 
-async def note_owner_told(tx: Transaction, model: str) -> bool:
-    """False if the owner has been told of this outage before."""
-    untold = "UPDATE outages SET owner_told = TRUE WHERE model = $1 AND NOT owner_told RETURNING 1"
-    return bool(await tx.one(untold, model))
+async def mark_owner_notified(tx: Transaction, model: str) -> bool:
+    """Mark the owner as notified of this outage. False if they had been already."""
+    statement = (
+        "UPDATE outages SET owner_told = TRUE WHERE model = $1 AND NOT owner_told RETURNING 1"
+    )
+    return bool(await tx.one(statement, model))
 
 
 async def _forget_if_over(tx: Transaction, model: str, now: float) -> None:
     await tx.execute(
         "DELETE FROM outages WHERE model = $1 AND (retry_at < $2 OR failed_at > $3)",
         model,
-        now - CALM_SECONDS,
+        now - OUTAGE_GAP_SECONDS,
         now + CLOCK_SLACK,  # the clock has been set back
     )
 
@@ -180,6 +182,8 @@ def is_probe(turn: Turn, model: str) -> bool:
 
 @dataclass(frozen=True)
 class _ParkingModel:
+    """A model that parks the turn on an outage, a rate limit or a daily budget."""
+
     outages: Outages
     inner: Model
     name: str
@@ -189,13 +193,13 @@ class _ParkingModel:
         outages, name, turn = self.outages, self.name, self.turn
         person, rate = turn.identity.person, outages.rates[name]
         try:
-            # Or whoever asks most often would take the whole rate from those who wait.
-            if not is_probe(turn, name) and (why := await outages.line_for(name, person)):
+            # Otherwise whoever asks most often would take the whole rate from those who wait.
+            if not is_probe(turn, name) and (why := await outages.reason_to_queue(name, person)):
                 raise TurnParked(turn, "model", name, why)
             if seconds := rate.seconds_to_wait(person):
                 raise await outages.hold_back(name, turn, seconds)
             sent = rate.note_request(person)
-            # Quick retries are for a first hiccup. Beyond it they would only jump the line.
+            # Quick retries are for a first failure. Later ones would only jump the queue.
             first_try = not (is_probe(turn, name) or turn.after_crash or outages.has_failed(name))
             on_limit = functools.partial(rate.note_refusal, sent)
             request = replace(request, quick_retries=first_try, on_limit=on_limit)

@@ -13,13 +13,13 @@ from profiles.store.database import Queries, Row, Transaction, places
 from profiles.store.outbox import privately
 
 PARKED_TOPIC = "parked"
-TELL_AFTER_SECONDS = 10  # from the turn's start
-UNTOLD_SECONDS = 4  # a wait that the first probe ends is not worth a notice
+NOTICE_AFTER_SECONDS = 10  # from the turn's start
+MIN_NOTICE_DELAY = 4  # a wait that the first probe ends is not worth a notice
 
 _DUE = """deadline <= $1 OR waits_for = 'approval' AND NOT EXISTS (
               SELECT 1 FROM approvals WHERE key = subject AND verdict IS NULL
           )"""
-_UNTOLD = "state IN ('waiting', 'woken') AND tell_at IS NOT NULL"
+_NOTICE_PENDING = "state IN ('waiting', 'woken') AND tell_at IS NOT NULL"
 # A hold that ends later than any can was made before the clock went back.
 _IS_HELD = f"held_until > $3 AND held_until < $3 + {LONGEST_HOLD}"
 _NOT_HELD = f"person NOT IN (SELECT person FROM parked WHERE subject = $1 AND {_IS_HELD})"
@@ -36,7 +36,7 @@ _LEAST_TRIED = f"""SELECT run FROM parked WHERE waits_for = 'model' AND subject 
                   AND state = 'waiting' AND {_NOT_HELD} ORDER BY changed_at LIMIT $2"""
 
 
-class Schedule(NamedTuple):
+class WakeSchedule(NamedTuple):
     """When the parked runs next need attention. A time is infinite if none does."""
 
     any_due: bool  # a deadline has passed, or a request for approval has been answered
@@ -60,9 +60,9 @@ async def park(
     since: float | None = None,
     deadline: float | None = None,
 ) -> None:
-    """Store what the run waits for. Parked again, it keeps its place and is not told again."""
+    """Store what the run waits for. Parked again, it keeps its place and sends no notice."""
     turn, who = wait.turn, wait.turn.identity
-    tell_at = max(turn.started_at + TELL_AFTER_SECONDS, now + UNTOLD_SECONDS)
+    notice_at = max(turn.started_at + NOTICE_AFTER_SECONDS, now + MIN_NOTICE_DELAY)
     progress = {
         "session": turn.session,
         "started_at": turn.started_at,
@@ -92,7 +92,7 @@ async def park(
         deadline or wait.until,
         wait.strikes,
         notice,
-        None if wait.waits_for == "approval" else tell_at,
+        None if wait.waits_for == "approval" else notice_at,
         json.dumps(progress),
         bool(turn.exchanges() or turn.open_calls()),
         float(wait.held_until),
@@ -144,21 +144,21 @@ async def any_waits_for_budget(db: Queries) -> bool:
     return bool(await db.one("SELECT 1 FROM parked WHERE waits_for = 'budget' LIMIT 1"))
 
 
-async def schedule(db: Queries, now: float) -> Schedule:
+async def schedule(db: Queries, now: float) -> WakeSchedule:
     row = await db.one(
         f"""SELECT COUNT(*) FILTER (WHERE state = 'waiting' AND ({_DUE})) AS due,
                 MIN(deadline) FILTER (WHERE state = 'waiting') AS deadline,
-                MIN(tell_at) FILTER (WHERE {_UNTOLD}) AS tell_at
+                MIN(tell_at) FILTER (WHERE {_NOTICE_PENDING}) AS tell_at
             FROM parked""",
         now,
     )
     assert row
-    return Schedule(bool(row["due"]), row["deadline"] or math.inf, row["tell_at"] or math.inf)
+    return WakeSchedule(bool(row["due"]), row["deadline"] or math.inf, row["tell_at"] or math.inf)
 
 
 async def take_due_notices(tx: Transaction, now: float) -> list[Row]:
-    """The runs whose people are to be told that they wait, oldest first. Each comes once."""
-    due = f"{_UNTOLD} AND tell_at <= $1"
+    """The runs whose notice of waiting is due, oldest first. Each is returned once."""
+    due = f"{_NOTICE_PENDING} AND tell_at <= $1"
     rows = await tx.all(f"SELECT * FROM parked WHERE {due} ORDER BY since", now)
     await tx.execute(f"UPDATE parked SET tell_at = NULL WHERE {due}", now)
     return rows
@@ -184,7 +184,7 @@ async def wake_for_new_model(tx: Transaction, profile: str, model: str, now: flo
 async def wake_next(
     tx: Transaction, model: str, count: int, now: float, *, least_tried: bool
 ) -> None:
-    """Wake the first in the model's line, or else those that were tried longest ago."""
+    """Wake the first in the model's queue, or else those that were tried longest ago."""
     chosen = await tx.all(_LEAST_TRIED if least_tried else _FAIR_ORDER, model, count, now)
     await _wake(
         tx, now, f"run IN ({places(len(chosen), after=1)})", *(row["run"] for row in chosen)
@@ -203,7 +203,7 @@ async def _wake(tx: Transaction, now: float, condition: str, *values: object) ->
 
 
 async def note_served(tx: Transaction, turn: Turn, now: float) -> None:
-    """A model has answered the turn, so its person goes to the back of the line."""
+    """A model has answered the turn, so its person goes to the back of the queue."""
     await tx.execute(
         "UPDATE parked SET served_at = $2 WHERE person = $1", turn.identity.person, now
     )

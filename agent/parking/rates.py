@@ -14,14 +14,16 @@ TRUSTED_SECONDS = 600  # and then the whole rate is tried again
 
 
 @dataclass(eq=False)
-class Sent:
+class SentRequest:
+    """One request to a model, as the rate estimate counts it."""
+
     at: float
     person: str
     refused: bool = False
 
 
 class Rate:
-    """This process's requests to one model.
+    """An estimate of one model's rate limit, from this process's requests to it.
 
     Once the provider has refused one, the last quarter of its rate is kept for people who have
     lately used less than an eighth.
@@ -29,20 +31,20 @@ class Rate:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._sent = deque[Sent]()
+        self._sent = deque[SentRequest]()
         self._requests, self._seconds, self._learned_at = 0, 0.0, -math.inf
 
-    def note_request(self, person: str) -> Sent:
+    def note_request(self, person: str) -> SentRequest:
         now, sent = self._clock.now(), self._sent
         if sent and sent[-1].at > now:  # the clock has been set back
             sent.clear()
         while sent and sent[0].at < now - LONGEST_HOLD:
             sent.popleft()
-        sent.append(Sent(now, person))
+        sent.append(SentRequest(now, person))
         return sent[-1]
 
-    def note_refusal(self, request: Sent, retry_after: float | None) -> None:
-        """Take the densest stretch up to the end of the wait. If that is too much, it recurs."""
+    def note_refusal(self, request: SentRequest, retry_after: float | None) -> None:
+        """Estimate the limit from the busiest recent stretch. A later refusal corrects it."""
         request.refused = True
         if not retry_after or retry_after > LONGEST_RETRY_AFTER:
             return  # without one, it is as likely to be the provider's own load
@@ -64,16 +66,16 @@ class Rate:
         until_room = self._until_fewer(recent, self._requests * 3 // 4)
         return min(until_room, self._until_light(recent, person))
 
-    def _until_light(self, recent: list[Sent], person: str) -> float:
+    def _until_light(self, recent: list[SentRequest], person: str) -> float:
         own = [each for each in recent if each.person == person]
         return self._until_fewer(own, self._requests // 8)
 
-    def _until_fewer(self, recent: list[Sent], count: int) -> float:
+    def _until_fewer(self, recent: list[SentRequest], count: int) -> float:
         if len(recent) < count:
             return 0
         return max(recent[-count].at + self._seconds - self._clock.now(), 0)
 
-    def _within(self, seconds: float) -> list[Sent]:
+    def _within(self, seconds: float) -> list[SentRequest]:
         now = self._clock.now()
         return [each for each in self._sent if now - seconds < each.at <= now and not each.refused]
 

@@ -12,29 +12,28 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.store.database import Row, Transaction
 from profiles.store.outbox import DAY, PERSON, OutboxMessage, privately
 
-MOST_ON_TRIAL = 32
-TRIAL_SECONDS = 60  # a woken run that has had no answer by then no longer holds up the next
+MAX_PROBES = 32
+PROBE_SECONDS = 60  # a woken run that has had no answer by then no longer holds up the next
 OTHER_PROBE_EVERY = 4  # in case it is the oldest request itself that the model fails on
 
 
 class Waker:
-    """One runs in each home. It sleeps until a signal or the next time that a row names.
+    """The home's one waker, which sleeps until a signal or a parked run's next deadline.
 
     A model that has failed is tried by one run at a time. Each answer lets one more go at once,
-    and a failure starts that over, so the line moves at whatever pace the provider takes.
+    and a failure starts that over, so the queue moves at whatever pace the provider allows.
     """
 
     def __init__(self, ctx: HomeContext) -> None:
         self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
 
     async def run(self) -> None:
-        retry_on_store_error = self._ctx.retry_on_store_error
         with self._db.signals.listen(PARKED_TOPIC) as changed:
-            await retry_on_store_error(self._wake_for_new_settings)
+            await self._ctx.retry_on_store_error(self._wake_for_new_settings)
             while True:
                 changed.clear()
-                next_look = await retry_on_store_error(self._look)
-                await self._clock.wait(changed, next_look - self._clock.now())
+                next_check = await self._ctx.retry_on_store_error(self._check)
+                await self._clock.wait(changed, next_check - self._clock.now())
 
     async def _wake_for_new_settings(self) -> None:
         """The owner may have restarted the gateway to raise a budget."""
@@ -42,30 +41,32 @@ class Waker:
             async with self._db.transaction() as tx:
                 await parked.wake_for_budget(tx, self._clock.now())
 
-    async def _look(self) -> float:
-        """Do what is due, and say when to look again."""
+    async def _check(self) -> float:
+        """Do what is due, and return the time of the next check."""
         now = self._clock.now()
-        any_due, deadline, tell_at = await parked.schedule(self._db, now)
-        if any_due or tell_at <= now:
+        any_due, deadline, notice_at = await parked.schedule(self._db, now)
+        if any_due or notice_at <= now:
             async with self._db.transaction() as tx:
                 await parked.wake_due(tx, now)
-                await self._tell(tx, now)
+                await self._send_notices(tx, now)
             return now
-        lines = await outages.lines(self._db, now - TRIAL_SECONDS, now)
-        return min([deadline, tell_at, *[await self._advance(line, now) for line in lines]])
+        queues = await outages.with_waiting_runs(self._db, now - PROBE_SECONDS, now)
+        return min([deadline, notice_at, *[await self._advance(queue, now) for queue in queues]])
 
-    async def _advance(self, line: Row, now: float) -> float:
-        """Wake as many of one model's runs as it may take, and say when to look again."""
-        if line["failed_at"] - CLOCK_SLACK < now < line["retry_at"]:  # unless the clock went back
-            return float(line["retry_at"])
-        if (room := min(line["successes"] + 1, MOST_ON_TRIAL) - line["on_trial"]) > 0:
-            varies = not line["rate_limited"] and (line["failures"] + 1) % OTHER_PROBE_EVERY == 0
+    async def _advance(self, queue: Row, now: float) -> float:
+        """Wake as many of one model's runs as it may take, and return when to check again."""
+        if queue["failed_at"] - CLOCK_SLACK < now < queue["retry_at"]:  # unless the clock went back
+            return float(queue["retry_at"])
+        if (room := min(queue["successes"] + 1, MAX_PROBES) - queue["on_trial"]) > 0:
+            least_tried = (
+                not queue["rate_limited"] and (queue["failures"] + 1) % OTHER_PROBE_EVERY == 0
+            )
             async with self._db.transaction() as tx:
-                await parked.wake_next(tx, line["model"], room, now, least_tried=varies)
-        trial_ends = (line["first_trial"] or now) + TRIAL_SECONDS
-        return float(min(trial_ends, line["held_until"] or math.inf))
+                await parked.wake_next(tx, queue["model"], room, now, least_tried=least_tried)
+        probe_ends = (queue["first_trial"] or now) + PROBE_SECONDS
+        return float(min(probe_ends, queue["held_until"] or math.inf))
 
-    async def _tell(self, tx: Transaction, now: float) -> None:
+    async def _send_notices(self, tx: Transaction, now: float) -> None:
         rows = await parked.take_due_notices(tx, now)
         known = await outages.by_model(tx) if rows else {}
         causes: dict[str, str] = {}
@@ -81,6 +82,6 @@ class Waker:
             await self._ctx.outbox.add(tx, address, notice, key)
         owners = {row["subject"] for row in rows if row["profile"] == OWNERS_PROFILE}
         for model, why in causes.items():
-            if await outages.note_owner_told(tx, model) and model not in owners:
-                text = f"{cause_of(why)} Messages, jobs and tasks wait, and go on by themselves."
+            if await outages.mark_owner_notified(tx, model) and model not in owners:
+                text = f"{cause_of(why)} Messages, jobs and tasks wait, and resume automatically."
                 await self._ctx.outbox.add(tx, privately(OWNERS_PROFILE), OutboxMessage(text=text))

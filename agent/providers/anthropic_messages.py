@@ -16,6 +16,8 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 class AnthropicMessages:
+    """A model behind Anthropic's Messages API."""
+
     def __init__(self, connection: ModelConnection) -> None:
         self._connection = connection
 

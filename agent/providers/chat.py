@@ -15,6 +15,8 @@ _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_va
 
 
 class ChatCompletions:
+    """A model behind the chat completions API."""
+
     def __init__(self, connection: ModelConnection) -> None:
         self._connection = connection
 

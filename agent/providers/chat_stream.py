@@ -1,4 +1,4 @@
-"""Reads the chunks of a chat completion, with the quirks of the servers that send them."""
+"""The chunks of a streamed chat completion, with the quirks of the servers that send them."""
 
 import json
 from typing import Any
@@ -9,6 +9,8 @@ from agent.providers.replies import DraftCall, ReplyDraft, parse_object
 
 
 class ChatStream:
+    """A reply that is assembled from chunks as they arrive."""
+
     def __init__(self, on_text: OnText) -> None:
         self._on_text = on_text
         self._draft = ReplyDraft()

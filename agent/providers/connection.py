@@ -20,7 +20,7 @@ MAX_EVENTS = 300_000  # about one a token; a model that is stuck in a loop may n
 
 
 class ModelConnection:
-    """The two SDKs share their low-level interface, whose plain dicts cost half the CPU."""
+    """A client on the two SDKs' shared low-level interface, whose dicts halve the CPU cost."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings

@@ -1,4 +1,4 @@
-"""Fills in what a model's settings leave out: its address, its key and its API mode."""
+"""Defaults for what a model's settings leave out: its address, its key and its API mode."""
 
 from importlib.util import find_spec
 from urllib.parse import urlsplit
@@ -29,14 +29,14 @@ def filled_in(given: ModelSettings, main: ModelSettings | None = None) -> ModelS
     mode = _api_mode(given)
     if mode == "anthropic_messages":
         _require_extra("anthropic", "anthropic")
-    # A key is only ever lent to the address that it was given for.
-    lent = main.api_key if main and _address(main) == _address(given) else None
+    # A key is only ever shared with the address that it was given for.
+    shared_key = main.api_key if main and _address(main) == _address(given) else None
     return given.model_copy(
         update={
             "provider": given.known_provider,
             "base_url": _api_root(given, mode),
             "api_mode": mode,
-            "api_key": given.api_key or lent,
+            "api_key": given.api_key or shared_key,
         }
     )
 

@@ -1,4 +1,4 @@
-"""Turns a provider's refusal into a typed failure, told in one sentence with its remedy."""
+"""Providers' errors as typed failures, each with one sentence that gives the remedy."""
 
 import re
 from collections.abc import Mapping
@@ -47,6 +47,8 @@ _SENTENCES = {
 
 
 class ImagesRefused(ModelError):
+    """A request that was refused because of an image in it."""
+
     def __init__(self, message: str, *, all_images: bool) -> None:
         super().__init__(Failure.BAD_REQUEST, message)
         self.all_images = all_images  # false when the fault is with one image, not the model
@@ -64,7 +66,7 @@ def failure(
 
 
 def cause_of(sentence: str) -> str:
-    """A failure's sentence for someone whose turn waits, and who so need not try again."""
+    """The sentence without "try again", for someone whose turn waits and retries by itself."""
     return sentence.replace(_TRY_LATER, ".")
 
 
@@ -75,8 +77,8 @@ def refusal(
     error = _error_in(body)
     status = status or _status_in(error)
     message = str(error.get("message") or "")
-    said = f"{error.get('code')} {error.get('type')} {message} {error.get('metadata')}"
-    kind = _kind(status, said)
+    text = f"{error.get('code')} {error.get('type')} {message} {error.get('metadata')}"
+    kind = _kind(status, text)
     if kind is Failure.AUTH and status != 403:
         return failure(kind, settings)  # such messages quote a part of the key
     detail = message or f"HTTP {status}"
@@ -86,9 +88,9 @@ def refusal(
         detail = f"{hint}: {detail}"
     result = failure(kind, settings, detail, retry_after)
     if _ABOUT_IMAGES.search(message):
-        blind = bool(_NO_VISION.search(message)) and not _BAD_IMAGE.search(message)
-        if kind is Failure.BAD_REQUEST or (blind and status == 500):  # as llama.cpp answers
-            return ImagesRefused(str(result), all_images=blind)
+        no_vision = bool(_NO_VISION.search(message)) and not _BAD_IMAGE.search(message)
+        if kind is Failure.BAD_REQUEST or (no_vision and status == 500):  # as llama.cpp answers
+            return ImagesRefused(str(result), all_images=no_vision)
     return result
 
 
@@ -114,17 +116,17 @@ def _status_in(error: Mapping[str, object]) -> int:
     return _STATUSES.get(str(code)) or _STATUSES.get(str(error.get("type")), 500)
 
 
-def _kind(status: int, said: str) -> Failure:
-    if status == 402 or _NO_CREDIT.search(said):
+def _kind(status: int, text: str) -> Failure:
+    if status == 402 or _NO_CREDIT.search(text):
         return Failure.QUOTA
-    if status == 403 and _MODERATED.search(said):
-        return Failure.BAD_REQUEST  # one person's words must not bench the model for everyone
-    if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
+    if status == 403 and _MODERATED.search(text):
+        return Failure.BAD_REQUEST  # one person's words must not disable the model for everyone
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(text)):
         return Failure.AUTH
     if status == 429:
         # One request that exceeds the whole allowance of a minute would wait for ever.
-        return Failure.OVERFLOW if "request too large" in said.lower() else Failure.RATE
-    if _OVERFLOW.search(said) or (status == 413 and not _ABOUT_IMAGES.search(said)):
+        return Failure.OVERFLOW if "request too large" in text.lower() else Failure.RATE
+    if _OVERFLOW.search(text) or (status == 413 and not _ABOUT_IMAGES.search(text)):
         return Failure.OVERFLOW
     if status >= 500 or status in (408, 409):
         return Failure.OVERLOAD

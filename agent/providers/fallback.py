@@ -1,4 +1,4 @@
-"""Moves down a chain of models, and lets one that has failed rest for a while."""
+"""The fallback chain of models, and the cooldown of one that has failed."""
 
 import logging
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ COOLDOWNS = {Failure.AUTH: 600, Failure.QUOTA: 600, Failure.RATE: 60, Failure.OV
 LONGEST_COOLDOWN = 3600
 
 
-class Cooldowns:
-    """One model, which remembers its last failure for every chain that it is in."""
+class CooldownModel:
+    """A model with a cooldown after each failure, shared by every chain that it is in."""
 
     def __init__(self, model: Model, clock: Clock) -> None:
         self._model = model
@@ -37,28 +37,30 @@ class Cooldowns:
 
 
 class FallbackChain:
-    def __init__(self, models: Sequence[Cooldowns]) -> None:
+    """Models that are tried in order until one answers."""
+
+    def __init__(self, models: Sequence[CooldownModel]) -> None:
         self._models = list(dict.fromkeys(models))
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         """A cooling model goes to the back, not out: trying it is better than no answer."""
-        errors: dict[Cooldowns, ModelError] = {}
-        for model in sorted(self._models, key=Cooldowns.seconds_left):
+        errors: dict[CooldownModel, ModelError] = {}
+        for model in sorted(self._models, key=CooldownModel.seconds_left):
             try:
                 return await model.complete(request, on_text)
             except ModelError as error:
                 if error.kind is Failure.OVERFLOW:
                     raise
                 errors[model] = error
-                if len(self._models) > 1:  # or else the caller tells of it
+                if len(self._models) > 1:  # or else the caller reports it
                     log.warning("%s", error)
-        raise _telling([errors[model] for model in self._models])
+        raise _error_to_report([errors[model] for model in self._models])
 
 
-def _telling(errors: Sequence[ModelError]) -> ModelError:
-    """The first model's error, unless only a later one may come back by itself."""
-    first, passing = errors[0], [error for error in errors if error.may_pass]
-    if not passing or first.kind not in COOLDOWNS:
+def _error_to_report(errors: Sequence[ModelError]) -> ModelError:
+    """The first model's error, unless only a later model's failure is transient."""
+    first, transient = errors[0], [error for error in errors if error.may_pass]
+    if not transient or first.kind not in COOLDOWNS:
         return first
-    soonest = min(error.retry_after or 0 for error in passing)
-    return ModelError(passing[0].kind, str(passing[0]), retry_after=soonest or None)
+    soonest = min(error.retry_after or 0 for error in transient)
+    return ModelError(transient[0].kind, str(transient[0]), retry_after=soonest or None)

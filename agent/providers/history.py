@@ -1,4 +1,4 @@
-"""Makes a history acceptable to any provider, whichever models wrote it.
+"""A history in a form that any provider accepts, whichever models wrote it.
 
 Each message depends only on those before it, so a longer history keeps the cached prefix.
 """
@@ -21,14 +21,14 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 def portable(messages: Iterable[Message], source: str) -> Iterator[Message]:
     """The messages with valid calls, no empty text, and only the reasoning of `source`."""
-    taken: set[str] = set()
+    used: set[str] = set()
     ids: dict[str, str] = {}
     for message in messages:
         match message:
             case UserMessage(text=text, images=images):
                 yield UserMessage(_or_else(text, "(no text)"), images=images)
             case AssistantMessage(text, calls, reasoning):
-                sent = tuple(_portable_call(call, taken) for call in calls)
+                sent = tuple(_portable_call(call, used) for call in calls)
                 ids = {old.id: new.id for old, new in zip(calls, sent, strict=True)}
                 if text.strip() or calls:
                     own = reasoning if reasoning and reasoning.source == source else None
@@ -80,11 +80,11 @@ def _or_else(text: str, placeholder: str) -> str:
     return text if text.strip() else placeholder
 
 
-def _portable_call(call: ToolCall, taken: set[str]) -> ToolCall:
-    call_id, number = call.id, len(taken)
-    while call_id in taken or not _PORTABLE_ID.fullmatch(call_id):
+def _portable_call(call: ToolCall, used: set[str]) -> ToolCall:
+    call_id, number = call.id, len(used)
+    while call_id in used or not _PORTABLE_ID.fullmatch(call_id):
         call_id, number = f"call_{number}", number + 1
-    taken.add(call_id)
+    used.add(call_id)
     arguments = call.arguments
     if parse_object(arguments) is None:
         arguments = json.dumps({"invalid_json": arguments}, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Keeps an image that a model refuses from failing every later request."""
+"""The fallback for images that a model refuses, which would fail every later request."""
 
 from dataclasses import replace
 
@@ -10,14 +10,16 @@ NOTE = "[An image was sent here, but this model could not take it.]"
 
 
 class ImageFallback:
+    """A model that retries with a note in place of each refused image."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._blind = False
+        self._no_vision = False
         self._refused: set[int] = set()  # hashes, so that the images themselves are not kept
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         refused: set[int] = set()
-        blind = False
+        no_vision = False
         while True:
             messages = [self._without(message, refused) for message in request.messages]
             try:
@@ -27,20 +29,20 @@ class ImageFallback:
                 if not images:
                     raise
                 # When one image is at fault, it is likeliest the newest: the others have passed.
-                blind = error.all_images
-                refused.update(map(hash, images if blind else images[-1:]))
+                no_vision = error.all_images
+                refused.update(map(hash, images if no_vision else images[-1:]))
             else:
                 # Only an answer without the images shows that they were the cause.
-                self._blind |= blind
+                self._no_vision |= no_vision
                 self._refused |= refused
                 return reply
 
     def _without(self, message: Message, refused: set[int]) -> Message:
         if not isinstance(message, UserMessage) or not message.images:
             return message
-        kept = tuple(i for i in message.images if self._takes(i) and hash(i) not in refused)
+        kept = tuple(i for i in message.images if self._accepts(i) and hash(i) not in refused)
         notes = [NOTE] * (len(message.images) - len(kept))
         return replace(message, text="\n".join([message.text, *notes]), images=kept)
 
-    def _takes(self, image: Image) -> bool:
-        return not self._blind and hash(image) not in self._refused
+    def _accepts(self, image: Image) -> bool:
+        return not self._no_vision and hash(image) not in self._refused

@@ -33,7 +33,7 @@ except Exception as error:
 
 
 class LocalModel:
-    """Answers one request at a time. Each token is a step in one thread, so /stop is prompt."""
+    """A model that answers one request at a time, a token per step so that /stop is prompt."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
@@ -121,7 +121,12 @@ async def download(name: str) -> str:
     owner, repository, file = name.split("/", 2)
     log.info("Fetching %s from Hugging Face, unless it is cached", name)
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-c", _DOWNLOAD, f"{owner}/{repository}", file),
+        sys.executable,
+        "-P",
+        "-c",
+        _DOWNLOAD,
+        f"{owner}/{repository}",
+        file,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
     )

@@ -1,4 +1,4 @@
-"""Importing the OpenAI SDK without the request and response types that nothing here uses.
+"""An import of the OpenAI SDK that skips the request and response types, which are unused here.
 
 They are some 500 modules: three quarters of its import time, and 12 MB. Each of their packages
 is left unexecuted until a name is asked of it, so a plugin that does use them sees no difference.

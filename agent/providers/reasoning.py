@@ -1,4 +1,4 @@
-"""Keeps reasoning that a provider misses, or no longer accepts, from failing every request."""
+"""The fallback for reasoning that a provider requires or rejects, which fails every request."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,9 +14,10 @@ _MISSING = re.compile(r"missing|must be passed|must start with|be preserved", re
 
 
 class ReasoningFallback:
-    """Signed reasoning can be tied to an account, or to a history that was since compressed.
+    """A model that retries without reasoning, or with the calls that lack it as plain text.
 
-    And calls that a procedure or another model made have none, which some servers refuse.
+    Signed reasoning can be tied to an account, or to a history that was since compressed. And
+    calls that a procedure or another model made have none, which some servers refuse.
     """
 
     def __init__(self, model: Model) -> None:
@@ -27,7 +28,10 @@ class ReasoningFallback:
             return await self._model.complete(request, on_text)
         except ModelError as error:
             refusal = error
-        changes: list[Callable[[Sequence[Message]], Iterator[Message]]] = [_retold, _unreasoned]
+        changes: list[Callable[[Sequence[Message]], Iterator[Message]]] = [
+            _calls_as_text,
+            _without_reasoning,
+        ]
         for change in changes if _MISSING.search(str(refusal)) else changes[::-1]:
             if refusal.kind is not Failure.BAD_REQUEST or not _ABOUT_REASONING.search(str(refusal)):
                 break
@@ -39,12 +43,12 @@ class ReasoningFallback:
         raise refusal
 
 
-def _unreasoned(messages: Sequence[Message]) -> Iterator[Message]:
+def _without_reasoning(messages: Sequence[Message]) -> Iterator[Message]:
     for each in messages:
         yield replace(each, reasoning=None) if isinstance(each, AssistantMessage) else each
 
 
-def _retold(messages: Sequence[Message]) -> Iterator[Message]:
+def _calls_as_text(messages: Sequence[Message]) -> Iterator[Message]:
     """With each call that has no reasoning, and its result, as plain text."""
     calls = {}
     for each in messages:

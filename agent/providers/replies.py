@@ -1,4 +1,4 @@
-"""What every API mode does to a streamed answer before it counts as a reply."""
+"""The checks and clean-up that turn a streamed answer into a reply, in every API mode."""
 
 import json
 import re
@@ -66,6 +66,8 @@ def new_call_id() -> str:
 
 @dataclass(slots=True)
 class DraftCall:
+    """A tool call while it arrives."""
+
     id: str = ""
     name: str = ""
     arguments: str = ""
@@ -95,7 +97,7 @@ class ReplyDraft:
             raise failure(Failure.BAD_REQUEST, settings, "its content filter stopped the reply")
         if self.truncated and (self.calls or not text):
             raise failure(Failure.CUT_OFF, settings, "it reached the length limit")
-        calls = self._whole_calls(request)
+        calls = self._finished_calls(request)
         if not text and not calls:
             raise failure(Failure.EMPTY, settings)
         if self.truncated:
@@ -107,13 +109,13 @@ class ReplyDraft:
             usage = Usage(characters_in(request) // 3, written // 4 + 1)
         return Reply(AssistantMessage(text, calls, kept), usage, settings.name or "")
 
-    def _whole_calls(self, request: Request) -> tuple[ToolCall, ...]:
-        taken = {each.call_id for each in request.messages if isinstance(each, ToolResult)}
+    def _finished_calls(self, request: Request) -> tuple[ToolCall, ...]:
+        used = {each.call_id for each in request.messages if isinstance(each, ToolResult)}
         calls = []
         for call in self.calls:
             given = clean(call.id)
-            call_id = given if given and given not in taken else new_call_id()
-            taken.add(call_id)
+            call_id = given if given and given not in used else new_call_id()
+            used.add(call_id)
             name = clean(call.name).strip() or "unnamed"
             calls.append(ToolCall(call_id, name, clean_arguments(call.arguments)))
         return tuple(calls)

@@ -1,4 +1,4 @@
-"""From the settings to models that can be asked."""
+"""The configured models, built from the settings."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -10,14 +10,14 @@ from agent.providers.anthropic_messages import AnthropicMessages
 from agent.providers.chat import ChatCompletions
 from agent.providers.connection import ModelConnection
 from agent.providers.endpoints import filled_in
-from agent.providers.fallback import Cooldowns, FallbackChain
+from agent.providers.fallback import CooldownModel, FallbackChain
 from agent.providers.images import ImageFallback
 from agent.providers.local import LocalModel
 from agent.providers.reasoning import ReasoningFallback
 from agent.providers.responses import Responses
 from agent.providers.retry import RetryingModel
 from agent.providers.text_calls import NativeCalls, TextCalls
-from agent.providers.window import ReportedWindow, TruncationWatch
+from agent.providers.window import ReportedWindow, TruncationDetector
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
@@ -33,7 +33,7 @@ _MODES: dict[str | None, Callable[[ModelConnection], Model]] = {
 }
 
 
-class Provided(Model, Protocol):
+class PluginModel(Model, Protocol):
     """A plugin's or a program's model, which deals in text alone."""
 
     context_length: int
@@ -43,21 +43,21 @@ class Provided(Model, Protocol):
     async def close(self) -> None: ...
 
 
-OpenProvider = Callable[[ModelSettings], Provided]
+OpenProvider = Callable[[ModelSettings], PluginModel]
 
 
 @dataclass(frozen=True, slots=True)
 class _ModelEntry:
     settings: ModelSettings
-    backend: ModelConnection | LocalModel | Provided
+    backend: ModelConnection | LocalModel | PluginModel
     window: ReportedWindow | None
-    model: Cooldowns
+    model: CooldownModel
 
 
 def _assemble(
     settings: ModelSettings, clock: Clock, providers: Mapping[str, OpenProvider], has_fallback: bool
 ) -> _ModelEntry:
-    backend: ModelConnection | LocalModel | Provided
+    backend: ModelConnection | LocalModel | PluginModel
     model: Model
     if settings.provider and settings.is_added:
         if settings.provider not in providers:
@@ -74,15 +74,15 @@ def _assemble(
     else:
         backend = ModelConnection(settings)
         window = ReportedWindow(backend, clock)
-        model = TruncationWatch(_MODES[settings.api_mode](backend), settings)
+        model = TruncationDetector(_MODES[settings.api_mode](backend), settings)
     calls = TextCalls if settings.tool_calls == "text" else NativeCalls
     model = ImageFallback(ReasoningFallback(calls(model, settings)))
     model = RetryingModel(model, clock, has_fallback=has_fallback)
-    return _ModelEntry(settings, backend, window, Cooldowns(model, clock))
+    return _ModelEntry(settings, backend, window, CooldownModel(model, clock))
 
 
 class Models:
-    """Every configured model. Asked itself, it is the main model with its fallbacks."""
+    """Every configured model. Used as a model itself, it is the main one with its fallbacks."""
 
     def __init__(
         self, settings: Settings, clock: Clock, providers: Mapping[str, OpenProvider] | None = None
@@ -166,7 +166,7 @@ class Models:
 async def open_model(
     settings: Settings, clock: Clock, providers: Mapping[str, OpenProvider] | None = None
 ) -> AsyncIterator[Models]:
-    """Check the models' settings. Nothing is imported or dialled until a model is used."""
+    """Check the models' settings. Nothing is imported or connected until a model is used."""
     models = Models(settings, clock, providers)
     try:
         yield models

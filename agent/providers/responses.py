@@ -12,6 +12,8 @@ from profiles.settings.models import ModelSettings
 
 
 class Responses:
+    """A model behind OpenAI's Responses API."""
+
     def __init__(self, connection: ModelConnection) -> None:
         self._connection = connection
 
@@ -60,10 +62,10 @@ def _items(message: Message) -> list[Json]:
             kept = reasoning.data if reasoning else {}
             phase = {"phase": kept["phase"]} if "phase" in kept else {}
             content = [{"type": "output_text", "text": text}]
-            said = {"type": "message", "role": "assistant", "content": content} | phase
+            item = {"type": "message", "role": "assistant", "content": content} | phase
             return in_written_order(
                 kept.get("layout", ()),
-                [said] if text else [],
+                [item] if text else [],
                 [
                     {
                         "type": "function_call",

@@ -1,4 +1,4 @@
-"""Asks one model again after a failure that may pass."""
+"""Retries of one model after a transient failure."""
 
 import logging
 import random
@@ -16,10 +16,12 @@ PAUSES = {
     Failure.CUT_OFF: (0, 0),
 }
 LONGEST_PAUSE = 20  # in all; a longer wait is left to the next model, or parks the turn
-PATIENCE = 120  # no new attempt begins after this many seconds
+RETRY_DEADLINE_SECONDS = 120  # no new attempt begins after this many seconds
 
 
 class RetryingModel:
+    """A model that retries a failed request a few times, with short pauses."""
+
     def __init__(self, model: Model, clock: Clock, *, has_fallback: bool) -> None:
         self._model, self._clock, self._has_fallback = model, clock, has_fallback
 
@@ -37,11 +39,13 @@ class RetryingModel:
                 paused += (pause := error.retry_after or pauses[0])
                 if paused > LONGEST_PAUSE or self._is_late(began, failures.total()):
                     raise
-                log.info("Asking again in %.1f s: %s", pause, error)
+                log.info("Retrying in %.1f s: %s", pause, error)
                 failures[error.kind] += 1
-            # The spread keeps conversations that failed together from coming back together.
+            # The jitter keeps conversations that failed together from retrying together.
             await self._clock.sleep(pause * random.uniform(1, 1.25))
 
     def _is_late(self, began: float, retries: int) -> bool:
         """A request that hung is sent once more, unless another model can take it."""
-        return self._clock.now() - began > PATIENCE and (self._has_fallback or retries > 0)
+        return self._clock.now() - began > RETRY_DEADLINE_SECONDS and (
+            self._has_fallback or retries > 0
+        )

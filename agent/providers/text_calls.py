@@ -35,6 +35,8 @@ _NAME = re.compile(r"""(?:["']name["']\s*:\s*["']|<function=)([\w.-]+)""")
 
 
 class TextCalls:
+    """A model whose tools are described in the prompt, and whose calls are parsed from text."""
+
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self._model = model
         self._settings = settings
@@ -53,7 +55,7 @@ class TextCalls:
 
 
 class NativeCalls:
-    """Says what is wrong when a model writes a call as text, where it would pass for an answer."""
+    """A model with native tool calls. A call written as text is an error, not an answer."""
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self._model = model

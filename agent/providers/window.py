@@ -1,4 +1,4 @@
-"""How many tokens a model takes: what its server reports, and a warning if it takes fewer."""
+"""A model's context length as its server reports it, and a warning if it takes fewer tokens."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ _SMALLEST_WINDOW = 2048
 
 
 class ReportedWindow:
-    """Asks the server once. Only one that could not be reached is asked again, later."""
+    """The context length that a server reports. It is asked again only if it was unreachable."""
 
     def __init__(self, connection: ModelConnection, clock: Clock) -> None:
         self._connection = connection
@@ -58,8 +58,8 @@ class ReportedWindow:
         return next((each for each in lengths if isinstance(each, int) and each > 0), None)
 
 
-class TruncationWatch:
-    """Ollama drops the start of a prompt that is too long, and only its token count shows it."""
+class TruncationDetector:
+    """A model that warns when its token count shows a truncated prompt, as Ollama's can."""
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self._model = model

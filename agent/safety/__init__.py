@@ -1,1 +1,5 @@
-"""What keeps a tool call within its bounds, whatever the model was told."""
+"""The limits on a tool call, which hold whatever the model was told.
+
+A turn is *tainted* once the model can see untrusted text, such as a web page, which may hold a
+prompt injection.
+"""

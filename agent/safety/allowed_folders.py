@@ -1,4 +1,4 @@
-"""Whether a command means to change a folder outside the workspace, which has no versions.
+"""A check of whether a command would change a folder outside the workspace, which has no versions.
 
 This is a guess from its words, and decides only whether a person is asked. A command that is not
 asked about finds those folders read-only.

@@ -1,4 +1,4 @@
-"""Asking a person for a yes or a no. A request is stored, so it outlasts a restart."""
+"""Requests for approval, which are stored so that they outlast a restart."""
 
 import re
 import secrets
@@ -23,6 +23,8 @@ _UNANSWERED = "SELECT 1 FROM approvals WHERE key = $1 AND verdict IS NULL"
 
 
 class Verdict(StrEnum):
+    """The answer to a request for approval, with how long a yes lasts."""
+
     ONCE = "once"
     CONVERSATION = "conversation"
     ALWAYS = "always"
@@ -43,7 +45,7 @@ _SITE_LABELS = _LABELS | {Verdict.ALWAYS: "Always for this site"}
 
 
 def refusal_for(verdict: Verdict) -> str:
-    """In words for the model."""
+    """The error that the model is given for a call that was not approved."""
     what = _DENIED if verdict is Verdict.DENIED else "Nobody approved"
     return f"{what} this call, so it did not run. Do not try another way."
 
@@ -55,6 +57,8 @@ def was_denied(result: ToolResult) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
+    """A request for approval, before it is stored and sent."""
+
     key: str  # asking again under the same key finds the first request, and its verdict
     person: str  # the only one who may answer
     profile: str
@@ -74,6 +78,8 @@ def as_code(text: str) -> str:
 
 @dataclass(frozen=True)
 class Approvals:
+    """The `approvals` table: it sends requests, waits for them, and takes their answers."""
+
     ctx: HomeContext
 
     async def ask(self, question: Question, parking: Turn | None = None) -> Verdict:
@@ -92,7 +98,8 @@ class Approvals:
                 answered.clear()
         rows = await db.execute(
             "UPDATE approvals SET verdict = COALESCE(verdict, $2) WHERE key = $1 RETURNING verdict",
-            *(question.key, Verdict.EXPIRED.value),
+            question.key,
+            Verdict.EXPIRED.value,
         )
         return Verdict(rows[0][0]) if rows else Verdict.DENIED  # its profile was erased meanwhile
 
@@ -147,11 +154,14 @@ class Approvals:
     async def _check_shown(
         self, tx: Transaction, request: Row, bare_in: Address | None, at: float | None
     ) -> None:
-        """`bare_in` is the chat of an answer that names no request."""
+        """Refuse a yes to a request that the person may not have seen.
+
+        `bare_in` is the chat of an answer that names no request.
+        """
         parts = await outbox.parts(tx, _topic(request["id"]))
         if not parts:  # made by an earlier version, or older than the outbox is kept
             return
-        # A press can overtake the platform's receipt, and a send in doubt may have arrived.
+        # A press can overtake the platform's receipt, and an unconfirmed send may have arrived.
         if any(p["state"] == "dead" or not p["first_tried_at"] for p in parts):
             raise HermesError("That request has not been shown to you in full, so it stays open.")
         if bare_in is None:
@@ -180,7 +190,8 @@ class Approvals:
             """SELECT * FROM approvals WHERE person = $1 AND verdict IS NULL AND expires_at > $2
                AND NOT EXISTS (SELECT 1 FROM records WHERE records.run = approvals.run)
                ORDER BY expires_at""",
-            *(who.person, self.ctx.clock.now()),
+            who.person,
+            self.ctx.clock.now(),
         )
         here = (who.address.platform, who.address.chat)
         return [row for row in rows if who.private or tuple(row["address"].split(":")[:2]) == here]
@@ -208,20 +219,26 @@ class Approvals:
                        (id, key, profile, person, address, run, choices, expires_at, sites)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
                    ON CONFLICT (id) DO NOTHING RETURNING id""",
-                *(secrets.token_hex(3), question.key, question.profile, question.person),
-                *(str(address), question.run, " ".join(question.choices), expires_at),
+                secrets.token_hex(3),
+                question.key,
+                question.profile,
+                question.person,
+                str(address),
+                question.run,
+                " ".join(question.choices),
+                expires_at,
                 " ".join(question.sites),
             )
         wider = f" [{'|'.join(question.choices)}]" if len(question.choices) > 1 else ""
         how = f"Answer within {minutes} min: `/approve {code}{wider}` or `/deny {code}`."
         labels = _SITE_LABELS if question.sites else _LABELS
         buttons = [Button(labels[each], f"/approve {code} {each}") for each in question.choices]
-        outbox_message = OutboxMessage(
+        message = OutboxMessage(
             text=f"{question.text}\n\n{how}",
             buttons=[*buttons, Button("Deny", f"/deny {code}")],
             profile=question.profile,
         )
-        await self.ctx.outbox.add(tx, address, outbox_message, _topic(code))
+        await self.ctx.outbox.add(tx, address, message, _topic(code))
         return expires_at
 
 

@@ -20,17 +20,24 @@ async def note(ctx: HomeContext, invocation: Invocation, decision: str, reason: 
             """INSERT INTO audit
                    (decided_at, profile, person, address, run, tool, arguments, decision, reason)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)""",
-            *(now, turn.profile.name, turn.identity.person, str(turn.identity.address), turn.key),
-            *(invocation.tool.name, redact(invocation.call.arguments)[:_MAX_CHARACTERS]),
-            *(decision, redact(reason)),
+            now,
+            turn.profile.name,
+            turn.identity.person,
+            str(turn.identity.address),
+            turn.key,
+            invocation.tool.name,
+            redact(invocation.call.arguments)[:_MAX_CHARACTERS],
+            decision,
+            redact(reason),
         )
 
 
 async def latest(db: Queries, profile: str | None, limit: int) -> list[dict[str, Any]]:
-    """Oldest first."""
+    """The latest decisions, oldest first."""
     rows = await db.all(
         "SELECT * FROM audit WHERE profile = COALESCE($1, profile) ORDER BY id DESC LIMIT $2",
-        *(profile, limit),
+        profile,
+        limit,
     )
     return [dict(row) for row in reversed(rows)]
 

@@ -1,4 +1,4 @@
-"""Consent before words that a steered model composed reach a site."""
+"""The person's consent before a tainted turn sends a site anything that the model wrote."""
 
 import asyncio
 import json
@@ -29,13 +29,13 @@ from profiles.context import HomeContext
 from profiles.versions.marks import UntrustedMarks
 
 HOLD_SECONDS = 30  # how long a running command's connection waits for the answer
-NOT_ON_A_GUESS = "Not run: {sites} needs the person's consent. Make the call yourself to ask."
+NOT_SPECULATIVELY = "Not run: {sites} needs the person's consent. Make the call yourself to ask."
 INSTALL_ALONE = "Not run. Run the npm install as a command of its own, and then the other steps."
 _READ_BY_NPM = ("package.json", "package-lock.json", ".npmrc")
 
 
 class SiteConsent:
-    """One call's way to sites: asks about those that it names, and judges the rest as it dials."""
+    """One call's consent to sites: those that it names first, and others as it connects."""
 
     def __init__(
         self, ctx: HomeContext, egress: Egress, invocation: Invocation, script: Script
@@ -43,19 +43,19 @@ class SiteConsent:
         self._ctx, self._egress, self._invocation = ctx, egress, invocation
         self._script, self._turn = script, invocation.context.turn
         self._approvals = Approvals(ctx)
-        self._steered = self._turn.untrusted or invocation.action.reads_untrusted
+        self._tainted = self._turn.untrusted or invocation.action.reads_untrusted
         self._composed: list[str] = []
         self._allowed = set(ctx.settings.approvals.trusted_sites)
         self._has_fetched = False
-        self._stopped: dict[str, Verdict | None] = {}  # None is unanswered, or not asked
-        self._judging = asyncio.Lock()
+        self._blocked: dict[str, Verdict | None] = {}  # None is unanswered, or not asked
+        self._checking = asyncio.Lock()
 
     async def confine_install(self) -> None:
         """npm's registry takes uploads too, so it is open only to an install that runs no code."""
         command = self._invocation.action.command
         if "npm" not in command or self._invocation.action.operation != "shell":
             return
-        if not self._steered:
+        if not self._tainted:
             marks = await in_thread(
                 self._turn.identity.person, UntrustedMarks, self._turn.profile.root
             )
@@ -66,13 +66,13 @@ class SiteConsent:
         if only_npm_installs(command):
             self._invocation.context.outbound.without_scripts = True
             self._allowed.add(NPM_SITE)
-        elif mixes_npm_install(self._script) and self._steered and self._turn.kind == "chat":
+        elif mixes_npm_install(self._script) and self._tainted and self._turn.kind == "chat":
             raise HermesError(INSTALL_ALONE)  # which spares the person a question
 
     async def named_sites(self) -> list[str]:
-        """The sites that the call's own words show to need consent."""
+        """The sites in the call's own arguments that need consent."""
         action, db = self._invocation.action, self._ctx.db
-        if not self._steered:
+        if not self._tainted:
             return []
         urls = list(action.urls)
         if action.external:
@@ -92,8 +92,8 @@ class SiteConsent:
 
     async def ask(self, sites: Sequence[str]) -> None:
         """Before the call runs. Raises HermesError unless the person agrees."""
-        if self._is_guess:
-            raise HermesError(NOT_ON_A_GUESS.format(sites=", ".join(sites)))
+        if self._is_speculative:
+            raise HermesError(NOT_SPECULATIVELY.format(sites=", ".join(sites)))
         if describe := self._invocation.tool.describe:
             await describe(self._invocation.arguments, self._invocation.context)
         for site in sites:
@@ -106,10 +106,10 @@ class SiteConsent:
         self._turn.emit(ToolStarted(self._invocation.call))
 
     def watch(self) -> None:
-        """Have the call's connections judged."""
+        """Have each of the call's connections checked."""
         outbound = self._invocation.context.outbound
         outbound.composed = frozenset(self._composed)
-        # Where a link that is followed as it stands redirects to is its server's choice.
+        # If a link is followed unchanged, its server chooses any redirect, and not the model.
         if self._composed or not self._invocation.action.urls:
             outbound.admit = self._admit
 
@@ -120,17 +120,17 @@ class SiteConsent:
         ):
             return None
         site, output = held
-        self._stopped[site] = None
+        self._blocked[site] = None
         return output
 
     async def settle(self, output: Output) -> Output:
-        """After a command: see its open request to an end, and say what it could not reach."""
-        if not self._stopped or self._is_guess:
+        """After a command: wait for its open request, and say what it could not reach."""
+        if not self._blocked or self._is_speculative:
             return output
-        site, verdict = next(iter(self._stopped.items()))
+        site, verdict = next(iter(self._blocked.items()))
         if verdict is None:
             if "approval" in self._turn.may_wait_for:
-                await self._hold(site, output)
+                await self._hold_output(site, output)
             verdict = await self._answer(site, self._key_in_turn(site))
         note = (
             "The person has allowed it since. The rest of the command did run, and it was not "
@@ -142,11 +142,11 @@ class SiteConsent:
         return replace(output, text=text, failed=True)
 
     @property
-    def _is_guess(self) -> bool:
+    def _is_speculative(self) -> bool:
         return bool(self._turn.step_constraints and self._turn.step_constraints.read_only)
 
     def _key_in_turn(self, site: str) -> str:
-        """The same when the command is repeated, so that a late "once" still serves."""
+        """A key that is the same when the command is repeated, so that a late "once" counts."""
         return f"{self._turn.key}/{saved_approvals.fingerprint(self._invocation)}/{site}"
 
     async def _is_allowed(self, site: str) -> bool:
@@ -160,19 +160,19 @@ class SiteConsent:
     async def _admit(self, host: str, port: int) -> bool:
         """Raises ConsentNeeded, before the name is even resolved. See `Admit` for the result."""
         site = site_at(host, port)
-        async with self._judging:
-            if not await self._is_steered_to(site) or await self._is_allowed(site):
+        async with self._checking:
+            if not await self._is_tainted_for(site) or await self._is_allowed(site):
                 self._has_fetched |= site not in PACKAGE_SITES | NPM_SITES
-                return self._steered
-            can_ask = self._invocation.action.command and not self._is_guess
+                return self._tainted
+            can_ask = self._invocation.action.command and not self._is_speculative
             # One request a command, or its loop over names would bury the person in them.
-            if can_ask and not self._stopped and await self._agrees_in_time(site):
+            if can_ask and not self._blocked and await self._approved_in_time(site):
                 return True
         raise ConsentNeeded(f"Reaching {site} needs the person's consent.")
 
-    async def _is_steered_to(self, site: str) -> bool:
-        """What a command has fetched can steer it too, to sites that nobody has named."""
-        if self._steered or self._invocation.context.outbound.has_read_untrusted():
+    async def _is_tainted_for(self, site: str) -> bool:
+        """Whether the call is tainted. What it has fetched taints it for sites nobody has named."""
+        if self._tainted or self._invocation.context.outbound.has_read_untrusted():
             return True
         action = self._invocation.action
         if self._has_fetched and not action.urls and site not in self._allowed:
@@ -182,20 +182,20 @@ class SiteConsent:
         self._allowed.add(site)
         return False
 
-    async def _agrees_in_time(self, site: str) -> bool:
+    async def _approved_in_time(self, site: str) -> bool:
         ctx = self._ctx
         try:
             question = questions.about_sites(self._invocation, self._key_in_turn(site), [site])
         except HermesError:  # too long to be shown
-            self._stopped[site] = Verdict.EXPIRED
+            self._blocked[site] = Verdict.EXPIRED
             return False
-        self._stopped[site] = None  # in case the command ends first
+        self._blocked[site] = None  # in case the command ends first
         waiting = self._verdict(question, parks=False)
-        verdict = self._stopped[site] = await cancel_on(ctx.clock.sleep(HOLD_SECONDS), waiting)
+        verdict = self._blocked[site] = await cancel_on(ctx.clock.sleep(HOLD_SECONDS), waiting)
         if verdict and verdict.approved:
-            del self._stopped[site]
+            del self._blocked[site]
             self._turn.emit(ToolStarted(self._invocation.call))
-        return not self._stopped
+        return not self._blocked
 
     async def _answer(self, site: str, key: str) -> Verdict:
         question = questions.about_sites(self._invocation, key, [site])
@@ -220,7 +220,7 @@ class SiteConsent:
             await audit.note(ctx, self._invocation, verdict.value, site)
         return verdict
 
-    async def _hold(self, site: str, output: Output) -> None:
+    async def _hold_output(self, site: str, output: Output) -> None:
         call = questions.call_key(self._invocation)
         redacted = replace(output, text=self._ctx.redact(output.text))
         async with self._ctx.db.transaction() as tx:

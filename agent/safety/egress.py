@@ -1,4 +1,4 @@
-"""Which hosts tools may reach. The shell's proxy and the web tools ask the same object."""
+"""The egress policy: which hosts tools may reach. The shell's proxy and the web tools share it."""
 
 import asyncio
 import copy
@@ -35,6 +35,8 @@ class ConsentNeeded(EgressRefused):
 
 
 class Egress:
+    """The allowed domains and networks, and the DNS look-ups that are checked against them."""
+
     def __init__(self, boundaries: Boundaries, resolver: Resolver | None = None) -> None:
         self._domains = [_domain_rule(text) for text in boundaries.allowed_domains]
         self._networks = [_network_rule(text) for text in boundaries.allowed_networks]
@@ -46,9 +48,9 @@ class Egress:
 
     def of(self, person: str, admit: Admit | None = None) -> Self:
         """The same policy, for connections that are made for this person."""
-        theirs = copy.copy(self)
-        theirs.person, theirs._admit = person, admit
-        return theirs
+        personal = copy.copy(self)
+        personal.person, personal._admit = person, admit
+        return personal
 
     async def admit(self, host: str, port: int) -> bool:
         """Call it before `addresses`, since a name can carry data to whoever resolves it."""
@@ -90,14 +92,14 @@ class Egress:
             address = IPv4Address(address.packed[-4:])
         return _is_public(address) or any(address in network for network in self._networks)
 
-    async def _ask_the_system(self, name: str, port: int) -> Sequence[str]:
+    async def _system_resolver(self, name: str, port: int) -> Sequence[str]:
         found = await self._threads.run(
             self.person, socket.getaddrinfo, name, port, 0, socket.SOCK_STREAM
         )
         return [str(address[0]) for *_, address in found]
 
     async def _resolve(self, name: str, port: int) -> Sequence[str]:
-        resolve = self._resolver or self._ask_the_system
+        resolve = self._resolver or self._system_resolver
         try:
             async with asyncio.timeout(_RESOLVE_SECONDS):
                 if found := await resolve(name, port):

@@ -1,4 +1,4 @@
-"""The tool policy that keeps earlier versions of files, and carries the untrusted mark."""
+"""The tool middleware that keeps earlier versions of files, and marks those that are untrusted."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ from profiles.versions.tracker import RunningCommand, WorkspaceVersions
 from profiles.workspace import Workspace
 
 SHELL, WRITE, PATCH, RESTORE = "terminal", "write_file", "patch", "restore_files"
-_FRESH_SECONDS = 0.5  # after a longer wait, as for an approval, the files are looked at again
+_FRESH_SECONDS = 0.5  # after a longer wait, as for an approval, the files are scanned again
 _DEPENDENCY = f"({'|'.join(map(re.escape, sorted(DEPENDENCIES)))})"
 # Running an installed program is not reading a stranger's text, but naming its other files is.
 _READS_DEPENDENCY = re.compile(
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 class FileChanges:
-    """Goes in front of the guard, which asks about what this cannot make undoable."""
+    """Middleware in front of the guard, which asks about any change that cannot be undone."""
 
     def __init__(self, ctx: HomeContext, max_workspace_bytes: int) -> None:
         self._ctx, self._max_workspace_bytes = ctx, max_workspace_bytes
@@ -53,34 +53,34 @@ class FileChanges:
             ):
                 return await execute(invocation)
             versions = WorkspaceVersions(turn.profile, self._max_workspace_bytes, ctx.clock)
-            steered = await ctx.retry_on_store_error(installs.is_steered, ctx.db, turn)
-            call = _TrackedCall(invocation, versions, self._writing[turn.profile.name], steered)
+            tainted = await ctx.retry_on_store_error(installs.is_tainted, ctx.db, turn)
+            call = _TrackedCall(invocation, versions, self._writing[turn.profile.name], tainted)
             return await call.run(execute)
 
         return tracked
 
 
 class _TrackedCall:
-    """One call, with a look at the files before and after it."""
+    """One call, with a scan of the files before and after it."""
 
     def __init__(
         self,
         invocation: Invocation,
         versions: WorkspaceVersions,
         writing: asyncio.Lock,
-        steered: bool,
+        tainted: bool,
     ) -> None:
         self._invocation, self._versions, self._writing = invocation, versions, writing
         self._turn, self._name = invocation.context.turn, invocation.tool.name
         self._person = self._turn.identity.person
         self._values = invocation.arguments.model_dump()
-        self._steered = steered  # whether what it writes is marked
-        self._looked_at = -_FRESH_SECONDS
+        self._tainted = tainted  # whether what it writes is marked
+        self._scanned_at = -_FRESH_SECONDS
         self._running: RunningCommand | None = None
 
     @property
-    def _steered_run(self) -> str:
-        return self._turn.key if self._steered else ""
+    def _tainted_run(self) -> str:
+        return self._turn.key if self._tainted else ""
 
     async def run(self, execute: Execute) -> Output:
         invocation, action, tool = self._invocation, self._invocation.action, self._invocation.tool
@@ -89,7 +89,7 @@ class _TrackedCall:
             lasting = action.lasting or feeds_prompt or bool(danger)  # so that a person decides
             action = replace(action, danger=action.danger or danger, lasting=lasting)
         profile = self._turn.profile
-        if self._name == SHELL and self._steered and profile.allowed_paths:
+        if self._name == SHELL and self._tainted and profile.allowed_paths:
             folder = await in_thread(self._person, allowed_folders.at_risk, profile, action.command)
             invocation.context.outbound.folders_read_only = not folder
             if folder and action.effect is not Effect.READ:
@@ -103,7 +103,7 @@ class _TrackedCall:
         finally:
             if self._running:  # only now, since the guard may have put AGENTS.md back
                 with self._logging_failure():
-                    cause = ChangeCause(SHELL, self._steered_run)
+                    cause = ChangeCause(SHELL, self._tainted_run)
                     await in_thread(self._person, self._versions.end, self._running, cause)
 
     def _file(self) -> Path:
@@ -121,7 +121,7 @@ class _TrackedCall:
             unkept = self._versions.snapshot(self._turn.key, file)
         except StoreUnusable:
             return "could destroy files, and no earlier versions can be kept now", feeds_prompt
-        self._looked_at = time.monotonic()
+        self._scanned_at = time.monotonic()
         names = verbatim(changes.named(unkept))
         return f"could destroy {names}, with no room for a copy" if unkept else "", feeds_prompt
 
@@ -129,8 +129,8 @@ class _TrackedCall:
         def prepare() -> Path:
             file = self._file()
             with self._logging_failure():
-                self._versions.snapshot(self._steered_run, file)
-            if self._steered:
+                self._versions.snapshot(self._tainted_run, file)
+            if self._tainted:
                 self._versions.mark(file)
             return file
 
@@ -140,29 +140,29 @@ class _TrackedCall:
                 return await call_handler(self._invocation)
             finally:
                 with self._logging_failure():
-                    cause = ChangeCause(self._name, self._steered_run, rewrites=self._name == WRITE)
+                    cause = ChangeCause(self._name, self._tainted_run, rewrites=self._name == WRITE)
                     await in_thread(self._person, self._versions.record_write, file, cause)
 
     async def _command(self, _arguments: Arguments, _context: ToolContext) -> Output:
-        action, steered, opened = self._invocation.action, self._steered, OpenedFiles()
+        action, tainted, opened = self._invocation.action, self._tainted, OpenedFiles()
         self._invocation.context.outbound.has_read_untrusted = opened.so_far
 
         def prepare() -> None:
             if action.effect is not Effect.READ:
-                stale = time.monotonic() - self._looked_at >= _FRESH_SECONDS
+                stale = time.monotonic() - self._scanned_at >= _FRESH_SECONDS
                 with self._logging_failure():
-                    self._running = self._versions.begin(self._steered_run, scan_first=stale)
+                    self._running = self._versions.begin(self._tainted_run, scan_first=stale)
             opened.watch(self._versions.untrusted_files(self._running))
 
         try:
             await in_thread(self._person, prepare)
-            self._steered = True  # a command that is cut off may have downloaded something
+            self._tainted = True  # a command that is cut off may have downloaded something
             output = await call_handler(self._invocation)
         finally:
             read = await in_thread(self._person, opened.close)
         read = read or bool(_READS_DEPENDENCY.search(action.command))
         installing = installs.only_installs(action.command)
-        self._steered = steered or read or (output.untrusted and not installing)
+        self._tainted = tainted or read or (output.untrusted and not installing)
         text = output.text + (installs.READ_UNTRUSTED if installing and read else "")
         if self._invocation.context.outbound.folders_read_only and _NOT_WRITABLE.search(text):
             text += allowed_folders.READ_ONLY

@@ -26,6 +26,8 @@ _SUMMARY_CHARACTERS = 200
 
 @dataclass(frozen=True)
 class Guard:
+    """The middleware that applies the rules, asks for approval, and audits each decision."""
+
     ctx: HomeContext
     sandbox: Sandbox
     meter: ModelMeter
@@ -35,16 +37,17 @@ class Guard:
 
     def __call__(self, execute: Execute) -> Execute:
         async def guarded(invocation: Invocation) -> Output:
-            retry_on_store_error = self.ctx.retry_on_store_error
-            consent = await retry_on_store_error(self._admit, invocation)
+            consent = await self.ctx.retry_on_store_error(self._admit, invocation)
             if invocation.action.operation == "shell":
-                output = await retry_on_store_error(consent.held_output)
-                output = output or await self._keeping_instructions(execute, invocation)
-                output = await retry_on_store_error(consent.settle, output)
+                output = await self.ctx.retry_on_store_error(consent.held_output)
+                output = output or await self._run_protecting_instructions(execute, invocation)
+                output = await self.ctx.retry_on_store_error(consent.settle, output)
             else:
                 output = await execute(invocation)
             if output.fetched or invocation.action.urls:
-                await retry_on_store_error(links.remember, self.ctx, invocation, output.fetched)
+                await self.ctx.retry_on_store_error(
+                    links.remember, self.ctx, invocation, output.fetched
+                )
             return output
 
         return guarded
@@ -57,12 +60,12 @@ class Guard:
         await self._check_read_only(invocation)
         consent = SiteConsent(self.ctx, self.egress, invocation, assessment.script)
         await consent.confine_install()
-        sites, exposures = await consent.named_sites(), await self._exposures(invocation)
-        reasons = [*assessment.confirmations, *exposures, *assessment.dangers]
-        if reasons and not (cleared := await self._cleared_by(invocation, assessment, exposures)):
-            grantable = not assessment.confirmations
+        sites, risks = await consent.named_sites(), await self._context_risks(invocation)
+        reasons = [*assessment.confirmations, *risks, *assessment.dangers]
+        if reasons and not (approver := await self._auto_approver(invocation, assessment, risks)):
+            savable = not assessment.confirmations
             question = await questions.about_call(
-                invocation, reasons, assessment.dangers, sites, grantable=grantable
+                invocation, reasons, assessment.dangers, sites, savable=savable
             )
             await self._ask(invocation, question, reasons)
             consent.allow(sites)
@@ -70,21 +73,21 @@ class Guard:
             async with self._asking.setdefault(invocation.context.turn.key, asyncio.Lock()):
                 await consent.ask(sites)
         elif reasons or invocation.action.effect is not Effect.READ:
-            await self._note(invocation, "allowed", cleared if reasons else "")
+            await self._audit(invocation, "allowed", approver if reasons else "")
         if reasons or sites:
             await self._check_read_only(invocation)  # it may have been turned on during the wait
         consent.watch()
         return consent
 
-    async def _cleared_by(
-        self, invocation: Invocation, assessment: Assessment, exposures: list[str]
+    async def _auto_approver(
+        self, invocation: Invocation, assessment: Assessment, risks: list[str]
     ) -> str:
-        """What answers in a person's place, if anything does."""
+        """What approves the call in a person's place, if anything does."""
         if assessment.confirmations:
             return ""
         if await saved_approvals.covers(self.ctx.db, invocation):
             return "a standing grant"
-        return "the judging model" if not exposures and await self._judged_safe(invocation) else ""
+        return "the judging model" if not risks and await self._judged_safe(invocation) else ""
 
     async def _assess(self, invocation: Invocation) -> Assessment:
         if invocation.action.command:
@@ -99,8 +102,8 @@ class Guard:
             if profile.settings.readonly:
                 await self._refuse(invocation, READ_ONLY)
 
-    async def _exposures(self, invocation: Invocation) -> list[str]:
-        """Reasons that lie in the call's circumstances, which the judge does not see."""
+    async def _context_risks(self, invocation: Invocation) -> list[str]:
+        """Reasons to ask that lie in the call's circumstances, which the judge does not see."""
         action, turn = invocation.action, invocation.context.turn
         found = [questions.UNTRUSTED] if action.lasting and turn.untrusted else []
         if turn.step_constraints and action.effect is Effect.IRREVERSIBLE:
@@ -121,12 +124,12 @@ class Guard:
     async def _ask(self, invocation: Invocation, question: Question, reasons: list[str]) -> None:
         turn, approvals = invocation.context.turn, Approvals(self.ctx)
         if not await approvals.was_asked(question.key):
-            await self._note(invocation, "asked", "; ".join(reasons))
+            await self._audit(invocation, "asked", "; ".join(reasons))
         turn.emit(Waiting())
         parks = "approval" in turn.may_wait_for
         verdict = await approvals.ask(question, turn if parks else None)
         if not verdict.approved:
-            await self._note(invocation, verdict.value, "")
+            await self._audit(invocation, verdict.value, "")
             raise HermesError(refusal_for(verdict))
         if verdict is not Verdict.ONCE:
             session = turn.session if verdict is Verdict.CONVERSATION else None
@@ -135,14 +138,16 @@ class Guard:
                 await saved_approvals.add(
                     tx, invocation, question.key, session, call[:_SUMMARY_CHARACTERS]
                 )
-        await self._note(invocation, "approved", verdict.value)
+        await self._audit(invocation, "approved", verdict.value)
         turn.emit(ToolStarted(invocation.call))
 
     async def _refuse(self, invocation: Invocation, reason: str) -> NoReturn:
-        await self._note(invocation, "refused", reason)
+        await self._audit(invocation, "refused", reason)
         raise HermesError(f"This call was refused: it {reason}. Do not try another way.")
 
-    async def _keeping_instructions(self, execute: Execute, invocation: Invocation) -> Output:
+    async def _run_protecting_instructions(
+        self, execute: Execute, invocation: Invocation
+    ) -> Output:
         turn = invocation.context.turn
         if invocation.action.effect is Effect.READ:  # the sandbox lets it write nothing
             return await execute(invocation)
@@ -155,10 +160,10 @@ class Guard:
             undo = turn.untrusted or output is None or output.untrusted
             report = await asyncio.to_thread(snapshot.close, undo=undo)
             if report:
-                await self._note(invocation, "undone", report)
+                await self._audit(invocation, "undone", report)
         if not report:
             return output
         return replace(output, text=f"{output.text}\n[{report} Use write_file, which asks.]")
 
-    async def _note(self, invocation: Invocation, decision: str, reason: str) -> None:
+    async def _audit(self, invocation: Invocation, decision: str, reason: str) -> None:
         await audit.note(self.ctx, invocation, decision, reason)

@@ -1,4 +1,4 @@
-"""What a command printed before its turn was parked for consent, kept so that it runs only once."""
+"""The output of a command whose turn parked for consent, kept so that it runs only once."""
 
 from agent.tool import Output
 from agent.turn import Turn

@@ -1,4 +1,4 @@
-"""Telling a conversation whose only untrusted text is what a package manager printed.
+"""The exception for a conversation whose only untrusted text is a package manager's output.
 
 What is written there is not marked. Otherwise one `pip install` would mark a whole project for
 good, and to no end: the package's own code runs unmarked anyway.
@@ -37,19 +37,19 @@ def only_installs(command: str) -> bool:
     return len(others) < len(steps) and all(map(_AROUND.fullmatch, others))
 
 
-async def is_steered(db: Queries, turn: Turn) -> bool:
+async def is_tainted(db: Queries, turn: Turn) -> bool:
     """Whether the model can see untrusted text other than an install's."""
-    if _beyond_installs(turn.messages):
+    if _has_other_untrusted_text(turn.messages):
         return True
     if not turn.untrusted_history or turn.session is None:
         return turn.untrusted_history
     rows = await History(db, turn.profile).of_untrusted_runs(turn.session, _MESSAGES)
     if len(rows) in (0, _MESSAGES):
         return True
-    return _beyond_installs([load_message(row["body"]) for row in rows])
+    return _has_other_untrusted_text([load_message(row["body"]) for row in rows])
 
 
-def _beyond_installs(messages: Sequence[Message]) -> bool:
+def _has_other_untrusted_text(messages: Sequence[Message]) -> bool:
     calls: dict[str, ToolCall] = {}
     for message in messages:
         if isinstance(message, AssistantMessage):

@@ -1,4 +1,4 @@
-"""Keeping untrusted text from reaching the prompt through the shell. All of this blocks."""
+"""Snapshots of AGENTS.md, so that no command puts untrusted text in the prompt. Calls block."""
 
 import contextlib
 import fcntl
@@ -40,8 +40,8 @@ class Snapshot:
             return " ".join(filter(None, [_restore(*each) for each in self._before if undo]))
 
 
-def held(profile: Profile) -> list[bytes | None]:
-    """The running commands' snapshots. The change of one that a crash cut off is undone."""
+def open_snapshots(profile: Profile) -> list[bytes | None]:
+    """The running commands' snapshots. A change by a command that a crash cut off is undone."""
     found: list[bytes | None] = []
     for path in _copies(profile):
         with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
@@ -59,7 +59,7 @@ def held(profile: Profile) -> list[bytes | None]:
 
 
 def _last_approved(profile: Profile) -> bytes | None:
-    return (held(profile) or [_read(profile)])[0]
+    return (open_snapshots(profile) or [_read(profile)])[0]
 
 
 def _prefix(profile: Profile) -> str:

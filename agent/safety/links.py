@@ -1,4 +1,4 @@
-"""Telling a link that is followed as it stands from an address that the model composed."""
+"""The difference between a link followed unchanged and an address that the model composed."""
 
 import hashlib
 import html
@@ -33,7 +33,7 @@ _EARLIER_MESSAGES = 5000  # that are searched for who first wrote a quoted link
 
 
 def _key(url: str) -> str:
-    """Other spellings differ, since the choice among them could carry data."""
+    """The link in a normal form. Other spellings differ, since their choice could carry data."""
     rest = re.sub(r"^(https?://)?(www\.)?", "", url.strip()).partition("#")[0]
     return quote(rest.removesuffix("/"), safe=string.punctuation, errors="replace")
 
@@ -54,12 +54,12 @@ def _digest(key: str) -> str:
 
 def given_in(turn: Turn) -> set[str]:
     """The links that people wrote, and all from before untrusted text came into the context."""
-    given, written, steered = set(_in_files_as_sent(turn)), set[str](), False
+    given, written, tainted = set(_in_files_as_sent(turn)), set[str](), False
     for message in turn.conversation:
-        steered = steered or is_untrusted(message)
+        tainted = tainted or is_untrusted(message)
         calls = message.calls if isinstance(message, AssistantMessage) else ()
         links = set(_links_in(" ".join([message.text, *(call.arguments for call in calls)])))
-        if not steered:
+        if not tainted:
             given |= links
         elif isinstance(message, UserMessage) and message.at is not None:
             given |= links - written if message.untrusted else links  # it may quote the model
@@ -90,7 +90,7 @@ def _path_read_by(call: ToolCall) -> str:
 
 
 async def composed(db: Queries, turn: Turn, urls: Collection[str], given: set[str]) -> list[str]:
-    """Those that stand neither among `given` nor in anything that the profile has fetched."""
+    """The urls that are neither among `given` nor in anything that the profile has fetched."""
     query = "SELECT 1 FROM seen_links WHERE profile = $1 AND digests LIKE $2 LIMIT 1"
     return [
         url
@@ -110,10 +110,10 @@ async def _quotes_the_model(db: Queries, turn: Turn, link: str) -> bool:
 
 
 def _is_only_quoted(turn: Turn, link: str) -> bool:
-    said = (m for m in turn.conversation if isinstance(m, UserMessage) and m.at is not None)
+    from_people = (m for m in turn.conversation if isinstance(m, UserMessage) and m.at is not None)
     quoted = [
         message.untrusted and line.startswith("> ")
-        for message in said
+        for message in from_people
         for line in message.text.splitlines()
         if link in _links_in(line)
     ]
@@ -130,19 +130,19 @@ def _began_with_the_model(newest_first: list[Row], link: str) -> bool:
 
 
 def _letters(text: str) -> str:
-    """Platforms give a message back without its markup."""
+    """Only the letters and digits, since platforms give a message back without its markup."""
     return re.sub(r"[^a-z0-9]", "", unquote(html.unescape(text)).lower())
 
 
 async def remember(ctx: HomeContext, invocation: Invocation, fetched: str) -> None:
     """Note the links of a text that came from outside, but for echoes of the call itself.
 
-    Also those of its own addresses that no steered model wrote, which a job's next run repeats.
+    Also those of its own addresses that no tainted turn wrote, which a job's next run repeats.
     """
-    said = "" if invocation.action.urls else unquote(invocation.call.arguments).lower()
-    said = said.replace("://www.", "://")
+    arguments = "" if invocation.action.urls else unquote(invocation.call.arguments).lower()
+    arguments = arguments.replace("://www.", "://")
     links = list(dict.fromkeys(_links_in(fetched, _FULL)))[:MAX_LINKS]
-    kept = [link for link in links if f"://{unquote(link).lower()}" not in said]
+    kept = [link for link in links if f"://{unquote(link).lower()}" not in arguments]
     own = set(invocation.action.urls) - invocation.context.outbound.composed
     kept += list(map(_key, own))[:MAX_LINKS]
     if not kept:

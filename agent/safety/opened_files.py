@@ -1,4 +1,4 @@
-"""Telling whether a command opened any of some files, by whatever name or program."""
+"""A check of whether a command opened any of some files, by whatever name or program."""
 
 import contextlib
 import ctypes
@@ -23,7 +23,7 @@ class OpenedFiles:
 
     def __init__(self) -> None:
         self._descriptor = -1
-        self._blind = False
+        self._incomplete = False
         self._opened = False
 
     def watch(self, files: Iterable[Path]) -> None:
@@ -33,19 +33,19 @@ class OpenedFiles:
             if not count and sys.platform == "linux":
                 self._descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
             if self._descriptor < 0 or count == MAX_WATCHED:
-                self._blind = True
+                self._incomplete = True
                 return
             if libc.inotify_add_watch(self._descriptor, os.fsencode(file), mask) < 0:
-                self._blind |= ctypes.get_errno() not in (errno.ENOENT, errno.ENOTDIR)
+                self._incomplete |= ctypes.get_errno() not in (errno.ENOENT, errno.ENOTDIR)
 
     def so_far(self) -> bool:
         """Whether one has been opened or moved. This one does not block."""
         with contextlib.suppress(BlockingIOError):
-            while self._descriptor >= 0 and not (self._blind or self._opened):
+            while self._descriptor >= 0 and not (self._incomplete or self._opened):
                 events = _EVENT.iter_unpack(os.read(self._descriptor, 2**16))
                 wanted = _OPEN | _MOVE_SELF | _OVERFLOW
                 self._opened = any(mask & wanted for _, mask, _, _ in events)
-        return self._blind or self._opened
+        return self._incomplete or self._opened
 
     def close(self) -> bool:
         """Whether one was opened or moved."""

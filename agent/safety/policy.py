@@ -1,4 +1,4 @@
-"""What the settings and the danger patterns say about one call. Nothing here asks or waits."""
+"""The rules' assessment of one call, from settings and danger patterns. Nothing here waits."""
 
 from dataclasses import dataclass, field
 
@@ -12,16 +12,16 @@ from profiles.settings.schema import Settings
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    """Each reason continues a sentence that begins with "it"."""
+    """The reasons to refuse a call or to ask. Each continues a sentence that begins with "it"."""
 
     refusal: str = ""
     confirmations: tuple[str, ...] = ()  # a person must answer, every time
-    dangers: tuple[str, ...] = ()  # a standing grant or the judge may answer
+    dangers: tuple[str, ...] = ()  # a saved approval or the judge may answer
     script: Script = field(default_factory=Script, compare=False)  # its shell text, as it was read
 
 
 def assess(invocation: Invocation, settings: Settings) -> Assessment:
-    """Blocks, if the call has shell text."""
+    """Apply the rules to the call. Blocks, if the call has shell text."""
     action, boundaries, deny = invocation.action, settings.boundaries, settings.approvals.deny
     script = _read(action.command)
     if reason := never_allowed(script):
@@ -43,7 +43,7 @@ def assess(invocation: Invocation, settings: Settings) -> Assessment:
     )
     if undecided or (restricted and script.uncertain):
         confirmations.append(
-            "cannot be read with certainty, and may do what the owner has ruled out"
+            "cannot be fully checked, and may do something that the owner has restricted"
         )
     found = dangers(script, invocation.context.profile) if action.command else []
     return Assessment("", tuple(confirmations), (*found, *filter(None, [action.danger])), script)

@@ -1,4 +1,4 @@
-"""The words of a request for approval: one sentence, the exact call, and why it is asked."""
+"""The text of a request for approval: one sentence, the exact call, and why it is asked."""
 
 import json
 import re
@@ -13,7 +13,7 @@ MAX_SHOWN = 24_000  # characters; a skill of the largest size fits
 _NAME_WIDTH = 60
 _OUTSIDE_TEXT = "text that you did not write is in the conversation"
 UNTRUSTED = f"has lasting effects, and {_OUTSIDE_TEXT}"
-LEAVES = f"could carry your information there, and {_OUTSIDE_TEXT}"
+MAY_LEAK = f"could carry your information there, and {_OUTSIDE_TEXT}"
 
 
 def named(text: str) -> str:
@@ -34,9 +34,9 @@ async def about_call(
     dangers: Sequence[str],
     sites: Sequence[str],
     *,
-    grantable: bool,
+    savable: bool,
 ) -> Question:
-    """Raises HermesError if the tool would refuse the call."""
+    """The request to approve a call. Raises HermesError if the tool would refuse the call."""
     tool, action, turn = invocation.tool, invocation.action, invocation.context.turn
     described = (
         await tool.describe(invocation.arguments, invocation.context) if tool.describe else ""
@@ -51,9 +51,9 @@ async def about_call(
     else:
         sentence = f"May I run `{tool.name}` with these details"
     if sites:
-        sentence, reasons = f"{sentence}, and contact {_listed(sites)}", [*reasons, LEAVES]
+        sentence, reasons = f"{sentence}, and contact {_listed(sites)}", [*reasons, MAY_LEAK]
     wider = [Verdict.CONVERSATION] if turn.session is not None else []
-    choices = [*wider, Verdict.ALWAYS] if grantable else []
+    choices = [*wider, Verdict.ALWAYS] if savable else []
     return _question(invocation, call_key(invocation), sentence, reasons, choices)
 
 
@@ -61,17 +61,16 @@ def about_sites(invocation: Invocation, key: str, sites: Sequence[str]) -> Quest
     if invocation.action.command:
         sentence = f"Let this command send data to {_listed(sites)}"
     elif invocation.action.operation == "web":
-        sentence = f"Open an address that I wrote myself at {_listed(sites)}"
+        sentence = f"Open a link to {_listed(sites)} that I put together myself"
     else:
         sentence = f"Let {named(invocation.tool.name)} contact {_listed(sites)}"
     wider = [Verdict.CONVERSATION] if invocation.context.turn.session is not None else []
-    return _question(invocation, key, sentence, [LEAVES], [*wider, Verdict.ALWAYS], sites)
+    return _question(invocation, key, sentence, [MAY_LEAK], [*wider, Verdict.ALWAYS], sites)
 
 
 def _listed(sites: Sequence[str]) -> str:
-    return " and ".join(
-        f"`{site}`" for site in sites
-    )  # in full: the end of a name says whose it is
+    # In full, since the end of a name says whose it is.
+    return " and ".join(f"`{site}`" for site in sites)
 
 
 def _question(

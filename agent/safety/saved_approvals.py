@@ -1,4 +1,4 @@
-"""Standing grants. Each covers one exact call or one site, for one person, in one profile."""
+"""Saved approvals. Each covers one exact call or one site, for one person, in one profile."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from agent.turn import Turn
 from profiles.people.identity import Identity
 from profiles.store.database import Queries, Row, Transaction
 
-_THEIRS = "profile = $1 AND person = $2 AND private = $3"
+_OF_PERSON = "profile = $1 AND person = $2 AND private = $3"
 
 
 def fingerprint(invocation: Invocation) -> str:
@@ -22,19 +22,21 @@ def fingerprint(invocation: Invocation) -> str:
 
 async def covers(db: Queries, invocation: Invocation) -> bool:
     turn = invocation.context.turn
-    grants = await db.all(
+    saved = await db.all(
         f"""SELECT untrusted FROM standing_grants
-            WHERE {_THEIRS} AND fingerprint = $4 AND (session IS NULL OR session = $5)""",
-        *(*_holder(turn.identity), fingerprint(invocation), turn.session),
+            WHERE {_OF_PERSON} AND fingerprint = $4 AND (session IS NULL OR session = $5)""",
+        *_person_key(turn.identity),
+        fingerprint(invocation),
+        turn.session,
     )
     exposed = turn.untrusted and invocation.action.lasting
-    return any(grant["untrusted"] or not exposed for grant in grants)
+    return any(approval["untrusted"] or not exposed for approval in saved)
 
 
 async def covers_site(db: Queries, turn: Turn, site: str) -> bool:
     query = f"""SELECT 1 FROM standing_grants
-                WHERE {_THEIRS} AND fingerprint = $4 AND (session IS NULL OR session = $5)"""
-    return bool(await db.one(query, *_holder(turn.identity), f"site:{site}", turn.session))
+                WHERE {_OF_PERSON} AND fingerprint = $4 AND (session IS NULL OR session = $5)"""
+    return bool(await db.one(query, *_person_key(turn.identity), f"site:{site}", turn.session))
 
 
 async def add(
@@ -56,7 +58,7 @@ async def _add(
         """INSERT INTO standing_grants
                (profile, person, private, request, session, untrusted, fingerprint, summary)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (request) DO NOTHING""",
-        *_holder(turn.identity),
+        *_person_key(turn.identity),
         request,
         session,
         turn.untrusted,
@@ -66,12 +68,14 @@ async def _add(
 
 
 async def held_by(db: Queries, who: Identity) -> list[Row]:
-    return await db.all(f"SELECT * FROM standing_grants WHERE {_THEIRS} ORDER BY id", *_holder(who))
+    return await db.all(
+        f"SELECT * FROM standing_grants WHERE {_OF_PERSON} ORDER BY id", *_person_key(who)
+    )
 
 
-async def remove(tx: Transaction, grant: int) -> None:
-    await tx.execute("DELETE FROM standing_grants WHERE id = $1", grant)
+async def remove(tx: Transaction, approval: int) -> None:
+    await tx.execute("DELETE FROM standing_grants WHERE id = $1", approval)
 
 
-def _holder(who: Identity) -> tuple[str, str, bool]:
+def _person_key(who: Identity) -> tuple[str, str, bool]:
     return who.profile, who.person, who.private

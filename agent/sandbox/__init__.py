@@ -1,4 +1,4 @@
-"""Runs a profile's shell commands where they can reach nothing but what is that profile's."""
+"""The sandbox, in which a profile's shell commands can reach only what is that profile's."""
 
 from agent.sandbox.sandbox import Finished, Kind, Sandbox, check_passable
 

@@ -1,4 +1,4 @@
-"""Which paths a profile's shell sees, whatever confines it. They are those of the file tools."""
+"""The paths that a profile's shell sees, in any sandbox. The file tools see the same."""
 
 import os
 from dataclasses import dataclass
@@ -22,13 +22,15 @@ _IN_ETC = (
 
 @dataclass(frozen=True, slots=True)
 class Mounts:
+    """The paths that a command may read, may write, and must not see."""
+
     readable: list[str]
     writable: list[str]
     hidden: list[str]
     links: dict[str, str]
 
 
-def view_of(profile: Profile, read_only: bool) -> Mounts:
+def mounts_for(profile: Profile, read_only: bool) -> Mounts:
     path_policy = PathPolicy(profile)
     roots = {name: real for name, real in path_policy.aliases.items() if path_policy.root_of(real)}
     present = [real for real in roots.values() if os.access(real, os.F_OK)]

@@ -1,4 +1,4 @@
-"""The gateway's side of one command: starts its warden, reads its output, serves its proxy."""
+"""The gateway's side of one command: starts its launcher, reads its output, serves its proxy."""
 
 import asyncio
 import codecs
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.safety.egress import Egress
-from agent.sandbox.launcher.priority import set_aside
+from agent.sandbox.launcher.priority import restrict_cpus
 from agent.sandbox.launcher.spec import LaunchSpec
 from agent.sandbox.proxy import Proxy, readable
 from profiles.base.clock import Clock
@@ -24,6 +24,8 @@ _START_LAUNCHER = "import sys; sys.path.append(sys.argv[1]); from launcher.main 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
+    """The result of a command that has ended."""
+
     output: str  # standard output and error, interleaved
     exit_code: int  # 128 + N after signal N, as a shell says it
     timed_out: bool
@@ -33,7 +35,7 @@ class Finished:
 
 
 class Capture:
-    """Keeps the two ends of a stream, and never holds more."""
+    """The start and the end of a stream, in bounded memory."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -64,26 +66,24 @@ async def execute(
     pause: Callable[[], float],
     crowded: asyncio.Event,
 ) -> Finished:
-    """Run the plan until it ends, `timeout` passes or `stop` is set.
+    """Run the command until it ends, `timeout` passes or `stop` is set.
 
     Once `crowded` is set, the command leaves one processor to everyone else.
     """
     capture, report, proxy = Capture(), Capture(), Proxy(egress)
-    # The warden ends the command when this line closes, as it also does if the gateway dies.
-    line, far_end = socket.socketpair()
-    line.setblocking(False)
-    with line, far_end, pipe_to(capture, pause) as output, pipe_to(report) as spec.report:
+    # The launcher ends the command when this socket closes, as it also does if the gateway dies.
+    channel, far_end = socket.socketpair()
+    channel.setblocking(False)
+    with channel, far_end, pipe_to(capture, pause) as output, pipe_to(report) as spec.report:
         launcher = await asyncio.create_subprocess_exec(
-            *(
-                sys.executable,
-                "-I",
-                "-S",
-                "-X",
-                "utf8",
-                "-c",
-                _START_LAUNCHER,
-                Path(__file__).parent,
-            ),
+            sys.executable,
+            "-I",
+            "-S",
+            "-X",
+            "utf8",
+            "-c",
+            _START_LAUNCHER,
+            Path(__file__).parent,
             stdin=far_end.fileno(),
             stdout=output,
             stderr=output,
@@ -94,16 +94,16 @@ async def execute(
         far_end.close()
         try:
             async with asyncio.TaskGroup() as tasks:
-                yielding = tasks.create_task(_make_way(launcher, crowded))
-                attending = tasks.create_task(_attend(line, spec, proxy))
+                restricting = tasks.create_task(_restrict_when_crowded(launcher, crowded))
+                serving = tasks.create_task(_serve_launcher(channel, spec, proxy))
                 waiting = tasks.create_task(launcher.wait())
                 waiting.add_done_callback(lambda _: stop.set())
                 timed_out = not await clock.wait(stop, timeout)
-                yielding.cancel()
-                attending.cancel()
+                restricting.cancel()
+                serving.cancel()
                 waiting.cancel()
         finally:
-            line.close()
+            channel.close()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(launcher.wait(), _CLEANUP_SECONDS)
     code = KILLED if launcher.returncode is None or launcher.returncode < 0 else launcher.returncode
@@ -112,20 +112,22 @@ async def execute(
     return Finished(capture.text(), code, timed_out, used_network, growth, bool(filled))
 
 
-async def _make_way(launcher: asyncio.subprocess.Process, crowded: asyncio.Event) -> None:
+async def _restrict_when_crowded(
+    launcher: asyncio.subprocess.Process, crowded: asyncio.Event
+) -> None:
     await crowded.wait()
     if launcher.returncode is None:
-        set_aside(launcher.pid)
+        restrict_cpus(launcher.pid)
 
 
-async def _attend(line: socket.socket, spec: LaunchSpec, proxy: Proxy) -> None:
-    """Send the plan. The warden answers with a socket that listens where the shell can reach."""
+async def _serve_launcher(channel: socket.socket, spec: LaunchSpec, proxy: Proxy) -> None:
+    """Send the spec. The launcher answers with a socket that listens where the shell can reach."""
     try:
-        await asyncio.get_running_loop().sock_sendall(line, spec.encode())
-        await readable(line)
-        _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
+        await asyncio.get_running_loop().sock_sendall(channel, spec.encode())
+        await readable(channel)
+        _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
     except ConnectionError:
-        return  # the warden could not start, and its output says why
+        return  # the launcher could not start, and its output says why
     for descriptor in descriptors:
         with socket.socket(fileno=descriptor) as listener:
             await proxy.serve(listener)

@@ -21,6 +21,8 @@ _NOT_FORWARDED = ("host", "connection", "keep-alive", "proxy-connection", "proxy
 
 @dataclass(frozen=True, slots=True)
 class ProxyRequest:
+    """A client's request to the proxy: where to connect, and what to send first."""
+
     host: str
     port: int
     head: bytes  # what the server is sent first; nothing for a tunnel
@@ -38,11 +40,11 @@ def parse_request(head: bytes) -> ProxyRequest:
     path = (url.path or "/") + (f"?{url.query}" if url.query else "")
     lines = [f"{method} {path} {version}", f"Host: {url.netloc.rpartition('@')[2]}"]
     return ProxyRequest(
-        url.hostname, url.port or 80, _last_on_connection(lines + _passed_on(headers))
+        url.hostname, url.port or 80, _last_on_connection(lines + _forwarded(headers))
     )
 
 
-def _passed_on(headers: list[str]) -> list[str]:
+def _forwarded(headers: list[str]) -> list[str]:
     return [line for line in headers if line.partition(":")[0].lower() not in _NOT_FORWARDED]
 
 
@@ -52,7 +54,7 @@ def _last_on_connection(lines: list[str]) -> bytes:
 
 
 class Proxy:
-    """Serves one command, whose time limit is the deadline of every wait here."""
+    """The proxy of one command, whose time limit is the deadline of every wait here."""
 
     def __init__(self, egress: Egress) -> None:
         self._egress = egress
@@ -93,21 +95,21 @@ class Proxy:
         self, request: ProxyRequest, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         pinned = await self._egress.admit(request.host, request.port)
-        far_reader, far_writer = await self._dial(request)
+        server_reader, server_writer = await self._dial(request)
         self.used = True
         try:
             if request.head:
-                far_writer.write(request.head)
+                server_writer.write(request.head)
             else:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
             async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(_send(request, reader, far_writer, pinned))
+                sending = tasks.create_task(_send(request, reader, server_writer, pinned))
                 if request.head:
-                    await _copy_response_head(far_reader, writer)
-                await _copy(far_reader, writer)
+                    await _copy_response_head(server_reader, writer)
+                await _copy(server_reader, writer)
                 sending.cancel()
         finally:
-            far_writer.transport.abort()
+            server_writer.transport.abort()
 
     async def _dial(
         self, request: ProxyRequest
@@ -131,7 +133,7 @@ async def readable(source: socket.socket) -> None:
 async def _send(
     request: ProxyRequest, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, pinned: bool
 ) -> None:
-    """Many sites share an address, and the first bytes of a tunnel choose among them."""
+    """Copy the client's bytes. Sites share addresses, so a pinned tunnel's first are checked."""
     if pinned and not request.head:
         try:
             writer.write(await _opening_for(request, reader))
@@ -153,7 +155,7 @@ async def _opening_for(request: ProxyRequest, reader: asyncio.StreamReader) -> b
     else:
         return opening
     if any(site_at(name, None) != site_at(request.host, None) for name in names):
-        raise EgressRefused("The tunnel names another site.")
+        raise EgressRefused("The tunnel's server name is not the host that was allowed.")
     return opening
 
 
@@ -175,7 +177,7 @@ async def _copy_response_head(reader: asyncio.StreamReader, writer: asyncio.Stre
         while (head := await reader.readuntil(b"\r\n\r\n"))[9:10] == b"1":  # 100 Continue
             writer.write(head)
             await writer.drain()
-        writer.write(_last_on_connection(_passed_on(head.decode("latin-1").split("\r\n")[:-2])))
+        writer.write(_last_on_connection(_forwarded(head.decode("latin-1").split("\r\n")[:-2])))
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -1,4 +1,4 @@
-"""Decides how a command is confined, and has a warden run it."""
+"""The sandbox's interface: it decides how a command is confined, and has a launcher run it."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from typing import Self
 
 from agent.safety.egress import Egress
 from agent.sandbox.launcher.spec import LaunchSpec
-from agent.sandbox.mounts import view_of
+from agent.sandbox.mounts import mounts_for
 from agent.sandbox.process import Finished as Finished
 from agent.sandbox.process import execute
 from agent.tool import Admit
@@ -44,13 +44,15 @@ OnDiskFilled = Callable[[str, str], Awaitable[None]]
 
 
 class Kind(StrEnum):
+    """The mechanisms that can confine a command."""
+
     BUBBLEWRAP = "bubblewrap"
     LANDLOCK = "landlock"
     NONE = "none"
 
 
 class Sandbox:
-    """Runs shell commands, each confined to one profile, in slots that are shared by person."""
+    """The runner of shell commands, each confined to one profile, in slots shared by person."""
 
     def __init__(
         self,
@@ -197,7 +199,7 @@ class Sandbox:
         try:
             spec = await asyncio.to_thread(self._spec, kind, profile, words, read_only, network)
             spec.environment |= variables or {}
-            await asyncio.to_thread(_share_out, spec, profile.home.disk, person, others)
+            await asyncio.to_thread(_set_shares, spec, profile.home.disk, person, others)
             egress = self._egress.of(person, admit)
             return await execute(spec, egress, self._clock, timeout, stop, pause, crowded)
         except OSError as error:
@@ -230,16 +232,16 @@ class Sandbox:
             max_memory=self._settings.max_memory_mb * 2**20,
             max_processes=self._settings.max_processes,
             max_disk=self._settings.max_workspace_mb * 2**20,
-            **asdict(view_of(profile, read_only)),
+            **asdict(mounts_for(profile, read_only)),
         )
 
 
-def _share_out(spec: LaunchSpec, disk: Disk, person: str, others: int) -> None:
-    """`others` counts the person's commands that are running already."""
+def _set_shares(spec: LaunchSpec, disk: Disk, person: str, others: int) -> None:
+    """Set the command's share of disk and CPU. `others` counts its person's running commands."""
     space = disk.space()
     spec.kept_free, spec.floor, spec.bytes_per_inode = space.kept_free, space.floor, BYTES_PER_INODE
     spec.ration = disk.ration_left(person, space) >> others  # so that many at once gain little
-    spec.yields = others >= max(1, (os.cpu_count() or 1) - 1)
+    spec.low_priority = others >= max(1, (os.cpu_count() or 1) - 1)
 
 
 def has_program(name: str) -> bool:

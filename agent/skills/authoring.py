@@ -22,7 +22,7 @@ SAME_INSTRUCTIONS = 0.8
 
 
 class OwnSkill:
-    """One name among a profile's private skills, whether or not it is in use yet."""
+    """A private skill that the agent writes, with its versions. It need not exist yet."""
 
     def __init__(self, profile: Profile, name: str, *, dry_run: bool = False) -> None:
         self.name, self._dry_run = document.checked_name(name), dry_run
@@ -93,14 +93,14 @@ class OwnSkill:
     def _changing(self) -> Iterator[None]:
         """Keep other chats and the command line out, and refuse what is not the agent's."""
         with locked(self._history.parent, "skill"):
-            if self.live_version() is None and (self._visible_files() or self._name_is_taken()):
+            if self.live_version() is None and (self._visible_files() or self._name_is_in_use()):
                 raise HermesError(
                     f"{self.name} was written, installed or edited by a person, so only a person "
                     "may change it. Suggest the change to them."
                 )
             yield
 
-    def _name_is_taken(self) -> bool:
+    def _name_is_in_use(self) -> bool:
         return self._folder.is_symlink() or any(s.name == self.name for s in self._skills.scan())
 
     def _visible_files(self) -> list[str]:
@@ -111,7 +111,7 @@ class OwnSkill:
             raise HermesError(f"There is no skill named {self.name}. Create it first.")
         return document.read(self._folder)
 
-    def _composed(self, content: str, description: str = "", otherwise: str = "") -> str:
+    def _composed(self, content: str, description: str = "", default_description: str = "") -> str:
         """`content` is a whole SKILL.md, or only the instructions."""
         content = content.replace("\r\n", "\n").strip()
         if len(content) > MAX_CHARACTERS:
@@ -120,8 +120,8 @@ class OwnSkill:
             given = document.parse(content, self.name)
             if given.name != self.name:
                 raise HermesError(f"The front matter names {given.name}, not {self.name}.")
-            content, otherwise = given.body, given.description
-        if not content or not (description := (description or otherwise).strip()):
+            content, default_description = given.body, given.description
+        if not content or not (description := (description or default_description).strip()):
             raise HermesError("A skill needs a description, and instructions as its content.")
         quoted = json.dumps(description, ensure_ascii=False)
         text = f"---\nname: {self.name}\ndescription: {quoted}\n---\n\n{content}\n"

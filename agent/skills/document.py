@@ -1,4 +1,4 @@
-"""Reading a SKILL.md. Only `name` and `description` matter, so no other key can break one."""
+"""The SKILL.md format. Only `name` and `description` matter, so no other key can break a skill."""
 
 import re
 import textwrap
@@ -19,6 +19,8 @@ _NEEDS_YAML = ('"', "'", "|", ">")
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A parsed SKILL.md."""
+
     name: str
     description: str
     body: str

@@ -1,4 +1,4 @@
-"""Reviewing a fetched skill, putting it in place, and taking one away. Nothing is ever run."""
+"""The review, installation and removal of a fetched skill. Nothing in the skill is ever run."""
 
 import contextlib
 import re
@@ -60,7 +60,7 @@ def _text(content: bytes) -> str:
 
 
 def activate(bundle: Bundle, folder: Path) -> None:
-    """The skill appears whole. Whatever was at `folder` is set aside."""
+    """Install the skill atomically. Whatever was at `folder` is set aside."""
     with tempfile.TemporaryDirectory(dir=make_folder(folder.parent), prefix=".") as staging:
         draft = Path(staging, folder.name)
         for path, content in bundle.files.items():
@@ -74,5 +74,5 @@ def activate(bundle: Bundle, folder: Path) -> None:
 
 def set_aside(folder: Path) -> Path:
     """Move a skill to a hidden folder beside it, since it may be someone's only copy."""
-    shelf = tempfile.mkdtemp(dir=make_folder(folder.parent / ".removed"), prefix=f"{folder.name}-")
-    return folder.rename(Path(shelf, folder.name))
+    backup = tempfile.mkdtemp(dir=make_folder(folder.parent / ".removed"), prefix=f"{folder.name}-")
+    return folder.rename(Path(backup, folder.name))

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """A skill that can be loaded, and where it was found."""
+
     name: str
     description: str
     folder: Path
@@ -46,6 +48,8 @@ class Skill:
 
 @dataclass(frozen=True, slots=True)
 class Broken:
+    """A skill's folder that cannot be loaded, with the reason."""
+
     name: str
     problem: str
     folder: Path
@@ -53,6 +57,8 @@ class Broken:
 
 
 class Skills:
+    """One profile's skills, from all of its folders."""
+
     def __init__(self, profile: Profile) -> None:
         private, shared, *plugins = profile.skill_folders
         self._roots: dict[Path, Scope] = {private: "private", shared: "shared"}
@@ -123,13 +129,13 @@ def scan(root: Path | str, scope: Scope, depth: int = MAX_DEPTH) -> Iterator[Ski
         if name.startswith(".") or name in NOT_SKILLS:
             continue
         folder = f"{root}/{name}"
-        if found := look_at(folder, scope):
+        if found := _skill_in(folder, scope):
             yield found
         elif depth > 1:
             yield from scan(folder, scope, depth - 1)
 
 
-def look_at(folder: str, scope: Scope) -> Skill | Broken | None:
+def _skill_in(folder: str, scope: Scope) -> Skill | Broken | None:
     try:
         file = os.stat(f"{folder}/{FILE}")  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Fetching a skill into memory, so that what is reviewed is what gets installed."""
+"""The sources of a skill. It is fetched into memory, so what is reviewed is what gets installed."""
 
 import os
 import re
@@ -27,6 +27,8 @@ _GIT = ("env", "GIT_ALLOW_PROTOCOL=https:ssh:file", "GIT_TERMINAL_PROMPT=0", "gi
 
 @dataclass(frozen=True)
 class Bundle:
+    """A fetched skill's files, in memory."""
+
     folder_name: str
     files: dict[PurePosixPath, bytes]
     executable: frozenset[PurePosixPath]
@@ -128,7 +130,7 @@ def _git(*words: str) -> bytes:
         start_new_session=True,
     ) as git:
         try:
-            out, said = git.communicate(timeout=GIT_SECONDS)
+            out, errors = git.communicate(timeout=GIT_SECONDS)
         except subprocess.TimeoutExpired:
             raise HermesError(
                 f"git took over {GIT_SECONDS} s. Clone it yourself, and install from the folder."
@@ -137,7 +139,7 @@ def _git(*words: str) -> bytes:
             if git.returncode is None:
                 os.killpg(git.pid, signal.SIGKILL)
     if git.returncode:
-        reason = re.sub(r"//\S*@", "//", " ".join(said.decode(errors="replace").split()))
+        reason = re.sub(r"//\S*@", "//", " ".join(errors.decode(errors="replace").split()))
         reason = "".join(filter(str.isprintable, reason))
         raise HermesError(f"git failed ({reason}). Check the URL, and that git is installed.")
     return out

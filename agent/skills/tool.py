@@ -1,4 +1,4 @@
-"""Loading a skill, and writing one."""
+"""The `skill_view` and `skill_manage` tools."""
 
 from typing import Literal, assert_never
 

@@ -38,7 +38,7 @@ async def _clarify(arguments: Clarify, context: ToolContext) -> str:
         Button(line, line.encode()[:MAX_BUTTON_BYTES].decode(errors="ignore")) for line in numbered
     )
     context.turn.conclusion = Answer(text, buttons=buttons)
-    # It is so in the history, and a turn that crashes before its end still has to ask.
+    # Worded for the history. A turn that crashes before its end still has to ask.
     return "Your reply now asks this question. The message after that is the answer."
 
 
@@ -72,8 +72,8 @@ def send_file_tool(ctx: HomeContext, upload_limits: dict[str, int]) -> Tool[Send
         ctx.home.disk.take(turn.identity.person, len(data))  # the outbox holds a copy
         file = File(PurePath(path).name, data)
         async with ctx.db.transaction() as tx:
-            outbox_message = OutboxMessage(files=[file], profile=turn.profile.name, run=turn.key)
-            await ctx.outbox.add(tx, address, outbox_message)
+            message = OutboxMessage(files=[file], profile=turn.profile.name, run=turn.key)
+            await ctx.outbox.add(tx, address, message)
 
     return Tool(
         name="send_file",

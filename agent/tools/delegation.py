@@ -36,7 +36,7 @@ NAME = "delegate_task"
 MAX_TASKS = 8
 MAX_AT_ONCE = 3
 MAX_DEPTH = 2
-TALKING_TOOLS = frozenset({"clarify", "send_file", "send_message"})
+CHAT_TOOLS = frozenset({"clarify", "send_file", "send_message"})
 INTERRUPTED = Answer("The gateway stopped before this task ended.", Ending.FAILED)
 
 
@@ -53,6 +53,8 @@ class DelegateTask(Arguments):
 
 @dataclass(frozen=True)
 class Delegation:
+    """The `delegate_task` tool, and the clean-up of children that were interrupted."""
+
     ctx: HomeContext
     agent: Agent
 
@@ -120,15 +122,15 @@ class Delegation:
             for number, task in enumerate(tasks)
         ]
         answers: dict[str, Answer] = {}
-        slots, retry_on_store_error = asyncio.Semaphore(MAX_AT_ONCE), self.ctx.retry_on_store_error
+        slots = asyncio.Semaphore(MAX_AT_ONCE)
 
         async def run(child: Turn) -> None:
             async with slots:
-                if not (answer := await retry_on_store_error(self._resume, child)):
-                    await retry_on_store_error(self._begin, child)
-                    answer = await retry_on_store_error(self.agent.run, child)
+                if not (answer := await self.ctx.retry_on_store_error(self._resume, child)):
+                    await self.ctx.retry_on_store_error(self._begin, child)
+                    answer = await self.ctx.retry_on_store_error(self.agent.run, child)
                 answers[child.key] = answer
-                await retry_on_store_error(self._conclude, [child], answers)
+                await self.ctx.retry_on_store_error(self._conclude, [child], answers)
 
         try:
             await each_until_parked(functools.partial(run, child) for child in children)
@@ -173,7 +175,7 @@ class Delegation:
             started_at=now,
             session=None,
             instructions=template("delegate"),
-            without_tools=parent.without_tools | TALKING_TOOLS | deepest,
+            without_tools=parent.without_tools | CHAT_TOOLS | deepest,
             emit=emit,
             steer=nobody_steers,
             messages=[UserMessage(text, now, untrusted=parent.untrusted)],
@@ -189,8 +191,12 @@ class Delegation:
             await tx.execute(
                 """INSERT INTO delegations (run, profile, person, address, kind, started_at)
                    VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING""",
-                *(child.key, child.profile.name, child.identity.person),
-                *(str(child.identity.address), child.kind, child.started_at),
+                child.key,
+                child.profile.name,
+                child.identity.person,
+                str(child.identity.address),
+                child.kind,
+                child.started_at,
             )
 
     async def _conclude(self, children: list[Turn], answers: Mapping[str, Answer]) -> None:

@@ -1,4 +1,4 @@
-"""Finding the rare tools, which are left out of requests to keep every call cheap."""
+"""`find_tools`: a search of the rare tools, which are left out of requests to keep them cheap."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Reading one bounded stretch of a text file or a PDF."""
+"""The text of one bounded range of a text file or a PDF."""
 
 import io
 from collections.abc import Iterable, Iterator

@@ -22,7 +22,7 @@ from profiles.workspace import INSTRUCTIONS, Workspace
 
 SEARCH_SECONDS = 10.0
 PATCH_SECONDS = 60.0
-# A larger one is patched apart, since a thread that computes takes the interpreter from every turn.
+# A larger one is patched in a subprocess, since a busy thread holds the GIL against every turn.
 _SMALL_FILE_BYTES = 2**16
 
 

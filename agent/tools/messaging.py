@@ -1,4 +1,4 @@
-"""`send_message`: writing to another chat in the asker's name."""
+"""`send_message`: a message to another chat in the asker's name."""
 
 import re
 from functools import partial
@@ -15,7 +15,7 @@ from profiles.people.targets import by_title, resolve_target
 from profiles.store.outbox import OutboxMessage
 
 MAX_LISTED = 100
-_PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # no room for an order
+_PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # too short to instruct
 # The same for a chat that exists and one that does not.
 OUT_OF_REACH = (
     "This person can message only chats where the bot has seen them, and that they are still in. "
@@ -57,7 +57,7 @@ async def _describe(ctx: HomeContext, arguments: SendMessage, context: ToolConte
 
 
 async def chat_name(ctx: HomeContext, who: Identity, address: Address) -> str:
-    """For a question. Anyone can choose a title, so it says whether the chat is a group."""
+    """The chat's name for a question, with its kind, since anyone can choose a title."""
     if address == who.address:
         return "this chat"
     chat = await chats.find(ctx.db, address)
@@ -91,16 +91,12 @@ async def _send_message(
     address = await _checked_target(ctx, arguments, turn)
     sender = _sender(who)
     text = f"Message from {sender}:\n\n{arguments.message}"
-    outbox_message = OutboxMessage(text=text, profile=turn.profile.name, run=turn.key)
+    message = OutboxMessage(text=text, profile=turn.profile.name, run=turn.key)
     async with ctx.db.transaction() as tx:
         if address == who.address and turn.session is not None:
-            await ctx.outbox.add(
-                tx, address, outbox_message
-            )  # this call is in that history already
+            await ctx.outbox.add(tx, address, message)  # this call is in that history already
         else:
-            await post(
-                ctx, tx, address, outbox_message, source=sender, untrusted=True, sender=who.person
-            )
+            await post(ctx, tx, address, message, source=sender, untrusted=True, sender=who.person)
     return "The message is on its way."
 
 
@@ -122,7 +118,7 @@ def _sender(who: Identity) -> str:
 
 
 async def _listing(ctx: HomeContext, who: Identity) -> Output:
-    """Chats' titles are other people's text."""
+    """The chats that the person can reach. Their titles are untrusted text."""
     here = f"{who.address} (this chat)"
     if not who.private:
         return Output(here)

@@ -1,4 +1,4 @@
-"""Replacing text in a file's bytes, and keeping its encoding and line endings."""
+"""The replacement of text in a file's bytes, which keeps its encoding and line endings."""
 
 import base64
 import io
@@ -18,6 +18,8 @@ _NEWLINE = re.compile(r"\r\n?|\n")
 
 @dataclass(frozen=True, slots=True)
 class Edit:
+    """One replacement of text in one file."""
+
     path: str
     old_string: str
     new_string: str
@@ -44,7 +46,7 @@ def patched(data: bytes, patch: Edit) -> tuple[bytes, int]:
 
 
 def patched_as_json(data: bytes, patch: Edit) -> Iterator[tuple[str, int]]:
-    """For `Apart`: the same, with the bytes in Base64."""
+    """For a subprocess: the same, with the bytes in Base64."""
     data, count = patched(data, patch)
     yield base64.b64encode(data).decode(), count
 

@@ -1,4 +1,4 @@
-"""Finding files by name and lines by pattern. Run it apart: a pattern may never finish."""
+"""The search for files and lines. Run it in a subprocess, since a pattern may never finish."""
 
 import fnmatch
 import io

@@ -1,4 +1,4 @@
-"""Choosing one profile's records, and making a line of training data of each."""
+"""The export of one profile's records, as one line of training data each."""
 
 import hashlib
 import json
@@ -26,6 +26,8 @@ FINDER = "find_tools"  # of no use in a conversation that lists its tools and ca
 
 @dataclass
 class Export:
+    """One export: it yields the lines, and counts the records that it skips."""
+
     ctx: HomeContext
     profile: str
     outcomes: Collection[str]

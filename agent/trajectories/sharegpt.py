@@ -29,17 +29,19 @@ def turns(
     request: str, calls: Sequence[Mapping[str, Any]], reply: str, redact: Redact
 ) -> list[dict[str, str]]:
     """`calls` are as a record has them. It does not say which were made together."""
-    said = [_turn("human", _prose(request, redact))]
+    conversation = [_turn("human", _prose(request, redact))]
     for number, call in enumerate(calls, 1):
         name = redact(call["tool"])
-        asked = {"name": name, "arguments": _embedded(call["arguments"], redact)}
+        request_json = {"name": name, "arguments": _embedded(call["arguments"], redact)}
         content = _embedded(call["result"], redact)
-        told = {"tool_call_id": f"call_{number}", "name": name, "content": content}
-        said += [
-            _turn("gpt", f"{NO_THOUGHT}<tool_call>\n{_dumped(asked)}\n</tool_call>"),
-            _turn("tool", f"<tool_response>\n{_dumped(told)}\n</tool_response>"),
+        response_json = {"tool_call_id": f"call_{number}", "name": name, "content": content}
+        conversation += [
+            _turn("gpt", f"{NO_THOUGHT}<tool_call>\n{_dumped(request_json)}\n</tool_call>"),
+            _turn("tool", f"<tool_response>\n{_dumped(response_json)}\n</tool_response>"),
         ]
-    return [*said, _turn("gpt", NO_THOUGHT + _prose(reply, redact))] if reply else said
+    return (
+        [*conversation, _turn("gpt", NO_THOUGHT + _prose(reply, redact))] if reply else conversation
+    )
 
 
 def _turn(speaker: str, value: str) -> dict[str, str]:

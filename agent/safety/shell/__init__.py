@@ -1,1 +1,1 @@
-"""Reading shell text without running it: which programs it starts, and what they would do."""
+"""Static analysis of shell text: which programs it starts, and what they would do."""

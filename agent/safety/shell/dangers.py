@@ -47,7 +47,7 @@ def never_allowed(script: Script) -> str | None:
         if wipes and any(map(DISK.search, command.arguments)):
             return "overwrites a disk"
         if command.program == "rm" and _is_recursive(command):
-            paths = (_whole(located(command.folder, word)) for word in command.operands)
+            paths = (_folder_of_glob(located(command.folder, word)) for word in command.operands)
             if any(map(_SYSTEM.fullmatch, paths)):
                 return "deletes the system's folders"
     return None
@@ -75,7 +75,7 @@ def dangers(script: Script, profile: Profile) -> list[str]:
 def _dangers(command: ShellCommand) -> Iterator[str]:
     program = command.program
     if program in SUPERUSERS:
-        yield "asks for another user's rights"
+        yield "runs as root or another user"
     if program == "git" and "push" in command.verbs and _forces(command):
         yield "overwrites or deletes history on a remote"
     text = f"{command.text} {command.stdin or ''}"
@@ -110,7 +110,7 @@ def _damage(command: ShellCommand, removes_found: bool, places: "_Places") -> It
     elif program == "rsync" and any(word.startswith("--del") for word in command.arguments):
         verb, sweeping, words = "deletes", True, words[-1:]
     elif program in ("chmod", "chown", "chgrp") and command.has("-R", "--recursive"):
-        verb, sweeping, words = "changes the rights of", False, words[1:]
+        verb, sweeping, words = "changes the permissions of", False, words[1:]
     else:
         return
     for word in words:
@@ -126,7 +126,7 @@ def _is_recursive(command: ShellCommand) -> bool:
     return command.has("-r", "-R", "--recursive")
 
 
-def _whole(path: str) -> str:
+def _folder_of_glob(path: str) -> str:
     """The folder itself, for a pattern that names all that it holds."""
     names = path.split("/")
     while len(names) > 1 and names[-1] in ("", "*", "**", ".*"):
@@ -135,10 +135,12 @@ def _whole(path: str) -> str:
 
 
 class _Places:
+    """The folders against which a command's paths are judged."""
+
     def __init__(self, profile: Profile) -> None:
         self._workspace = profile.workspace.resolve()
         self._folder, self._home = profile.working_folder.resolve(), profile.home.root.resolve()
-        self._precious = [profile.home.root, *profile.allowed_paths]
+        self._protected = [profile.home.root, *profile.allowed_paths]
 
     def is_workspace(self, path: str) -> bool:
         return self._absolute(path) in (self._workspace, self._folder)
@@ -149,9 +151,11 @@ class _Places:
             return False
         if lies_in(real, self._folder):  # an editor's, which may hold the gateway's home
             return lies_in(real, self._home) or lies_in(self._home, real)
-        precious = any(lies_in(real, p) or lies_in(p, real) for p in self._precious)
+        precious = any(lies_in(real, p) or lies_in(p, real) for p in self._protected)
         return precious or not lies_in(real, Path("/tmp"))
 
     def _absolute(self, path: str) -> Path:
         path = re.sub(r"^~(?=/|$)", lambda _: str(self._workspace), path)
-        return Path(_whole(path if path[:1] == "~" else posixpath.join(self._folder, path)))
+        return Path(
+            _folder_of_glob(path if path[:1] == "~" else posixpath.join(self._folder, path))
+        )

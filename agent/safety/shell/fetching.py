@@ -1,4 +1,4 @@
-"""What shell text fetches, as far as its words tell."""
+"""The downloads and npm installs in shell text, as far as its words show."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""The kinds of operation that shell text performs, as far as its words tell."""
+"""The kinds of operation that shell text performs, as far as its words show."""
 
 import re
 

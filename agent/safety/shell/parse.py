@@ -1,4 +1,4 @@
-"""Turning shell text into the commands that it would run."""
+"""The parser that turns shell text into the commands that it would run."""
 
 import posixpath
 import re
@@ -43,10 +43,10 @@ class _ShellReader:
     def _visit(self, node: Node, depth: int, redirects: Sequence[Node] = ()) -> None:
         """`redirects` were parsed as a whole list's, and belong to its last command."""
         folder, children = self._folder, node.named_children
-        heir = children[-1] if children and node.type in ("list", "pipeline") else None
+        redirected = children[-1] if children and node.type in ("list", "pipeline") else None
         match node.type:
             case "redirected_statement":
-                heir = node.child_by_field_name("body")
+                redirected = node.child_by_field_name("body")
                 redirects = [child for child in children if child.type.endswith("_redirect")]
             case "command":
                 redirects = [*node.children_by_field_name("redirect"), *redirects]
@@ -65,7 +65,7 @@ class _ShellReader:
         for child in children:
             if node.type == "pipeline" and child.start_byte > node.start_byte:
                 self._stdin = UNKNOWN
-            self._visit(child, depth, redirects if child == heir else ())
+            self._visit(child, depth, redirects if child == redirected else ())
         self._stdin = stdin
         if node.type in _SUBSHELLS:
             self._folder = folder

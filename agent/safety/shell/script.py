@@ -1,4 +1,4 @@
-"""What is known of shell text once it has been read."""
+"""The result of parsing shell text."""
 
 import posixpath
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ _VALUED = ("-C", "-c", "-n", "--namespace", "--context", "--profile", "--git-dir
 
 @dataclass(frozen=True, slots=True)
 class ShellCommand:
+    """One simple command: a program and its arguments."""
+
     program: str  # without its folder
     arguments: tuple[str, ...] = ()  # unquoted
     folder: str = "."  # where an earlier `cd` has led from the start; ~ is the workspace
@@ -40,6 +42,8 @@ class ShellCommand:
 
 @dataclass
 class Script:
+    """The commands in a shell text, and what could not be determined about it."""
+
     commands: list[ShellCommand] = field(default_factory=list)  # wrappers, and what they wrap
     written: list[str] = field(default_factory=list)  # the targets of redirections
     uncertain: bool = False  # it may start a program that is not among `commands`

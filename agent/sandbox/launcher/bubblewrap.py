@@ -1,4 +1,4 @@
-"""Confining a command in namespaces of its own."""
+"""The bubblewrap sandbox, which confines a command in namespaces of its own."""
 
 # ruff: noqa: PTH120, PTH123
 import contextlib
@@ -17,6 +17,8 @@ _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 1 << 5, 1 << 12, 1 <<
 
 
 class BubblewrapShell(Shell):
+    """A command that runs under bubblewrap."""
+
     def __init__(self, spec: LaunchSpec) -> None:
         if not spec.bubblewrap:
             raise OSError(0, "bubblewrap is not installed")
@@ -24,17 +26,17 @@ class BubblewrapShell(Shell):
         self.environment["TMPDIR"] = "/tmp"
         if spec.network:
             self.use_proxy(_PROXY_PORT)
-        self._info, self._tell = os.pipe()
-        self._hold, self._release = os.pipe()
+        self._info, self._info_writer = os.pipe()
+        self._block, self._release = os.pipe()
 
     def start(self) -> None:
         super().start()
-        os.close(self._tell)
+        os.close(self._info_writer)
         with open(self._info) as info:
-            said = info.read().partition('"child-pid":')[2]
-        if said:  # else bubblewrap has failed, and printed why
+            reported = info.read().partition('"child-pid":')[2]
+        if reported:  # else bubblewrap has failed, and printed why
             with contextlib.suppress(ProcessLookupError, FileNotFoundError):
-                self._prepare(int(said.replace(",", " ").split()[0]))
+                self._prepare(int(reported.replace(",", " ").split()[0]))
         os.close(self._release)
 
     def _prepare(self, first_process: int) -> None:
@@ -55,7 +57,7 @@ class BubblewrapShell(Shell):
         os.write(writing, seccomp.program(seccomp.ALWAYS))
         os.close(writing)
         argv = [self.spec.bubblewrap, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
-        passed = {"--info-fd": self._tell, "--block-fd": self._hold, "--seccomp": rules}
+        passed = {"--info-fd": self._info_writer, "--block-fd": self._block, "--seccomp": rules}
         for option, descriptor in passed.items():
             os.set_inheritable(descriptor, True)
             argv += [option, str(descriptor)]
@@ -82,8 +84,8 @@ def _mounts(spec: LaunchSpec) -> list[str]:
     mounts |= {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": ["--bind", spec.scratch]}
     mounts |= {path: ["--tmpfs"] for path in spec.hidden}
     for name, real in spec.links.items():
-        holder = max((path for path in mounts if is_within(name, path)), key=len, default="")
-        if holder not in binds and holder != name:  # else the host's own link is in view
+        parent = max((path for path in mounts if is_within(name, path)), key=len, default="")
+        if parent not in binds and parent != name:  # else the host's own link is in view
             mounts[name] = ["--symlink", real]
     argv = [word for path in sorted(mounts, key=len) for word in (*mounts[path], path)]
     # These live in memory, where no cap would count what is written, or in the host's kernel.

@@ -1,4 +1,4 @@
-"""Keeping a command within its memory, processes and disk."""
+"""The caps on a command's memory, processes and disk."""
 
 import contextlib
 import os
@@ -6,20 +6,22 @@ import resource
 import stat
 import time
 
-from .disk import ROOM_TO_TIDY, DiskCap
+from .disk import CLEANUP_BYTES, DiskCap
 from .spec import LaunchSpec
 
 _SMALLEST_FILE = 512  # so that empty files are not free
-FILLING = "it was filling the disk. Delete what is not needed"
+FILLING_THE_DISK = "it was filling the disk. Delete what is not needed"
 
 
 class Caps:
+    """One command's caps, and the measurements that are checked against them."""
+
     def __init__(self, spec: LaunchSpec) -> None:
         self._spec = spec
         self._folders = [spec.scratch, spec.workspace] if spec.writable else [spec.scratch]
         used, self._all_seen = disk_usage(self._folders)
         self.full = used > spec.max_disk or not self._all_seen
-        self._max_disk = used + ROOM_TO_TIDY if self.full else spec.max_disk
+        self._max_disk = used + CLEANUP_BYTES if self.full else spec.max_disk
         self._walked_at = self._walk_seconds = 0.0
         self.disk = DiskCap(spec, used)
 
@@ -49,7 +51,7 @@ class Caps:
             if self._all_seen and not all_seen:
                 return "it made a folder that cannot be read, and so cannot be measured"
             self._walked_at, self._walk_seconds = began, time.monotonic() - began
-        return FILLING if self.disk.reached else ""
+        return FILLING_THE_DISK if self.disk.reached else ""
 
     def filled_the_disk(self) -> bool:
         """Asked once the command has ended, which it may do between two samples."""

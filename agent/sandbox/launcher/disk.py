@@ -1,4 +1,4 @@
-"""Stopping the command that is filling the home's disk, and no other."""
+"""The cap that stops the command that is filling the home's disk, and no other."""
 
 # ruff: noqa: PTH123
 import contextlib
@@ -6,11 +6,11 @@ import os
 
 from .spec import LaunchSpec
 
-ROOM_TO_TIDY = 2**16
+CLEANUP_BYTES = 2**16
 
 
 class DiskCap:
-    """Once the disk is low, a command may add only what is left of its person's ration."""
+    """A cap for a low disk: a command may add only what is left of its person's ration."""
 
     def __init__(self, spec: LaunchSpec, used: int) -> None:
         self._spec = spec
@@ -21,7 +21,7 @@ class DiskCap:
         self.reached = False
         room = max(0, self._free - spec.kept_free) + spec.ration
         # A little over, so that a file that stops at this size is seen to have passed the ration.
-        self.max_file = (room and room + 2 * ROOM_TO_TIDY) if spec.kept_free else spec.max_disk
+        self.max_file = (room and room + 2 * CLEANUP_BYTES) if spec.kept_free else spec.max_disk
 
     def is_low(self) -> bool:
         return self._free_now() < self._spec.kept_free
@@ -31,7 +31,7 @@ class DiskCap:
         if free >= spec.kept_free:
             self._before = used
         self.growth = used - self._before
-        self.reached |= self.growth > (spec.ration if free > spec.floor else 0) + ROOM_TO_TIDY
+        self.reached |= self.growth > (spec.ration if free > spec.floor else 0) + CLEANUP_BYTES
 
     def note_writes(self, processes: list[int]) -> None:
         """Allowed paths and deleted files are not measured: at the floor, any writer is stopped."""
@@ -39,7 +39,7 @@ class DiskCap:
         earlier, self._written = self._written, {pid: _written_by(pid) for pid in processes}
         wrote = sum(count - earlier.get(pid, 0) for pid, count in self._written.items())
         if self._free < self._spec.floor:
-            self.reached |= min(wrote, before - self._free) > ROOM_TO_TIDY
+            self.reached |= min(wrote, before - self._free) > CLEANUP_BYTES
 
     def _free_now(self) -> int:
         disk = os.statvfs(self._spec.scratch)

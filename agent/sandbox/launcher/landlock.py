@@ -1,7 +1,7 @@
-"""Confining a command where namespaces are forbidden, as they are in Docker by default.
+"""The Landlock sandbox, for where namespaces are forbidden, as they are in Docker by default.
 
 Landlock decides what may be opened, which port dialled and who signalled. A seccomp filter closes
-what Landlock leaves open, and sends to the warden the calls that neither of them can judge.
+what Landlock leaves open, and sends to the launcher the calls that neither of them can judge.
 """
 
 # ruff: noqa: PTH118, PTH208
@@ -75,11 +75,13 @@ _RULES: list[Rule] = [
     # These names are shared by every process on the machine.
     *_each("shmat shmctl semget semop semtimedop semctl", DENY),
     *_each("msgget msgsnd msgrcv msgctl mq_open mq_unlink", DENY),
-    ("seccomp", DENY, (1, _NEW_LISTENER, _NEW_LISTENER)),  # nobody takes the warden's place
+    ("seccomp", DENY, (1, _NEW_LISTENER, _NEW_LISTENER)),  # nobody takes the launcher's place
 ]
 
 
 class LandlockShell(Shell):
+    """A command that runs under Landlock and a seccomp filter."""
+
     def __init__(self, spec: LaunchSpec) -> None:
         super().__init__(spec)
         self._ruleset = _new_ruleset()

@@ -1,4 +1,4 @@
-"""One command's life. Standard input is the line to the gateway, and output is the command's."""
+"""The launcher's entry point. Its input is a socket to the gateway; its output is the command's."""
 
 # ruff: noqa: PTH102, PTH106
 import contextlib
@@ -8,11 +8,11 @@ import signal
 import sys
 import time
 
-from .caps import FILLING, Caps
-from .priority import LAUNCHERS, Priority, lower
+from .caps import FILLING_THE_DISK, Caps
+from .priority import LAUNCHER_NICENESS, Priority, lower
 from .shell import CANNOT_START, Shell
 from .spec import LaunchSpec
-from .tree import Tree
+from .tree import ProcessTree
 
 _GATEWAY = 0
 _KILLED = 128 + signal.SIGKILL
@@ -22,18 +22,18 @@ _SAMPLE_SECONDS = 0.1
 def main() -> None:
     try:
         spec = LaunchSpec.receive()
-    except EOFError:  # called off before it began
+    except EOFError:  # cancelled before it began
         os._exit(_KILLED)
     os.set_inheritable(spec.report, False)
-    if spec.yields:
-        lower(os.getpid(), LAUNCHERS)
+    if spec.low_priority:
+        lower(os.getpid(), LAUNCHER_NICENESS)
     try:
         os.mkdir(spec.scratch, 0o700)
         code = _run(spec)
-    except ConnectionError:  # called off while it was being set up
+    except ConnectionError:  # cancelled while it was being set up
         code = _KILLED
     except OSError as error:
-        _say(f"Cannot start the shell: {error.strerror}.")
+        _print(f"Cannot start the shell: {error.strerror}.")
         code = CANNOT_START
     finally:
         _remove(spec.scratch)
@@ -41,17 +41,17 @@ def main() -> None:
 
 
 def _run(spec: LaunchSpec) -> int:
-    signals, tree, shell = signal_pipe(), Tree(), _shell_for(spec)
+    signals, tree, shell = signal_pipe(), ProcessTree(), _shell_for(spec)
     caps = None if spec.kind == "none" else Caps(spec)
     if caps:
         shell.limits = caps.limits()
         if caps.full:
-            _say(
+            _print(
                 f"[The workspace is over {spec.max_disk >> 20} MB (sandbox.max_workspace_mb), or "
                 "has a folder that cannot be read. Nothing can be written until that is put right.]"
             )
         elif not caps.disk.max_file:
-            _say("[The disk is nearly full. Files can be deleted, but nothing can be written.]")
+            _print("[The disk is nearly full. Files can be deleted, but nothing can be written.]")
     try:
         shell.start()
         code, reason = _watch(shell, tree, caps, signals)
@@ -60,14 +60,14 @@ def _run(spec: LaunchSpec) -> int:
             tree.kill(shell.pid)
     if caps:
         if caps.filled_the_disk():
-            code, reason = _KILLED, FILLING
+            code, reason = _KILLED, FILLING_THE_DISK
         os.write(spec.report, b"%d %d" % (caps.disk.growth, caps.disk.reached))
     if reason:
-        _say(f"\n[Stopped, because {reason}.]")
+        _print(f"\n[Stopped, because {reason}.]")
     return code
 
 
-def _watch(shell: Shell, tree: Tree, caps: Caps | None, signals: int) -> tuple[int, str]:
+def _watch(shell: Shell, tree: ProcessTree, caps: Caps | None, signals: int) -> tuple[int, str]:
     """The exit code, and the cap that the command has to be stopped for, if any."""
     next_sample, priority = time.monotonic() + _SAMPLE_SECONDS, Priority(shell.spec)
     while (code := tree.exit_code(shell.pid)) is None:
@@ -107,7 +107,7 @@ def signal_pipe() -> int:
     return reading
 
 
-def _say(text: str) -> None:
+def _print(text: str) -> None:
     with contextlib.suppress(OSError):  # the gateway may be gone
         os.write(sys.stdout.fileno(), f"{text}\n".encode())
 

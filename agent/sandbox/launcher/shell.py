@@ -1,4 +1,4 @@
-"""Starting a command with no sandbox. Each kind of sandbox adds its own steps to these."""
+"""A command with no sandbox, to which each kind of sandbox adds its own steps."""
 
 # ruff: noqa: PTH123
 import contextlib
@@ -15,6 +15,8 @@ CANNOT_START = 126
 
 
 class Shell:
+    """One command's process, unconfined. The sandboxes are its subclasses."""
+
     def __init__(self, spec: LaunchSpec) -> None:
         self.spec = spec
         self.pid = 0
@@ -29,7 +31,7 @@ class Shell:
             return
         try:
             os.setsid()
-            if self.spec.yields:  # now, or it could starve the warden that is to lower it
+            if self.spec.low_priority:  # now, or it could starve the launcher that is to lower it
                 lower(os.getpid(), LOWEST)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.chdir(self.spec.folder)

@@ -1,4 +1,4 @@
-"""What the gateway tells a warden."""
+"""The message from the gateway to a launcher."""
 
 import marshal
 import sys
@@ -6,13 +6,15 @@ from types import SimpleNamespace
 
 
 class LaunchSpec(SimpleNamespace):
+    """Everything that a launcher needs to confine and run one command."""
+
     kind: str
     bubblewrap: str  # the program's path, if it is installed
     argv: list[str]
     environment: dict[str, str]
     workspace: str
     folder: str  # where the command starts
-    scratch: str  # the command's temporary folder, which the warden makes and removes
+    scratch: str  # the command's temporary folder, which the launcher makes and removes
     readable: list[str]
     writable: list[str]
     hidden: list[str]  # the home, but for those of the paths above that lie inside it
@@ -25,7 +27,7 @@ class LaunchSpec(SimpleNamespace):
     ration: int
     floor: int  # and with fewer than these, nothing
     bytes_per_inode: int
-    yields: bool  # its person has enough commands running to keep the processors busy
+    low_priority: bool  # its person has enough commands running to keep the processors busy
     report: int  # a descriptor, for what it added to a low disk and whether that stopped it
 
     def encode(self) -> bytes:

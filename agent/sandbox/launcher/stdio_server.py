@@ -1,6 +1,6 @@
-"""Keeps a server that speaks on standard input and output, and ends it when the gateway goes.
+"""The launcher of a stdio MCP server, which ends the server when the gateway exits.
 
-A server should leave when its input closes, but many do not, and `npx` has children of its own.
+A server should exit when its input closes, but many do not, and `npx` has children of its own.
 """
 
 import contextlib
@@ -12,13 +12,13 @@ import time
 
 from .main import signal_pipe
 from .shell import CANNOT_START
-from .tree import Tree
+from .tree import ProcessTree
 
-_GRACE_SECONDS = 0.75  # to leave unasked, and as long again after SIGTERM
+_GRACE_SECONDS = 0.75  # to exit by itself, and as long again after SIGTERM
 
 
 def main(command: list[str]) -> None:
-    signals, tree = signal_pipe(), Tree()
+    signals, tree = signal_pipe(), ProcessTree()
     try:
         server = os.posix_spawnp(
             command[0], command, os.environ, setpgroup=0, setsigdef=[signal.SIGPIPE]
@@ -28,16 +28,16 @@ def main(command: list[str]) -> None:
         os._exit(CANNOT_START)
     try:
         _watch(server, tree, signals)
-        if not _leaves(server, tree):
+        if not _exits_in_time(server, tree):
             with contextlib.suppress(OSError):
                 os.killpg(server, signal.SIGTERM)
-            _leaves(server, tree)
+            _exits_in_time(server, tree)
     finally:
         tree.kill(server)
     os._exit(tree.exit_code(server) or 0)
 
 
-def _watch(server: int, tree: Tree, signals: int) -> None:
+def _watch(server: int, tree: ProcessTree, signals: int) -> None:
     """Until the server ends, the other end of its input closes, or SIGTERM comes."""
     poll = select.poll()
     poll.register(sys.stdin, select.POLLHUP)  # what it holds is for the server to read
@@ -49,7 +49,7 @@ def _watch(server: int, tree: Tree, signals: int) -> None:
                 return
 
 
-def _leaves(server: int, tree: Tree) -> bool:
+def _exits_in_time(server: int, tree: ProcessTree) -> bool:
     deadline = time.monotonic() + _GRACE_SECONDS
     while tree.exit_code(server) is None and time.monotonic() < deadline:
         time.sleep(0.01)

@@ -1,6 +1,6 @@
-"""Makes, on a Landlock shell's behalf, the calls that the kernel cannot judge for it.
+"""The broker that makes, for a Landlock shell, the system calls that the kernel cannot check.
 
-The warden acts on its own copy of each argument, so the caller cannot change one after the check.
+The launcher acts on its own copy of each argument, so the caller cannot change one after the check.
 """
 
 # ruff: noqa: PTH101, PTH115, PTH123

@@ -1,4 +1,4 @@
-"""The processes that descend from the warden."""
+"""The processes that descend from the launcher."""
 
 # ruff: noqa: PTH123, PTH208
 import contextlib
@@ -12,27 +12,29 @@ from . import kernel
 _FIELDS = ("PPid", "Threads", "RssAnon", "RssShmem")
 
 
-class Tree:
+class ProcessTree:
+    """The launcher's descendants, which it measures, reaps and kills."""
+
     def __init__(self) -> None:
-        self._strangers: set[int] = set()
+        self._unrelated: set[int] = set()
         self._exit_codes: dict[int, int] = {}
         if sys.platform == "linux":
-            # Orphans become the warden's children, so none leaves the tree.
+            # Orphans become the launcher's children, so none leaves the tree.
             kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
 
     def processes(self) -> dict[int, dict[str, int]]:
-        """Each descendant's status. Only Linux tells."""
+        """Each descendant's status. Empty except on Linux."""
         if sys.platform != "linux":
             return {}
         alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-        self._strangers &= alive
-        statuses = {pid: status for pid in alive - self._strangers if (status := _status(pid))}
+        self._unrelated &= alive
+        statuses = {pid: status for pid in alive - self._unrelated if (status := _status(pid))}
         children: dict[int, list[int]] = {}
         for pid, status in statuses.items():
             children.setdefault(status["PPid"], []).append(pid)
         ours = _descendants([os.getpid()], children)
         # One whose parent died during the reading is neither, and is read again next time.
-        self._strangers.update(_descendants([0, *self._strangers], children))
+        self._unrelated.update(_descendants([0, *self._unrelated], children))
         return {pid: statuses[pid] for pid in ours}
 
     def exit_code(self, pid: int) -> int | None:
@@ -45,7 +47,7 @@ class Tree:
         if leader not in self._exit_codes:  # it may not lead a group yet
             _kill(leader)
         while self._reap(leader):
-            self._strangers.clear()
+            self._unrelated.clear()
             if {_kill(pid) for pid in self.processes()} == {False}:
                 return  # with no sandbox, `sudo` can put a process beyond reach
             time.sleep(0.001)
@@ -72,10 +74,10 @@ def _kill(pid: int) -> bool:
 
 
 def _descendants(roots: list[int], children: dict[int, list[int]]) -> list[int]:
-    family = list(roots)
-    for pid in family:
-        family += children.pop(pid, ())
-    return family[len(roots) :]
+    found = list(roots)
+    for pid in found:
+        found += children.pop(pid, ())
+    return found[len(roots) :]
 
 
 def _status(pid: int) -> dict[str, int] | None:
