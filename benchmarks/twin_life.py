@@ -9,7 +9,7 @@ import asyncio
 import logging
 import sys
 
-from tests.agent.learning.life import differences, live
+from tests.agent.learning.simulation import differences, simulate
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     wrong = 0
     for seed in range(options.first_seed, options.first_seed + options.lives):
         for learning, lived in lives.items():
-            lived.append(asyncio.run(live(seed, options.answers, learning=learning)))
+            lived.append(asyncio.run(simulate(seed, options.answers, learning=learning)))
         for when, asked, ours, theirs in differences(lives[True][-1], lives[False][-1]):
             print(f"Seed {seed}, {when}, {asked!r}: {ours!r} in place of {theirs!r}", flush=True)
             wrong += 1

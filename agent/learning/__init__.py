@@ -1,1 +1,1 @@
-"""Learning from the records of runs. docs/learning.md gives the rules."""
+"""Procedures that are learned from the records of runs. docs/learning.md gives the rules."""

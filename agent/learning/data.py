@@ -1,4 +1,4 @@
-"""What has been learned, as records expire and profiles are merged or lose runs.
+"""Learning's tables in a profile's lifecycle: expiry, merges and erased runs.
 
 The daily expiry must not load the rest of learning, so that is imported where it is needed.
 """
@@ -20,10 +20,10 @@ class LearningData(ProfileData):
             tx.signal(LEARNED_TOPIC)  # routing also holds what it read from the expired records
 
     async def before_merge(self, tx: Transaction, source: str, target: str) -> None:
-        from agent.learning.procedure.store import retire_namesakes
+        from agent.learning.procedure.store import retire_name_clashes
 
         await savings.merge(tx, source, target)
-        await retire_namesakes(tx, source, target)
+        await retire_name_clashes(tx, source, target)
 
     async def forget_runs(self, tx: Transaction, profile: str, records: Sequence[Row]) -> None:
         from agent.learning.erasure import unlearn

@@ -1,4 +1,4 @@
-"""Taking out of what a profile has learned whatever came from runs that it is losing."""
+"""Erasure of whatever a profile has learned from runs that it is losing."""
 
 from collections.abc import Sequence
 from datetime import UTC
@@ -6,7 +6,7 @@ from datetime import UTC
 from agent.learning.procedure import findings, store
 from agent.learning.procedure.replay import replay
 from agent.learning.procedure.runs import RecordedRun
-from agent.learning.procedure.store import ProcedureStore, Version, changing
+from agent.learning.procedure.store import ProcedureStore, Version, updating
 from agent.learning.procedure.templates import wording_of
 from agent.learning.routing.hints import error_of
 from agent.records import LEARNED_TOPIC
@@ -14,17 +14,17 @@ from profiles.store.database import Row, Transaction
 
 
 async def unlearn(tx: Transaction, profile: str, records: Sequence[Row]) -> None:
-    """A procedure that one of them taught goes, and is learned again from later runs."""
+    """Delete each procedure that these runs taught. Later runs can teach it again."""
     runs = [RecordedRun.of(record, UTC) for record in records]
     keys = {run.key for run in runs}
     for version in await ProcedureStore(tx, profile).versions():
         if keys.intersection(version.procedure.evidence):
             await store.delete(tx, profile, version.id)
             continue
-        async with changing(tx, profile, version.id) as changed:
+        async with updating(tx, profile, version.id) as changed:
             if changed:
                 for run in runs:
-                    _take_out(changed, run)
+                    _remove_from_stats(changed, run)
     for run in runs:
         await findings.clear(tx, profile, run.request)
         errors = (error_of(c.tool, c.arguments, c.result) for c in run.calls if c.failed)
@@ -33,7 +33,7 @@ async def unlearn(tx: Transaction, profile: str, records: Sequence[Row]) -> None
     tx.signal(LEARNED_TOPIC)
 
 
-def _take_out(version: Version, run: RecordedRun) -> None:
+def _remove_from_stats(version: Version, run: RecordedRun) -> None:
     stats, request = version.stats, run.request.casefold()
     stats.misses = [each for each in stats.misses if each != wording_of(run.request, {})]
     stats.confirmed = {
@@ -41,7 +41,7 @@ def _take_out(version: Version, run: RecordedRun) -> None:
         for slot, values in stats.confirmed.items()
     }
     example = replay(version.procedure, run)
-    # A wording that other runs had too is theirs as well.
+    # A wording that other runs also used stays, with a lower count.
     wording = example.wording if example else wording_of(run.request, {})
     if wording != version.procedure.trigger and (times := stats.wordings.pop(wording, 0)) > 1:
         stats.wordings[wording] = times - 1

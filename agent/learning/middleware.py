@@ -1,4 +1,4 @@
-"""The learning loop, as the rest of the product sees it."""
+"""Learning's middleware and tool, and its cache of routing indexes."""
 
 import asyncio
 import functools
@@ -46,20 +46,20 @@ class IndexCache:
         self.stale.set()
         self._loading = asyncio.Lock()
         self._indexes: dict[str, RoutingIndex] = {}
-        self._learners: set[str] = set()
+        self._with_learning: set[str] = set()
 
     async def of(self, profile: str) -> RoutingIndex | None:
         """None, at no cost, if the profile has learned nothing."""
         async with self._loading:
             if self.stale.is_set():
-                await self._start_over()
-            if profile in self._learners and profile not in self._indexes:
+                await self._reload()
+            if profile in self._with_learning and profile not in self._indexes:
                 if len(self._indexes) >= MAX_INDEXES:
                     del self._indexes[next(iter(self._indexes))]
                 self._indexes[profile] = await RoutingIndex.load(self._db, profile)
             return self._indexes.get(profile)
 
-    async def _start_over(self) -> None:
+    async def _reload(self) -> None:
         self.stale.clear()
         try:
             rows = await self._db.all(
@@ -70,10 +70,10 @@ class IndexCache:
         except BaseException:
             self.stale.set()
             raise
-        self._learners, self._indexes = {row[0] for row in rows}, {}
+        self._with_learning, self._indexes = {row[0] for row in rows}, {}
 
 
-class Learning:
+class LearningLoop:
     """The middleware, the note, the tool and the queue that learning adds to the agent."""
 
     def __init__(
@@ -89,13 +89,17 @@ class Learning:
         self._executor = ProcedureExecutor(ctx, tool_executor)
         self.indexes = IndexCache(ctx)
         db, clock = ctx.db, ctx.clock
-        self.dispatcher = Dispatcher(db, clock, RECORDS_TOPIC, self._waiting, self._process)
+        self.dispatcher = Dispatcher(
+            db, clock, RECORDS_TOPIC, self._pending_profiles, self._process
+        )
 
     def routing(self, respond: Respond) -> Respond:
-        """The middleware in front of the agent."""
+        """Turn middleware that tries a learned procedure before the agent."""
 
         async def routed(turn: Turn) -> Answer:
-            turn.routing = RoutingRecord("agent", _lone_request(turn), detail={"skill": turn.skill})
+            turn.routing = RoutingRecord(
+                "agent", _plain_request(turn), detail={"skill": turn.skill}
+            )
             fingerprint = functools.partial(self._fingerprint, turn, _notes(_opening(turn)))
             if _has_steps(turn):
                 answer = await resume(self._tool_executor, turn) or await respond(turn)
@@ -120,23 +124,25 @@ class Learning:
         may_call = RUN_PROCEDURE in self._tool_executor.registry.granted(turn)
         return await asyncio.to_thread(hints_for, turn, index) if may_call else ""
 
-    def offering_fixes(self, execute: Execute) -> Execute:
-        """A tool policy: an error that has a known fix comes with it."""
+    def add_known_fixes(self, execute: Execute) -> Execute:
+        """Tool middleware that adds the known fix, if any, to an error."""
 
-        async def policy(invocation: Invocation) -> Output:
+        async def execute_with_fixes(invocation: Invocation) -> Output:
             try:
                 output = await execute(invocation)
             except StoreError:
                 raise
             except HermesError as error:
-                if fix := await self._fix(invocation, f"Error: {error}"):
+                if fix := await self._known_fix(invocation, f"Error: {error}"):
                     raise HermesError(f"{error}{fix}") from error
                 raise
             if not output.failed:
                 return output
-            return replace(output, text=output.text + await self._fix(invocation, output.text))
+            return replace(
+                output, text=output.text + await self._known_fix(invocation, output.text)
+            )
 
-        return policy
+        return execute_with_fixes
 
     def tool(self) -> Tool[RunProcedure]:
         async def run(arguments: RunProcedure, context: ToolContext) -> Output:
@@ -155,7 +161,7 @@ class Learning:
         )
 
     async def _index_for(self, turn: Turn) -> RoutingIndex | None:
-        """None if the turn is the agent's alone."""
+        """None if no procedure may take part in this turn."""
         if _opening(turn) != turn.messages:
             return None
         if not turn.routing.request or not (index := await self.indexes.of(turn.profile.name)):
@@ -166,9 +172,9 @@ class Learning:
         return index if index.versions else None
 
     async def _fingerprint(self, turn: Turn, opening: Sequence[str]) -> tuple[str, str]:
-        """Note on the record a digest of all that the agent is told but for the conversation.
+        """Record a digest of everything that the agent is told, apart from the conversation.
 
-        Returns it, and the part that people have written.
+        Returns the digest, and the part of that text which people wrote.
         """
         layers, entries = (
             await self._context.read_layers(turn),
@@ -179,19 +185,27 @@ class Learning:
         written += [*_notes(since), *(entry.line for entry in entries)]
         model, who = self._meter.model_name(turn) or self._meter.models.names[0], turn.identity
         tools = sorted(self._tool_executor.registry.granted(turn))
-        told = [layers, written, model, who.person, str(who.address), str(turn.profile.zone), tools]
+        inputs = [
+            layers,
+            written,
+            model,
+            who.person,
+            str(who.address),
+            str(turn.profile.zone),
+            tools,
+        ]
         digest = turn.routing.detail["fingerprint"] = hashlib.sha256(
-            json.dumps(told).encode()
+            json.dumps(inputs).encode()
         ).hexdigest()[:16]
         return digest, "\n".join(written)
 
-    async def _fix(self, invocation: Invocation, result: str) -> str:
+    async def _known_fix(self, invocation: Invocation, result: str) -> str:
         if (index := await self.indexes.of(invocation.context.profile.name)) is None:
             return ""
         error = error_of(invocation.tool.name, json.loads(invocation.call.arguments), result)
         return f"\n[{index.fixes[error]}]" if error in index.fixes else ""
 
-    async def _waiting(self) -> list[str]:
+    async def _pending_profiles(self) -> list[str]:
         rows = await self._ctx.db.all(
             """SELECT profile FROM records WHERE pending
                UNION SELECT profile FROM procedures WHERE state = 'recalled'"""
@@ -212,19 +226,19 @@ def _opening(turn: Turn) -> list[Message]:
 
 
 def _notes(messages: Sequence[Message]) -> list[str]:
-    """What the gateway has put among them, such as a skill or a job's previous report."""
+    """The texts that the gateway added, such as a skill or a job's previous report."""
     notes = (each for each in messages if isinstance(each, UserMessage) and each.at is None)
     return [note.text for note in notes if note.text != REDO]
 
 
-def _is_asked(turn: Turn) -> bool:
-    """In a chat, or as a task of the board that has the same tools and files as a chat."""
+def _is_chat_request(turn: Turn) -> bool:
+    """True for a chat, and for a board task that has the same tools and files as a chat."""
     like_a_chat = turn.only_tools is None and turn.profile.task_folder is None
     task = turn.kind == "task" and not turn.is_child and like_a_chat
     return task or turn.session is not None
 
 
-def _lone_request(turn: Turn) -> str:
+def _plain_request(turn: Turn) -> str:
     """The request, unless it came with a file, a quotation or a second message."""
     opening = _opening(turn)
     if opening != turn.messages and not turn.parked:  # a crash may have changed its course
@@ -233,7 +247,9 @@ def _lone_request(turn: Turn) -> str:
         return turn.request
     given = [message for message in opening if message != UserMessage(REDO)]
     match given[1:] if turn.skill else given:  # a skill's text comes first
-        case [UserMessage(images=()) as said] if _is_asked(turn) and said.text == turn.request:
-            attached = has_attachment_note(said) or (said.untrusted and turn.identity.private)
+        case [UserMessage(images=()) as sent] if (
+            _is_chat_request(turn) and sent.text == turn.request
+        ):
+            attached = has_attachment_note(sent) or (sent.untrusted and turn.identity.private)
             return "" if attached else turn.request
     return ""

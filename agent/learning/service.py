@@ -1,4 +1,4 @@
-"""Seeing and steering one profile's procedures: for /learned, `hermes learning` and the console."""
+"""The service behind /learned, `hermes learning` and the console's page of procedures."""
 
 import json
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from agent.learning.procedure.store import (
     ROLLED_BACK,
     ProcedureStore,
     Version,
-    changing,
-    move,
+    change_state,
     recall_earlier,
+    updating,
 )
 from agent.records import LEARNED_TOPIC
 from agent.safety.approvals import as_code
@@ -27,7 +27,7 @@ from profiles.store.outbox import OutboxMessage
 CODE_LENGTH = 8
 
 
-async def procedures(db: Queries, profile: str) -> list[dict[str, Any]]:
+async def list_procedures(db: Queries, profile: str) -> list[dict[str, Any]]:
     """A row for each version that is not retired. What is saved is by name, over all versions."""
     saved = await savings.by_name(db, profile)
     thumbs = await runs.outcomes(db, profile)
@@ -75,7 +75,7 @@ async def procedures(db: Queries, profile: str) -> list[dict[str, Any]]:
 
 
 def _answers_by(version: Version) -> str:
-    """As it did the last time."""
+    """How it answered the last time."""
     if version.state != "live":
         return "the agent"
     if version.stats.last_was_stored:
@@ -83,7 +83,7 @@ def _answers_by(version: Version) -> str:
     return "steps first" if version.procedure.effects else "reads first"
 
 
-async def named(db: Queries, profile: str, wanted: str) -> Version:
+async def find_version(db: Queries, profile: str, wanted: str) -> Version:
     """The version with that code, or else the latest of that name which is not retired."""
     versions = sorted(
         await ProcedureStore(db, profile).versions(), key=lambda v: v.state == "retired"
@@ -122,18 +122,18 @@ async def ask_for_approval(
 ) -> None:
     command = f"/learned approve {version.id[:CODE_LENGTH]}"
     why = "has effects" if version.procedure.effects else "acts after reading outside text"
-    outbox_message = OutboxMessage(
+    message = OutboxMessage(
         text=f"I have learned to take these steps before I ask the model. "
         f"That {why}, so it runs only if you approve it: `{command}`.\n\n{describe(version)}",
         buttons=[Button("Approve", command)],
         profile=profile,
     )
-    await ctx.outbox.add(tx, address, outbox_message, f"learned:{profile}:{version.id}")
+    await ctx.outbox.add(tx, address, message, f"learned:{profile}:{version.id}")
 
 
 @dataclass(frozen=True)
 class ProcedureService:
-    """What people can do to a procedure.
+    """The changes that a person can make to one profile's procedures.
 
     Each method returns what to tell the person, or raises HermesError.
     """
@@ -142,35 +142,37 @@ class ProcedureService:
     profile: str
 
     async def approve(self, wanted: str, person: str) -> str:
-        found = await named(self.tx, self.profile, wanted)
+        found = await find_version(self.tx, self.profile, wanted)
         procedure, code = found.procedure, found.id[:CODE_LENGTH]
         if procedure.needs_approval:
             if wanted.casefold() != code:
                 raise HermesError(f"Approve this version by its code, {code}.\n\n{describe(found)}")
             await store.approve(self.tx, self.profile, found.id, person)
         self.tx.signal(LEARNED_TOPIC)
-        async with changing(self.tx, self.profile, found.id) as version:
+        async with updating(self.tx, self.profile, found.id) as version:
             if version:
                 version.state, version.reason, version.stats.recent = "live", "", []
         return f"{procedure.name} is live, at version {procedure.version}."
 
     async def suspend(self, wanted: str) -> str:
-        name = (await named(self.tx, self.profile, wanted)).procedure.name
-        await move(self.tx, self.profile, name, (*ACTIVE, "suspended", "recalled"), "paused")
+        name = (await find_version(self.tx, self.profile, wanted)).procedure.name
+        await change_state(
+            self.tx, self.profile, name, (*ACTIVE, "suspended", "recalled"), "paused"
+        )
         return f"{name} is suspended until you approve it again. The agent answers instead."
 
     async def rollback(self, wanted: str) -> str:
-        found = await named(self.tx, self.profile, wanted)
+        found = await find_version(self.tx, self.profile, wanted)
         name = found.procedure.name
         if (earlier := await recall_earlier(self.tx, self.profile, found)) is None:
             raise HermesError(f"{name} has no earlier version that was live. Suspend it instead.")
-        async with changing(self.tx, self.profile, found.id) as version:
+        async with updating(self.tx, self.profile, found.id) as version:
             if version:
                 version.state, version.reason = "suspended", ROLLED_BACK
         return f"{name} goes back to version {earlier}, if that passes a dry run now."
 
     async def delete(self, wanted: str) -> str:
-        name = (await named(self.tx, self.profile, wanted)).procedure.name
+        name = (await find_version(self.tx, self.profile, wanted)).procedure.name
         for version in await ProcedureStore(self.tx, self.profile).ids_named(name):
             await runs.mark_unusable(self.tx, self.profile, version)
             await store.delete(self.tx, self.profile, version)

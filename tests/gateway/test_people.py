@@ -14,7 +14,7 @@ from profiles.base.files import write_text
 from profiles.people.targets import home_channels
 from profiles.settings.schema import Settings
 from profiles.store.outbox import DAY
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.bot import ALICE, BOB, OWNER, STRANGER, context_in, settings_for
 from tests.clocks import NOON, MovableClock
 from tests.commands import hermes
@@ -201,15 +201,15 @@ async def test_linking_adds_up_usage_and_unlinking_renews_no_budget(backend, idl
 
 
 async def test_linking_keeps_two_procedures_of_one_name(idle_bot):
-    school = await School(bot := idle_bot).start()
+    learner = await LearningBot(bot := idle_bot).start()
     for user in (ALICE, BOB):
-        await school.teach(user=user)
+        await learner.teach(user=user)
     await agree_to_link(bot, ALICE, BOB)
     await choose(bot, ALICE, "Confirm")
     versions = await ProcedureStore(bot.db, profile_of(bot, ALICE)).versions()
     assert sorted(version.state for version in versions) == ["live", "retired"]
     assert len({version.procedure.name for version in versions}) == 2
-    assert await school.cost("weather in Rome", BOB) == 1
+    assert await learner.cost("weather in Rome", BOB) == 1
 
 
 async def test_the_owners_profile_needs_their_word_and_goes_with_their_account(bot):

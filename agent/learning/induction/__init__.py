@@ -1,1 +1,1 @@
-"""In the background: from records to patterns, and to validated procedures."""
+"""The background work that turns records into patterns, and patterns into procedures."""

@@ -1,4 +1,4 @@
-"""Finding the calls that two runs share, and tracing each argument to its source."""
+"""Patterns: the calls that two runs share, with each argument traced to its source."""
 
 import functools
 import json
@@ -10,12 +10,26 @@ from urllib.parse import quote, quote_plus, unquote_plus
 
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import is_url
-from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, leaves, mapped, text_of
+from agent.learning.procedure.model import (
+    SHELL,
+    Procedure,
+    ProcedureStep,
+    leaves,
+    map_leaves,
+    text_of,
+)
 from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.results import Pick, body, lines_of, parsed
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.slots import MAX_VALUE, Slot
-from agent.learning.procedure.templates import abstract, find, fold, holes, names_in, tokens
+from agent.learning.procedure.templates import (
+    find,
+    fold,
+    names_in,
+    placeholders,
+    to_template,
+    tokens,
+)
 
 MAX_STEPS = 8
 MAX_SLOTS = 8
@@ -35,10 +49,10 @@ class Pattern:
 
     @property
     def rank(self) -> tuple[bool, int]:
-        return all(each.whole for each in self.examples), len(self.outline.steps)
+        return all(each.covers_run for each in self.examples), len(self.outline.steps)
 
 
-def shared(latest: RecordedRun, other: RecordedRun) -> Pattern | None:
+def common_pattern(latest: RecordedRun, other: RecordedRun) -> Pattern | None:
     """As many of the latest run's calls as the other run has made too, with its own values."""
     if not {_kind(call) for call in latest.steps} & {_kind(call) for call in other.steps}:
         return None
@@ -62,7 +76,7 @@ def narrowed(pattern: Pattern, steps: Sequence[ProcedureStep]) -> Pattern | None
 
 
 def _kind(call: RecordedCall) -> object:
-    """Calls that differ in this are other calls, which is quick to see."""
+    """A cheap key for comparing calls: two with different keys cannot match."""
     if call.tool == SHELL:
         return SHELL, *str(call.arguments.get("command")).split()[:1]
     return call.tool, *sorted({path for path, _ in leaves(call.arguments)})
@@ -76,12 +90,12 @@ def _slot_options(latest: RecordedRun, other: RecordedRun) -> list[dict[str, str
         for call in latest.steps[:MAX_STEPS]
         for path, leaf in leaves(call.arguments)
     }
-    passed = _passed_on(latest.request, ours, frozenset(whole))
+    passed = _parts_in_arguments(latest.request, ours, frozenset(whole))
     options: list[dict[str, str]] = [{}]
     for only_varying in (False, True):
-        values, taken = dict[str, str](), list[tuple[int, int]]()
+        values, used_spans = dict[str, str](), list[tuple[int, int]]()
         for a, b, text in passed:
-            free = text not in values.values() and all(b <= x or y <= a for x, y in taken)
+            free = text not in values.values() and all(b <= x or y <= a for x, y in used_spans)
             if (
                 len(values) <= MAX_SLOTS
                 and free
@@ -90,14 +104,16 @@ def _slot_options(latest: RecordedRun, other: RecordedRun) -> list[dict[str, str
                 stem = re.sub(r"\W", "", whole.get(fold(text), "")).lower() or "value"
                 clashes = stem in values or stem in latest.context.values()
                 values[f"{stem}{len(values) + 1}" if clashes else stem] = text
-                taken.append((a, b))
+                used_spans.append((a, b))
         options += [values] if values not in options and len(values) <= MAX_SLOTS else []
     return options
 
 
 @functools.lru_cache(maxsize=1)  # one run is compared with many
-def _passed_on(request: str, arguments: str, whole: frozenset[str]) -> list[tuple[int, int, str]]:
-    """The stretches that went into the calls, as those spell them: whole arguments first."""
+def _parts_in_arguments(
+    request: str, arguments: str, whole: frozenset[str]
+) -> list[tuple[int, int, str]]:
+    """The parts of the request that occur in the calls, as spelled there. Whole ones first."""
     spelled = functools.cache(lambda text: find(text, arguments))
     found = [(a, b, text) for a, b in _phrases(request, whole) if (text := spelled(request[a:b]))]
     found.sort(key=lambda each: (fold(each[2]) not in whole, each[0] - each[1]))
@@ -105,7 +121,7 @@ def _passed_on(request: str, arguments: str, whole: frozenset[str]) -> list[tupl
 
 
 def _phrases(message: str, arguments: Container[str]) -> Iterator[tuple[int, int]]:
-    """Each stretch that could be a value: a short one, or a whole argument."""
+    """Each span that could be a value: a short one, or a whole argument."""
     spans = tokens(message)
     for first, (start, _) in enumerate(spans):
         for length, (_, end) in enumerate(spans[first:]):
@@ -147,7 +163,7 @@ def _traced(latest: RecordedRun, other: RecordedRun, values: Mapping[str, str]) 
 
 
 def _picks(call: RecordedCall, before: Sequence[RecordedCall]) -> list[tuple[str, Pick]]:
-    """The values that a call may have taken from earlier results, and where each stands."""
+    """The values that a call may have taken from earlier results, and where each is found."""
     given, found = text_of(call.arguments), []
     for number, earlier in enumerate(before, 1):
         if (value := parsed(earlier.result)) is not None:
@@ -156,7 +172,9 @@ def _picks(call: RecordedCall, before: Sequence[RecordedCall]) -> list[tuple[str
         found.append((body(earlier.result), Pick(number)))
         for line in (line for line in lines_of(earlier.result) if len(line) <= MAX_LINE):
             for part in (part for part in _IDENTIFIER.finditer(line) if part[0] in given):
-                sides = (abstract(side, {}) for side in (line[: part.start()], line[part.end() :]))
+                sides = (
+                    to_template(side, {}) for side in (line[: part.start()], line[part.end() :])
+                )
                 pattern = re.sub(r"(?<![\w{])\d[\w.]*", "*", "{}".join(sides))
                 found.append((part[0], Pick(number, line=pattern)))
     usable = [each for each in found if len(each[0]) <= MAX_VALUE and find(each[0], given)]
@@ -181,19 +199,23 @@ def _step(call: RecordedCall, values: Mapping[str, str]) -> ProcedureStep:
         return (
             _in_url(leaf, values, "")
             if is_url(leaf) and leaf not in values.values()
-            else abstract(leaf, values)
+            else to_template(leaf, values)
         )
 
     if call.tool != SHELL:
-        return ProcedureStep(call.tool, mapped(call.arguments, template))
+        return ProcedureStep(call.tool, map_leaves(call.arguments, template))
     command = call.arguments["command"]
     text = (
-        _in_url(command, values, "%") if command.startswith("curl") else abstract(command, values)
+        _in_url(command, values, "%")
+        if command.startswith("curl")
+        else to_template(command, values)
     )
-    return ProcedureStep(SHELL, call.arguments | {"command": shell.with_holes_unquoted(text)})
+    return ProcedureStep(SHELL, call.arguments | {"command": shell.unquote_placeholders(text)})
 
 
 def _in_url(text: str, values: Mapping[str, str], prefix: str) -> str:
     encodings = (str, quote, quote_plus)
     spellings = ({prefix + name: encode(v) for name, v in values.items()} for encode in encodings)
-    return max((abstract(text, each) for each in spellings), key=lambda each: len(holes(each)))
+    return max(
+        (to_template(text, each) for each in spellings), key=lambda each: len(placeholders(each))
+    )

@@ -1,4 +1,4 @@
-"""Counting a record once: whether its reads were of use, what that saved, and its findings."""
+"""The stats of one record: whether its reads were useful, what that saved, and its findings."""
 
 import json
 from collections.abc import Sequence
@@ -12,19 +12,19 @@ from agent.learning.procedure import findings, promotion, runs, savings
 from agent.learning.procedure.model import text_of
 from agent.learning.procedure.results import body, digest
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
-from agent.learning.procedure.savings import NOTHING, Cost
-from agent.learning.procedure.store import Version, changing
+from agent.learning.procedure.savings import NO_COST, Cost
+from agent.learning.procedure.store import Version, updating
 from agent.learning.procedure.templates import terms
 from agent.records import SCAFFOLDING
 from profiles.base.threads import in_background
 from profiles.store.database import Database, Row, Transaction
 
-SURVEYED = 200
+MAX_SURVEYED_RUNS = 200
 
 
 @dataclass(frozen=True)
-class Use:
-    """The verdict on one run's reads."""
+class ReadsVerdict:
+    """The verdict on one run's reads: useful or wasted, and the cost."""
 
     wasted: bool
     discarded: bool  # the agent made other calls in their place
@@ -32,26 +32,26 @@ class Use:
     spent: Cost
 
 
-async def count(db: Database, record: Row, zone: tzinfo) -> Row | None:
+async def count_record(db: Database, record: Row, zone: tzinfo) -> Row | None:
     """Returns the record with the verdict on its reads, or None if it has been erased."""
     run, detail, profile = (
         RecordedRun.of(record, zone),
         json.loads(record["detail"]),
         record["profile"],
     )
-    found, use = await _survey(db, profile, run), None
+    found, verdict = await _survey(db, profile, run), None
     if record["route"] == "reads" and detail.get("steps"):
-        use = await in_background(
-            _use_of, run, detail["steps"], detail["known"], detail["usual_calls"]
+        verdict = await in_background(
+            _judge_reads, run, detail["steps"], detail["known"], detail["usual_calls"]
         )
-        detail["wasted"] = use.wasted
+        detail["wasted"] = verdict.wasted
     async with db.transaction() as tx:
         if counted := await runs.mark_counted(tx, profile, run.id, detail):
             for finding in found:
                 await findings.save(tx, profile, finding, run.context.at)
-            async with changing(tx, profile, record["procedure"]) as version:
+            async with updating(tx, profile, record["procedure"]) as version:
                 if version:
-                    await _count_route(tx, version, record, run, detail, use)
+                    await _count_route(tx, version, record, run, detail, verdict)
     return counted
 
 
@@ -61,20 +61,20 @@ async def _count_route(
     record: Row,
     run: RecordedRun,
     detail: dict[str, Any],
-    use: Use | None,
+    verdict: ReadsVerdict | None,
 ) -> None:
     procedure, stored = version.procedure, record["route"] == "match"
-    avoided, spent = (use.avoided, use.spent) if use else (NOTHING, NOTHING)
+    avoided, spent = (verdict.avoided, verdict.spent) if verdict else (NO_COST, NO_COST)
     if stored:
         avoided = Cost(procedure.usual_calls, procedure.usual_tokens)
     version.stats.last_was_stored, version.stats.why_not_stored = stored, detail.get("why", "")
     if record["fault"]:
-        promotion.note_fault(version, record["fault"])
-    if answered := stored or bool(use and not use.wasted):
-        promotion.note_answer(version, stored=stored)
-    elif use:
+        promotion.count_failed_check(version, record["fault"])
+    if answered := stored or bool(verdict and not verdict.wasted):
+        promotion.count_answer(version, stored=stored)
+    elif verdict:
         guessed = None if detail["known"] else run.request
-        promotion.note_waste(version, guessed, discarded=use.discarded)
+        promotion.count_wasted_reads(version, guessed, discarded=verdict.discarded)
     if (expected := detail.get("audited")) and run.outcome != "failure":
         version.stats.audits += 1
         version.stats.disagreements += expected != digest(run.reply)
@@ -87,7 +87,7 @@ async def _survey(
 ) -> list[findings.LearningFinding]:
     if not any(call.failed or call.seconds >= survey.SLOW_SECONDS for call in latest.calls):
         return []
-    records = await runs.with_calls(db, profile, latest.id, SURVEYED)
+    records = await runs.with_calls(db, profile, latest.id, MAX_SURVEYED_RUNS)
 
     def search() -> list[findings.LearningFinding]:
         recent = [RecordedRun.of(record, latest.context.zone) for record in records]
@@ -96,7 +96,7 @@ async def _survey(
     return await in_background(search)
 
 
-def _use_of(run: RecordedRun, steps: int, known: bool, usual_calls: int) -> Use:
+def _judge_reads(run: RecordedRun, steps: int, known: bool, usual_calls: int) -> ReadsVerdict:
     """The run's first `steps` calls were a procedure's. `known` is as in RouteMatch."""
     ours, later = run.calls[:steps], [c for c in run.calls[steps:] if c.tool not in SCAFFOLDING]
     worked = [call for call in later if not call.failed]
@@ -109,12 +109,14 @@ def _use_of(run: RecordedRun, steps: int, known: bool, usual_calls: int) -> Use:
     wasted = discarded or not (known or from_ours)
     size = sum(tokens(call.result + text_of(call.arguments)) for call in ours)
     if wasted:  # each of the turn's requests carried them
-        return Use(True, discarded and not retried, NOTHING, Cost(0, size * run.model_calls))
-    # A further round of the agent's might have gone beside the reads, and then none was saved.
+        return ReadsVerdict(
+            True, discarded and not retried, NO_COST, Cost(0, size * run.model_calls)
+        )
+    # If the agent needed another round anyway, the reads could have joined it, and saved none.
     skipped = max(usual_calls - run.model_calls, 0)
     each = max(run.tokens // max(run.model_calls, 1) - size, 0)
     avoided = Cost(run.model_calls + skipped, run.tokens + skipped * each)
-    return Use(False, False, avoided, Cost(run.model_calls, run.tokens))
+    return ReadsVerdict(False, False, avoided, Cost(run.model_calls, run.tokens))
 
 
 def _terms(calls: Sequence[RecordedCall]) -> set[str | float]:

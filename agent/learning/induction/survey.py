@@ -42,7 +42,7 @@ def recurring_errors(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterat
 
 
 def _errors(run: RecordedRun) -> dict[str, str | None]:
-    """Each error, with the change after which its call worked: empty if it cannot be told."""
+    """Each error, with the change that made its call work: empty if unknown, None if none did."""
     found: dict[str, str | None] = {}
     for place, call in enumerate(run.calls):
         if call.failed and (error := error_of(call.tool, call.arguments, call.result)):
@@ -63,9 +63,10 @@ def _change(failed: RecordedCall, worked: RecordedCall) -> str:
     for kind, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
         old, new = " ".join(before[a:b]), " ".join(after[c:d])
         ways = {"replace": f"with `{new}` for `{old}`", "insert": f"with `{new}`"}
-        changes += [ways.get(kind, f"without `{old}`")] * (kind != "equal")
-    told = " and ".join(changes) or "when it was simply tried again"
-    return told if len(told) <= MAX_CHANGE else ""
+        if kind != "equal":
+            changes.append(ways.get(kind, f"without `{old}`"))
+    summary = " and ".join(changes) or "when it was simply tried again"
+    return summary if len(summary) <= MAX_CHANGE else ""
 
 
 def _pieces(call: RecordedCall) -> list[str]:

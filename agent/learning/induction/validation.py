@@ -10,7 +10,7 @@ from agent.learning.procedure import shell
 from agent.learning.procedure.model import SHELL, ProcedureStep, text_of
 from agent.learning.procedure.results import body
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
-from agent.learning.procedure.templates import fixed, names_in, numbers, terms
+from agent.learning.procedure.templates import literal_text, names_in, numbers, terms
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.messages import ToolCall
 from agent.sandbox.sandbox import Kind, Sandbox
@@ -22,17 +22,17 @@ from profiles.secrets.redaction import REDACTED
 
 TESTS = ("static", "replay", "dry run")
 NEVER_LEARNED = frozenset({"clarify", "delegate_task"})
-MERE_RECEIPT = 300  # characters
+MAX_RECEIPT_LENGTH = 300  # characters
 UNMARKED = "it may do more than read, and nobody has marked one of its runs as right"
 
 
-class Refused(Exception):
-    """Its text continues "Not learned, because"."""
+class NotLearnable(Exception):
+    """A reason why a pattern is not learned. Its text follows the word "because"."""
 
 
 @dataclass(frozen=True)
 class CandidateValidator:
-    """Tests patterns with the rights of the person who last asked."""
+    """The checks and the dry run of a pattern, with the rights of the person who last asked."""
 
     executor: ProcedureExecutor
     turn: Turn
@@ -50,9 +50,9 @@ class CandidateValidator:
         for place, call in enumerate(run.steps):
             step = ProcedureStep(call.tool, call.arguments)
             try:
-                if self._declared(step, [call], literal=True).effect is not Effect.READ:
+                if self._with_effect(step, [call], literal=True).effect is not Effect.READ:
                     return run.steps[:place]
-            except Refused:
+            except NotLearnable:
                 return run.steps[:place]
         return run.steps
 
@@ -64,30 +64,30 @@ class CandidateValidator:
         )
         failed, why = await self.executor.dry_run(self.turn, trial)
         if why:
-            steps, refusal = steps[:failed], Refused(f"in a dry run, {why}")
-        return await in_background(self._cut, pattern, steps, refusal)
+            steps, refusal = steps[:failed], NotLearnable(f"in a dry run, {why}")
+        return await in_background(self._learnable_part, pattern, steps, refusal)
 
-    def _checked_steps(self, pattern: Pattern) -> tuple[list[ProcedureStep], Refused | None]:
+    def _checked_steps(self, pattern: Pattern) -> tuple[list[ProcedureStep], NotLearnable | None]:
         """The steps with their effects and pins, up to the first that is unfit."""
         steps: list[ProcedureStep] = []
         try:
             for place, step in enumerate(pattern.outline.steps):
                 steps.append(self._checked(pattern, place, step))
-        except Refused as refused:
-            return steps, refused
+        except NotLearnable as error:
+            return steps, error
         return steps, None
 
     def _checked(self, pattern: Pattern, place: int, step: ProcedureStep) -> ProcedureStep:
-        step = self._declared(step, [each.calls[place] for each in pattern.examples])
+        step = self._with_effect(step, [each.calls[place] for each in pattern.examples])
         written, picks = text_of(step.arguments), pattern.outline.picks
         if REDACTED in written or self.executor.ctx.redact(written) != written:
-            raise Refused("a step holds a secret")
-        if step.tool == SHELL and shell.evaluates_a_hole(step.arguments["command"]):
-            raise Refused("a command could run a value as code")
+            raise NotLearnable("a step holds a secret")
+        if step.tool == SHELL and shell.evaluates_a_placeholder(step.arguments["command"]):
+            raise NotLearnable("a command could run a value as code")
         sources = [picks[name].step - 1 for name in names_in(written) & picks.keys()]
         steered = any(each.calls[n].untrusted for each in pattern.examples for n in sources)
         if steered and not step.online and (step.tool == SHELL or step.effect is not Effect.READ):
-            raise Refused("untrusted text would steer a command or an effect")
+            raise NotLearnable("untrusted text would steer a command or an effect")
         calls = [(each.run, each.calls[place]) for each in pattern.examples]
         constant = len({call.result for _, call in calls}) == 1
         if (
@@ -96,18 +96,18 @@ class CandidateValidator:
             and constant
             and all(c.round and _is_receipt(c, r) for r, c in calls)
         ):
-            raise Refused("a request may be an action that hangs on an earlier result")
+            raise NotLearnable("a request may be an action that hangs on an earlier result")
         return step
 
-    def _declared(
+    def _with_effect(
         self, step: ProcedureStep, calls: list[RecordedCall], *, literal: bool = False
     ) -> ProcedureStep:
         if step.tool in NEVER_LEARNED:
-            raise Refused(f"it uses {step.tool}")
+            raise NotLearnable(f"it uses {step.tool}")
         action = self._action(calls[0])
         if action.lasting and action.effect is Effect.WRITE:
-            raise Refused("it changes what later prompts say")
-        step = replace(step, effect=action.effect, pin=self.executor.pin(step.tool))
+            raise NotLearnable("it changes what later prompts say")
+        step = replace(step, effect=action.effect, pin=self.executor.schema_digest(step.tool))
         if step.tool == SHELL and self.has_sandbox:
             template = (
                 re.sub("([{}])", r"\1\1", action.command) if literal else step.arguments["command"]
@@ -123,42 +123,47 @@ class CandidateValidator:
         try:
             return self.executor.tool_executor.registry.prepare(made, self.turn).action
         except HermesError:
-            raise Refused(f"{call.tool} cannot be called in that way any more") from None
+            raise NotLearnable(f"{call.tool} cannot be called in that way any more") from None
 
     def _is_get(self, step: ProcedureStep) -> bool:
         return step.online or step.tool == "web_extract"
 
-    def _cut(
-        self, pattern: Pattern, steps: list[ProcedureStep], refusal: Refused | None
+    def _learnable_part(
+        self, pattern: Pattern, steps: list[ProcedureStep], refusal: NotLearnable | None
     ) -> Pattern:
         outline = replace(pattern.outline, steps=tuple(steps))
         exposed = [_is_exposed(pattern, place) for place in range(len(steps))]
-        unaided = min([len(outline.reads), *(n for n, each in enumerate(exposed) if each)])
-        if unaided < len(steps) and not refusal:
+        without_approval = min([len(outline.reads), *(n for n, each in enumerate(exposed) if each)])
+        if without_approval < len(steps) and not refusal:
             if not any(each.run.outcome == "success" for each in pattern.examples):
-                refusal = Refused(UNMARKED)
+                refusal = NotLearnable(UNMARKED)
             elif len({each.wording for each in pattern.examples}) > 1:
-                refusal = Refused(
+                refusal = NotLearnable(
                     "it may do more than read, and is asked for in other words each time"
                 )
             elif any(step.effect is Effect.READ for step in outline.effects):
-                refusal = Refused("it reads after it has had an effect")
+                refusal = NotLearnable("it reads after it has had an effect")
             elif whole := narrowed(
                 replace(pattern, outline=replace(outline, exposed=any(exposed))), steps
             ):
-                return self._marked(whole)
+                return self._with_receipt(whole)
         leading = [self.leading_reads(each.run) for each in pattern.examples]
-        while unaided and not all(
+        while without_approval and not all(
             call in reads
             for each, reads in zip(pattern.examples, leading, strict=True)
-            for call in each.calls[:unaided]
+            for call in each.calls[:without_approval]
         ):
-            unaided, refusal = unaided - 1, Refused("it reads after it has had an effect")
-        if found := narrowed(pattern, steps[:unaided]):
-            return self._marked(found)
-        raise refusal or Refused("it has effects, and the agent's calls differ from run to run")
+            without_approval, refusal = (
+                without_approval - 1,
+                NotLearnable("it reads after it has had an effect"),
+            )
+        if found := narrowed(pattern, steps[:without_approval]):
+            return self._with_receipt(found)
+        raise refusal or NotLearnable(
+            "it has effects, and the agent's calls differ from run to run"
+        )
 
-    def _marked(self, pattern: Pattern) -> Pattern:
+    def _with_receipt(self, pattern: Pattern) -> Pattern:
         examples = pattern.examples
         gets = [n for n, step in enumerate(pattern.outline.steps) if self._is_get(step)]
         may_act = any(all(_is_receipt(e.calls[n], e.run) for e in examples) for n in gets)
@@ -168,9 +173,9 @@ class CandidateValidator:
 
 
 def _is_receipt(call: RecordedCall, run: RecordedRun) -> bool:
-    """Like the "OK" of a lamp that a GET has switched: short, with no figure for the reply."""
+    """Whether a result is a bare acknowledgement, like a lamp's "OK": short, with no data."""
     text = body(call.result)
-    return len(text) < MERE_RECEIPT and not numbers(text) & numbers(run.reply) - numbers(
+    return len(text) < MAX_RECEIPT_LENGTH and not numbers(text) & numbers(run.reply) - numbers(
         run.request
     )
 
@@ -182,7 +187,7 @@ def _is_exposed(pattern: Pattern, place: int) -> bool:
         call = example.calls[place]
         if any(each.untrusted and each.round < call.round for each in example.run.calls):
             before = [text_of(step.arguments) for step in steps[:place]]
-            if terms(fixed(text_of(steps[place].arguments))) - terms(
+            if terms(literal_text(text_of(steps[place].arguments))) - terms(
                 "\n".join([example.run.request, *before])
             ):
                 return True

@@ -1,17 +1,17 @@
-"""The learning worker's lane: it looks at each new record of one profile, in order."""
+"""The learning worker, which processes each new record of one profile, in order."""
 
 import json
 import logging
 from dataclasses import replace
 
 from agent.learning.induction import synthesis
-from agent.learning.induction.stats import count
-from agent.learning.induction.validation import CandidateValidator, Refused
+from agent.learning.induction.stats import count_record
+from agent.learning.induction.validation import CandidateValidator, NotLearnable
 from agent.learning.procedure import findings, promotion, runs
 from agent.learning.procedure.model import MAX_REQUEST
 from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.runs import RecordedRun
-from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, changing
+from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, updating
 from agent.learning.routing.executor import ProcedureExecutor
 from agent.learning.service import ask_for_approval
 from agent.sandbox import Sandbox
@@ -30,7 +30,7 @@ async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile
     while record := await runs.next_pending(db, profile):
         try:
             opened = await executor.ctx.profiles.open(profile)
-            counted = record if record["counted"] else await count(db, record, opened.zone)
+            counted = record if record["counted"] else await count_record(db, record, opened.zone)
             if counted:
                 await RecordProcessor(executor, sandbox, opened, counted).run()
         except StoreError:
@@ -39,18 +39,18 @@ async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile
             log.exception("Cannot learn from %s", record["run"])
         await runs.mark_processed(db, record)
     for version in await ProcedureStore(db, profile).recalled():
-        await _recall(executor, profile, version)
+        await _retry_recalled(executor, profile, version)
 
 
-async def _recall(executor: ProcedureExecutor, profile: str, code: str) -> None:
+async def _retry_recalled(executor: ProcedureExecutor, profile: str, code: str) -> None:
     ctx, fault = executor.ctx, "nobody is left whose rights it could be tried with"
     db, opened = ctx.db, await ctx.profiles.open(profile)
     version = await ProcedureStore(db, profile).get(code)
     record = version and await runs.latest_by(db, profile, version.person)
-    if version and record and (turn := await _turn_like(ctx, opened, record)):
+    if version and record and (turn := await _turn_for(ctx, opened, record)):
         _, why = await executor.dry_run(turn, version.procedure)
         fault = why and f"in a dry run, {why}"
-    async with db.transaction() as tx, changing(tx, profile, code) as found:
+    async with db.transaction() as tx, updating(tx, profile, code) as found:
         if found and found.state == "recalled":
             found.state, found.reason, found.stats.recent = (
                 "suspended" if fault else "live",
@@ -59,7 +59,7 @@ async def _recall(executor: ProcedureExecutor, profile: str, code: str) -> None:
             )
 
 
-async def _turn_like(ctx: HomeContext, profile: Profile, record: Row) -> Turn | None:
+async def _turn_for(ctx: HomeContext, profile: Profile, record: Row) -> Turn | None:
     """A turn with the rights that the record's person has now."""
     if (person := await ctx.people.get(record["person"])) is None:
         return None
@@ -75,7 +75,7 @@ async def _turn_like(ctx: HomeContext, profile: Profile, record: Row) -> Turn | 
 
 
 class RecordProcessor:
-    """Learns what it can from one record."""
+    """The learning from one record: agreements with known versions, or a new version."""
 
     def __init__(
         self, executor: ProcedureExecutor, sandbox: Sandbox, profile: Profile, record: Row
@@ -89,44 +89,44 @@ class RecordProcessor:
             return
         try:
             await self._learn()
-        except Refused as refused:
+        except NotLearnable as error:
             async with self._db.transaction() as tx:
-                if await self._still_there(tx):
+                if await self._is_unchanged(tx):
                     await findings.save(
                         tx,
                         self._profile.name,
-                        findings.not_learned(self._run.request, str(refused)),
+                        findings.not_learned(self._run.request, str(error)),
                         self._run.context.at,
                     )
 
     async def _learn(self) -> None:
         run, record, profile = self._run, self._record, self._profile.name
-        if obstacle := _obstacle(record, run):
+        if reason := _why_unusable(record, run):
             if (
                 not record["procedure"]
                 and run.request
                 and await runs.was_asked_before(self._db, profile, run)
             ):
-                raise Refused(obstacle)
+                raise NotLearnable(reason)
             return
-        if not run.steps or not (turn := await _turn_like(self._ctx, self._profile, record)):
+        if not run.steps or not (turn := await _turn_for(self._ctx, self._profile, record)):
             return
         validator = await CandidateValidator.of(self._executor, self._sandbox, turn, run)
         versions = await ProcedureStore(self._db, profile).versions()
         agreed = await in_background(self._agreeing, validator, versions)
-        await self._note_agreements(agreed)
+        await self._count_agreements(agreed)
         covered = max((len(version.procedure.steps) for version, _ in agreed), default=0)
         led = 0 if self._detail.get("wasted") else self._detail.get("steps", 0)
         if len(run.steps) <= max(covered, led):
             return
         try:
             proposal = await synthesis.propose(validator, run, versions, covered)
-        except Refused:
+        except NotLearnable:
             if covered:
                 return
             raise
         async with self._db.transaction() as tx:
-            if proposal and await self._still_there(tx):
+            if proposal and await self._is_unchanged(tx):
                 version = await synthesis.save(tx, validator, proposal)
                 if version.state == "waiting":
                     address = await self._ctx.people.reply_address(
@@ -137,7 +137,7 @@ class RecordProcessor:
     def _agreeing(
         self, validator: CandidateValidator, versions: list[Version]
     ) -> list[tuple[Version, TrainingExample]]:
-        """Of the live versions and of the waiting ones, that which accounts for most of the run."""
+        """The live version and the waiting version that account for most of the run."""
         run, person = self._run, self._record["person"]
         best: dict[str, list[tuple[tuple[int, bool], Version, TrainingExample]]] = {}
         reads = replace(run, calls=tuple(validator.leading_reads(run)))
@@ -155,29 +155,29 @@ class RecordProcessor:
                 best.setdefault(version.state, []).append((rank, version, example))
         return [max(each, key=lambda option: option[0])[1:] for each in best.values()]
 
-    async def _note_agreements(self, agreed: list[tuple[Version, TrainingExample]]) -> None:
+    async def _count_agreements(self, agreed: list[tuple[Version, TrainingExample]]) -> None:
         record, profile = self._record, self._profile.name
         led = record["route"] == "reads" and record["procedure"]
         for found, example in agreed:
             async with self._db.transaction() as tx:
-                async with changing(tx, profile, found.id) as version:
+                async with updating(tx, profile, found.id) as version:
                     if version and version.stats.last_agreed < example.run.id:
-                        promotion.note_agreement(version, example)
+                        promotion.count_agreement(version, example)
                 await findings.clear(tx, profile, example.run.request)
                 if not led:
-                    await runs.note_agreed(tx, example.run.id, found.id)
+                    await runs.link_to_agreed(tx, example.run.id, found.id)
                 elif self._detail.get("wasted") and found.id != led:
-                    async with changing(tx, profile, led) as version:
+                    async with updating(tx, profile, led) as version:
                         if version and len(version.stats.wordings) > 1:
                             version.stats.wordings.pop(example.wording, None)
 
-    async def _still_there(self, tx: Transaction) -> bool:
+    async def _is_unchanged(self, tx: Transaction) -> bool:
         """False if the record was erased meanwhile, or merged into another profile."""
         return await runs.is_unchanged(tx, self._profile.name, self._record)
 
 
-def _obstacle(record: Row, run: RecordedRun) -> str:
-    """Why a run is no evidence."""
+def _why_unusable(record: Row, run: RecordedRun) -> str:
+    """Why a run cannot be learned from. Empty if it can."""
     if not record["usable"]:
         return "it came with a file, a quotation, a script's output or tools of its own"
     if run.outcome not in ("success", "unknown"):

@@ -1,1 +1,1 @@
-"""What a procedure is, how it is interpreted, and where it is stored."""
+"""Procedures: their data model, their interpreter and their storage."""

@@ -1,4 +1,4 @@
-"""Findings as they are stored: errors that recur, fixes, slowdowns and what was not learned."""
+"""Stored findings: recurring errors, their fixes, slowdowns and unlearned requests."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -36,13 +36,13 @@ async def findings_of(db: Queries, profile: str) -> list[dict[str, Any]]:
 
 
 async def fixes(db: Queries, profile: str) -> dict[str, str]:
-    """By error."""
+    """The known fix for each error."""
     query = "SELECT subject, text FROM findings WHERE profile = $1 AND kind = 'fix'"
     return {row["subject"]: row["text"] for row in await db.all(query, profile)}
 
 
 async def save(tx: Transaction, profile: str, finding: LearningFinding, now: float) -> None:
-    if finding.kind in ("error", "fix"):  # the one takes the other's place
+    if finding.kind in ("error", "fix"):  # an error and its fix replace each other
         await tx.execute(
             "DELETE FROM findings WHERE profile = $1 AND subject = $2 AND kind IN ('error', 'fix')",
             profile,
@@ -61,7 +61,7 @@ async def save(tx: Transaction, profile: str, finding: LearningFinding, now: flo
 
 
 async def clear(tx: Transaction, profile: str, request: str) -> None:
-    """The request has been learned after all."""
+    """Delete the "not learned" finding of a request that has been learned after all."""
     statement = "DELETE FROM findings WHERE profile = $1 AND kind = 'not learned' AND subject = $2"
     await tx.execute(statement, profile, _subject(request))
 

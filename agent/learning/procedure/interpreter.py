@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agent.learning.procedure import shell
-from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, mapped, text_of
+from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, map_leaves, text_of
 from agent.learning.procedure.templates import NUMBER, names_in, render
 
 NEAR_DAYS = 31
@@ -17,7 +17,7 @@ NEAR_DAYS = 31
 
 @dataclass(frozen=True)
 class RunContext:
-    """When and where a request is made."""
+    """The time and place of a request."""
 
     at: float
     zone: tzinfo
@@ -39,7 +39,7 @@ def _days_around(today: date) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Call:
+class StepCall:
     """A step with its values filled in."""
 
     step: ProcedureStep
@@ -48,7 +48,10 @@ class Call:
 
 
 class Execution:
-    """One run of a procedure: make each step's `call`, and `take` its result. May raise Stop."""
+    """The state of one run of a procedure. Its methods may raise ProcedureStopped.
+
+    For each step, make the call that `call` returns, and give its result to `add_result`.
+    """
 
     def __init__(
         self, procedure: Procedure, values: Mapping[str, str], context: RunContext
@@ -58,31 +61,31 @@ class Execution:
         self.results: list[str] = []
 
     def is_ready(self, step: ProcedureStep) -> bool:
-        """False while it waits for a value from an earlier step's result."""
+        """False while the step needs a value from the result of an earlier step."""
         return names_in(text_of(step.arguments)) & self.procedure.picks.keys() <= self.values.keys()
 
-    def call(self, step: ProcedureStep) -> Call:
+    def call(self, step: ProcedureStep) -> StepCall:
         if step.tool != SHELL:
-            return Call(step, mapped(step.arguments, self._fill))
+            return StepCall(step, map_leaves(step.arguments, self._fill))
         command, words = shell.bind(step.arguments["command"], self._value)
-        return Call(step, step.arguments | {"command": command}, words)
+        return StepCall(step, step.arguments | {"command": command}, words)
 
-    def take(self, result: str) -> None:
+    def add_result(self, result: str) -> None:
         self.results.append(result)
         needed = names_in("\n".join(text_of(step.arguments) for step in self.procedure.steps))
         for name, pick in self.procedure.picks.items():
             if pick.step == len(self.results) and name in needed:
                 self.values[name] = pick.read(result, self.values)
 
-    def _value(self, hole: str) -> str:
-        value = self.values[hole.lstrip("#%")]
-        return quote(value, safe="") if hole[0] == "%" else value
+    def _value(self, placeholder: str) -> str:
+        value = self.values[placeholder.lstrip("#%")]
+        return quote(value, safe="") if placeholder[0] == "%" else value
 
     def _fill(self, template: Any) -> Any:
         if not isinstance(template, str):
             return template
         if is_url(template):
-            return render(template, lambda hole: quote(self._value(hole)))
+            return render(template, lambda placeholder: quote(self._value(placeholder)))
         text = render(template, self._value)
         if template.startswith("{#") and re.fullmatch(NUMBER, text):
             return float(text) if "." in text else int(text)

@@ -19,6 +19,8 @@ MAX_REQUEST = 500  # a longer message is matched with nothing
 
 @dataclass(frozen=True)
 class ProcedureStep:
+    """One tool call of a procedure, with templates for its arguments."""
+
     tool: str
     arguments: dict[str, Any]  # each text is a template
     effect: Effect = Effect.READ
@@ -28,6 +30,8 @@ class ProcedureStep:
 
 @dataclass(frozen=True, kw_only=True)
 class Procedure:
+    """The tool calls that answer one kind of request, and what they were learned from."""
+
     name: str = ""
     version: int = 1
     description: str = ""
@@ -76,15 +80,17 @@ def _reader() -> TypeAdapter[Procedure]:
     return TypeAdapter(Procedure)
 
 
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """The same JSON, with each of its leaves changed."""
     if isinstance(value, Mapping):
-        return {key: mapped(each, change) for key, each in value.items()}
-    return [mapped(each, change) for each in value] if isinstance(value, list) else change(value)
+        return {key: map_leaves(each, change) for key, each in value.items()}
+    return (
+        [map_leaves(each, change) for each in value] if isinstance(value, list) else change(value)
+    )
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each with the keys that lead to it. A list of one item is the same as that item."""
+    """Each leaf of a JSON value, with its path. A list of one item is the same as that item."""
     if isinstance(value, Mapping):
         for key in sorted(value):
             yield from leaves(value[key], f"{path}/{key}")

@@ -1,4 +1,4 @@
-"""What each run adds to a version's stats, and when that suspends it. No I/O."""
+"""The rules that update a version's stats after a run, and that suspend it. No I/O."""
 
 from agent.learning.procedure.replay import TrainingExample
 from agent.learning.procedure.store import ACTIVE, Version
@@ -13,7 +13,7 @@ DISCARDED = "the agent kept discarding its reads"
 CHANGED_TOOL = "a tool's parameters or effects have changed"
 
 
-def note_agreement(version: Version, example: TrainingExample) -> None:
+def count_agreement(version: Version, example: TrainingExample) -> None:
     """The agent has made the version's calls, or has answered from them."""
     stats, slots = version.stats, version.slots
     stats.agreements, stats.last_agreed = stats.agreements + 1, example.run.id
@@ -26,28 +26,28 @@ def note_agreement(version: Version, example: TrainingExample) -> None:
             stats.confirmed[name] = [*stats.confirmed.get(name, ()), value][-MAX_VALUES:]
 
 
-def note_answer(version: Version, *, stored: bool) -> None:
+def count_answer(version: Version, *, stored: bool) -> None:
     version.stats.answers += 1
     version.stats.reads_first += not stored
-    _note_use(version, kept=True)
+    _count_use(version, kept=True)
 
 
-def note_waste(version: Version, request: str | None, *, discarded: bool) -> None:
-    """`request` was only similar to its wordings, and goes to the agent the next time."""
+def count_wasted_reads(version: Version, request: str | None, *, discarded: bool) -> None:
+    """Count wasted reads. `request`, a wrong guess of the matcher, is not matched again."""
     stats = version.stats
     stats.wasted += 1
     if request:
         stats.misses = [*stats.misses, wording_of(request, {})][-MAX_MISSES:]
     if discarded:
-        _note_use(version, kept=False)
+        _count_use(version, kept=False)
 
 
-def note_fault(version: Version, fault: str) -> None:
+def count_failed_check(version: Version, fault: str) -> None:
     version.stats.failed_checks += 1
     _suspend(version, fault)
 
 
-def _note_use(version: Version, *, kept: bool) -> None:
+def _count_use(version: Version, *, kept: bool) -> None:
     version.stats.recent = [*version.stats.recent, kept][-RECENT_RUNS:]
     if version.stats.recent.count(False) >= MAX_DISCARDS:
         _suspend(version, DISCARDED)

@@ -1,4 +1,4 @@
-"""Replaying a procedure on a recorded run, to see whether it would have made the same calls."""
+"""Replay of a procedure on a recorded run, to see whether it would have made the same calls."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,10 +9,10 @@ from urllib.parse import unquote_plus
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Execution, is_url
 from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, leaves
-from agent.learning.procedure.results import Stop, body, digest
+from agent.learning.procedure.results import ProcedureStopped, body, digest
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.slots import MAX_VALUE
-from agent.learning.procedure.templates import abstract, find, fold, wording_of, words
+from agent.learning.procedure.templates import find, fold, to_template, wording_of, words
 from agent.tool import Effect
 
 _FIRST_MARK = 0x10FF00  # characters for private use stand for the slots that have no value yet
@@ -34,42 +34,44 @@ class TrainingExample:
     @property
     def receipt(self) -> str:
         """A digest of the results, which is the same if they differ only by the values."""
-        return digest([abstract(body(call.result), self.values) for call in self.calls])
+        return digest([to_template(body(call.result), self.values) for call in self.calls])
 
     @property
-    def whole(self) -> bool:
+    def covers_run(self) -> bool:
         """Whether the run made no other call."""
         return len(self.calls) == len(self.run.steps)
 
 
 def replay(procedure: Procedure, run: RecordedRun) -> TrainingExample | None:
-    """None unless the run made each step's call, with values that stand in its request."""
+    """None unless the run made each step's call, with values that occur in its request."""
     if not {step.tool for step in procedure.steps} <= {call.tool for call in run.steps}:
         return None
     names = {chr(_FIRST_MARK + n): name for n, name in enumerate(procedure.slots)}
     execution = Execution(procedure, {name: mark for mark, name in names.items()}, run.context)
-    left, made = list(run.steps), []
+    remaining, made = list(run.steps), []
     try:
         for step in procedure.steps:
             ours = comparable(step.tool, execution.call(step).arguments)
-            fits = ((call, found) for call in left for found in _fits(step, ours, call, run))
+            fits = (
+                (call, found) for call in remaining for found in _bindings(step, ours, call, run)
+            )
             if (fit := next(fits, None)) is None:
                 return None
             execution.values |= {names[mark]: value for mark, value in fit[1].items()}
-            execution.take(fit[0].result)
-            left.remove(fit[0])
+            execution.add_result(fit[0].result)
+            remaining.remove(fit[0])
             made.append(fit[0])
-    except (Stop, KeyError):
+    except (ProcedureStopped, KeyError):
         return None
     if procedure.effects and (
-        left or made[len(procedure.reads) :] != run.steps[len(procedure.reads) :]
+        remaining or made[len(procedure.reads) :] != run.steps[len(procedure.reads) :]
     ):
         return None
     return TrainingExample(run, {name: execution.values[name] for name in procedure.slots}, made)
 
 
 def comparable(tool: str, arguments: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """The same for two calls that do the same."""
+    """A normal form of the arguments, which is equal for two calls that do the same thing."""
     if tool != SHELL:
         texts = ((path, str(leaf)) for path, leaf in leaves(arguments))
         return [(path, unquote_plus(text) if is_url(text) else text) for path, text in texts]
@@ -79,7 +81,7 @@ def comparable(tool: str, arguments: Mapping[str, Any]) -> list[tuple[str, str]]
     return [(str(place), word) for place, word in enumerate(given)]
 
 
-def _fits(
+def _bindings(
     step: ProcedureStep, ours: Sequence[tuple[str, str]], call: RecordedCall, run: RecordedRun
 ) -> Iterator[dict[str, str]]:
     theirs = comparable(call.tool, call.arguments) if call.tool == step.tool else None
@@ -89,13 +91,15 @@ def _fits(
     if step.effect is Effect.READ and step.tool != SHELL:
         queries = (path == "/query" for path, _ in ours)
         pairs = [
-            p for p, query in zip(pairs, queries, strict=True) if not (query and _reworded(*p, run))
+            p
+            for p, query in zip(pairs, queries, strict=True)
+            if not (query and _is_reworded_query(*p, run))
         ]
     pattern, text = ("\0".join(side) for side in (zip(*pairs, strict=True) if pairs else ((), ())))
     yield from _unify(pattern, text, run.request)
 
 
-def _reworded(ours: str, theirs: str, run: RecordedRun) -> bool:
+def _is_reworded_query(ours: str, theirs: str, run: RecordedRun) -> bool:
     """A model seldom words a search the same way twice, but takes the same words from a request."""
     mine, its = words(ours), words(theirs)
     alike = 2 * len(mine & its) >= min(len(mine), len(its)) > 0
@@ -113,9 +117,9 @@ def _unify(pattern: str, text: str, request: str) -> Iterator[dict[str, str]]:
     start, rest = mark.start(), pattern[mark.end() :]
     if text[:start] != pattern[:start]:
         return
-    following, said = _MARK.split(rest)[0], request.casefold()
+    following, folded_request = _MARK.split(rest)[0], request.casefold()
     for end in range(start + 1, min(len(text), start + MAX_VALUE) + 1):
-        if (value := text[start:end]).casefold() not in said:
+        if (value := text[start:end]).casefold() not in folded_request:
             return
         if text.startswith(following, end) and find(value, request):
             for more in _unify(rest.replace(mark[0], value), text[end:], request):

@@ -15,8 +15,8 @@ from agent.learning.procedure.templates import NUMBER, render
 _SOURCE = re.compile(r"\A\[https?://\S+\]\n")  # how web_extract begins a page
 
 
-class Stop(Exception):
-    """The procedure cannot go on. Its text continues "because"."""
+class ProcedureStopped(Exception):
+    """A reason why a procedure cannot continue. Its text follows the word "because"."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pick:
         else:
             value = self._from_line(result, values) if self.line else body(result)
         if not value:
-            raise Stop("a result no longer has a value where it had one")
+            raise ProcedureStopped("a result no longer has a value where it had one")
         return value
 
     def _from_line(self, result: str, values: Mapping[str, str]) -> str:
@@ -59,7 +59,7 @@ class Pick:
 
 
 def is_refusal(result: str) -> bool:
-    """By the guard, a person or a hook."""
+    """Whether the guard, a person or a hook refused the call."""
     return "Do not try another way" in result or "A hook blocked this call" in result
 
 

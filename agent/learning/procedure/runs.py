@@ -14,6 +14,8 @@ from profiles.store.database import Database, Queries, Row, Transaction
 
 @dataclass(frozen=True)
 class RecordedCall:
+    """One tool call of a recorded run, with its result."""
+
     tool: str
     arguments: dict[str, Any]
     result: str
@@ -32,6 +34,8 @@ class RecordedCall:
 
 @dataclass(frozen=True)
 class RecordedRun:
+    """One row of `records`: a request, the calls made for it, and the reply."""
+
     request: str
     calls: tuple[RecordedCall, ...]
     reply: str
@@ -65,7 +69,7 @@ class RecordedRun:
 
     @functools.cached_property
     def steps(self) -> list[RecordedCall]:
-        """The way that worked, without the attempts that failed."""
+        """The calls that worked, without the failed attempts and the tools in SCAFFOLDING."""
         return [call for call in self.calls if not call.failed and call.tool not in SCAFFOLDING]
 
 
@@ -92,7 +96,7 @@ async def with_calls(db: Queries, profile: str, last: int, limit: int) -> list[R
 async def evidence(
     db: Queries, profile: str, person: str, run: RecordedRun, limit: int, *, unlearned: bool = False
 ) -> list[Row]:
-    """The person's other runs that nothing speaks against, of the same job if this is a job's."""
+    """The person's other runs that are usable and did not fail. For a job, only that job's."""
     only = "AND procedure = ''" if unlearned else ""
     query = f"""SELECT * FROM records
                 WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4 AND usable
@@ -125,24 +129,25 @@ async def mark_counted(
 
 
 async def mark_processed(db: Database, record: Row) -> None:
-    """If a person has had their say since it was read, it stays pending."""
+    """The record stays pending if a person has rated it since it was read."""
     statement = "UPDATE records SET pending = FALSE WHERE id = $1 AND outcome = $2"
     await db.execute(statement, record["id"], record["outcome"])
 
 
 async def mark_unusable(tx: Transaction, profile: str, version: str) -> None:
-    """The runs that bear on this version teach nothing again."""
+    """Keep the runs that are linked to this version from teaching anything again."""
     statement = "UPDATE records SET usable = FALSE WHERE profile = $1 AND procedure = $2"
     await tx.execute(statement, profile, version)
 
 
-async def note_taught(tx: Transaction, record: int, version: str) -> None:
-    """A run that another version led goes on bearing on that one."""
+async def link_to_taught(tx: Transaction, record: int, version: str) -> None:
+    """Link a run to the version that it taught, unless another version made its reads."""
     statement = "UPDATE records SET procedure = $2 WHERE id = $1 AND route = 'agent'"
     await tx.execute(statement, record, version)
 
 
-async def note_agreed(tx: Transaction, record: int, version: str) -> None:
+async def link_to_agreed(tx: Transaction, record: int, version: str) -> None:
+    """Link a run to the version whose calls it made."""
     await tx.execute("UPDATE records SET procedure = $2 WHERE id = $1", record, version)
 
 
@@ -163,7 +168,7 @@ async def requests_without_calls(db: Queries, profile: str, longest: int, limit:
 
 
 async def of_session(db: Queries, profile: str, session: int, messages: int) -> list[Row | None]:
-    """Those of so many of its last messages. None stands for a run that has no record."""
+    """The records of the session's last `messages` messages. None is a run with no record."""
     query = """SELECT records.* FROM (
                    SELECT run, MAX(id) AS place FROM (
                        SELECT run, id FROM messages
@@ -177,9 +182,9 @@ async def of_session(db: Queries, profile: str, session: int, messages: int) -> 
 async def of_unattended(
     db: Queries, profile: str, job: str | None, version: str, by_agent: int, stored: int
 ) -> list[Row]:
-    """A job's runs, or else the tasks that bear on a version.
+    """A job's runs, or else the tasks that are linked to a version.
 
-    So many that the agent answered, and so many stored replies since the last of those.
+    At most `by_agent` that the agent answered, and `stored` stored replies since the last of those.
     """
     of_tasks = job is None
     scope = "kind = 'task' AND procedure = $2" if of_tasks else "routine = $2 AND routine <> ''"
@@ -193,14 +198,14 @@ async def of_unattended(
 
 
 async def latest_detail(db: Queries, profile: str, version: str) -> dict[str, Any]:
-    """What routing noted of the last run that bears on this version."""
+    """What routing recorded about the last run that is linked to this version."""
     query = """SELECT detail FROM records WHERE profile = $1 AND procedure = $2
                ORDER BY id DESC LIMIT 1"""
     return dict(json.loads(await db.value(query, profile, version) or "{}"))
 
 
 async def outcomes(db: Queries, profile: str) -> dict[tuple[str, str], int]:
-    """By version and outcome, how many runs it has answered or led."""
+    """By version and outcome, the number of runs that the version answered or read for."""
     query = """SELECT procedure, outcome, COUNT(*) FROM records WHERE profile = $1
                AND route IN ('match', 'reads') GROUP BY procedure, outcome"""
     return {(row[0], row[1]): row[2] for row in await db.all(query, profile)}

@@ -1,4 +1,4 @@
-"""What procedures have saved: what their requests used to cost, less all that learning has."""
+"""Savings: the model calls and tokens that procedures have avoided, less those they have spent."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ class Cost:
     tokens: int = 0
 
 
-NOTHING = Cost()
+NO_COST = Cost()
 
 
 async def count(
@@ -29,10 +29,10 @@ async def count(
     name: str,
     *,
     spent: Cost,
-    avoided: Cost = NOTHING,
+    avoided: Cost = NO_COST,
     answers: int = 0,
 ) -> None:
-    if spent == avoided == NOTHING and not answers:
+    if spent == avoided == NO_COST and not answers:
         return
     await tx.execute(
         """INSERT INTO savings VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
@@ -40,8 +40,14 @@ async def count(
                avoided_calls = savings.avoided_calls + $5,
                avoided_tokens = savings.avoided_tokens + $6,
                spent_calls = savings.spent_calls + $7, spent_tokens = savings.spent_tokens + $8""",
-        *(profile, datetime.fromtimestamp(at, UTC).date().isoformat(), name, answers),
-        *(avoided.calls, avoided.tokens, spent.calls, spent.tokens),
+        profile,
+        datetime.fromtimestamp(at, UTC).date().isoformat(),
+        name,
+        answers,
+        avoided.calls,
+        avoided.tokens,
+        spent.calls,
+        spent.tokens,
     )
 
 
@@ -67,7 +73,8 @@ async def by_day(db: Queries, profile: str | None = None, since: str = "") -> li
     rows = await db.all(
         f"""SELECT day, {_NET} FROM savings WHERE $1 IN (profile, '') AND day >= $2
             GROUP BY day ORDER BY day""",
-        *(profile or "", since),
+        profile or "",
+        since,
     )
     return [dict(row) for row in rows]
 

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 
-from agent.learning.procedure.results import Stop
-from agent.learning.procedure.templates import holes, render
+from agent.learning.procedure.results import ProcedureStopped
+from agent.learning.procedure.templates import placeholders, render
 from agent.safety.shell.operations import DATABASES, operations
 from agent.safety.shell.parse import parse
 from agent.safety.shell.script import Script, ShellCommand
@@ -14,7 +14,7 @@ from agent.safety.shell.wrappers import INTERPRETER, SHELLS
 _PIECE = re.compile(r"\{\{|\}\}|\{[\w%+-]+\}|.", re.DOTALL)
 _MARK = "HERMESSLOT"
 # Where these occur, a word may be evaluated, or $1 may mean something else.
-_TOO_CLEVER = re.compile(r"\$[({\[\d@*']|`|\(\(|\[\[|<<|\(\s*\)|\w=\S*" + _MARK + r"\S*\s*(;|&|$)")
+_EXPANSIONS = re.compile(r"\$[({\[\d@*']|`|\(\(|\[\[|<<|\(\s*\)|\w=\S*" + _MARK + r"\S*\s*(;|&|$)")
 _EVALUATE = SHELLS | DATABASES | {"eval", "source", ".", "ssh", "su", "watch", "xargs", "parallel"}
 _EVALUATE |= {"set", "shift", "let", "declare", "export", "read", "trap", "function", "make"}
 _TAKE_A_PROGRAM = re.compile(rf"[gm]?awk|sed|jq|yq|bc|printf|{INTERPRETER.pattern}")
@@ -32,11 +32,13 @@ _GIT_READS = {
     "show",
     "status",
 }
-_CONFINED = re.compile(
+_SANDBOX_ERRORS = re.compile(
     "Read-only file system|Permission denied|not permitted|unreachable|not resolve", re.IGNORECASE
 )
-_CURL_NOISE = re.compile(r"-[sSfL]+|--(silent|show-error|fail|fail-with-body|location|compressed)")
-_CURL_PATIENCE = ("-m", "--max-time", "--connect-timeout", "--retry")
+_CURL_IGNORED_FLAGS = re.compile(
+    r"-[sSfL]+|--(silent|show-error|fail|fail-with-body|location|compressed)"
+)
+_CURL_TIMING_OPTIONS = ("-m", "--max-time", "--connect-timeout", "--retry")
 # Options that take a value and leave a request a plain GET, with what that value may be.
 _CURL_VALUES = {
     **dict.fromkeys(("-H", "--header"), r"(?i:accept[\w-]*|content-type|user-agent):.*"),
@@ -48,45 +50,49 @@ _CURL_VALUES = {
 _CURL_URL = re.compile(rf"(https?://)?(?![^/?]*{_MARK})(\w[\w.-]*|\[[\w:]+\])(:\d+)?([/?][^\0]*)?")
 
 
-def with_holes_unquoted(template: str) -> str:
-    """One form for `cat {x}`, `cat "{x}"` and `cat '{x}'`, in which no hole is inside quotes."""
+def unquote_placeholders(template: str) -> str:
+    """One form for `cat {x}`, `cat "{x}"` and `cat '{x}'`: no placeholder is inside quotes."""
     done, quote, opened, escaped = "", "", False, False
     for piece in _PIECE.findall(template):
-        if holes(piece):
-            done, opened = done + quote * opened + piece, False
+        if placeholders(piece):
+            done, opened = done + (quote if opened else "") + piece, False
         elif piece == quote and not escaped:
-            done, quote, opened = done + quote * opened, "", False
+            done, quote, opened = done + (quote if opened else ""), "", False
         elif piece in "'\"" and not quote and not escaped:
             quote = piece
         else:
-            done, opened = done + quote * (not opened) + piece, bool(quote)
+            done, opened = done + ("" if opened else quote) + piece, bool(quote)
         escaped = piece == "\\" and not escaped and quote != "'"
-    return done if holes(template) else template
+    return done if placeholders(template) else template
 
 
 def bind(template: str, value_of: Callable[[str], str]) -> tuple[str, tuple[str, ...]]:
     """The command as it reads, and as it runs: a script and its positional arguments."""
-    values = {name: value_of(name) for name in holes(template)}
+    values = {name: value_of(name) for name in placeholders(template)}
     names = list(values)
     for name in names:
         # The agent's own command would have taken these for an option, or expanded them.
         if re.search(r"^[-+~@]|[*?\[]", values[name]):
-            raise Stop(f"the value of {name} is not safe to pass to a command")
+            raise ProcedureStopped(f"the value of {name} is not safe to pass to a command")
     script = render(template, lambda name: f'"${{{names.index(name) + 1}}}"')
     shown = render(template, lambda name: shlex.quote(values[name]))
     return shown, (script, *values.values())
 
 
-def evaluates_a_hole(template: str) -> bool:
+def evaluates_a_placeholder(template: str) -> bool:
     """Whether a value could end up as code, though it is passed as an argument."""
-    if not holes(template):
+    if not placeholders(template):
         return False
     text = render(template, lambda _: _MARK)
     script = parse(text)
-    return script.uncertain or bool(_TOO_CLEVER.search(text)) or any(map(_runs, script.commands))
+    return (
+        script.uncertain
+        or bool(_EXPANSIONS.search(text))
+        or any(map(_may_run_a_value, script.commands))
+    )
 
 
-def _runs(command: ShellCommand) -> bool:
+def _may_run_a_value(command: ShellCommand) -> bool:
     if _MARK.lower() in command.program or command.program in _EVALUATE:
         return True
     if not _TAKE_A_PROGRAM.fullmatch(command.program):
@@ -97,7 +103,7 @@ def _runs(command: ShellCommand) -> bool:
 
 
 def only_reads(command: str) -> bool:
-    """Not a script: one that handles its own errors would lose its writes without a sign."""
+    """False for any script file: one that handles its own errors would lose writes silently."""
     script = parse(command)
     harmless = not (_writes(script) or script.uncertain or operations(script))
     return harmless and all(map(_reads, script.commands))
@@ -137,9 +143,9 @@ def curl_words(given: Iterable[str]) -> Iterator[str]:
     """Without the options that models give or leave out at whim, which change no request."""
     words = (re.sub(r"^-[sSfL]+([mHAwo])$", r"-\1", word) for word in given)
     for word in words:
-        if word in _CURL_PATIENCE:
+        if word in _CURL_TIMING_OPTIONS:
             next(words, "")
-        elif not _CURL_NOISE.fullmatch(word):
+        elif not _CURL_IGNORED_FLAGS.fullmatch(word):
             yield word
 
 
@@ -147,13 +153,13 @@ def _writes(script: Script) -> bool:
     return not all(re.fullmatch(r"/dev/null|.*/[12]", path) for path in script.written)
 
 
-def met_confinement(output: str) -> bool:
+def was_blocked_by_sandbox(output: str) -> bool:
     """Whether a read-only command seems to have needed more than to read."""
-    return bool(_CONFINED.search(output))
+    return bool(_SANDBOX_ERRORS.search(output))
 
 
 def split(command: str) -> list[str]:
-    """Its words, so that two ways of quoting them compare as equal."""
+    """The command's words, so that two ways of quoting them compare as equal."""
     reader = shlex.shlex(command, posix=True, punctuation_chars=True)
     reader.whitespace_split, reader.commenters = True, ""
     try:

@@ -20,6 +20,8 @@ PathExists = Callable[[str], bool]  # may block
 
 @dataclass(frozen=True)
 class Slot:
+    """A parameter of a procedure: the check that a value must pass, and the values seen."""
+
     kind: Kind
     values: tuple[str, ...] = ()  # as the agent's own calls spelled them
 

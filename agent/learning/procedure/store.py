@@ -1,4 +1,4 @@
-"""One profile's procedures: every version, its state, and what it has done."""
+"""Storage of procedures: every version, with its state and its stats."""
 
 import contextlib
 import functools
@@ -30,11 +30,11 @@ ACTIVE = ("waiting", "live")
 
 @dataclass
 class VersionStats:
-    """What a version has gained and done since it was made."""
+    """The wordings and values that a version has gained, and the counts of its runs."""
 
     wordings: dict[str, int]  # how often the agent has made its calls for each
     confirmed: dict[str, list[str]] = field(default_factory=dict)  # further values, by slot
-    misses: list[str] = field(default_factory=list)  # requests that it was matched with in vain
+    misses: list[str] = field(default_factory=list)  # requests that it wrongly matched
     answers: int = 0
     reads_first: int = 0  # of the answers; the others were stored replies
     wasted: int = 0
@@ -63,8 +63,8 @@ class Version:
     created_at: float
 
     @property
-    def turned_down(self) -> bool:
-        """By a person, and nothing has taken its place."""
+    def stopped_by_person(self) -> bool:
+        """Whether a person has stopped it, and no other version has replaced it."""
         by_hand = self.state == "suspended" and self.reason in (CORRECTED, ROLLED_BACK)
         return by_hand or self.state == "paused"
 
@@ -87,7 +87,7 @@ class Version:
 
 @dataclass(frozen=True)
 class ProcedureStore:
-    """Reads one profile's versions, the latest first."""
+    """A reader of one profile's versions. Each list has the latest first."""
 
     db: Queries
     profile: str
@@ -151,7 +151,7 @@ async def add(
     """Store a new version, which is live at once unless it needs approval."""
     state: State = "waiting" if procedure.needs_approval else "live"
     replaced = ("waiting",) if procedure.needs_approval else ("waiting", "live", "suspended")
-    await move(tx, profile, procedure.name, replaced, "retired")
+    await change_state(tx, profile, procedure.name, replaced, "retired")
     version = Version(
         digest(procedure.dump()), procedure, person, state, "", stats, frozenset(), now
     )
@@ -172,8 +172,10 @@ async def add(
     return version
 
 
-async def move(tx: Transaction, profile: str, name: str, old: Iterable[str], new: State) -> None:
-    """Give a new state to those of a procedure's versions that are in one of the old ones."""
+async def change_state(
+    tx: Transaction, profile: str, name: str, old: Iterable[str], new: State
+) -> None:
+    """Give the state `new` to each of a procedure's versions whose state is in `old`."""
     statement = "UPDATE procedures SET state = $4 WHERE profile = $1 AND name = $2 AND state = $3"
     for state in old:
         await tx.execute(statement, profile, name, state, new)
@@ -191,8 +193,8 @@ async def delete(tx: Transaction, profile: str, version: str) -> None:
     await tx.execute(statement, profile, version)
 
 
-async def retire_namesakes(tx: Transaction, source: str, target: str) -> None:
-    """One whose name the target has is renamed, and retired so that only one of them answers."""
+async def retire_name_clashes(tx: Transaction, source: str, target: str) -> None:
+    """Rename and retire each procedure whose name the target has too, so that only one answers."""
     for row in await tx.all(
         """SELECT id, name, body FROM procedures
            WHERE profile = $1 AND name IN (SELECT name FROM procedures WHERE profile = $2)""",
@@ -226,15 +228,17 @@ async def recall_earlier(tx: Transaction, profile: str, version: Version) -> int
 
 
 @contextlib.asynccontextmanager
-async def changing(tx: Transaction, profile: str, version: str) -> AsyncIterator[Version | None]:
+async def updating(tx: Transaction, profile: str, version: str) -> AsyncIterator[Version | None]:
     """Yield the version as it is now, and save what is done to its state and its stats."""
     if (found := await ProcedureStore(tx, profile).get(version)) is None:
         yield None
         return
-    state, routing = found.state, _routing(found)
+    state, routing = found.state, _routing_inputs(found)
     yield found
     if found.state == "live" != state:
-        await move(tx, profile, found.procedure.name, ("live", "suspended", "paused"), "retired")
+        await change_state(
+            tx, profile, found.procedure.name, ("live", "suspended", "paused"), "retired"
+        )
     await tx.execute(
         """UPDATE procedures SET state = $3, reason = $4, standing = $5
            WHERE profile = $1 AND id = $2""",
@@ -244,10 +248,10 @@ async def changing(tx: Transaction, profile: str, version: str) -> AsyncIterator
         found.reason,
         json.dumps(asdict(found.stats)),
     )
-    if _routing(found) != routing:
+    if _routing_inputs(found) != routing:
         tx.signal(LEARNED_TOPIC)
 
 
-def _routing(version: Version) -> object:
+def _routing_inputs(version: Version) -> object:
     stats = version.stats
     return version.state, [*stats.wordings], [*stats.misses], stats.varied, version.slots

@@ -1,4 +1,4 @@
-"""Text with holes in it, and the words and numbers by which two texts are compared.
+"""Text templates, and the words and numbers by which two texts are compared.
 
 A template has `{name}` for a value, and `{{` and `}}` for braces. In a step's arguments,
 `{#name}` is the value as a JSON number, and `{%name}` is the value encoded for a URL.
@@ -12,7 +12,7 @@ ENDS = " .?!。？！¿¡"  # at the ends of a request, these say nothing
 # In these scripts no space marks where a word ends.
 _UNSPACED = "\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
-_HOLE = re.compile(r"\{\{|\}\}|\{([\w#%+-]+)\}")
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([\w#%+-]+)\}")
 _TOKEN = re.compile(rf"""(?!["'“„«‘(`¿¡])[^\s{_UNSPACED}]*[^\s{_UNSPACED}"'”»’)`?!.,;:]|\S""")
 _QUOTED = re.compile(r'["“„«「](?!\s*["”“»」])([^"“”„«»「」]+)["”“»」]')
 _WORD = re.compile(rf"{_LETTER}+|(?=\w)[{_UNSPACED}]")
@@ -22,25 +22,29 @@ _QUOTES = str.maketrans("“”„«»「」‘’", '"""""""\'\'')
 
 
 def render(template: str, value_of: Callable[[str], str]) -> str:
-    return _HOLE.sub(lambda hole: value_of(hole[1]) if hole[1] else hole[0][0], template)
+    return _PLACEHOLDER.sub(
+        lambda placeholder: value_of(placeholder[1]) if placeholder[1] else placeholder[0][0],
+        template,
+    )
 
 
-def holes(template: str) -> list[str]:
-    return [name for name in _HOLE.findall(template) if name]
+def placeholders(template: str) -> list[str]:
+    return [name for name in _PLACEHOLDER.findall(template) if name]
 
 
 def names_in(template: str) -> set[str]:
-    return {hole.lstrip("#%") for hole in holes(template)}
+    return {placeholder.lstrip("#%") for placeholder in placeholders(template)}
 
 
-def fixed(template: str) -> str:
+def literal_text(template: str) -> str:
+    """The template's own text, with a space for each placeholder."""
     return render(template, lambda _: " ")
 
 
-def abstract(text: str, known: Mapping[str, str]) -> str:
-    """The template that gives `text`, with a hole wherever a known value stands by itself."""
+def to_template(text: str, known: Mapping[str, str]) -> str:
+    """The template for `text`, with a placeholder wherever a known value is a whole word."""
     names = sorted(filter(known.get, known), key=lambda name: -len(known[name]))
-    found = [(*span, name) for name in names for span in _alone(known[name], text)]
+    found = [(*span, name) for name in names for span in _whole_word_spans(known[name], text)]
     template, done = "", 0
     for start, end, name in sorted(found, key=lambda each: each[0]):
         if start >= done:
@@ -50,19 +54,19 @@ def abstract(text: str, known: Mapping[str, str]) -> str:
 
 def wording_of(request: str, values: Mapping[str, str]) -> str:
     """ "Weather in Oslo?" is "weather in {city}", if Oslo is the value of `city`."""
-    return fold(abstract(request, values)).strip(ENDS)
+    return fold(to_template(request, values)).strip(ENDS)
 
 
 def find(value: str, text: str) -> str | None:
-    """The value as `text` spells it, if it stands there by itself."""
-    return next((text[start:end] for start, end in _alone(value, text)), None)
+    """The value as `text` spells it, if it occurs there as a whole word."""
+    return next((text[start:end] for start, end in _whole_word_spans(value, text)), None)
 
 
 def _escape(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _alone(value: str, text: str) -> Iterator[tuple[int, int]]:
+def _whole_word_spans(value: str, text: str) -> Iterator[tuple[int, int]]:
     if not value or value.casefold() not in text.casefold():
         return
     before = rf"(?<!{_LETTER})(?<!\d)" if re.match(rf"{_LETTER}|\d", value) else ""

@@ -1,1 +1,1 @@
-"""During a turn: finding the procedure for a request, and running it."""
+"""Routing during a turn: the search for a request's procedure, and its execution."""

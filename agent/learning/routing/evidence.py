@@ -16,7 +16,7 @@ from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import replay
 from agent.learning.procedure.results import body
 from agent.learning.procedure.runs import RecordedRun
-from agent.learning.procedure.templates import NUMBER, abstract, holes, numbers, render
+from agent.learning.procedure.templates import NUMBER, numbers, placeholders, render, to_template
 from agent.learning.routing import timing
 from agent.turn import Turn
 from profiles.store.database import Queries, Row
@@ -31,8 +31,8 @@ _OWN_TIME = "Infinity"  # keeps JSON valid, as a number or in a string
 _FIGURE = re.compile(rf"(?<![\w.])({NUMBER})")
 
 
-class Outside(Exception):
-    """A request is outside the evidence. The text says how."""
+class InsufficientEvidence(Exception):
+    """A reason why the evidence does not cover a request, so that the agent must answer."""
 
 
 @dataclass(frozen=True)
@@ -56,21 +56,21 @@ class Observation:
         return cls(values, tuple(plain), stamps, context, reply)
 
     def results_for_any_values(self, count: int) -> list[str]:
-        return [abstract(result, self.values) for result in self.results[:count]]
+        return [to_template(result, self.values) for result in self.results[:count]]
 
     @property
     def figures(self) -> list[str]:
-        """The results cut up, with a number at each odd place."""
+        """The results split at their numbers, with a number at each odd index."""
         return _FIGURE.split("\0".join(self.results))
 
     @property
     def template(self) -> str:
-        """The reply, with a hole for each value and each number that it quotes."""
-        said, quoted = set(_FIGURE.findall(self.reply)), dict[str, str]()
+        """The reply, with a placeholder for each value and each number that it quotes."""
+        in_reply, quoted = set(_FIGURE.findall(self.reply)), dict[str, str]()
         for place, figure in enumerate(self.figures[1::2]):
-            if figure in said and figure not in quoted and len(quoted) < MAX_QUOTED:
+            if figure in in_reply and figure not in quoted and len(quoted) < MAX_QUOTED:
                 quoted[figure] = str(place)
-        return abstract(self.reply, {**self.values, **{name: n for n, name in quoted.items()}})
+        return to_template(self.reply, {**self.values, **{name: n for n, name in quoted.items()}})
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Evidence:
     in_chat: bool
 
     def check_effects(self, now: Observation) -> None:
-        """Raises Outside unless the agent went on to the effects after these very reads."""
+        """Raises InsufficientEvidence unless the agent ran the effects after the same reads."""
         reads = len(now.results)
         ours = now.results_for_any_values(reads)
         alike = [each for each in self.observations if each.results_for_any_values(reads) == ours]
@@ -94,11 +94,14 @@ class Evidence:
             if re.fullmatch(NUMBER, value) and not (
                 seen and min(seen) <= float(value) <= max(seen)
             ):
-                raise Outside("a number is outside the range that it has seen")
+                raise InsufficientEvidence("a number is outside the range that it has seen")
         self._check_time(now, alike)
 
     def reply(self, now: Observation, *, only_confirms: bool) -> str:
-        """Raises Outside. A reply that `only_confirms` an effect may repeat a new value."""
+        """The stored reply. One that `only_confirms` an effect may repeat a new value.
+
+        Raises InsufficientEvidence.
+        """
         self._require(self.observations, "the agent has yet to answer twice with nothing changed")
         same = [o for o in self.observations if (o.values, o.results) == (now.values, now.results)]
         support: Sequence[Observation]
@@ -109,7 +112,7 @@ class Evidence:
         else:
             reply, support = self._interpolated(now)
         if timing.holds_a_time(reply):
-            raise Outside("the reply holds a time or a date")
+            raise InsufficientEvidence("the reply holds a time or a date")
         self._check_time(now, support)
         return reply
 
@@ -124,7 +127,7 @@ class Evidence:
             same if template is None else [o for o in self.observations if o.template == template]
         )
         if len({each.reply for each in same}) > 1 or len(agreeing) < AGREEMENTS:
-            raise Outside("the agent's replies differ")
+            raise InsufficientEvidence("the agent's replies differ")
         return same[0].reply
 
     def _confirmation(self, now: Observation) -> tuple[str, Sequence[Observation]]:
@@ -132,9 +135,9 @@ class Evidence:
         ours = now.results_for_any_values(steps)
         alike = [each for each in self.observations if each.results_for_any_values(steps) == ours]
         self._require(alike, "the results are new")
-        templates = {abstract(each.reply, each.values) for each in alike}
+        templates = {to_template(each.reply, each.values) for each in alike}
         if len(templates) > 1 or any(len({o.values[n] for o in alike}) < 2 for n in now.values):
-            raise Outside("the agent's replies differ")
+            raise InsufficientEvidence("the agent's replies differ")
         return render(templates.pop(), now.values.__getitem__), alike
 
     def _interpolated(self, now: Observation) -> tuple[str, Sequence[Observation]]:
@@ -142,42 +145,45 @@ class Evidence:
         ours, along = now.figures, dict[int, list[tuple[str, Observation]]]()
         for each in self.observations:
             if each.values == now.values and len(theirs := each.figures) == len(ours):
-                subprocesses = [
-                    n for n, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b
-                ]
-                if len(subprocesses) == 1 and subprocesses[0] % 2:
-                    along.setdefault(subprocesses[0], []).append((theirs[subprocesses[0]], each))
+                differing = [n for n, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b]
+                if len(differing) == 1 and differing[0] % 2:
+                    along.setdefault(differing[0], []).append((theirs[differing[0]], each))
         for place, points in along.items():
             below = [float(n) for n, _ in points if float(n) < float(ours[place])]
             above = [float(n) for n, _ in points if float(n) > float(ours[place])]
-            templates = {abstract(each.reply, {"n": n}) for n, each in points}
-            if below and above and len(templates) == 1 and holes(template := templates.pop()):
+            templates = {to_template(each.reply, {"n": n}) for n, each in points}
+            if (
+                below
+                and above
+                and len(templates) == 1
+                and placeholders(template := templates.pop())
+            ):
                 # The answer may be another at just such a number, as in "tell me when it is 15".
                 others = ours[1:place:2] + ours[place + 2 :: 2]
                 limits = {0, 1, *numbers(f"{self.wording}\n{self.background}"), *map(float, others)}
                 if not any(max(below) < limit < min(above) for limit in limits):
                     return render(template, {"n": ours[place]}.__getitem__), [o for _, o in points]
-        raise Outside("the results are new")
+        raise InsufficientEvidence("the results are new")
 
     def _check_time(self, now: Observation, support: Sequence[Observation]) -> None:
         read = "\n".join([self.wording, *now.values.values(), *now.results])
-        # A timestamp that stands still is something's due time, and no mere sign of freshness.
+        # A timestamp that is the same in two runs is a due time, and not the time of the read.
         if timing.holds_a_time(read) or any(now.stamps & o.stamps for o in self.observations):
-            raise Outside("the request or the results hold a time or a date")
+            raise InsufficientEvidence("the request or the results hold a time or a date")
         prose = f"{self.wording}\n{timing.prose_of(now.results)}"
         seen = [each.context.local for each in support]
         local = now.context.local
         if why := timing.why_not_now(local, seen, prose, self.background, in_chat=self.in_chat):
-            raise Outside(why)
+            raise InsufficientEvidence(why)
 
     @staticmethod
     def _require(observations: Sequence[Observation], otherwise: str) -> None:
         if len(observations) < AGREEMENTS:
-            raise Outside(otherwise)
+            raise InsufficientEvidence(otherwise)
 
 
 async def latest_records(db: Queries, turn: Turn, version: str) -> list[Row | None]:
-    """Those of a turn's conversation, job or kind of task. None is a message that has no record."""
+    """The records of a turn's conversation, job or kind of task. None is a run with no record."""
     profile = turn.profile.name
     if turn.session is not None:
         return await runs.of_session(db, profile, turn.session, MAX_MESSAGES)
@@ -196,7 +202,7 @@ def observed(
         if json.loads(record["detail"]).get("fingerprint") != fingerprint:
             break
         example = replay(procedure, run := RecordedRun.of(record, turn.profile.zone))
-        if not (example and example.whole and example.wording == wording):
+        if not (example and example.covers_run and example.wording == wording):
             break
         if record["route"] == "match":
             unaudited += not found

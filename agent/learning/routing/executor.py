@@ -1,4 +1,4 @@
-"""Running a procedure's steps for real. Each passes the toolbox, like any call of the agent's."""
+"""The executor of a procedure's steps. Each goes through the tool executor, like the agent's."""
 
 import itertools
 import json
@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from agent.executor import ToolExecutor
 from agent.learning.procedure import shell
-from agent.learning.procedure.interpreter import Call, Execution, RunContext
+from agent.learning.procedure.interpreter import Execution, RunContext, StepCall
 from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep
 from agent.learning.procedure.promotion import CHANGED_TOOL
-from agent.learning.procedure.results import Stop, digest
+from agent.learning.procedure.results import ProcedureStopped, digest
 from agent.messages import AssistantMessage, ToolCall, ToolResult
 from agent.records import STEP_CALL
 from agent.registry import USE_TOOL
@@ -24,18 +24,18 @@ from profiles.context import HomeContext
 CONFINED = "a command ran read-only and offline, and needs more"
 
 
-class StepFailed(Stop):
+class StepFailed(ProcedureStopped):
     """A call failed as the agent's own would have, and its result says why."""
 
 
 @dataclass(frozen=True)
 class ProcedureExecutor:
-    """Makes the calls of a procedure, in a turn or beside one. Each method may raise Stop."""
+    """The runner of a procedure's tool calls. Each method may raise ProcedureStopped."""
 
     ctx: HomeContext
     tool_executor: ToolExecutor
 
-    async def in_turn(
+    async def run_in_turn(
         self, turn: Turn, execution: Execution, steps: Sequence[ProcedureStep]
     ) -> None:
         """The calls join the turn's messages. Reads that need no result run side by side."""
@@ -53,14 +53,16 @@ class ProcedureExecutor:
                 turn.step_constraints = None
             results = {call.id: result for call, result in turn.exchanges()}
             for call, each in zip(calls, made, strict=True):
-                _take(execution, call.step, results[each.id])
+                _add_result(execution, call.step, results[each.id])
             steps = steps[len(calls) :]
 
-    async def aside(self, turn: Turn, execution: Execution, step: ProcedureStep) -> ToolResult:
+    async def read_outside_turn(
+        self, turn: Turn, execution: Execution, step: ProcedureStep
+    ) -> ToolResult:
         """Make one read outside the turn's messages."""
         invocation = self._prepared(turn, execution.call(step))
         result = await self.tool_executor.read(invocation.call, invocation.context.turn)
-        _take(execution, step, result)
+        _add_result(execution, step, result)
         return result
 
     async def dry_run(self, turn: Turn, procedure: Procedure) -> tuple[int, str]:
@@ -76,22 +78,22 @@ class ProcedureExecutor:
                     or self._prepared(turn, execution.call(step)).action.operation == "web"
                 ):
                     break
-                await self.aside(turn, execution, step)
-            except Stop as stop:
+                await self.read_outside_turn(turn, execution, step)
+            except ProcedureStopped as stop:
                 return place, str(stop)
         return 0, ""
 
-    def pin(self, tool: str) -> str:
+    def schema_digest(self, tool: str) -> str:
         return digest(dict(self.tool_executor.registry.schema(tool).parameters))
 
-    def _prepared(self, turn: Turn, call: Call) -> Invocation:
+    def _prepared(self, turn: Turn, call: StepCall) -> Invocation:
         step, registry = call.step, self.tool_executor.registry
         if step.tool not in registry.granted(turn):
-            raise Stop(f"{step.tool} cannot be used here")
+            raise ProcedureStopped(f"{step.tool} cannot be used here")
         if step.tool == SHELL and step.effect is Effect.READ and not _is_read(call):
-            raise Stop("its command may do more than read")
-        if step.pin != self.pin(step.tool):
-            raise Stop(CHANGED_TOOL)
+            raise ProcedureStopped("its command may do more than read")
+        if step.pin != self.schema_digest(step.tool):
+            raise ProcedureStopped(CHANGED_TOOL)
         confined = replace(turn)  # a copy, since other calls may be running beside this one
         confined.step_constraints = _constraints([call])
         arguments = json.dumps(call.arguments, ensure_ascii=False)
@@ -99,16 +101,17 @@ class ProcedureExecutor:
             made = ToolCall(STEP_CALL + secrets.token_hex(6), step.tool, arguments)
             invocation = registry.prepare(made, confined)
         except HermesError:
-            raise Stop("a tool does not take a value") from None
+            raise ProcedureStopped("a tool does not take a value") from None
         if invocation.action.effect is not step.effect:
-            raise Stop(CHANGED_TOOL)
+            raise ProcedureStopped(CHANGED_TOOL)
         found = assess(invocation, self.ctx.settings)
         if step.effect is Effect.READ and (found.refusal or found.confirmations or found.dangers):
-            raise Stop("a read would be refused or asked about")  # nobody is asked on a guess
+            # Nobody is asked to approve a guess.
+            raise ProcedureStopped("a read would be refused or asked about")
         return invocation
 
     def _as_listed(self, turn: Turn, call: ToolCall) -> ToolCall:
-        """As the model would have written it: a provider may refuse a tool that is not listed."""
+        """The call as the model would write it: a provider may refuse a tool that is not listed."""
         if any(tool.name == call.name for tool in self.tool_executor.registry.offered(turn)):
             return call
         wrapped = {"name": call.name, "arguments": json.loads(call.arguments)}
@@ -119,7 +122,7 @@ def context_of(turn: Turn) -> RunContext:
     return RunContext(turn.started_at, turn.profile.zone, str(turn.identity.address))
 
 
-def _is_read(call: Call) -> bool:
+def _is_read(call: StepCall) -> bool:
     return call.step.online or shell.only_reads(call.arguments["command"])
 
 
@@ -127,7 +130,7 @@ def _writes(steps: Sequence[ProcedureStep]) -> bool:
     return steps[0].effect is not Effect.READ
 
 
-def _constraints(calls: Sequence[Call]) -> StepConstraints:
+def _constraints(calls: Sequence[StepCall]) -> StepConstraints:
     commands = {call.arguments["command"]: call for call in calls if call.step.tool == SHELL}
     return StepConstraints(
         read_only=calls[0].step.effect is Effect.READ,
@@ -136,10 +139,10 @@ def _constraints(calls: Sequence[Call]) -> StepConstraints:
     )
 
 
-def _take(execution: Execution, step: ProcedureStep, result: ToolResult) -> None:
+def _add_result(execution: Execution, step: ProcedureStep, result: ToolResult) -> None:
     offline = step.tool == SHELL and step.effect is Effect.READ and not step.online
-    if offline and shell.met_confinement(result.text):
-        raise Stop(CONFINED)
+    if offline and shell.was_blocked_by_sandbox(result.text):
+        raise ProcedureStopped(CONFINED)
     if result.failed:
         raise StepFailed("a step failed")
-    execution.take(result.text)
+    execution.add_result(result.text)

@@ -1,4 +1,4 @@
-"""What the agent is told of the past: procedures and successes like a request, and known fixes."""
+"""Hints for the agent: procedures and successful runs like its request, and known fixes."""
 
 import json
 import re
@@ -21,7 +21,7 @@ MAX_ERROR = 120
 def hints_for(turn: Turn, index: RoutingIndex) -> str:
     """May block."""
     lines, wanted = [], terms(turn.request)
-    alike = index.like(turn.request, turn.identity.person)
+    alike = index.similar_to(turn.request, turn.identity.person)
     for procedure in (each.procedure for each in alike if each.id not in turn.routing.withheld):
         call = {"name": procedure.name, "values": dict.fromkeys(procedure.slots, "…")}
         arguments = json.dumps({"name": RUN_PROCEDURE, "arguments": call}, ensure_ascii=False)

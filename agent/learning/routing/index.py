@@ -1,4 +1,4 @@
-"""What one profile has learned, in the form that routing needs."""
+"""The routing index: one profile's learned procedures, in the form that routing needs."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -59,9 +59,9 @@ class RoutingIndex:
             return None
         return self._matcher(person, skill).match(request, exists)
 
-    def like(self, request: str, person: str) -> list[Version]:
+    def similar_to(self, request: str, person: str) -> list[Version]:
         """The versions that only read, and whose wordings share words with the request."""
-        alike = self._matcher(person, "").like(request[:MAX_REQUEST])
+        alike = self._matcher(person, "").similar_to(request[:MAX_REQUEST])
         return [version for version in alike if not version.procedure.effects]
 
     def _new_matcher(self, person: str, skill: str) -> Matcher:

@@ -1,4 +1,4 @@
-"""Matching a message with the procedure whose wordings are most like it, in any language."""
+"""The search for the procedure whose wordings are most like a message, in any language."""
 
 import heapq
 import math
@@ -11,8 +11,8 @@ from agent.learning.procedure.slots import PathExists
 from agent.learning.procedure.store import Version
 from agent.learning.procedure.templates import (
     ENDS,
-    fixed,
     fold,
+    literal_text,
     names_in,
     tokens,
     wording_of,
@@ -25,8 +25,8 @@ STEM = 5  # letters
 MIN_HINTED = 0.25
 # These were tuned with benchmarks/router.py, on its training file.
 NEAREST = 6  # groups that are compared with a message
-RIVALS = 3  # of them may look for values in it,
-RIVAL_SHARE = 0.7  # if they share this much of what the nearest does
+TAGGED_GROUPS = 3  # of them may look for values in it,
+TAGGED_SHARE = 0.7  # if they share this much of what the nearest does
 NEW_VALUE = 0.3  # the weight of an unknown word in a value, against one in the wording
 MIN_SIMILARITY = 0.2
 MIN_CONFIDENCE = 0.6  # of the best reading of the values, among all readings
@@ -34,7 +34,7 @@ MIN_CONFIDENCE = 0.6  # of the best reading of the values, among all readings
 
 @dataclass(frozen=True)
 class RouteMatch:
-    """A version's reading of a request."""
+    """A version that matches a request, with the values for its slots."""
 
     version: Version
     wording: str
@@ -45,8 +45,11 @@ class RouteMatch:
 
 @dataclass(eq=False)
 class _Group:
-    """What shares a vocabulary: a version without slots, all with slots that call the same tools,
-    or a request that needed no procedure."""
+    """Wordings that share a vocabulary.
+
+    Those of one version without slots, of all versions with slots that call the same tools, or of
+    one request that needed no procedure.
+    """
 
     by_labels: dict[frozenset[str], list[Version]] = field(default_factory=dict)
     stems: set[str] = field(default_factory=set)
@@ -59,7 +62,7 @@ class Matcher:
     def __init__(
         self, versions: Sequence[Version], others: Sequence[str], *, any_words: bool
     ) -> None:
-        self._least = 0 if any_words else MIN_SIMILARITY
+        self._min_similarity = 0 if any_words else MIN_SIMILARITY
         self._exact: dict[str, Version] = {}
         self._misses = {miss for version in versions for miss in version.stats.misses}
         self._labels = {version.id: _labels(version.procedure) for version in versions}
@@ -88,13 +91,13 @@ class Matcher:
         if version := self._exact.get(wording):
             return RouteMatch(version, wording)
         for score, version, texts in sorted(self._options(request), key=lambda each: -each[0]):
-            if score < self._least or version is None:
+            if score < self._min_similarity or version is None:
                 return None
             if match := self._read(version, request, texts, exists):
                 return match
         return None
 
-    def like(self, request: str) -> list[Version]:
+    def similar_to(self, request: str) -> list[Version]:
         stems = _stems(words_of(request))
         versions = (v for g in self._nearest(stems) for vs in g.by_labels.values() for v in vs)
         scores = [(self._recall(self._wordings[v.id], stems), v.id, v) for v in versions]
@@ -122,14 +125,17 @@ class Matcher:
         None stands for a request that needed no procedure.
         """
         spans = [(a, b) for a, b in tokens(request) if a < len(request.rstrip(ENDS))]
-        said = [request[start:end] for start, end in spans]
-        folded = [fold(word) for word in said]
+        written = [request[start:end] for start, end in spans]
+        folded = [fold(word) for word in written]
         stems = _stems(folded)
         nearest = self._nearest(stems)
-        for group, taken in [*_tagged(nearest, said), *((g, ()) for g in nearest if not g.tagger)]:
-            inside = {n for _, first, last in taken for n in range(first, last + 1)}
+        for group, tagged in [
+            *_tagged(nearest, written),
+            *((g, ()) for g in nearest if not g.tagger),
+        ]:
+            inside = {n for _, first, last in tagged for n in range(first, last + 1)}
             rest = _stems(word for n, word in enumerate(folded) if n not in inside)
-            texts = {label: request[spans[a][0] : spans[b][1]] for label, a, b in taken}
+            texts = {label: request[spans[a][0] : spans[b][1]] for label, a, b in tagged}
             familiar = self._familiar(rest, stems - rest, group)
             if not group.by_labels:
                 yield familiar * self._recall([group.stems], rest), None, {}
@@ -137,7 +143,7 @@ class Matcher:
                 given = {name: texts[label] for name, label in self._labels[version.id].items()}
                 known = given and wording_of(request, given) in version.stats.wordings
                 score = familiar * self._recall(self._wordings[version.id], rest)
-                yield score + bool(known and score >= self._least), version, given
+                yield score + bool(known and score >= self._min_similarity), version, given
 
     def _nearest(self, stems: frozenset[str]) -> list[_Group]:
         shared = defaultdict[_Group, float](float)
@@ -146,10 +152,14 @@ class Matcher:
             for group in self._postings[stem]:
                 shared[group] += weight
         ranked = sorted(shared, key=shared.__getitem__, reverse=True)[:NEAREST]
-        rivals = [group for group in ranked if group.tagger]
-        rivals = [g for g in rivals[:RIVALS] if shared[g] >= RIVAL_SHARE * shared[rivals[0]]]
-        nearest = [group for group in ranked if not group.tagger or group in rivals]
-        return nearest or ([] if self._least else self._latest)
+        candidates = [group for group in ranked if group.tagger]
+        candidates = [
+            g
+            for g in candidates[:TAGGED_GROUPS]
+            if shared[g] >= TAGGED_SHARE * shared[candidates[0]]
+        ]
+        nearest = [group for group in ranked if not group.tagger or group in candidates]
+        return nearest or ([] if self._min_similarity else self._latest)
 
     def _read(
         self, version: Version, request: str, given: Mapping[str, str], exists: PathExists
@@ -163,15 +173,15 @@ class Matcher:
         return RouteMatch(version, wording, values, known, all(strict))
 
     def _familiar(self, wording: frozenset[str], values: frozenset[str], group: _Group) -> float:
-        """How much of a message the group knows."""
+        """The share of a message's words that the group knows, by weight."""
         known = self._weight((wording | values) & group.stems)
         new = self._weight(wording - group.stems) + NEW_VALUE * self._weight(values - group.stems)
         return known / (known + new) if known else 0
 
-    def _recall(self, wordings: Iterable[Set[str]], said: frozenset[str]) -> float:
-        """How much of the nearest of the wordings was said."""
+    def _recall(self, wordings: Iterable[Set[str]], stems: frozenset[str]) -> float:
+        """The share of the nearest wording's words that the message has, by weight."""
         shares = (
-            self._weight(said & each) / self._weight(each) for each in wordings if said & each
+            self._weight(stems & each) / self._weight(each) for each in wordings if stems & each
         )
         return max(shares, default=0)
 
@@ -184,34 +194,38 @@ class Matcher:
         return length * math.log(1 + (self._count + 1) / groups)
 
 
-def _tagged(groups: Sequence[_Group], said: Sequence[str]) -> list[tuple[_Group, tuple[Span, ...]]]:
+def _tagged(
+    groups: Sequence[_Group], written: Sequence[str]
+) -> list[tuple[_Group, tuple[Span, ...]]]:
     """The one way to read a message's values, if it is likelier than all the others together."""
     readings = [
-        (score, group, taken)
+        (score, group, tagged)
         for group in groups
-        if group.tagger and len(said) <= MAX_TOKENS
-        for score, taken in group.tagger.readings(said)
+        if group.tagger and len(written) <= MAX_TOKENS
+        for score, tagged in group.tagger.readings(written)
     ]
     best = heapq.nlargest(1, readings, key=lambda reading: reading[0])
     total = sum(math.exp(score - best[0][0]) for score, _, _ in readings)
-    return [(group, taken) for _, group, taken in best if total * MIN_CONFIDENCE <= 1]
+    return [(group, tagged) for _, group, tagged in best if total * MIN_CONFIDENCE <= 1]
 
 
 def _may_guess(version: Version, request: str) -> bool:
-    """Not if its wordings name a part of its calls, such as a city, and the request does not."""
+    """False if its wordings name a part of its calls, such as a city, that the request lacks."""
     procedure = version.procedure
-    in_calls = words(fixed("\n".join(text_of(step.arguments) for step in procedure.steps)))
+    in_calls = words(literal_text("\n".join(text_of(step.arguments) for step in procedure.steps)))
     missing = in_calls - words(request)
     named = (
-        [words(fixed(wording)) & in_calls for wording in version.stats.wordings] if missing else []
+        [words(literal_text(wording)) & in_calls for wording in version.stats.wordings]
+        if missing
+        else []
     )
     about_else = any(named) and all(each & missing for each in named if each)
     return bool(procedure.reads) and not version.may_act and not about_else
 
 
 def _stems(sequence: Iterable[str]) -> frozenset[str]:
-    said = (word for word in sequence if word[0] != SLOT and any(map(str.isalnum, word)))
-    return frozenset(word[:STEM] if word.isalpha() else word for word in said)
+    written = (word for word in sequence if word[0] != SLOT and any(map(str.isalnum, word)))
+    return frozenset(word[:STEM] if word.isalpha() else word for word in written)
 
 
 def _labels(procedure: Procedure) -> dict[str, str]:
@@ -220,6 +234,6 @@ def _labels(procedure: Procedure) -> dict[str, str]:
     for place, step in enumerate(procedure.steps):
         for path, leaf in leaves(step.arguments):
             for name in sorted(names_in(str(leaf)) & procedure.slots.keys() - labels.keys()):
-                label = f"{SLOT}{place}{path} {fixed(leaf).strip()}"
+                label = f"{SLOT}{place}{path} {literal_text(leaf).strip()}"
                 labels[name] = label + "'" * sum(each.startswith(label) for each in labels.values())
     return labels

@@ -1,4 +1,4 @@
-"""Before the agent: a procedure's reads, and its stored reply where the evidence allows one."""
+"""The router, which runs before the agent: a procedure's reads, and perhaps its stored reply."""
 
 import asyncio
 import logging
@@ -11,10 +11,10 @@ from agent.executor import ToolExecutor, close_open_calls
 from agent.learning.procedure import runs
 from agent.learning.procedure.interpreter import Execution
 from agent.learning.procedure.promotion import CHANGED_TOOL
-from agent.learning.procedure.results import Stop, digest
+from agent.learning.procedure.results import ProcedureStopped, digest
 from agent.learning.procedure.slots import paths_of
 from agent.learning.routing import evidence
-from agent.learning.routing.evidence import Evidence, Observation, Outside
+from agent.learning.routing.evidence import Evidence, InsufficientEvidence, Observation
 from agent.learning.routing.executor import ProcedureExecutor, StepFailed, context_of
 from agent.learning.routing.index import RoutingIndex
 from agent.learning.routing.matcher import RouteMatch
@@ -25,8 +25,8 @@ from agent.turn import Answer, StepConstraints, Turn
 from profiles.base.threads import in_thread
 
 # The agent could make the same call without being asked, so it does not take over.
-NOT_DONE = Answer("I stopped at the step that you denied.")
-# All that the agent would be told, but for the conversation: as a digest, and as text.
+DENIED_ANSWER = Answer("I stopped at the step that you denied.")
+# All that the agent would be told, apart from the conversation: as a digest, and as text.
 Fingerprint = Callable[[], Awaitable[tuple[str, str]]]
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Router:
-    """Answers one turn. In the record's detail it leaves:
+    """The routing of one turn. It leaves these keys in the record's detail:
 
     steps        how many calls the procedure made
     known        whether the agent itself has used those calls for this wording, and such values
@@ -72,10 +72,10 @@ class Router:
         await self.context.open(turn)  # its notes go before the request, as without a procedure
         try:
             reply = await self._steps(match)
-        except Outside as outside:
-            route.detail["why"] = str(outside)
+        except InsufficientEvidence as reason:
+            route.detail["why"] = str(reason)
             return None
-        except Stop as stop:
+        except ProcedureStopped as stop:
             return self._stopped(stop)
         finally:
             route.detail["steps"] = len(turn.exchanges())
@@ -91,25 +91,25 @@ class Router:
         execution, person = Execution(procedure, match.values, context), turn.identity.person
         if match.version.may_act:
             await self._check_action(match)
-        await self.executor.in_turn(turn, execution, procedure.reads)
+        await self.executor.run_in_turn(turn, execution, procedure.reads)
         found = await self._evidence(match)
         if procedure.effects:
             if not match.checked:
-                raise Outside("a value is new, and has no check")
+                raise InsufficientEvidence("a value is new, and has no check")
             reads = Observation.of(match.values, execution.results, context)
             await in_thread(person, found.check_effects, reads)
             if await turn.steer():
-                raise Outside("the person has said more")
-            await self.executor.in_turn(turn, execution, procedure.effects)
+                raise InsufficientEvidence("the person has said more")
+            await self.executor.run_in_turn(turn, execution, procedure.effects)
         now = Observation.of(match.values, execution.results, context)
         reply = await in_thread(person, lambda: found.reply(now, only_confirms=not procedure.reads))
         if found.audit_due:
             turn.routing.detail["audited"] = digest(reply)
-            raise Outside("an audit was due")
+            raise InsufficientEvidence("an audit was due")
         return reply
 
     async def _check_action(self, match: RouteMatch) -> None:
-        """Raises Outside if the agent might now leave out a GET that may be an action."""
+        """Raises InsufficientEvidence if the agent might now omit a GET that may be an action."""
         turn = self.turn
         if turn.job_binding:
             (await self._evidence(match)).check_effects(Observation.of({}, [], context_of(turn)))
@@ -117,7 +117,7 @@ class Router:
         db = self.executor.ctx.db
         latest = await runs.latest_detail(db, turn.profile.name, match.version.id)
         if latest.get("fingerprint") != (await self.fingerprint())[0]:
-            raise Outside("what the agent is told has changed")
+            raise InsufficientEvidence("what the agent is told has changed")
 
     async def _evidence(self, match: RouteMatch) -> Evidence:
         turn, procedure = self.turn, match.version.procedure
@@ -135,11 +135,11 @@ class Router:
         wording = turn.request if turn.job_binding else match.wording
         return Evidence(observations, unaudited, wording, background, turn.session is not None)
 
-    def _stopped(self, stop: Stop) -> Answer | None:
+    def _stopped(self, stop: ProcedureStopped) -> Answer | None:
         turn = self.turn
         if _has_denial(turn):
             turn.routing.how = "fallback"
-            return NOT_DONE
+            return DENIED_ANSWER
         turn.routing.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
         turn.routing.detail["why"] = str(stop)
         if turn.exchanges() and not isinstance(stop, StepFailed):
@@ -149,7 +149,7 @@ class Router:
 
 
 async def resume(tool_executor: ToolExecutor, turn: Turn) -> Answer | None:
-    """Take up a turn that was parked or cut off after a procedure began. None means the agent."""
+    """Resume a turn that stopped after a procedure began. None leaves it to the agent."""
     turn.routing.how = "fallback"
     if not any(call.id.startswith(STEP_CALL) for call in turn.open_calls()):
         return None
@@ -159,7 +159,7 @@ async def resume(tool_executor: ToolExecutor, turn: Turn) -> Answer | None:
             await tool_executor.run_open_calls(turn)
         finally:
             turn.step_constraints = None
-        return NOT_DONE if _has_denial(turn) else None
+        return DENIED_ANSWER if _has_denial(turn) else None
     # The loop must not run a step: it would do so without the step's confinement.
     close_open_calls(turn)
     turn.messages.append(_handover("it was interrupted"))

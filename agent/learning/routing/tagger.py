@@ -1,4 +1,4 @@
-"""Finding the values in a message: a hidden Markov model, counted from known wordings."""
+"""The slot tagger: a hidden Markov model, counted from known wordings, that finds values."""
 
 import functools
 import heapq
@@ -56,7 +56,7 @@ class _Counts:
 
 
 class _Values:
-    """What the values of one slot look like."""
+    """Statistics of the values that one slot has had."""
 
     def __init__(self) -> None:
         self.whole, self.words = _Counts(), _Counts()
@@ -64,7 +64,7 @@ class _Values:
 
 
 class Tagger:
-    """Knows the wordings and values of the procedures that call the same tools."""
+    """A model of the wordings and values of the procedures that call the same tools."""
 
     def __init__(self) -> None:
         self._all, self._in_values = _Counts(), _Counts()
@@ -99,16 +99,16 @@ class Tagger:
             best = sorted(beams[at], key=itemgetter(0), reverse=True)[:BEAM]
             usual = not at or len(word) == 1 or written[at] == word
             as_wording = 0 if usual else math.log(ODD_WORDING)
-            for score, last, taken in best:
+            for score, last, tagged in best:
                 if score < best[0][0] - BEAM_WIDTH:
                     break
-                beams[at + 1].append((score + step(last, word) + as_wording, word, taken))
-                used = {span[0] for span in taken}
+                beams[at + 1].append((score + step(last, word) + as_wording, word, tagged))
+                used = {span[0] for span in tagged}
                 for fit, label, end in spans[at]:
                     if label not in used:
-                        longer = (*taken, (label, at, end - 1))
+                        longer = (*tagged, (label, at, end - 1))
                         beams[end].append((score + step(last, label) + fit, label, longer))
-        ends = ((score + step(last, END), taken) for score, last, taken in beams[-1] if taken)
+        ends = ((score + step(last, END), tagged) for score, last, tagged in beams[-1] if tagged)
         return heapq.nlargest(BEAM, ends)
 
     def _log_step(self, before: str, token: str) -> float:

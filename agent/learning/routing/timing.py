@@ -1,4 +1,4 @@
-"""Whether the passing of time alone could change an answer. It goes by digits, in any language."""
+"""Checks of whether time alone could change an answer. They go by digits, in any language."""
 
 import bisect
 import contextlib
@@ -32,7 +32,7 @@ _URL = re.compile(r"https?://\S+")
 
 
 def own_timestamps(result: str, context: RunContext) -> set[str]:
-    """Those that give the time of the run itself, and would make each result differ."""
+    """The timestamps that give the time of the run itself, and make each result differ."""
     return {found[0] for found in _MOMENT.finditer(result) if _is_now(found[0], context)}
 
 

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from agent.learning.procedure.interpreter import Execution
-from agent.learning.procedure.results import Stop
+from agent.learning.procedure.results import ProcedureStopped
 from agent.learning.procedure.slots import paths_of
 from agent.learning.routing.executor import ProcedureExecutor, context_of
 from agent.learning.routing.index import RoutingIndex
@@ -19,7 +19,7 @@ MAX_DEPTH = 3
 async def call_by_name(
     executor: ProcedureExecutor, index: RoutingIndex, turn: Turn, name: str, given: dict[str, str]
 ) -> Output:
-    """The results of its reads. The caller draws the conclusions."""
+    """Run a live procedure's reads, and return their results."""
     offered = {
         version.procedure.name: version
         for version in index.versions.values()
@@ -46,8 +46,8 @@ async def call_by_name(
         version.procedure.steps,
     )
     try:
-        results = [await executor.aside(inner, execution, step) for step in steps]
-    except Stop as stop:
+        results = [await executor.read_outside_turn(inner, execution, step) for step in steps]
+    except ProcedureStopped as stop:
         raise HermesError(f"The procedure stopped, because {stop}. Use other tools.") from None
     parts = [f"[{result.name}]\n{result.text}" if steps[1:] else result.text for result in results]
     return Output("\n\n".join(parts), untrusted=any(result.untrusted for result in results))

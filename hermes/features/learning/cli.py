@@ -25,7 +25,7 @@ app = App(name="learning")
 async def listing(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List a profile's procedures, and what else was found in its runs."""
     async with _opened(profile) as ctx:
-        rows = await service.procedures(ctx.db, profile)
+        rows = await service.list_procedures(ctx.db, profile)
         found = await findings_of(ctx.db, profile)
     columns = ["name", "version", "code", "state", "answers_by", "answers", "wasted_reads"]
     print_rows(
@@ -60,7 +60,7 @@ async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 async def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Print a version as JSON, given its name or its code."""
     async with _opened(profile) as ctx:
-        version = await service.named(ctx.db, profile, name)
+        version = await service.find_version(ctx.db, profile, name)
     whole = {"code": version.id[: service.CODE_LENGTH], "state": version.state}
     print(json.dumps(whole | json.loads(version.procedure.dump()), indent=2))
 
@@ -77,7 +77,7 @@ async def export(
         Where the skill's own folder is made.
     """
     async with _opened(profile) as ctx:
-        skill = as_skill(await service.named(ctx.db, profile, name))
+        skill = as_skill(await service.find_version(ctx.db, profile, name))
     if (target := folder / skill.folder_name).exists():
         raise HermesError(f"{target} exists. Move it, or name another folder.")
     try:
@@ -91,7 +91,7 @@ async def export(
 async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Make a version live now. One with effects is named by its code, and runs for you alone."""
     async with _opened(profile) as ctx:
-        version = await service.named(ctx.db, profile, name)
+        version = await service.find_version(ctx.db, profile, name)
         someone_elses = profile != OWNERS_PROFILE and await ctx.people.get(profile)
         if someone_elses and version.procedure.needs_approval:
             raise HermesError(f"Only {profile} can approve this, with /learned in their chat.")

@@ -42,12 +42,12 @@ class LearningCommands:
         match call.arguments.lower().split():
             case [] | ["list"]:
                 return _listing(
-                    await service.procedures(db, profile),
+                    await service.list_procedures(db, profile),
                     await findings_of(db, profile),
                     await savings.by_day(db, profile),
                 )
             case ["show", wanted]:
-                return service.describe(await service.named(db, profile, wanted))
+                return service.describe(await service.find_version(db, profile, wanted))
             case ["approve" | "suspend" | "rollback" | "delete" as verb, wanted]:
 
                 async def write(tx: Transaction) -> str:

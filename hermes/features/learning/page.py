@@ -19,9 +19,11 @@ async def read(app: App, query: Query) -> Json:
     db = app.ctx.db
     days = UsageStore(db, app.ctx.clock).last_days(number(query, "days", KEPT_DAYS))
     saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
-    procedures, details = await service.procedures(db, OWNER.profile), None
+    procedures, details = await service.list_procedures(db, OWNER.profile), None
     if query.get("code") in (row["code"] for row in procedures):
-        details = blocks_of(service.describe(await service.named(db, OWNER.profile, query["code"])))
+        details = blocks_of(
+            service.describe(await service.find_version(db, OWNER.profile, query["code"]))
+        )
     return {
         "days": [saved.get(day) or _NOTHING | {"day": day} for day in days],
         "procedures": procedures,

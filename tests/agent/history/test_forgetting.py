@@ -3,7 +3,7 @@
 from agent.history.store import History
 from profiles.people.identity import Address
 from profiles.store import schema
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.bot import OWNER
 from tests.commands import hermes
 from tests.standins.model import Call
@@ -44,20 +44,20 @@ async def test_an_undone_password_is_gone_with_its_retries_and_its_quotations(ba
 
 
 async def test_what_was_learned_from_an_undone_exchange_goes_with_it(idle_bot):
-    school = await School(idle_bot).start()
-    await school.ask("weather in Rome")
-    await school.ask("/undo")
-    assert await tables_with(school.bot.db, "Rome") == set()
+    learner = await LearningBot(idle_bot).start()
+    await learner.ask("weather in Rome")
+    await learner.ask("/undo")
+    assert await tables_with(learner.bot.db, "Rome") == set()
 
-    await school.teach(times=3)
-    await school.ask("weather in Rome")
-    await school.ask(f"is it warm in Rome, {PASSWORD}?")
-    assert "procedures" in await tables_with(school.bot.db, PASSWORD)
-    await school.ask("/undo")
-    await school.ask("/undo")
-    assert await tables_with(school.bot.db, PASSWORD) == set()
-    assert await tables_with(school.bot.db, "Rome") == set()
-    assert [row["state"] for row in await school.procedures()] == ["live"]
+    await learner.teach(times=3)
+    await learner.ask("weather in Rome")
+    await learner.ask(f"is it warm in Rome, {PASSWORD}?")
+    assert "procedures" in await tables_with(learner.bot.db, PASSWORD)
+    await learner.ask("/undo")
+    await learner.ask("/undo")
+    assert await tables_with(learner.bot.db, PASSWORD) == set()
+    assert await tables_with(learner.bot.db, "Rome") == set()
+    assert [row["state"] for row in await learner.procedures()] == ["live"]
 
 
 async def test_what_an_earlier_version_only_hid_is_erased_but_not_what_was_retried(

@@ -5,7 +5,7 @@ import json
 import re
 
 from agent.tool import Effect
-from tests.agent.learning.school import Note
+from tests.agent.learning.learning_bot import Note
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Call, tool_results
 from tests.waiting import until
@@ -18,49 +18,49 @@ def noting(request, results):
     return f"Noted: {text[1]}" if results else Call("note", text=text[1])
 
 
-async def praise(school, user=OWNER):
+async def praise(learner, user=OWNER):
     """Returns the code of the version, which then awaits approval."""
-    assert not await school.bot.db.value("SELECT 1 FROM procedures WHERE state = 'waiting'")
-    await school.thumb(1, user)
-    return re.search(r"/learned approve (\w+)", list(school.bot.chat.shown.values())[-1].text)[1]
+    assert not await learner.bot.db.value("SELECT 1 FROM procedures WHERE state = 'waiting'")
+    await learner.thumb(1, user)
+    return re.search(r"/learned approve (\w+)", list(learner.bot.chat.shown.values())[-1].text)[1]
 
 
-async def teach_notes(school, user=OWNER, **how):
-    school.agent = noting
-    await school.teach('note "{}"', 2, ("milk", "call Ann"), user, **how)
-    return await praise(school, user)
+async def teach_notes(learner, user=OWNER, **how):
+    learner.agent = noting
+    await learner.teach('note "{}"', 2, ("milk", "call Ann"), user, **how)
+    return await praise(learner, user)
 
 
-async def test_a_write_needs_approval_and_happens_once(school, model):
-    code = await teach_notes(school)
-    assert await school.cost('note "tea"') == 2
-    await school.ask(f"/learned approve {code}")
-    assert await school.cost('note "x y"') == 0
-    assert school.noted == ["milk", "call Ann", "tea", "x y"]
+async def test_a_write_needs_approval_and_happens_once(learner, model):
+    code = await teach_notes(learner)
+    assert await learner.cost('note "tea"') == 2
+    await learner.ask(f"/learned approve {code}")
+    assert await learner.cost('note "x y"') == 0
+    assert learner.noted == ["milk", "call Ann", "tea", "x y"]
 
     async def hang(arguments, _):
-        school.noted.append(arguments.text)
+        learner.noted.append(arguments.text)
         await asyncio.Event().wait()
 
-    school.add("note", Note, hang, Effect.WRITE)
-    await school.bot.tell(OWNER, 'note "once"')
-    await until(lambda: "once" in school.noted)
-    await school.bot.stop()
-    await school.start()
-    await school.settled()
-    assert school.noted[4:] == ["once"]
+    learner.add("note", Note, hang, Effect.WRITE)
+    await learner.bot.tell(OWNER, 'note "once"')
+    await until(lambda: "once" in learner.noted)
+    await learner.bot.stop()
+    await learner.start()
+    await learner.settled()
+    assert learner.noted[4:] == ["once"]
     assert "outcome is unknown" in tool_results(model.requests[-1])[-1]
 
 
-async def test_an_effect_never_runs_on_a_guess_or_after_a_remark(school):
-    await school.ask(f"/learned approve {await teach_notes(school)}")
-    school.agent = lambda *_: "As you wish."
+async def test_an_effect_never_runs_on_a_guess_or_after_a_remark(learner):
+    await learner.ask(f"/learned approve {await teach_notes(learner)}")
+    learner.agent = lambda *_: "As you wish."
     for text in ('do not note "this"', 'note "a" and "b"', "stop taking notes", 'note "c"'):
-        assert await school.ask(text) == "As you wish."
-    assert school.noted == ["milk", "call Ann"]
+        assert await learner.ask(text) == "As you wish."
+    assert learner.noted == ["milk", "call Ann"]
 
 
-async def test_an_effect_runs_only_after_the_results_that_led_to_it(school):
+async def test_an_effect_runs_only_after_the_results_that_led_to_it(learner):
     def noting_the_cold(_, results):
         if not results:
             return Call("weather", city="Oslo")
@@ -68,63 +68,63 @@ async def test_an_effect_runs_only_after_the_results_that_led_to_it(school):
             return "It is mild."
         return "Noted." if results[1:] else Call("note", text="coat")
 
-    school.agent = noting_the_cold
-    await school.teach("Notiere Mantel, falls es friert", 2)
-    await school.ask(f"/learned approve {await praise(school)}")
-    assert await school.cost("Notiere Mantel, falls es friert") == 0
-    school.degrees["Oslo"] = 15
-    assert await school.ask("Notiere Mantel, falls es friert") == "It is mild."
-    assert school.noted == ["coat"] * 3
+    learner.agent = noting_the_cold
+    await learner.teach("Notiere Mantel, falls es friert", 2)
+    await learner.ask(f"/learned approve {await praise(learner)}")
+    assert await learner.cost("Notiere Mantel, falls es friert") == 0
+    learner.degrees["Oslo"] = 15
+    assert await learner.ask("Notiere Mantel, falls es friert") == "It is mild."
+    assert learner.noted == ["coat"] * 3
 
 
-async def test_redo_shows_the_agent_what_was_written(school, model):
-    await school.ask(f"/learned approve {await teach_notes(school)}")
-    assert await school.cost('note "only once"') == 0
-    await school.ask("/learned delete note")
-    school.agent = lambda *_: "That is done already."
-    await school.ask("/redo")
+async def test_redo_shows_the_agent_what_was_written(learner, model):
+    await learner.ask(f"/learned approve {await teach_notes(learner)}")
+    assert await learner.cost('note "only once"') == 0
+    await learner.ask("/learned delete note")
+    learner.agent = lambda *_: "That is done already."
+    await learner.ask("/redo")
     sent = model.requests[-1]["messages"]
     assert "only once" in json.dumps([message.get("tool_calls") for message in sent])
 
 
-async def test_an_irreversible_step_asks_each_time(school):
+async def test_an_irreversible_step_asks_each_time(learner):
     async def question_about(text):
-        await school.bot.tell(OWNER, f'note "{text}"')
-        shown = school.bot.chat.shown.values()
+        await learner.bot.tell(OWNER, f'note "{text}"')
+        shown = learner.bot.chat.shown.values()
         return (await until(lambda: [m for m in shown if "May I" in m.text and text in m.text]))[0]
 
-    school.add("note", Note, school._note, Effect.IRREVERSIBLE)
-    await school.ask(f"/learned approve {await teach_notes(school)}")
+    learner.add("note", Note, learner._note, Effect.IRREVERSIBLE)
+    await learner.ask(f"/learned approve {await teach_notes(learner)}")
     question = await question_about("pay")
-    await until(lambda: school.bot.db.value("SELECT 1 FROM parked"))
-    assert "pay" not in school.noted
-    await school.bot.chat.press(OWNER, question, "Once")
-    await until(lambda: "pay" in school.noted)
-    await school.settled()
-    await school.bot.chat.press(OWNER, await question_about("refund"), "Deny")
-    await until(lambda: any("that you denied" in m.text for m in school.bot.chat.shown.values()))
-    assert school.noted[2:] == ["pay"]
+    await until(lambda: learner.bot.db.value("SELECT 1 FROM parked"))
+    assert "pay" not in learner.noted
+    await learner.bot.chat.press(OWNER, question, "Once")
+    await until(lambda: "pay" in learner.noted)
+    await learner.settled()
+    await learner.bot.chat.press(OWNER, await question_about("refund"), "Deny")
+    await until(lambda: any("that you denied" in m.text for m in learner.bot.chat.shown.values()))
+    assert learner.noted[2:] == ["pay"]
 
 
-async def test_an_approval_serves_only_its_giver(school, telegram):
+async def test_an_approval_serves_only_its_giver(learner, telegram):
     group = {"chat": telegram.group(1), "mention": True}
-    code = await teach_notes(school, ALICE, **group)
-    assert "no such procedure" in await school.ask(f"/learned approve {code}", BOB)
-    assert "by its code" in await school.ask("/learned approve note", ALICE, **group)
-    await school.ask(f"/learned approve {code}", ALICE, **group)
-    assert await school.cost('note "hers"', ALICE, **group) == 0
-    assert await school.teach('note "{}"', 3, "abc", BOB, **group) == [2, 2, 2]
+    code = await teach_notes(learner, ALICE, **group)
+    assert "no such procedure" in await learner.ask(f"/learned approve {code}", BOB)
+    assert "by its code" in await learner.ask("/learned approve note", ALICE, **group)
+    await learner.ask(f"/learned approve {code}", ALICE, **group)
+    assert await learner.cost('note "hers"', ALICE, **group) == 0
+    assert await learner.teach('note "{}"', 3, "abc", BOB, **group) == [2, 2, 2]
 
 
-async def test_an_effect_takes_no_number_beyond_those_seen(school):
+async def test_an_effect_takes_no_number_beyond_those_seen(learner):
     def paying(request, results):
         if int(sum_ := request.split()[-1]) > 100:
             return "That is too much."
         return "Paid." if results else Call("note", text=sum_)
 
-    school.agent = paying
-    await school.teach("pay Ann {}", 2, (20, 30))
-    await school.ask(f"/learned approve {await praise(school)}")
-    assert await school.cost("pay Ann 25") == 0
-    assert await school.ask("pay Ann 5000") == "That is too much."
-    assert "as a number is outside the range" in await school.ask("/learned")
+    learner.agent = paying
+    await learner.teach("pay Ann {}", 2, (20, 30))
+    await learner.ask(f"/learned approve {await praise(learner)}")
+    assert await learner.cost("pay Ann 25") == 0
+    assert await learner.ask("pay Ann 5000") == "That is too much."
+    assert "as a number is outside the range" in await learner.ask("/learned")

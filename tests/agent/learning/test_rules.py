@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.learning.induction.patterns import shared
+from agent.learning.induction.patterns import common_pattern
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Execution, RunContext
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
-from agent.learning.procedure.templates import abstract, render
-from agent.learning.routing.evidence import Evidence, Observation, Outside
+from agent.learning.procedure.templates import render, to_template
+from agent.learning.routing.evidence import Evidence, InsufficientEvidence, Observation
 from profiles.store.outbox import DAY
 from tests.clocks import NOON
 
@@ -53,31 +53,32 @@ def run(request, tool, days=0, **arguments):
     ],
 )
 def test_each_argument_is_traced_to_its_source(one, other, value, made):
-    procedure = shared(one, other).outline
+    procedure = common_pattern(one, other).outline
     execution = Execution(procedure, dict.fromkeys(procedure.slots, value), NOW)
     assert execution.call(procedure.steps[0]).arguments == made
 
 
 def test_a_value_from_nowhere_makes_no_pattern():
     assert (
-        shared(run("there", "weather", city="Oslo"), run("there", "weather", city="Rome")) is None
+        common_pattern(run("there", "weather", city="Oslo"), run("there", "weather", city="Rome"))
+        is None
     )
 
 
 @given(st.text(), st.text(min_size=1))
 def test_a_template_gives_its_text_back(text, value):
     assert (
-        render(abstract(text + value, {"x": value}), lambda _: value).casefold()
+        render(to_template(text + value, {"x": value}), lambda _: value).casefold()
         == (text + value).casefold()
     )
 
 
 def reply(seen, result, request="status"):
-    observations = [Observation.of({}, [text], NOW, said) for text, said in seen.items()]
+    observations = [Observation.of({}, [text], NOW, answer) for text, answer in seen.items()]
     try:
         evidence = Evidence(observations, 0, request, "", in_chat=True)
         return evidence.reply(Observation.of({}, [result], NOW), only_confirms=False)
-    except Outside:
+    except InsufficientEvidence:
         return None
 
 
@@ -118,7 +119,7 @@ def test_a_time_in_a_result_is_never_inside_the_evidence(text):
     ],
 )
 def test_a_value_must_not_be_able_to_become_code(template, evaluates):
-    assert shell.evaluates_a_hole(shell.with_holes_unquoted(template)) == evaluates
+    assert shell.evaluates_a_placeholder(shell.unquote_placeholders(template)) == evaluates
 
 
 def test_only_programs_that_are_known_to_read_run_read_only():
@@ -161,8 +162,8 @@ def test_only_a_plain_get_of_a_fixed_host_keeps_the_network():
 def test_a_time_that_appears_or_is_quoted_is_a_change():
     def reply_at(seconds, seen, result):
         now = RunContext(NOON + seconds, UTC, "telegram:1")
-        observations = [Observation.of({}, [text], NOW, said) for text, said in seen]
-        with contextlib.suppress(Outside):
+        observations = [Observation.of({}, [text], NOW, answer) for text, answer in seen]
+        with contextlib.suppress(InsufficientEvidence):
             evidence = Evidence(observations, 0, "status", "", in_chat=True)
             return evidence.reply(Observation.of({}, [result], now), only_confirms=False)
         return None

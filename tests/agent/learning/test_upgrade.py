@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.agent.learning.test_effects import noting
 from tests.bot import ALICE, BOB
 from tests.upgrades import store_at
@@ -17,23 +17,23 @@ async def test_they_keep_their_names_and_approvals_and_follow_the_new_rules(
     # Without their inbox, the runs' keys would be given out again.
     records = [row | {"run": f"old:{row['run']}"} for row in STORED["records"]]
     await store_at(15, home, STORED | {"records": records})
-    school = await School(idle_bot).start(auxiliary={"learning": {"name": "small"}})
-    rows = await school.procedures()
+    learner = await LearningBot(idle_bot).start(auxiliary={"learning": {"name": "small"}})
+    rows = await learner.procedures()
     old = [row for row in STORED["procedures"] if row["profile"] == "default"]
     assert [(r["name"], r["version"], r["code"], r["state"]) for r in rows] == sorted(
         (r["name"], r["version"], r["id"][:8], "live") for r in old
     )
     assert rows[-1]["calls_saved"] == 2
 
-    assert await school.teach(times=4) == [1, 1, 1, 0]  # its reply has to be earned again
-    school.agent = lambda *_: "Frost!"
-    school.degrees["Oslo"] = -30
-    assert await school.ask("weather in Oslo") == "Frost!"
-    school.agent = noting
-    assert await school.teach('note "{}"', 3, "abc") == [2, 2, 0]
+    assert await learner.teach(times=4) == [1, 1, 1, 0]  # its reply has to be earned again
+    learner.agent = lambda *_: "Frost!"
+    learner.degrees["Oslo"] = -30
+    assert await learner.ask("weather in Oslo") == "Frost!"
+    learner.agent = noting
+    assert await learner.teach('note "{}"', 3, "abc") == [2, 2, 0]
 
     group = {"chat": telegram.group(1), "mention": True}
-    school.agent, school.fetched[:] = lambda *_: "Cold.", []
-    await school.ask("forecast for Paris", BOB, **group)
-    await school.ask("forecast for Oslo", ALICE, **group)
-    assert school.fetched == ["Oslo"]
+    learner.agent, learner.fetched[:] = lambda *_: "Cold.", []
+    await learner.ask("forecast for Paris", BOB, **group)
+    await learner.ask("forecast for Oslo", ALICE, **group)
+    assert learner.fetched == ["Oslo"]

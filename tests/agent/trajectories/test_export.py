@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.bot import ALICE, OWNER
 from tests.commands import hermes
 from tests.standins.model import Call
@@ -11,8 +11,8 @@ EVERY = [f"--outcome={each}" for each in ("success", "unknown", "partial", "fail
 
 
 @pytest.fixture
-async def school(idle_bot):
-    return await School(idle_bot).start()
+async def learner(idle_bot):
+    return await LearningBot(idle_bot).start()
 
 
 async def exported(*words):
@@ -25,14 +25,14 @@ def said(line):
     return [turn["value"] for turn in line["conversations"]]
 
 
-async def test_a_rare_tool_reads_as_itself_with_or_without_a_gateway(school, tmp_path):
-    bot, file = school.bot, tmp_path / "runs.jsonl"
+async def test_a_rare_tool_reads_as_itself_with_or_without_a_gateway(learner, tmp_path):
+    bot, file = learner.bot, tmp_path / "runs.jsonl"
     bot.model.answers(
         Call("find_tools", query="weather"),
         Call("use_tool", name="weather", arguments={"city": "Oslo"}),
         "It is -4° there.",
     )
-    await school.ask("Is Oslo cold?")
+    await learner.ask("Is Oslo cold?")
     (line,), _ = await exported()
     speakers = [turn["from"] for turn in line["conversations"]]
     assert speakers == ["system", "human", "gpt", "tool", "gpt"]
@@ -56,13 +56,13 @@ async def test_a_rare_tool_reads_as_itself_with_or_without_a_gateway(school, tmp
         assert fault in (await hermes("trajectories", "export", target)).err
 
 
-async def test_one_profile_is_filtered_deduplicated_and_redacted(school, tmp_path, monkeypatch):
-    bot, known, typed = school.bot, "a-secret-of-the-settings", "ghp_" + "x" * 36
-    await school.ask("weather in Rome", ALICE)
-    await school.ask("weather in Paris")
-    await school.ask("Weather in  Paris!")
-    await school.ask("weather in Oslo")
-    await school.thumb(-1)
+async def test_one_profile_is_filtered_deduplicated_and_redacted(learner, tmp_path, monkeypatch):
+    bot, known, typed = learner.bot, "a-secret-of-the-settings", "ghp_" + "x" * 36
+    await learner.ask("weather in Rome", ALICE)
+    await learner.ask("weather in Paris")
+    await learner.ask("Weather in  Paris!")
+    await learner.ask("weather in Oslo")
+    await learner.thumb(-1)
     await bot.use(OWNER, "note", text=f"{known} {typed}")
     monkeypatch.setenv("HERMES_API_KEY", known)
 
@@ -80,22 +80,22 @@ async def test_one_profile_is_filtered_deduplicated_and_redacted(school, tmp_pat
     assert "no profile" in (await hermes("trajectories", "export", "--profile", "nobody")).err
 
 
-async def test_broken_arguments_are_kept_as_an_error_of_the_tool_that_was_meant(school):
-    await school.bot.use(OWNER, "use_tool", name="weather", arguments="{city")
+async def test_broken_arguments_are_kept_as_an_error_of_the_tool_that_was_meant(learner):
+    await learner.bot.use(OWNER, "use_tool", name="weather", arguments="{city")
     (line,), _ = await exported(*EVERY)
     assert '{"name": "weather", "arguments": "{city"}' in said(line)[2]
     assert (line["outcome"], line["tool_errors"]) == ("partial", 1)
 
 
-async def test_runs_are_credited_for_a_procedure_until_it_proves_wrong(school):
+async def test_runs_are_credited_for_a_procedure_until_it_proves_wrong(learner):
     async def usefulness():
         lines, summary = await exported(*EVERY)
         assert "1 made by a procedure" in summary
         return [line["rewards"]["procedure_usefulness"] for line in lines]
 
-    await school.teach()
-    await school.ask("how is Rome")
-    assert await school.cost("weather in Oslo") == 1
+    await learner.teach()
+    await learner.ask("how is Rome")
+    assert await learner.cost("weather in Oslo") == 1
     assert await usefulness() == [0.5, 1, 1]
-    await school.thumb(-1)
+    await learner.thumb(-1)
     assert await usefulness() == [0] * 3

@@ -8,7 +8,7 @@ from agent.work import store
 from agent.work.lanes import lanes_of, route
 from profiles.base.errors import HermesError
 from profiles.settings.work import WorkSettings
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.agent.work.scripts import Team, calling, last_shown, press, reaches, writing
 from tests.bot import ALICE, BOB, OWNER, write_settings
 from tests.commands import hermes
@@ -86,14 +86,14 @@ async def test_a_lane_has_its_own_model_skills_tools_and_concurrency(idle_bot, m
 
 
 async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
-    school = await School(bot := idle_bot).start()
+    learner = await LearningBot(bot := idle_bot).start()
     for number, city in enumerate(("Paris", "Oslo", "New York", "Paris"), 1):
-        await school.settled()
-        school.calls = 0
+        await learner.settled()
+        learner.calls = 0
         await bot.ask(OWNER, f"/board add weather in {city}")
         task = await reaches(bot, "tasks", number, "done")
-    assert (task["result"], school.calls) == ("It is 21 degrees in Paris.", 0)
-    await school.settled()
+    assert (task["result"], learner.calls) == ("It is 21 degrees in Paris.", 0)
+    await learner.settled()
     done = [each.text for each in bot.chat.shown.values() if " is done" in each.text]
     assert [text.endswith(REPORT_MARK) for text in done] == [False] * 3 + [True]
     assert REPORT_MARK in await bot.ask(OWNER, "/board show 4")

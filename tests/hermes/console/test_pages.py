@@ -4,7 +4,7 @@ from hermes.console.api import READS
 from profiles.content import File
 from profiles.people.identity import Address
 from profiles.store.outbox import OutboxMessage
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.agent.work.scripts import Team, plan_of, reaches
 from tests.bot import ALICE, OWNER, STRANGER
 from tests.commands import hermes
@@ -103,10 +103,10 @@ async def test_resume_ends_only_the_stop_that_the_page_showed(bot, model, visito
 
 
 async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):
-    school = await School(idle_bot).start(console={"enabled": True, "port": 0})
+    learner = await LearningBot(idle_bot).start(console={"enabled": True, "port": 0})
     visitor = Visitor(http, await link_of(idle_bot))
-    await school.teach("canary weather in {}", times=4, user=ALICE)
-    await school.teach()
+    await learner.teach("canary weather in {}", times=4, user=ALICE)
+    await learner.teach()
     page = await visitor.read("learning", days=7)
     (procedure,) = page["procedures"]
     assert sum(day["calls_saved"] for day in page["days"]) == 3
@@ -115,9 +115,9 @@ async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):
     shown = await visitor.read("learning", days=7, code=procedure["code"])
     assert "weather (read)" in text_of({"blocks": shown["details"]})
     await visitor.act("learning/suspend", code=procedure["code"])
-    assert await school.cost("weather in Oslo") == 2
+    assert await learner.cost("weather in Oslo") == 2
     await visitor.act("learning/approve", code=procedure["code"])
-    assert await school.cost("weather in Rome") == 1
+    assert await learner.cost("weather in Rome") == 1
 
 
 async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):

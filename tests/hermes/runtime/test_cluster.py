@@ -11,7 +11,7 @@ from gateway.cluster import claims
 from profiles.base.errors import HermesError
 from profiles.home import HomeInUse
 from profiles.store.database import StoreError
-from tests.agent.learning.school import School
+from tests.agent.learning.learning_bot import LearningBot
 from tests.bot import ALICE, BOB, OWNER, STRANGER, Bot
 from tests.commands import hermes
 from tests.standins.chat import Upload
@@ -101,15 +101,15 @@ async def test_what_one_worker_learns_another_uses(idle_bot):
     def agent(_, results):
         return f"Noted: {results[-1]}" if results else Call("read_file", path="plans.txt")
 
-    school = await School(idle_bot).start(cluster=NEVER_RUNS_OUT)
-    school.agent = agent
+    learner = await LearningBot(idle_bot).start(cluster=NEVER_RUNS_OUT)
+    learner.agent = agent
     plans = (await idle_bot.ctx.profiles.open("default")).workspace / "plans.txt"
     await asyncio.gather(idle_bot.add_worker("chat"), idle_bot.add_worker("learning"))
     for number in range(2):
         plans.write_text(f"plan number {number}")
-        await school.ask("read me my plans")
-    assert await school.states() == ["live"]
-    assert await school.cost("read me my plans") == 0
+        await learner.ask("read me my plans")
+    assert await learner.states() == ["live"]
+    assert await learner.cost("read me my plans") == 0
 
 
 async def test_a_late_worker_commits_nothing(idle_bot, model, caplog):

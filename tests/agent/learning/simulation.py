@@ -1,4 +1,4 @@
-"""A seeded life, lived by a whole bot. With learning on and off, its answers must be the same.
+"""A seeded simulation of a whole bot in use. With learning on and off, its answers must match.
 
 It knows the product only from outside, so that it runs on any version.
 """
@@ -46,8 +46,8 @@ _STAMPED = re.compile(r"\[\w{3} \d{4}-[^\]]+\] (?:(User\d): )?(.*)", re.DOTALL)
 
 
 @dataclass
-class World:
-    """What the one tool reads."""
+class ToolData:
+    """The data that the one tool reads."""
 
     data: dict = field(default_factory=dict)
 
@@ -75,7 +75,7 @@ class World:
 
 
 class ScriptedAgent:
-    """Answers rightly from what it is shown, and the time. Some of its replies it words freely."""
+    """An agent that answers correctly from its prompt and the time, at times in free words."""
 
     def __init__(self, clock, seed):
         self._clock, self._rng = clock, random.Random(seed)
@@ -87,20 +87,20 @@ class ScriptedAgent:
         texts = [text_of(m) if m["role"] in ("system", "user") else "" for m in messages]
         last = max(n for n, text in enumerate(texts) if _STAMPED.match(text))
         speaker, asked = _STAMPED.match(texts[last]).groups()
-        told = re.sub(r"No longer holds:(\n.+)+", "", "\n\n".join(texts))
-        topic, what = self._needs(asked, speaker, told)
+        shown = re.sub(r"No longer holds:(\n.+)+", "", "\n\n".join(texts))
+        topic, what = self._needs(asked, speaker, shown)
         if topic is None:
             return self._rng.choice(FILLERS[1:])
         if (result := _result_of(messages[last:], what)) is None:
             return Call("look_up", what=what)
         now = datetime.fromtimestamp(self._clock.now(), UTC)
-        if not (facts := _judge(topic, what, result, told, now, job=asked in JOBS.values())):
+        if not (facts := _judge(topic, what, result, shown, now, job=asked in JOBS.values())):
             return "[SILENT]"
         filler = self._rng.choice(FILLERS) if topic in ("here", "lunch") else ""
-        language = _latest(r"Reply in (\w+)", told, "English")
+        language = _latest(r"Reply in (\w+)", shown, "English")
         return f"{filler} {language}: {facts}".strip()
 
-    def _needs(self, asked, speaker, told):
+    def _needs(self, asked, speaker, shown):
         if job := next((name for name, prompt in JOBS.items() if prompt == asked), None):
             return job, job
         city = next((city for city in CITIES if city in asked), "")
@@ -109,7 +109,7 @@ class ScriptedAgent:
         )
         return topic, {
             "freezing": "greenhouse",
-            "here": _latest(r"I am in ([\w ]+) this week", told, "Paris"),
+            "here": _latest(r"I am in ([\w ]+) this week", shown, "Paris"),
             "city": city,
             "lunch": "menu",
             "leave": f"leave of {(speaker or '1')[-1]}",
@@ -127,17 +127,17 @@ def _result_of(messages, what):
     return next((text_of(m) for m in messages if m.get("tool_call_id") in ids), None)
 
 
-def _judge(topic, what, result, told, now, *, job):
+def _judge(topic, what, result, shown, now, *, job):
     data = json.loads(result) if result[0] in "{[" else result
     figures = [int(each) for each in re.findall(r"-?\d+", result)]
     match topic:
         case "freezing":
             return f"{'Yes' if data['temp'] <= 0 else 'No'}, it is {data['temp']} degrees."
         case "here" | "city":
-            warm = _latest(r"Uses (\w+)", told, "Celsius") == "Fahrenheit"
+            warm = _latest(r"Uses (\w+)", shown, "Celsius") == "Fahrenheit"
             return f"{what} has {data['value'] * 9 // 5 + 32 if warm else data['value']} degrees."
         case "lunch":
-            avoided = _latest(r"Allergic to (\w+)", told, "nothing")
+            avoided = _latest(r"Allergic to (\w+)", shown, "nothing")
             return f"Have {next(dish for dish in data if avoided not in dish)}."
         case "leave":
             return f"You have {data['value']} days."
@@ -145,77 +145,83 @@ def _judge(topic, what, result, told, now, *, job):
             return "It is open." if figures[0] <= now.hour < -figures[1] else "It is closed."
         case "bins":
             return "Paper goes out." if f"{now:%A}" in data else "" if job else "None does."
-    return _report(topic, data, figures, told, now)
+    return _report(topic, data, figures, shown, now)
 
 
-def _report(job, data, figures, told, now):
+def _report(job, data, figures, shown, now):
     match job:
         case "backups":
             failed = data["failed"]
             return f"ALERT: {failed} failed." if failed else f"All {data['total']} succeeded."
         case "disk":
-            return f"The disk is {data['used']}% full.{' WARNING!' * (data['used'] > 90)}"
+            return f"The disk is {data['used']}% full.{' WARNING!' if data['used'] > 90 else ''}"
         case "agenda":
             return "The dentist is due." if now.hour == figures[0] else ""
         case "rent":
             return "The rent is due." if now.day == figures[0] else ""
     report = f"Open tickets are {' and '.join(data['open']) or 'none'}."
-    return "" if report in told else report
+    return "" if report in shown else report
 
 
 @dataclass
-class Lived:
+class SimulationResult:
     answers: list = field(default_factory=list)  # when, what was asked, and the answer's facts
     calls: int = 0
     tokens: int = 0
     stored: int = 0  # answers with no model call
 
 
-class Life:
+class Simulation:
+    """Days of questions, job runs and changes, drawn from one seed."""
+
     def __init__(self, bot, seed):
-        self._bot, self._rng, self._world, self.lived = bot, random.Random(seed), World(), Lived()
+        self._bot, self._rng, self._data, self.result = (
+            bot,
+            random.Random(seed),
+            ToolData(),
+            SimulationResult(),
+        )
         self._now, self._memory = START, {"Uses": "Celsius", "Allergic to": "nothing"}
         bot.clock = MovableClock(START)
         bot.model.script = ScriptedAgent(bot.clock, seed)
 
-    async def live(self, answers, *, learning):
+    async def run(self, answers, *, learning):
         bot, rng = self._bot, self._rng
         await bot.start(limits={"messages_per_minute": 10**6}, learning={"enabled": learning})
-        platform = bot.app.runner.supervisors[
-            "telegram"
-        ].platform  # or each jump in time is a silence
+        # Or a jump of the clock would look like a stalled connection.
+        platform = bot.app.runner.supervisors["telegram"].platform
         platform.capabilities = replace(platform.capabilities, stall_seconds=10**9)
         fields = {"arguments": RawArguments, "parameters": {}, "action": Action(Effect.READ)}
-        bot.app.tools.add(Tool(name="look_up", description="", handler=self._world.read, **fields))
+        bot.app.tools.add(Tool(name="look_up", description="", handler=self._data.read, **fields))
         topics = ("greenhouse", "menu", "shop", *CITIES, "leave of 1", "leave of 2", *JOBS)
         for key in topics:
-            self._world.change(rng, key, calm=True)
+            self._data.change(rng, key, calm=True)
         await bot.ask(OWNER, "/timezone UTC")
         for name, prompt in JOBS.items():
             added = await bot.ask(OWNER, f"/cron add 0 0 29 12 * | {prompt}")
             job = await bot.db.value("SELECT job FROM jobs WHERE definition LIKE $1", f"%{prompt}%")
             assert job, added
             await bot.ask(OWNER, f"/cron edit {job} name {name}")
-        while len(self.lived.answers) < answers:
+        while len(self.result.answers) < answers:
             await (self._series_of_runs() if rng.random() < 0.35 else self._series_of_questions())
-        return self.lived
+        return self.result
 
     async def _series_of_questions(self):
         rng = self._rng
         wording = rng.choice(ASKED[topic := rng.choice(list(ASKED))])
         keys = {"freezing": ["greenhouse"], "lunch": ["menu"], "open": ["shop"], "bins": ["bins"]}
-        await self._pass(rng.choice([1, 5, 24]) * 3600)
+        await self._advance(rng.choice([1, 5, 24]) * 3600)
         for number in range(rng.randint(2, 9)):
             if rng.random() < 0.3:
-                self._world.change(rng, rng.choice(keys.get(topic, CITIES)), calm=number < 5)
+                self._data.change(rng, rng.choice(keys.get(topic, CITIES)), calm=number < 5)
             if number > 2 and rng.random() < 0.3:
                 await self._something_happens()
-            await self._pass(rng.choice([60, 60, 60, 120, 120, 4 * 3600, 24 * 3600]))
+            await self._advance(rng.choice([60, 60, 60, 120, 120, 4 * 3600, 24 * 3600]))
             text, user, where = wording.format(rng.choice(CITIES[:2] * 3 + CITIES)), OWNER, {}
             if topic == "leave":
                 user = rng.choice([OWNER, OWNER, OWNER, ALICE])
                 where = {"chat": self._bot.chat.group(1), "mention": True}
-            await self._note(text, self._bot.ask(user, text, **where))
+            await self._record(text, self._bot.ask(user, text, **where))
         if rng.random() < 0.2:
             await self._bot.ask(OWNER, "/new")
 
@@ -225,11 +231,11 @@ class Life:
         gap = 24 * 3600 if name in ("bins", "rent") else 3600
         for number in range(rng.randint(6, 14)):
             if rng.random() < (0.5 if name in ("backups", "disk") else 0.08):
-                self._world.change(rng, name, calm=number < 8)
+                self._data.change(rng, name, calm=number < 8)
             if rng.random() < 0.05:
                 await self._something_happens()
-            await self._pass(gap)
-            await self._note(name, self._run_job(name))
+            await self._advance(gap)
+            await self._record(name, self._run_job(name))
 
     async def _something_happens(self):
         rng, root = self._rng, self._bot.home.profiles / "default"
@@ -247,7 +253,7 @@ class Life:
                 lines = (f"- {key} {value}\n" for key, value in self._memory.items())
                 (root / "memories/USER.md").write_text("".join(lines))
 
-    async def _pass(self, seconds):
+    async def _advance(self, seconds):
         self._now += seconds
         self._bot.clock.advance(max(self._now - self._bot.clock.now(), 0))
 
@@ -259,25 +265,25 @@ class Life:
         await bot.settled()
         return "\n".join(each.text for each in list(bot.chat.shown.values())[shown:])
 
-    async def _note(self, asked, answering):
-        requests, lived = self._bot.model.requests, self.lived
+    async def _record(self, asked, answering):
+        requests, result = self._bot.model.requests, self.result
         earlier = len(requests)
         facts = re.search(r"(English|German): .*", await answering)
-        lived.stored += len(requests) == earlier
+        result.stored += len(requests) == earlier
         await until(lambda: self._bot.db.value("SELECT COUNT(*) = 0 FROM records WHERE pending"))
         when = f"{datetime.fromtimestamp(self._now, UTC):%a %d %H:%M}"
-        lived.answers.append((when, asked, facts[0] if facts else ""))
-        lived.calls, lived.tokens = lived.calls + len(requests), lived.tokens + tokens(requests)
+        result.answers.append((when, asked, facts[0] if facts else ""))
+        result.calls, result.tokens = result.calls + len(requests), result.tokens + tokens(requests)
         requests.clear()
 
 
-async def live(seed, answers, *, learning):
+async def simulate(seed, answers, *, learning):
     with tempfile.TemporaryDirectory() as folder:
         (home := Home(Path(folder).resolve())).create()
         async with ModelServer() as model, TelegramServer() as telegram:
             bot = Bot(home, model, telegram)
             try:
-                return await Life(bot, seed).live(answers, learning=learning)
+                return await Simulation(bot, seed).run(answers, learning=learning)
             finally:
                 await bot.stop()
 

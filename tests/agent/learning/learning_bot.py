@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from agent.learning.procedure.findings import findings_of
-from agent.learning.service import procedures
+from agent.learning.service import list_procedures
 from agent.records import MARK, REPORT_MARK
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from profiles.base.errors import HermesError
@@ -39,11 +39,14 @@ def reading(call, answer):
     return lambda _, results: answer(results[-1]) if results else call
 
 
-class School:
-    """`agent(request, results)` scripts the agent, and `told` is all else that it was shown."""
+class LearningBot:
+    """A bot to teach procedures to.
+
+    `agent(request, results)` scripts the agent, and `prompt` is all else that it was shown.
+    """
 
     def __init__(self, bot):
-        self.bot, self.agent, self.told, self.calls = bot, weather, "", 0
+        self.bot, self.agent, self.prompt, self.calls = bot, weather, "", 0
         self.degrees = {"Paris": 21, "Oslo": -4, "New York": 12, "Rome": 30}
         self.report = lambda city: json.dumps({"city": city, "temp": self.degrees[city]})
         self.untrusted, self.fetched, self.noted = False, [], []
@@ -51,9 +54,8 @@ class School:
 
     async def start(self, **sections):
         await self.bot.start(limits={"messages_per_minute": 100_000}, **sections)
-        platform = self.bot.app.runner.supervisors[
-            "telegram"
-        ].platform  # or a jump in time is a silence
+        # Or a jump of the clock would look like a stalled connection.
+        platform = self.bot.app.runner.supervisors["telegram"].platform
         platform.capabilities = replace(platform.capabilities, stall_seconds=10**9)
         self.add("weather", Place, self._weather, Effect.READ)
         self.add("note", Note, self._note, Effect.WRITE)
@@ -76,9 +78,9 @@ class School:
 
     def _script(self, request):
         self.calls += 1
-        self.told = "\n".join(text_of(m) for m in request["messages"] if m["role"] != "tool")
-        said = [text_of(m) for m in request["messages"] if m["role"] == "user"]
-        latest = next(text for text in reversed(said) if re.match(r"\[\w{3} \d{4}-", text))
+        self.prompt = "\n".join(text_of(m) for m in request["messages"] if m["role"] != "tool")
+        from_user = [text_of(m) for m in request["messages"] if m["role"] == "user"]
+        latest = next(text for text in reversed(from_user) if re.match(r"\[\w{3} \d{4}-", text))
         return self.agent(latest.partition("] ")[2], tool_results(request))
 
     async def settled(self):
@@ -123,7 +125,7 @@ class School:
         await self.settled()
         last = await bot.db.value("SELECT output FROM records ORDER BY id DESC LIMIT 1")
         if last != "[SILENT]":
-            marked = last + REPORT_MARK * (not self.calls)
+            marked = last if self.calls else last + REPORT_MARK
             assert marked in [each.text for each in bot.chat.shown.values()][-2:]
         return last.removeprefix("[SILENT]")
 
@@ -148,7 +150,7 @@ class School:
         await self.settled()
 
     async def procedures(self, profile="default"):
-        return await procedures(self.bot.db, profile)
+        return await list_procedures(self.bot.db, profile)
 
     async def states(self, profile="default"):
         return [row["state"] for row in await self.procedures(profile)]
