@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["HermesAgent", "HermesError"]
 
 
-def _refuse_shadows() -> None:
+def _check_not_shadowed() -> None:
     """Five more top-level packages come with this one, under names that anyone might use."""
     for name in ("adapters", "agent", "cron", "gateway", "profiles"):
         spec = importlib.util.find_spec(name)
@@ -27,7 +27,7 @@ def _refuse_shadows() -> None:
             )
 
 
-_refuse_shadows()
+_check_not_shadowed()
 
 if not TYPE_CHECKING:
 

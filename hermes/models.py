@@ -8,7 +8,7 @@ __all__ = ["BaseModelProvider"]
 
 
 class BaseModelProvider(ABC):
-    """It deals in text alone: tools are described in the prompt, and calls read from the reply."""
+    """The base class of a text-only model. Tools go in its prompt, and calls in its reply."""
 
     context_length: int = 32_768
 

@@ -11,13 +11,15 @@ from hermes.api.overrides import AttributeOverride
 from profiles.base.errors import HermesError
 
 if TYPE_CHECKING:
-    from hermes.api.platform import BridgeHandle
+    from hermes.api.platform_handle import PlatformHandle
 
 __all__ = ["BasePlatform", "Message", "SenderAgent"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
+    """A message that a platform has received."""
+
     from_user: str  # an id that the platform vouches for, and that nobody else can take
     text: str
     id: str = ""  # the platform's own, by which a redelivery is recognised
@@ -33,10 +35,10 @@ class SenderAgent(Protocol):
 
 
 class BasePlatform(ABC):
-    """Every method that you define may be sync or async."""
+    """The base class of a chat platform. Every method that you define may be sync or async."""
 
     name: str = ""  # by default from the class: IrcPlatform is `irc`
-    _hermes_handle: "BridgeHandle | None" = None
+    _hermes_handle: "PlatformHandle | None" = None
 
     def __init__(self, **kwargs: Any) -> None:
         """Keeps each keyword argument as an attribute."""
@@ -50,8 +52,8 @@ class BasePlatform(ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         handler = cls.on_message
-        if handler is not BasePlatform.on_message and not hasattr(handler, "on_view"):
-            cls.on_message = _for_its_sender(handler)  # type: ignore[method-assign]
+        if handler is not BasePlatform.on_message and not hasattr(handler, "checks_access"):
+            cls.on_message = _with_sender(handler)  # type: ignore[method-assign]
 
     @abstractmethod
     def send_reply(self, user_id: str, content: str) -> Any:
@@ -59,8 +61,7 @@ class BasePlatform(ABC):
 
     def on_message(self, message: Message) -> Any:
         """Override this to answer by yourself, through `self.agent`."""
-        bridge_handle = _handle_of(self)
-        bridge_handle.block(lambda bridge: bridge.commit(message))
+        _handle_of(self).block(lambda adapter: adapter.add_to_inbox(message))
 
     def listen(self) -> Any:
         """Override this to be started with the gateway. It is called again if it raises."""
@@ -72,10 +73,10 @@ class BasePlatform(ABC):
 
     def receive(self, message: Message) -> None:
         """Hand a message in, from any thread, without waiting for its answer."""
-        _handle_of(self).block(lambda bridge: bridge.take(message))
+        _handle_of(self).block(lambda adapter: adapter.receive(message))
 
     async def areceive(self, message: Message) -> None:
-        await _handle_of(self).wait(lambda bridge: bridge.take(message))
+        await _handle_of(self).wait(lambda adapter: adapter.receive(message))
 
     @property
     def agent(self) -> SenderAgent:
@@ -94,7 +95,7 @@ class _NoSender(HermesError):
         )
 
 
-def _handle_of(platform: BasePlatform) -> "BridgeHandle":
+def _handle_of(platform: BasePlatform) -> "PlatformHandle":
     if platform._hermes_handle is None:
         raise HermesError(
             f"{platform.__class__.__name__} is not connected. Pass it to `register_platform`."
@@ -102,19 +103,23 @@ def _handle_of(platform: BasePlatform) -> "BridgeHandle":
     return platform._hermes_handle
 
 
-def _for_its_sender(handler: Callable[..., Any]) -> Any:
-    """However `on_message` comes to be called, the access rules and the view come first."""
+def _with_sender(handler: Callable[..., Any]) -> Any:
+    """Wrap `on_message` so that every call checks access, and gets the sender's `agent`."""
 
-    def plain(self: Any, message: Message) -> Any:
+    def sync_wrapper(self: Any, message: Message) -> Any:
         if isinstance(self, AttributeOverride):
             return handler(self, message)
-        return _handle_of(self).block(lambda bridge: bridge.handle(message), opening=True)
+        return _handle_of(self).block(
+            lambda adapter: adapter.run_on_message(message), may_open=True
+        )
 
-    async def awaited(self: Any, message: Message) -> Any:
+    async def async_wrapper(self: Any, message: Message) -> Any:
         if isinstance(self, AttributeOverride):
             return await handler(self, message)
-        return await _handle_of(self).wait(lambda bridge: bridge.handle(message), opening=True)
+        return await _handle_of(self).wait(
+            lambda adapter: adapter.run_on_message(message), may_open=True
+        )
 
-    chosen: Any = awaited if inspect.iscoroutinefunction(handler) else plain
-    functools.update_wrapper(chosen, handler).on_view = True  # type: ignore[attr-defined]
-    return chosen
+    wrapper: Any = async_wrapper if inspect.iscoroutinefunction(handler) else sync_wrapper
+    functools.update_wrapper(wrapper, handler).checks_access = True  # type: ignore[attr-defined]
+    return wrapper

@@ -16,7 +16,10 @@ def tool_call(name: str, /, **arguments: Any) -> str:
 
 
 class ScriptedModel(BaseModelProvider):
-    """Gives its replies in order, then the last for ever. A function gets the messages."""
+    """A model that gives its replies in order, then repeats the last.
+
+    A reply may be a function of the messages.
+    """
 
     def __init__(self, *replies: str | Callable[[list[dict[str, str]]], str]) -> None:
         self._replies = list(replies or ["OK."])
@@ -30,12 +33,14 @@ class ScriptedModel(BaseModelProvider):
     @property
     def tool_results(self) -> list[str]:
         """What tools have returned in the conversation of the latest request."""
-        said = (m["content"] for m in self.requests[-1] if m["role"] == "user")
-        pieces = (piece for text in said for piece in text.split("<tool_response>\n")[1:])
+        texts = (m["content"] for m in self.requests[-1] if m["role"] == "user")
+        pieces = (piece for text in texts for piece in text.split("<tool_response>\n")[1:])
         return [json.loads(piece.partition("\n")[0])["content"] for piece in pieces]
 
 
 class FakePlatform(BasePlatform):
+    """A platform in memory, which records what it is asked to send."""
+
     name = "fake"
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """Who is asking. A tool or a command gets it by having a parameter of this type."""
+    """The caller's identity. A tool or a command gets it by having a parameter of this type."""
 
     person: str
     is_owner: bool  # never in a group
@@ -26,6 +26,8 @@ class Context:
 
 
 class BaseTool(ABC):
+    """The base class of a tool that the model can call."""
+
     name: str
     description: str
     read_only: bool = False  # it may run beside others, and again after a crash
@@ -45,7 +47,7 @@ class BaseTool(ABC):
 
 
 class FunctionTool(BaseTool, Generic[P, R]):
-    """What `@tool` makes. It can still be called as the function."""
+    """The tool that `@tool` makes. It can still be called as the function."""
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.name = function.__name__
@@ -84,6 +86,6 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         return functools.partial(tool, **options)
     if not callable(function):
         raise TypeError("@tool goes on a function; to rename one, write @tool(name=...)")
-    made = FunctionTool(function)
-    vars(made).update(options)
-    return made
+    function_tool = FunctionTool(function)
+    vars(function_tool).update(options)
+    return function_tool

@@ -1,1 +1,1 @@
-"""What stands behind the public names. Nothing in here is public itself."""
+"""The implementation of the public API. Nothing in this package is public itself."""

@@ -1,4 +1,4 @@
-"""HermesAgent."""
+"""`HermesAgent`, the entry point for a Python program."""
 
 import asyncio
 import contextlib
@@ -15,8 +15,9 @@ from typing import Any, NoReturn, Self
 from adapters.control_socket import NotRunning
 from adapters.terminal.client import Client, Disconnected
 from agent.hooks.user_code import Loop, UserCodeRunner, spawn_loop
-from hermes.api.embedded import EmbeddedHome, Opening, PendingQuestion
-from hermes.api.platform import NOT_RUNNING, BridgeHandle, PluginPlatform
+from hermes.api.embedded import EmbeddedHome, PendingQuestion, RunningApp
+from hermes.api.platform import NOT_RUNNING, PluginPlatform
+from hermes.api.platform_handle import PlatformHandle
 from hermes.api.provider import ProvidedModel
 from hermes.api.registrar import Registrar
 from hermes.models import BaseModelProvider
@@ -40,7 +41,7 @@ def _print(notice: str) -> None:
 class HermesAgent(Registrar):
     """The agent of a home, speaking to its owner. Any thread or event loop may use it.
 
-    Each call opens the home and lets go of it again; within `with`, it stays open.
+    Each call opens the home and closes it again; within `with`, it stays open.
     """
 
     def __init__(
@@ -58,13 +59,13 @@ class HermesAgent(Registrar):
         self._home = Home(Path(home).expanduser().resolve()) if home else Home.from_environment()
         self._provider, self._settings = model_provider, dict(settings or {})
         self._on_approval, self._on_notice = on_approval, on_notice
-        self._is_plain = not (model_provider or settings)  # so a running gateway can stand in
+        self._can_use_gateway = not (model_provider or settings)  # as nothing is custom
         self._members: dict[str, dict[str, Any]] = {}
         self._embedded = EmbeddedHome(self._home, self._prepare)
         self._conversations = weakref.WeakValueDictionary[str, asyncio.Lock]()
-        self._lendings = contextlib.ExitStack()
-        self._spawning = threading.Lock()
-        self._spawned: Loop | None = None
+        self._loop_loans = contextlib.ExitStack()
+        self._loop_lock = threading.Lock()
+        self._own_loop: Loop | None = None
 
     def run(self, text: str, *, conversation: str = "python") -> str:
         """The answer to a message or a /command. Raises HermesError if there is none."""
@@ -82,7 +83,7 @@ class HermesAgent(Registrar):
         name = self._add_platform(platform)
         users = allowed_users if isinstance(allowed_users, str) else [*(allowed_users or ())]
         self._members[name] = {} if allowed_users is None else {"allowed_users": users}
-        platform._hermes_handle = self._bridge_handle(name)
+        platform._hermes_handle = self._platform_handle(name)
 
     def serve(self) -> None:
         """Be the gateway, with every platform and scheduled job, until Ctrl-C or SIGTERM."""
@@ -102,7 +103,7 @@ class HermesAgent(Registrar):
         self._user_code.block(self._loop, self._embedded.release())
 
     async def __aenter__(self) -> Self:
-        self._lendings.enter_context(self._user_code.lending())
+        self._loop_loans.enter_context(self._user_code.lending())
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
@@ -111,18 +112,18 @@ class HermesAgent(Registrar):
             await self._user_code.wait(self._loop, self._embedded.release())
         finally:
             if not self._embedded.holds:
-                self._lendings.close()
+                self._loop_loans.close()
 
     @property
     def _loop(self) -> Loop:
-        with self._spawning:
-            self._spawned = self._spawned or spawn_loop(self)
-            return self._spawned
+        with self._loop_lock:
+            self._own_loop = self._own_loop or spawn_loop(self)
+            return self._own_loop
 
     def _about_to_change(self) -> None:
         if self._embedded.serving:
             raise HermesError("This agent is serving. Register everything before serve().")
-        self._embedded.stale, self._is_plain = True, False
+        self._embedded.stale, self._can_use_gateway = True, False
 
     def _check(self, text: str, conversation: str) -> None:
         if not (isinstance(text, str) and text.strip()):
@@ -138,10 +139,10 @@ class HermesAgent(Registrar):
         lock = self._conversations.setdefault(conversation, asyncio.Lock())
         async with contextlib.nullcontext() if text.strip() == "/stop" else lock:
             for _ in range(ATTACH_TRIES):
-                # Whoever held the home may be starting, or may leave it to us in mid-turn.
+                # The process that holds the home may be starting, or may stop in mid-turn.
                 with contextlib.suppress(NotRunning, Disconnected):
                     async with self._client(conversation) as client:
-                        answer = await question.put(client)
+                        answer = await question.ask(client)
                     if answer.purpose == "failure":
                         raise HermesError(answer.text)
                     return answer.text
@@ -150,13 +151,13 @@ class HermesAgent(Registrar):
 
     @contextlib.asynccontextmanager
     async def _client(self, conversation: str) -> AsyncIterator[Client]:
-        async def absent() -> NoReturn:
+        async def never_open() -> NoReturn:
             raise NotRunning
 
-        join = functools.partial(attached, self._home, absent, thread=conversation)
+        join = functools.partial(attached, self._home, never_open, thread=conversation)
         async with contextlib.AsyncExitStack() as stack:
             client = None
-            if self._is_plain and not self._embedded.opening:
+            if self._can_use_gateway and not self._embedded.running:
                 with contextlib.suppress(NotRunning):
                     client = await stack.enter_async_context(join())
             if client is None:
@@ -164,12 +165,12 @@ class HermesAgent(Registrar):
             yield client or await stack.enter_async_context(join())
 
     @contextlib.asynccontextmanager
-    async def _using(self) -> AsyncIterator[Opening]:
+    async def _using(self) -> AsyncIterator[RunningApp]:
         try:
-            async with self._embedded.using() as opening:
-                yield opening
+            async with self._embedded.using() as running:
+                yield running
         except HomeInUse:
-            if self._is_plain:
+            if self._can_use_gateway:
                 raise NotRunning from None
             raise HermesError(
                 f"Another process or HermesAgent runs {self._home.root}, and cannot use this "
@@ -182,24 +183,24 @@ class HermesAgent(Registrar):
             await self._embedded.serve()
         finally:
             for name, platform in self._platforms.items():
-                platform._hermes_handle = self._bridge_handle(name)
+                platform._hermes_handle = self._platform_handle(name)
 
-    def _bridge_handle(self, name: str) -> BridgeHandle:
+    def _platform_handle(self, name: str) -> PlatformHandle:
         @contextlib.asynccontextmanager
-        async def reach(opening: bool) -> AsyncIterator[PluginPlatform]:
-            if opening or self._embedded.holds or self._embedded.serving or self._embedded.opening:
-                async with self._using() as opened:
-                    if supervisor := opened.app.runner.supervisors.get(name):
+        async def get_adapter(may_open: bool) -> AsyncIterator[PluginPlatform]:
+            if may_open or self._embedded.holds or self._embedded.serving or self._embedded.running:
+                async with self._using() as running:
+                    if supervisor := running.app.runner.supervisors.get(name):
                         assert isinstance(supervisor.platform, PluginPlatform)
                         yield supervisor.platform
                         return
             raise HermesError(NOT_RUNNING.format(name))
 
-        return BridgeHandle(self._user_code, self._loop, reach)
+        return PlatformHandle(self._user_code, self._loop, get_adapter)
 
     async def _prepare(self, serving: bool) -> tuple[Settings, Extensions]:
-        given = [{"extensions": {"platforms": self._members}}, self._settings]
-        settings = await asyncio.to_thread(load_settings, self._home, given)
+        overrides = [{"extensions": {"platforms": self._members}}, self._settings]
+        settings = await asyncio.to_thread(load_settings, self._home, overrides)
         extensions = Extensions(self._user_code)
         self._add_to(extensions)
         for name, platform in self._platforms.items():
@@ -208,7 +209,7 @@ class HermesAgent(Registrar):
         if self._provider:
             model = functools.partial(ProvidedModel, self._user_code, self._provider)
             extensions.providers[OWN_PROVIDER] = model
-            settings = _with_only(type(self._provider).__name__, settings)
+            settings = _with_only_model(type(self._provider).__name__, settings)
         elif not settings.model.name:
             raise HermesError(
                 "No model is set. Set HERMES_BASE_URL, HERMES_API_KEY and HERMES_MODEL, "
@@ -219,8 +220,8 @@ class HermesAgent(Registrar):
         return settings, extensions
 
 
-def _with_only(name: str, settings: Settings) -> Settings:
-    """Whoever brings a model does not expect their text to go to another."""
+def _with_only_model(name: str, settings: Settings) -> Settings:
+    """Drop every other model: a program that brings one expects its text to go nowhere else."""
     model = ModelSettings(name=name, timeout=settings.model.timeout)
     kept = {"api_key": settings.model.api_key}  # only so that it is still redacted
     others = {"fallback_providers": (), "models": (), "auxiliary": AuxiliaryModels()}

@@ -22,74 +22,76 @@ from profiles.home import Home
 from profiles.people.directory import TERMINAL
 from profiles.settings.schema import Settings
 
-MOMENT = 0.2
-PARTING_SECONDS = 5
+POLL_SECONDS = 0.2
+STOP_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Opening:
+class RunningApp:
+    """An app, the task that runs it, and the event that ends that task."""
+
     app: App
     task: asyncio.Task[None]
-    leave: asyncio.Event
+    stop: asyncio.Event
 
 
 class EmbeddedHome:
-    """Its coroutines all run on one loop."""
+    """A home that is open while the program uses it. Its coroutines all run on one loop."""
 
     def __init__(
         self, home: Home, prepare: Callable[[bool], Awaitable[tuple[Settings, Extensions]]]
     ) -> None:
         self._home, self._prepare = home, prepare
-        self._changing = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._uses = 0
-        self.opening: Opening | None = None
-        self.holds = 0
+        self.running: RunningApp | None = None
+        self.holds = 0  # open `with agent:` blocks
         self.serving = False
         self.stale = False  # more has been registered since it was opened
 
     @contextlib.asynccontextmanager
-    async def using(self) -> AsyncIterator[Opening]:
+    async def using(self) -> AsyncIterator[RunningApp]:
         """Raises HomeInUse."""
-        async with self._changing:
-            if self.opening and (self.opening.task.done() or (self.stale and not self._uses)):
+        async with self._lock:
+            if self.running and (self.running.task.done() or (self.stale and not self._uses)):
                 await self._close()
-            opening = self.opening or await self._open(serving=False)
+            running = self.running or await self._open(serving=False)
             self._uses += 1
         try:
-            yield opening
+            yield running
         finally:
             self._uses -= 1
             await self.release()
 
     async def release(self) -> None:
-        async with self._changing:
+        async with self._lock:
             if not (self._uses or self.holds or self.serving):
                 await self._close()
 
     async def serve(self) -> None:
         """Run the whole gateway until cancelled."""
-        async with self._changing:
+        async with self._lock:
             if self._uses or self.serving:
                 raise HermesError("This agent is in use. Call serve() once, before anything else.")
             await self._close()
             self.serving = True
             try:
-                opening = await self._open(serving=True)
+                running = await self._open(serving=True)
             finally:
-                self.serving = self.opening is not None
+                self.serving = self.running is not None
         try:
-            await asyncio.wait([opening.task])
+            await asyncio.wait([running.task])
         finally:
-            async with self._changing:
+            async with self._lock:
                 self.serving = False
                 await self._close()
 
-    async def _open(self, *, serving: bool) -> Opening:
+    async def _open(self, *, serving: bool) -> RunningApp:
         self.stale = False
         settings, extensions = await self._prepare(serving)
-        opened, leave = asyncio.get_running_loop().create_future(), asyncio.Event()
+        opened, stop = asyncio.get_running_loop().create_future(), asyncio.Event()
 
         async def hold() -> None:
             clock, role = Clock(), ProcessRole.GATEWAY if serving else ProcessRole.ALONE
@@ -98,7 +100,7 @@ class EmbeddedHome:
                 self._home, settings, clock, platforms, role=role, extensions=extensions
             ) as app:
                 opened.set_result(app)
-                await leave.wait()
+                await stop.wait()
                 await (wind_down(app) if serving else _finish(app))
 
         # A task of its own, since a task group must be left by the task that entered it.
@@ -111,65 +113,67 @@ class EmbeddedHome:
             raise
         if task.done():
             task.result()
-        self.opening = Opening(opened.result(), task, leave)
-        return self.opening
+        self.running = RunningApp(opened.result(), task, stop)
+        return self.running
 
     async def _close(self) -> None:
-        if opening := self.opening:
-            opening.leave.set()
+        if running := self.running:
+            running.stop.set()
             try:
-                await opening.task
+                await running.task
             finally:
-                self.opening = None
+                self.running = None
 
 
 async def _finish(app: App) -> None:
     """Answer what the program has handed in, and record what it has been given."""
     runner = app.runner
     platforms = (each.platform for each in runner.supervisors.values())
-    bridges = [each for each in platforms if isinstance(each, PluginPlatform)]
-    await asyncio.gather(*(bridge.settle(TURN_SECONDS) for bridge in bridges))
+    adapters = [each for each in platforms if isinstance(each, PluginPlatform)]
+    await asyncio.gather(*(adapter.settle(TURN_SECONDS) for adapter in adapters))
     await runner.conversations.dispatcher.wait_until_idle(TURN_SECONDS)
-    for bridge in bridges:
-        await runner.supervisors[bridge.name].courier.dispatcher.wait_until_idle(DELIVERY_SECONDS)
+    for adapter in adapters:
+        await runner.supervisors[adapter.name].courier.dispatcher.wait_until_idle(DELIVERY_SECONDS)
     # Not one long wait, which messages for an absent terminal would use up every time.
-    for _ in range(round(DELIVERY_SECONDS / MOMENT)):
-        await runner.drain(turns=0, deliveries=MOMENT)
+    for _ in range(round(DELIVERY_SECONDS / POLL_SECONDS)):
+        await runner.drain(turns=0, deliveries=POLL_SECONDS)
         if not await outbox.is_sending(app.ctx.db, TERMINAL):
             break
 
 
 @dataclass
 class PendingQuestion:
+    """One message from the program, with the notices and approvals that precede its answer."""
+
     text: str
     user_code: UserCodeRunner
     on_notice: Callable[[str], object]
     on_approval: Callable[[str], object] | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    _asides: set[str] = field(default_factory=set)  # our own /approve, /deny and /stop
+    _command_ids: set[str] = field(default_factory=set)  # of our own /approve, /deny and /stop
 
-    async def put(self, client: Client) -> Arrival:
+    async def ask(self, client: Client) -> Arrival:
         """The answer. Asked again after a lost connection, it is still answered only once."""
         client.say(self.text, steers=False, message_id=self.id)
         try:
             return await self._answer(client)
         except asyncio.CancelledError:
-            self._asides |= {self.id, client.say("/stop", steers=False)}
+            self._command_ids |= {self.id, client.say("/stop", steers=False)}
             with contextlib.suppress(TimeoutError, HermesError):
-                await asyncio.wait_for(self._answer(client), PARTING_SECONDS)
+                await asyncio.wait_for(self._answer(client), STOP_SECONDS)
             raise
 
     async def _answer(self, client: Client) -> Arrival:
         answer = None
-        while answer is None or self._asides:
+        while answer is None or self._command_ids:
             arrival = await client.receive(lambda _: None)
             commands = [button.command for button in arrival.buttons]
-            if arrival.purpose != "notice" and arrival.reply_to in (self.id, *self._asides):
-                self._asides.discard(arrival.reply_to)
+            if arrival.purpose != "notice" and arrival.reply_to in (self.id, *self._command_ids):
+                self._command_ids.discard(arrival.reply_to)
                 answer = arrival if arrival.reply_to == self.id else answer
             elif arrival.purpose == "notice" and commands and commands[-1].startswith("/deny "):
                 verdict = commands[0] if await self._approves(arrival.text) else commands[-1]
-                self._asides.add(client.say(verdict, steers=False))
+                self._command_ids.add(client.say(verdict, steers=False))
             else:
                 await self._call(self.on_notice, arrival.text)
         return answer

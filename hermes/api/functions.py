@@ -1,4 +1,4 @@
-"""Making the core's tools and commands out of other people's functions."""
+"""Tools and commands made from a plugin's or a program's functions."""
 
 import asyncio
 import functools
@@ -25,11 +25,13 @@ NEEDS_APPROVAL = "is marked as needing approval"
 
 
 class _Function:
+    """A user's function, called with checked arguments, its `Context` and a timeout."""
+
     def __init__(self, user_code: UserCodeRunner, name: str, function: Callable[..., Any]) -> None:
         self._user_code, self._name, self._function = user_code, name, function
         self.signature = inspect.signature(function)
         self.parameters = {
-            each.name: each.replace(annotation=_resolved(each.annotation, function))
+            each.name: each.replace(annotation=_resolve_annotation(each.annotation, function))
             for each in self.signature.parameters.values()
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         }
@@ -39,22 +41,22 @@ class _Function:
             del self.parameters[each]
 
     async def call(self, turn: Turn, values: Mapping[str, Any], seconds: float) -> str:
-        who = turn.identity
+        identity = turn.identity
         context = Context(
-            person=who.person,
-            is_owner=who.role is Role.OWNER,
+            person=identity.person,
+            is_owner=identity.role is Role.OWNER,
             profile=turn.profile.name,
-            address=str(who.address),
+            address=str(identity.address),
             workspace=turn.profile.workspace,
         )
-        given = {**values, **dict.fromkeys(self._contexts, context)}
+        arguments = {**values, **dict.fromkeys(self._contexts, context)}
         try:
-            self.signature.bind(**given)
+            self.signature.bind(**arguments)
         except TypeError as error:
             raise HermesError(f"Bad arguments: {error}.") from None
         try:
             async with asyncio.timeout(seconds) as deadline:
-                result = await self._user_code.call(functools.partial(self._function, **given))
+                result = await self._user_code.call(functools.partial(self._function, **arguments))
         except TimeoutError:
             if not deadline.expired():
                 raise
@@ -66,8 +68,8 @@ class _Function:
         return result.replace("\0", "") if result.strip() else "Done."
 
 
-def _resolved(annotation: Any, function: Callable[..., Any]) -> Any:
-    """Under `from __future__ import annotations` it is text. What cannot be found is left so."""
+def _resolve_annotation(annotation: Any, function: Callable[..., Any]) -> Any:
+    """Under `from __future__ import annotations` it is text. An unknown name stays text."""
     if not isinstance(annotation, str):
         return annotation
     try:
@@ -76,50 +78,50 @@ def _resolved(annotation: Any, function: Callable[..., Any]) -> Any:
         return Context if annotation == "Context" else annotation
 
 
-def core_tool(user_code: UserCodeRunner, given: BaseTool) -> Tool[Any]:
-    name, description = getattr(given, "name", ""), getattr(given, "description", "")
+def make_tool(user_code: UserCodeRunner, source: BaseTool) -> Tool[Any]:
+    name, description = getattr(source, "name", ""), getattr(source, "description", "")
     if not (isinstance(name, str) and re.fullmatch(r"[\w-]{1,64}", name, re.ASCII)):
         raise HermesError(
-            f"{name!r} cannot name a tool. Give {type(given).__name__} a `name` of up to 64 "
+            f"{name!r} cannot name a tool. Give {type(source).__name__} a `name` of up to 64 "
             "letters, digits, _ and -."
         )
     if not (isinstance(description, str) and description.strip()):
         raise HermesError(f"The tool {name} needs a `description`, or a docstring under @tool.")
-    execute = given.__wrapped__ if isinstance(given, FunctionTool) else given.execute
-    function, schema = _Function(user_code, name, execute), given.get_schema()
+    execute = source.__wrapped__ if isinstance(source, FunctionTool) else source.execute
+    function, schema = _Function(user_code, name, execute), source.get_schema()
 
     async def handler(arguments: Arguments, context: ToolContext) -> Output:
         fields = type(arguments).model_fields
         typed = {str(fields[f].alias): getattr(arguments, f) for f in fields}
         values = typed if schema is None else arguments.model_dump()
-        text = await function.call(context.turn, values, given.timeout)
+        text = await function.call(context.turn, values, source.timeout)
         if len(text) > MAX_RESULT_LENGTH:
             text = f"{text[:MAX_RESULT_LENGTH]}\n[Cut off: it has {len(text)} characters in all.]"
-        return Output(text, untrusted=given.untrusted, fetched=text if given.untrusted else "")
+        return Output(text, untrusted=source.untrusted, fetched=text if source.untrusted else "")
 
     try:
-        made = Tool(
+        tool = Tool(
             name=name,
             description=description,
             arguments=_typed_arguments(function) if schema is None else RawArguments,
-            parameters=None if schema is None else _whole_schema(schema, function),
+            parameters=None if schema is None else _complete_schema(schema, function),
             handler=handler,
             action=Action(
-                Effect.READ if given.read_only else Effect.IRREVERSIBLE,
-                # For all we know it sends mail, which a page must not bring about.
-                lasting=not given.read_only and given.needs_approval is not False,
-                danger=NEEDS_APPROVAL if given.needs_approval else "",
+                Effect.READ if source.read_only else Effect.IRREVERSIBLE,
+                # It might send mail, which untrusted text must not be able to cause.
+                lasting=not source.read_only and source.needs_approval is not False,
+                danger=NEEDS_APPROVAL if source.needs_approval else "",
                 external=True,
             ),
-            role=Role.OWNER if given.owners_only else Role.MEMBER,
+            role=Role.OWNER if source.owners_only else Role.MEMBER,
         )
-        to_json(made.schema().parameters)  # or its fault would fail every request
+        to_json(tool.schema().parameters)  # a bad schema would fail every request
     except (PydanticUserError, RecursionError, TypeError, ValueError) as error:
         raise HermesError(
             f"The arguments of the tool {name} cannot be described as JSON "
             f"({str(error).partition(chr(10))[0]}). Use plainer types, or correct get_schema()."
         ) from None
-    return made
+    return tool
 
 
 def _typed_arguments(function: _Function) -> type[Arguments]:
@@ -132,12 +134,12 @@ def _typed_arguments(function: _Function) -> type[Arguments]:
     return create_model("Arguments", __base__=Arguments, **fields)
 
 
-def _whole_schema(schema: Mapping[str, Any], function: _Function) -> Mapping[str, Any]:
+def _complete_schema(schema: Mapping[str, Any], function: _Function) -> Mapping[str, Any]:
     """An argument is required unless `execute` has a default for it."""
     if not isinstance(schema, Mapping):
         raise TypeError("get_schema() must return a dict")
     if schema.get("type") == "object":
-        _check(schema)
+        _check_schema(schema)
         return schema
     properties, required = {}, []
     for name, written in schema.items():
@@ -148,17 +150,17 @@ def _whole_schema(schema: Mapping[str, Any], function: _Function) -> Mapping[str
         marked = isinstance(each.get("required"), bool) and each.pop("required")
         if marked or (parameter and parameter.default is parameter.empty):
             required.append(name)
-    whole = {"properties": properties, **({"required": required} if required else {})}
-    _check(whole)
-    return whole
+    complete = {"properties": properties, **({"required": required} if required else {})}
+    _check_schema(complete)
+    return complete
 
 
-def _check(schema: Mapping[str, Any]) -> None:
+def _check_schema(schema: Mapping[str, Any]) -> None:
     if problem := json_schema.flaw(schema):
         raise ValueError(problem)
 
 
-def core_command(
+def make_command(
     user_code: UserCodeRunner,
     name: str,
     handler: Callable[..., Any],

@@ -1,4 +1,4 @@
-"""A BasePlatform as one of the gateway's adapters."""
+"""The adapter that makes a `BasePlatform` one of the gateway's platforms."""
 
 import asyncio
 import contextlib
@@ -8,18 +8,19 @@ import logging
 import math
 import uuid
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from adapters import base
 from adapters.base import REPEAT_MARK, Acknowledged, Outgoing, Part, SendOutcome
 from agent.agent import BROKEN
-from agent.hooks.user_code import Loop, UserCodeRunner, running_loop
+from agent.hooks.user_code import UserCodeRunner, running_loop
 from gateway.process_role import ProcessRole
 from hermes.api.overrides import AttributeOverride
-from hermes.platforms import BasePlatform, Message
+from hermes.api.platform_handle import PlatformHandle
+from hermes.platforms import BasePlatform
 from profiles.base.errors import HermesError
 from profiles.base.tasks import cancel_on
 from profiles.people.identity import Address
@@ -30,62 +31,39 @@ from profiles.store.outbox import OutboxMessage
 if TYPE_CHECKING:
     from hermes.runtime.app import App
 
-T = TypeVar("T")
 SEND_SECONDS = 30
-PARTING_SECONDS = 5
+CLOSE_SECONDS = 5
 NOT_RUNNING = "The platform {} is not running. Use it within `with agent:`, or `agent.serve()`."
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class BridgeHandle:
-    """The way from a platform's own thread or loop to its bridge."""
-
-    user_code: UserCodeRunner
-    loop: Loop
-    # Told whether the home may be opened just for this.
-    reach: "Callable[[bool], contextlib.AbstractAsyncContextManager[PluginPlatform]]"
-
-    def block(
-        self, work: "Callable[[PluginPlatform], Awaitable[T]]", *, opening: bool = False
-    ) -> T:
-        return self.user_code.block(self.loop, self._through(work, opening))
-
-    async def wait(
-        self, work: "Callable[[PluginPlatform], Awaitable[T]]", *, opening: bool = False
-    ) -> T:
-        return await self.user_code.wait(self.loop, self._through(work, opening))
-
-    async def _through(self, work: "Callable[[PluginPlatform], Awaitable[T]]", opening: bool) -> T:
-        async with self.reach(opening) as bridge:
-            return await work(bridge)
-
-
-@dataclass(frozen=True)
 class _SenderAgent:
-    bridge_handle: BridgeHandle
+    """The `self.agent` of an `on_message`: the agent, with the sender's profile and rights."""
+
+    handle: PlatformHandle
     message: base.Message
 
     def run(self, text: str) -> str:
-        return self.bridge_handle.block(lambda bridge: bridge.ask(self.message, text))
+        return self.handle.block(lambda adapter: adapter.ask(self.message, text))
 
     async def arun(self, text: str) -> str:
-        return await self.bridge_handle.wait(lambda bridge: bridge.ask(self.message, text))
+        return await self.handle.wait(lambda adapter: adapter.ask(self.message, text))
 
 
 def _send_reply(
-    bridge_handle: BridgeHandle, send_reply: Callable[..., Any], /, *args: Any, **kwargs: Any
+    handle: PlatformHandle, send_reply: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     """A plain `on_message` cannot await an async `send_reply`, and its reply would be lost."""
     work = functools.partial(send_reply, *args, **kwargs)
     if running_loop():
         return work()
-    return bridge_handle.block(lambda _: bridge_handle.user_code.call(work, in_turn=False))
+    return handle.block(lambda _: handle.user_code.call(work, in_turn=False))
 
 
 class PluginPlatform(base.Platform):
-    """The adapter that stands for a plugin's or a program's `BasePlatform`."""
+    """The adapter for a plugin's or a program's `BasePlatform`."""
 
     capabilities = base.Capabilities(
         hint="You are in a chat that carries text alone, and no files.",
@@ -106,37 +84,39 @@ class PluginPlatform(base.Platform):
         self._closed = False
         self._answers: dict[str, asyncio.Future[str]] = {}  # awaited by `on_message`
         self._handlers: set[asyncio.Task[None]] = set()
-        self._lanes = weakref.WeakValueDictionary[str, asyncio.Lock]()
+        self._sender_locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
     async def listen(self, host: base.Host) -> None:
         host.alive()
         if self._listens:
-            self._platform._hermes_handle = self._bridge_handle()
+            self._platform._hermes_handle = self._make_handle()
             await self._user_code.call(self._platform.listen, in_turn=False)
         await asyncio.Event().wait()
 
-    async def take(self, message: Message) -> None:
+    async def receive(self, message: object) -> None:
         if type(self._platform).on_message is BasePlatform.on_message:
-            return await self.commit(message)
-        self._handlers.add(task := asyncio.create_task(self._attend(message, self._read(message))))
+            return await self.add_to_inbox(message)
+        self._handlers.add(
+            task := asyncio.create_task(self._handle_in_order(message, self._decode(message)))
+        )
         task.add_done_callback(self._handlers.discard)
         return None
 
-    async def commit(self, message: Message) -> None:
-        await self._app.runner.supervisors[self.name].receive([self._read(message)])
+    async def add_to_inbox(self, message: object) -> None:
+        await self._app.runner.supervisors[self.name].receive([self._decode(message)])
 
-    async def handle(self, message: Message) -> Any:
-        """Run the platform's own `on_message`, if the sender is let in."""
-        inbound, runner = self._read(message), self._app.runner
-        if not await self._is_let_in(inbound):
+    async def run_on_message(self, message: object) -> Any:
+        """Run the platform's own `on_message`, if the sender has access."""
+        inbound, runner = self._decode(message), self._app.runner
+        if not await self._has_access(inbound):
             async with self._app.ctx.db.transaction() as tx:
                 await runner.pairing.answer(tx, inbound)
-            await runner.supervisors[self.name].courier.dispatcher.wait_until_idle(PARTING_SECONDS)
+            await runner.supervisors[self.name].courier.dispatcher.wait_until_idle(CLOSE_SECONDS)
             return None
-        bridge_handle, send_reply = self._bridge_handle(), self._platform.send_reply
-        changed: dict[str, object] = {"agent": _SenderAgent(bridge_handle, inbound)}
+        handle, send_reply = self._make_handle(), self._platform.send_reply
+        changed: dict[str, object] = {"agent": _SenderAgent(handle, inbound)}
         if inspect.iscoroutinefunction(send_reply):
-            changed["send_reply"] = functools.partial(_send_reply, bridge_handle, send_reply)
+            changed["send_reply"] = functools.partial(_send_reply, handle, send_reply)
         view: Any = AttributeOverride(self._platform, **changed)
         return await self._user_code.call(
             functools.partial(view.on_message, message), in_turn=False
@@ -149,11 +129,11 @@ class PluginPlatform(base.Platform):
         try:
             message = replace(about, key=key, id=key, text=text, steers=False)
             await self._app.runner.supervisors[self.name].receive([message])
-            await cancel_on(self._until_shut_out(about), asyncio.wait([answer]))
+            await cancel_on(self._until_revoked(about), asyncio.wait([answer]))
         finally:
             del self._answers[key]
         if not answer.done():
-            raise HermesError(f"{about.address} is no longer let in.")
+            raise HermesError(f"{about.address} no longer has access.")
         return answer.result()
 
     async def settle(self, seconds: float) -> None:
@@ -170,13 +150,13 @@ class PluginPlatform(base.Platform):
         if answer and not answer.done() and outgoing.purpose != "notice":
             answer.set_result(outgoing.part.text)
             return Acknowledged(outgoing.key)
-        text = outgoing.part.text + REPEAT_MARK * outgoing.possible_repeat
+        text = outgoing.part.text + (REPEAT_MARK if outgoing.possible_repeat else "")
         work = functools.partial(self._platform.send_reply, unquote(outgoing.address.chat), text)
         try:
             await asyncio.wait_for(self._user_code.call(work), SEND_SECONDS)
         except ConnectionRefusedError as error:
             return base.RetryLater(str(error))
-        except Exception as error:  # noqa: BLE001 - it says nothing of whether it was sent
+        except Exception as error:  # noqa: BLE001 - the outcome is unknown
             log.warning("%s could not send: %s", self.name, self._app.ctx.redact(repr(error)))
             return base.Unknown(repr(error))
         return Acknowledged(outgoing.key)
@@ -192,55 +172,55 @@ class PluginPlatform(base.Platform):
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_exception(HermesError("The gateway stopped before it could answer."))
-        await self.settle(PARTING_SECONDS)
+        await self.settle(CLOSE_SECONDS)
         for task in self._handlers:
             task.cancel()
         if self._listens:
             try:
-                await asyncio.wait_for(self._user_code.call(self._platform.close), PARTING_SECONDS)
-            except Exception:  # the others must close too
+                await asyncio.wait_for(self._user_code.call(self._platform.close), CLOSE_SECONDS)
+            except Exception:  # the other platforms must close too
                 log.exception("Closing %s failed", self.name)
 
-    async def _attend(self, message: Message, inbound: base.Message) -> None:
+    async def _handle_in_order(self, message: object, inbound: base.Message) -> None:
         command = self._app.commands.named_in(inbound.text)
         # A sender's messages wait for each other, but a turn may be waiting for /approve.
-        lane = self._lanes.setdefault(inbound.sender.id, asyncio.Lock())
+        lock = self._sender_locks.setdefault(inbound.sender.id, asyncio.Lock())
         try:
-            async with contextlib.nullcontext() if command and command.urgent else lane:
-                await self.handle(message)
-        except Exception:  # one message's fault must not disturb the next
+            async with contextlib.nullcontext() if command and command.urgent else lock:
+                await self.run_on_message(message)
+        except Exception:  # one failed message must not affect the next
             log.exception("%s failed to handle a message", self.name)
-            if not self._closed and await self._is_let_in(inbound):
+            if not self._closed and await self._has_access(inbound):
                 async with self._app.ctx.db.transaction() as tx:
-                    outbox_message = OutboxMessage(text=BROKEN.text, purpose="failure")
-                    await self._app.ctx.outbox.add(tx, inbound.address, outbox_message)
+                    failure = OutboxMessage(text=BROKEN.text, purpose="failure")
+                    await self._app.ctx.outbox.add(tx, inbound.address, failure)
 
-    async def _is_let_in(self, message: base.Message) -> bool:
+    async def _has_access(self, message: base.Message) -> bool:
         return await self._app.ctx.people.find(self.name, message.sender.id) is not None
 
-    async def _until_shut_out(self, message: base.Message) -> None:
+    async def _until_revoked(self, message: base.Message) -> None:
         with self._app.ctx.db.signals.listen(PROFILES_TOPIC) as changed:
-            while await self._is_let_in(message):
+            while await self._has_access(message):
                 await changed.wait()
                 changed.clear()
 
-    def _bridge_handle(self) -> BridgeHandle:
-        def reach(_: bool) -> contextlib.nullcontext[PluginPlatform]:
+    def _make_handle(self) -> PlatformHandle:
+        def get_adapter(_: bool) -> contextlib.nullcontext[PluginPlatform]:
             if self._closed:
                 raise HermesError(NOT_RUNNING.format(self.name))
             return contextlib.nullcontext(self)
 
-        return BridgeHandle(self._user_code, asyncio.get_running_loop(), reach)
+        return PlatformHandle(self._user_code, asyncio.get_running_loop(), get_adapter)
 
-    def _read(self, message: Message) -> base.Message:
+    def _decode(self, message: object) -> base.Message:
         """Any object with `from_user` and `text` will do."""
         user, text = getattr(message, "from_user", None), getattr(message, "text", None)
         if not (isinstance(user, str | int) and str(user).strip() and isinstance(text, str)):
             raise HermesError("A message needs `from_user`, the sender's id, and `text`, a str.")
-        sender, given = escaped_id(str(user)), getattr(message, "id", "")
+        sender, message_id = escaped_id(str(user)), getattr(message, "id", "")
         return base.Message(
-            key=f"{sender}:{given or uuid.uuid4().hex}",
-            id=str(given or ""),
+            key=f"{sender}:{message_id or uuid.uuid4().hex}",
+            id=str(message_id or ""),
             address=Address(self.name, sender),
             sender=base.Sender(sender, str(getattr(message, "name", "") or user)),
             text=text,

@@ -1,4 +1,4 @@
-"""Loading the enabled plugins. All of this blocks."""
+"""The loader of enabled plugins. Every function blocks."""
 
 import functools
 from collections.abc import Mapping
@@ -27,14 +27,14 @@ def offers(plugins: Mapping[str, Plugin], name: str, settings: ExtensionSettings
 
 
 def add_plugins(extensions: Extensions, home: Home, settings: ExtensionSettings) -> None:
-    """Add each whole or not at all."""
+    """Add each plugin completely, or not at all."""
     user_code, plugins = extensions.user_code or UserCodeRunner(), discover(home)
     for name in dict.fromkeys(settings.plugins):
         try:
             context = load(plugins, name, settings, user_code)
-            taken = context._platforms.keys() & extensions.platforms.keys()
-            if taken := taken | (context._providers.keys() & extensions.providers.keys()):
-                raise HermesError(f"Another plugin has the name {taken.pop()} already.")
+            clashes = context._platforms.keys() & extensions.platforms.keys()
+            if clashes := clashes | (context._providers.keys() & extensions.providers.keys()):
+                raise HermesError(f"Another plugin has the name {clashes.pop()} already.")
         except HermesError as error:
             extensions.problems.append(f"The plugin {name} was skipped. {error}")
             continue

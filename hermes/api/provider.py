@@ -1,4 +1,4 @@
-"""A BaseModelProvider as one of the core's models."""
+"""The adapter that makes a `BaseModelProvider` one of the agent's models."""
 
 import asyncio
 import functools
@@ -23,9 +23,9 @@ def from_factory(
     user_code: UserCodeRunner, factory: Callable[..., BaseModelProvider], settings: ModelSettings
 ) -> "ProvidedModel":
     key = settings.api_key and settings.api_key.get_secret_value()
-    given = {"model": settings.name, "api_url": settings.base_url, "api_key": key}
+    arguments = {"model": settings.name, "api_url": settings.base_url, "api_key": key}
     try:
-        provider = factory(**{name: value for name, value in given.items() if value})
+        provider = factory(**{name: value for name, value in arguments.items() if value})
     except Exception as error:
         raise HermesError(
             f"The provider {settings.provider} cannot be made ({type(error).__name__}: {error}). "
@@ -35,6 +35,8 @@ def from_factory(
 
 
 class ProvidedModel:
+    """A model whose replies come from a plugin's or a program's `BaseModelProvider`."""
+
     def __init__(
         self, user_code: UserCodeRunner, provider: BaseModelProvider, settings: ModelSettings
     ) -> None:
@@ -72,11 +74,11 @@ class ProvidedModel:
         return draft.reply(self._settings, request)
 
     async def _stream(self, stream: Callable[[], Any], draft: ReplyDraft, on_text: OnText) -> None:
-        loop, patience, wanted = asyncio.get_running_loop(), self._settings.timeout, True
+        loop, timeout, listening = asyncio.get_running_loop(), self._settings.timeout, True
 
         def add(piece: str) -> None:
-            if wanted and not silence.expired():
-                silence.reschedule(loop.time() + patience)
+            if listening and not deadline.expired():
+                deadline.reschedule(loop.time() + timeout)
                 draft.text += piece
                 draft.show(on_text)
 
@@ -85,7 +87,7 @@ class ProvidedModel:
             if inspect.isawaitable(pieces) or isinstance(pieces, AsyncIterable):
                 return pump_async(pieces)
             for piece in pieces:
-                if not wanted:
+                if not listening:
                     break
                 loop.call_soon_threadsafe(add, _text(piece or ""))
             return None
@@ -95,11 +97,11 @@ class ProvidedModel:
                 loop.call_soon_threadsafe(add, _text(piece or ""))
 
         try:
-            async with asyncio.timeout(patience) as silence:
+            async with asyncio.timeout(timeout) as deadline:
                 await self._user_code.call(lambda: pump(stream()))
                 await asyncio.sleep(0)  # a quick stream can end with its pieces still queued
         finally:
-            wanted = False
+            listening = False
 
 
 class _NotText(Exception):

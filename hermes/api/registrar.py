@@ -1,4 +1,4 @@
-"""The `register_*` methods. Each checks what it is given at once, and keeps it for the start."""
+"""Registration of extensions. Each is checked at once, and kept until the app starts."""
 
 import functools
 import os
@@ -12,7 +12,7 @@ from agent.hooks.user_code import UserCodeRunner
 from agent.providers.resolve import OpenProvider
 from agent.tool import Tool
 from gateway.commands.registry import Command
-from hermes.api.functions import core_command, core_tool
+from hermes.api.functions import make_command, make_tool
 from hermes.api.provider import from_factory
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
@@ -24,9 +24,11 @@ from profiles.settings.presets import PRESETS
 
 
 class Registrar:
+    """The `register_*` methods that `HermesAgent` and plugins share."""
+
     def __init__(self, user_code: UserCodeRunner, plugin: str = "") -> None:
         self._user_code, self._plugin = user_code, plugin
-        self._abilities: dict[str, Tool[Any] | Command] = {}
+        self._tools_and_commands: dict[str, Tool[Any] | Command] = {}
         self._hooks: list[Hook] = []
         self._skills: list[Path] = []
         self._platforms: dict[str, BasePlatform] = {}
@@ -37,8 +39,8 @@ class Registrar:
             raise HermesError(
                 "register_tool takes a BaseTool, as in MyTool(), or a @tool function."
             )
-        made = core_tool(self._user_code, tool)
-        self._keep(self._abilities, made.name, made)
+        converted = make_tool(self._user_code, tool)
+        self._register(self._tools_and_commands, converted.name, converted)
 
     def register_command(
         self,
@@ -49,8 +51,8 @@ class Registrar:
         owners_only: bool = False,
     ) -> None:
         """Answer `/name`. The handler may take the text after it, and a Context."""
-        made = core_command(self._user_code, name, handler, summary, owners_only)
-        self._keep(self._abilities, f"/{made.name}", made)
+        command = make_command(self._user_code, name, handler, summary, owners_only)
+        self._register(self._tools_and_commands, f"/{command.name}", command)
 
     def register_hook(
         self,
@@ -66,11 +68,12 @@ class Registrar:
             raise HermesError(f"register_hook takes one of {events}, and then a function.")
         user_code = self._user_code
         label = getattr(hook, "__name__", type(hook).__name__)
-        label += f" of the plugin {self._plugin}" * bool(self._plugin)
+        if self._plugin:
+            label += f" of the plugin {self._plugin}"
         patterns = tuple(map(str.strip, tools.split(",") if isinstance(tools, str) else tools))
 
-        async def run(happened: HookEvent) -> object:
-            return await user_code.call(functools.partial(hook, happened))
+        async def run(hook_event: HookEvent) -> object:
+            return await user_code.call(functools.partial(hook, hook_event))
 
         self._about_to_change()
         self._hooks.append(Hook(event, label, run, timeout, patterns))
@@ -88,12 +91,12 @@ class Registrar:
             raise HermesError("register_platform takes a BasePlatform, as in MyPlatform().")
         name = platform.name or type(platform).__name__.lower().removesuffix("platform")
         try:
-            self._keep(self._platforms, check_platform_name(name), platform)
+            self._register(self._platforms, check_platform_name(name), platform)
         except ValueError as error:
-            raise HermesError(f"{name!r} will not do: {error}. Set the class's `name`.") from None
+            raise HermesError(f"{name!r} is not valid: {error}. Set the class's `name`.") from None
         return name
 
-    def _keep(self, registry: dict[str, Any], name: str, value: object) -> None:
+    def _register(self, registry: dict[str, Any], name: str, value: object) -> None:
         if name in registry:
             raise HermesError(f"{name} is registered already. Give this one another name.")
         self._about_to_change()
@@ -103,15 +106,15 @@ class Registrar:
         pass
 
     def _add_to(self, extensions: Extensions) -> None:
-        """All but the platforms."""
-        extensions.abilities += [(self._plugin, each) for each in self._abilities.values()]
+        """Add everything but the platforms."""
+        extensions.abilities += [(self._plugin, each) for each in self._tools_and_commands.values()]
         extensions.hooks += self._hooks
         extensions.skills += self._skills
         extensions.providers |= self._providers
 
 
 class PluginContext(Registrar):
-    """What a plugin's `register` is handed."""
+    """The argument of a plugin's `register` function."""
 
     def __init__(self, user_code: UserCodeRunner, name: str, config: Mapping[str, Any]) -> None:
         super().__init__(user_code, name)
@@ -128,19 +131,19 @@ class PluginContext(Registrar):
         if name.lower() in PRESETS or not callable(factory):
             raise HermesError("register_provider takes a name that is not built in, and a class.")
         opener = functools.partial(from_factory, self._user_code, factory)
-        self._keep(self._providers, name.lower(), opener)
+        self._register(self._providers, name.lower(), opener)
 
     def register_secret_source(self, scheme: str, get: Callable[[str], str | None]) -> None:
         """For `${scheme:name}` in the settings. `get` is sync, and gives None for no such name."""
         if scheme in ("file", "keyring", "command") or not re.fullmatch(r"[\w-]+", scheme):
             raise HermesError(f"{scheme!r} cannot name a secret source. Use a word of your own.")
-        self._keep(self._sources, scheme, get)
+        self._register(self._sources, scheme, get)
 
     def _summary(self) -> list[str]:
         return [
-            *self._abilities,
+            *self._tools_and_commands,
             *dict.fromkeys(f"hook {hook.event}" for hook in self._hooks),
-            *["skills"] * bool(self._skills),
+            *(["skills"] if self._skills else []),
             *(f"platform {name}" for name in self._platforms),
             *(f"provider {name}" for name in self._providers),
             *(f"secrets {name}" for name in self._sources),
