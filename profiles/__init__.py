@@ -1,1 +1,1 @@
-"""What lives in HERMES_HOME, and whose it is."""
+"""HERMES_HOME: its files, settings and database, and the people and profiles in it."""

@@ -1,4 +1,4 @@
-"""What can be sent to a chat besides text."""
+"""The content of a chat message besides text: buttons and files."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ Purpose = Literal["answer", "failure", "notice"]
 
 @dataclass(frozen=True, slots=True)
 class Button:
-    """Pressing it is the same as typing `command`, so it needs no state and survives a restart."""
+    """A button that acts as if `command` were typed, so it has no state and survives a restart."""
 
     label: str
     command: str  # at most 64 bytes, the least that any platform carries
@@ -17,5 +17,7 @@ class Button:
 
 @dataclass(frozen=True, slots=True)
 class File:
+    """A file to send, held in memory."""
+
     name: str
     data: bytes

@@ -49,13 +49,13 @@ class HomeContext:
         return self._make_data(self)
 
     async def alert(self, subject: str, text: str) -> None:
-        """Tell the owner, as soon as the database takes it."""
+        """Notify the owner, and retry until the database takes the notice."""
 
-        async def tell() -> None:
+        async def notify() -> None:
             async with self.db.transaction() as tx:
                 await self.outbox.notify_owner(tx, subject, text)
 
-        await self.retry_on_store_error(tell)
+        await self.retry_on_store_error(notify)
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""Telling work that kills the process from work that was only running when it died."""
+"""The detection of crash loops: work that kills the process each time that it runs."""
 
 import asyncio
 import contextlib
@@ -17,11 +17,11 @@ def is_crash_loop(crashes: int, *, extra_attempts: bool) -> bool:
 
 
 class CrashLoopGuard:
-    """Messages, job runs and tasks that one more crash would get set aside.
+    """The guard of the last attempt at a message, job run or task that has crashed the process.
 
-    Such a last attempt is made only once the process has lived for a while without it, and beside
-    no other last attempt. If the process dies during that first wait, something else is killing
-    it: the suspect is excused, and gets several more attempts.
+    The last attempt waits until the process has lived for a while without that work, and runs
+    beside no other last attempt. If the process dies during the wait, something else is killing
+    it, so the work gets extra attempts. The column `excused` stores that.
     """
 
     def __init__(self, clock: Clock, warm_up: Callable[[], Awaitable[None]]) -> None:
@@ -36,7 +36,7 @@ class CrashLoopGuard:
         *,
         extra_attempts: bool,
     ) -> AsyncIterator[None]:
-        """Around one attempt. `excuse` commits whether the work is excused."""
+        """Around one attempt. `set_extra_attempts` commits whether the work gets extra attempts."""
         if crashes:
             await self._warm_up()  # a crash during start-up must not count against it
         if crashes + 1 != (MAX_CRASHES_WITH_EXTRA_ATTEMPTS if extra_attempts else MAX_CRASHES):

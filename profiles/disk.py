@@ -1,4 +1,4 @@
-"""The home's disk, whose last part is rationed by person and whose very last is the database's."""
+"""The home's disk: near full, each person gets a ration, and the very last is the database's."""
 
 import os
 import threading
@@ -35,7 +35,7 @@ class Space:
 
 
 class Disk:
-    """Who may still write how much to workspaces. Any thread may use it."""
+    """The account of how much each person may still write to workspaces. It is thread-safe."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._lock = root, threading.RLock()

@@ -15,11 +15,13 @@ from profiles.disk import Disk
 
 
 class HomeInUse(HermesError):
-    pass
+    """Another process holds the home's lock."""
 
 
 @dataclass(frozen=True)
 class Home:
+    """The folder HERMES_HOME, with the paths in it."""
+
     root: Path
 
     @cached_property
@@ -73,12 +75,12 @@ class Home:
         return self.root / "profiles"
 
     def refuse_foreign(self) -> None:
-        """Stop at a home of hermes-agent's, which reads the same variable."""
+        """Refuse a hermes-agent home, since that program reads the same variable."""
         signs = ("state.db", "auth.json", "memories", "sessions")
         if not self.database.exists() and any((self.root / sign).exists() for sign in signs):
             raise HermesError(
-                f"{self.root} is a home of hermes-agent's, and is never written to. "
-                "Set HERMES_HOME to another folder, and bring this one over with "
+                f"{self.root} is a hermes-agent home, and is never written to. "
+                "Set HERMES_HOME to another folder, and import this one with "
                 f"`hermes import {self.root}`."
             )
 
@@ -95,7 +97,7 @@ class Home:
 
     @contextlib.contextmanager
     def lock(self, *, shared: bool = False) -> Iterator[None]:
-        """Hold the home. The kernel lets go when the process dies, so no lock is ever stale.
+        """Hold the home. The kernel unlocks it when the process dies, so no lock is ever stale.
 
         A cluster's processes share it, which keeps out one that would run the home alone.
         """

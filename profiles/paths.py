@@ -1,4 +1,4 @@
-"""Which folders a profile reaches, and opening them without ever following a link."""
+"""The folders that a profile may reach, opened without ever following a link."""
 
 import contextlib
 import os
@@ -17,11 +17,11 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class PathNotAllowed(Exception):
-    pass
+    """The path is outside the folders that the profile may reach."""
 
 
 class PathPolicy:
-    """Its methods take real paths: absolute, with no link and no `..` in them."""
+    """The folders that one profile may use. Paths are real: absolute, with no link or `..`."""
 
     def __init__(self, profile: "Profile") -> None:
         self.workspace = _real(profile.workspace)
@@ -41,9 +41,9 @@ class PathPolicy:
 
     def root_of(self, path: Path) -> Path | None:
         """The folder through which `path` is reached, if any."""
-        if own := _holder([self.workspace, *self._read_only], path):
+        if own := _containing([self.workspace, *self._read_only], path):
             return own
-        return None if _holder(self._private, path) else _holder(self._allowed, path)
+        return None if _containing(self._private, path) else _containing(self._allowed, path)
 
     def is_read_only(self, path: Path) -> bool:
         return self.root_of(path) in self._read_only
@@ -98,5 +98,5 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _holder(folders: list[Path], path: Path) -> Path | None:
+def _containing(folders: list[Path], path: Path) -> Path | None:
     return min((folder for folder in folders if lies_in(path, folder)), default=None)

@@ -1,4 +1,4 @@
-"""Finding plugins, which runs none of their code, and loading the enabled ones."""
+"""Plugins: their discovery, which runs none of their code, and their loading."""
 
 import contextlib
 import hashlib
@@ -24,6 +24,8 @@ GROUP = "hermes_gateway.plugins"
 
 @dataclass(frozen=True)
 class Plugin:
+    """A plugin that has been found, in the home or as an installed package."""
+
     name: str
     origin: Path | EntryPoint  # a path is that of its module
 
@@ -89,7 +91,7 @@ def secret_source(home: Home, settings: ExtensionSettings, scheme: str) -> Secre
 
 
 class _SecretsOnly:
-    """Stands in for the PluginContext while the settings, which all else needs, are being read."""
+    """A stand-in for the PluginContext while the settings, which all else needs, are being read."""
 
     def __init__(self, name: str, config: Mapping[str, Any]) -> None:
         self.name, self.config = name, config
@@ -106,6 +108,8 @@ class _SecretsOnly:
 
 @dataclass(frozen=True)
 class _PluginSource:
+    """A secret source that a plugin has registered."""
+
     plugin: str
     fetch: Callable[[str], str | None]
 

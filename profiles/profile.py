@@ -14,6 +14,8 @@ PROFILES_TOPIC = "profiles"  # signalled when profiles, or people's rights, have
 
 @dataclass(frozen=True)
 class Profile:
+    """One person's or group's own folder and settings, and the other folders that it may use."""
+
     name: str
     home: Home
     # Folders outside the workspace that the operator has opened to this profile.

@@ -1,4 +1,4 @@
-"""Handing out profiles, each made on first use."""
+"""The registry of profiles, each of which is created on first use."""
 
 import asyncio
 import re
@@ -29,6 +29,8 @@ def check_name(name: str) -> str:
 
 
 class Profiles:
+    """The opener of profiles, which gives each its settings and its allowed folders."""
+
     def __init__(self, home: Home, boundaries: Boundaries, plugin_skills: Sequence[Path]) -> None:
         self._home, self._boundaries = home, boundaries
         self.plugin_skills = tuple(plugin_skills)

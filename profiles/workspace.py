@@ -1,4 +1,4 @@
-"""The guarded open: the one way to the files that a profile's tools may touch."""
+"""The workspace: the one way to the files that a profile's tools may touch."""
 
 import contextlib
 import errno
@@ -29,11 +29,13 @@ _MAX_STEPS = 256  # names in one path, those of its links included
 
 
 class NoSuchFile(HermesError):
-    pass
+    """The path names nothing."""
 
 
 @dataclass(frozen=True, slots=True)
 class FolderEntry:
+    """A file or folder that a walk has found."""
+
     path: Path
     is_folder: bool
     size: int
@@ -51,7 +53,7 @@ class Workspace:
         self._profile, self._max_bytes, self._person = profile, max_bytes, person
 
     def __getstate__(self) -> dict[str, object]:
-        """Without the profile, whose settings would triple the start of a process apart."""
+        """Without the profile, whose settings would triple a subprocess's start."""
         return {
             "_path_policy": self._path_policy,
             "_start": self._start,

@@ -38,7 +38,7 @@ def describe(account: str, name: str) -> str:
 
 def claim_in(text: str) -> str:
     """The code that the text would be, if it has the length of one."""
-    typed = codes.as_typed(text).removeprefix("CLAIM")
+    typed = codes.normalize(text).removeprefix("CLAIM")
     return typed if len(typed) == CLAIM_LENGTH else ""
 
 
@@ -60,7 +60,7 @@ class Pairing:
 
     def new_claim(self) -> str:
         """A code that makes one account the first owner's. Show it only to the operator."""
-        self._claim = codes.invent(CLAIM_LENGTH)
+        self._claim = codes.generate(CLAIM_LENGTH)
         return self._claim
 
     def is_claim(self, account: str, text: str) -> bool:

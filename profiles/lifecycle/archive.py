@@ -28,7 +28,7 @@ _CHUNK = 2**20
 
 
 class TooLarge(HermesError):
-    pass
+    """The export is larger than the chat platform can send."""
 
 
 async def export(ctx: HomeContext, name: str, out: IO[bytes], limit: int | None = None) -> None:
@@ -75,7 +75,7 @@ async def restore(ctx: HomeContext, path: Path, name: str | None) -> str:
             if manifest["format"] != FORMAT:
                 raise HermesError(f"{path} was made by a later version. Upgrade to import it.")
             name = name or str(manifest["name"])
-            async with operations.drafting(ctx.home, name) as draft:
+            async with operations.draft_folder(ctx.home, name) as draft:
                 await asyncio.to_thread(_unpack, archive, draft)
                 async with ctx.db.transaction() as tx:
                     await profile_rows.restore(tx, name, dict(manifest["tables"]), draft.name[1:])
@@ -83,8 +83,16 @@ async def restore(ctx: HomeContext, path: Path, name: str | None) -> str:
     except OSError as error:
         raise HermesError(f"Cannot import {path}: {error.strerror}. Check the file.") from error
     except (
-        *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, sqlite3.Error),
-        *(LookupError, TypeError, ValueError, AttributeError, OverflowError),
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        sqlite3.Error,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
     ) as error:
         raise HermesError(
             f"{path} is damaged, or is not a profile's export ({error}). Nothing was imported."

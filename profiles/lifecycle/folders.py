@@ -25,7 +25,7 @@ NOT_COPIED = (SCRATCH, VERSIONS)  # to a backup, an export or another profile
 WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
 MEMORIES = "memories/*.md"
-LISTED = 20  # clashes
+MAX_LISTED_CLASHES = 20  # clashes
 _HOLE = bytes(2**16)
 _OUT_OF_USE = {
     "SOUL.md": ", and that persona is not in use",
@@ -92,7 +92,7 @@ def merge(source: Path, target: Path) -> list[str]:
 
     Run again after a crash, it goes on where it was.
     """
-    _hand_over_jobs(source.parent, source.name, target.name)
+    _reassign_jobs(source.parent, source.name, target.name)
     if not source.is_dir():
         return []
     moves = _plan_moves(source, target)
@@ -109,7 +109,7 @@ def merge(source: Path, target: Path) -> list[str]:
         write_text(kept, _joined_memory(read_text(kept) or "", theirs))
         memory.unlink()
     marks.merge(source, target, files)
-    store.hand_over(source, target, files)
+    store.move_to_profile(source, target, files)
     for old, new in moves:
         if old.is_dir() and not old.is_symlink():
             old.chmod(old.stat().st_mode | stat.S_IWUSR)  # moving a folder rewrites its `..`
@@ -134,11 +134,17 @@ def _plan_moves(source: Path, target: Path) -> list[tuple[Path, Path]]:
 def _clashes(renamed: dict[Path, str]) -> list[str]:
     lines = []
     for path, name in renamed.items():
-        fate = _OUT_OF_USE.get(path.parts[0], "")
-        if path.parts[0] == "workspace" or (fate and not path.name.startswith(".")):
-            lines.append(f"- Both had `{path.name}`. The one that came over is `{name}`{fate}.")
-    more = [f"- So it is with {len(lines) - LISTED} more."] if len(lines) > LISTED else []
-    return lines[:LISTED] + more
+        effect = _OUT_OF_USE.get(path.parts[0], "")
+        if path.parts[0] == "workspace" or (effect and not path.name.startswith(".")):
+            lines.append(
+                f"- Both had `{path.name}`. The one that was moved here is `{name}`{effect}."
+            )
+    more = (
+        [f"- The same goes for {len(lines) - MAX_LISTED_CLASHES} more."]
+        if len(lines) > MAX_LISTED_CLASHES
+        else []
+    )
+    return lines[:MAX_LISTED_CLASHES] + more
 
 
 def _joined_memory(ours: str, theirs: str) -> str:
@@ -156,10 +162,10 @@ def _joined_memory(ours: str, theirs: str) -> str:
     return "\n\n".join(filter(None, (ours, theirs))) + "\n"
 
 
-def _hand_over_jobs(profiles: Path, creator: str, successor: str) -> None:
+def _reassign_jobs(profiles: Path, creator: str, successor: str) -> None:
     """In every profile, since a person also makes jobs in groups."""
     for path in profiles.glob(f"[a-z0-9]*/{JOBS}"):
-        with contextlib.suppress(HermesError):  # a damaged file is its own profile's trouble
+        with contextlib.suppress(HermesError):  # a damaged file affects only its own profile
             content = _jobs_in(path)
             if theirs := [job for job in content["jobs"] if job.get("creator") == creator]:
                 for job in theirs:
@@ -179,8 +185,8 @@ def _join_jobs(source: Path, target: Path, renames: Renames) -> list[str]:
     for job in theirs["jobs"]:
         if zone and not job.get("timezone"):
             job["timezone"] = zone
-        doubt = renames.follow(job)
-        if pausing := doubt and not job.get("paused"):
+        ambiguous = renames.follow(job)
+        if pausing := ambiguous and not job.get("paused"):
             job["paused"] = True
         if _key(job) and any(each != job and _key(each) == _key(job) for each in ours["jobs"]):
             stem = re.sub(r"[^\w.-]", "_", str(job.get("id") or job["name"]))
@@ -190,7 +196,7 @@ def _join_jobs(source: Path, target: Path, renames: Renames) -> list[str]:
         if pausing:
             remarks.append(
                 f"- I paused the job `{job.get('id') or job.get('name') or job.get('schedule')}`. "
-                f"It uses {doubt}, and would get the other profile's. Mend it, and resume it."
+                f"It uses {ambiguous}, and would get the other profile's. Fix it, and resume it."
             )
     if theirs["jobs"]:
         _save_jobs(target / JOBS, ours)
@@ -199,7 +205,7 @@ def _join_jobs(source: Path, target: Path, renames: Renames) -> list[str]:
 
 
 def _key(job: dict[str, Any]) -> object:
-    """What tells a job from the others in its file."""
+    """What identifies a job among the others in its file."""
     return job.get("id") or job.get("name")
 
 
@@ -208,4 +214,4 @@ def _jobs_in(path: Path) -> dict[str, Any]:
         match json.loads((read_text(path) or "").strip() or '{"jobs": []}'):
             case {"jobs": list(jobs)} as found if all(isinstance(job, dict) for job in jobs):
                 return dict(found)
-    raise HermesError(f"{path} is not a list of jobs. Have it mended, and try again.")
+    raise HermesError(f"{path} is not a list of jobs. Have it fixed, and try again.")

@@ -1,6 +1,6 @@
-"""Creating, copying, merging and erasing whole profiles.
+"""Operations on whole profiles: create, copy, merge and erase.
 
-Files are renamed inside the transaction that moves the rows. No message can be taken in while it
+Files are renamed inside the transaction that moves the rows. No message can be received while it
 is open, so no turn starts on half a profile.
 """
 
@@ -41,7 +41,7 @@ def existing(home: Home, name: str) -> Path:
 
 
 @contextlib.asynccontextmanager
-async def drafting(home: Home, name: str) -> AsyncIterator[Path]:
+async def draft_folder(home: Home, name: str) -> AsyncIterator[Path]:
     """A folder in which to build a new profile, for `publish`."""
     _require_free(home, name)
     draft = make_folder(home.profiles / f".draft-{uuid.uuid4().hex}")
@@ -68,7 +68,7 @@ async def create(ctx: HomeContext, name: str, like: str | None = None) -> None:
     home = ctx.home
     if ctx.people.is_personal(name):
         raise HermesError(f"Names such as {name} are kept for people. Choose another.")
-    async with drafting(home, name) as draft:
+    async with draft_folder(home, name) as draft:
         if like:
             await asyncio.to_thread(_copy, make_folder(existing(home, like)), draft)
         async with ctx.db.transaction() as tx:
@@ -86,7 +86,7 @@ async def merge(
 ) -> list[str]:
     """Give the target all that `source` holds, accounts included, and list what clashed.
 
-    `asking` is an inbox entry.
+    `asking` is the id of the inbox item that asks for the merge.
     """
     people, profiles = ctx.people, ctx.home.profiles
     moving, staying = await people.accounts(source), await people.accounts(target.id)
@@ -122,7 +122,7 @@ async def erase(ctx: HomeContext, name: str, asking: int = 0) -> None:
 async def force_erase(
     ctx: HomeContext, tx: Transaction, name: str, accounts: Sequence[Account]
 ) -> None:
-    """Even if it is at work. Its files are gone after a `sweep`."""
+    """Erase it even if it is busy. Its files are gone after a `sweep`."""
     await profile_rows.erase(tx, name, ctx.data)
     await _erase_traces(ctx, tx, name, accounts)
     await asyncio.to_thread(_discard, ctx.home, name)

@@ -10,7 +10,7 @@ from profiles.store.database import Database, Queries, Transaction, places
 Rows = list[dict[str, Any]]
 HISTORY = ("sessions", "messages", "records")
 # Tables of counts, by the columns of their keys. The first says whose a row is.
-_TALLIES = {"usage": ("spender", "day", "kind")}
+_COUNTER_TABLES = {"usage": ("spender", "day", "kind")}
 
 
 async def _columns(db: Queries) -> list[tuple[str, str]]:
@@ -61,7 +61,7 @@ async def merge(tx: Transaction, source: str, target: str, features: Sequence[Pr
 
 async def _add_up(tx: Transaction, source: str, target: str) -> None:
     tables = await schema.tables(tx)
-    for table, (whose, *keys) in _TALLIES.items():
+    for table, (whose, *keys) in _COUNTER_TABLES.items():
         counts = [column for column in tables[table] if column not in (whose, *keys)]
         columns = ", ".join((*keys, *counts))
         sums = ", ".join(f"{each} = {table}.{each} + excluded.{each}" for each in counts)
@@ -69,13 +69,14 @@ async def _add_up(tx: Transaction, source: str, target: str) -> None:
             f"""INSERT INTO {table} ({whose}, {columns})
                 SELECT $2, {columns} FROM {table} WHERE {whose} = $1
                 ON CONFLICT ({whose}, {", ".join(keys)}) DO UPDATE SET {sums}""",
-            *(source, target),
+            source,
+            target,
         )
         await tx.execute(f"DELETE FROM {table} WHERE {whose} = $1", source)
 
 
-async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: str) -> None:
-    """Add exported history under new ids. `mark` keeps its runs apart from this home's."""
+async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], run_prefix: str) -> None:
+    """Add exported history under new ids. `run_prefix` keeps its runs apart from this home's."""
     sessions: dict[int | None, int | None] = {None: None}
     for table in HISTORY:
         known = (await schema.tables(tx))[table]
@@ -84,7 +85,10 @@ async def restore(tx: Transaction, profile: str, tables: dict[str, Rows], mark: 
             values = {column: schema.typed(row[column], known[column]) for column in columns}
             values["profile"] = profile
             if table != "sessions":
-                values |= {"run": f"{mark}:{row['run']}", "session": sessions.get(row["session"])}
+                values |= {
+                    "run": f"{run_prefix}:{row['run']}",
+                    "session": sessions.get(row["session"]),
+                }
             if table == "records":
                 values["person"] = profile
             added = await tx.value(

@@ -1,4 +1,4 @@
-"""Following the files that a merge renames, in the jobs and memories that name them."""
+"""The files that a merge renames, and the jobs and memories that name them."""
 
 import contextlib
 import re
@@ -36,7 +36,7 @@ class Renames:
         return changed.replace(f"{self.workspace}/", f"{self.new_workspace}/")
 
     def follow(self, job: dict[str, Any]) -> str:
-        """Change the job to name its own files. Return what it might still mistake, if anything."""
+        """Change the job to name its own files. Return what is still ambiguous, if anything."""
         fields = [key for key in ("prompt", "script") if isinstance(job.get(key), str)]
         programs = [text for key in fields for text in self._files_named_in(job[key])]
         for key in fields:

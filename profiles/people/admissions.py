@@ -1,4 +1,4 @@
-"""The decisions that have been made about accounts, each given as `platform:user`."""
+"""Admissions: the stored decisions about accounts, each given as `platform:user`."""
 
 import itertools
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ async def held_by(db: Queries, person: str, also: tuple[str, str] | None = None)
 
 
 async def revoked_accounts(db: Queries, who: str) -> list[str]:
-    """Those of a person, who is given by name or by one of their accounts."""
+    """The revoked accounts of a person, who is given by name or by one of their accounts."""
     rows = await db.all(
         """SELECT platform || ':' || user_id FROM admissions WHERE revoked AND holder IN (
                SELECT holder FROM admissions WHERE $1 IN (holder, platform || ':' || user_id)
@@ -69,12 +69,16 @@ async def decide(tx: Transaction, account: str, **columns: str | bool) -> None:
     await tx.execute(
         """INSERT INTO admissions (platform, user_id, holder) VALUES ($1, $2, $3)
            ON CONFLICT DO NOTHING""",
-        *(platform, user, own_profile(account)),
+        platform,
+        user,
+        own_profile(account),
     )
     changes = ", ".join(f"{column} = ${number}" for number, column in enumerate(columns, 3))
     await tx.execute(
         f"UPDATE admissions SET {changes} WHERE platform = $1 AND user_id = $2",
-        *(platform, user, *columns.values()),
+        platform,
+        user,
+        *columns.values(),
     )
     tx.signal(PROFILES_TOPIC)
 
@@ -91,7 +95,7 @@ async def separate(tx: Transaction, account: str) -> None:
 
 
 async def defer_to_settings(db: Database, owners: Iterable[str]) -> None:
-    """Forget decisions about configured owners, so that the settings alone can take them out."""
+    """Forget decisions about configured owners, so that the settings alone can remove them."""
     for account in owners:
         if await find(db, account):
             await db.execute(

@@ -1,4 +1,4 @@
-"""Who can read a group chat, as its platform says now."""
+"""Audiences: who can read a group chat, as its platform says now."""
 
 import asyncio
 import contextlib
@@ -36,10 +36,10 @@ class ChatGone(HermesError):
 
 @runtime_checkable
 class KnowsAudience(Protocol):
-    """An adapter's optional ability. Its methods work whether or not `listen` is connected.
+    """A platform that knows who is in a group, whether or not `listen` is connected.
 
-    They raise Unavailable during an outage, ChatGone, or another HermesError, which names the
-    remedy, if the platform will not say.
+    The methods raise Unavailable during an outage, ChatGone, or else a HermesError with the
+    remedy if the platform will not say.
     """
 
     name: str
@@ -55,7 +55,7 @@ class KnowsAudience(Protocol):
 
 
 class Audiences:
-    """Checks membership with the platforms, and gives a chat a new profile when it widens."""
+    """The check of who is in a group, which gives the group a new profile when more can read it."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Audiences:
         return await retrying(self._clock, attempt, on=Unreachable, pause=pause)
 
     async def is_in(self, person: str, address: Address) -> bool | None:
-        """None if the platform will not say, and True where there is none to ask.
+        """Whether the person is there. None if the platform will not say; True if it cannot know.
 
         Raises Unreachable.
         """
@@ -139,7 +139,7 @@ class Audiences:
             await self._cached(chat, partial(self._refresh, chat))
 
     async def is_former_profile(self, address: Address, profile: str) -> bool:
-        """Whether the profile was filled by other readers than the chat has now."""
+        """Whether the profile was the chat's while it had other readers than it has now."""
         known = await generations.of_chat(
             self._db, address.platform, self._people.first_id(address)
         )
@@ -194,9 +194,9 @@ class Audiences:
             return
         if known is None or known.readers != readers:
             async with self._db.transaction() as tx:
-                await self._follow(tx, chat, readers)
+                await self._switch_generation(tx, chat, readers)
 
-    async def _follow(self, tx: Transaction, chat: Address, readers: set[str]) -> None:
+    async def _switch_generation(self, tx: Transaction, chat: Address, readers: set[str]) -> None:
         key = (chat.platform, self._people.first_id(chat))
         stored = await generations.of_chat(tx, *key)
         known = {each.number: each.readers for each in stored}

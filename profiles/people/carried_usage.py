@@ -3,9 +3,9 @@
 from profiles.store.database import Transaction
 
 
-async def carry(tx: Transaction, person: str, heir: str) -> None:
-    """Count the person's latest day of spending against the heir too."""
-    await tx.execute("DELETE FROM carried_usage WHERE spender = $1", heir)
+async def carry(tx: Transaction, person: str, successor: str) -> None:
+    """Count the person's latest day of spending against the successor too."""
+    await tx.execute("DELETE FROM carried_usage WHERE spender = $1", successor)
     await tx.execute(
         """INSERT INTO carried_usage (spender, day, tokens, cost)
            SELECT $2, day, SUM(tokens), SUM(cost) FROM (
@@ -14,5 +14,5 @@ async def carry(tx: Transaction, person: str, heir: str) -> None:
                UNION ALL SELECT day, tokens, cost FROM carried_usage WHERE spender = $1
            ) AS spent GROUP BY day ORDER BY day DESC LIMIT 1""",
         person,
-        heir,
+        successor,
     )

@@ -28,18 +28,28 @@ async def note_sighting(
         """INSERT INTO accounts (platform, user_id, name, direct_chat) VALUES ($1, $2, $3, $4)
            ON CONFLICT (platform, user_id) DO UPDATE
            SET name = $3, direct_chat = COALESCE($4, accounts.direct_chat)""",
-        *(platform, user, name, chat if private else None),
+        platform,
+        user,
+        name,
+        chat if private else None,
     )
     await tx.execute(
         """INSERT INTO chats (platform, chat, private, title) VALUES ($1, $2, $3, $4)
            ON CONFLICT (platform, chat) DO UPDATE SET title = $4 WHERE $4 <> ''""",
-        *(platform, chat, private, title),
+        platform,
+        chat,
+        private,
+        title,
     )
     await tx.execute(
         """INSERT INTO sightings (platform, user_id, chat, thread, seen_at)
            VALUES ($1, $2, $3, $4, $5)
            ON CONFLICT (platform, user_id, chat, thread) DO UPDATE SET seen_at = $5""",
-        *(platform, user, chat, address.thread, at),
+        platform,
+        user,
+        chat,
+        address.thread,
+        at,
     )
 
 
@@ -167,7 +177,7 @@ async def is_private_thread(db: Queries, address: Address) -> bool:
 
 
 async def unchecked_threads(db: Queries) -> list[Address]:
-    """Those that count as private until their platform has been asked."""
+    """The threads that count as private until their platform has been asked."""
     rows = await db.all("SELECT address FROM private_threads WHERE NOT checked")
     return [Address.parse(row["address"]) for row in rows]
 

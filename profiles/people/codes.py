@@ -1,4 +1,4 @@
-"""Short-lived codes: for a stranger to be let in, to link accounts, and to confirm an erasure."""
+"""Short-lived codes: to approve a stranger, to link accounts, and to confirm an erasure."""
 
 import secrets
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from profiles.people.identity import Address
 from profiles.store.database import Queries, Row, Transaction
 
 Purpose = Literal["pair", "link", "forget"]
-ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # without those that look alike
+ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # without characters that look alike
 
 
 @dataclass(frozen=True, slots=True)
 class Code:
+    """An issued code, with the account and chat that asked for it."""
+
     code: str
     account: str
     name: str  # chosen by the account's user
@@ -22,19 +24,24 @@ class Code:
     expires_at: float
 
 
-def invent(length: int) -> str:
+def generate(length: int) -> str:
     return "".join(secrets.choice(ALPHABET) for _ in range(length))
 
 
-def as_typed(text: str) -> str:
+def normalize(text: str) -> str:
     """A code without the case, spaces and marks that copying it may add."""
     return "".join(filter(str.isalnum, text)).upper()
 
 
 def _code(row: Row) -> Code:
     return Code(
-        *(row["code"], row["account"], row["name"], Address.parse(row["address"])),
-        *(row["partner"], bool(row["spent"]), row["expires_at"]),
+        row["code"],
+        row["account"],
+        row["name"],
+        Address.parse(row["address"]),
+        row["partner"],
+        bool(row["spent"]),
+        row["expires_at"],
     )
 
 
@@ -42,21 +49,27 @@ async def issue(
     tx: Transaction, purpose: Purpose, account: str, name: str, address: Address, until: float
 ) -> str:
     """A new code, in place of the account's last one."""
-    code = invent(10)
+    code = generate(10)
     await tx.execute("DELETE FROM codes WHERE purpose = $1 AND account = $2", purpose, account)
     await tx.execute(
         """INSERT INTO codes (code, purpose, account, name, address, expires_at)
            VALUES ($1, $2, $3, $4, $5, $6)""",
-        *(code, purpose, account, name, str(address), until),
+        code,
+        purpose,
+        account,
+        name,
+        str(address),
+        until,
     )
     return code
 
 
 async def current(db: Queries, purpose: Purpose, now: float) -> list[Code]:
-    """Those that have not expired, spent or not."""
+    """The codes that have not expired, spent or not."""
     rows = await db.all(
         "SELECT * FROM codes WHERE purpose = $1 AND expires_at > $2 ORDER BY expires_at",
-        *(purpose, now),
+        purpose,
+        now,
     )
     return [_code(row) for row in rows]
 
@@ -64,7 +77,9 @@ async def current(db: Queries, purpose: Purpose, now: float) -> list[Code]:
 async def find(db: Queries, purpose: Purpose, text: str, now: float) -> Code | None:
     row = await db.one(
         "SELECT * FROM codes WHERE code = $1 AND purpose = $2 AND expires_at > $3 AND NOT spent",
-        *(as_typed(text), purpose, now),
+        normalize(text),
+        purpose,
+        now,
     )
     return _code(row) if row else None
 

@@ -1,4 +1,4 @@
-"""Who may use the bot, with which rights and which profile."""
+"""The directory of people: who may use the bot, with which rights and which profile."""
 
 from dataclasses import dataclass, replace
 
@@ -34,6 +34,8 @@ class Person:
 
 @dataclass(frozen=True, slots=True)
 class Account:
+    """One user on one chat platform."""
+
     platform: str
     user: str
     direct_chat: str | None  # unknown until they have written in private
@@ -43,6 +45,8 @@ class Account:
 
 
 class People:
+    """The lookup of people, accounts and profiles, from the settings and the stored admissions."""
+
     def __init__(self, db: Queries, settings: Settings) -> None:
         self._db, self._settings = db, settings
         self._platforms = settings.platforms
@@ -81,9 +85,9 @@ class People:
         if platform == TERMINAL or f"{platform}:{user}" in self._settings.owners:
             return Person(OWNERS_PROFILE, Role.OWNER)
         row = await admissions.find(self._db, f"{platform}:{user}")
-        return self._judge(platform, user, row)
+        return self._person_for(platform, user, row)
 
-    def _judge(self, platform: str, user: str, row: Row | None) -> Person | None:
+    def _person_for(self, platform: str, user: str, row: Row | None) -> Person | None:
         if f"{platform}:{user}" in self._settings.owners:
             return Person(OWNERS_PROFILE, Role.OWNER)
         own = own_profile(f"{platform}:{user}")
@@ -106,7 +110,7 @@ class People:
         """The person with their present rights, or None if they have none left."""
         if person == OWNERS_PROFILE:
             return Person(person, Role.OWNER)
-        return next(iter((await self._held_by(person)).values()), None)
+        return next(iter((await self._accounts_of(person)).values()), None)
 
     async def operator_for(self, profile: str, address: Address | None = None) -> Identity:
         """Who the command line acts as: the person whose profile it is, or else the owner."""
@@ -120,24 +124,26 @@ class People:
         section = self._platforms.get(platform)
         others = (*(section.allowed_users if section else ()), *decided)
         users = [user for name, _, user in owners if name == platform]
-        users += [user for user in others if self._judge(platform, user, decided.get(user))]
+        users += [user for user in others if self._person_for(platform, user, decided.get(user))]
         return list(dict.fromkeys(users))
 
     async def accounts(self, person: str) -> list[Account]:
         """The person's accounts on chat platforms."""
         return [
             Account(platform, user, await chats.direct_chat(self._db, platform, user))
-            for platform, user in await self._held_by(person)
+            for platform, user in await self._accounts_of(person)
         ]
 
-    async def _held_by(self, person: str) -> dict[tuple[str, str], Person]:
+    async def _accounts_of(self, person: str) -> dict[tuple[str, str], Person]:
         listed = self._listed.get(person)
         rows = await admissions.held_by(self._db, person, also=listed)
         decided = {(row["platform"], row["user_id"]): row for row in rows}
         owners = self._settings.owners if person == OWNERS_PROFILE else ()
         candidates = [(platform, user) for platform, user in (each.split(":") for each in owners)]
         candidates += [*([listed] if listed else []), *decided]
-        holders = {account: self._judge(*account, decided.get(account)) for account in candidates}
+        holders = {
+            account: self._person_for(*account, decided.get(account)) for account in candidates
+        }
         return {account: who for account, who in holders.items() if who and who.id == person}
 
     def is_personal(self, profile: str) -> bool:
@@ -175,14 +181,14 @@ class People:
         return await self.group_profile(address) if known else None
 
     async def was_seen(self, identity: Identity, address: Address) -> bool:
-        """Whether the bot has seen the person in that chat, which an owner has no need of.
+        """Whether the bot has seen the person in that chat, which an owner does not need.
 
         The same goes for a thread, which can be private. On Discord its id is also an address by
         itself, and so could name any channel.
         """
         if identity.role is Role.OWNER or address == identity.address:
             return True
-        for platform, user in await self._held_by(identity.person):
+        for platform, user in await self._accounts_of(identity.person):
             if platform == address.platform and await chats.was_seen(self._db, user, address):
                 return True
         return False
@@ -202,7 +208,7 @@ class People:
         row = await admissions.behind_direct_chat(self._db, address)
         if row is None:
             return None
-        person = self._judge(address.platform, row["account"], row if row["user_id"] else None)
+        person = self._person_for(address.platform, row["account"], row if row["user_id"] else None)
         return person.id if person else ""
 
     async def identify(

@@ -35,7 +35,7 @@ async def in_use(db: Queries, platform: str, chat: str) -> Generation | None:
 
 
 async def unchecked_groups(db: Queries) -> list[Address]:
-    """Those whose readers have never been noted."""
+    """The groups whose readers have never been noted."""
     rows = await db.all(
         """SELECT platform, chat FROM chats WHERE NOT private
            EXCEPT SELECT platform, chat FROM audiences"""

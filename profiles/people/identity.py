@@ -1,4 +1,4 @@
-"""Who is asking, and where. These values are passed down, never looked up."""
+"""Identities and addresses: who is asking, and where. They are passed down, never looked up."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -30,6 +30,8 @@ class Address:
 
 
 class Role(StrEnum):
+    """The level of rights that a person has."""
+
     OWNER = "owner"
     MEMBER = "member"
 
@@ -39,6 +41,8 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Identity:
+    """Who a turn runs for: the person, their rights, the profile and the chat."""
+
     person: str  # the name of their private profile
     name: str
     role: Role  # the rights of this turn: at most a member's in a group

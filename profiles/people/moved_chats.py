@@ -28,7 +28,7 @@ async def follow(ctx: HomeContext, old: Address, new: Address) -> None:
     try:
         async with ctx.db.transaction() as tx:
             if await move(ctx, tx, old, new):
-                await _take_in_newer_profile(ctx, tx, old, new)
+                await _merge_newer_profile(ctx, tx, old, new)
     except StoreError:
         raise
     except HermesError as error:  # the next send to the old id brings it up again
@@ -39,7 +39,7 @@ async def follow(ctx: HomeContext, old: Address, new: Address) -> None:
 async def move(ctx: HomeContext, tx: Transaction, old: Address, new: Address) -> bool:
     """False if it has been done before.
 
-    What is owed to the old id stays in its queue, and in order: the adapter sends it on.
+    Messages queued for the old id stay in its queue, and in order: the adapter forwards them.
     """
     if not await chats.note_move(tx, old, new):
         return False
@@ -58,7 +58,7 @@ async def _is_known(ctx: HomeContext, chat: Address) -> bool:
     return await chats.is_known(ctx.db, chat)
 
 
-async def _take_in_newer_profile(
+async def _merge_newer_profile(
     ctx: HomeContext, tx: Transaction, old: Address, new: Address
 ) -> None:
     """If the move was missed at the time, the new id has filled a profile of its own since."""

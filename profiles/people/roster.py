@@ -7,7 +7,7 @@ from profiles.people import admissions, chats, codes
 
 
 async def everyone(ctx: HomeContext) -> list[dict[str, Any]]:
-    """Each account that is let in, or has been revoked."""
+    """Each account that has access, or has been revoked."""
     db, people = ctx.db, ctx.people
     names = await chats.account_names(db)
     seen = (account.partition(":")[0] for account in names)

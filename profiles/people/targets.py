@@ -1,4 +1,4 @@
-"""Where reports go: delivery targets, and the home channels that are their default."""
+"""Delivery targets, and the home channels that are their default."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,9 @@ async def set_home_channel(tx: Transaction, person: str, address: Address) -> No
     await tx.execute(
         """INSERT INTO home_channels (profile, platform, address) VALUES ($1, $2, $3)
            ON CONFLICT (profile, platform) DO UPDATE SET address = $3""",
-        *(person, address.platform, str(address)),
+        person,
+        address.platform,
+        str(address),
     )
 
 

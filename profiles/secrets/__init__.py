@@ -1,1 +1,1 @@
-"""Where secrets come from, and keeping them out of everything else."""
+"""Secrets: their sources, and their redaction from everything else."""

@@ -13,6 +13,8 @@ SECRET_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 
 
 class EnvFile:
+    """A parsed `.env` file: its entries, and the problems found in it."""
+
     def __init__(self, path: Path, text: str) -> None:
         self.entries: dict[str, FoundValue] = {}
         self.literal: set[str] = set()  # in single quotes, where `${...}` is only text

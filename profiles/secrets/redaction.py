@@ -1,4 +1,4 @@
-"""Removing known secrets from text, by value."""
+"""Redaction of known secrets from text, by value."""
 
 import json
 import re
@@ -22,9 +22,11 @@ class NotSecret(SecretStr):
 
 
 class Redactor:
+    """A function that replaces each known secret in a text, in any of its encodings."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         real = (s for s in secrets if len(s) >= _SHORTEST and s.lower() not in _DUMMIES)
-        # Longest first, so that a secret which contains another goes whole.
+        # Longest first, so that a secret which contains another is redacted whole.
         self._forms = sorted({form for s in real for form in _forms(s)}, key=len, reverse=True)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Removing credentials that no setting names, by their look, from text that leaves the home."""
+"""Redaction, by pattern, of credentials that no setting names, in text that leaves the home."""
 
 import re
 

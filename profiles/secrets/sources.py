@@ -16,17 +16,23 @@ from profiles.base.files import read_text
 
 @dataclass(frozen=True, slots=True, repr=False)
 class FoundValue:
+    """A value, with the place where it was found."""
+
     value: str
     place: str  # where a person would go to change it
 
 
 class SecretSource(Protocol):
+    """A place in which secrets are looked up by name."""
+
     def get(self, name: str) -> FoundValue | None:
         """What is kept under `name`, if anything. A source that is broken raises HermesError."""
 
 
 @dataclass(frozen=True, repr=False)
 class Environment:
+    """The process's environment variables."""
+
     variables: Mapping[str, str]
 
     def get(self, name: str) -> FoundValue | None:

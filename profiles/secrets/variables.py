@@ -1,4 +1,4 @@
-"""Looking a variable up in every source, and filling in `${...}` references."""
+"""Variables: their lookup in every source, and the expansion of `${...}` references."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -23,7 +23,15 @@ _VARIABLE = re.compile(r"(\w+)(?::-(.*))?")
 
 
 class Variables:
-    def __init__(self, environment: Mapping[str, str], env_file: EnvFile, home: Path) -> None:
+    """The variables of the environment, `.env` and the credentials folders, in that order."""
+
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        env_file: EnvFile,
+        home: Path,
+        plugin_source: Callable[[str], SecretSource | None] = lambda scheme: None,
+    ) -> None:
         self._env_file = env_file
         self._files = Files(home)
         self._sources: list[SecretSource] = [Environment(environment), env_file]
@@ -35,7 +43,7 @@ class Variables:
             "keyring": Keyring(),
             "command": CommandSource(),
         }
-        self.plugin_source: Callable[[str], SecretSource | None] = lambda scheme: None
+        self._plugin_source = plugin_source
         self._fetched: dict[str, str] = {}  # so that a vault is asked once
 
     def place(self, name: str) -> str | None:
@@ -80,7 +88,7 @@ class Variables:
                 raise HermesError(f"${{{inside}}} is not set; set it in the environment or .env")
             return value
         scheme, _, name = inside.partition(":")
-        if scheme not in self._schemes and (source := self.plugin_source(scheme)):
+        if scheme not in self._schemes and (source := self._plugin_source(scheme)):
             self._schemes[scheme] = source
         if scheme not in self._schemes:
             raise HermesError(

@@ -44,6 +44,8 @@ class PersonBudget(Section):
 
 
 class Budgets(Section):
+    """The limits on tokens and money, for a turn, a job, a person and the home."""
+
     turn_tokens: Tokens = 5_000_000
     """Tokens for one turn, its children included. Each such key also takes `unlimited`."""
     turn_cost: Money | None = None

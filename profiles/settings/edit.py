@@ -1,4 +1,4 @@
-"""Changing settings in their files. Nothing is written unless the result loads."""
+"""Edits of the settings files. Nothing is written unless the result loads."""
 
 import codecs
 import os
@@ -92,9 +92,9 @@ class SettingsDraft:
 
     def _free_variable(self, path: KeyPath) -> str:
         """A name that no other key refers to, even after a list has been reordered."""
-        taken = referenced(with_value(self.config, path, "", str(self.home.config)) + self.env)
+        in_use = referenced(with_value(self.config, path, "", str(self.home.config)) + self.env)
         name = re.sub(r"\W", "_", f"HERMES_{dotted(path)}").upper()
-        while name in taken:
+        while name in in_use:
             name = f"NEW_{name}"
         return name
 
@@ -140,7 +140,7 @@ def _save(path: Path, text: str) -> None:
         return
     try:
         old = path.read_bytes() if path.exists() else b""
-        mark = "\ufeff" if old.startswith(codecs.BOM_UTF8) else ""
-        write_text(path, mark + (text.replace("\n", "\r\n") if b"\r" in old else text))
+        bom = "\ufeff" if old.startswith(codecs.BOM_UTF8) else ""
+        write_text(path, bom + (text.replace("\n", "\r\n") if b"\r" in old else text))
     except OSError as error:
         raise HermesError(f"Cannot write {path}: {error.strerror}. Check the folder.") from error

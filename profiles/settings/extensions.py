@@ -20,14 +20,14 @@ HookName = Literal[
 ]
 HOOK_SECONDS = 10
 
-_TAKEN = (*USER_ID_CHECKS, "terminal", "person", "origin", "home")
+_RESERVED = (*USER_ID_CHECKS, "terminal", "person", "origin", "home")
 
 
 def check_platform_name(name: str) -> str:
-    if name in _TAKEN or not re.fullmatch(r"[a-z][a-z0-9_]{0,19}", name):
+    if name in _RESERVED or not re.fullmatch(r"[a-z][a-z0-9_]{0,19}", name):
         raise ValueError(
             "name a platform with up to 20 lower-case letters, digits and _, "
-            f"and not one of {', '.join(_TAKEN)}"
+            f"and not one of {', '.join(_RESERVED)}"
         )
     return name
 
@@ -47,6 +47,8 @@ def may_be_added(info: ValidationInfo, platform: str = "") -> bool:
 
 
 class ShellHook(Section):
+    """A shell command that runs on an event."""
+
     event: HookName
     """When it runs, such as pre_tool_call or message_delivered."""
     command: Annotated[str, Field(min_length=1)]
@@ -58,6 +60,8 @@ class ShellHook(Section):
 
 
 class AddedPlatform(Section):
+    """The settings of a platform that a plugin or a program adds."""
+
     allowed_users: CommaList[Annotated[str, AfterValidator(escaped_id)]] = ()
     """The ids of the members."""
 

@@ -1,4 +1,4 @@
-"""What the sections of the settings are made of."""
+"""The base class and the field types of the settings."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar

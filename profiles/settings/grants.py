@@ -1,4 +1,4 @@
-"""What members, and so groups, may use. Owners may use everything."""
+"""Grants: what members, and so groups, may use. Owners may use everything."""
 
 import difflib
 import functools
@@ -13,6 +13,8 @@ ESSENTIAL_COMMANDS = ("start", "help", "stop", "approve", "deny", "claim")
 
 
 class Grants(Section):
+    """The tools and commands that members get."""
+
     tools: CommaList[str] = ("*",)
     """The tools that members get, as names or patterns such as `web_*`."""
     commands: CommaList[str] = ("*",)

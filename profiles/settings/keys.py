@@ -1,4 +1,4 @@
-"""Walking the schema: which keys exist, what each holds, and what its variable is called."""
+"""The schema's keys: which exist, what each holds, and what its variable is called."""
 
 import difflib
 from collections.abc import Iterable, Iterator, Mapping

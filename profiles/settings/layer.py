@@ -17,6 +17,8 @@ S = TypeVar("S", bound=BaseModel)
 
 
 class InvalidSettings(HermesError):
+    """Every problem that was found in the settings, in one error."""
+
     def __init__(self, problems: Iterable[str]) -> None:
         self.problems = list(dict.fromkeys(problems))
         super().__init__("\n  ".join(["The settings cannot be used:", *self.problems]))
@@ -24,7 +26,7 @@ class InvalidSettings(HermesError):
 
 @dataclass
 class Layer:
-    """What one source says. No message about it quotes a value, since any may be a secret."""
+    """The values of one source. No message quotes a value, since any may be a secret."""
 
     values: dict[str, Any] = field(default_factory=dict, repr=False)
     places: dict[KeyPath, str] = field(default_factory=dict)
@@ -38,7 +40,7 @@ class Layer:
 
 
 def from_text(text: str, shape: Shape) -> Any:
-    """Ready a written value for pydantic, which makes the numbers and booleans. None is unset."""
+    """Prepare a written value for pydantic, which makes the numbers and booleans. None is unset."""
     if not text.strip():
         return None
     if shape.type is Path:

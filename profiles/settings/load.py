@@ -1,4 +1,4 @@
-"""Loading the settings: the environment over `.env` over `config.yaml`."""
+"""The loading of the settings: the environment over `.env` over `config.yaml`."""
 
 import functools
 import os
@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text
 from profiles.home import Home
+from profiles.plugins import secret_source
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.sources import SecretSource
 from profiles.secrets.variables import Variables, referenced
@@ -61,21 +62,21 @@ def settings_from(
     """The settings that these texts of `config.yaml` and `.env` would give."""
     keys = _keys()
     env_file = EnvFile(home.env_file, env)
-    variables = Variables(environment, env_file, home.root)
     used = referenced(config + env) | {each.key_variable or "" for each in PRESETS.values()}
+    reading_extensions = False
 
     def plugin_source(scheme: str) -> SecretSource | None:
-        from profiles.plugins import secret_source
-
-        # Which plugins there are is itself a setting, and is read without their help.
-        variables.plugin_source = lambda _: None
+        nonlocal reading_extensions
+        if reading_extensions:  # the list of plugins is a setting, which is read without their help
+            return None
+        reading_extensions = True
         try:
             extensions = _extensions(_layers(home, config, variables, given))
         finally:
-            variables.plugin_source = plugin_source
+            reading_extensions = False
         return secret_source(home, extensions, scheme)
 
-    variables.plugin_source = plugin_source
+    variables = Variables(environment, env_file, home.root, plugin_source)
     *_, named, _ = layers = _layers(home, config, variables, given)
     named.problems += env_file.problems
     named.problems += unknown_in_file(env_file, keys, used)

@@ -45,6 +45,8 @@ def matches(tool: str, patterns: Iterable[str]) -> bool:
 
 
 class ToolFilter(Section):
+    """The choice of which of a server's tools are used."""
+
     include: CommaList[str] = ()
     """The only tools to take, by the server's names or patterns. Empty takes all."""
     exclude: CommaList[str] = ()
@@ -55,6 +57,8 @@ class ToolFilter(Section):
 
 
 class McpServer(Section):
+    """The settings of one MCP server, which is a local command or a URL."""
+
     command: str = ""
     """The program of a server that runs on this machine."""
     args: tuple[str, ...] = ()

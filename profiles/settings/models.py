@@ -24,6 +24,8 @@ def _check_provider(provider: str, info: ValidationInfo) -> str:
 
 
 class ModelSettings(Section):
+    """One model: its provider, address, key, limits and prices."""
+
     name: Annotated[str | None, Variable("HERMES_MODEL")] = None
     """The model's name at its provider."""
     provider: Annotated[str, AfterValidator(_check_provider)] | None = None
@@ -75,6 +77,8 @@ class ModelSettings(Section):
 
 
 class AuxiliaryModels(Section):
+    """The models for side tasks, each in place of the main model."""
+
     summary: ModelSettings | None = None
     """The model that summarises long conversations."""
     judge: ModelSettings | None = None

@@ -12,6 +12,8 @@ LOCAL_MODEL = "unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M
 
 @dataclass(frozen=True, slots=True)
 class Preset:
+    """A known provider's defaults."""
+
     base_url: str = ""
     key_variable: str | None = None
     api_mode: ApiMode = "chat_completions"

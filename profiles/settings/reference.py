@@ -16,6 +16,8 @@ from profiles.settings.keys import Shape, dotted, keys_of
 
 @dataclass(frozen=True)
 class SettingReference:
+    """One key's entry in the reference."""
+
     key: str
     variable: str | None
     default: Any

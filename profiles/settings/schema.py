@@ -60,6 +60,8 @@ class Limits(Section):
 
 
 class Settings(Section):
+    """All the settings of a home."""
+
     model: ModelSettings = ModelSettings()
     fallback_providers: tuple[ModelSettings, ...] = ()
     """Models to try, in order, when the first one fails."""

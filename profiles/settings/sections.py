@@ -10,9 +10,22 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretSt
 from profiles.settings.fields import BaseUrl, CommaList, Section, Variable
 
 OPERATIONS = (
-    *("write", "shell", "web", "send", "message", "schedule", "memory", "skill", "delegate"),
+    "write",
+    "shell",
+    "web",
+    "send",
+    "message",
+    "schedule",
+    "memory",
+    "skill",
+    "delegate",
     "mcp",
-    *("delete", "format", "sudo", "email", "webhook", "payment"),  # also told from shell text
+    "delete",
+    "format",
+    "sudo",
+    "email",
+    "webhook",
+    "payment",  # also recognised in shell text
 )
 Days = Annotated[int, Field(ge=2, le=36_500)]
 
@@ -54,6 +67,8 @@ Operation = Annotated[str, AfterValidator(_check_operation)]
 
 
 class Boundaries(Section):
+    """The folders, hosts and kinds of operation that tools are limited to."""
+
     allowed_file_paths: CommaList[Path] = ()
     """Folders outside the workspace that the owner's profile may read and write."""
     profile_file_paths: dict[str, CommaList[Path]] = {}
@@ -155,6 +170,8 @@ class TranscriptionSettings(Section):
 
 
 class Retention(Section):
+    """The days for which each kind of row, and the log, is kept."""
+
     inbox_days: Days = 30
     """How long a message's key is kept, and the text of one that was set aside."""
     outbox_days: Days = 90

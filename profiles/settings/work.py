@@ -12,6 +12,8 @@ Program = Annotated[CommaList[str], Field(min_length=1)]
 
 
 class WorkLane(Section):
+    """One lane of the board: the model, skills and tools of its tasks."""
+
     model: str | None = None
     """One of the configured models, in place of the profile's."""
     skills: CommaList[str] = ()
@@ -35,7 +37,7 @@ class WorkSettings(Section):
     auto_retry_on_failure: bool = True
     """Try again after an error, and plan again after a task has failed for good."""
     max_retry_attempts: NonNegativeInt = 3
-    """Further tries of a task after errors, such as a model's outage."""
+    """Retries of a task after errors. In a model's outage a task waits, and uses none."""
     escalate_after_retries: bool = True
     """A goal that has no tries left waits for its person. Otherwise it fails."""
     max_rounds: PositiveInt = 3

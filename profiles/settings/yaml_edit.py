@@ -1,4 +1,4 @@
-"""Changing one value in YAML text. It is spliced in, so that every other line stays as it was."""
+"""Edits of one value in YAML text. It is spliced in, so that every other line stays as it was."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Reading YAML by the schema: a value stays text until its field says what it is.
+"""A YAML reader that follows the schema: a value stays text until its field says what it is.
 
 That is why `no`, `0123` and `1700000000.000100` mean what their writer meant.
 """
@@ -82,6 +82,8 @@ def _syntax_problem(error: YAMLError, text: str, place: Callable[[int], str]) ->
 
 @dataclass
 class YamlReader:
+    """A reader of one YAML document, which notes places and problems in its layer."""
+
     layer: Layer
     place: Callable[[int], str]
     expand: Callable[[str], str] = str

@@ -28,6 +28,8 @@ class StoreError(HermesError):
 
 
 class Row(Protocol):
+    """One row of a result, indexed by column name or position."""
+
     def __getitem__(self, column: str | int, /) -> Any: ...
 
     def keys(self) -> list[str]: ...
@@ -73,7 +75,7 @@ async def _run(connection: aiosqlite.Connection, statements: Sequence[Statement]
 
 
 class Queries:
-    """What both the database and a transaction can answer."""
+    """The read methods that the database and a transaction share."""
 
     def __init__(self, run: Run, dialect: Dialect) -> None:
         self._run, self.dialect = run, dialect
@@ -90,6 +92,8 @@ class Queries:
 
 
 class Transaction(Queries):
+    """An open transaction, which batches its writes and sends its signals after the commit."""
+
     def __init__(self, run: Run, dialect: Dialect, begin: str) -> None:
         super().__init__(run, dialect)
         self.topics: set[str] = set()
@@ -112,7 +116,7 @@ class Transaction(Queries):
 
 
 class Database(Queries, ABC):
-    """Reads see what has been committed, and never wait for a writer."""
+    """The interface of both databases. Reads see what is committed, and never wait for a writer."""
 
     def __init__(self, read: Run, dialect: Dialect) -> None:
         super().__init__(read, dialect)
@@ -133,6 +137,8 @@ class Database(Queries, ABC):
 
 
 class Sqlite(Database):
+    """The database in a SQLite file, with one connection that writes and two that read."""
+
     def __init__(
         self,
         inline_reader: InlineReader,
@@ -146,7 +152,7 @@ class Sqlite(Database):
 
     @contextlib.contextmanager
     def reserving(self, reserve: DiskReserve) -> Iterator[DiskReserve]:
-        """Draw on it when the disk is full, and close it after the block."""
+        """Use the reserve when the disk is full, and close it after the block."""
         self._reserve = reserve
         try:
             yield reserve
@@ -154,7 +160,7 @@ class Sqlite(Database):
             self._reserve = None
             reserve.close()
 
-    def _make_room(self) -> None:
+    def _release_reserve(self) -> None:
         if self._reserve:
             self._reserve.make_room()
 
@@ -168,7 +174,7 @@ class Sqlite(Database):
     async def transaction(self) -> AsyncIterator[Transaction]:
         tx = Transaction(self._write, self.dialect, "BEGIN IMMEDIATE")
         async with self._writing:
-            self._make_room()
+            self._release_reserve()
             try:
                 yield tx
                 await tx.all("COMMIT")
@@ -182,7 +188,7 @@ class Sqlite(Database):
 
     async def execute(self, statement: str, *values: object) -> list[Row]:
         async with self._writing:
-            self._make_room()
+            self._release_reserve()
             return await self._write([(statement, values)])
 
 

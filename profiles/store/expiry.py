@@ -18,8 +18,8 @@ async def spans(
 ) -> AsyncIterator[tuple[float, object, object]]:
     """The time, and the first and last key of each batch in which something has expired."""
     after: object = 0 if key == "id" else ""
-    looking = f"SELECT {key}, {expired} FROM {table} WHERE {key} > $2 ORDER BY {key} LIMIT $3"
-    while rows := await db.all(looking, before, after, BATCH):
+    query = f"SELECT {key}, {expired} FROM {table} WHERE {key} > $2 ORDER BY {key} LIMIT $3"
+    while rows := await db.all(query, before, after, BATCH):
         after = rows[-1][0]
         if any(row[1] for row in rows):
             yield before, rows[0][0], after

@@ -1,7 +1,7 @@
 """Short reads of SQLite, made in the event loop's own thread.
 
 A turn makes some twenty, and a trip to another thread costs ten times as much as one of them.
-In WAL mode a read waits for no writer, and one that proves long is broken off.
+In WAL mode a read waits for no writer, and one that proves long is interrupted.
 """
 
 import sqlite3
@@ -14,6 +14,8 @@ STEPS_BETWEEN_CHECKS = 200
 
 
 class InlineReader:
+    """A read-only connection that gives up on any query that is not quick."""
+
     def __init__(self, path: Path) -> None:
         self._deadline = 0.0
         self._connection = sqlite3.connect(path, timeout=0, isolation_level=None)

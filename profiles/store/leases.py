@@ -1,4 +1,4 @@
-"""The sole right to a named piece of work, for as long as its holder shows signs of life."""
+"""Leases: the sole right to a named piece of work, for as long as its holder renews it."""
 
 import contextlib
 import logging
@@ -18,16 +18,20 @@ log = logging.getLogger(__name__)
 
 
 class LeaseLostError(HermesError):
+    """The lease has expired or been revoked, so its holder must stop."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"The lease on {name} ran out, and the work is now someone else's.")
 
 
 @dataclass(frozen=True)
 class Lease:
+    """One holder's right to a piece of work, identified by its token."""
+
     name: str
     token: str
     takeovers: int  # how many holders in a row let it run out before this one
-    excused: bool = False  # those deaths may not be the work's fault
+    excused: bool = False  # it gets extra attempts, since holders also died without running it
 
     async def check(self, tx: Queries) -> None:
         """Raise LeaseLostError, and so undo the transaction, if there is a successor."""
@@ -40,6 +44,8 @@ class Lease:
 
 
 class Leases:
+    """The table of leases, through which they are taken and renewed."""
+
     def __init__(self, db: Database, clock: Clock, seconds: float = LEASE_SECONDS) -> None:
         self._db, self._clock, self.seconds = db, clock, seconds
 
@@ -51,7 +57,10 @@ class Leases:
                ON CONFLICT (name) DO UPDATE
                SET token = $2, expires_at = $3, takeovers = leases.takeovers + 1
                WHERE leases.expires_at <= $4 RETURNING takeovers, excused""",
-            *(name, token, now + self.seconds, now),
+            name,
+            token,
+            now + self.seconds,
+            now,
         )
         return Lease(name, token, row["takeovers"], bool(row["excused"])) if row else None
 
@@ -61,7 +70,7 @@ class Leases:
         return max(0.0, (expires_at or 0.0) - self._clock.now())
 
     async def deaths(self, name: str) -> tuple[int, bool]:
-        """How many holders in a row have let it run out, and whether the work is excused."""
+        """How many holders in a row have let it run out, and whether it gets extra attempts."""
         row = await self._db.one(
             "SELECT takeovers, excused FROM leases WHERE name = $1 AND expires_at <= $2",
             name,
@@ -77,14 +86,14 @@ class Leases:
         """Renew the lease, then release it. Its loss cancels the block, with LeaseLostError."""
         try:
             async with background() as start:
-                start(self._beat(lease))
+                start(self._heartbeat(lease))
                 yield
         finally:
             with contextlib.suppress(StoreError):  # then it runs out
                 async with self._db.transaction() as tx:
                     await lease.release(tx)
 
-    async def _beat(self, lease: Lease) -> None:
+    async def _heartbeat(self, lease: Lease) -> None:
         expires_at = self._clock.now() + self.seconds
         while True:
             await self._clock.sleep(self.seconds / BEATS_IN_A_LEASE)
@@ -93,7 +102,9 @@ class Leases:
                 # A holder that is busy writing must not be taken for dead.
                 if not await self._db.execute_promptly(
                     "UPDATE leases SET expires_at = $3 WHERE name = $1 AND token = $2 RETURNING 1",
-                    *(lease.name, lease.token, renewed_to),
+                    lease.name,
+                    lease.token,
+                    renewed_to,
                 ):
                     raise LeaseLostError(lease.name)
                 expires_at = renewed_to

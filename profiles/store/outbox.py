@@ -38,6 +38,8 @@ def privately(person: str) -> Address:
 
 @dataclass(frozen=True, kw_only=True)
 class OutboxMessage:
+    """A message to be queued for a chat."""
+
     text: str = ""  # Markdown
     buttons: Sequence[Button] = ()
     files: Sequence[File] = ()
@@ -56,18 +58,16 @@ class Outbox:
         self._redact = redact
 
     async def add(
-        self, tx: Transaction, address: Address, outbox_message: OutboxMessage, key: str = ""
+        self, tx: Transaction, address: Address, message: OutboxMessage, key: str = ""
     ) -> bool:
         """Queue a message, and say whether it is new: one whose `key` has been used is dropped."""
-        key, is_unique, added = key or uuid.uuid4().hex, not key, bool(outbox_message.text.strip())
+        key, is_unique, added = key or uuid.uuid4().hex, not key, bool(message.text.strip())
         if added and is_unique:  # nothing to ask, so it costs no trip of its own
-            await tx.execute(_INSERT, *self._row(address, outbox_message, key, None))
+            await tx.execute(_INSERT, *self._row(address, message, key, None))
         elif added:
-            added = (
-                await tx.one(_INSERT, *self._row(address, outbox_message, key, None)) is not None
-            )
-        for number, file in enumerate(outbox_message.files):
-            values = self._row(address, outbox_message, f"{key}/file{number}", file.name)
+            added = await tx.one(_INSERT, *self._row(address, message, key, None)) is not None
+        for number, file in enumerate(message.files):
+            values = self._row(address, message, f"{key}/file{number}", file.name)
             if row := await tx.value(_INSERT, *values):
                 await attach(tx, row, file.data)
                 added = True
@@ -80,7 +80,7 @@ class Outbox:
         await self.add(tx, privately(OWNERS_PROFILE), OutboxMessage(text=text), key)
 
     async def withdraw_notices(self, tx: Transaction, subject_prefix: str) -> None:
-        """Forget notices that found no way to the owner while they were true."""
+        """Delete the queued notices on a subject, for which no chat with the owner was found."""
         prefix = f"notice:{subject_prefix}"
         await tx.execute(
             f"DELETE FROM outbox WHERE platform = $1 AND {QUEUED} AND substr(key, 1, $2) = $3",
@@ -90,24 +90,26 @@ class Outbox:
         )
 
     def _row(
-        self, address: Address, outbox_message: OutboxMessage, key: str, file_name: str | None
+        self, address: Address, message: OutboxMessage, key: str, file_name: str | None
     ) -> tuple[object, ...]:
-        text = "" if file_name else self._redact(valid_unicode(outbox_message.text))
+        text = "" if file_name else self._redact(valid_unicode(message.text))
         buttons = (
-            []
-            if file_name
-            else [(button.label, button.command) for button in outbox_message.buttons]
+            [] if file_name else [(button.label, button.command) for button in message.buttons]
         )
         return (
-            *(key, address.platform, address.chat, address.thread, outbox_message.purpose, text),
-            *(
-                outbox_message.reply_to,
-                json.dumps(buttons),
-                file_name,
-                outbox_message.profile,
-                outbox_message.run,
-            ),
-            *(outbox_message.sender, self._clock.now()),
+            key,
+            address.platform,
+            address.chat,
+            address.thread,
+            message.purpose,
+            text,
+            message.reply_to,
+            json.dumps(buttons),
+            file_name,
+            message.profile,
+            message.run,
+            message.sender,
+            self._clock.now(),
         )
 
 
@@ -117,7 +119,7 @@ async def attach(tx: Transaction, row: int, data: bytes) -> None:
 
 
 async def add_retraction(tx: Transaction, address: Address, message_id: str, now: float) -> None:
-    """Queue the deletion of a sent message, behind whatever the chat is already owed."""
+    """Queue the deletion of a sent message, behind the chat's queued messages."""
     await tx.execute(
         """INSERT INTO outbox (key, platform, chat, thread, purpose, text, queued_at)
            VALUES ($1, $2, $3, $4, 'retraction', $5, $6)""",
@@ -136,7 +138,7 @@ async def of_run(db: Queries, run: str) -> list[Row]:
 
 
 async def parts(db: Queries, key: str) -> list[Row]:
-    """The rows that the message was cut into. There are none once it has expired."""
+    """The rows that the message was split into. There are none once it has expired."""
     if (first := await db.value("SELECT id FROM outbox WHERE key = $1", key)) is None:
         return []
     return await db.all(
@@ -152,7 +154,7 @@ async def has_queued(db: Queries, address: Address) -> bool:
 
 
 async def move_queued(tx: Transaction, address: Address, chat: str) -> None:
-    """Move what one conversation is owed to the queue of another chat."""
+    """Move one conversation's queued messages to the queue of another chat."""
     await tx.execute(
         f"UPDATE outbox SET chat = $4, state = 'pending' WHERE {_QUEUED_FOR}",
         address.platform,
@@ -188,7 +190,7 @@ async def erase_for_person(tx: Transaction, person: str) -> None:
 
 
 async def erase_finished(tx: Transaction, platform: str, chat: str) -> None:
-    """Delete the chat's messages, except those that it is still owed."""
+    """Delete the chat's messages, except those that are still queued."""
     await tx.execute(
         "DELETE FROM outbox WHERE platform = $1 AND chat = $2 AND state IN ('delivered', 'dead')",
         platform,

@@ -19,7 +19,7 @@ from profiles.store.retry import StoreRetry
 
 PING_SECONDS = 10
 SIGNALS = "signals"
-PIECE = 7900  # a notification holds less than 8,000 bytes
+MAX_PIECE_BYTES = 7900  # a notification holds less than 8,000 bytes
 
 # Signals are numbered and kept, so that a process which was cut off gets those it has missed, and
 # no others: to a turn, a signal can mean "stop".
@@ -34,6 +34,8 @@ async def expire_signals(tx: Transaction) -> None:
 
 
 class Postgres(Database):
+    """The database on a PostgreSQL server, with connections to read, to write and to listen."""
+
     def __init__(
         self,
         reader: PostgresConnection,
@@ -84,10 +86,11 @@ class Postgres(Database):
         self._begin += f"; SELECT require_lease('{lease.token}')"
 
     async def notify(self, channel: str, text: str) -> None:
-        """Pass the text to whoever hears the channel just now."""
+        """Pass the text to whoever is subscribed to the channel just now."""
         whole = json.dumps(text)
         pieces = [
-            f"{at} {len(whole)} {whole[at : at + PIECE]}" for at in range(0, len(whole), PIECE)
+            f"{at} {len(whole)} {whole[at : at + MAX_PIECE_BYTES]}"
+            for at in range(0, len(whole), MAX_PIECE_BYTES)
         ]
         await self.all("SELECT pg_notify($1, unnest($2::text[]))", self._channel(channel), pieces)
 
@@ -110,10 +113,10 @@ class Postgres(Database):
             del self._receivers[channel]
 
     async def keep_listening(self) -> None:
-        lost, retry_on_store_error = self._listener.lost, StoreRetry(Clock()).retry_on_store_error
+        lost, retry = self._listener.lost, StoreRetry(Clock())
         while True:
             if await Clock().wait(lost, PING_SECONDS):
-                await retry_on_store_error(self.listen)
+                await retry.retry_on_store_error(self.listen)
                 continue
             try:
                 await self._listener.run([("SELECT 1", ())], may_connect=False)
@@ -163,9 +166,9 @@ def as_postgres(db: Database) -> Postgres:
 @contextlib.asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Postgres]:
     async with contextlib.AsyncExitStack() as stack:
-        reader, writer, listener = lines = [PostgresConnection(url) for _ in range(3)]
-        for line in lines:
-            stack.push_async_callback(line.close)
+        reader, writer, listener = connections = [PostgresConnection(url) for _ in range(3)]
+        for connection in connections:
+            stack.push_async_callback(connection.close)
         (about,) = await reader.run([("SELECT current_schema(), getdatabaseencoding()", ())])
         if about[0] is None or about[1] != "UTF8":
             raise StoreError(

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, which is made again after the server has been away."""
+"""One connection to PostgreSQL, which reconnects after an outage."""
 
 import asyncio
 import itertools
@@ -23,9 +23,14 @@ _SESSION = {
     # A process that freezes inside a transaction must not hold every other writer up for long.
     "idle_in_transaction_session_timeout": f"{BUSY_SECONDS}s",
 }
-_FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+_SERVER_ERRORS = (
+    OSError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
 # These are the statement's own fault. They are raised as SQLite's, so that callers know one kind.
-_MISTAKES = {
+_STATEMENT_ERRORS = {
     asyncpg.IntegrityConstraintViolationError: sqlite3.IntegrityError,
     asyncpg.DataError: sqlite3.DataError,
     asyncpg.ProgramLimitExceededError: sqlite3.DataError,
@@ -34,14 +39,15 @@ _MAY_RETURN_ROWS = re.compile(r"\s*(SELECT|WITH|INSERT|UPDATE|DELETE|SHOW|FETCH)
 
 
 class PostgresConnection:
-    """Like SQLite's thread, it runs what it is given in order and to the end."""
+    """A connection that, like SQLite's thread, runs what it is given in order and to the end."""
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._connection: asyncpg.Connection | None = None
         self._busy = asyncio.Lock()
         self._running: set[asyncio.Task[Any]] = set()
-        self._patience = 0  # a wrong address is reported at once; a restart is waited for
+        # Zero until it has connected once: a wrong address is reported, and a restart waited for.
+        self._reconnect_seconds = 0
         self.lost = asyncio.Event()
 
     async def run(self, statements: Sequence[Statement], *, may_connect: bool = True) -> list[Row]:
@@ -62,8 +68,8 @@ class PostgresConnection:
         self._drop()
 
     async def _use(self, use: Use[T], may_connect: bool) -> T:
-        give_up_at = time.monotonic() + self._patience if may_connect else None
-        self._running.add(task := asyncio.create_task(self._in_turn(use, give_up_at)))
+        give_up_at = time.monotonic() + self._reconnect_seconds if may_connect else None
+        self._running.add(task := asyncio.create_task(self._run_locked(use, give_up_at)))
         task.add_done_callback(self._forget)
         return await asyncio.shield(task)
 
@@ -77,7 +83,7 @@ class PostgresConnection:
             self._connection.terminate()
         self._connection = None
 
-    async def _in_turn(self, use: Use[T], give_up_at: float | None) -> T:
+    async def _run_locked(self, use: Use[T], give_up_at: float | None) -> T:
         async with self._busy:
             try:
                 if self._connection is None or self._connection.is_closed():
@@ -87,12 +93,12 @@ class PostgresConnection:
                 return await use(self._connection)
             except BaseException as error:
                 self._drop()
-                for mistake, as_sqlites in _MISTAKES.items():
-                    if isinstance(error, mistake):
-                        raise as_sqlites(str(error)) from error
+                for kind, sqlite_kind in _STATEMENT_ERRORS.items():
+                    if isinstance(error, kind):
+                        raise sqlite_kind(str(error)) from error
                 if isinstance(error, asyncpg.RaiseError):
                     raise StoreError(str(error)) from None
-                if isinstance(error, _FAULTS):
+                if isinstance(error, _SERVER_ERRORS):
                     raise _failure(str(error) or "it did not answer in time") from error
                 raise
 
@@ -112,7 +118,7 @@ class PostgresConnection:
                     "HERMES_DATABASE_URL is malformed. Write postgresql://USER:PASSWORD@HOST/NAME, "
                     "with any punctuation in the password percent-encoded."
                 ) from None
-            except _FAULTS:
+            except _SERVER_ERRORS:
                 if time.monotonic() >= give_up_at:
                     raise
                 await asyncio.sleep(RETRY_SECONDS)
@@ -121,7 +127,7 @@ class PostgresConnection:
         await connection.set_type_codec(
             "numeric", schema="pg_catalog", encoder=str, decoder=_number, format="text"
         )
-        self._patience = BUSY_SECONDS
+        self._reconnect_seconds = BUSY_SECONDS
         return connection
 
 

@@ -1,4 +1,4 @@
-"""Tying a home's folder to its PostgreSQL database, so that neither is used with another's."""
+"""The link of a home's folder to its PostgreSQL database, so neither is used with another's."""
 
 import uuid
 
@@ -23,8 +23,8 @@ async def check(tx: Transaction, home: Home) -> None:
 
 async def are_new(db: Queries, home: Home) -> bool:
     """Raises HermesError if the two are neither both new nor each other's."""
-    mark = home.postgres_id_file
-    ours = mark.read_text(encoding="utf-8-sig").strip() if mark.exists() else None
+    id_file = home.postgres_id_file
+    ours = id_file.read_text(encoding="utf-8-sig").strip() if id_file.exists() else None
     used = await db.value("SELECT to_regclass('home') IS NOT NULL")
     theirs = await db.value("SELECT id FROM home") if used else None
     if ours is None and theirs is None:
@@ -32,12 +32,12 @@ async def are_new(db: Queries, home: Home) -> bool:
     if theirs is None:
         raise HermesError(
             "HERMES_DATABASE_URL names an empty database, and not this home's. Correct it, "
-            f"or delete {mark} if the home's data is gone for good."
+            f"or delete {id_file} if the home's data is gone for good."
         )
     if ours != theirs:
         raise HermesError(
             f"The database at HERMES_DATABASE_URL belongs to another folder than {home.root}. "
             "Set HERMES_HOME to the volume that all machines share. If that is gone for good, "
-            f"write {theirs} in {mark}."
+            f"write {theirs} in {id_file}."
         )
     return False

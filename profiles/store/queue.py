@@ -1,4 +1,4 @@
-"""Working off a queue in the database: in order within a lane, lanes side by side."""
+"""Queues in the database: in order within a lane, with lanes in parallel."""
 
 import asyncio
 import logging
@@ -10,13 +10,13 @@ from profiles.base.retry import retrying
 from profiles.store.database import Database, StoreError
 
 Lane = TypeVar("Lane", bound=Hashable)
-PAUSE_AFTER_FAULT = 5
+PAUSE_AFTER_ERROR = 5
 
 log = logging.getLogger(__name__)
 
 
 class Dispatcher(Generic[Lane]):
-    """Keeps one task running `work` for each lane that `waiting` names, and none when idle."""
+    """A queue's runner, with one task of `work` for each lane that `waiting` names."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Dispatcher(Generic[Lane]):
         work: Callable[[Lane], Awaitable[None]],
         is_urgent: Callable[[Lane], bool] = lambda _: False,
     ) -> None:
-        """An urgent lane is worked off even while the others drain."""
+        """An urgent lane is run even while the others drain."""
         self._db, self._clock, self.topic = db, clock, topic
         self.waiting, self._work, self._is_urgent = waiting, work, is_urgent
         self.closing = asyncio.Event()  # once it is set, `work` should begin nothing new
@@ -40,10 +40,10 @@ class Dispatcher(Generic[Lane]):
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     self._wake.clear()
-                    for lane in await self._unattended(runs_here):
+                    for lane in await self._lanes_to_start(runs_here):
                         self._active.add(lane)
                         self._idle.clear()
-                        tasks.create_task(self._attend(lane))
+                        tasks.create_task(self._run_active_lane(lane))
                     if not self._active and not self._wake.is_set():
                         self._idle.set()
                     await self._wake.wait()
@@ -66,7 +66,7 @@ class Dispatcher(Generic[Lane]):
     def is_open(self, lane: Lane) -> bool:
         return not self.closing.is_set() or self._is_urgent(lane)
 
-    async def _unattended(self, runs_here: Callable[[Lane], bool]) -> list[Lane]:
+    async def _lanes_to_start(self, runs_here: Callable[[Lane], bool]) -> list[Lane]:
         waiting = await retrying(self._clock, self.waiting, on=StoreError, pause=_pause_after)
         here = filter(runs_here, waiting)
         return [lane for lane in here if lane not in self._active and self.is_open(lane)]
@@ -76,12 +76,12 @@ class Dispatcher(Generic[Lane]):
             await self._work(lane)
         except StoreError as error:
             log.error("%s", error)
-            await self._clock.sleep(PAUSE_AFTER_FAULT)
+            await self._clock.sleep(PAUSE_AFTER_ERROR)
         except Exception:  # the lane's rows are still in the database, and are tried again
             log.exception("%s: lane %s failed", self.topic, lane)
-            await self._clock.sleep(PAUSE_AFTER_FAULT)
+            await self._clock.sleep(PAUSE_AFTER_ERROR)
 
-    async def _attend(self, lane: Lane) -> None:
+    async def _run_active_lane(self, lane: Lane) -> None:
         try:
             await self.run_lane(lane)
         finally:
@@ -96,7 +96,7 @@ async def _a_person_each(lane: Hashable) -> str:
 class DistributedQueue(Generic[Lane]):
     """A dispatcher whose lanes go to the workers, where there are any.
 
-    Its `waiting` must rest on the database alone, and a lane's `str` must be an id. With `parts`,
+    Its `waiting` must depend on the database alone, and a lane's `str` must be an id. With `parts`,
     a worker can take just some of them; a lane that is of no part stays with the gateway. The
     workers' slots are shared out by `person_of`.
     """
@@ -115,7 +115,7 @@ class DistributedQueue(Generic[Lane]):
         self.streams = self._streams.values()
 
     async def run(self, *, has_workers: bool) -> None:
-        """Work off, in the gateway, the lanes that no worker takes."""
+        """Run, in the gateway, the lanes that no worker takes."""
         await self.dispatcher.run(lambda lane: not (has_workers and self.stream_of(lane)))
 
     def stream_of(self, lane: Lane) -> str:
@@ -130,4 +130,4 @@ class DistributedQueue(Generic[Lane]):
 
 def _pause_after(error: StoreError) -> float:
     log.error("%s", error)
-    return PAUSE_AFTER_FAULT
+    return PAUSE_AFTER_ERROR

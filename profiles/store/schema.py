@@ -1,4 +1,4 @@
-"""Opening a home's database at the current schema, through the numbered migrations."""
+"""The schema: a home's database is opened at the current one, by the numbered migrations."""
 
 import contextlib
 import re
@@ -11,6 +11,7 @@ from pydantic import SecretStr
 
 from profiles.base.errors import HermesError, needing_extra
 from profiles.home import Home
+from profiles.store import postgres_home
 from profiles.store.database import Database, Queries, Transaction, connect, read_only
 
 if TYPE_CHECKING:
@@ -60,8 +61,6 @@ async def open_unmigrated(home: Home, url: SecretStr | None) -> AsyncIterator[Qu
     """The database, to read without making or migrating it. None if it is new."""
     _refuse_other_backend(home, url)
     if url:
-        from profiles.store import postgres_home
-
         async with connect_postgres(url) as postgres:
             yield None if await postgres_home.are_new(postgres, home) else postgres
     elif home.database.exists():
@@ -87,7 +86,7 @@ def _refuse_other_backend(home: Home, url: SecretStr | None) -> None:
     if url and home.database.exists() and not home.postgres_id_file.exists():
         raise HermesError(
             f"HERMES_DATABASE_URL is set, but this home's data is still in {home.database}. "
-            "Carry it over with `hermes db move`, or unset the variable."
+            "Move it with `hermes db move`, or unset the variable."
         )
 
 
@@ -100,7 +99,7 @@ def connect_postgres(url: SecretStr) -> "contextlib.AbstractAsyncContextManager[
 @contextlib.asynccontextmanager
 async def _open_postgres(home: Home, url: SecretStr) -> AsyncIterator[Database]:
     async with connect_postgres(url) as db:
-        from profiles.store import postgres, postgres_home  # once the extra is known to be there
+        from profiles.store import postgres  # once the extra is known to be there
 
         async with db.transaction() as tx:
             await apply(tx, numbered(MIGRATIONS.glob("*.sql")))

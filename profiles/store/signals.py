@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 
 class Signals:
-    """A signal carries nothing but its topic: whoever wakes reads the database for the rest."""
+    """Wake-ups by topic. A signal carries no data: whoever wakes reads the database."""
 
     def __init__(self) -> None:
         self._listeners: dict[str, set[asyncio.Event]] = {}

@@ -1,4 +1,4 @@
-"""Cutting text into the terms by which it is found, and into the search index's tokens.
+"""The terms by which a text is found, and the search index's tokens.
 
 The index deletes a message by working out its tokens again. So a change to `terms` or `token`
 needs a migration that rebuilds the index, and letters are given as ranges, which unlike `\\w`
@@ -40,7 +40,7 @@ def fold(text: str) -> str:
 
 def terms(text: str) -> list[str]:
     """Words without their English endings; of unspaced text, each character and each pair."""
-    words, runs = _cut(text)
+    words, runs = _split(text)
     for run in runs:
         words += [*_pairs(run), *run]
     return list(dict.fromkeys(words))
@@ -48,14 +48,14 @@ def terms(text: str) -> list[str]:
 
 def required_terms(query: str) -> list[str]:
     """What a text has if it holds the whole query."""
-    words, runs = _cut(query)
+    words, runs = _split(query)
     for run in runs:
         words += _pairs(run) or [run]
     return list(dict.fromkeys(words))
 
 
 def content_terms(query: str) -> list[str]:
-    """Those that say something even alone: not "the", nor Japanese endings in hiragana."""
+    """The terms that mean something even alone: not "the", nor Japanese endings in hiragana."""
     common = set(terms(_COMMON))
     found = (term for term in terms(query) if term not in common)
     return [term for term in found if not re.fullmatch("[\u3041-\u309f]+|[\u30a0-\u30ff]", term)]
@@ -82,7 +82,7 @@ def search_tokens(key: bytes, body: str) -> str:
     return ""
 
 
-def _cut(text: str) -> tuple[list[str], list[str]]:
+def _split(text: str) -> tuple[list[str], list[str]]:
     text = fold(text)
     words = " ".join(dict.fromkeys(re.findall(_WORD, text)))
     return re.sub(_ENDING, "", words).split(), [] if text.isascii() else re.findall(_RUN, text)

@@ -1,4 +1,4 @@
-"""What a person does with versions and marks: list, restore and trust. All of this blocks."""
+"""A person's operations on versions and marks: list, restore and trust. All of this blocks."""
 
 import contextlib
 import os
@@ -20,8 +20,8 @@ from profiles.versions.store import VersionStore
 from profiles.versions.tracker import WorkspaceVersions
 from profiles.workspace import INSTRUCTIONS, Workspace
 
-FATES = ("deleted", "changed", "created")
-_NAMED = 3
+KINDS = ("deleted", "changed", "created")
+_MAX_NAMED = 3
 _AT_OR_UNDER = "(:path = x'' OR path = :path OR (path > :first AND path < :last))"
 
 
@@ -38,8 +38,8 @@ class FileChange:
     created: list[str]
 
     def summary(self) -> str:
-        fates = zip(FATES, (self.deleted, self.changed, self.created), strict=True)
-        return "; ".join(f"{fate} {named(paths)}" for fate, paths in fates if paths)
+        kinds = zip(KINDS, (self.deleted, self.changed, self.created), strict=True)
+        return "; ".join(f"{fate} {named(paths)}" for fate, paths in kinds if paths)
 
     def when(self, zone: tzinfo) -> str:
         return f"{datetime.fromtimestamp(self.at, zone):%a %d %b %H:%M}"
@@ -47,6 +47,8 @@ class FileChange:
 
 @dataclass(frozen=True, slots=True)
 class Restored:
+    """The outcome of a restore, with a text for the person."""
+
     text: str
     undo: int  # the number of the change that it made, if it made one
     untrusted: bool
@@ -60,9 +62,9 @@ class _Version(NamedTuple):
 
 
 def named(paths: list[str]) -> str:
-    first = sorted(paths, key=lambda path: "/." in f"/{path}")[:_NAMED]  # before those of .git
+    first = sorted(paths, key=lambda path: "/." in f"/{path}")[:_MAX_NAMED]  # before those of .git
     names = ("".join(filter(str.isprintable, path))[-80:] for path in first)
-    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+    more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
     return ", ".join(names) + more
 
 
@@ -76,7 +78,7 @@ def changes(versions: WorkspaceVersions, path: str, limit: int) -> list[FileChan
         for number, at, cause, untrusted in store.db.execute(
             "SELECT * FROM changes ORDER BY at DESC, id DESC"
         ):
-            paths: dict[str, list[str]] = {fate: [] for fate in FATES}
+            paths: dict[str, list[str]] = {fate: [] for fate in KINDS}
             for name, fate, marked in store.db.execute(
                 f"""SELECT path, fate, untrusted FROM versions LEFT JOIN contents ON id = content
                     WHERE change = :change AND {_AT_OR_UNDER} ORDER BY path""",
@@ -117,7 +119,7 @@ def restore(
         if not wanted[0].path.startswith("/"):
             growth = sum(each.size - _size(path_policy.workspace / each.path) for each in wanted)
             Workspace(versions.profile, versions.max_workspace_bytes, person).take_room(growth)
-        failed = set(_put_back(store, marks, path_policy, wanted))
+        failed = set(_restore_files(store, marks, path_policy, wanted))
         recorder = versions.record_changes(store, marks, ChangeCause("restore", steered_run), file)
         recorder.forget(wanted[0].path)
         undo = recorder.change
@@ -142,20 +144,20 @@ def trust(versions: WorkspaceVersions, path: str) -> int:
     with versions.open() as (store, marks):
         versions.record_changes(store, marks, ChangeCause(steered_run="trusting"))
         inside = f"{key}/" if key else ""
-        cleared = {each for each in marks.paths if each == key or each.startswith(inside)}
-        if marks.covers_folder_of(f"{inside}*" if key not in cleared else key) or (
+        trusted = {each for each in marks.paths if each == key or each.startswith(inside)}
+        if marks.covers_folder_of(f"{inside}*" if key not in trusted else key) or (
             is_dependency(inside) and not key.startswith("/")
         ):
             raise HermesError(
                 "All of that folder is untrusted. Copy the file out of it, and trust the copy."
             )
-        marks.paths -= cleared
+        marks.paths -= trusted
         for folder, name, content in store.db.execute(
             "SELECT folder, name, id FROM files JOIN contents ON id = content WHERE untrusted"
         ).fetchall():
             if os.fsdecode(posixpath.join(folder, name, b"")).startswith(inside):
                 store.db.execute("UPDATE contents SET untrusted = 0 WHERE id = ?", [content])
-    return len(cleared)
+    return len(trusted)
 
 
 def _place(versions: WorkspaceVersions, path: str) -> dict[str, bytes]:
@@ -193,7 +195,7 @@ def _size(path: Path) -> int:
         return 0
 
 
-def _put_back(
+def _restore_files(
     store: VersionStore, marks: UntrustedMarks, path_policy: PathPolicy, wanted: list[_Version]
 ) -> Iterator[str]:
     """Yields the paths that it could not. No link is followed on the way to one."""

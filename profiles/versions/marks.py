@@ -1,4 +1,4 @@
-"""Which of a profile's files hold text that its person did not write. All of this blocks."""
+"""Marks on the files that hold text which the profile's person did not write. This blocks."""
 
 import contextlib
 import json
@@ -56,9 +56,8 @@ def any_untrusted(root: Path, files: list[Path]) -> bool:
     began = [found.st_mtime_ns for found in _statuses(root.glob(f"{VERSIONS}/{RUNNING}*"))]
     if began and any(found.st_ctime_ns >= min(began) for found in _statuses(files)):
         return True
-    marked = {path.casefold() for path in UntrustedMarks(root).paths} | {
-        RECEIVED
-    }  # a disk may ignore case
+    # A disk may ignore case.
+    marked = {path.casefold() for path in UntrustedMarks(root).paths} | {RECEIVED}
     workspace = (root / "workspace").resolve()
     for key in (key_of(workspace, file).casefold() for file in files):
         installed = is_dependency(key) and not key.startswith("/")

@@ -1,4 +1,4 @@
-"""Bringing the store and the marks up to date with the files. All of this blocks."""
+"""The recorder, which updates the store and the marks from the files. All of this blocks."""
 
 import contextlib
 import hashlib
@@ -28,11 +28,13 @@ class ChangeCause:
     """What made the changes that a scan finds."""
 
     name: str = ""  # for people; empty for what was done outside the agent
-    steered_run: str = ""  # the run's key, if untrusted text may have had a say
+    steered_run: str = ""  # the run's key, if untrusted text may have influenced it
     rewrites: bool = False  # it replaced the file whole, without reading it
 
 
-class _Known(NamedTuple):
+class _KnownFile(NamedTuple):
+    """A file as the last scan found it."""
+
     stamp: bytes
     mode: int
     written_at: float
@@ -41,7 +43,7 @@ class _Known(NamedTuple):
 
 
 class ChangeRecorder:
-    """One look at the files. What differs from the last look becomes one change."""
+    """One scan of the files. What differs from the last scan becomes one change."""
 
     def __init__(
         self, store: VersionStore, marks: UntrustedMarks, cause: ChangeCause, now: float
@@ -52,7 +54,7 @@ class ChangeRecorder:
         self._unread = store.limit  # sparse files could be read for ever
         self._replaced: set[int] = set()
         self._gone: list[str] = []
-        self._nameless: list[tuple[str, int]] = []  # new contents with no digest
+        self._undigested: list[tuple[str, int]] = []  # new contents with no digest
         self.change = 0
         self.unseen: list[str] = []
         self.unkept: list[str] = []  # what could not be restored if it were destroyed now
@@ -89,8 +91,8 @@ class ChangeRecorder:
     def forget(self, path: str) -> None:
         """Keep no copy of a file that no scan would see go."""
         if not is_scanned(path):
-            deleting = "DELETE FROM files WHERE folder = ? AND name = ? RETURNING content"
-            rows = self._db.execute(deleting, posixpath.split(os.fsencode(path))).fetchall()
+            statement = "DELETE FROM files WHERE folder = ? AND name = ? RETURNING content"
+            rows = self._db.execute(statement, posixpath.split(os.fsencode(path))).fetchall()
             self._store.release(content for (content,) in rows)
 
     def _note_folder(self, folder: bytes, stamp: bytes | None) -> None:
@@ -100,9 +102,9 @@ class ChangeRecorder:
             [folder, stamp],
         )
 
-    def _known(self, folder: str, more: str = "", *values: bytes) -> dict[str, _Known]:
+    def _known(self, folder: str, more: str = "", *values: bytes) -> dict[str, _KnownFile]:
         rows = self._db.execute(f"{_FILES} {more}", [os.fsencode(folder), *values])
-        return {os.fsdecode(name): _Known(*rest) for name, *rest in rows}
+        return {os.fsdecode(name): _KnownFile(*rest) for name, *rest in rows}
 
     def _folder(self, folder: str, descriptor: int, stamps: dict[str, bytes]) -> None:
         known = self._known(folder)
@@ -113,7 +115,7 @@ class ChangeRecorder:
         for name, old in known.items():
             self._file(folder, name, None, old)
 
-    def _file(self, folder: str, name: str, descriptor: int | None, old: _Known | None) -> None:
+    def _file(self, folder: str, name: str, descriptor: int | None, old: _KnownFile | None) -> None:
         path, key = posixpath.join(folder, name), (os.fsencode(folder), os.fsencode(name))
         with _opened(descriptor, name) as (found, file):
             if found is None:
@@ -160,10 +162,13 @@ class ChangeRecorder:
         content = self._store.value(
             "INSERT INTO contents (digest, size, untrusted, steered_run) "
             "VALUES (?, ?, ?, ?) RETURNING id",
-            *(digest, size, untrusted, run),
+            digest,
+            size,
+            untrusted,
+            run,
         )
         if digest is None:
-            self._nameless.append((path, content))
+            self._undigested.append((path, content))
         return content, digest, False, untrusted, run
 
     def _keep(self, content: int, file: BinaryIO, size: int, digest: bytes, run: str) -> bool:
@@ -184,7 +189,7 @@ class ChangeRecorder:
             self._db.execute("UPDATE contents SET kept = 0 WHERE id = ?", [content])
         return copied.digest() == digest
 
-    def _version(self, path: str, fate: str, old: _Known | None) -> None:
+    def _version(self, path: str, fate: str, old: _KnownFile | None) -> None:
         if old:
             self._replaced.add(old.content)
             self._store.spared.add(old.content)
@@ -200,7 +205,9 @@ class ChangeRecorder:
             return
         self.change = self.change or self._store.value(
             "INSERT INTO changes VALUES (NULL, ?, ?, ?) RETURNING id",
-            *(self._now, self._cause.name, bool(self._cause.steered_run)),
+            self._now,
+            self._cause.name,
+            bool(self._cause.steered_run),
         )
         self._db.execute(
             "INSERT INTO versions VALUES (?, ?, ?, ?, ?)",
@@ -209,7 +216,7 @@ class ChangeRecorder:
 
     def _end(self) -> None:
         if any(map(self._marks.covers, self._gone)):  # any of them may be that file, moved
-            for path, content in self._nameless:
+            for path, content in self._undigested:
                 self._db.execute("UPDATE contents SET untrusted = 1 WHERE id = ?", [content])
                 self._marks.set(path, True)
         self._marks.paths.difference_update(self._gone)

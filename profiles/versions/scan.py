@@ -1,4 +1,4 @@
-"""Listing a workspace while a shell may be changing it. No link is followed. It blocks."""
+"""The scan of a workspace, which a shell may be changing. It follows no link, and it blocks."""
 
 import contextlib
 import hashlib
@@ -51,10 +51,10 @@ class Listing:
 
 
 class Scan:
-    """The folders of a workspace, but for dependencies. Paths are relative to it."""
+    """The folders of a workspace, except dependencies. Paths are relative to it."""
 
     def __init__(self, workspace: Path) -> None:
-        self._workspace, self._left = workspace, MAX_FILES
+        self._workspace, self._remaining = workspace, MAX_FILES
         self.unseen: list[str] = []  # folders that are unreadable, too deep, or one too many
 
     def under(self, folder: str = "") -> Iterator[Listing]:
@@ -71,7 +71,7 @@ class Scan:
                 self.unseen.append(folder)
                 return
             yield Listing(folder, descriptor, stamps)
-            if self._left < 0 or (inner and folder.count("/") >= MAX_DEPTH):
+            if self._remaining < 0 or (inner and folder.count("/") >= MAX_DEPTH):
                 self.unseen.append(folder)
                 return
             for each in inner:
@@ -83,8 +83,8 @@ class Scan:
         stamps, inner = {}, []
         with os.scandir(descriptor) as entries:
             for entry in entries:
-                self._left -= 1
-                if self._left < 0:
+                self._remaining -= 1
+                if self._remaining < 0:
                     break
                 try:
                     found = entry.stat(follow_symlinks=False)

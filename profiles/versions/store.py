@@ -1,4 +1,4 @@
-"""A profile's own SQLite file, with each content once. All of this blocks.
+"""The store of versions: a SQLite file for each profile, with each content once. This blocks.
 
 A shell changes a file in place, so the file as it is now must be held too. Destroying it then
 takes no room, and only new content can fail to fit.
@@ -66,7 +66,7 @@ _UNUSED = f"{_NO_FILE_HAS_IT} AND NOT EXISTS (SELECT 1 FROM versions WHERE conte
 
 
 class StoreUnusable(HermesError):
-    pass
+    """The store of versions cannot be read or written."""
 
 
 class VersionStore:
@@ -112,8 +112,8 @@ class VersionStore:
                 if (content := next(self._candidates(steered_run), None)) is None:
                     return False
                 if content not in self.spared:
-                    evicting = f"DELETE FROM contents WHERE id = ? AND {_NO_FILE_HAS_IT}"
-                    self.db.execute(evicting, [content])
+                    statement = f"DELETE FROM contents WHERE id = ? AND {_NO_FILE_HAS_IT}"
+                    self.db.execute(statement, [content])
             self._room = min(on_disk, self.limit - self.size(), size + 2**20)
         self._room -= size
         return True
@@ -151,8 +151,8 @@ class VersionStore:
         with contextlib.closing(sqlite3.connect(other)) as db:
             theirs = VersionStore(db, self._disk, self.limit)
             for number, *change in db.execute("SELECT * FROM changes ORDER BY id"):
-                adding = "INSERT INTO changes VALUES (NULL, ?, ?, ?) RETURNING id"
-                here = self.value(adding, *change)
+                insert = "INSERT INTO changes VALUES (NULL, ?, ?, ?) RETURNING id"
+                here = self.value(insert, *change)
                 for path, fate, mode, content, digest, *rest in db.execute(
                     """SELECT path, fate, mode, id, digest, size, untrusted, steered_run, stood
                        FROM versions JOIN contents ON id = content WHERE change = ?""",
@@ -162,8 +162,8 @@ class VersionStore:
                         "INSERT OR IGNORE INTO contents VALUES (NULL, ?, ?, 0, ?, ?, ?)",
                         [digest, *rest],
                     )
-                    finding = "SELECT id, kept FROM contents WHERE digest = ?"
-                    ours, kept = self.db.execute(finding, [digest]).fetchone()
+                    query = "SELECT id, kept FROM contents WHERE digest = ?"
+                    ours, kept = self.db.execute(query, [digest]).fetchone()
                     if not kept:
                         self.add_chunks(ours, theirs.chunks(content))
                     place = os.fsencode(moved(os.fsdecode(path), renamed))
@@ -213,7 +213,7 @@ def opened(folder: Path, disk: Disk, limit: int, now: float) -> Iterator[Version
         db.commit()
 
 
-def hand_over(source: Path, target: Path, renamed: Mapping[str, str]) -> None:
+def move_to_profile(source: Path, target: Path, renamed: Mapping[str, str]) -> None:
     """Only moves files, as the database waits for a merge. The target's next use takes them in."""
     for other in source.glob(f"{VERSIONS}/*.db"):
         earlier = other.with_suffix(".json")

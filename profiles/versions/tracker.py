@@ -1,4 +1,4 @@
-"""The look at the files before a call and the one after it. All of this blocks."""
+"""The scans of the files before and after a tool call. All of this blocks."""
 
 import contextlib
 import fcntl
@@ -39,10 +39,10 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class RunningCommand:
-    """A shell command, from the look before it to the look after it."""
+    """A shell command, from the scan before it to the scan after it."""
 
     marker: BinaryIO  # locked, so that others can tell it from one that a crash cut off
-    last_content: int | None  # all later ones appeared while it ran; None if the look failed
+    last_content: int | None  # all later ones appeared while it ran; None if the scan failed
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class WorkspaceVersions:
             recorder = ChangeRecorder(store, marks, ChangeCause(steered_run=_UNFINISHED), now)
             recorder.workspace(path_policy.workspace)
             for marker in crashed:
-                _distrust(store, marks, _written_since(store, marker), _UNFINISHED)
+                _mark_untrusted(store, marks, _written_since(store, marker), _UNFINISHED)
             marks.paths.update(recorder.unseen)
             marks.save()
             store.commit()
@@ -127,7 +127,7 @@ class WorkspaceVersions:
         return RunningCommand(marker, last)
 
     def end(self, command: RunningCommand, cause: ChangeCause) -> None:
-        """If this fails, the marker of an untrusted command stays for the next look."""
+        """If this fails, the marker of an untrusted command stays for the next scan."""
         marker = Path(command.marker.name)
         with command.marker:
             try:
@@ -136,8 +136,10 @@ class WorkspaceVersions:
                 with self.open() as (store, marks):
                     unseen = self.record_changes(store, marks, cause).unseen
                     if cause.steered_run:
-                        # Another call's look may have seen part of this one's work first.
-                        _distrust(store, marks, _written_since(store, marker), cause.steered_run)
+                        # Another call's scan may have seen part of this one's work first.
+                        _mark_untrusted(
+                            store, marks, _written_since(store, marker), cause.steered_run
+                        )
                         marks.paths.update(unseen)
                 marker.unlink(missing_ok=True)
             finally:
@@ -162,7 +164,7 @@ class WorkspaceVersions:
             yield from _files_at(path_policy, path)
 
     def expire(self) -> None:
-        """A store that was not used for a week goes whole, with its copy of the files."""
+        """A store that was not used for a week is deleted, with its copy of the files."""
         if not any(self.profile.root.glob(f"{VERSIONS}/*.db")):
             return
         with self.open() as (store, _):
@@ -218,7 +220,9 @@ def _written_since(store: VersionStore, marker: Path) -> dict[str, int]:
     return {os.fsdecode(posixpath.join(folder, name)): content for folder, name, content in rows}
 
 
-def _distrust(store: VersionStore, marks: UntrustedMarks, files: dict[str, int], run: str) -> None:
+def _mark_untrusted(
+    store: VersionStore, marks: UntrustedMarks, files: dict[str, int], run: str
+) -> None:
     store.db.executemany(
         "UPDATE contents SET untrusted = 1, steered_run = ? WHERE id = ? AND NOT untrusted",
         [(run, content) for content in files.values()],
