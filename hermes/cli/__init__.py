@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 # Named rather than imported, so that a command loads only what it uses.
 _COMMANDS = {
     "setup": ("hermes.cli.setup:setup", "Set up the model and the platforms, and try them."),
-    "doctor": ("hermes.cli.doctor:doctor", "Check everything, and say what to mend."),
-    "import": ("hermes.cli.importer:import_home", "Bring over a home of hermes-agent's."),
+    "doctor": ("hermes.cli.doctor:doctor", "Check everything, and say what to fix."),
+    "import": ("hermes.cli.importer:import_home", "Import the settings and data of hermes-agent."),
     "completion": ("hermes.cli.completion:completion", "Print a script for tab completion."),
     "chat": ("hermes.cli.chat:chat", "Chat in the terminal."),
     "gateway": ("hermes.cli.gateway:app", "Run the gateway, install it, or see how it is doing."),
@@ -30,7 +30,7 @@ _COMMANDS = {
     "sessions": ("hermes.cli.sessions:app", "List, search and export conversations."),
     "files": (
         "hermes.features.workspace.cli:app",
-        "List changes to a workspace, and take them back.",
+        "List changes to a workspace, and undo them.",
     ),
     "skills": ("hermes.features.skills.cli:app", "List, install and remove skills."),
     "cron": ("hermes.features.cron.cli:app", "Schedule jobs, and see their runs."),
@@ -39,7 +39,7 @@ _COMMANDS = {
     "board": ("hermes.features.work.board_cli:app", "See and change the board of tasks."),
     "goal": ("hermes.features.work.goal_cli:app", "Set a goal, and follow it."),
     "worker": ("hermes.cli.worker:worker", "Take work from a cluster's queue."),
-    "logs": ("hermes.cli.logs:logs", "Show the log, or one message's way through it."),
+    "logs": ("hermes.cli.logs:logs", "Show the log, or only one message's lines."),
     "backup": ("hermes.cli.backup:backup", "Save the whole home as one file."),
     "restore": ("hermes.cli.backup:restore", "Make a home from a backup."),
     "db": ("hermes.cli.db:app", "Move a home to PostgreSQL."),
@@ -51,12 +51,12 @@ _COMMANDS = {
 }
 
 
-async def _main_job() -> None:
+async def _default_command() -> None:
     """A self-hosted AI agent for Telegram, Discord and Slack.
 
     With no command it runs the gateway if a platform's token is set, and else chats here.
     """
-    from hermes.cli.chat import converse
+    from hermes.cli.chat import run_chat
     from hermes.cli.first_run import ensure_model
     from hermes.cli.gateway import serve
     from profiles.home import Home
@@ -66,7 +66,7 @@ async def _main_job() -> None:
     if settings.platforms_on or (settings.extensions.plugins and settings.extensions.platforms):
         await serve(home, settings)
     else:
-        await converse(home, settings)
+        await run_chat(home, settings)
 
 
 def _version() -> str:
@@ -76,7 +76,7 @@ def _version() -> str:
 
 
 def _overview() -> str:
-    about = (line.strip() for line in (_main_job.__doc__ or "").strip().splitlines())
+    about = (line.strip() for line in (_default_command.__doc__ or "").strip().splitlines())
     rows = sorted((name, summary) for name, (_, summary) in _COMMANDS.items())
     rows += [
         ("--help", "Show this, or after a command, its own help."),
@@ -86,7 +86,7 @@ def _overview() -> str:
     return "\n".join(["Usage: hermes [COMMAND]", "", *about, "", *table])
 
 
-def _mistake(error: "CycloptsError") -> object:
+def _format_error(error: "CycloptsError") -> object:
     """The parser's own words for a mistyped command are "Unused Tokens"."""
     import difflib
 
@@ -107,10 +107,10 @@ def build_cli() -> "App":
 
     app = App(
         name="hermes",
-        default_command=_main_job,
+        default_command=_default_command,
         version=_version,
         help_format="plaintext",  # Markdown's parser and highlighter would be a quarter of its time
-        error_formatter=_mistake,
+        error_formatter=_format_error,
     )
     for name, (target, summary) in _COMMANDS.items():
         app.command(target, name=name, help=summary)
@@ -143,16 +143,16 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
-        sys.exit(_explained(error))
+        sys.exit(_describe_os_error(error))
     except UnicodeEncodeError:
         if not any("\udc80" <= each <= "\udcff" for each in "".join(sys.argv)):
             raise
         sys.exit("An argument is not UTF-8. Check the terminal's encoding.")
     finally:
-        gc.freeze()  # or the interpreter spends a tenth of a command's time on taking it apart
+        gc.freeze()  # or the interpreter spends a tenth of a command's time on its teardown
 
 
-def _explained(error: OSError) -> str:
+def _describe_os_error(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"A file cannot be written: {error.strerror}. Free some disk space."
     if isinstance(error, PermissionError):

@@ -37,12 +37,12 @@ async def acp(*, profile: ProfileName = OWNERS_PROFILE) -> None:
     # A plugin that prints must not break into the protocol. Sessions end before the home does.
     with contextlib.redirect_stdout(sys.stderr):
         async with background() as hold, background() as start:
-            agent = EditorAgent(profile, _Gateway(home, hold).connect, start)
+            agent = EditorAgent(profile, _GatewayConnector(home, hold).connect, start)
             await cancel_on(ended.wait(), run_agent(cast(Any, agent), writer, reader))
 
 
-class _Gateway:
-    """Whoever runs the home. If nobody does when it is needed, this process does from then on."""
+class _GatewayConnector:
+    """A source of connections to the gateway. If none runs, this process opens the home."""
 
     def __init__(self, home: Home, start: Start) -> None:
         self._home, self._start = home, start

@@ -28,7 +28,7 @@ from profiles.store.database import StoreError
 from profiles.store.schema import open_database
 
 PathOrDash = Annotated[Path, Parameter(allow_leading_hyphen=True)]
-_MAX_REMARKS = 20
+_MAX_WARNINGS = 20
 
 
 async def backup(to: PathOrDash = Path(), /) -> None:
@@ -41,25 +41,25 @@ async def backup(to: PathOrDash = Path(), /) -> None:
         extension is a folder.
     """
     home, now, piped = Home.from_environment(), Clock().now(), str(to) == "-"
-    # Settings with a mistake in them do not stand in the way of saving a home that has no server.
+    # Invalid settings must not block the backup of a home on SQLite.
     url = load_settings(home).cluster.database_url if home.postgres_id_file.exists() else None
     if piped and sys.stdout.isatty():
         raise HermesError("A backup is not text. Send it to a file or a pipe.")
     try:
         if piped:
-            remarks = await back_up(home, url, sys.stdout.buffer, home.root, now)
+            warnings = await back_up(home, url, sys.stdout.buffer, home.root, now)
             sys.stdout.buffer.flush()
         else:
             with replacing_bytes(to := _destination(home, to, now)) as out:
-                remarks = await back_up(home, url, out, to.parent, now)
+                warnings = await back_up(home, url, out, to.parent, now)
     except OSError as error:
         raise HermesError(
             f"The backup to {to} failed: {error.strerror}. Check the path and the disk space."
         ) from error
-    for remark in remarks[:_MAX_REMARKS]:
-        print(remark, file=sys.stderr)
-    if len(remarks) > _MAX_REMARKS:
-        print(f"So it is with {len(remarks) - _MAX_REMARKS} more.", file=sys.stderr)
+    for warning in warnings[:_MAX_WARNINGS]:
+        print(warning, file=sys.stderr)
+    if len(warnings) > _MAX_WARNINGS:
+        print(f"There are {len(warnings) - _MAX_WARNINGS} more such files.", file=sys.stderr)
     if not piped:
         print(f"Saved {to} ({to.stat().st_size:,} bytes). It holds the home's secrets.")
 
@@ -94,7 +94,7 @@ async def restore(
     replace
         If the home is in use, move what it holds into a folder of its own. Nothing is deleted.
     from_now
-        Leave every message that was sent before now, without a word to its sender.
+        Skip every message that was sent before now, without telling its sender.
     dry_run
         Only check the backup, and say what would happen.
     """
@@ -105,27 +105,27 @@ async def restore(
             stack.enter_context(source)
             if not dry_run:
                 stack.enter_context(home.lock())
-                _require_room(home, replace)
+                _require_empty(home, replace)
             async with staged(source, home) as (scratch, made_at):
                 cutoff = RestoreCutoff.starting(max(Clock().now(), made_at), from_now=from_now)
-                excluded, outlook = await _rewound(scratch, home, made_at, cutoff, dry_run)
-                aside = None if dry_run else swap_in(scratch, home, now)
+                excluded, next_start = await _catch_up(scratch, home, made_at, cutoff, dry_run)
+                old_files = None if dry_run else swap_in(scratch, home, now)
     except OSError as error:
         raise HermesError(
             f"Cannot restore {file}: {error.strerror}. Check the path and the disk space."
         ) from error
     when = f"{datetime.fromtimestamp(made_at).astimezone():%Y-%m-%d %H:%M:%S}"
-    print(f"The backup of {when} is {'whole' if dry_run else f'restored to {home.root}'}.")
-    if aside:
-        print(f"What the home held is in {aside}. Delete that once you are satisfied.")
+    print(f"The backup of {when} is {'intact' if dry_run else f'restored to {home.root}'}.")
+    if old_files:
+        print(f"What the home held is in {old_files}. Delete that once you are satisfied.")
     for line in excluded:
         print(line)
-    print("At the next start:", *outlook, sep="\n- ")
-    if not dry_run and _names_postgres(home):
+    print("At the next start:", *next_start, sep="\n- ")
+    if not dry_run and _uses_postgres(home):
         print("First set HERMES_DATABASE_URL to an empty database, and run `hermes db move`.")
 
 
-def _require_room(home: Home, replace: bool) -> None:
+def _require_empty(home: Home, replace: bool) -> None:
     if contents(home) and not replace:
         raise HermesError(
             f"{home.root} is not empty. Set HERMES_HOME to a new folder, or add --replace, "
@@ -133,13 +133,13 @@ def _require_room(home: Home, replace: bool) -> None:
         )
 
 
-async def _rewound(
+async def _catch_up(
     scratch: Home, home: Home, made_at: float, cutoff: RestoreCutoff, dry_run: bool
 ) -> tuple[list[str], list[str]]:
-    """What has been done about people, and what the next start will do."""
+    """Apply what happened since the backup. Return who is kept out, and the next start's work."""
     settings = Settings()
     if not dry_run:  # loading them can run commands, which checking a backup must not
-        with contextlib.suppress(HermesError):  # it is said once the backup is in place
+        with contextlib.suppress(HermesError):  # reported once the backup is in place
             settings = load_settings(scratch)
     try:
         async with open_database(scratch) as db:
@@ -155,9 +155,9 @@ async def _rewound(
         ) from error
 
 
-def _names_postgres(home: Home) -> bool:
+def _uses_postgres(home: Home) -> bool:
     try:
         return load_settings(home).cluster.database_url is not None
     except HermesError as error:
-        print(f"{error}\nMend that before the start.", file=sys.stderr)
+        print(f"{error}\nFix that before you start the gateway.", file=sys.stderr)
         return False

@@ -32,10 +32,10 @@ async def chat(
     """
     home = Home.from_environment()
     require_profile(home, profile)
-    await converse(home, None, query, profile)
+    await run_chat(home, None, query, profile)
 
 
-async def converse(
+async def run_chat(
     home: Home, settings: Settings | None, query: str | None = None, profile: str = OWNERS_PROFILE
 ) -> None:
     if query is None and not sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""What the subcommands share: opening the home beside a gateway, and printing."""
+"""Helpers that the subcommands share, to open the home beside a gateway and to print."""
 
 import contextlib
 import json
@@ -47,7 +47,7 @@ async def _wake(home: Home, topics: list[str]) -> None:
         await control_socket.ask(home, "signal", topics=topics)
     except control_socket.NotRunning:
         pass
-    except HermesError as error:  # the change is stored, and a failure would have it made again
+    except HermesError as error:  # the change is stored, and failing would invite a repeat
         print(error, file=sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""`hermes config`: read, change and check the settings."""
+"""`hermes config`."""
 
 import dataclasses
 import json
@@ -43,7 +43,7 @@ def get(key: str | None = None, /, *, as_json: AsJson = False) -> None:
     elif _is_nested(value):
         text = "\n".join(_lines(value, path))
     else:
-        text = _plain(value)
+        text = _as_text(value)
     print(without_passwords(Redactor.for_settings(settings)(text)))
 
 
@@ -120,17 +120,17 @@ def list_(section: str = "", /, *, as_json: AsJson = False) -> None:
         Only the keys under this one, such as telegram.
     """
     prefix = f"{dotted(find_key(Settings, section))}." if section else ""
-    entries = [entry for entry in reference(Settings) if f"{entry.key}.".startswith(prefix)]
+    settings = [setting for setting in reference(Settings) if f"{setting.key}.".startswith(prefix)]
     if as_json:
-        print(json.dumps([dataclasses.asdict(entry) for entry in entries], indent=2))
+        print(json.dumps([dataclasses.asdict(setting) for setting in settings], indent=2))
     else:
-        print("\n".join(map(_describe, entries)))
+        print("\n".join(map(_describe, settings)))
 
 
-def _describe(entry: SettingReference) -> str:
-    default = _plain(entry.default)
-    heading = (entry.key, entry.variable, default and f"(default: {default})")
-    return f"{'  '.join(filter(None, heading))}\n    {entry.description}"
+def _describe(setting: SettingReference) -> str:
+    default = _as_text(setting.default)
+    heading = (setting.key, setting.variable, default and f"(default: {default})")
+    return f"{'  '.join(filter(None, heading))}\n    {setting.description}"
 
 
 def _is_nested(value: Any) -> bool:
@@ -140,15 +140,15 @@ def _is_nested(value: Any) -> bool:
 
 def _lines(value: Any, path: KeyPath) -> Iterator[str]:
     if not _is_nested(value):
-        yield f"{dotted(path)} = {_plain(value)}".rstrip()
+        yield f"{dotted(path)} = {_as_text(value)}".rstrip()
         return
     for step, item in value.items() if isinstance(value, dict) else enumerate(value):
         yield from _lines(item, (*path, step))
 
 
-def _plain(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if value is None or value == {}:
         return ""
     if isinstance(value, list):
-        return ",".join(map(_plain, value))
+        return ",".join(map(_as_text, value))
     return value if isinstance(value, str) else json.dumps(value)

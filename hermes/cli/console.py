@@ -18,7 +18,7 @@ from profiles.base.tasks import cancel_on
 from profiles.home import Home
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
-_ALONE = (
+_NO_GATEWAY = (
     "No gateway is running, so the chat works, but platforms, jobs and tasks wait. "
     "For those, start `hermes gateway run` first."
 )
@@ -32,11 +32,11 @@ async def console(*, port: Port = None) -> None:
     port
         In place of console.port. With 0, any free one.
     """
-    async with _served(port) as served:
-        print(served.link, flush=True)
-        if not served.standing:
+    async with _open_console(port) as opened:
+        print(opened.link, flush=True)
+        if not opened.standing:
             print("Whoever has this link acts as the owner. Ctrl-C stops the console.", flush=True)
-            await served.until_stopped()
+            await opened.until_stopped()
 
 
 async def desktop() -> None:
@@ -44,15 +44,17 @@ async def desktop() -> None:
     from hermes.console.window import find_browser, show
 
     browser = find_browser()
-    async with _served(port=0) as served:
-        await cancel_on(served.until_stopped(), show(browser, served.link))
+    async with _open_console(port=0) as opened:
+        await cancel_on(opened.until_stopped(), show(browser, opened.link))
 
 
 @dataclass(frozen=True)
-class _Served:
+class _Console:
+    """A running console. All but `connection` is the socket's answer, field for field."""
+
     connection: SocketConnection
     link: str
-    standing: bool = False  # the gateway keeps it up by itself
+    standing: bool = False  # it starts with the gateway, and outlasts this command
     alone: bool = False  # there is no gateway
 
     async def until_stopped(self) -> None:
@@ -67,12 +69,12 @@ class _Served:
 
 
 @contextlib.asynccontextmanager
-async def _served(port: int | None) -> AsyncIterator[_Served]:
+async def _open_console(port: int | None) -> AsyncIterator[_Console]:
     home = Home.from_environment()
     async with reached(home, lambda: ensure_model(home), "console", port=port) as connection:
         answer = await connection.receive() or {"error": "The console did not start. See the log."}
         if "error" in answer:
             raise HermesError(answer["error"])
-        if (served := _Served(connection, **answer)).alone:
-            print(_ALONE, file=sys.stderr, flush=True)
-        yield served
+        if (opened := _Console(connection, **answer)).alone:
+            print(_NO_GATEWAY, file=sys.stderr, flush=True)
+        yield opened

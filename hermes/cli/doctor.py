@@ -12,7 +12,7 @@ from profiles.home import Home
 async def doctor(
     *, offline: Switch = False, whole_window: Switch = False, as_json: AsJson = False
 ) -> None:
-    """Check everything, and say what to mend. Safe beside a running gateway. Fails on a fault.
+    """Check everything, and say what to fix. Safe beside a running gateway. Exits 1 on a fault.
 
     Parameters
     ----------
@@ -37,4 +37,4 @@ async def doctor(
     if as_json:
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     if faulty:
-        raise HermesError(f"To be mended: {', '.join(faulty)}.")
+        raise HermesError(f"To fix: {', '.join(faulty)}.")

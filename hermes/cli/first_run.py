@@ -1,4 +1,4 @@
-"""The first run: asking for a model when none is set."""
+"""The first run, which asks for a model if none is set."""
 
 from hermes.ops.setup.prompts import in_a_terminal
 from profiles.base.errors import HermesError

@@ -18,7 +18,7 @@ async def import_home(
     owner: Annotated[list[str] | None, Parameter(negative=())] = None,
     dry_run: Switch = False,
 ) -> None:
-    """Bring over a home of hermes-agent's, which is only read. It is safe to run again.
+    """Import a hermes-agent home, which is not changed. It is safe to run again.
 
     Parameters
     ----------
@@ -37,4 +37,4 @@ async def import_home(
     elif report.brought:
         print(f"\nIt is in {home.root}. Run `hermes doctor`, then start or restart the gateway.")
     if report.failed:
-        raise HermesError("The parts under Failed could not be read. Mend them, and import again.")
+        raise HermesError("The parts under Failed could not be read. Fix them, and import again.")

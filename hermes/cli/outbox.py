@@ -13,7 +13,7 @@ from profiles.profile import OWNERS_PROFILE
 from profiles.store.outbox import OutboxMessage
 
 app = App(name="outbox")
-Everything = Annotated[bool, Parameter(name="--all", negative=())]
+AllFlag = Annotated[bool, Parameter(name="--all", negative=())]
 
 
 @app.default
@@ -32,12 +32,13 @@ async def show(*, delivered: bool = False, limit: Number = 100, as_json: AsJson 
         rows = await outbox.listing(ctx.db, delivered=delivered, limit=limit)
     for row in rows:
         row["target"] = str(Address(row.pop("platform"), row.pop("chat"), row.pop("thread")))
-    columns = ["id", "state", "target", "queued_at", *["acknowledgement"] * delivered, "error"]
+    acknowledgement = ["acknowledgement"] if delivered else []
+    columns = ["id", "state", "target", "queued_at", *acknowledgement, "error"]
     print_rows(rows, as_json, columns, "Everything has been delivered.")
 
 
 @app.command
-async def retry(row: Number | None = None, /, *, everything: Everything = False) -> None:
+async def retry(row: Number | None = None, /, *, everything: AllFlag = False) -> None:
     """Queue a dead message again, by its id, or all of them with --all."""
     _require_one_of(row, everything)
     async with opened_home() as ctx, ctx.db.transaction() as tx:
@@ -48,7 +49,7 @@ async def retry(row: Number | None = None, /, *, everything: Everything = False)
 
 
 @app.command
-async def drop(row: Number | None = None, /, *, everything: Everything = False) -> None:
+async def drop(row: Number | None = None, /, *, everything: AllFlag = False) -> None:
     """Delete a pending or dead message, by its id, or all the dead ones with --all."""
     _require_one_of(row, everything)
     async with opened_home() as ctx, ctx.db.transaction() as tx:

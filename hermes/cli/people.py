@@ -15,24 +15,24 @@ app = App(name="people")
 @app.default
 @app.command(name="list")
 async def show(*, as_json: AsJson = False) -> None:
-    """List the accounts that are let in, revoked, or waiting with a code."""
+    """List the accounts that have access, are revoked, or wait with a pairing code."""
     async with opened_home() as ctx:
         rows = await roster.listing(ctx)
     columns = ["person", "account", "role", "code", "name"]
-    print_rows(rows, as_json, columns, "Nobody has been let in.")
+    print_rows(rows, as_json, columns, "Nobody has access yet.")
 
 
 async def _decide(
-    decision: Callable[[PeopleService, Transaction, str], Awaitable[str]], on: str
+    decision: Callable[[PeopleService, Transaction, str], Awaitable[str]], who: str
 ) -> None:
     async with opened_home() as ctx, ctx.db.transaction() as tx:
-        outcome = await decision(PeopleService(ctx), tx, on)
+        outcome = await decision(PeopleService(ctx), tx, who)
     print(outcome)
 
 
 @app.command
 async def approve(code: str, /) -> None:
-    """Let in the stranger who has this pairing code, as a member."""
+    """Make the stranger who has this pairing code a member."""
     await _decide(PeopleService.approve, code)
 
 
@@ -44,7 +44,7 @@ async def refuse(code: str, /) -> None:
 
 @app.command
 async def revoke(person: str, /) -> None:
-    """Shut out a person, named by profile or account, and stop their turns."""
+    """Revoke a person's access, by profile or account, and stop their turns."""
     await _decide(PeopleService.revoke, person)
 
 
@@ -62,5 +62,5 @@ async def promote(person: str, /) -> None:
 
 @app.command
 async def demote(person: str, /) -> None:
-    """Make a further owner a member again."""
+    """Make a promoted owner a member again."""
     await _decide(PeopleService.demote, person)

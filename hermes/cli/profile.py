@@ -57,7 +57,7 @@ async def show(name: str = OWNERS_PROFILE, /, *, as_json: AsJson = False) -> Non
 
 @app.command
 async def reopen(chat: str, /) -> None:
-    """Give a chat whose audience has widened its earlier profile back, for all to read."""
+    """Give a chat back the profile it had before more people could read it. All will see it."""
     async with opened_home() as ctx:
         name = await ctx.audiences.reopen(Address.parse(chat))
     print(f"{chat} has the profile {name} again.")
@@ -84,7 +84,7 @@ async def export(name: str, file: Path | None = None, /) -> None:
     """Write a profile's files and rows to a new zip, by default NAME.zip."""
     path = file or Path(f"{name}.zip")
     async with opened_home() as ctx:
-        _check_place(path, operations.existing(ctx.home, name))
+        _check_destination(path, operations.existing(ctx.home, name))
         try:
             with replacing_bytes(path) as out:
                 await archive.export(ctx, name, out)
@@ -93,7 +93,7 @@ async def export(name: str, file: Path | None = None, /) -> None:
     print(f"Wrote {path}.")
 
 
-def _check_place(path: Path, profile: Path) -> None:
+def _check_destination(path: Path, profile: Path) -> None:
     if path.resolve().is_relative_to(profile.resolve()):
         raise HermesError("The zip would contain itself. Name a file outside the profile.")
     if os.path.lexists(path):

@@ -45,7 +45,7 @@ async def search(
         raise HermesError("Say what to look for, such as `hermes sessions search dentist`.")
     async with opened_home() as ctx:
         finder = Search(ctx.db, await _open(ctx, profile))
-        rows = [asdict(said) for said in await finder.find(" ".join(words), limit)]
+        rows = [asdict(match) for match in await finder.find(" ".join(words), limit)]
     for row in rows:
         row["said_at"], row["snippet"] = row.pop("at"), row.pop("text")
     print_rows(rows, as_json, ["lineage_id", "said_at", "speaker", "snippet"], "Nothing was found.")

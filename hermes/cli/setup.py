@@ -71,8 +71,8 @@ async def setup(
         return print(manifest(), end="")
     home = Home.from_environment()
     home.refuse_foreign()
-    address = _given({"provider": provider, "base_url": base_url})
-    values = _given(
+    address = _non_empty({"provider": provider, "base_url": base_url})
+    values = _non_empty(
         {
             "model.name": model,
             "model.api_key": api_key,
@@ -82,17 +82,17 @@ async def setup(
             "slack.app_token": slack_app_token,
         }
     )
-    asking = in_a_terminal() and not (address or values or owner)
-    if asking:
-        await _walk_through(home)
+    interactive = in_a_terminal() and not (address or values or owner)
+    if interactive:
+        await _run_wizard(home)
     else:
         await apply_flags(home, address, values, owner)
     with contextlib.suppress(control_socket.NotRunning):
         await control_socket.ask(home, "status")
         return print(_RESTART)
     try:
-        if wait > 0 if wait is not None else asking:
-            await _try_out(home, wait, asking)
+        if wait > 0 if wait is not None else interactive:
+            await _try_first_message(home, wait, interactive)
     except HomeInUse:  # by a cluster's workers, or a gateway on another machine
         print(_RESTART)
     finally:
@@ -100,11 +100,11 @@ async def setup(
     return None
 
 
-def _given(flags: dict[str, str | None]) -> dict[str, str]:
+def _non_empty(flags: dict[str, str | None]) -> dict[str, str]:
     return {key: value.strip() for key, value in flags.items() if value and value.strip()}
 
 
-async def _walk_through(home: Home) -> None:
+async def _run_wizard(home: Home) -> None:
     from hermes.ops.setup.wizard import choose_model, choose_platforms
 
     home.create()
@@ -113,11 +113,11 @@ async def _walk_through(home: Home) -> None:
         await choose_model(home)
         await choose_platforms(home)
     except (EOFError, KeyboardInterrupt):
-        raise HermesError("\nStopped. `hermes setup` goes on from what is saved.") from None
+        raise HermesError("\nStopped. `hermes setup` continues from what is saved.") from None
 
 
-async def _try_out(home: Home, seconds: float | None, asking: bool) -> None:
-    from hermes.cli.chat import converse
+async def _try_first_message(home: Home, seconds: float | None, interactive: bool) -> None:
+    from hermes.cli.chat import run_chat
     from hermes.ops.setup.first_message import answer_owner
 
     settings = load_settings(home)
@@ -128,10 +128,10 @@ async def _try_out(home: Home, seconds: float | None, asking: bool) -> None:
     if not settings.platforms_on:
         question = "Hello! What can you do?"
         try:
-            question = ask("Your first message", question) if asking else question
+            question = ask("Your first message", question) if interactive else question
         except EOFError:
             return
-        await converse(home, settings, question)
+        await run_chat(home, settings, question)
         return
     log_to_stderr(Redactor.for_settings(settings), logging.ERROR)
     print("Starting the bot for a first message. Ctrl-C skips this.", flush=True)

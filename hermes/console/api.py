@@ -30,21 +30,21 @@ ACTIONS: dict[str, dict[str, Act]] = {
 
 
 def routes(app: App) -> list[web.RouteDef]:
-    def reading(read: Read) -> Handler:
+    def read_handler(read: Read) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             return web.json_response(await read(app, request.query))
 
         return handle
 
-    def acting(act: Act) -> Handler:
+    def action_handler(act: Act) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             fields = {name: str(value) for name, value in (await request.post()).items()}
             return web.json_response(blocks_of(await act(app, fields)))
 
         return handle
 
-    return [web.get(f"/api/{page}", reading(read)) for page, read in READS.items()] + [
-        web.post(f"/api/{page}/{verb}", acting(act))
+    return [web.get(f"/api/{page}", read_handler(read)) for page, read in READS.items()] + [
+        web.post(f"/api/{page}/{verb}", action_handler(act))
         for page, actions in ACTIONS.items()
         for verb, act in actions.items()
     ]

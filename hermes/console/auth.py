@@ -1,4 +1,4 @@
-"""Who gets in: the right Host, the right Origin, and the token."""
+"""The console's access checks: the Host, the Origin and the token."""
 
 import re
 import secrets
@@ -28,12 +28,14 @@ _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 
 @dataclass(frozen=True)
 class ConsoleAuth:
+    """The check that every request to the console must pass."""
+
     token: str
     proxy: URL | None
     public: Collection[str]  # the paths of the pages' own files, which hold no data
 
     def check(self, request: web.Request) -> None:
-        """Raises the refusal."""
+        """Raises the HTTP error that refuses the request."""
         host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
         origins = [f"http://{host}"] if _LOOPBACK.fullmatch(host) else []
         if self.proxy and (origins or host == self.proxy.host_port_subcomponent):

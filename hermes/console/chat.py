@@ -19,7 +19,7 @@ from adapters.terminal.client import (
 from agent.tools.chat import MAX_FILE_BYTES
 from hermes.console.auth import PROTOCOL
 from hermes.console.markdown import blocks_of
-from hermes.console.transcript import COMMAND, HERE, Transcript
+from hermes.console.transcript import COMMAND_SLOT, OWNERS_CHAT, Transcript
 from profiles.base.errors import HermesError
 from profiles.base.tasks import cancel_on
 from profiles.content import File
@@ -28,24 +28,26 @@ from profiles.workspace import Workspace
 
 
 class _Frame(BaseModel):
-    """From the page: a receipt, or else a message."""
+    """A frame from the page: a receipt, or else a message."""
 
     seen: str = ""
     text: str = ""
     files: list[tuple[str, Base64Bytes]] = []
 
 
-class Chat:
+class ChatRoutes:
+    """The HTTP handlers of the console's chat."""
+
     def __init__(self, ctx: HomeContext) -> None:
         self._ctx = ctx
 
     async def relay(self, request: web.Request) -> web.WebSocketResponse:
         ctx = self._ctx
-        transcript = Transcript(ctx, await ctx.profiles.open(HERE.chat))
+        transcript = Transcript(ctx, await ctx.profiles.open(OWNERS_CHAT.chat))
         page = web.WebSocketResponse(
             protocols=[PROTOCOL], heartbeat=30, max_msg_size=2 * MAX_ATTACHED_BYTES, compress=False
         )
-        async with control_socket.attach(ctx.home, "chat", chat=HERE.chat) as connection:
+        async with control_socket.attach(ctx.home, "chat", chat=OWNERS_CHAT.chat) as connection:
             relay = _Relay(await join(connection), page, transcript)
             await page.prepare(request)
             # Either side may go at any moment. The page comes back, and nothing unseen is lost.
@@ -55,29 +57,31 @@ class Chat:
 
     async def file(self, request: web.Request) -> web.Response:
         """A file of the owner's workspace, for one that was sent before the page was opened."""
-        workspace = Workspace(await self._ctx.profiles.open(HERE.chat))
+        workspace = Workspace(await self._ctx.profiles.open(OWNERS_CHAT.chat))
         path = request.query.get("path", "")
         data = await asyncio.to_thread(workspace.read_bytes, path, MAX_FILE_BYTES)
         return web.Response(body=data, content_type="application/octet-stream")
 
 
 class _Relay:
+    """The relay between one page's WebSocket and its client of the home's socket."""
+
     def __init__(self, client: Client, page: web.WebSocketResponse, transcript: Transcript) -> None:
         self._client, self._page, self._transcript = client, page, transcript
-        client.on_stored = self._stored
+        client.on_stored = self._on_stored
 
     async def from_page(self) -> None:
         async for message in self._page:
             if message.type is not WSMsgType.TEXT:
                 return
             try:
-                await self._take(_Frame.model_validate_json(message.data))
+                await self._on_frame(_Frame.model_validate_json(message.data))
             except ValidationError:
                 await self._send("refused", text="That message could not be read. Reload the page.")
             except HermesError as error:
                 await self._send("refused", text=str(error))
 
-    async def _take(self, frame: _Frame) -> None:
+    async def _on_frame(self, frame: _Frame) -> None:
         if frame.seen:
             self._client.confirm(frame.seen)
         elif frame.text.strip() or frame.files:
@@ -85,14 +89,14 @@ class _Relay:
         else:
             raise HermesError("The message is empty.")
 
-    async def _stored(self, said: ClientMessage) -> None:
+    async def _on_stored(self, message: ClientMessage) -> None:
         """Until this, the page keeps the text in its box."""
-        await self._send("item", kind="said", text=said.text, files=said.files, own=True)
+        await self._send("item", kind="said", text=message.text, files=message.files, own=True)
 
     async def to_page(self) -> None:
         transcript = self._transcript
         shown = await transcript.version()
-        await self._send("history", commands=self._client.commands, **await transcript.whole())
+        await self._send("history", commands=self._client.commands, **await transcript.snapshot())
         await self._send("sessions", **await transcript.sessions())
         while True:
             match event := await self._client.next():
@@ -101,11 +105,11 @@ class _Relay:
                 case ClientMessage(text=text, files=files):
                     await self._send("item", kind="said", text=text, files=files)
                 case Arrival():
-                    item = await transcript.arrived(event)
+                    item = await transcript.item_for(event)
                     before, shown = shown, await transcript.version()
                     # A home's first turn begins a session too, but the page has seen all of that.
-                    if shown != before and (before.session or item["slot"] == COMMAND):
-                        await self._send("history", **await transcript.whole())
+                    if shown != before and (before.session or item["slot"] == COMMAND_SLOT):
+                        await self._send("history", **await transcript.snapshot())
                     await self._send("item", **item)
                     await self._send("sessions", **await transcript.sessions())
                 case _:

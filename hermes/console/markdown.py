@@ -11,24 +11,24 @@ MAX_CHARACTERS = 50_000  # more would take seconds to parse, each time the page 
 
 
 @dataclass(frozen=True)
-class _Grid(Block):
+class _TableBlock(Block):
     table: Table | None = None
 
 
 def blocks_of(markdown: str) -> list[Json]:
     if len(markdown) > MAX_CHARACTERS:
         return [_block(Block((Span(markdown),), "code"))]
-    return [_block(block) for block in parse(markdown, _kept_whole)]
+    return [_block(block) for block in parse(markdown, _table_block)]
 
 
-def _kept_whole(table: Table) -> list[Block]:
-    return [_Grid((Span("|"),), "table", table=table)]  # with no text it would count as blank
+def _table_block(table: Table) -> list[Block]:
+    return [_TableBlock((Span("|"),), "table", table=table)]  # with no text it would count as blank
 
 
 def _block(block: Block) -> Json:
     names = ("kind", "level", "language", "quotes", "indent", "marker", "tight")
     fields = {name: value for name in names if (value := getattr(block, name))}
-    if isinstance(block, _Grid) and (table := block.table):
+    if isinstance(block, _TableBlock) and (table := block.table):
         rows = [[_spans(cell) for cell in row] for row in (table.header, *table.rows)]
         return fields | {"rows": rows, "dashes": table.dashes}
     return fields | {"spans": _spans(block.spans)}

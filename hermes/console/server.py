@@ -15,7 +15,7 @@ from yarl import URL
 
 from hermes.console import api
 from hermes.console.auth import HEADERS, ConsoleAuth
-from hermes.console.chat import Chat
+from hermes.console.chat import ChatRoutes
 from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 
@@ -45,12 +45,12 @@ async def serving(app: App, port: int) -> AsyncIterator[str]:
             await web.TCPSite(runner, HOST, port).start()
         except OSError as error:
             raise HermesError(
-                f"The console cannot have port {port}: {os.strerror(error.errno or 0)}. "
+                f"The console cannot listen on port {port}: {os.strerror(error.errno or 0)}. "
                 "Choose another with `hermes console --port` or console.port."
             ) from error
-        own = f"http://{HOST}:{runner.addresses[0][1]}"
+        direct = f"http://{HOST}:{runner.addresses[0][1]}"
         # A fragment is never sent, so the token is in no proxy's log.
-        yield f"{settings.url if settings.url and port == settings.port else own}/#token={token}"
+        yield f"{settings.url if settings.url and port == settings.port else direct}/#token={token}"
     finally:
         await runner.cleanup()
 
@@ -87,7 +87,7 @@ def _application(
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(HEADERS)
 
-    web_app, chat = web.Application(middlewares=[guarded]), Chat(app.ctx)
+    web_app, chat = web.Application(middlewares=[guarded]), ChatRoutes(app.ctx)
     web_app.on_response_prepare.append(add_headers)
     web_app.add_routes(web.get(path, static) for path in files)
     web_app.add_routes([web.get("/api/chat", chat.relay), web.get("/api/file", chat.file)])

@@ -28,16 +28,16 @@ def find_browser() -> str:
 
 async def show(browser: str, link: str) -> None:
     """Return when the window is closed. Its own profile makes it a process of its own."""
-    with tempfile.TemporaryDirectory(dir=_scratch(), ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(dir=_temp_root(), ignore_cleanup_errors=True) as folder:
         # Every user of the machine can read a command line, so the token goes by a file.
-        auth = Path(folder, "console.html")
+        redirect = Path(folder, "console.html")
         page = f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">'
-        await asyncio.to_thread(auth.write_text, page)
+        await asyncio.to_thread(redirect.write_text, page)
         process = await asyncio.create_subprocess_exec(
-            *(browser, f"--app={auth.as_uri()}", f"--user-data-dir={folder}/profile"),
+            *(browser, f"--app={redirect.as_uri()}", f"--user-data-dir={folder}/profile"),
             *("--window-size=1280,860", "--no-first-run", "--no-default-browser-check"),
             *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-            *["--no-sandbox"] * (os.geteuid() == 0),  # or it refuses to start
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),  # as root, it needs this to start
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.DEVNULL,
         )
@@ -50,7 +50,7 @@ async def show(browser: str, link: str) -> None:
             await process.wait()
 
 
-def _scratch() -> Path | None:
+def _temp_root() -> Path | None:
     """Ubuntu's Chromium is a snap, which does not see the system's temporary folder."""
     snap = Path.home() / "snap/chromium/common"
     return snap if snap.is_dir() else None

@@ -1,4 +1,4 @@
-"""What has not been delivered: where to and why not, but never what it says."""
+"""The outbox page: the target and the error of each message, but never its text."""
 
 from adapters.control_socket import Json
 from gateway.outbound import outbox
@@ -7,12 +7,12 @@ from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 from profiles.people.identity import Address
 
-SHOWN = 200
+MESSAGES_SHOWN = 200
 
 
 async def read(app: App, query: Query) -> Json:
     db = app.ctx.db
-    rows = await outbox.listing(db, delivered=query.get("show") == "all", limit=SHOWN)
+    rows = await outbox.listing(db, delivered=query.get("show") == "all", limit=MESSAGES_SHOWN)
     messages = [
         {name: row[name] for name in ("id", "state", "error", "queued_at")}
         | {"target": str(Address(row["platform"], row["chat"], row["thread"]))}

@@ -1,4 +1,4 @@
-"""Who is let in, and who asks to be."""
+"""The people page: accounts with access, and pairing requests."""
 
 from collections.abc import Awaitable, Callable
 
@@ -14,7 +14,7 @@ async def read(app: App, _: Query) -> Json:
     return {"people": await roster.listing(app.ctx)}
 
 
-def _deciding(decision: Callable[[PeopleService, Transaction, str], Awaitable[str]]) -> Act:
+def _action(decision: Callable[[PeopleService, Transaction, str], Awaitable[str]]) -> Act:
     async def act(app: App, query: Query) -> str:
         async with app.ctx.db.transaction() as tx:
             return await decision(PeopleService(app.ctx), tx, query.get("who", ""))
@@ -23,10 +23,10 @@ def _deciding(decision: Callable[[PeopleService, Transaction, str], Awaitable[st
 
 
 ACTIONS = {
-    "approve": _deciding(PeopleService.approve),
-    "refuse": _deciding(PeopleService.refuse),
-    "revoke": _deciding(PeopleService.revoke),
-    "restore": _deciding(PeopleService.restore),
-    "promote": _deciding(PeopleService.promote),
-    "demote": _deciding(PeopleService.demote),
+    "approve": _action(PeopleService.approve),
+    "refuse": _action(PeopleService.refuse),
+    "revoke": _action(PeopleService.revoke),
+    "restore": _action(PeopleService.restore),
+    "promote": _action(PeopleService.promote),
+    "demote": _action(PeopleService.demote),
 }

@@ -1,4 +1,4 @@
-"""What a page's functions take and give."""
+"""The types of a page's functions, and a parser for their parameters."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,8 +12,8 @@ Read = Callable[[App, Query], Awaitable[Json]]
 Act = Callable[[App, Query], Awaitable[str]]  # says what it did, in Markdown
 
 
-def number(query: Query, name: str, most: int = 2**63 - 1) -> int:
+def number(query: Query, name: str, maximum: int = 2**63 - 1) -> int:
     text = query.get(name, "")
-    if not re.fullmatch(r"[0-9]{1,19}", text) or not 1 <= int(text) <= most:
-        raise HermesError(f"{name} must be a number from 1 to {most}.")
+    if not re.fullmatch(r"[0-9]{1,19}", text) or not 1 <= int(text) <= maximum:
+        raise HermesError(f"{name} must be a number from 1 to {maximum}.")
     return int(text)

@@ -1,4 +1,4 @@
-"""Who spent what."""
+"""The usage page: tokens and cost, by person and by day."""
 
 from adapters.control_socket import Json
 from agent.usage import KEPT_DAYS, UsageStore

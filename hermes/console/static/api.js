@@ -1,4 +1,4 @@
-// Talking to the server. The token is kept for this origin, which a cookie could not be.
+// The server's API. The token is kept for this origin, which a cookie could not be.
 
 const TOKEN = "token";
 

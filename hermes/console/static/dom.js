@@ -1,4 +1,4 @@
-// Every element is made here. A string only ever becomes a text node, so text stays text.
+// The maker of every element. A string only ever becomes a text node, never markup.
 
 /** `h("a.link", {href, onclick}, "text", [more])`. Null and false children are left out. */
 export function h(name, ...children) {

@@ -19,10 +19,10 @@ export function moment(seconds) {
 }
 
 export function fromNow(seconds) {
-  const away = seconds - Date.now() / 1000;
-  const [unit, size] = Object.entries(UNITS).find(([, size]) => Math.abs(away) >= size) ?? [];
-  if (!unit) return away > 1 ? "within a minute" : "just now";
-  return relative.format(Math.round(away / size), unit);
+  const offset = seconds - Date.now() / 1000;
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => Math.abs(offset) >= size) ?? [];
+  if (!unit) return offset > 1 ? "within a minute" : "just now";
+  return relative.format(Math.round(offset / size), unit);
 }
 
 /** A day such as 2030-01-31, which is in UTC. */

@@ -21,10 +21,10 @@ let shell = null;
 class Shell {
   title = h("h1");
   page = h(".page");
-  trouble = h(".trouble", { role: "alert" });
+  errorBanner = h(".error-banner", { role: "alert" });
   links = {};
   drawn = "";
-  latest = 0;
+  latestRequest = 0;
 
   constructor() {
     const names = {
@@ -53,7 +53,8 @@ class Shell {
       this.title,
     );
     const shade = h(".shade", { onclick: () => showMenu(false) });
-    replace(document.body, menu, shade, h("main", top, this.trouble, this.page, this.chat.element));
+    const main = h("main", top, this.errorBanner, this.page, this.chat.element);
+    replace(document.body, menu, shade, main);
     this.timer = setInterval(() => document.hidden || this.refresh(), REFRESH_MS);
   }
 
@@ -73,25 +74,25 @@ class Shell {
     this.chat.show(this.name === "chat");
     if (this.name === "chat") this.links.chat.classList.remove("unread");
     if (this.name !== before) replace(this.page);
-    replace(this.trouble);
+    replace(this.errorBanner);
     this.drawn = "";
     this.refresh();
   }
 
   async refresh() {
     const { name, query } = this;
-    const ticket = ++this.latest;
+    const requestId = ++this.latestRequest;
     if (name === "chat") return;
     try {
       const data = await read(name, query);
-      if (ticket !== this.latest) return;
-      replace(this.trouble);
+      if (requestId !== this.latestRequest) return;
+      replace(this.errorBanner);
       // Drawing would take away the focus and the selection, so it waits for a change.
       const state = JSON.stringify([data, Math.floor(Date.now() / 60000)]);
       if (state !== this.drawn) replace(this.page, h(".sheet", PAGES[name].draw(data, query)));
       this.drawn = state;
     } catch (error) {
-      if (ticket === this.latest) replace(this.trouble, error.message);
+      if (requestId === this.latestRequest) replace(this.errorBanner, error.message);
     }
   }
 

@@ -1,4 +1,4 @@
-// Draws the blocks into which the server has parsed Markdown.
+// Elements for the blocks into which the server has parsed Markdown.
 
 import { h } from "./dom.js";
 
@@ -6,10 +6,10 @@ const TAGS = { bold: "strong", italic: "em", strikethrough: "s", code: "code" };
 const ADDRESS = /(https?:\/\/[^\s<>"]*[^\s<>".,;:!?'”)\]])/;
 
 export function markdown(blocks) {
-  return h(".prose", blocks.map(placed));
+  return h(".prose", blocks.map(drawBlock));
 }
 
-function placed(block) {
+function drawBlock(block) {
   const marker = /^[-*+] $/.test(block.marker) ? "•" : block.marker;
   const place = { dir: "auto", "--indent": block.indent ?? 0 };
   let element = h(".block", place, marker && h("span.marker", marker), body(block));

@@ -1,4 +1,4 @@
-// What the pages are made of.
+// The components that the pages share.
 
 import { request } from "./api.js";
 import { h, icon } from "./dom.js";

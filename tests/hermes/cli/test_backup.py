@@ -162,7 +162,7 @@ async def test_a_restore_destroys_nothing(idle_bot, home, used, saved):
     (used / "later").write_text("precious")
     await idle_bot.start()
     assert "Stop it first" in (await hermes("restore", saved, "--replace")).err
-    assert "is whole" in (await succeeds("restore", saved, "--dry-run")).out
+    assert "is intact" in (await succeeds("restore", saved, "--dry-run")).out
     await idle_bot.stop()
     assert "--replace" in (await hermes("restore", saved)).err
     assert (used / "later").exists()

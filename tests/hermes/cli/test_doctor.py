@@ -75,7 +75,7 @@ async def test_an_open_home_a_full_disk_and_no_owner(home, model, telegram, room
     home.root.chmod(0o755)
     roomy_disk.free = 2**20
     ran = await hermes("doctor", "--offline")
-    assert (ran.code, ran.err) == (1, "To be mended: disk.\n")
+    assert (ran.code, ran.err) == (1, "To fix: disk.\n")
     for line in (
         "chmod 700",
         "Free some space",

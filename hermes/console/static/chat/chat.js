@@ -12,7 +12,7 @@ const RETRY_MS = 2000;
 export class Chat {
   items = h(".items", { role: "log" });
   preview = h(".item.preview");
-  offline = h(".trouble", { role: "alert" });
+  offline = h(".error-banner", { role: "alert" });
   sessionList = h(".list");
   copies = new Map();
   following = true;
@@ -34,8 +34,8 @@ export class Chat {
       this.scroller,
       this.composer.element,
     );
-    const fresh = iconButton("plus", "New conversation", () => this.command("/new"));
-    this.sessions = h(".sessions", h("header", "Conversations", fresh), this.sessionList);
+    const newChat = iconButton("plus", "New conversation", () => this.command("/new"));
+    this.sessions = h(".sessions", h("header", "Conversations", newChat), this.sessionList);
     const follow = new ResizeObserver(
       () => this.following && this.scroller.scrollTo(0, this.scroller.scrollHeight),
     );
@@ -63,9 +63,9 @@ export class Chat {
     };
     this.socket.onclose = async () => {
       if (this.closed) return;
-      this.composer.keep();
+      this.composer.unlock();
       replace(this.offline, "Not connected. Trying again; any answer will wait for you.");
-      await read("health").catch(() => {}); // a socket does not say that it was for the token
+      await read("health").catch(() => {}); // a closed socket hides a 401, and this shows it
       setTimeout(() => this.connect(), RETRY_MS);
     };
   }
@@ -103,7 +103,7 @@ export class Chat {
     item: (item) => {
       this.add(item);
       if (item.own) {
-        this.composer.taken(item.text);
+        this.composer.clearSent(item.text);
         this.following = true;
       }
       if (item.kind === "answer" || item.kind === "failure") {
@@ -132,7 +132,7 @@ export class Chat {
       replace(this.sessionList, sessions.map(button));
     },
     refused: ({ text }) => {
-      this.composer.keep();
+      this.composer.unlock();
       toast(text, "bad");
     },
   };

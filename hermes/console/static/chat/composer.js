@@ -1,4 +1,4 @@
-// Where a message is written. It stays there until the server has taken it.
+// The message box. A message stays in it until the server has stored it.
 
 import { h, icon, iconButton, replace } from "../dom.js";
 import { toast } from "../parts.js";
@@ -70,22 +70,22 @@ export class Composer {
     this.sending = text;
     this.input.readOnly = true;
     try {
-      if (!this.send(text, await Promise.all(this.files.map(encoded)))) this.keep();
+      if (!this.send(text, await Promise.all(this.files.map(encoded)))) this.unlock();
     } catch (error) {
       toast(error.message, "bad");
-      this.keep();
+      this.unlock();
     }
   }
 
-  taken(text) {
+  clearSent(text) {
     if (text !== this.sending) return; // a button's command
     this.input.value = "";
     this.files = [];
-    this.keep();
+    this.unlock();
     this.update();
   }
 
-  keep() {
+  unlock() {
     this.sending = null;
     this.input.readOnly = false;
   }

@@ -1,4 +1,4 @@
-// The things in a conversation.
+// The items of a conversation: messages, tool calls and files.
 
 import { request } from "../api.js";
 import { h, icon } from "../dom.js";

@@ -35,7 +35,7 @@ export function draw({ tasks, goals, details }, query) {
     return card(
       chosen.title,
       h(".details", markdown(details)),
-      moves(chosen),
+      taskButtons(chosen),
       h("a.button", { href: "#board" }, "Back to the board"),
     );
   return [
@@ -55,7 +55,7 @@ export function draw({ tasks, goals, details }, query) {
           ["State", (goal) => badge(goal.state)],
           ["Tasks done", (goal) => progress(tasks.filter((task) => task.goal === goal.id))],
           ["Tokens", (goal) => brief(goal.tokens), "right"],
-          ["", steering, "actions"],
+          ["", goalButtons, "actions"],
         ),
       ),
   ];
@@ -85,7 +85,7 @@ function ticket({ id, title, state, lane, goal, needs, note }) {
   return element;
 }
 
-function moves({ id, state }) {
+function taskButtons({ id, state }) {
   return [
     state === "blocked" && action("Release", "board/release", { id }, { kind: "primary" }),
     state === "dead" && action("Retry", "board/retry", { id }, { kind: "primary" }),
@@ -103,7 +103,7 @@ function progress(tasks) {
   return `${tasks.filter((task) => task.state === "done").length} of ${tasks.length}`;
 }
 
-function steering({ id, state, stops }) {
+function goalButtons({ id, state, stops }) {
   return [
     state === "running"
       ? action("Pause", "board/pause", { id })

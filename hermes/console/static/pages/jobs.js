@@ -8,7 +8,7 @@ export function draw({ jobs, runs, problems }, { profile = "default", job }) {
   const titleOf = (id) =>
     jobs.find((each) => each.profile === profile && each.id === id)?.title ?? id;
   const toRuns = (row) => link(row.title, "jobs", { profile: row.profile, job: row.id });
-  const planned = table(
+  const scheduled = table(
     jobs,
     ["Job", (row) => titled(toRuns(row), row.halted || capital(row.schedule))],
     ["State", (row) => badge(row.state)],
@@ -26,11 +26,11 @@ export function draw({ jobs, runs, problems }, { profile = "default", job }) {
     ["Report", (run) => (run.delivery ? badge(run.delivery) : "–")],
   );
   return [
-    problems !== "" && h(".trouble", problems),
+    problems !== "" && h(".error-banner", problems),
     card(
       "Scheduled",
       jobs.length
-        ? planned
+        ? scheduled
         : empty(
             "jobs",
             "No jobs yet",

@@ -27,7 +27,7 @@ export function draw({ days, procedures, findings, details }, query) {
       h(".details", markdown(details)),
       chosen.reason !== "" && h("p.note", capital(chosen.reason)),
     ];
-    return card(chosen.name, body, steering(chosen), back);
+    return card(chosen.name, body, buttons(chosen), back);
   }
   const learned = table(
     procedures,
@@ -74,7 +74,7 @@ export function draw({ days, procedures, findings, details }, query) {
   ];
 }
 
-function steering({ code, name, state, version }) {
+function buttons({ code, name, state, version }) {
   const steer = (label, verb, options) => action(label, `learning/${verb}`, { code }, options);
   return [
     state !== "live" && steer("Approve", "approve", { kind: "primary" }),

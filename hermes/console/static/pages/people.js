@@ -20,7 +20,7 @@ export function draw({ people }) {
   );
   return [
     waiting.length > 0 &&
-      card("Asking to be let in", [
+      card("Asking for access", [
         table(
           waiting,
           who,
@@ -57,7 +57,7 @@ function decisions({ person, account, role }) {
     decide(
       "Revoke",
       "revoke",
-      `Shut ${account} out, and stop their turns? Their data is kept.`,
+      `Revoke ${account}, and stop their turns? Their data is kept.`,
       "danger",
     ),
   ];
