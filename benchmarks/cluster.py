@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from adapters.base import REPEAT_MARK
-from benchmarks.stage import use_only
+from benchmarks.harness import use_only
 from profiles.home import Home
 from tests.cluster import PATIENCE, Cluster, Ordeal
 from tests.servers import PostgresServer, RedisServer
@@ -69,7 +69,9 @@ async def turns_a_second(postgres, redis, workers, options):
 async def throughput(postgres, redis, options):
     for workers in (1, 2, 4):
         rate = await turns_a_second(postgres, redis, workers, options)
-        print(f"{workers} worker{'s' * (workers > 1)}: {rate:.1f} turns a second", flush=True)
+        print(
+            f"{workers} worker{'s' if workers > 1 else ''}: {rate:.1f} turns a second", flush=True
+        )
 
 
 async def ordeal(postgres, redis, options):

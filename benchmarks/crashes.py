@@ -1,4 +1,4 @@
-"""What is lost or repeated when a busy gateway is killed hundreds of times.
+"""Losses and repeats when a busy gateway is killed hundreds of times.
 
 Run it as `python -m benchmarks.crashes`. docs/performance.md gives the method.
 """
@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.stage import use_only
+from benchmarks.harness import use_only
 from profiles.home import Home
 from tests.crashes import Crashes
 from tests.standins.discord import DiscordServer

@@ -1,6 +1,6 @@
-"""What many jobs cost a gateway: at start-up, while idle, and when a thousand fall due at once.
+"""The cost of many jobs: at start-up, while idle, and when a thousand fall due at once.
 
-Run it as `python -m benchmarks.cron [--profiles N]`. docs/jobs.md gives the method.
+Run it as `python -m benchmarks.cron [--profiles N]`. docs/performance.md gives the method.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime
 
-from benchmarks.stage import Stage
+from benchmarks.harness import GatewayBench
 from profiles.home import Home
 
 JOBS_EACH = 10
@@ -22,19 +22,19 @@ IDLE_SECONDS = 60
 ZONES = ("Europe/Paris", "America/New_York", "Asia/Tokyo", "UTC")
 
 
-class Bench(Stage):
-    """Everyone but the owner has jobs."""
+class CronBench(GatewayBench):
+    """A gateway in which everyone but the owner has jobs."""
 
     def query(self, statement: str, *values: object) -> list[tuple[float, ...]]:
         with closing(sqlite3.connect(Home(self.home).database, timeout=60)) as db, db:
             return db.execute(statement, values).fetchall()
 
-    async def reaches(self, count: int, rows: str, pause: float) -> None:
+    async def wait_for_rows(self, count: int, rows: str, pause: float) -> None:
         async with asyncio.timeout(600):
             while self.query(f"SELECT COUNT(*) FROM {rows}") != [(count,)]:  # noqa: ASYNC110
                 await asyncio.sleep(pause)
 
-    def meet_everyone(self) -> None:
+    def add_accounts(self) -> None:
         """As if each member had written once, which is what lets them deliver to their chat."""
         for user in self.users[1:]:
             self.query(
@@ -76,13 +76,13 @@ def show(label: str, wall: float, cpu: float) -> None:
     print(f"{label:44}{wall:8.2f} s wall{cpu:8.2f} s CPU", flush=True)
 
 
-async def run(bench: Bench, size: int) -> None:
+async def run(bench: CronBench, size: int) -> None:
     await bench.time_starts("start-up with no jobs")
-    bench.meet_everyone()
+    bench.add_accounts()
     bench.write_jobs(time.time() + 86_400)
     began = time.monotonic()
     await bench.start()
-    await bench.reaches(size * JOBS_EACH, "jobs", 0.1)
+    await bench.wait_for_rows(size * JOBS_EACH, "jobs", 0.1)
     show("a start that finds every file new", time.monotonic() - began, bench.cpu_seconds())
     await bench.stop()
     await bench.time_starts(f"start-up with {size * JOBS_EACH:,} jobs")
@@ -95,10 +95,10 @@ async def run(bench: Bench, size: int) -> None:
 
     due = time.time() // 1 + 60
     bench.write_jobs(due)
-    await bench.reaches(size, f"jobs WHERE next_at = {due}", 0.5)
+    await bench.wait_for_rows(size, f"jobs WHERE next_at = {due}", 0.5)
     await asyncio.sleep(due - time.time() - 0.1)
     spent = bench.cpu_seconds()
-    await bench.reaches(size, "job_runs WHERE state = 'ran'", 0.05)
+    await bench.wait_for_rows(size, "job_runs WHERE state = 'ran'", 0.05)
     show(f"{size:,} reminders, from due to queued", time.time() - due, bench.cpu_seconds() - spent)
 
 
@@ -106,7 +106,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profiles", type=int, default=1000)
     size = parser.parse_args().profiles
-    async with Bench(people=1 + size) as bench:
+    async with CronBench(people=1 + size) as bench:
         await run(bench, size)
 
 

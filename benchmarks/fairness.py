@@ -17,13 +17,13 @@ import sys
 import tempfile
 import time
 
-from benchmarks.stage import Stage, answer_to
+from benchmarks.harness import GatewayBench, answer_to
 from profiles.home import Home
 from tests.mounts import with_small_disk
 from tests.standins.model import Call, Refuse, tool_results
 from tests.waiting import until
 
-MOST_TIMES_IDLE = 3
+MAX_SLOWDOWN = 3
 GREEDY, TURNS, PAUSE, GIVE_UP_SECONDS = 2, 15, 0.3, 20
 TOPICS, GROUPS = 160, 10
 DISK_MB, FILE_MB = 256, 40
@@ -32,14 +32,14 @@ REQUESTS_PER_SECOND = 10
 ON_A_SMALL_DISK = "--on-a-small-disk"
 
 
-class Contest(Stage):
-    """`greed` answers the greedy member's requests, and newcomers get their answers at once."""
+class FairnessBench(GatewayBench):
+    """A gateway with one greedy member. `greedy_script` answers that member's requests."""
 
     def __init__(self):
         super().__init__(GREEDY + 1 + 2 * TURNS)
         self._newcomers = iter(self.people[GREEDY:])
-        self.greed, self.asked, self.refuse = never, 0, lambda: None
-        self.errors = []  # of the member's tools, which would leave the resource untaken
+        self.greedy_script, self.asked, self.refuse = never, 0, lambda: None
+        self.errors = []  # of the member's tools, which would leave the resource unused
 
     async def begin(self):
         # Lifted, since a patient member gets as far under them.
@@ -58,7 +58,7 @@ class Contest(Stage):
             return self.refuse() or answer_to(request)
         self.asked += 1
         self.errors += [text for text in tool_results(request)[-1:] if text.startswith("Error")]
-        return self.refuse() or self.greed(request)
+        return self.refuse() or self.greedy_script(request)
 
     async def newcomers(self):
         """The seconds that each took for a first turn. One that gets no answer ends the count."""
@@ -97,69 +97,69 @@ async def never(_):
 def repeating(tool, **arguments):
     """A model that asks for the same again, a second after each result."""
 
-    async def greed(request):
+    async def greedy_script(request):
         await asyncio.sleep(1 if tool_results(request) else 0)
         return Call(tool, **arguments)
 
-    return greed
+    return greedy_script
 
 
-async def conversations(contest):
-    await contest.in_topics(TOPICS)
+async def conversations(bench):
+    await bench.in_topics(TOPICS)
 
 
-async def job_runs(contest):
-    creator = contest.profile.name
+async def job_runs(bench):
+    creator = bench.profile.name
     job = {"schedule": "in 1 second", "prompt": "greedy", "creator": creator}
-    job["deliver"] = [f"telegram:{contest.telegram.dm(GREEDY)}"]
-    for workspace in contest.workspaces():
+    job["deliver"] = [f"telegram:{bench.telegram.dm(GREEDY)}"]
+    for workspace in bench.workspaces():
         write_jobs(workspace.parent, [job | {"id": f"j{number}"} for number in range(8)])
     await asyncio.sleep(15)  # files are looked at every 10 s
 
 
-async def tasks(contest):
-    await contest.in_groups("/board add greedy", each=8)
+async def tasks(bench):
+    await bench.in_groups("/board add greedy", each=8)
 
 
-async def commands(contest):
-    contest.greed = repeating("terminal", command="yes & sha256sum /dev/zero")
-    await contest.in_topics(60)
+async def commands(bench):
+    bench.greedy_script = repeating("terminal", command="yes & sha256sum /dev/zero")
+    await bench.in_topics(60)
 
 
-async def searches(contest):
-    for workspace in contest.workspaces():
+async def searches(bench):
+    for workspace in bench.workspaces():
         (workspace / "a.txt").write_text("a" * 100)
-    contest.greed = repeating("search_files", pattern="(a+)+b")
-    await contest.in_topics(60)
+    bench.greedy_script = repeating("search_files", pattern="(a+)+b")
+    await bench.in_topics(60)
 
 
-async def threads(contest):
-    for workspace in contest.workspaces():
+async def threads(bench):
+    for workspace in bench.workspaces():
         (workspace / "a.txt").write_text("a\n" * 2**20)
     edit = {"old_string": "a", "new_string": "a", "replace_all": True}
-    contest.greed = repeating("patch", path="a.txt", **edit)
-    await contest.in_topics(60)
+    bench.greedy_script = repeating("patch", path="a.txt", **edit)
+    await bench.in_topics(60)
 
 
-async def small_writes(contest):
-    for workspace, number in itertools.product(contest.workspaces(), range(30_000)):
+async def small_writes(bench):
+    for workspace, number in itertools.product(bench.workspaces(), range(30_000)):
         (workspace / str(number)).touch()
     names = itertools.count()
-    contest.greed = lambda request: repeating("write_file", path=f"n{next(names)}", content="a")(
-        request
-    )
-    await contest.in_topics(GROUPS)
+    bench.greedy_script = lambda request: repeating(
+        "write_file", path=f"n{next(names)}", content="a"
+    )(request)
+    await bench.in_topics(GROUPS)
 
 
-async def sent_files(contest):
-    for workspace in contest.workspaces():
+async def sent_files(bench):
+    for workspace in bench.workspaces():
         with (workspace / "a.bin").open("wb") as file:
             file.truncate(FILE_MB * 2**20)
-    contest.greed = repeating("send_file", path="a.bin")
-    await contest.in_topics(GROUPS)
+    bench.greedy_script = repeating("send_file", path="a.bin")
+    await bench.in_topics(GROUPS)
 
 
-async def downloads(contest):
+async def downloads(bench):
     async def endless(reader, writer):
         with contextlib.suppress(OSError, asyncio.CancelledError):
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -170,28 +170,28 @@ async def downloads(contest):
 
     site = await asyncio.start_server(endless, "127.0.0.1")
     fetch = f"curl -s --noproxy '' -o /dev/null http://127.0.0.1:{site.sockets[0].getsockname()[1]}"
-    contest.greed = repeating("terminal", command=fetch)
-    await contest.in_topics(DOWNLOADS)
+    bench.greedy_script = repeating("terminal", command=fetch)
+    await bench.in_topics(DOWNLOADS)
     return asyncio.create_task(site.serve_forever())
 
 
-async def jobs_file(contest):
+async def jobs_file(bench):
     async def rewrite():
         for round_ in itertools.count():
             job = {"text": f"greedy {round_}", "timezone": "Europe/Paris"}
             times = (f"{number % 60} {number % 24} 29 2 *" for number in range(2000))
             write_jobs(
-                contest.profile,
+                bench.profile,
                 [job | {"schedule": at, "id": f"j{number}"} for number, at in enumerate(times)],
             )
-            await contest.telegram.say(GREEDY, "/cron show j1")
-            contest.asked += 1
+            await bench.telegram.say(GREEDY, "/cron show j1")
+            bench.asked += 1
             await asyncio.sleep(2)
 
     return asyncio.create_task(rewrite())
 
 
-async def rate(contest):
+async def rate(bench):
     times = []
 
     def refuse():
@@ -200,16 +200,16 @@ async def rate(contest):
             return asyncio.sleep(0, Refuse(429, "Rate limit reached", retry_after=1))
         return times.append(time.monotonic())
 
-    contest.refuse = refuse
-    contest.greed = lambda _: asyncio.sleep(0, Call("todo"))
-    await contest.in_topics(60)
+    bench.refuse = refuse
+    bench.greedy_script = lambda _: asyncio.sleep(0, Call("todo"))
+    await bench.in_topics(60)
 
 
-async def disk(contest):
+async def disk(bench):
     fill = "for n in $(seq 900); do head -c 1M /dev/zero > $RANDOM$RANDOM; done"
-    contest.greed = repeating("terminal", command=fill)
-    await contest.in_topics(GROUPS)
-    await until(lambda: Home(contest.home).disk.space().is_low)
+    bench.greedy_script = repeating("terminal", command=fill)
+    await bench.in_topics(GROUPS)
+    await until(lambda: Home(bench.home).disk.space().is_low)
 
 
 def write_jobs(profile, jobs):
@@ -228,21 +228,21 @@ CASES = {
 
 
 async def measure(name):
-    async with Contest() as contest:
-        await contest.begin()
-        idle = statistics.median(await contest.newcomers())
-        going_on = await CASES[name](contest)
-        began, used = time.monotonic(), contest.cpu_seconds()
-        busy = await contest.newcomers()
-        cores = (contest.cpu_seconds() - used) / (time.monotonic() - began)
-        if going_on:
-            going_on.cancel()
-        if contest.errors or not contest.asked:
-            sys.exit(f"{name}: the member's work did not run. {''.join(contest.errors[:1])}")
+    async with FairnessBench() as bench:
+        await bench.begin()
+        idle = statistics.median(await bench.newcomers())
+        background_task = await CASES[name](bench)
+        began, used = time.monotonic(), bench.cpu_seconds()
+        busy = await bench.newcomers()
+        cores = (bench.cpu_seconds() - used) / (time.monotonic() - began)
+        if background_task:
+            background_task.cancel()
+        if bench.errors or not bench.asked:
+            sys.exit(f"{name}: the member's work did not run. {''.join(bench.errors[:1])}")
     median = statistics.median(busy)
     figures = (f"{1000 * seconds:,.0f}" for seconds in (idle, median, max(busy)))
     print(f"| {name} | {' | '.join(figures)} | {median / idle:.1f} | {cores:.1f} |", flush=True)
-    return median <= MOST_TIMES_IDLE * idle
+    return median <= MAX_SLOWDOWN * idle
 
 
 def passes(name, *, on_a_small_disk):
@@ -272,7 +272,7 @@ def main():
         sys.exit("This is no small disk, so it will not be filled.")
     names = options.cases or CASES
     if slow := [n for n in names if not passes(n, on_a_small_disk=options.on_a_small_disk)]:
-        sys.exit(f"Over {MOST_TIMES_IDLE} times idle: {', '.join(slow)}.")
+        sys.exit(f"Over {MAX_SLOWDOWN} times idle: {', '.join(slow)}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Whether a gateway slows down as its home grows, or swells as it runs.
+"""A gateway's speed as its home grows, and its memory as it runs.
 
 Run it as `python -m benchmarks.growth speed|memory`. docs/performance.md gives the method.
 """
@@ -8,8 +8,8 @@ import asyncio
 import random
 import statistics
 
+from benchmarks.harness import GatewayBench, answer_to
 from benchmarks.search import Language, fill
-from benchmarks.stage import Stage, answer_to
 from profiles.home import Home
 from profiles.store.schema import open_database
 from tests.standins.model import Call, last_text, tool_results
@@ -21,24 +21,24 @@ TIMED_TURNS = 200
 UNIQUE_COLUMNS = {"inbox": "key", "outbox": "key", "records": "run"}
 
 
-async def in_parallel(stage, messages):
+async def in_parallel(bench, messages):
     waiting = iter(messages)
 
     async def one_at_a_time():
         for message in waiting:
-            await stage.turn(*message)
+            await bench.turn(*message)
 
     await asyncio.gather(*(one_at_a_time() for _ in range(AT_ONCE)))
 
 
-async def age(stage, messages):
+async def age(bench, messages):
     """Give every person a real turn, then earlier conversations and the rows that they leave."""
-    await stage.start()
-    await in_parallel(stage, ((person,) for person in stage.people))
+    await bench.start()
+    await in_parallel(bench, ((person,) for person in bench.people))
     await asyncio.sleep(1)
-    await stage.kill()
-    async with open_database(Home(stage.home)) as db:
-        profiles = sorted(folder.name for folder in Home(stage.home).profiles.iterdir())
+    await bench.kill()
+    async with open_database(Home(bench.home)) as db:
+        profiles = sorted(folder.name for folder in Home(bench.home).profiles.iterdir())
         await fill(db, Language(seed=1), messages, profiles)
         for table, unique in UNIQUE_COLUMNS.items():
             names = [row["name"] for row in await db.all(f"PRAGMA table_info({table})")]
@@ -53,16 +53,16 @@ async def age(stage, messages):
 
 
 async def speed(options):
-    async with Stage(PEOPLE) as empty, Stage(PEOPLE) as grown:
+    async with GatewayBench(PEOPLE) as empty, GatewayBench(PEOPLE) as grown:
         await age(grown, options.messages)
         turns = {empty: [], grown: []}
-        for stage in turns:
-            await stage.start()
-            await in_parallel(stage, ((person,) for person in stage.people[:TIMED_PEOPLE]))
+        for bench in turns:
+            await bench.start()
+            await in_parallel(bench, ((person,) for person in bench.people[:TIMED_PEOPLE]))
         for number in range(TIMED_TURNS):
-            for stage, seconds in turns.items():  # by turns, so that the machine's drift cancels
+            for bench, seconds in turns.items():  # by turns, so that the machine's drift cancels
                 await asyncio.sleep(0.05)
-                seconds.append(await stage.turn(1 + number % TIMED_PEOPLE))
+                seconds.append(await bench.turn(1 + number % TIMED_PEOPLE))
         size = (grown.home / "gateway.db").stat().st_size / 2**20
     before, after = (1000 * statistics.median(seconds) for seconds in turns.values())
     print(f"A turn in an empty home: {before:.1f} ms")
@@ -84,14 +84,14 @@ async def memory(options):
     chance, language, step = random.Random(1), Language(seed=1), options.turns // 10
     with_report = (" with the report" * (chance.random() < 0.1) for _ in range(options.turns))
     texts = (language.text(12) + ending for ending in with_report)
-    async with Stage(PEOPLE) as stage:
-        stage.model.script = working
-        (stage.home / ".env").write_text("HERMES_BUDGETS_HOME_DAILY_TOKENS=unlimited")
-        await stage.start()
+    async with GatewayBench(PEOPLE) as bench:
+        bench.model.script = working
+        (bench.home / ".env").write_text("HERMES_BUDGETS_HOME_DAILY_TOKENS=unlimited")
+        await bench.start()
         for done in range(0, options.turns, step):
             people = (1 + (done + number) % PEOPLE for number in range(step))
-            await in_parallel(stage, ((person, next(texts)) for person in people))
-            print(f"After {done + step:6,} turns: {stage.megabytes():.0f} MB", flush=True)
+            await in_parallel(bench, ((person, next(texts)) for person in people))
+            print(f"After {done + step:6,} turns: {bench.megabytes():.0f} MB", flush=True)
 
 
 def main():

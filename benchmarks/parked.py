@@ -1,4 +1,4 @@
-"""What a crowd of parked turns costs, and how it drains when the model is back.
+"""The cost of many parked turns, and how they drain when the model is back.
 
 Run it as `python -m benchmarks.parked`. docs/performance.md gives the method.
 """
@@ -10,17 +10,17 @@ import re
 import sys
 import time
 
-from benchmarks.stage import Stage, answer_to
+from benchmarks.harness import GatewayBench, answer_to
 from profiles.store.database import read_only
 from tests.standins.model import RateLimit, Refuse
 from tests.waiting import until
 
-PATIENCE = 600
+TIMEOUT = 600
 WINDOW_SECONDS = 10
 
 
 class Provider:
-    """Down until it is given a limit."""
+    """A model provider that is down until it is given a rate limit."""
 
     def __init__(self):
         self.limit = lambda: Refuse(503)
@@ -34,48 +34,48 @@ class Provider:
         return answer
 
 
-async def count(stage, rows):
+async def count(bench, rows):
     await asyncio.sleep(0.5)
-    async with read_only(stage.home / "gateway.db") as db:
+    async with read_only(bench.home / "gateway.db") as db:
         return await db.value(f"SELECT COUNT(*) FROM {rows}")
 
 
-async def park_everyone(stage, turns):
+async def park_everyone(bench, turns):
     for person in range(2, turns + 2):
-        await stage.telegram.say(person, f"question{person}q")
+        await bench.telegram.say(person, f"question{person}q")
 
-    async def all_told():
-        told = await count(stage, "parked WHERE tell_at IS NULL") == turns
-        return told and not await count(stage, "outbox WHERE state <> 'delivered'")
+    async def all_notified():
+        notified = await count(bench, "parked WHERE tell_at IS NULL") == turns
+        return notified and not await count(bench, "outbox WHERE state <> 'delivered'")
 
-    await until(all_told, PATIENCE)
+    await until(all_notified, TIMEOUT)
 
 
-async def command_seconds(stage):
+async def command_seconds(bench):
     """A command that is not urgent needs a conversation's slot."""
-    chat, began = stage.telegram.dm(1), time.monotonic()
-    await stage.telegram.say(1, "/whoami")
-    await until(lambda: any("role here" in text for text in stage.telegram.texts(chat)))
+    chat, began = bench.telegram.dm(1), time.monotonic()
+    await bench.telegram.say(1, "/whoami")
+    await until(lambda: any("role here" in text for text in bench.telegram.texts(chat)))
     return time.monotonic() - began
 
 
 async def run(turns, rate, idle):
-    async with Stage(turns + 1) as stage:
-        await stage.start()
-        await stage.turn(1)
-        stage.model.script = provider = Provider()
-        await park_everyone(stage, turns)
-        print(f"{turns:,} turns are parked. A command takes {await command_seconds(stage):.2f} s.")
+    async with GatewayBench(turns + 1) as bench:
+        await bench.start()
+        await bench.turn(1)
+        bench.model.script = provider = Provider()
+        await park_everyone(bench, turns)
+        print(f"{turns:,} turns are parked. A command takes {await command_seconds(bench):.2f} s.")
 
-        cpu, refused = stage.cpu_seconds(), provider.refused
+        cpu, refused = bench.cpu_seconds(), provider.refused
         await asyncio.sleep(idle)
-        share, probes = (stage.cpu_seconds() - cpu) / idle, provider.refused - refused
+        share, probes = (bench.cpu_seconds() - cpu) / idle, provider.refused - refused
         print(f"In {idle} s they cost {share:.2%} of a core, and {probes} requests.")
 
         provider.limit, refused = RateLimit(rate, WINDOW_SECONDS), provider.refused
-        await until(lambda: provider.answered, PATIENCE)
+        await until(lambda: provider.answered, TIMEOUT)
         began = time.monotonic()
-        await until(lambda: len(provider.answered) >= turns, PATIENCE)
+        await until(lambda: len(provider.answered) >= turns, TIMEOUT)
         seconds, windows = time.monotonic() - began, math.ceil(turns / rate)
         print(
             f"At {rate} requests in {WINDOW_SECONDS} s they drain in {seconds:.0f} s, and the "
@@ -84,8 +84,8 @@ async def run(turns, rate, idle):
         )
         late = [place - (number - 2) for place, number in enumerate(provider.answered)]
         print(f"No turn was answered more than {max(late)} places later than it came.")
-        answers = (stage.telegram.answered_at[person] for person in range(2, turns + 2))
-        await asyncio.wait_for(asyncio.gather(*answers), PATIENCE)
+        answers = (bench.telegram.answered_at[person] for person in range(2, turns + 2))
+        await asyncio.wait_for(asyncio.gather(*answers), TIMEOUT)
         return len(provider.answered) == turns
 
 

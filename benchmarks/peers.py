@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.stage import Stage, answer_to
+from benchmarks.harness import GatewayBench, answer_to
 from tests.standins.telegram import TOKEN
 
 STARTS = 3
@@ -30,7 +30,9 @@ runpy.run_module("nanobot", run_name="__main__")
 """
 
 
-class HermesAgent(Stage):
+class HermesAgent(GatewayBench):
+    """The peer hermes-agent, in an environment of its own."""
+
     programs = ENVIRONMENTS / "hermes-agent" / "bin"
     packages = ("hermes-agent[messaging]==0.19.0",)
 
@@ -52,7 +54,9 @@ class HermesAgent(Stage):
         }
 
 
-class Nanobot(Stage):
+class Nanobot(GatewayBench):
+    """The peer nanobot, in an environment of its own."""
+
     programs = ENVIRONMENTS / "nanobot" / "bin"
     packages = (
         "nanobot-ai==0.3.5",
@@ -73,38 +77,42 @@ class Nanobot(Stage):
         return [*python, "gateway", "--config", file]
 
 
-GATEWAYS = {"Hermes Gateway": Stage, "nanobot 0.3.5": Nanobot, "hermes-agent 0.19.0": HermesAgent}
+GATEWAYS = {
+    "Hermes Gateway": GatewayBench,
+    "nanobot 0.3.5": Nanobot,
+    "hermes-agent 0.19.0": HermesAgent,
+}
 
 
-async def measure(stage):
-    await stage.start()
-    await stage.turn(2)  # the first start lays out the home, and is not counted
+async def measure(bench):
+    await bench.start()
+    await bench.turn(2)  # the first start lays out the home, and is not counted
     starts = []
     for person in range(3, 3 + STARTS):
         await asyncio.sleep(2)
-        await stage.kill()
-        stage.model.requests.clear()
+        await bench.kill()
+        bench.model.requests.clear()
         began = time.monotonic()
-        await stage.start()
-        await stage.turn(person)
+        await bench.start()
+        await bench.turn(person)
         starts.append(time.monotonic() - began)
-    first = max(stage.model.requests, key=lambda request: len(request.get("tools", ())))
+    first = max(bench.model.requests, key=lambda request: len(request.get("tools", ())))
 
-    await stage.turn(1)
+    await bench.turn(1)
     await asyncio.sleep(3)
-    turns, cpu = [], stage.cpu_seconds()
+    turns, cpu = [], bench.cpu_seconds()
     for _ in range(TURNS):
-        turns.append(await stage.turn(1))
+        turns.append(await bench.turn(1))
         await asyncio.sleep(1.1)  # a chat may have one message a second
     figures = {
         "Start to first answer, s": statistics.median(starts),
         "A turn, ms": 1000 * statistics.median(turns),
-        "CPU for a turn, ms": 1000 * (stage.cpu_seconds() - cpu) / TURNS,
-        "Resident memory, MB": stage.megabytes(),
+        "CPU for a turn, ms": 1000 * (bench.cpu_seconds() - cpu) / TURNS,
+        "Resident memory, MB": bench.megabytes(),
         "First request to the model, bytes": len(json.dumps(first, separators=(",", ":"))),
     }
-    stage.model.script = lambda request: asyncio.sleep(1, answer_to(request))
-    ends = await asyncio.gather(*map(stage.turn, stage.people[-CROWD:]), return_exceptions=True)
+    bench.model.script = lambda request: asyncio.sleep(1, answer_to(request))
+    ends = await asyncio.gather(*map(bench.turn, bench.people[-CROWD:]), return_exceptions=True)
     waits = [each for each in ends if isinstance(each, float)]
     return figures | {
         f"{CROWD} people at once: answered": len(waits),
@@ -115,8 +123,8 @@ async def measure(stage):
 async def compare():
     results = []
     for kind in GATEWAYS.values():
-        async with kind(people=CROWD + 10) as stage:
-            results.append(await measure(stage))
+        async with kind(people=CROWD + 10) as bench:
+            results.append(await measure(bench))
     ours, nanobot, _ = results
     print(f"| | {' | '.join(GATEWAYS)} | Ours ÷ nanobot |\n|---|---|---|---|---|")
     for name in ours:

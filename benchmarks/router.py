@@ -1,7 +1,7 @@
-"""How often the right reads come first for strangers' requests, how often in vain, and how fast.
+"""The accuracy and speed of procedure matching, on public sets of requests.
 
 Run it from the repository's root as `python -m benchmarks.router FOLDER [--test]`.
-docs/router.md gives the method.
+docs/performance.md gives the method.
 """
 
 import argparse
@@ -43,6 +43,8 @@ PROCEDURES = 1000
 
 @dataclass(frozen=True)
 class Utterance:
+    """A labelled request: its intent, and the value of each slot."""
+
     text: str
     intent: str
     values: dict[str, str]
@@ -62,7 +64,7 @@ def load(path: Path) -> list[Utterance]:
         lines = path.read_bytes().splitlines()
         return [Utterance.of(json.loads(line)) for line in lines if line.strip()]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise SystemExit(f"Cannot read {path}: {error}. See docs/router.md.") from None
+        raise SystemExit(f"Cannot read {path}: {error}. See docs/performance.md.") from None
 
 
 def folded(values: Mapping[str, Any]) -> dict[str, str]:
@@ -105,13 +107,13 @@ async def ask(app: App, model: ModelServer, key: str, utterance: Utterance) -> N
     await learning.dispatcher.run_lane(OWNERS_PROFILE)
 
 
-async def learned(lessons: Sequence[Utterance], home: Home) -> list[Version]:
+async def learned(training: Sequence[Utterance], home: Home) -> list[Version]:
     async with (
         ModelServer() as model,
         build_app(home, Settings.model_validate({"model": model.settings()}), Clock()) as app,
     ):
-        app.tools.add(*map(tool_for, {each.intent for each in lessons}))
-        for number, utterance in enumerate(lessons):
+        app.tools.add(*map(tool_for, {each.intent for each in training}))
+        for number, utterance in enumerate(training):
             await ask(app, model, str(number), utterance)
         return await ProcedureStore(app.ctx.db, OWNERS_PROFILE).current()
 
@@ -125,20 +127,20 @@ def reading(index: RoutingIndex, text: str) -> tuple[str, dict[str, str]] | None
     return procedure.steps[0].tool, folded(execution.call(procedure.steps[0]).arguments)
 
 
-def score(index: RoutingIndex, name: str, exam: Sequence[Utterance]) -> None:
-    found = [(each, read) for each in exam if (read := reading(index, each.text))]
+def score(index: RoutingIndex, name: str, cases: Sequence[Utterance]) -> None:
+    found = [(each, read) for each in cases if (read := reading(index, each.text))]
     right = sum(read == (each.intent, folded(each.values)) for each, read in found)
     wasted = len(found) - right
     print(
-        f"{name}, of {len(exam)}: the right reads first for {right} ({right / len(exam):.1%}), "
-        f"wasted for {wasted} ({wasted / len(exam):.1%})"
+        f"{name}, of {len(cases)}: the right reads first for {right} ({right / len(cases):.1%}), "
+        f"wasted for {wasted} ({wasted / len(cases):.1%})"
     )
 
 
-def padded(versions: Sequence[Version], lessons: Sequence[Utterance]) -> list[Version]:
+def padded(versions: Sequence[Version], training: Sequence[Utterance]) -> list[Version]:
     """With procedures that have no slots, each for two of the requests, up to the full number."""
     live = [version for version in versions if version.state == "live"]
-    pairs = itertools.islice(itertools.pairwise(lessons), PROCEDURES - len(live))
+    pairs = itertools.islice(itertools.pairwise(training), PROCEDURES - len(live))
     for number, pair in enumerate(pairs):
         wordings = {wording_of(each.text, {}): 1 for each in pair}
         step = ProcedureStep("read_file", {"path": f"{number}.txt"})
@@ -148,9 +150,9 @@ def padded(versions: Sequence[Version], lessons: Sequence[Utterance]) -> list[Ve
     return live
 
 
-def time_matching(index: RoutingIndex, exam: Sequence[Utterance]) -> None:
+def time_matching(index: RoutingIndex, held_out: Sequence[Utterance]) -> None:
     costs = []
-    for each in [exam[0], *exam]:
+    for each in [held_out[0], *held_out]:
         began = time.process_time()
         index.match(each.text, OWNERS_PROFILE, "", lambda _: False)
         costs.append(1000 * (time.process_time() - began))
@@ -167,19 +169,19 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds the three files of utterances")
     parser.add_argument("--test", action="store_true", help="score on the test files")
     options = parser.parse_args()
-    lessons = load(options.folder / "snips_train.jsonl")
-    random.Random(1).shuffle(lessons)
+    training = load(options.folder / "snips_train.jsonl")
+    random.Random(1).shuffle(training)
     if options.test:
-        exam = load(options.folder / "snips_test.jsonl")
+        held_out = load(options.folder / "snips_test.jsonl")
     else:
-        exam, lessons = lessons[: len(lessons) // 5], lessons[len(lessons) // 5 :]
+        held_out, training = training[: len(training) // 5], training[len(training) // 5 :]
     with tempfile.TemporaryDirectory() as folder:
-        versions = asyncio.run(learned(lessons, Home(Path(folder).resolve())))
+        versions = asyncio.run(learned(training, Home(Path(folder).resolve())))
     print("Procedures:", dict(Counter(version.state for version in versions)))
-    score(index := RoutingIndex(versions), "In scope", exam)
+    score(index := RoutingIndex(versions), "In scope", held_out)
     if options.test:
         score(index, "Out of scope", load(options.folder / "clinc_test_oos.jsonl"))
-    time_matching(RoutingIndex(padded(versions, lessons)), exam)
+    time_matching(RoutingIndex(padded(versions, training)), held_out)
 
 
 if __name__ == "__main__":

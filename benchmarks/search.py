@@ -1,6 +1,6 @@
-"""How long a search takes in a large home, and what the index adds to a turn.
+"""The speed of search in a large home, and what its index adds to a turn.
 
-Run it as `python -m benchmarks.search [--messages N]`. docs/memory.md gives the method.
+Run it as `python -m benchmarks.search [--messages N]`. docs/performance.md gives the method.
 """
 
 import argparse

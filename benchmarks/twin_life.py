@@ -1,4 +1,4 @@
-"""The same seeded lives with learning on and off: do any facts differ, and what is saved?
+"""A seeded simulation with learning on and off: the facts that differ, and what is saved.
 
 Run it from the repository's root as `python -m benchmarks.twin_life [--lives N] [--answers N]`.
 docs/performance.md gives the method.
@@ -18,24 +18,23 @@ def main() -> None:
     parser.add_argument("--answers", type=int, default=400, help="in each life")
     parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
-    logging.getLogger("gateway.supervisor").setLevel(
-        logging.ERROR
-    )  # a jump of the clock is a silence
+    # A jump of the clock looks like a stalled connection, which is logged.
+    logging.getLogger("gateway.supervisor").setLevel(logging.ERROR)
     lives: dict[bool, list] = {True: [], False: []}
     wrong = 0
     for seed in range(options.first_seed, options.first_seed + options.lives):
-        for learning, lived in lives.items():
-            lived.append(asyncio.run(simulate(seed, options.answers, learning=learning)))
+        for learning, results in lives.items():
+            results.append(asyncio.run(simulate(seed, options.answers, learning=learning)))
         for when, asked, ours, theirs in differences(lives[True][-1], lives[False][-1]):
             print(f"Seed {seed}, {when}, {asked!r}: {ours!r} in place of {theirs!r}", flush=True)
             wrong += 1
-    for learning, lived in lives.items():
-        answers = sum(len(each.answers) for each in lived)
+    for learning, results in lives.items():
+        answers = sum(len(each.answers) for each in results)
         print(
             f"Learning {'on' if learning else 'off'}: {answers} answers, "
-            f"{sum(each.calls for each in lived) / answers:.2f} calls and "
-            f"{sum(each.tokens for each in lived) / answers:,.0f} tokens each, "
-            f"{sum(each.stored for each in lived)} with no call"
+            f"{sum(each.calls for each in results) / answers:.2f} calls and "
+            f"{sum(each.tokens for each in results) / answers:,.0f} tokens each, "
+            f"{sum(each.stored for each in results)} with no call"
         )
     print(f"Answers whose facts differ: {wrong}")
     sys.exit(bool(wrong))

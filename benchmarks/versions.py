@@ -1,6 +1,6 @@
-"""What keeping earlier versions adds to a write and to a command: `python -m benchmarks.versions`.
+"""The cost of keeping earlier versions, to a write and to a command.
 
-docs/performance.md gives the method.
+Run it as `python -m benchmarks.versions`. docs/performance.md gives the method.
 """
 
 import asyncio
@@ -54,8 +54,8 @@ async def measure(app, files, marked):
     ):
         times = {call_handler: [], tracked: []}
         for _ in range(CALLS):
-            for execute, taken in times.items():  # by turns, so that the machine's drift cancels
-                taken.append(await milliseconds(execute, tool, **arguments()))
+            for execute, samples in times.items():  # by turns, so that the machine's drift cancels
+                samples.append(await milliseconds(execute, tool, **arguments()))
         without, with_versions = map(statistics.median, times.values())
         print(f"; {tool} {without:.0f} ms without versions, {with_versions:.0f} with", end="")
     print(flush=True)

@@ -1,10 +1,10 @@
-"""Whether a run may go on, with whose rights, and to which chats: all as of now."""
+"""Authorization of a run: whether it may go on, with whose rights, and to which chats."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cron.jobs_file import Busy
+from cron.jobs_file import FileLocked
 from cron.runs import JobRun
 from cron.store import JobStore, ScheduledJob, profile_topic
 from profiles.base.errors import HermesError
@@ -21,16 +21,20 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Allowed:
-    planned: ScheduledJob = field(compare=False)  # an edit is no reason to cut a run off
+    """Permission for a run, with the creator whose rights it has."""
+
+    scheduled: ScheduledJob = field(compare=False)  # an edit is no reason to cut a run off
     creator: Person
 
     def identity(self, address: Address) -> Identity:
-        return self.creator.acting_in(self.planned.profile, address)
+        return self.creator.acting_in(self.scheduled.profile, address)
 
 
 @dataclass(frozen=True)
 class Denied:
-    planned: ScheduledJob | None = field(compare=False)
+    """The refusal of a run. `revoked` means that its creator has lost access."""
+
+    scheduled: ScheduledJob | None = field(compare=False)
     why: str
     revoked: bool = False
 
@@ -43,12 +47,12 @@ async def authorize(ctx: HomeContext, run: JobRun) -> Authorization:
 
 
 async def authorize_all(ctx: HomeContext, due: Sequence[JobRun]) -> list[Authorization]:
-    """Their files and their jobs are looked at together, as trips are what a run costs."""
+    """Read all the runs' files and jobs together, since round trips are most of the cost."""
     job_store, profiles = JobStore(ctx), {run.profile for run in due}
     for profile in await job_store.outdated(profiles):
         try:
             await job_store.load(profile)
-        except Busy:
+        except FileLocked:
             continue  # whoever holds the file signals when they are done
         except StoreError:
             raise
@@ -59,15 +63,15 @@ async def authorize_all(ctx: HomeContext, due: Sequence[JobRun]) -> list[Authori
 
 
 async def _authorization(
-    ctx: HomeContext, run: JobRun, planned: ScheduledJob | None
+    ctx: HomeContext, run: JobRun, scheduled: ScheduledJob | None
 ) -> Authorization:
-    if planned is None:
+    if scheduled is None:
         return Denied(None, "The job was removed.")
-    if planned.state == "paused" and not run.manual:
-        return Denied(planned, "The job was paused.")
-    if (creator := await ctx.people.get(planned.creator)) is None:
-        return Denied(planned, f"Its creator, {planned.creator}, has no access.", revoked=True)
-    return Allowed(planned, creator)
+    if scheduled.state == "paused" and not run.manual:
+        return Denied(scheduled, "The job was paused.")
+    if (creator := await ctx.people.get(scheduled.creator)) is None:
+        return Denied(scheduled, f"Its creator, {scheduled.creator}, has no access.", revoked=True)
+    return Allowed(scheduled, creator)
 
 
 async def until_changed(ctx: HomeContext, run: JobRun, authorization: Authorization) -> None:
@@ -80,25 +84,25 @@ async def until_changed(ctx: HomeContext, run: JobRun, authorization: Authorizat
 
 async def targets_now(ctx: HomeContext, allowed: Allowed) -> tuple[list[Address], str]:
     """The same as `targets_of`, once the platforms have been asked. It waits out their outages."""
-    planned, audiences = allowed.planned, ctx.audiences
-    if planned.profile == allowed.creator.id:
+    scheduled, audiences = allowed.scheduled, ctx.audiences
+    if scheduled.profile == allowed.creator.id:
         return await targets_of(ctx, allowed, offline=False)
-    origin = Address.parse(planned.job.origin or f"{TERMINAL}:{planned.profile}")
+    origin = Address.parse(scheduled.job.origin or f"{TERMINAL}:{scheduled.profile}")
     await audiences.retry_until_reachable(audiences.refresh, origin)
     if (
         is_in := await audiences.retry_until_reachable(audiences.is_in, allowed.creator.id, origin)
     ) is False:
-        await _tell_the_group(ctx, planned, origin)
+        await _notify_group(ctx, scheduled, origin)
         raise HermesError(f"You are no longer in {origin}, where it was made.")
     reachable, refusal = await targets_of(ctx, allowed, offline=False)
     targets, refusals = [], [refusal] if refusal else []
     for target in reachable:
         await audiences.retry_until_reachable(audiences.refresh, target)
-        if await audiences.is_former_profile(target, planned.profile):
+        if await audiences.is_former_profile(target, scheduled.profile):
             refusals.append(
                 f"More people can read {target} than when it was made. Make it again there."
             )
-        elif not is_in and await ctx.people.profile_at(target) != planned.profile:
+        elif not is_in and await ctx.people.profile_at(target) != scheduled.profile:
             refusals.append(f"I cannot check that you are in {origin}, where it was made.")
         else:
             targets.append(target)
@@ -107,25 +111,25 @@ async def targets_now(ctx: HomeContext, allowed: Allowed) -> tuple[list[Address]
     return targets, " ".join(refusals)
 
 
-async def _tell_the_group(ctx: HomeContext, planned: ScheduledJob, origin: Address) -> None:
-    job = planned.job
-    if await ctx.people.profile_at(origin) != planned.profile:
+async def _notify_group(ctx: HomeContext, scheduled: ScheduledJob, origin: Address) -> None:
+    job = scheduled.job
+    if await ctx.people.profile_at(origin) != scheduled.profile:
         return
     text = (
         f"The job {job.label} has stopped, because the person who made it is no longer here. "
         f"To take it over, send `/cron resume {job.id}`."
     )
     async with ctx.db.transaction() as tx:
-        key = f"job-left:{planned.profile}:{job.id}:{planned.creator}"
-        await ctx.outbox.add(tx, origin, OutboxMessage(text=text, profile=planned.profile), key)
+        key = f"job-left:{scheduled.profile}:{job.id}:{scheduled.creator}"
+        await ctx.outbox.add(tx, origin, OutboxMessage(text=text, profile=scheduled.profile), key)
 
 
 async def targets_of(
     ctx: HomeContext, allowed: Allowed, *, offline: bool = True
 ) -> tuple[list[Address], str]:
     """The targets that the creator can reach, and why any others are left out."""
-    job, person, nowhere = allowed.planned.job, allowed.creator, Address(TERMINAL, "")
-    identity = Identity(person.id, person.id, person.role, allowed.planned.profile, nowhere)
+    job, person, nowhere = allowed.scheduled.job, allowed.creator, Address(TERMINAL, "")
+    identity = Identity(person.id, person.id, person.role, allowed.scheduled.profile, nowhere)
     targets, refusals = [], []
     for target in job.deliver or HERE[:1]:
         named = job.origin or "home" if target in HERE else target

@@ -1,4 +1,4 @@
-"""Jobs and their runs, as profiles are erased, divided and restored."""
+"""The jobs' tables in a profile's lifecycle: expiry, moved threads and restores."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,7 +34,7 @@ class JobData(ProfileData):
         await job_store.refresh(source)
         # After a crash, some are in the target already.
         both = await job_store.jobs(source) | await job_store.jobs(target)
-        jobs = [planned.job for planned in both.values() if planned.job.origin == str(thread)]
+        jobs = [scheduled.job for scheduled in both.values() if scheduled.job.origin == str(thread)]
         if not jobs:
             return
         async with job_store.editing(source) as old, job_store.editing(target) as new:
@@ -62,48 +62,52 @@ class _RestoredJobs:
         later = {(row["profile"], row["job"]): row for row in self.restore.rows["jobs"]}
         skipped = 0
         for row in await store.every_job(self.tx):
-            planned, since = ScheduledJob.of(row), later.get((row["profile"], row["job"]))
+            scheduled, since = ScheduledJob.of(row), later.get((row["profile"], row["job"]))
             if since and since["schedule"] == row["schedule"] and since["fired"] >= row["fired"]:
-                doubtful = await self._take_state(planned, since)
-            elif planned.job.text and not self.restore.continues_backup:
+                may_have_run = await self._take_state(scheduled, since)
+            elif scheduled.job.text and not self.restore.continues_backup:
                 continue  # a reminder twice does less harm than none
             else:
-                doubtful = await self._skip_runs(planned) | await self._skip_due_time(planned)
-            if doubtful:
+                may_have_run = await self._skip_runs(scheduled) | await self._skip_due_time(
+                    scheduled
+                )
+            if may_have_run:
                 skipped += 1
-                text = f"I skipped a run of {planned.job.label}. {MAY_BE_DONE}"
-                notice = OutboxMessage(text=text, profile=planned.profile)
-                await self.ctx.outbox.add(self.tx, privately(planned.creator), notice)
+                text = f"I skipped a run of {scheduled.job.label}. {MAY_BE_DONE}"
+                notice = OutboxMessage(text=text, profile=scheduled.profile)
+                await self.ctx.outbox.add(self.tx, privately(scheduled.creator), notice)
         return skipped
 
-    async def _take_state(self, planned: ScheduledJob, since: dict[str, Any]) -> bool:
+    async def _take_state(self, scheduled: ScheduledJob, since: dict[str, Any]) -> bool:
         """Take the replaced home's state of the job, and say whether that was in mid-run."""
-        doubtful = False
-        await self._skip_runs(planned)
+        may_have_run = False
+        await self._skip_runs(scheduled)
         for run in self.restore.rows["job_runs"]:
-            if (run["profile"], run["job"]) != (planned.profile, planned.job.id):
+            if (run["profile"], run["job"]) != (scheduled.profile, scheduled.job.id):
                 continue
             if run["crashes"] or self.restore.has_begun(run["run"]):
-                doubtful = True
+                may_have_run = True
             else:
                 await runs.copy_in(self.tx, run)
-        planned = replace(planned, fired=since["fired"])
-        following = planned.next_at and (since["next_at"] or planned.due_after(self.restore.at))
+        scheduled = replace(scheduled, fired=since["fired"])
+        following = scheduled.next_at and (since["next_at"] or scheduled.due_after(self.restore.at))
         changes = "next_at = $3, last_at = $4, fired = $5"
-        await store.update(self.tx, planned, changes, following, since["last_at"], planned.fired)
-        return doubtful
+        await store.update(
+            self.tx, scheduled, changes, following, since["last_at"], scheduled.fired
+        )
+        return may_have_run
 
-    async def _skip_runs(self, planned: ScheduledJob) -> bool:
-        skipped = await runs.skip_open(self.tx, planned, MAY_BE_DONE, self.restore.at)
+    async def _skip_runs(self, scheduled: ScheduledJob) -> bool:
+        skipped = await runs.skip_open(self.tx, scheduled, MAY_BE_DONE, self.restore.at)
         for run in skipped:
             await journal.delete_by_prefix(self.tx, run)
         return bool(skipped)
 
-    async def _skip_due_time(self, planned: ScheduledJob) -> bool:
+    async def _skip_due_time(self, scheduled: ScheduledJob) -> bool:
         now = self.restore.at
-        if planned.next_at is None or planned.next_at > now:
+        if scheduled.next_at is None or scheduled.next_at > now:
             return False
-        await runs.add(self.tx, planned, planned.next_at, skipped=MAY_BE_DONE, now=now)
+        await runs.add(self.tx, scheduled, scheduled.next_at, skipped=MAY_BE_DONE, now=now)
         changes = "next_at = $3, last_at = $4"
-        await store.update(self.tx, planned, changes, planned.due_after(now), now)
+        await store.update(self.tx, scheduled, changes, scheduled.due_after(now), now)
         return True

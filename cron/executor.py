@@ -1,4 +1,4 @@
-"""Doing what a job says: its text, its script, or a turn of the agent."""
+"""The executor of a job's content: its text, its script, or a turn of the agent."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from agent.skills.library import Skills
 from agent.tools.terminal import is_empty_output
 from agent.turn import ANYTHING, Answer, Ending, JobBinding, SpendLimit, Turn
 from cron.job import Job, short_id
-from cron.runs import Ended, JobRun
+from cron.runs import FinalState, JobRun
 from cron.store import ScheduledJob
 from cron.validate import check_tools
 from profiles.context import HomeContext
@@ -36,14 +36,16 @@ class Assignment:
     """A run with its job, and with the rights and targets that the job has now."""
 
     run: JobRun
-    planned: ScheduledJob
+    scheduled: ScheduledJob
     identity: Identity
     targets: list[Address]
 
 
 @dataclass(frozen=True)
 class RunOutcome:
-    state: Ended
+    """How one attempt at a run ended."""
+
+    state: FinalState
     text: str = ""  # the report, or else the reason that there is none
     untrusted: bool = False
     may_retry: bool = False
@@ -55,13 +57,15 @@ def script_key(run: JobRun) -> str:
 
 
 class JobExecutor:
+    """The runner of one job's reminder, script or prompt. It stores no result."""
+
     def __init__(
         self, ctx: HomeContext, agent: Agent, tool_executor: ToolExecutor, tools: ToolRegistry
     ) -> None:
         self._ctx, self._agent, self._tool_executor, self._tools = ctx, agent, tool_executor, tools
 
-    async def perform(self, assignment: Assignment) -> RunOutcome:
-        job = assignment.planned.job
+    async def execute(self, assignment: Assignment) -> RunOutcome:
+        job = assignment.scheduled.job
         if job.text:
             return RunOutcome("ran", job.text, job.untrusted)
         check_tools(self._ctx, job, self._tools.names)
@@ -92,7 +96,7 @@ class JobExecutor:
         turn = self._turn(script_key(assignment.run), assignment.identity, profile)
         await self._agent.open_turn(turn)
         if not turn.messages:
-            arguments = {"command": assignment.planned.job.script, "timeout": SCRIPT_SECONDS}
+            arguments = {"command": assignment.scheduled.job.script, "timeout": SCRIPT_SECONDS}
             call = ToolCall("script", "terminal", json.dumps(arguments))
             turn.messages.append(AssistantMessage("", (call,)))
         await self._tool_executor.run_open_calls(turn)
@@ -101,7 +105,7 @@ class JobExecutor:
     async def _ask_agent(
         self, assignment: Assignment, profile: Profile, script: ToolResult | None
     ) -> RunOutcome:
-        job = assignment.planned.job
+        job = assignment.scheduled.job
         turn = replace(
             self._turn(assignment.run.key, assignment.identity, profile),
             instructions=f"{INSTRUCTIONS} {MUST_REPORT if job.always_report else MAY_BE_SILENT}",
@@ -114,7 +118,7 @@ class JobExecutor:
         )
         # After a crash or a failure the turn goes on from its journal, and repeats no effect.
         await self._agent.open_turn(turn)
-        opening = await asyncio.to_thread(_opening, assignment.planned, turn, script)
+        opening = await asyncio.to_thread(_opening, assignment.scheduled, turn, script)
         turn.messages = turn.messages or opening
         if script is None:  # a procedure could not tell what a script's output should change
             turn.job_binding = _job_binding(job, turn, opening[: len(job.skills)])
@@ -155,20 +159,20 @@ def _job_binding(job: Job, turn: Turn, skills: list[Message]) -> JobBinding | No
     return JobBinding(f"{job.id}/{key}", "" if job.always_report else SILENT)
 
 
-def _opening(planned: ScheduledJob, turn: Turn, script: ToolResult | None) -> list[Message]:
-    skills = map(Skills(turn.profile).get, planned.job.skills)
+def _opening(scheduled: ScheduledJob, turn: Turn, script: ToolResult | None) -> list[Message]:
+    skills = map(Skills(turn.profile).get, scheduled.job.skills)
     messages = [UserMessage(skill.message()) for skill in skills]
-    if planned.report:
-        text = f"[This job's previous report, to compare with]\n{planned.report}"
-        messages.append(UserMessage(text, untrusted=planned.report_untrusted))
+    if scheduled.report:
+        text = f"[This job's previous report, to compare with]\n{scheduled.report}"
+        messages.append(UserMessage(text, untrusted=scheduled.report_untrusted))
     if script:
         text = f"[The output of this job's script]\n{script.text}"
         messages.append(UserMessage(text, untrusted=script.untrusted))
     shared = not turn.identity.private
-    return [*messages, UserMessage(planned.job.prompt, turn.started_at, untrusted=shared)]
+    return [*messages, UserMessage(scheduled.job.prompt, turn.started_at, untrusted=shared)]
 
 
 def _silence(assignment: Assignment) -> RunOutcome:
-    if assignment.planned.job.always_report:
+    if assignment.scheduled.job.always_report:
         return RunOutcome("failed", "It is set to always report, but it stayed silent.")
     return RunOutcome("silent")

@@ -11,10 +11,12 @@ from profiles.base.errors import HermesError
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.zones import check_zone
 
-Entry = dict[str, Any]  # a job as it is written, which may be wrong
+RawJob = dict[str, Any]  # a job as it is written in the file, which may be invalid
 
 
 class Job(Section):
+    """A validated entry of jobs.json."""
+
     id: str = Field(pattern=r"^[\w.-]{1,40}$")
     name: str = Field("", max_length=100)
     schedule: str = Field(max_length=200)
@@ -41,7 +43,7 @@ class Job(Section):
         try:
             return cls.model_validate(given | {"id": id_of(entry)})
         except ValidationError as error:
-            raise HermesError("; ".join(map(_fault, error.errors())) + ".") from None
+            raise HermesError("; ".join(map(_describe_error, error.errors())) + ".") from None
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -77,7 +79,7 @@ def short_id(*pieces: object) -> str:
     return hashlib.sha256(ascii(pieces).encode()).hexdigest()[:8]
 
 
-def _fault(error: Any) -> str:
+def _describe_error(error: Any) -> str:
     field = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         nearest = difflib.get_close_matches(field, Job.model_fields, n=1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cron.job import Entry
+from cron.job import RawJob
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text, try_lock, write_text
@@ -24,15 +24,17 @@ SHAPE = '{"version": 1, "jobs": []}'
 
 
 class DamagedFile(HermesError):
-    pass
+    """A jobs.json that cannot be read or parsed."""
 
 
-class Busy(HermesError):
-    pass
+class FileLocked(HermesError):
+    """A jobs.json that another task or process has locked."""
 
 
 @dataclass(frozen=True)
 class JobsFile:
+    """One profile's jobs.json, with its lock."""
+
     root: Path  # the profile's
 
     @property
@@ -42,7 +44,7 @@ class JobsFile:
     def stamp(self) -> str:
         return _stamp(str(self.root))
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[RawJob]:
         try:
             if (text := read_text(self.path)) is None:
                 return []
@@ -58,7 +60,7 @@ class JobsFile:
             raise self._damaged(f"only version {VERSION} is known")
         return jobs
 
-    def write(self, entries: list[Entry]) -> None:
+    def write(self, entries: list[RawJob]) -> None:
         content = json.loads(read_text(self.path) or SHAPE) | {"jobs": entries}
         try:
             write_text(self.path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
@@ -116,7 +118,7 @@ async def _acquire(descriptor: int, clock: Clock) -> None:
         if try_lock(descriptor):
             return
         await clock.sleep(0.02)
-    raise Busy(f"Another command is changing {NAME}. Try again in a moment.")
+    raise FileLocked(f"Another command is changing {NAME}. Try again in a moment.")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

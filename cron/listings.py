@@ -12,11 +12,13 @@ DELIVERY = {"delivered": "delivered", "pending": "not delivered yet", "failed": 
 async def list_jobs(service: JobService, wanted: str = "") -> str:
     """All of them in brief, or one in full."""
     if wanted:
-        planned = await service.find(wanted)
-        fields = planned.job.model_dump(mode="json", exclude_defaults=True)
-        return "\n".join([_line(planned), *(f"- {key}: {value}" for key, value in fields.items())])
+        scheduled = await service.find(wanted)
+        fields = scheduled.job.model_dump(mode="json", exclude_defaults=True)
+        return "\n".join(
+            [_line(scheduled), *(f"- {key}: {value}" for key, value in fields.items())]
+        )
     jobs, problems = await service.checked_jobs()
-    listing = "\n".join(f"- {_line(planned)}" for planned in jobs) or "There are no jobs."
+    listing = "\n".join(f"- {_line(scheduled)}" for scheduled in jobs) or "There are no jobs."
     return f"{listing}\n\n{problems}".strip()
 
 
@@ -25,7 +27,7 @@ async def list_runs(service: JobService, wanted: str) -> str:
     for run in await service.history(wanted, RUNS_SHOWN):
         due = datetime.fromtimestamp(run["due_at"], service.profile.zone)
         facts = (
-            run["state"] + " late" * run["late"],
+            run["state"] + (" late" if run["late"] else ""),
             DELIVERY.get(run["delivery"]),
             " ".join(run["detail"].split())[:200],
         )
@@ -33,8 +35,8 @@ async def list_runs(service: JobService, wanted: str) -> str:
     return "\n".join(lines) or "There are no runs yet."
 
 
-def _line(planned: ScheduledJob) -> str:
-    job, schedule = planned.job, planned.schedule
-    when = f"Next: {schedule.show(planned.next_at)}." if planned.next_at else ""
-    state = when or f"It is {planned.state}. {planned.halted}".strip()
+def _line(scheduled: ScheduledJob) -> str:
+    job, schedule = scheduled.job, scheduled.schedule
+    when = f"Next: {schedule.show(scheduled.next_at)}." if scheduled.next_at else ""
+    state = when or f"It is {scheduled.state}. {scheduled.halted}".strip()
     return f"{job.label}: {schedule.in_words()}, to {', '.join(job.deliver) or 'home'}. {state}"

@@ -1,4 +1,4 @@
-"""Reading schedules as people write them. What could mean two things gets a question."""
+"""The parser of schedules as people write them. An ambiguous one gets a question."""
 
 import math
 import re
@@ -180,13 +180,13 @@ def _split_off_times(words: str) -> tuple[str, list[time]]:
     if re.search(r"^every (\d+\b|other)|\d(st|nd|rd|th)? month\b", words):
         raise ValueError(words)
     # "Weekdays at 8" is the morning, but "at 8" and "tomorrow at 5" could be either.
-    doubtful = range(1, 7 if days and not part else 12)
+    ambiguous = range(1, 7 if days and not part else 12)
     return days, [
-        _time(found, part[1] if part else "", doubtful) for found in _TIME.finditer(words)
+        _time(found, part[1] if part else "", ambiguous) for found in _TIME.finditer(words)
     ]
 
 
-def _time(found: re.Match[str], part: str, doubtful: range) -> time:
+def _time(found: re.Match[str], part: str, ambiguous: range) -> time:
     hours, minutes, half = found.groups("")
     hour, written = int(hours), f"{hours}:{minutes}" if minutes else hours
     if half and not 1 <= hour <= 12:
@@ -198,7 +198,7 @@ def _time(found: re.Match[str], part: str, doubtful: range) -> time:
         half = "am" if part == "morning" else "pm"
     if half:
         hour = hour % 12 + 12 * (half == "pm")
-    elif hour in doubtful and not hours.startswith("0") and not (minutes and hour > 9):
+    elif hour in ambiguous and not hours.startswith("0") and not (minutes and hour > 9):
         raise HermesError(f"Is that {written}am or {written}pm?")
     return time(hour, int(minutes or 0))
 

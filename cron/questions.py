@@ -1,4 +1,4 @@
-"""What a person is asked before the agent makes or changes a job."""
+"""The approval questions that a person is asked before the agent makes or changes a job."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,11 +25,11 @@ async def about_change(service: JobService, wanted: str, changes: Mapping[str, A
 
 
 async def about_step(service: JobService, verb: str, wanted: str) -> str:
-    planned = await service.find(wanted)
+    scheduled = await service.find(wanted)
     if verb == "resume":
-        first_run(planned.schedule, service.ctx.clock.now())
-        await service.preview(planned.job, {"paused": False})
-    return f"{_VERBS[verb]} the job {named(planned.job.title)}"
+        first_run(scheduled.schedule, service.ctx.clock.now())
+        await service.preview(scheduled.job, {"paused": False})
+    return f"{_VERBS[verb]} the job {named(scheduled.job.title)}"
 
 
 async def _what_it_does(service: JobService, job: Job) -> str:

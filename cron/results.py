@@ -1,4 +1,4 @@
-"""Ending a run: its row, its report and its job's state, in one transaction."""
+"""The end of a run: its row, its report and its job's state, in one transaction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,14 +16,16 @@ from profiles.store.database import Transaction
 from profiles.store.outbox import OutboxMessage, privately
 
 MAX_FAILURES = 3
-FIRST_REST, LONGEST_REST = 60, 3600  # after MAX_FAILURES, and doubled with each further one
+FIRST_BACKOFF, LONGEST_BACKOFF = 60, 3600  # after MAX_FAILURES, and doubled with each further one
 MAX_REMEMBERED_CHARACTERS = 16_000
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """An outcome with what its delivery needs."""
+
     run: JobRun
-    planned: ScheduledJob | None
+    scheduled: ScheduledJob | None
     outcome: RunOutcome
     late: bool = False
     targets: tuple[Address, ...] = ()
@@ -32,7 +34,9 @@ class RunResult:
     revoked: bool = False
 
 
-class Results:
+class ResultRecorder:
+    """The recorder of finished runs, which also queues their reports and counts failures."""
+
     def __init__(self, ctx: HomeContext, agent: Agent) -> None:
         self._ctx, self._agent = ctx, agent
 
@@ -44,7 +48,7 @@ class Results:
                     await self._record(tx, result)
 
     async def _record(self, tx: Transaction, result: RunResult) -> None:
-        run, planned, outcome = result.run, result.planned, result.outcome
+        run, scheduled, outcome = result.run, result.scheduled, result.outcome
         detail = result.undeliverable if outcome.state == "ran" else outcome.text
         detail, now = self._ctx.redact(detail), self._ctx.clock.now()
         await runs.close(tx, run, outcome.state, detail, result.late, now)
@@ -52,78 +56,89 @@ class Results:
             await self._agent.conclude(tx, *outcome.turn)
         for key in (run.key, script_key(run)):
             await self._agent.journal.discard(tx, key)
-        if planned is None:
+        if scheduled is None:
             return
         if result.revoked:
-            await _halt(tx, planned, outcome.text)
+            await _halt(tx, scheduled, outcome.text)
             text = f"I stopped job {run.job} of the profile {run.profile}. {outcome.text}"
-            await self._ctx.outbox.notify_owner(tx, f"jobs of {planned.creator}", text)
+            await self._ctx.outbox.notify_owner(tx, f"jobs of {scheduled.creator}", text)
         elif outcome.state == "failed":
-            await self._note_failure(tx, planned, outcome.text)
+            await self._count_failure(tx, scheduled, outcome.text)
         elif outcome.state == "silent":
-            await store.update(tx, planned, "failures = 0")
+            await store.update(tx, scheduled, "failures = 0")
         elif outcome.state == "ran":
-            await self._deliver(tx, planned, result)
+            await self._deliver(tx, scheduled, result)
             # Or a job whose chat is gone would spend tokens for ever.
             if why := result.last_refusal:
-                await self._note_refusal(tx, planned, f"Its last report was not delivered: {why}")
+                await self._count_undelivered(
+                    tx, scheduled, f"Its last report was not delivered: {why}"
+                )
             else:
-                await store.update(tx, planned, "failures = 0")
+                await store.update(tx, scheduled, "failures = 0")
 
-    async def _deliver(self, tx: Transaction, planned: ScheduledJob, result: RunResult) -> None:
-        run, outcome, job = result.run, result.outcome, planned.job
-        note = f"_Late: this was due {planned.schedule.show(run.due_at)}._\n\n" * result.late
-        mark = await report_mark(tx, run.key) if outcome.turn else ""
-        outbox_message = OutboxMessage(
-            text=note + outcome.text + mark, profile=run.profile, run=run.key
+    async def _deliver(self, tx: Transaction, scheduled: ScheduledJob, result: RunResult) -> None:
+        run, outcome, job = result.run, result.outcome, scheduled.job
+        note = (
+            f"_Late: this was due {scheduled.schedule.show(run.due_at)}._\n\n"
+            if result.late
+            else ""
         )
+        mark = await report_mark(tx, run.key) if outcome.turn else ""
+        message = OutboxMessage(text=note + outcome.text + mark, profile=run.profile, run=run.key)
         # Not its title, which may quote a prompt that other chats have no business with.
         source = f"the scheduled job {job.name or job.id}"
         for address in result.targets:
             await post(
-                *(self._ctx, tx, address, outbox_message),
+                self._ctx,
+                tx,
+                address,
+                message,
                 source=source,
                 untrusted=outcome.untrusted,
-                sender=planned.creator,
+                sender=scheduled.creator,
             )
         if job.prompt:
             report = self._ctx.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]
             await store.update(
-                tx, planned, "report = $3, report_untrusted = $4", report, outcome.untrusted
+                tx, scheduled, "report = $3, report_untrusted = $4", report, outcome.untrusted
             )
         if result.undeliverable:
             text = f"{job.label} did not go to all its targets. {result.undeliverable}"
             key = f"job-targets:{run.profile}:{job.id}:{result.undeliverable}"
-            await self._tell(tx, planned, text, key)
+            await self._notify_creator(tx, scheduled, text, key)
 
-    async def _note_failure(self, tx: Transaction, planned: ScheduledJob, why: str) -> None:
-        """Tell of the first in a row. A job that keeps failing runs less often until it works."""
-        await store.update(tx, planned, "failures = failures + 1")
-        if not planned.failures:
+    async def _count_failure(self, tx: Transaction, scheduled: ScheduledJob, why: str) -> None:
+        """Report the first in a row. A job that keeps failing backs off until it works."""
+        await store.update(tx, scheduled, "failures = failures + 1")
+        if not scheduled.failures:
             more = "\n\nI will try again at its next times, without telling you of each failure."
-            text = f"The job {planned.job.label} failed. {why}"
-            await self._tell(tx, planned, text + (more if planned.next_at else ""))
-        if (excess := planned.failures + 1 - MAX_FAILURES) >= 0:
-            rest = min(FIRST_REST * 2**excess, LONGEST_REST)
-            if due := planned.due_after(self._ctx.clock.now() + rest):
+            text = f"The job {scheduled.job.label} failed. {why}"
+            await self._notify_creator(tx, scheduled, text + (more if scheduled.next_at else ""))
+        if (excess := scheduled.failures + 1 - MAX_FAILURES) >= 0:
+            backoff = min(FIRST_BACKOFF * 2**excess, LONGEST_BACKOFF)
+            if due := scheduled.due_after(self._ctx.clock.now() + backoff):
                 later = "next_at = CASE WHEN next_at < $3 THEN $3 ELSE next_at END"
-                await store.update(tx, planned, later, due)
+                await store.update(tx, scheduled, later, due)
 
-    async def _note_refusal(self, tx: Transaction, planned: ScheduledJob, why: str) -> None:
+    async def _count_undelivered(self, tx: Transaction, scheduled: ScheduledJob, why: str) -> None:
         """A chat that is gone does not come back by itself."""
-        if planned.failures + 1 < MAX_FAILURES or planned.halted:
-            await self._note_failure(tx, planned, why)
+        if scheduled.failures + 1 < MAX_FAILURES or scheduled.halted:
+            await self._count_failure(tx, scheduled, why)
             return
-        job = planned.job
-        await _halt(tx, planned, f"It failed {MAX_FAILURES} times in a row.")
+        job = scheduled.job
+        await _halt(tx, scheduled, f"It failed {MAX_FAILURES} times in a row.")
         text = f"I paused {job.label} after {MAX_FAILURES} failures in a row. {why}"
-        await self._tell(tx, planned, f"{text}\n\n`/cron resume {job.id}` starts it again.")
+        await self._notify_creator(
+            tx, scheduled, f"{text}\n\n`/cron resume {job.id}` starts it again."
+        )
 
-    async def _tell(self, tx: Transaction, planned: ScheduledJob, text: str, key: str = "") -> None:
-        outbox_message = OutboxMessage(text=text, profile=planned.profile)
-        await self._ctx.outbox.add(tx, privately(planned.creator), outbox_message, key)
+    async def _notify_creator(
+        self, tx: Transaction, scheduled: ScheduledJob, text: str, key: str = ""
+    ) -> None:
+        message = OutboxMessage(text=text, profile=scheduled.profile)
+        await self._ctx.outbox.add(tx, privately(scheduled.creator), message, key)
 
 
-async def _halt(tx: Transaction, planned: ScheduledJob, why: str) -> None:
-    await store.update(tx, planned, "halted = $3, next_at = NULL", why)
-    announce(tx, planned.profile)
+async def _halt(tx: Transaction, scheduled: ScheduledJob, why: str) -> None:
+    await store.update(tx, scheduled, "halted = $3, next_at = NULL", why)
+    announce(tx, scheduled.profile)

@@ -1,4 +1,4 @@
-"""The ledger of runs: one row for each job and due time."""
+"""The table `job_runs`: one row for each job and due time."""
 
 import json
 import uuid
@@ -29,11 +29,13 @@ _NEXT_IN_LINE = """job_runs AS r WHERE state = 'open' AND NOT EXISTS (
 
 _IS_PARKED = f"COALESCE({parked.state_of('r.run')} = 'waiting', FALSE)"
 
-Ended = Literal["ran", "silent", "skipped", "failed"]
+FinalState = Literal["ran", "silent", "skipped", "failed"]
 
 
 @dataclass(frozen=True)
 class JobRun:
+    """An open run of a job: one due time, and the attempts at it so far."""
+
     key: str
     profile: str
     job: str
@@ -48,9 +50,16 @@ class JobRun:
     @classmethod
     def of(cls, row: Row) -> Self:
         return cls(
-            *(row["run"], row["profile"], row["job"], row["due_at"], bool(row["manual"])),
-            *(row["retries"], row["retry_at"], row["crashes"], bool(row["excused"])),
-            Spending(**json.loads(row["spending"])),
+            key=row["run"],
+            profile=row["profile"],
+            job=row["job"],
+            due_at=row["due_at"],
+            manual=bool(row["manual"]),
+            retries=row["retries"],
+            retry_at=row["retry_at"],
+            crashes=row["crashes"],
+            excused=bool(row["excused"]),
+            spending=Spending(**json.loads(row["spending"])),
         )
 
 
@@ -70,34 +79,34 @@ async def record_due(ctx: HomeContext) -> None:
 
 
 async def _fire(ctx: HomeContext, tx: Transaction, row: Row, now: float) -> None:
-    planned, due, is_new = ScheduledJob.of(row), row["next_at"], not row["recorded"]
-    job, missed = planned.job, now - due > GRACE_SECONDS
+    scheduled, due, is_new = ScheduledJob.of(row), row["next_at"], not row["recorded"]
+    job, missed = scheduled.job, now - due > GRACE_SECONDS
     if missed and job.missed == "skip":
-        following = planned.due_after(now - GRACE_SECONDS)
+        following = scheduled.due_after(now - GRACE_SECONDS)
         if is_new:
-            await add(tx, planned, due, skipped="It was missed.", now=now)
+            await add(tx, scheduled, due, skipped="It was missed.", now=now)
             text = (
-                f"I skipped {job.label}: it was due {planned.schedule.show(due)}, "
+                f"I skipped {job.label}: it was due {scheduled.schedule.show(due)}, "
                 "when I was not running."
             )
-            outbox_message = OutboxMessage(text=text, profile=planned.profile)
-            await ctx.outbox.add(tx, privately(planned.creator), outbox_message)
+            message = OutboxMessage(text=text, profile=scheduled.profile)
+            await ctx.outbox.add(tx, privately(scheduled.creator), message)
     else:
         # One run may wait behind the one that is going. More would only pile up.
-        if not job.text and await count_open(tx, planned) > 1:
-            await add(tx, planned, due, skipped="An earlier run was still going.", now=now)
+        if not job.text and await count_open(tx, scheduled) > 1:
+            await add(tx, scheduled, due, skipped="An earlier run was still going.", now=now)
         elif is_new:
-            await add(tx, planned, due)
-            await supersede(tx, planned)
-            planned = replace(planned, fired=planned.fired + 1)
-        following = planned.due_after(now if missed else due)
+            await add(tx, scheduled, due)
+            await supersede(tx, scheduled)
+            scheduled = replace(scheduled, fired=scheduled.fired + 1)
+        following = scheduled.due_after(now if missed else due)
     changes = "next_at = $4, last_at = $5, fired = $6"
-    await store.update_if_unchanged(tx, row, changes, following, now, planned.fired)
+    await store.update_if_unchanged(tx, row, changes, following, now, scheduled.fired)
 
 
-async def supersede(tx: Transaction, planned: ScheduledJob) -> None:
+async def supersede(tx: Transaction, scheduled: ScheduledJob) -> None:
     """A later run takes the place of one that is parked and has done nothing yet."""
-    if not planned.job.prompt or planned.job.script:
+    if not scheduled.job.prompt or scheduled.job.script:
         return
     for row in await tx.all(
         """SELECT run FROM job_runs AS r JOIN parked USING (run)
@@ -105,15 +114,15 @@ async def supersede(tx: Transaction, planned: ScheduledJob) -> None:
                SELECT 1 FROM job_runs WHERE profile = $1 AND job = $2 AND state = 'open'
                AND due_at > r.due_at
            )""",
-        planned.profile,
-        planned.job.id,
+        scheduled.profile,
+        scheduled.job.id,
     ):
         await parked.stop(tx, row["run"])
 
 
 async def add(
     tx: Transaction,
-    planned: ScheduledJob,
+    scheduled: ScheduledJob,
     due: float,
     *,
     manual: bool = False,
@@ -124,15 +133,23 @@ async def add(
         """INSERT INTO job_runs (run, profile, job, due_at, manual, reminder, state, detail,
                                  finished_at)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING""",
-        *(f"job:{uuid.uuid4().hex}", planned.profile, planned.job.id, due, manual),
-        *(bool(planned.job.text), "skipped" if skipped else "open", skipped, now),
+        f"job:{uuid.uuid4().hex}",
+        scheduled.profile,
+        scheduled.job.id,
+        due,
+        manual,
+        bool(scheduled.job.text),
+        "skipped" if skipped else "open",
+        skipped,
+        now,
     )
 
 
-async def count_open(db: Queries, planned: ScheduledJob) -> int:
+async def count_open(db: Queries, scheduled: ScheduledJob) -> int:
     count: int = await db.value(
         "SELECT COUNT(*) FROM job_runs WHERE profile = $1 AND job = $2 AND state = 'open'",
-        *(planned.profile, planned.job.id),
+        scheduled.profile,
+        scheduled.job.id,
     )
     return count
 
@@ -161,7 +178,7 @@ async def get_open(db: Database, key: str) -> JobRun | None:
 async def count_crash(db: Database, run: JobRun, more: int) -> None:
     """A crash is counted before it happens, and taken back when it has not.
 
-    While the count stands, the run's profile is neither merged nor erased.
+    While the count is above zero, the run's profile is neither merged nor erased.
     """
     await db.execute("UPDATE job_runs SET crashes = $2 WHERE run = $1", run.key, run.crashes + more)
 
@@ -183,7 +200,10 @@ async def postpone(db: Database, run: JobRun, until: float, why: str) -> None:
     await db.execute(
         """UPDATE job_runs SET retries = retries + 1, retry_at = $2, detail = $3, spending = $4
            WHERE run = $1""",
-        *(run.key, until, why, json.dumps(asdict(run.spending))),
+        run.key,
+        until,
+        why,
+        json.dumps(asdict(run.spending)),
     )
 
 
@@ -198,21 +218,25 @@ async def still_open(tx: Transaction, some: Sequence[JobRun]) -> set[str]:
 
 
 async def close(
-    tx: Transaction, run: JobRun, state: Ended, detail: str, late: bool, now: float
+    tx: Transaction, run: JobRun, state: FinalState, detail: str, late: bool, now: float
 ) -> None:
     await tx.execute(
         "UPDATE job_runs SET state = $2, detail = $3, late = $4, finished_at = $5 WHERE run = $1",
-        *(run.key, state, detail, late, now),
+        run.key,
+        state,
+        detail,
+        late,
+        now,
     )
 
 
-async def skip_open(tx: Transaction, planned: ScheduledJob, why: str, now: float) -> list[str]:
+async def skip_open(tx: Transaction, scheduled: ScheduledJob, why: str, now: float) -> list[str]:
     """End the job's open runs, and return their keys."""
     rows = await tx.all(
         """UPDATE job_runs SET state = 'skipped', detail = $3, finished_at = $4
            WHERE profile = $1 AND job = $2 AND state = 'open' RETURNING run""",
-        planned.profile,
-        planned.job.id,
+        scheduled.profile,
+        scheduled.job.id,
         why,
         now,
     )
@@ -247,7 +271,9 @@ async def refusal_before(db: Database, run: JobRun) -> str:
                SELECT run FROM job_runs WHERE profile = $1 AND job = $2 AND due_at < $3
                AND state = 'ran' ORDER BY due_at DESC LIMIT 1
            )""",
-        *(run.profile, run.job, run.due_at),
+        run.profile,
+        run.job,
+        run.due_at,
     )
     return rows[0]["error"] if {row["state"] for row in rows} == {"dead"} else ""
 
@@ -257,7 +283,9 @@ async def history(db: Database, profile: str, job: str | None, limit: int) -> li
     rows = await db.all(
         """SELECT run, job, due_at, finished_at, state, late, manual, retries, detail FROM job_runs
            WHERE profile = $1 AND job = COALESCE($2, job) ORDER BY due_at DESC LIMIT $3""",
-        *(profile, job, max(limit, 0)),
+        profile,
+        job,
+        max(limit, 0),
     )
     return [
         {column: row[column] for column in row.keys()}  # noqa: SIM118 - a row iterates its values

@@ -1,4 +1,4 @@
-"""When a job is due: by a cron expression, at an interval, or once."""
+"""A job's schedule: a cron expression, an interval, or one time."""
 
 import json
 import math
@@ -14,6 +14,8 @@ UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
+    """The due times of a job, in its time zone."""
+
     zone: str
     cron: str = ""  # five fields
     first: float = 0  # without `cron`: the first due time
@@ -75,5 +77,5 @@ def _span(seconds: int) -> str:
     for unit, length in UNITS.items():
         count, seconds = divmod(seconds, length)
         if count:
-            pieces.append(f"{count} {unit}{'s' * (count > 1)}")
+            pieces.append(f"{count} {unit}{'s' if count > 1 else ''}")
     return " ".join(pieces)

@@ -1,4 +1,4 @@
-"""Noticing what has changed and what is due. Running it is the worker's job."""
+"""The scheduler, which notices what has changed and what is due. The worker runs it."""
 
 import asyncio
 import functools
@@ -14,7 +14,7 @@ from cron.job import short_id
 from cron.jobs_file import stamps
 from cron.schedule import Schedule
 from cron.store import JOBS_TOPIC, JobStore, ScheduledJob
-from cron.validate import faults_of
+from cron.validate import problems_of
 from profiles.context import HomeContext
 from profiles.profile import PROFILES_TOPIC
 from profiles.settings.zones import describe_zone, hidden_meaning
@@ -24,7 +24,7 @@ from profiles.store.outbox import OutboxMessage, privately
 if TYPE_CHECKING:
     from cron.timer import Timer
 
-# A sweep finds edits made by hand, and what an alarm misses when the machine sleeps or its
+# A sweep finds edits made by hand, and what a timer misses when the machine sleeps or its
 # clock is set.
 SWEEP_SECONDS = 10
 
@@ -32,13 +32,15 @@ log = logging.getLogger(__name__)
 
 
 class Scheduler:
+    """The loop that loads changed job files, and opens a run for each job that is due."""
+
     def __init__(self, ctx: HomeContext, models: Collection[str], tools: ToolRegistry) -> None:
         self._models, self._tools = models, tools
         self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
-        self._job_store = JobStore(ctx)
+        self._store = JobStore(ctx)
         self._timer: Timer | None = None
         self._wake = asyncio.Event()
-        self._reshuffled = asyncio.Event()
+        self._profiles_changed = asyncio.Event()
         self._stamps: dict[str, str] | None = None
         self._swept_at = math.inf  # the clock may have been set back since the last process
 
@@ -47,13 +49,13 @@ class Scheduler:
         with (
             listen(JOBS_TOPIC, self._wake),
             listen(PROFILES_TOPIC, self._wake),
-            listen(PROFILES_TOPIC, self._reshuffled),
+            listen(PROFILES_TOPIC, self._profiles_changed),
         ):
             try:
                 while True:
                     self._wake.clear()
                     try:
-                        await self._look()
+                        await self._tick()
                     except StoreError as error:
                         log.error("%s", error)
                     await self._clock.wait(self._wake, SWEEP_SECONDS)
@@ -61,12 +63,12 @@ class Scheduler:
                 if self._timer:
                     self._timer.close()
 
-    async def _look(self) -> None:
+    async def _tick(self) -> None:
         now = self._clock.now()
         if now < self._swept_at - runs.GRACE_SECONDS:
-            await self._turn_back()
-        if self._reshuffled.is_set():
-            self._reshuffled.clear()
+            await self._replan_after_clock_change()
+        if self._profiles_changed.is_set():
+            self._profiles_changed.clear()
             self._stamps = None
         if self._stamps is None or not 0 <= now - self._swept_at < SWEEP_SECONDS / 2:
             await self._sweep()
@@ -84,8 +86,8 @@ class Scheduler:
             changed |= found.items() - self._stamps.items()
         for profile in sorted({name for name, _ in changed}):
             try:
-                await self._job_store.refresh(profile)
-                await self._tell_of_faults(profile)
+                await self._store.refresh(profile)
+                await self._report_problems(profile)
             except StoreError:
                 raise
             except Exception:  # one profile's trouble must not stop the others' jobs
@@ -93,17 +95,15 @@ class Scheduler:
                 found.pop(profile, None)  # so the next sweep tries again
         self._stamps = found
 
-    async def _tell_of_faults(self, profile: str) -> None:
-        """An edit by hand has met none of the checks that a command makes."""
-        ctx, jobs = self._ctx, (await self._job_store.jobs(profile)).values()
-        faults = await faults_of(ctx, jobs, self._models, self._tools.names)
-        for planned, text in (*faults, *_misleading_zones(jobs)):
-            outbox_message, key = (
-                OutboxMessage(text=text, profile=profile),
-                f"job-fault:{short_id(profile, text)}",
-            )
+    async def _report_problems(self, profile: str) -> None:
+        """An edit by hand has passed none of the checks that a command makes."""
+        ctx, jobs = self._ctx, (await self._store.jobs(profile)).values()
+        problems = await problems_of(ctx, jobs, self._models, self._tools.names)
+        for scheduled, text in (*problems, *_misleading_zones(jobs)):
+            message = OutboxMessage(text=text, profile=profile)
+            key = f"job-fault:{short_id(profile, text)}"
             async with self._db.transaction() as tx:
-                await ctx.outbox.add(tx, privately(planned.creator), outbox_message, key)
+                await ctx.outbox.add(tx, privately(scheduled.creator), message, key)
 
     async def _set_timers(self) -> None:
         """Only for what is near, so that many jobs cost no more to hold than a few."""
@@ -115,7 +115,7 @@ class Scheduler:
         if self._timer:
             self._timer.add(times)
 
-    async def _turn_back(self) -> None:
+    async def _replan_after_clock_change(self) -> None:
         """Jobs that were planned while the clock was ahead must not wait until it gets there."""
         now = self._clock.now()
         rows = await store.due_later(self._db, now)

@@ -1,4 +1,4 @@
-"""Making and changing jobs, for the tool, /cron and the command line alike."""
+"""The service that makes and changes jobs, for the tool, /cron and the command line alike."""
 
 import asyncio
 import itertools
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cron import runs
-from cron.job import Entry, Job, short_id
+from cron.job import Job, RawJob, short_id
 from cron.phrases import ZoneNeeded, first_run, parse_schedule
 from cron.store import JobStore, ScheduledJob
-from cron.validate import check_names, faults_of
+from cron.validate import check_names, problems_of
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity
@@ -22,13 +22,13 @@ from profiles.settings.zones import check_new_zone
 from profiles.store.outbox import DAY
 
 MAX_JOBS = 200
-FINISHED_JOBS_STAY = 7 * DAY
+FINISHED_JOBS_KEPT = 7 * DAY
 _NO_CHANGE = "Nothing was given to change."
 
 
 @dataclass(frozen=True)
 class JobService:
-    """One person's access to one profile's jobs. Changes return what to tell that person."""
+    """One person's access to one profile's jobs. Each change returns its reply."""
 
     ctx: HomeContext
     identity: Identity
@@ -39,19 +39,19 @@ class JobService:
     will_run: bool = True  # false in a terminal chat that has opened the home itself
 
     @property
-    def _job_store(self) -> JobStore:
+    def _store(self) -> JobStore:
         return JobStore(self.ctx)
 
     async def jobs(self) -> tuple[list[ScheduledJob], str]:
         """The jobs, the next to run first, and what is wrong with their file."""
-        problems = await self._job_store.refresh(self.profile.name)
-        jobs = (await self._job_store.jobs(self.profile.name)).values()
+        problems = await self._store.refresh(self.profile.name)
+        jobs = (await self._store.jobs(self.profile.name)).values()
         return sorted(jobs, key=lambda each: (each.next_at is None, each.next_at or 0)), problems
 
     async def checked_jobs(self) -> tuple[list[ScheduledJob], str]:
         """The same, and also what would make any of them fail."""
         jobs, problems = await self.jobs()
-        faults = await faults_of(self.ctx, jobs, self.models, self.tools)
+        faults = await problems_of(self.ctx, jobs, self.models, self.tools)
         return jobs, "\n".join([problems, *(text for _, text in faults)]).strip()
 
     async def find(self, wanted: str) -> ScheduledJob:
@@ -71,8 +71,8 @@ class JobService:
         name = short_id(request or uuid.uuid4(), sorted(fields.items()))
         entry = await self._checked({"id": name}, {"deliver": ["origin"], **fields})
         jobs, _ = await self.jobs()
-        long_ago = self.ctx.clock.now() - FINISHED_JOBS_STAY
-        async with self._job_store.editing(self.profile.name) as entries:
+        long_ago = self.ctx.clock.now() - FINISHED_JOBS_KEPT
+        async with self._store.editing(self.profile.name) as entries:
             for each in jobs:
                 if each.state == "finished" and (each.last_at or long_ago) < long_ago:
                     entries.pop(each.job.id, None)
@@ -107,18 +107,18 @@ class JobService:
 
     async def remove(self, wanted: str) -> str:
         job = (await self.find(wanted)).job
-        async with self._job_store.editing(self.profile.name) as entries:
+        async with self._store.editing(self.profile.name) as entries:
             entries.pop(job.id, None)
         return f"Removed {job.label}."
 
     async def run(self, wanted: str, at: float) -> str:
-        planned = await self.find(wanted)
+        scheduled = await self.find(wanted)
         async with self.ctx.db.transaction() as tx:
-            if await runs.count_open(tx, planned):
-                raise HermesError(f"{planned.job.label} has a run that has not ended yet.")
-            await runs.add(tx, planned, at, manual=True)
+            if await runs.count_open(tx, scheduled):
+                raise HermesError(f"{scheduled.job.label} has a run that has not ended yet.")
+            await runs.add(tx, scheduled, at, manual=True)
             tx.signal(runs.RUNS_TOPIC)
-        return f"Queued a run of {planned.job.label}."
+        return f"Queued a run of {scheduled.job.label}."
 
     async def history(self, wanted: str, limit: int) -> list[dict[str, Any]]:
         db, profile = self.ctx.db, self.profile.name
@@ -144,18 +144,18 @@ class JobService:
         after = await self._checked(before, changes)
         changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
         await self._rewrite(old, lambda entry: entry | {key: after.get(key) for key in changed})
-        await self._job_store.revive(self.profile.name, old.id)
+        await self._store.clear_halt(self.profile.name, old.id)
         return old.id
 
-    async def _rewrite(self, job: Job, change: Callable[[Entry], Entry]) -> None:
-        async with self._job_store.editing(self.profile.name) as entries:
+    async def _rewrite(self, job: Job, change: Callable[[RawJob], RawJob]) -> None:
+        async with self._store.editing(self.profile.name) as entries:
             if job.id not in entries:
                 raise HermesError(f"{job.label} has just been removed.")
             entry = {k: value for k, value in change(entries[job.id]).items() if value is not None}
-            Job.of(entry)  # a fault made by hand would keep the change from taking effect
+            Job.of(entry)  # a mistake made by hand would keep the change from taking effect
             entries[job.id] = entry
 
-    async def _checked(self, entry: Entry, changes: Mapping[str, Any]) -> Entry:
+    async def _checked(self, entry: RawJob, changes: Mapping[str, Any]) -> RawJob:
         """The entry with its changes, as this person's, once nothing in it would fail later."""
         who = self.identity
         entry = {key: value for key, value in {**entry, **changes}.items() if value or key == "id"}
@@ -173,7 +173,7 @@ class JobService:
         await self._check_names(job)
         return Job.of(entry).model_dump(mode="json", exclude_defaults=True)
 
-    async def _timing(self, job: Job) -> Entry:
+    async def _timing(self, job: Job) -> RawJob:
         now = self.ctx.clock.now()
         zone = job.timezone or self.default_zone or await self.own_zone()
         schedule = parse_schedule(job.schedule, zone, now)
@@ -195,15 +195,18 @@ class JobService:
             raise HermesError(f"You have no tool named {min(unknown)} to give to a job.")
 
     async def _confirm(self, verb: str, name: str) -> str:
-        planned = await self.find(name)
-        job, schedule = planned.job, planned.schedule
+        scheduled = await self.find(name)
+        job, schedule = scheduled.job, scheduled.schedule
         lines = [f"{verb} {job.label}: {schedule.in_words()}, to {', '.join(job.deliver)}."]
-        if planned.next_at is None:
-            lines.append(f"It is {planned.state}.")
+        if scheduled.next_at is None:
+            lines.append(f"It is {scheduled.state}.")
         elif not schedule.once:
-            count = min(3, job.repeat - planned.fired) if job.repeat else 3
-            later = itertools.islice(schedule.upcoming(planned.next_at), count - 1)
-            lines += ["Next runs:", *(f"- {schedule.show(at)}" for at in (planned.next_at, *later))]
+            count = min(3, job.repeat - scheduled.fired) if job.repeat else 3
+            later = itertools.islice(schedule.upcoming(scheduled.next_at), count - 1)
+            lines += [
+                "Next runs:",
+                *(f"- {schedule.show(at)}" for at in (scheduled.next_at, *later)),
+            ]
         for target in job.deliver:
             if await self.ctx.people.profile_at(Address.parse(target)) is None:
                 lines.append(f"I have not seen {target} yet, so check that I can write there.")

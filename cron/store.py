@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from cron.job import Entry, Job, id_of, short_id
+from cron.job import Job, RawJob, id_of, short_id
 from cron.jobs_file import NAME, DamagedFile, JobsFile
 from cron.phrases import ZoneNeeded, first_run, parse_schedule
 from cron.schedule import Schedule
@@ -31,7 +31,7 @@ _STORE = """INSERT INTO jobs (profile, job, definition, schedule, next_at, fired
 PROGRESS = "SELECT profile, job, schedule, next_at, last_at, fired FROM jobs"
 
 Key = tuple[str, str]  # a profile, and the id of a job
-_ById = dict[str, list[tuple[int, Entry]]]  # the entries that have each id, numbered from 1
+_ById = dict[str, list[tuple[int, RawJob]]]  # the entries that have each id, numbered from 1
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def profile_topic(profile: str) -> str:
 
 
 def announce(tx: Transaction, profile: str) -> None:
-    """Wake whoever sets the alarms, and the profile's running jobs."""
+    """Wake the scheduler, and the profile's running jobs."""
     tx.signal(JOBS_TOPIC)
     tx.signal(profile_topic(profile))
 
@@ -64,11 +64,16 @@ class ScheduledJob:
     @classmethod
     def of(cls, row: Row) -> Self:
         return cls(
-            row["profile"],
-            Job.model_validate_json(row["definition"]),
-            Schedule.load(row["schedule"]),
-            *(row["next_at"], row["last_at"], row["fired"], row["failures"], row["halted"]),
-            *(row["report"], bool(row["report_untrusted"])),
+            profile=row["profile"],
+            job=Job.model_validate_json(row["definition"]),
+            schedule=Schedule.load(row["schedule"]),
+            next_at=row["next_at"],
+            last_at=row["last_at"],
+            fired=row["fired"],
+            failures=row["failures"],
+            halted=row["halted"],
+            report=row["report"],
+            report_untrusted=bool(row["report_untrusted"]),
         )
 
     @property
@@ -133,7 +138,7 @@ class JobStore:
             return await self._load(profile)
 
     @contextlib.asynccontextmanager
-    async def editing(self, profile: str) -> AsyncIterator[dict[str, Entry]]:
+    async def editing(self, profile: str) -> AsyncIterator[dict[str, RawJob]]:
         """Yield the file's entries by id, and save what the block makes of them."""
         file = self._file(profile)
         async with file.locked(self._clock):
@@ -146,13 +151,13 @@ class JobStore:
             await in_thread(profile, file.write, list(entries.values()))
             await self._load(profile)
 
-    async def revive(self, profile: str, job: str) -> None:
+    async def clear_halt(self, profile: str, job: str) -> None:
         """Undo a pause that the gateway imposed."""
-        if (planned := (await self.jobs(profile)).get(job)) and planned.halted:
-            planned = replace(planned, halted="")
+        if (scheduled := (await self.jobs(profile)).get(job)) and scheduled.halted:
+            scheduled = replace(scheduled, halted="")
             async with self._db.transaction() as tx:
-                planned = replace(planned, next_at=planned.due_after(self._clock.now()))
-                await tx.execute(_STORE, *_values(planned))
+                scheduled = replace(scheduled, next_at=scheduled.due_after(self._clock.now()))
+                await tx.execute(_STORE, *_values(scheduled))
                 announce(tx, profile)
 
     def _file(self, profile: str) -> JobsFile:
@@ -175,7 +180,7 @@ class JobStore:
         except DamagedFile as error:
             entries, zone, problems = {}, _DefaultZone(), [str(error)]
         damaged, now = bool(problems), self._clock.now()
-        told = profile if await self._ctx.people.get(profile) else OWNERS_PROFILE
+        recipient = profile if await self._ctx.people.get(profile) else OWNERS_PROFILE
         waiting = list(entries.items())
         while True:
             batch = dict(waiting[:BATCH])
@@ -193,10 +198,10 @@ class JobStore:
                 if not waiting:
                     if not damaged:
                         await _delete_others(tx, profile, entries)
-                    return await self._note_loaded(tx, profile, stamp, problems, told)
+                    return await self._note_loaded(tx, profile, stamp, problems, recipient)
 
     async def _note_loaded(
-        self, tx: Transaction, profile: str, stamp: str, problems: list[str], told: str
+        self, tx: Transaction, profile: str, stamp: str, problems: list[str], recipient: str
     ) -> str:
         text = valid_unicode("\n".join(problems))
         before = await tx.value(
@@ -206,8 +211,8 @@ class JobStore:
             await tx.execute("INSERT INTO job_files VALUES ($1, $2, $3)", profile, stamp, text)
         if text and text != before:
             log.info("%s", text)  # no warning: a command would print it beside its own error
-            outbox_message, key = OutboxMessage(text=text, profile=profile), short_id(stamp, text)
-            await self._ctx.outbox.add(tx, privately(told), outbox_message, f"jobs-file:{key}")
+            message, key = OutboxMessage(text=text, profile=profile), short_id(stamp, text)
+            await self._ctx.outbox.add(tx, privately(recipient), message, f"jobs-file:{key}")
         announce(tx, profile)
         return text
 
@@ -221,7 +226,7 @@ class JobStore:
             config = Profile(profile, self._ctx.home).config
             try:
                 zone = _DefaultZone(load_section(config, ProfileSettings).timezone)
-            except HermesError as error:  # told only by the jobs that need the zone
+            except HermesError as error:  # reported only for the jobs that need the zone
                 zone = _DefaultZone(remedy=f"The profile's cannot be read: {error}")
         by_id: _ById = {}
         for number, entry in enumerate(entries, 1):
@@ -261,10 +266,10 @@ async def targets_of(db: Queries, creator: str) -> list[str]:
     return [each for job in jobs for each in (job.get("origin", ""), *job.get("deliver", ()))]
 
 
-async def update(tx: Transaction, planned: ScheduledJob, changes: str, *values: object) -> None:
+async def update(tx: Transaction, scheduled: ScheduledJob, changes: str, *values: object) -> None:
     """`changes` follows SET, and has its values from $3 on."""
     statement = f"UPDATE jobs SET {changes} WHERE profile = $1 AND job = $2"
-    await tx.execute(statement, planned.profile, planned.job.id, *values)
+    await tx.execute(statement, scheduled.profile, scheduled.job.id, *values)
 
 
 async def update_if_unchanged(tx: Transaction, row: Row, changes: str, *values: object) -> None:
@@ -320,7 +325,7 @@ async def _delete_others(tx: Transaction, profile: str, kept: Collection[str]) -
 def _plan(
     profile: str, job: Job, old: ScheduledJob | None, zone: str | None, now: float
 ) -> ScheduledJob:
-    """A schedule that is new, changed or resumed counts from now, and owes no earlier runs."""
+    """A schedule that is new, changed or resumed counts from now, and makes up no earlier runs."""
     zone = job.timezone or zone
     if old and old.job == job and (not old.schedule.cron or old.schedule.zone == (zone or "UTC")):
         return old
@@ -340,6 +345,6 @@ def _plan(
     return replace(new, next_at=new.due_after(now))
 
 
-def _values(planned: ScheduledJob) -> tuple[object, ...]:
-    job, schedule = planned.job.model_dump_json(exclude_defaults=True), planned.schedule.dump()
-    return planned.profile, planned.job.id, job, schedule, planned.next_at, planned.fired
+def _values(scheduled: ScheduledJob) -> tuple[object, ...]:
+    job, schedule = scheduled.job.model_dump_json(exclude_defaults=True), scheduled.schedule.dump()
+    return scheduled.profile, scheduled.job.id, job, schedule, scheduled.next_at, scheduled.fired

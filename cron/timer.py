@@ -14,14 +14,14 @@ from apscheduler.triggers.date import DateTrigger
 
 
 class Timer:
-    """One alarm for each moment, however many jobs share it."""
+    """One wake-up for each moment, however many jobs share it."""
 
-    def __init__(self, ring: Callable[[], None]) -> None:
-        self._ring = ring
+    def __init__(self, on_due: Callable[[], None]) -> None:
+        self._on_due = on_due
         logging.getLogger("apscheduler").setLevel(logging.WARNING)
         self._scheduler = AsyncIOScheduler(
             timezone=UTC,
-            executors={"default": DebugExecutor()},  # calls `ring` on the loop, without a task
+            executors={"default": DebugExecutor()},  # calls `on_due` on the loop, without a task
             job_defaults={"misfire_grace_time": None},
         )
         self._scheduler.start()
@@ -31,7 +31,7 @@ class Timer:
         for moment in moments:
             if not self._scheduler.get_job(str(moment)):
                 trigger = DateTrigger(datetime.fromtimestamp(moment, UTC), UTC)
-                self._scheduler.add_job(self._ring, trigger, id=str(moment))
+                self._scheduler.add_job(self._on_due, trigger, id=str(moment))
 
     def close(self) -> None:
         self._scheduler.shutdown(wait=False)

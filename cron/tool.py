@@ -91,9 +91,9 @@ def _is_reminder_here(arguments: CronJob, turn: Turn) -> bool:
 def _is_steered(arguments: CronJob, turn: Turn) -> bool:
     """Whether a reminder's words may come from untrusted text, and not from the person."""
     own = (m.text for m in turn.messages if isinstance(m, UserMessage) and m.at and not m.untrusted)
-    said, worded = " ".join(own).casefold(), (arguments.text, arguments.name)
+    typed, worded = " ".join(own).casefold(), (arguments.text, arguments.name)
     return turn.untrusted and any(
-        text.casefold().strip(".! ") not in said for text in worded if text
+        text.casefold().strip(".! ") not in typed for text in worded if text
     )
 
 
@@ -117,18 +117,19 @@ async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
     wanted = arguments.job_id or arguments.name or ""
     if arguments.action == "run":
         return await service.run(wanted, service.ctx.clock.now())
-    if simple := {"pause": service.pause, "resume": service.resume, "remove": service.remove}.get(
-        arguments.action
-    ):
-        return await simple(wanted)
+    simple = {"pause": service.pause, "resume": service.resume, "remove": service.remove}
+    if arguments.action in simple:
+        return await simple[arguments.action](wanted)
     fields = _fields(arguments)
     if _is_reminder_here(arguments, turn) and _is_steered(arguments, turn):
         fields["untrusted"] = True
-    said = await (
+    reply = await (
         service.add(fields, turn.key)
         if arguments.action == "create"
         else service.edit(wanted, fields)
     )
     if arguments.timezone and not await service.own_zone():
-        said += f"\nThe person's time zone is now {await service.set_own_zone(arguments.timezone)}."
-    return said
+        reply += (
+            f"\nThe person's time zone is now {await service.set_own_zone(arguments.timezone)}."
+        )
+    return reply

@@ -1,4 +1,4 @@
-"""What would make a job fail when it runs, found before then."""
+"""Validation of jobs: what would make one fail when it runs, found before then."""
 
 import asyncio
 import difflib
@@ -14,7 +14,7 @@ from profiles.profile import Profile
 from profiles.settings.mcp import tool_prefix
 from profiles.store.database import StoreError
 
-MAX_NAMED = 10  # each is a message, and a long file may have the same fault in every job
+MAX_NAMED = 10  # each is a message, and a long file may have the same problem in every job
 
 
 async def check_names(job: Job, profile: Profile, models: Collection[str]) -> None:
@@ -34,38 +34,41 @@ def check_tools(ctx: HomeContext, job: Job, tools: Collection[str]) -> None:
             raise HermesError(f"There is no tool named {name}. {hint}")
 
 
-async def faults_of(
+async def problems_of(
     ctx: HomeContext,
     jobs: Iterable[ScheduledJob],
     models: Collection[str],
     tools: Collection[str] | None,
 ) -> list[tuple[ScheduledJob, str]]:
-    """Of one profile's active jobs. They stay scheduled, since the cure may lie elsewhere."""
+    """The problems of one profile's active jobs. They stay scheduled: the fix may be elsewhere."""
     alike: dict[object, str] = {}
     found = []
-    for planned in (each for each in jobs if each.state == "active"):
-        job = planned.job
+    for scheduled in (each for each in jobs if each.state == "active"):
+        job = scheduled.job
         needs = (job.creator, job.origin, job.deliver, job.skills, job.model, job.tools)
         if needs not in alike:
-            alike[needs] = await _fault(ctx, planned, models, tools)
+            alike[needs] = await _problem(ctx, scheduled, models, tools)
         if alike[needs]:
-            found.append((planned, f"{job.label} cannot run as it is written. {alike[needs]}"))
+            found.append((scheduled, f"{job.label} cannot run as it is written. {alike[needs]}"))
     if more := len(found[MAX_NAMED:]):
         found[MAX_NAMED:] = [(found[-1][0], f"{more:,} more cannot run as they are written.")]
     return found
 
 
-async def _fault(
-    ctx: HomeContext, planned: ScheduledJob, models: Collection[str], tools: Collection[str] | None
+async def _problem(
+    ctx: HomeContext,
+    scheduled: ScheduledJob,
+    models: Collection[str],
+    tools: Collection[str] | None,
 ) -> str:
-    profile = Profile(planned.profile, ctx.home, plugin_skills=ctx.profiles.plugin_skills)
-    if (creator := await ctx.people.get(planned.creator)) is None:
+    profile = Profile(scheduled.profile, ctx.home, plugin_skills=ctx.profiles.plugin_skills)
+    if (creator := await ctx.people.get(scheduled.creator)) is None:
         return ""  # its next run stops it, and tells the owner
     try:
-        await check_names(planned.job, profile, models)
+        await check_names(scheduled.job, profile, models)
         if tools is not None:
-            check_tools(ctx, planned.job, tools)
-        return (await targets_of(ctx, Allowed(planned, creator)))[1]
+            check_tools(ctx, scheduled.job, tools)
+        return (await targets_of(ctx, Allowed(scheduled, creator)))[1]
     except StoreError:
         raise
     except HermesError as error:

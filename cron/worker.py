@@ -1,4 +1,4 @@
-"""Working off the open runs: each ends in one transaction, with its report."""
+"""The job worker, which takes each open run to its end and its report."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ from cron.authorize import (
     until_changed,
 )
 from cron.executor import Assignment, JobExecutor, RunOutcome
-from cron.results import Results, RunResult
+from cron.results import ResultRecorder, RunResult
 from cron.runs import JobRun
 from cron.store import JOBS_TOPIC, ScheduledJob
 from profiles.base.errors import HermesError
@@ -43,23 +43,25 @@ SUPERSEDED = "It was still waiting when the next run came due."
 
 
 class JobWorker:
+    """The consumer of open runs, with their concurrency limits, retries and parking."""
+
     def __init__(
-        self, ctx: HomeContext, agent: Agent, job_executor: JobExecutor, crash_loops: CrashLoopGuard
+        self, ctx: HomeContext, agent: Agent, executor: JobExecutor, crash_loops: CrashLoopGuard
     ) -> None:
         self._ctx, self._db, self._clock = ctx, ctx.db, ctx.clock
-        self._job_executor, self._results = job_executor, Results(ctx, agent)
-        self._crash_loops, self._places = crash_loops, FairShare(RUNS_AT_ONCE)
-        self._places_in: dict[str, asyncio.Semaphore] = defaultdict(
+        self._executor, self._recorder = executor, ResultRecorder(ctx, agent)
+        self._crash_loops, self._slots = crash_loops, FairShare(RUNS_AT_ONCE)
+        self._slots_by_profile: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(RUNS_AT_ONCE_IN_A_PROFILE)
         )
         self.dispatcher = Dispatcher(
-            self._db, self._clock, runs.RUNS_TOPIC, self._lanes, self._attend
+            self._db, self._clock, runs.RUNS_TOPIC, self._lanes, self._process_lane
         )
 
     async def person_of(self, lane: str) -> str:
         run = await runs.get_open(self._db, lane)
-        planned = (await authorize(self._ctx, run)).planned if run else None
-        return planned.creator if planned else "(nobody)"
+        scheduled = (await authorize(self._ctx, run)).scheduled if run else None
+        return scheduled.creator if scheduled else "(nobody)"
 
     async def keep_waking_denied_runs(self) -> None:
         """A parked run has no task of its own to notice that its job is paused or removed."""
@@ -82,33 +84,33 @@ class JobWorker:
 
     async def _lanes(self) -> list[str]:
         reminders = await runs.waiting_reminders(self._db, limit=1)
-        return [REMINDERS] * len(reminders) + await runs.waiting_keys(self._db)
+        return ([REMINDERS] if reminders else []) + await runs.waiting_keys(self._db)
 
-    async def _attend(self, lane: str) -> None:
+    async def _process_lane(self, lane: str) -> None:
         if lane == REMINDERS:
             await self._send_reminders()
         elif run := await runs.get_open(self._db, lane):
             authorization = await authorize(self._ctx, run)
-            # A run that is cut off stays open, and is taken up again as it then stands.
+            # A cancelled run stays open, and starts again with its new authorization.
             changed = until_changed(self._ctx, run, authorization)
-            await cancel_on(changed, self._see_through(run, authorization))
+            await cancel_on(changed, self._process_run(run, authorization))
 
-    async def _attempt_in_turn(self, run: JobRun, allowed: Allowed) -> RunResult | None:
+    async def _attempt_in_slot(self, run: JobRun, allowed: Allowed) -> RunResult | None:
         """None if the run is parked, or is left for the next start."""
         closing, set_extra_attempts = (
             self.dispatcher.closing,
             functools.partial(runs.set_extra_attempts, self._db, run),
         )
         await self._clock.wait(closing, min(run.retry_at - self._clock.now(), max(RETRY_AFTER)))
-        if run.profile != allowed.creator.id:  # wait for the group's platform, holding no place
+        if run.profile != allowed.creator.id:  # wait for the group's platform, holding no slot
             with contextlib.suppress(HermesError):
                 await cancel_on(closing.wait(), targets_now(self._ctx, allowed))
         async with (
             self._crash_loops.isolating(
                 run.crashes, set_extra_attempts, extra_attempts=run.excused
             ),
-            self._places_in[run.profile],
-            self._places.slot(allowed.creator.id),
+            self._slots_by_profile[run.profile],
+            self._slots.slot(allowed.creator.id),
         ):
             if closing.is_set():
                 return None
@@ -116,14 +118,16 @@ class JobWorker:
             try:
                 return await self._attempt(run, await authorize(self._ctx, run))
             except TurnParked as wait:
-                await self._ctx.retry_on_store_error(self._park, run, allowed.planned, wait)
+                await self._ctx.retry_on_store_error(self._park, run, allowed.scheduled, wait)
                 return None
             finally:
                 with contextlib.suppress(StoreError):
                     await runs.count_crash(self._db, run, 0)
 
-    async def _park(self, run: JobRun, planned: ScheduledJob, wait: TurnParked) -> None:
-        notice = f"The job {planned.job.label} has to wait, and will be late. {cause_of(wait.why)}"
+    async def _park(self, run: JobRun, scheduled: ScheduledJob, wait: TurnParked) -> None:
+        notice = (
+            f"The job {scheduled.job.label} has to wait, and will be late. {cause_of(wait.why)}"
+        )
         async with self._db.transaction() as tx:
             await parked.park(
                 tx,
@@ -134,15 +138,15 @@ class JobWorker:
                 notice=notice,
                 since=run.due_at,
             )
-            await runs.supersede(tx, planned)
+            await runs.supersede(tx, scheduled)
 
-    async def _see_through(self, run: JobRun, authorization: Authorization) -> None:
+    async def _process_run(self, run: JobRun, authorization: Authorization) -> None:
         """Take one run to its end, to a wait, or to the failure after which it is tried again."""
         if isinstance(authorization, Denied):
             result = await self._attempt(run, authorization)
         elif await parked.is_stopped(self._db, run.key):
-            result = RunResult(run, authorization.planned, RunOutcome("skipped", SUPERSEDED))
-        elif attempted := await self._attempt_in_turn(run, authorization):
+            result = RunResult(run, authorization.scheduled, RunOutcome("skipped", SUPERSEDED))
+        elif attempted := await self._attempt_in_slot(run, authorization):
             result = attempted
         else:
             return
@@ -154,15 +158,15 @@ class JobWorker:
             await runs.postpone(self._db, run, until, self._ctx.redact(outcome.text))
             return
         if outcome.turn is None and outcome.state in ("skipped", "failed"):
-            creator = result.planned.creator if result.planned else run.profile
-            outcome = replace(outcome, turn=await self._job_executor.unfinished(run, creator))
+            creator = result.scheduled.creator if result.scheduled else run.profile
+            outcome = replace(outcome, turn=await self._executor.unfinished(run, creator))
         await self._ctx.retry_on_store_error(
-            self._results.record, [replace(result, outcome=outcome)]
+            self._recorder.record, [replace(result, outcome=outcome)]
         )
 
     async def _send_reminders(self) -> None:
         async def prepare(run: JobRun, authorization: Authorization) -> RunResult | None:
-            if isinstance(authorization, Denied) or authorization.planned.job.text:
+            if isinstance(authorization, Denied) or authorization.scheduled.job.text:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(REMINDER_SECONDS):
                         return await self._attempt(run, authorization)
@@ -173,31 +177,31 @@ class JobWorker:
         authorizations = await authorize_all(self._ctx, due)
         async with asyncio.TaskGroup() as tasks:
             prepared = [tasks.create_task(each) for each in map(prepare, due, authorizations)]
-        await self._results.record([result for task in prepared if (result := task.result())])
+        await self._recorder.record([result for task in prepared if (result := task.result())])
 
     async def _attempt(self, run: JobRun, authorization: Authorization) -> RunResult:
         if isinstance(authorization, Denied):
             skipped = RunOutcome("skipped", authorization.why)
-            return RunResult(run, authorization.planned, skipped, revoked=authorization.revoked)
+            return RunResult(run, authorization.scheduled, skipped, revoked=authorization.revoked)
         late = not run.manual and self._clock.now() - run.due_at > runs.GRACE_SECONDS
         try:
-            return replace(await self._perform(run, authorization), late=late)
+            return replace(await self._execute(run, authorization), late=late)
         except (StoreError, TurnParked):
             raise
         except Exception as error:  # noqa: BLE001 - a run always ends in a result
             failed = RunOutcome("failed", explain_failure(run.key, error).text)
-            return RunResult(run, authorization.planned, failed, late)
+            return RunResult(run, authorization.scheduled, failed, late)
 
-    async def _perform(self, run: JobRun, allowed: Allowed) -> RunResult:
+    async def _execute(self, run: JobRun, allowed: Allowed) -> RunResult:
         if is_crash_loop(run.crashes, extra_attempts=run.excused):
             raise HermesError(f"The gateway died {run.crashes} times while running it.")
-        planned = allowed.planned
+        scheduled = allowed.scheduled
         targets, refusals = await targets_now(self._ctx, allowed)
-        origin = Address.parse(planned.job.origin) if planned.job.origin else targets[0]
-        assignment = Assignment(run, planned, allowed.identity(origin), targets)
-        outcome = await self._job_executor.perform(assignment)
-        took_time = outcome.state == "ran" and not planned.job.text
+        origin = Address.parse(scheduled.job.origin) if scheduled.job.origin else targets[0]
+        assignment = Assignment(run, scheduled, allowed.identity(origin), targets)
+        outcome = await self._executor.execute(assignment)
+        took_time = outcome.state == "ran" and not scheduled.job.text
         if took_time and isinstance(now := await authorize(self._ctx, run), Allowed):
             targets, refusals = await targets_now(self._ctx, now)
-        result = RunResult(run, planned, outcome, targets=tuple(targets), undeliverable=refusals)
+        result = RunResult(run, scheduled, outcome, targets=tuple(targets), undeliverable=refusals)
         return replace(result, last_refusal=await runs.refusal_before(self._db, run))

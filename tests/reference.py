@@ -47,7 +47,8 @@ def usage_of(argument):
     value = info.name.upper().strip("_")
     if info.kind is info.KEYWORD_ONLY:
         flag = argument.parameter.name[0]
-        usage = flag if argument.is_flag() else f"{flag} {value}"
+        takes_no_value = argument.is_flag() or info.hint == bool | None
+        usage = flag if takes_no_value else f"{flag} {value}"
     else:
         usage = value + "..." * (info.kind is info.VAR_POSITIONAL)
     return usage if argument.required else f"[{usage}]"

@@ -15,14 +15,15 @@ from profiles.store.database import Queries, Transaction
 
 BOARD_BRANCH = "hermes/board"  # for coding tasks that belong to no goal
 MAX_TEXT = 20_000
-AFRESH = {"state": "todo", "note": "", "rejections": 0, "errors": 0, "retry_at": 0.0}
+RETRY_RESET = {"state": "todo", "note": "", "rejections": 0, "errors": 0, "retry_at": 0.0}
 
 
 def storable(ctx: HomeContext, text: str) -> str:
     return ctx.redact(valid_unicode(text).replace("\0", "")).strip()
 
 
-def checked(ctx: HomeContext, text: str, what: str) -> str:
+def checked_text(ctx: HomeContext, text: str, what: str) -> str:
+    """The text as it can be stored. Raises HermesError if it is empty or too long."""
     text = storable(ctx, text)
     if not text:
         raise HermesError(f"The {what} is empty. Say what is to be done.")
@@ -46,11 +47,14 @@ def require_changeable(who: Identity, work: Task | Goal, states: Sequence[str]) 
 
 @dataclass(frozen=True)
 class Board:
-    """Each change is made in the caller's transaction, and is refused with HermesError."""
+    """One profile's tasks, as one person may change them.
+
+    Each change is made in the caller's transaction, and is refused with HermesError.
+    """
 
     ctx: HomeContext
     who: Identity
-    untrusted: bool = False  # whether text that the person did not write has had a say
+    untrusted: bool = False  # whether text that the person did not write may have shaped it
 
     async def get(self, db: Queries, number: int) -> Task:
         task = await store.task_by_id(db, number) if 0 < number <= MAX_ID else None
@@ -70,7 +74,7 @@ class Board:
     ) -> Task:
         """`repository` is as `find_repository` gives it."""
         ctx, who, transitions = self.ctx, self.who, Transitions(self.ctx, tx)
-        text = checked(ctx, text, "task")
+        text = checked_text(ctx, text, "task")
         number = await transitions.insert(
             profile=who.profile,
             person=who.person,
@@ -79,7 +83,7 @@ class Board:
             untrusted=self.untrusted,
             lane=route(lanes_of(ctx.settings.work), text, lane),
             needs=[(await self.get(tx, need)).id for need in needs],
-            checks=[checked(ctx, check, "check") for check in checks],
+            checks=[checked_text(ctx, check, "check") for check in checks],
             repository=repository,
             branch=BOARD_BRANCH if repository else "",
         )
@@ -88,7 +92,7 @@ class Board:
 
     async def link(self, tx: Transaction, number: int, need: int) -> None:
         """Make one task wait for another."""
-        task, needed = await self._own(tx, number, "todo", "ready"), await self.get(tx, need)
+        task, needed = await self._changeable(tx, number, "todo", "ready"), await self.get(tx, need)
         if task.step:
             raise HermesError(f"Task {number} has begun, so it cannot be made to wait.")
         if await store.would_close_cycle(tx, task, needed):
@@ -100,21 +104,21 @@ class Board:
         await self._move(tx, task, state="todo")
 
     async def block(self, tx: Transaction, number: int) -> None:
-        task = await self._own(tx, number, "todo", "ready", "running", "review")
+        task = await self._changeable(tx, number, "todo", "ready", "running", "review")
         await self._move(tx, task, state="blocked", note="It was blocked on request.")
 
     async def release(self, tx: Transaction, number: int) -> None:
-        task = await self._own(tx, number, "blocked")
+        task = await self._changeable(tx, number, "blocked")
         await self._move(tx, task, state="todo", note="", permitted=True, retry_at=0.0)
 
     async def retry(self, tx: Transaction, number: int) -> None:
-        task = await self._own(tx, number, "dead")
+        task = await self._changeable(tx, number, "dead")
         if (goal := await store.goal_by_id(tx, task.goal)) and goal.state != "running":
             raise HermesError(f"Its goal is {goal.state}. `/goal resume {goal.id}` retries it.")
-        await self._move(tx, task, **AFRESH)
+        await self._move(tx, task, **RETRY_RESET)
 
     async def drop(self, tx: Transaction, number: int) -> None:
-        task = await self._own(tx, number, *store.STATES)
+        task = await self._changeable(tx, number, *store.STATES)
         if task.stage == "plan" and task.state != "done":
             raise HermesError(f"That task plans a goal. `/goal cancel {task.goal}` ends both.")
         waiting = await store.waiting_for(tx, task)
@@ -122,7 +126,7 @@ class Board:
             raise HermesError(f"Task {others[-1].id} needs task {number}. Drop that one first.")
         await self._move(tx, task, state="dropped")
 
-    async def _own(self, tx: Transaction, number: int, *states: str) -> Task:
+    async def _changeable(self, tx: Transaction, number: int, *states: str) -> Task:
         task = await self.get(tx, number)
         require_changeable(self.who, task, states)
         return task

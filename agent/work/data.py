@@ -1,4 +1,4 @@
-"""Tasks and goals, as profiles are merged, erased, divided and restored."""
+"""The board's tables in a profile's lifecycle: merges, erasure, moved threads and restores."""
 
 import asyncio
 import os

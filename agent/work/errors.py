@@ -1,7 +1,7 @@
-"""The one way for a step to end that is neither a result nor a failure."""
+"""The error that blocks a task, which is neither a result nor a failure."""
 
 from profiles.base.errors import HermesError
 
 
 class TaskBlocked(HermesError):
-    """Trying again is no use until a person has done what the message says."""
+    """An obstacle that no retry can pass, until a person has done what the message says."""

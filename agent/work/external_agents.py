@@ -33,23 +33,23 @@ WHERE = "The project's files are in the folder `tree`."
 _NOT_RUNNABLE = (126, 127)
 
 
-def is_used(step_run: StepRun, program: str) -> bool:
-    owner = step_run.turn.identity.role is Role.OWNER
-    return program != "agent" and owner and step_run.worktree is not None
+def is_used(step: StepRun, program: str) -> bool:
+    owner = step.turn.identity.role is Role.OWNER
+    return program != "agent" and owner and step.worktree is not None
 
 
-async def codex(step_run: StepRun, prompt: str) -> str:
-    """Its last message."""
-    assert step_run.worktree
-    words = [
-        *step_run.settings.codex_command,
+async def codex(step: StepRun, prompt: str) -> str:
+    """Run Codex, and return its last message."""
+    assert step.worktree
+    argv = [
+        *step.settings.codex_command,
         *CODEX_OPTIONS,
         "--cd",
-        str(step_run.worktree.tree),
+        str(step.worktree.tree),
         "-",
     ]
-    key = _variable("CODEX_API_KEY", step_run.settings.codex_api_key)
-    events, failure = await _run(step_run, "codex", words, key, prompt)
+    key = _variable("CODEX_API_KEY", step.settings.codex_api_key)
+    events, failure = await _run(step, "codex", argv, key, prompt)
     spent, report, completed, error = Spending(1), "", False, ""
     for event in events:
         match event:
@@ -60,67 +60,67 @@ async def codex(step_run: StepRun, prompt: str) -> str:
                 spent.add(_tokens(rest.get("usage"), "input_tokens"))
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 error = message
-    await step_run.deps.budgets.charge(step_run.turn, spent, patiently=True)
+    await step.deps.budgets.charge(step.turn, spent, patiently=True)
     if error or failure or not completed:
-        raise _failed(step_run, f"Codex failed: {error or failure or 'it did not finish its turn'}")
-    step_run.answer = Answer(storable(step_run.ctx, report))
-    return step_run.answer.text
+        raise _failed(step, f"Codex failed: {error or failure or 'it did not finish its turn'}")
+    step.answer = Answer(storable(step.ctx, report))
+    return step.answer.text
 
 
-async def claude(step_run: StepRun, prompt: str, schema: dict[str, Any]) -> object:
-    """Its structured answer."""
-    words = [
-        *step_run.settings.claude_command,
+async def claude(step: StepRun, prompt: str, schema: dict[str, Any]) -> object:
+    """Run Claude Code, and return its structured answer."""
+    argv = [
+        *step.settings.claude_command,
         *CLAUDE_OPTIONS,
         "--json-schema",
         json.dumps(schema),
     ]
-    if (goal := step_run.goal) and goal.budget_cost is not None:
-        left = max(goal.budget_cost * goal.budgets - goal.cost, 0.01)
-        words += ["--max-budget-usd", f"{left:.2f}"]
-    key = _variable("ANTHROPIC_API_KEY", step_run.settings.claude_api_key)
-    events, failure = await _run(step_run, "claude", words, key, f"{prompt}\n\n{WHERE}")
+    if (goal := step.goal) and goal.budget_cost is not None:
+        remaining = max(goal.budget_cost * goal.budgets - goal.cost, 0.01)
+        argv += ["--max-budget-usd", f"{remaining:.2f}"]
+    key = _variable("ANTHROPIC_API_KEY", step.settings.claude_api_key)
+    events, failure = await _run(step, "claude", argv, key, f"{prompt}\n\n{WHERE}")
     result = events[-1] if events else {}
     cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
     spent = _tokens(result.get("usage"), "input_tokens", *cached)
     cost = result.get("total_cost_usd")
     spent.add(Spending(1, cost=cost if isinstance(cost, int | float) else 0))
-    await step_run.deps.budgets.charge(step_run.turn, spent, patiently=True)
+    await step.deps.budgets.charge(step.turn, spent, patiently=True)
     if failure or result.get("is_error") is not False:
-        said = result.get("is_error") and (result.get("result") or result.get("subtype"))
-        raise _failed(step_run, f"Claude Code failed: {said or failure or 'it gave no result'}")
-    step_run.answer = Answer(storable(step_run.ctx, json.dumps(result.get("structured_output"))))
+        reported = result.get("is_error") and (result.get("result") or result.get("subtype"))
+        raise _failed(step, f"Claude Code failed: {reported or failure or 'it gave no result'}")
+    step.answer = Answer(storable(step.ctx, json.dumps(result.get("structured_output"))))
     return result.get("structured_output")
 
 
 async def _run(
-    step_run: StepRun, name: str, words: Sequence[str], key: dict[str, str], prompt: str
+    step: StepRun, name: str, argv: Sequence[str], key: dict[str, str], prompt: str
 ) -> tuple[list[dict[str, Any]], str]:
     """The JSON objects that it printed, and what went wrong, if anything did."""
-    assert step_run.worktree
-    await step_run.admit()
-    prompt, minutes = storable(step_run.ctx, prompt), step_run.settings.outside_minutes
-    step_run.turn.messages.append(UserMessage(prompt))  # so that the run leaves a record
-    step_run.turn.untrusted_history = True  # nobody can tell what it has read
+    assert step.worktree
+    await step.admit()
+    prompt, minutes = storable(step.ctx, prompt), step.settings.outside_minutes
+    step.turn.messages.append(UserMessage(prompt))  # so that the run leaves a record
+    step.turn.untrusted_history = True  # nobody can tell what it has read
     # Not started in the tree, where npx, a version manager or a relative PATH would find, and run,
     # what the task has written.
-    folder = step_run.worktree.folder
+    folder = step.worktree.folder
     await asyncio.to_thread((folder / "prompt").write_text, prompt, encoding="utf-8")
-    ran = await step_run.deps.sandbox.run_outside(
-        step_run.worktree.profile,
-        ['cd "$1" && exec "${@:2}" <prompt >output', "bash", str(folder), *words],
+    ran = await step.deps.sandbox.run_outside(
+        step.worktree.profile,
+        ['cd "$1" && exec "${@:2}" <prompt >output', "bash", str(folder), *argv],
         {"HOME": str(Path.home())} | key,
         minutes * 60,
     )
     if ran.exit_code in _NOT_RUNNABLE:
         raise TaskBlocked(
-            f"Cannot run {words[0]}. Install it, or set work.{name}_command, and restart the "
+            f"Cannot run {argv[0]}. Install it, or set work.{name}_command, and restart the "
             f"gateway. {ran.output.strip()[-500:]}"
         )
     failure = f"exit code {ran.exit_code}. {ran.output.strip()[-1000:]}" if ran.exit_code else ""
     if ran.timed_out:
         failure = f"it took over {minutes} min (work.outside_minutes)"
-    return await in_thread(step_run.task.person, _objects_in, folder / "output"), failure
+    return await in_thread(step.task.person, _objects_in, folder / "output"), failure
 
 
 def _objects_in(path: Path) -> list[dict[str, Any]]:
@@ -142,6 +142,6 @@ def _variable(name: str, secret: SecretStr | None) -> dict[str, str]:
     return {name: secret.get_secret_value()} if secret else {}
 
 
-def _failed(step_run: StepRun, why: str) -> HermesError:
-    step_run.answer = Answer(storable(step_run.ctx, why), Ending.FAILED)
-    return HermesError(step_run.answer.text)
+def _failed(step: StepRun, why: str) -> HermesError:
+    step.answer = Answer(storable(step.ctx, why), Ending.FAILED)
+    return HermesError(step.answer.text)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent.work import store
-from agent.work.board import AFRESH, checked, require_changeable
+from agent.work.board import RETRY_RESET, checked_text, require_changeable
 from agent.work.store import MAX_ID, Goal
 from agent.work.transitions import Transitions
 from profiles.base.errors import HermesError
@@ -12,15 +12,16 @@ from profiles.people.identity import Identity, Role
 from profiles.settings.work import Autonomy
 from profiles.store.database import Queries, Transaction
 
-WAITING = ("asking", "proposed", "paused", "failed")  # for a person's word
-_CAUTION = ("high", "medium", "low")
+WAITING = ("asking", "proposed", "paused", "failed")  # for a person's decision
+_MOST_AUTONOMOUS_FIRST = ("high", "medium", "low")
 
 
 @dataclass(frozen=True)
 class Goals:
-    """Each change is made in the caller's transaction, and is refused with HermesError.
+    """One profile's goals, as one person may change them.
 
-    With no number, a change is to the person's one goal that it can apply to.
+    Each change is made in the caller's transaction, and is refused with HermesError. With no
+    number, it applies to the person's only goal that is in a fitting state.
     """
 
     ctx: HomeContext
@@ -46,8 +47,10 @@ class Goals:
         ctx, who, settings = self.ctx, self.who, self.ctx.settings.work
         autonomy = autonomy or settings.autonomy_level
         budget = settings.goal_tokens if budget is None else budget
-        bolder = _CAUTION.index(autonomy) < _CAUTION.index(settings.autonomy_level)
-        if (bolder or budget > settings.goal_tokens) and who.role is not Role.OWNER:
+        more_autonomous = _MOST_AUTONOMOUS_FIRST.index(autonomy) < _MOST_AUTONOMOUS_FIRST.index(
+            settings.autonomy_level
+        )
+        if (more_autonomous or budget > settings.goal_tokens) and who.role is not Role.OWNER:
             raise HermesError(
                 f"A goal here has at most {settings.autonomy_level} autonomy and "
                 f"{settings.goal_tokens:,} tokens. Ask for less."
@@ -59,7 +62,7 @@ class Goals:
             profile=who.profile,
             person=who.person,
             address=str(who.address),
-            text=checked(ctx, text, "goal"),
+            text=checked_text(ctx, text, "goal"),
             untrusted=self.untrusted,
             repository=repository,
             autonomy=autonomy,
@@ -73,13 +76,13 @@ class Goals:
         return goal
 
     async def pause(self, tx: Transaction, number: int | None) -> Goal:
-        goal = await self._own(tx, number, "running")
+        goal = await self._changeable(tx, number, "running")
         await Transitions(self.ctx, tx).halt(goal, "paused", "It was paused on request.")
         return goal
 
     async def resume(self, tx: Transaction, number: int | None, stop: int | None = None) -> Goal:
-        """Go on as things stand: unanswered, with the plan, with new tries or a new budget."""
-        goal, transitions = await self._own(tx, number, *WAITING), Transitions(self.ctx, tx)
+        """Skip the goal's questions, accept its plan, retry its tasks, or renew its budget."""
+        goal, transitions = await self._changeable(tx, number, *WAITING), Transitions(self.ctx, tx)
         if stop not in (None, goal.stops):
             raise HermesError(
                 f"That button is out of date. `/goal {goal.id}` shows what the goal waits for now."
@@ -91,19 +94,19 @@ class Goals:
             await transitions.plan(goal)
         for task in await store.tasks_of(tx, goal):
             if task.state == "dead":
-                await transitions.change(task, **AFRESH)
+                await transitions.change(task, **RETRY_RESET)
         await transitions.advance(goal.profile, goal.id)
         return goal
 
     async def answer(self, tx: Transaction, number: int | None, text: str) -> Goal:
-        """Add to what the goal says, and have it planned anew."""
-        goal, transitions = await self._own(tx, number, *WAITING), Transitions(self.ctx, tx)
+        """Add to the goal's text, and have it planned again."""
+        goal, transitions = await self._changeable(tx, number, *WAITING), Transitions(self.ctx, tx)
         asked = f"You asked:\n{goal.note}\n" if goal.state == "asking" else ""
-        said = f"{asked}The person said:\n{checked(self.ctx, text, 'answer')}"
+        exchange = f"{asked}The person said:\n{checked_text(self.ctx, text, 'answer')}"
         untrusted = goal.untrusted or self.untrusted
         await transitions.plan(
             goal._replace(untrusted=untrusted),
-            answers=f"{goal.answers}\n\n{said}".strip(),
+            answers=f"{goal.answers}\n\n{exchange}".strip(),
             untrusted=untrusted,
             replans=0,
             agreed=False,
@@ -112,16 +115,14 @@ class Goals:
         return goal
 
     async def cancel(self, tx: Transaction, number: int | None) -> Goal:
-        goal, transitions = (
-            await self._own(tx, number, "running", *WAITING),
-            Transitions(self.ctx, tx),
-        )
+        goal = await self._changeable(tx, number, "running", *WAITING)
+        transitions = Transitions(self.ctx, tx)
         await transitions.halt(goal, "cancelled", "")
         await transitions.drop_unfinished(goal)
         await transitions.advance(goal.profile)
         return goal
 
-    async def _own(self, tx: Transaction, number: int | None, *states: str) -> Goal:
+    async def _changeable(self, tx: Transaction, number: int | None, *states: str) -> Goal:
         if number is None:
             theirs = "profile = $1 AND person = $2"
             goals = await store.goals_where(tx, theirs, self.who.profile, self.who.person)

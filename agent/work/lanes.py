@@ -1,4 +1,4 @@
-"""The lanes of the board, and choosing one for a task without a model."""
+"""The lanes of the board, and the choice of one for a task without a model."""
 
 import re
 from collections.abc import Mapping

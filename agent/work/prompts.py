@@ -1,4 +1,4 @@
-"""What builders and reviewers are told, and reading what a model answers in JSON."""
+"""The prompts of builders and reviewers, and the parser of a model's JSON answer."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def results_of(tasks: Sequence[Task]) -> str:
 
 
 def assignment(task: Task, goal: Goal | None, needed: Sequence[Task]) -> str:
-    """A task with nothing round it is only its text, which a learned procedure can match."""
+    """A task with no context is only its text, which a learned procedure can match."""
     return joined(
         task.text,
         section("Checks, which must all exit with 0", "\n".join(task.checks)),

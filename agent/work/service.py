@@ -1,4 +1,4 @@
-"""What a person, or the model for them, can ask of the board and of goals, with the replies."""
+"""The service behind the board's and the goals' commands, tools and console page."""
 
 import contextlib
 import difflib
@@ -24,16 +24,22 @@ NO_GATEWAY = " Work starts when the gateway runs: `hermes gateway run`."
 
 
 class _RollBack(Exception):
-    pass
+    """The signal that ends a dry run's transaction."""
 
 
 @dataclass
 class WorkService:
+    """One person's requests to the board and to goals, with the replies.
+
+    A method that changes something returns a `Change`, for `commit` or for the caller's own
+    transaction.
+    """
+
     ctx: HomeContext
     sandbox: Sandbox
     who: Identity
     untrusted: bool = False
-    working: bool = True  # whether any process is taking tasks
+    has_workers: bool = True  # whether any process is taking tasks
     shown: list[store.Task | store.Goal] = field(default_factory=list)
 
     @property
@@ -97,7 +103,7 @@ class WorkService:
     async def set_goal(
         self, text: str, repository: str, autonomy: Autonomy | None, budget: int | None
     ) -> Change:
-        # A slip of the finger must not start work that costs money.
+        # A typo must not start work that costs money.
         short = re.fullmatch(r"(\w+)(?: #?\d+)?", text.strip().lower())
         if short and (
             meant := difflib.get_close_matches(short[1], [*GOAL_VERBS, "status"], 1, 0.7)
@@ -135,7 +141,7 @@ class WorkService:
         async with self.ctx.db.transaction() as tx:
             return await change(tx)
 
-    async def rehearse(self, change: Change) -> None:
+    async def dry_run(self, change: Change) -> None:
         """Raise what `commit` would, and keep nothing."""
         with contextlib.suppress(_RollBack):
             async with self.ctx.db.transaction() as tx:
@@ -149,4 +155,4 @@ class WorkService:
         return await find_repository(self.sandbox, profile, self.who, repository)
 
     def _started(self, reply: str) -> str:
-        return reply if self.working else reply + NO_GATEWAY
+        return reply if self.has_workers else reply + NO_GATEWAY

@@ -41,12 +41,16 @@ class WorkDeps:
 
 @dataclass(frozen=True)
 class StepOutcome:
+    """The changes that a step makes to its task, and anything else to commit with them."""
+
     changes: dict[str, Any] = field(default_factory=dict)  # to the task
     write: Callable[[Transaction], Awaitable[None]] | None = None  # commits with them
 
 
 @dataclass(frozen=True)
 class GoalBudget:
+    """The budget that all the runs of one goal share."""
+
     db: Database
     goal: int
 
@@ -63,7 +67,10 @@ class GoalBudget:
 
 
 class StepRun:
-    """A step has at most one run, `turn`, which is concluded together with the step."""
+    """One step of a task, in progress.
+
+    It has at most one run, `turn`, which is concluded together with the step.
+    """
 
     def __init__(self, deps: WorkDeps, task: Task, goal: Goal | None, turn: Turn) -> None:
         self.deps, self.task, self.goal, self.turn = deps, task, goal, turn
@@ -86,8 +93,8 @@ class StepRun:
         return lanes.get(self.task.lane, lanes[GENERAL])
 
     @property
-    def trail(self) -> str:
-        """What its builds have done so far, so that the next does not blindly repeat it."""
+    def calls_so_far(self) -> str:
+        """What the task's builds have done, so that the next build does not blindly repeat it."""
         task, turn = self.task, self.turn
         if task.stage != "build":
             return task.trail
@@ -116,7 +123,7 @@ class StepRun:
         return self.answer.text
 
     async def admit(self) -> None:
-        """Raise Held if a budget that outlasts this run is used up."""
+        """Raise TaskBlocked if a budget that outlasts this run is used up."""
         try:
             await self.deps.budgets.admit(replace(self.turn, spending=Spending()))
         except BudgetReached as reached:

@@ -28,7 +28,7 @@ _LEASED = "leases JOIN tasks ON name = 'task:' || id"
 _RUN = "'task:' || id || ':' || step"
 # In each lane of each profile, those that have begun come first. One that waits for a person gives
 # up its place; if it waits for anything else, so would the next.
-_IN_LINE = f"""
+_QUEUED = f"""
     SELECT id, lane, person, place FROM (
         SELECT id, lane, tasks.person, parked.state AS parked, ROW_NUMBER() OVER (
             PARTITION BY tasks.profile, lane ORDER BY tasks.state = 'ready', id
@@ -42,7 +42,7 @@ _IN_LINE = f"""
 
 
 class Task(NamedTuple):
-    """The migration explains the fields, of this and of Goal."""
+    """A row of `tasks`. The migration explains its fields."""
 
     id: int
     profile: str
@@ -78,7 +78,7 @@ class Task(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of its lease, and of the signal that interrupts it."""
+        """The name of its lease, and of the signal that interrupts it."""
         return f"task:{self.id}"
 
     @property
@@ -87,6 +87,8 @@ class Task(NamedTuple):
 
 
 class Goal(NamedTuple):
+    """A row of `goals`. The migration explains its fields."""
+
     id: int
     profile: str
     person: str
@@ -264,7 +266,9 @@ async def list_goals(db: Queries, profile: str) -> list[dict[str, Any]]:
     return [goal._asdict() | {"title": goal.title, "branch": goal.branch} for goal in goals]
 
 
-class Ticket(NamedTuple):
+class QueuedTask(NamedTuple):
+    """A task as the queue holds it."""
+
     task: int
     lane: str
     person: str
@@ -273,11 +277,11 @@ class Ticket(NamedTuple):
         return str(self.task)
 
 
-async def waiting(db: Queries, lanes: Mapping[str, WorkLane]) -> list[Ticket]:
-    """As many as each lane has room for, those at work included, and those to be cleared up."""
-    tickets = []
-    for row in await db.all(_IN_LINE, max(lane.concurrency for lane in lanes.values())):
+async def waiting(db: Queries, lanes: Mapping[str, WorkLane]) -> list[QueuedTask]:
+    """The tasks that fit in their lanes, running ones included, and those to clean up."""
+    queued = []
+    for row in await db.all(_QUEUED, max(lane.concurrency for lane in lanes.values())):
         lane = row["lane"] if row["lane"] in lanes else GENERAL
         if row["place"] <= lanes[lane].concurrency:
-            tickets.append(Ticket(row["id"], lane, row["person"]))
-    return list(dict.fromkeys(tickets))
+            queued.append(QueuedTask(row["id"], lane, row["person"]))
+    return list(dict.fromkeys(queued))

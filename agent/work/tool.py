@@ -46,22 +46,24 @@ def work_tools(service_for: Callable[[Turn], WorkService]) -> list[Tool[Any]]:
         service = service_for(context.turn)
         if call.action == "show":
             return _shown(service, await service.show_tasks(call.id))
-        return await service.commit(await _to_board(service, call))
+        return await service.commit(await _board_change(service, call))
 
     async def goal(call: GoalCall, context: ToolContext) -> Output | str:
         service = service_for(context.turn)
         if call.action == "show":
             return _shown(service, await service.show_goals(call.id))
-        return await service.commit(await _to_goal(service, call))
+        return await service.commit(await _goal_change(service, call))
 
     async def describe(call: BoardCall | GoalCall, context: ToolContext) -> str:
         if call.action == "show":
             return ""
         service = service_for(context.turn)
         change = (
-            _to_board(service, call) if isinstance(call, BoardCall) else _to_goal(service, call)
+            _board_change(service, call)
+            if isinstance(call, BoardCall)
+            else _goal_change(service, call)
         )
-        await service.rehearse(await change)
+        await service.dry_run(await change)
         goal = f"goal {call.id}" if call.id else "the goal under way"
         return _QUESTIONS[call.action].format(text=named(call.text), task=call.id, goal=goal)
 
@@ -89,7 +91,7 @@ def work_tools(service_for: Callable[[Turn], WorkService]) -> list[Tool[Any]]:
     ]
 
 
-async def _to_board(service: WorkService, call: BoardCall) -> Change:
+async def _board_change(service: WorkService, call: BoardCall) -> Change:
     if call.action == "add":
         return await service.add_task(
             call.text, call.lane, call.needs, call.checks, call.repository
@@ -101,7 +103,7 @@ async def _to_board(service: WorkService, call: BoardCall) -> Change:
     return service.move_task(call.action, call.id)
 
 
-async def _to_goal(service: WorkService, call: GoalCall) -> Change:
+async def _goal_change(service: WorkService, call: GoalCall) -> Change:
     if call.action == "set":
         return await service.set_goal(call.text, call.repository, None, None)
     if call.action == "answer":

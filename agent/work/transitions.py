@@ -1,4 +1,4 @@
-"""What follows from a change on the board, in the same transaction: releases and checkpoints."""
+"""State changes on the board, with the releases and checkpoints that follow from them."""
 
 import json
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ MAX_QUOTED = 4000
 
 
 class Transitions:
+    """The state changes of tasks and goals, made in one transaction."""
+
     def __init__(self, ctx: HomeContext, tx: Transaction) -> None:
         self._ctx, self._tx, self._settings = ctx, tx, ctx.settings.work
 
@@ -44,23 +46,25 @@ class Transitions:
 
     async def interrupt(self, task: Task, **changes: object) -> None:
         await self.change(task, **changes)
-        await self._cut_off(task)
+        await self._stop_step(task)
 
-    async def _cut_off(self, task: Task) -> None:
+    async def _stop_step(self, task: Task) -> None:
         self._tx.signal(task.name)
         await parked.stop(self._tx, task.run)
 
     async def advance(self, profile: str, goal: int | None = None) -> None:
         """See whether the goal has come to an end, and release every task that can now start."""
         if (found := await store.goal_by_id(self._tx, goal)) and found.state == "running":
-            await self._settle(found)
+            await self._check_progress(found)
         free = f"profile = $1 AND state = 'todo' AND {IN_A_RUNNING_GOAL} AND {NEEDS_NOTHING}"
         for task in await store.tasks_where(self._tx, free, profile):
             own = await store.goal_by_id(self._tx, task.goal)
             if own and own.autonomy == "low" and not task.permitted and task.stage != "plan":
                 await self.change(task, state="blocked", note="It waits for your go-ahead.")
                 start = Button("Start", f"/board release {task.id}")
-                await self.tell(task, f"Goal {own.id}: may I start this?\n\n{listed(task)}", start)
+                await self.notify(
+                    task, f"Goal {own.id}: may I start this?\n\n{listed(task)}", start
+                )
             else:
                 await self.change(task, state="ready")
 
@@ -70,16 +74,16 @@ class Transitions:
         if task.state == "done" and task.goal is None and "on_completion" in checkpoints:
             text = f"Task {task.id} is done: {task.title}\n\n{task.result}"
             mark = await report_mark(self._tx, task.built)
-            await self.tell(task, text + _where(task) + mark, run=task.built)
+            await self.notify(task, text + _where(task) + mark, run=task.built)
         if task.state == "dead" and "on_error" in checkpoints:
             whose = f" of goal {task.goal}" if task.goal else ""
             retry = [] if task.goal else [Button("Retry", f"/board retry {task.id}")]
             text = f"Task {task.id}{whose} has failed: {task.title}\n\n{task.note}"
-            await self.tell(task, text, *retry)
+            await self.notify(task, text, *retry)
 
     async def plan(self, goal: Goal, **changes: object) -> None:
         """Have the goal planned, in place of all that is unfinished."""
-        replaced = "\n\n".join(map(_as_left, await self.drop_unfinished(goal)))
+        replaced = "\n\n".join(map(_describe_unfinished, await self.drop_unfinished(goal)))
         await store.update(self._tx, goal, state="running", note="", **changes)
         text = f"Plan: {goal.title}"
         await self.insert_for(goal, text=text, lane=PLANNING, stage="plan", feedback=replaced)
@@ -98,30 +102,33 @@ class Transitions:
     async def halt(self, goal: Goal, state: GoalState, note: str) -> None:
         await store.update(self._tx, goal, state=state, note=note, stops=goal.stops + 1)
         for task in await store.tasks_of(self._tx, goal):
-            await self._cut_off(task)
+            await self._stop_step(task)
 
-    async def ask(self, goal: Goal, state: GoalState, question: str, go_on: str) -> None:
-        """Stop the goal until its person has had their say."""
+    async def ask(self, goal: Goal, state: GoalState, question: str, resume_label: str) -> None:
+        """Stop the goal until the person who set it has answered."""
         goal = await store.goal_by_id(self._tx, goal.id) or goal  # it may have been paused since
         await self.halt(goal, state, question)
         text = f"Goal {goal.id}: {goal.title}\n\n{question}\n\n"
         text += f"To tell me more, and have it planned anew: `/goal answer {goal.id} TEXT`"
         resume, cancel = f"/goal resume {goal.id}.{goal.stops + 1}", f"/goal cancel {goal.id}"
-        await self.tell(goal, text, Button(go_on, resume), Button("Cancel", cancel))
+        await self.notify(goal, text, Button(resume_label, resume), Button("Cancel", cancel))
 
-    async def tell(self, about: Task | Goal, text: str, *buttons: Button, run: str = "") -> None:
+    async def notify(self, about: Task | Goal, text: str, *buttons: Button, run: str = "") -> None:
         """`run` is the one whose result the text holds, and which a thumb or /wrong then rates."""
-        outbox_message = OutboxMessage(text=text, buttons=buttons, profile=about.profile, run=run)
+        message = OutboxMessage(text=text, buttons=buttons, profile=about.profile, run=run)
         address = await self._ctx.people.reply_address(about.person, Address.parse(about.address))
         if await self._ctx.audiences.is_former_profile(address, about.profile):
             address = privately(about.person)
         await post(
-            *(self._ctx, self._tx, address, outbox_message),
+            self._ctx,
+            self._tx,
+            address,
+            message,
             source="the board",
             untrusted=about.untrusted,
         )
 
-    async def _settle(self, goal: Goal) -> None:
+    async def _check_progress(self, goal: Goal) -> None:
         tasks, settings = await store.tasks_of(self._tx, goal), self._settings
         if any(task.state in ("ready", "running", "review", "blocked") for task in tasks):
             return
@@ -129,11 +136,11 @@ class Transitions:
             await store.update(self._tx, goal, state="done")
             if "on_completion" in settings.human_checkpoints:
                 run = tasks[-1].built if tasks else ""
-                await self.tell(goal, _report(goal, tasks), run=run)
+                await self.notify(goal, _report(goal, tasks), run=run)
             return
         dead = next((task for task in tasks if task.state == "dead"), None)
-        able = f"goal = $1 AND state = 'todo' AND {NEEDS_NOTHING}"
-        if dead is None or await store.tasks_where(self._tx, able, goal.id):
+        startable = f"goal = $1 AND state = 'todo' AND {NEEDS_NOTHING}"
+        if dead is None or await store.tasks_where(self._tx, startable, goal.id):
             return
         why = f"Task {dead.id} has failed, and no tries are left. {dead.note}"
         retries = settings.auto_retry_on_failure and goal.replans < settings.max_replans
@@ -144,7 +151,7 @@ class Transitions:
         else:
             await self.halt(goal, "failed", why)
             if "on_error" in settings.human_checkpoints:
-                await self.tell(goal, f"Goal {goal.id} has failed: {goal.title}\n\n{why}")
+                await self.notify(goal, f"Goal {goal.id} has failed: {goal.title}\n\n{why}")
 
 
 def listed(task: Task) -> str:
@@ -153,7 +160,8 @@ def listed(task: Task) -> str:
     return f"Task {task.id} ({task.lane}): {task.text}{checks}"
 
 
-def _as_left(task: Task) -> str:
+def _describe_unfinished(task: Task) -> str:
+    """An unfinished task, as the next planner is told of it."""
     if task.stage == "plan":
         return task.feedback
     how = f"It failed: {task.note[:MAX_QUOTED]}" if task.state == "dead" else "It was not finished."

@@ -21,20 +21,22 @@ def columns(tasks: list[Task]) -> str:
     for state in STATES:
         if column := [task for task in tasks if task.state == state]:
             shown = column[-MAX_IN_A_COLUMN:] if state == "done" else column[:MAX_IN_A_COLUMN]
-            more = [f"- and {len(column) - len(shown)} more"] * (len(column) > len(shown))
+            more = [f"- and {len(column) - len(shown)} more"] if len(column) > len(shown) else []
             parts.append("\n".join([f"**{state.capitalize()}**", *map(line, shown), *more]))
     return "\n\n".join(parts)
 
 
 async def task_in_full(db: Queries, task: Task) -> str:
     facts = [f"Task {task.id}: {task.state}, in the lane {task.lane}."]
-    facts += [f"It is part of goal {task.goal}."] * bool(task.goal)
+    if task.goal:
+        facts.append(f"It is part of goal {task.goal}.")
     if needed := await store.needed_by(db, task):
         facts.append(f"It needs {', '.join(f'{each.id} ({each.state})' for each in needed)}.")
     if task.repository:
         facts.append(f"Its work goes on the branch `{task.branch}` of `{task.repository}`.")
     parts = [" ".join(facts), task.text]
-    parts += ["Checks:\n\n" + as_code("\n".join(task.checks))] * bool(task.checks)
+    if task.checks:
+        parts.append("Checks:\n\n" + as_code("\n".join(task.checks)))
     parts.append(task.note or (task.feedback if task.state != "done" else ""))
     if task.result:
         parts.append(f"Result:\n\n{task.result}{await report_mark(db, task.built)}")

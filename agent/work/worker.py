@@ -1,4 +1,4 @@
-"""Taking one step of a task under a lease. All that a worker knows is in the database."""
+"""The task worker, which runs one step at a time under a lease. Its state is in the database."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from agent.work import store
 from agent.work.board import storable
 from agent.work.errors import TaskBlocked
 from agent.work.lanes import lanes_of
-from agent.work.stages import STEPS
+from agent.work.stages import STAGES
 from agent.work.step import WITHOUT_TOOLS, GoalBudget, StepOutcome, StepRun, WorkDeps
 from agent.work.store import Task
 from agent.work.transitions import Transitions
@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 
 class TaskWorker:
+    """The runner of tasks' steps: it claims one, runs it, and commits its outcome."""
+
     def __init__(self, deps: WorkDeps, closing: asyncio.Event, crash_loops: CrashLoopGuard) -> None:
         """Once `closing` is set, it begins no further step."""
         self._deps, self._ctx, self._closing = deps, deps.ctx, closing
@@ -43,10 +45,10 @@ class TaskWorker:
         self._settings, cluster = deps.ctx.settings.work, deps.ctx.settings.cluster
         self._leases = Leases(self._db, self._clock, cluster.lease_seconds)
         self._lanes = lanes_of(self._settings)
-        self._crash_loops, self._places = crash_loops, FairShare(self._settings.workers)
+        self._crash_loops, self._slots = crash_loops, FairShare(self._settings.workers)
 
-    async def attend(self, number: int) -> None:
-        """Take the task's next step, unless it is someone else's or not to be taken after all."""
+    async def run_next_step(self, number: int) -> None:
+        """Run the task's next step, unless another worker has it or it is no longer due."""
         if (task := await store.task_by_id(self._db, number)) is None:
             return
         with self._db.signals.listen(task.name) as changed:
@@ -59,7 +61,7 @@ class TaskWorker:
                 self._crash_loops.isolating(
                     crashes, set_extra_attempts, extra_attempts=extra_attempts
                 ),
-                self._places.slot(task.person),
+                self._slots.slot(task.person),
             ):
                 changed.clear()
                 if not self._closing.is_set() and (claimed := await self._claim(number)):
@@ -72,8 +74,8 @@ class TaskWorker:
     async def _claim(self, number: int) -> tuple[Task, Lease] | None:
         async with self._db.transaction() as tx:
             task = await store.task_by_id(tx, number)
-            tickets = await store.waiting(tx, self._lanes)
-            if task is None or all(ticket.task != number for ticket in tickets):
+            waiting = await store.waiting(tx, self._lanes)
+            if task is None or all(queued.task != number for queued in waiting):
                 return None
             if task.retry_at > self._clock.now() and task.state != "dropped":
                 return None
@@ -84,15 +86,15 @@ class TaskWorker:
             return task, lease
 
     async def _work(self, task: Task, lease: Lease, changed: asyncio.Event) -> None:
-        step_run = await self._step_run(task)
+        step = await self._open_step(task)
         if task.state == "dropped":
-            await self._clear_up(step_run, lease)
+            await self._clean_up(step, lease)
             return
-        if step_run.turn.parked and step_run.turn.parked.state == "stopped":
+        if step.turn.parked and step.turn.parked.state == "stopped":
             outcome = None
         else:
             try:
-                outcome = await cancel_on(changed.wait(), self._attempt(step_run, lease))
+                outcome = await cancel_on(changed.wait(), self._attempt(step, lease))
             except TurnParked as wait:
                 await self._ctx.retry_on_store_error(self._park, task, lease, wait, changed)
                 return
@@ -100,16 +102,17 @@ class TaskWorker:
         async def commit() -> None:
             async with self._db.transaction() as tx:
                 await lease.check(tx)
-                await self._commit(tx, step_run, outcome or StepOutcome({"trail": step_run.trail}))
+                await self._commit(tx, step, outcome or StepOutcome({"trail": step.calls_so_far}))
 
-        await self._ctx.retry_on_store_error(
-            commit
-        )  # it is paid for, so held while the lease lasts
+        # The step has been paid for, so its outcome is kept for as long as the lease lasts.
+        await self._ctx.retry_on_store_error(commit)
 
     async def _park(
         self, task: Task, lease: Lease, wait: TurnParked, changed: asyncio.Event
     ) -> None:
-        notice = f"Task {task.id} has to wait, and will go on by itself. {cause_of(wait.why)}"
+        notice = (
+            f"Task {task.id} has to wait, and will continue automatically. {cause_of(wait.why)}"
+        )
         async with self._db.transaction() as tx:
             await lease.check(tx)
             await parked.park(
@@ -119,7 +122,7 @@ class TaskWorker:
                 await parked.stop(tx, task.run)
             tx.signal(store.TASKS_TOPIC)
 
-    async def _step_run(self, task: Task) -> StepRun:
+    async def _open_step(self, task: Task) -> StepRun:
         person = await self._ctx.people.get(task.person) or Person(task.person, Role.MEMBER)
         address = await self._ctx.people.reply_address(task.person, Address.parse(task.address))
         identity = person.acting_in(task.profile, address)
@@ -136,14 +139,14 @@ class TaskWorker:
         await self._deps.agent.open_turn(turn)
         return StepRun(self._deps, task, await store.goal_by_id(self._db, task.goal), turn)
 
-    async def _attempt(self, step_run: StepRun, lease: Lease) -> StepOutcome:
-        task = step_run.task
+    async def _attempt(self, step: StepRun, lease: Lease) -> StepOutcome:
+        task = step.task
         if is_crash_loop(lease.takeovers, extra_attempts=lease.excused):
             note = f"Its worker died {lease.takeovers} times. Check the log and the memory in use."
-            return StepOutcome({"trail": step_run.trail, "state": "dead", "note": note})
+            return StepOutcome({"trail": step.calls_so_far, "state": "dead", "note": note})
         if await self._ctx.people.get(task.person) is None:
             note = f"Its person, {task.person}, has no access."
-            return StepOutcome({"trail": step_run.trail, "state": "blocked", "note": note})
+            return StepOutcome({"trail": step.calls_so_far, "state": "blocked", "note": note})
         audiences, address = self._ctx.audiences, Address.parse(task.address)
         try:
             await audiences.retry_until_reachable(audiences.refresh, address)
@@ -154,15 +157,17 @@ class TaskWorker:
                 raise TaskBlocked(f"Its person, {task.person}, is no longer in this chat.")
             if await audiences.is_former_profile(address, task.profile):
                 raise TaskBlocked(f"More people can read {address} than when it began.")
-            await step_run.open_profile()
-            outcome = await STEPS[task.stage](step_run)
+            await step.open_profile()
+            outcome = await STAGES[task.stage](step)
         except (StoreError, TurnParked):
             raise
-        except TaskBlocked as held:
-            return StepOutcome({"trail": step_run.trail}, partial(self._hold, task, str(held)))
+        except TaskBlocked as blocked:
+            return StepOutcome(
+                {"trail": step.calls_so_far}, partial(self._block, task, str(blocked))
+            )
         except Exception as error:  # noqa: BLE001 - a step always ends in an outcome
             why = storable(self._ctx, explain_failure(task.run, error).text)
-            return StepOutcome({"trail": step_run.trail} | self._after_error(task, why))
+            return StepOutcome({"trail": step.calls_so_far} | self._after_error(task, why))
         return StepOutcome({"note": ""} | outcome.changes, outcome.write)
 
     def _after_error(self, task: Task, why: str) -> dict[str, object]:
@@ -172,50 +177,50 @@ class TaskWorker:
         pause = RETRY_AFTER[min(errors, len(RETRY_AFTER)) - 1]
         return {"errors": errors, "note": why, "retry_at": self._clock.now() + pause}
 
-    async def _hold(self, task: Task, why: str, tx: Transaction) -> None:
+    async def _block(self, task: Task, why: str, tx: Transaction) -> None:
         transitions, why = Transitions(self._ctx, tx), storable(self._ctx, why)
         if (goal := await store.goal_by_id(tx, task.goal)) is None:
             await transitions.change(task, state="blocked", note=why)
-            go_on = Button("Go on", f"/board release {task.id}")
-            await transitions.tell(task, f"Task {task.id} is blocked: {task.title}\n\n{why}", go_on)
+            release = Button("Go on", f"/board release {task.id}")
+            await transitions.notify(
+                task, f"Task {task.id} is blocked: {task.title}\n\n{why}", release
+            )
         elif goal.state == "running":
             await transitions.ask(goal, "paused", why, "Go on")
 
-    async def _commit(self, tx: Transaction, step_run: StepRun, outcome: StepOutcome) -> None:
+    async def _commit(self, tx: Transaction, step: StepRun, outcome: StepOutcome) -> None:
         transitions, changes = Transitions(self._ctx, tx), dict(outcome.changes)
-        now = await store.task_by_id(tx, step_run.task.id)
+        current = await store.task_by_id(tx, step.task.id)
         # It was erased with its person, or a commit whose reply was lost has gone through.
-        if now is None or now.step != step_run.task.step:
-            await self._deps.agent.journal.discard(tx, step_run.turn.key)
+        if current is None or current.step != step.task.step:
+            await self._deps.agent.journal.discard(tx, step.turn.key)
             return
-        if step_run.turn.messages:
-            await self._deps.agent.conclude(tx, step_run.turn, step_run.answer)
-        if step_run.turn.untrusted:  # and so is all that comes of it
+        if step.turn.messages:
+            await self._deps.agent.conclude(tx, step.turn, step.answer)
+        if step.turn.untrusted:  # and so is all that comes of it
             changes["untrusted"] = True
-            if step_run.goal:
-                await store.update(tx, step_run.goal, untrusted=True)
+            if step.goal:
+                await store.update(tx, step.goal, untrusted=True)
         # What a person has decided meanwhile stands, but work that is done is done.
-        finished = changes.get("state") == "done" and now.state != "dropped"
-        overruled = now.state not in ("running", "review") and not finished
+        finished = changes.get("state") == "done" and current.state != "dropped"
+        overruled = current.state not in ("running", "review") and not finished
         if overruled:
             changes = {key: changes[key] for key in changes.keys() - {"state", "note"}}
-        await transitions.change(now, **changes, step=now.step + 1)
+        await transitions.change(current, **changes, step=current.step + 1)
         if overruled:
             return
-        if (rejected := "rejections" in changes) or (finished and now.checks):
-            await note_check(tx, now.built, passed=not rejected)
+        if (rejected := "rejections" in changes) or (finished and current.checks):
+            await note_check(tx, current.built, passed=not rejected)
         if outcome.write:
             await outcome.write(tx)
         if changes.get("state") in ("done", "dead"):
-            await transitions.ended(now._replace(**changes))
-            await transitions.advance(now.profile, now.goal)
+            await transitions.ended(current._replace(**changes))
+            await transitions.advance(current.profile, current.goal)
 
-    async def _clear_up(self, step_run: StepRun, lease: Lease) -> None:
-        await in_thread(
-            step_run.task.person, folders.remove, folder_of(step_run.turn.profile, step_run.task)
-        )
+    async def _clean_up(self, step: StepRun, lease: Lease) -> None:
+        await in_thread(step.task.person, folders.remove, folder_of(step.turn.profile, step.task))
         async with self._db.transaction() as tx:
             await lease.check(tx)
-            deleted = await store.delete_task(tx, step_run.task)
-            if deleted and step_run.turn.messages:
-                await self._deps.agent.conclude(tx, step_run.turn, step_run.answer)
+            deleted = await store.delete_task(tx, step.task)
+            if deleted and step.turn.messages:
+                await self._deps.agent.conclude(tx, step.turn, step.answer)

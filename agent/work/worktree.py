@@ -1,4 +1,4 @@
-"""A coding task's worktree and branch, and merging its work.
+"""A coding task's worktree and branch, and the merge of its work.
 
 Each has a repository of its own, which the task can read and not write. One made by `git worktree
 add` would share its hooks, settings and stash with the person's checkout.
@@ -38,7 +38,7 @@ def _script() -> str:
 
 
 async def find_repository(sandbox: Sandbox, profile: Profile, who: Identity, path: str) -> str:
-    """The way to write a repository that the profile reaches. Raises HermesError for any other."""
+    """The path to store for a repository that the profile can access. Raises HermesError."""
     workspace = Workspace(profile)
     real = await asyncio.to_thread(workspace.resolve, path)
     ran = await sandbox.run(
@@ -64,11 +64,13 @@ def folder_of(profile: Profile, task: Task) -> Path:
 
 
 class Worktree:
+    """The private checkout of one coding task. Git runs in the sandbox."""
+
     def __init__(self, sandbox: Sandbox, profile: Profile, role: Role, task: Task) -> None:
         self._sandbox, self._owner, self._role, self._task = sandbox, profile, role, task
         self.folder = folder_of(profile, task)
         self.tree, self.diff = self.folder / "tree", self.folder / "git" / "change.diff"
-        # What the task's tools reach, in which the person's checkout is not.
+        # The paths that the task's tools may use, which leave out the person's checkout.
         self.profile = replace(
             profile,
             task_folder=self.tree,
@@ -76,10 +78,10 @@ class Worktree:
             allowed_paths=(),
         )
         # Git writes either here or in the person's repository, and may read the other.
-        self._here = replace(
+        self._in_worktree = replace(
             profile, task_folder=self.folder, readable_folders=(profile.workspace,)
         )
-        self._there = replace(profile, readable_folders=(self.folder,))
+        self._in_repository = replace(profile, readable_folders=(self.folder,))
 
     async def exists(self) -> bool:
         return await asyncio.to_thread((self.folder / "made").exists)
@@ -87,7 +89,7 @@ class Worktree:
     async def open(self, max_bytes: int) -> None:
         """Make it if need be, from the branch as it is now: with all that the task depends on."""
         if await self.exists():
-            await self._git(self._here, "disarm")
+            await self._git(self._in_worktree, "disarm")
             return
         used, _ = await in_thread(self._task.person, disk_usage, [str(self.folder.parent)])
         if used > max_bytes:
@@ -95,23 +97,23 @@ class Worktree:
                 f"The worktrees of unfinished tasks hold over {max_bytes >> 20:,} MB "
                 "(sandbox.max_workspace_mb). Let some end, or drop them."
             )
-        await self._git(self._there, "branch", "stay" if self._task.goal else "follow")
-        await self._git(self._here, "create", f"hermes/task-{self._task.id}")
+        await self._git(self._in_repository, "branch", "stay" if self._task.goal else "follow")
+        await self._git(self._in_worktree, "create", f"hermes/task-{self._task.id}")
 
     async def commit(self) -> str:
-        return _last_line(await self._git(self._here, "commit", self._message()))
+        return _last_line(await self._git(self._in_worktree, "commit", self._message()))
 
     async def restore(self, head: str) -> None:
         """Make the tree that commit again, and write what it changes to `diff`."""
-        await self._git(self._here, "restore", head)
+        await self._git(self._in_worktree, "restore", head)
 
     async def catch_up(self, head: str) -> str:
         """The same change on top of what others have merged meanwhile. Raises Conflict."""
         words = ("catch_up", head, self._message())
-        ran = await self._git(self._here, *words, also=(_CONFLICT, _MARKERS, _NO_BRANCH))
+        ran = await self._git(self._in_worktree, *words, also=(_CONFLICT, _MARKERS, _NO_BRANCH))
         if ran.exit_code == _NO_BRANCH:  # the person has merged it, and deleted it
-            await self._git(self._there, "branch", "stay")
-            ran = await self._git(self._here, *words, also=(_CONFLICT, _MARKERS))
+            await self._git(self._in_repository, "branch", "stay")
+            ran = await self._git(self._in_worktree, *words, also=(_CONFLICT, _MARKERS))
         if ran.exit_code == _MARKERS:
             raise Conflict("Conflict markers are left in the files. Resolve them.", again=True)
         if ran.exit_code == _CONFLICT:
@@ -124,7 +126,7 @@ class Worktree:
 
     async def land(self, head: str) -> bool:
         """Put the commit on the branch. False if it has to catch up first."""
-        ran = await self._git(self._there, "land", head, also=(_BEHIND, _CHECKED_OUT))
+        ran = await self._git(self._in_repository, "land", head, also=(_BEHIND, _CHECKED_OUT))
         if ran.exit_code == _CHECKED_OUT:
             raise TaskBlocked(
                 f"The branch {self._task.branch} is checked out, and I never change a checkout. "
@@ -147,8 +149,8 @@ class Worktree:
             network=False,
         )
         if ran.exit_code not in (0, *also):
-            said = "it took too long" if ran.timed_out else ran.output.strip()[-1000:]
-            raise HermesError(f"Git failed in {self._task.repository} ({action}): {said}")
+            output = "it took too long" if ran.timed_out else ran.output.strip()[-1000:]
+            raise HermesError(f"Git failed in {self._task.repository} ({action}): {output}")
         return ran
 
     def _message(self) -> str:

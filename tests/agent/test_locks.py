@@ -15,7 +15,7 @@ from profiles.store.database import StoreError
 from tests.agent.contexts import tool_context
 from tests.agent.test_loop import add_tool
 from tests.agent.tools.test_delegation import delegating, leftovers
-from tests.agent.work.scripts import Team, calling, reaches
+from tests.agent.work.scripts import ScriptedRoles, calling, wait_for_state
 from tests.bot import ALICE, OWNER
 from tests.gateway.test_store_faults import impatient, locked  # noqa: F401
 from tests.standins.model import Call, tool_results
@@ -142,11 +142,11 @@ async def test_a_finished_step_is_held(bot, model, lock, bumps, refused, monkeyp
         return outcome
 
     monkeypatch.setattr(TaskWorker, "_attempt", then_lock)
-    Team(model, build=[calling(Call("bump", word="once"))])
+    ScriptedRoles(model, build=[calling(Call("bump", word="once"))])
     await bot.tell(OWNER, "/board add Bump it")
     await until(lambda: refused)
     await lock.release()
-    assert (await reaches(bot, "tasks", 1, "done"))["result"] == "bumped"
+    assert (await wait_for_state(bot, "tasks", 1, "done"))["result"] == "bumped"
     assert (bumps, len(model.requests)) == (["once"], 2)
 
 
@@ -159,7 +159,7 @@ async def test_a_lock_that_outlasts_a_lease_repeats_no_effect(bot, model, lock, 
         return "bumped"
 
     add_tool(bot, "bump", bump, Effect.IRREVERSIBLE)
-    Team(model, build=[calling(Call("bump", word="once"))])
+    ScriptedRoles(model, build=[calling(Call("bump", word="once"))])
     await bot.tell(OWNER, "/board add Bump it")
     await until(lambda: lock.taken)
     await bot.hurry(lambda: "The lease on task:1 ran out" in caplog.text, step=5)

@@ -49,7 +49,7 @@ async def script_ended(bot, count):
     return await ended(bot, count, after=0)
 
 
-async def told(bot, user, words):
+async def wait_for_text(bot, user, words):
     return await bot.hurry(lambda: [text for text in seen_by(bot, user) if words in text])
 
 

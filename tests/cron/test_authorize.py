@@ -14,7 +14,7 @@ from tests.cron.jobs import (
     held_at_the_model,
     profile_of,
     seen_by,
-    told,
+    wait_for_text,
 )
 from tests.gateway.test_people import agree_to_link, choose
 from tests.standins.model import Call
@@ -30,7 +30,7 @@ async def test_revoking_cuts_off_a_run_and_stops_the_job(bot):
     await held_at_the_model(bot)
     await bot.ask(OWNER, f"/people revoke {profile_of(bot, ALICE)}")
     assert await ended(bot, 1, after=0) == ["skipped"]
-    await told(bot, OWNER, "has no access")
+    await wait_for_text(bot, OWNER, "has no access")
     assert await bot.db.value("SELECT COUNT(*) FROM jobs WHERE next_at IS NULL") == 1
 
 
@@ -41,7 +41,7 @@ async def test_approval_is_asked_of_the_last_editor_and_a_pause_withdraws_it(bot
     await bot.ask(BOB, f"/cron edit {job} prompt Tidy up", **group)
     model.answers(Call("terminal", command="sudo true"))
     bot.clock.advance(HOUR)
-    await told(bot, BOB, "A job of yours asks")
+    await wait_for_text(bot, BOB, "A job of yours asks")
     await bot.ask(ALICE, f"/cron pause {job}", **group)
     assert await ended(bot, 1, after=0) == ["skipped"]
     assert "No such request" in await bot.ask(BOB, "/approve")
@@ -58,7 +58,7 @@ async def test_linking_keeps_private_jobs_and_a_groups_run_going(bot, telegram):
     await ended(bot, 1, after=0)
     assert await ended(bot, 3) == ["ran"] * 3
     assert sum("The report" in text for text in telegram.texts(telegram.group(1))) == 2
-    await told(bot, BOB, "Water")
+    await wait_for_text(bot, BOB, "Water")
     assert "ran, delivered" in await bot.ask(ALICE, "/cron history")
 
 
@@ -67,7 +67,7 @@ async def test_an_account_that_an_owner_gave_up_gets_no_more_reports(bot):
     await bot.ask(BOB, "/cron remind every 1h | Water")
     await bot.ask(BOB, "/unlink")
     assert await ended(bot, 1) == ["failed"]
-    await told(bot, OWNER, "no longer one of your accounts")
+    await wait_for_text(bot, OWNER, "no longer one of your accounts")
     assert "Water" not in seen_by(bot, BOB)
 
 

@@ -21,7 +21,7 @@ from tests.cron.jobs import (
     on_monday_at_seven,
     script_ended,
     seen_by,
-    told,
+    wait_for_text,
 )
 from tests.standins.discord import DiscordServer
 from tests.standins.model import Call, last_text, tool_results
@@ -29,7 +29,7 @@ from tests.standins.slack import SlackServer
 from tests.waiting import until
 
 
-async def test_said_once_it_reaches_the_channel_and_its_history(bot, model, telegram):
+async def test_a_job_asked_for_once_reaches_the_channel_and_its_history(bot, model, telegram):
     group = {"chat": telegram.group(1), "mention": True}
     await bot.ask(ALICE, "hello", **group)
     job = {"schedule": "every weekday at 8", "prompt": "Digest", "deliver": ["#group1"]}
@@ -61,7 +61,7 @@ async def test_what_would_fail_later_is_refused_now(bot, telegram):
     assert len(json.dumps(tool, separators=",:")) < 1000
 
 
-async def test_a_reminder_fires_by_its_alarm_with_no_model(idle_bot, model):
+async def test_a_reminder_fires_by_its_timer_with_no_model(idle_bot, model):
     bot = await idle_bot.start()
     await bot.ask(ALICE, "/cron remind in 1s | Stretch")
     await until(lambda: seen_by(bot, ALICE)[-1] == "Stretch")
@@ -78,7 +78,7 @@ async def test_downtime_gives_one_late_run_or_an_announced_skip(bot):
     await bot.start()
     assert sorted(await ended(bot, 2, after=0)) == ["ran", "skipped"]
     assert seen_by(bot, ALICE)[-1].startswith("Late: this was due Mon 2037-01-05 08:00")
-    await told(bot, BOB, "I skipped")
+    await wait_for_text(bot, BOB, "I skipped")
 
 
 async def test_a_pause_owes_nothing_and_a_count_ends_the_job(bot):
@@ -130,7 +130,7 @@ async def test_silence_is_only_the_bare_marker(bot, model):
     assert "The log says" in json.dumps(model.requests[-1])
     await bot.ask(ALICE, "/cron edit news always_report true")
     await ended(bot, 3)
-    await told(bot, ALICE, "stayed silent")
+    await wait_for_text(bot, ALICE, "stayed silent")
 
 
 async def test_a_restart_repeats_no_effect_and_files_reach_every_target(bot, model, telegram):
@@ -173,7 +173,7 @@ async def test_a_report_that_could_not_be_sent_arrives_after_a_restart(bot, mode
     assert (run["state"], run["delivery"]) == ("ran", "pending")
     telegram.down = False
     await bot.start()
-    await told(bot, OWNER, "The report")
+    await wait_for_text(bot, OWNER, "The report")
     assert len(model.requests) == 1
 
 
@@ -201,7 +201,7 @@ async def test_a_run_has_memory_skills_and_limits_but_not_the_chat(bot, model):
     assert [tool["function"]["name"] for tool in request["tools"]] == ["read_file"]
     sent = json.dumps(request)
     assert "quinces" in sent and "keep watching" in sent and "Please use" not in sent
-    assert "budget" in (await told(bot, ALICE, "failed."))[0]
+    assert "budget" in (await wait_for_text(bot, ALICE, "failed."))[0]
     assert await bot.db.value("SELECT COUNT(*) FROM jobs") == 1
 
 
@@ -237,7 +237,7 @@ async def test_a_slow_run_is_not_doubled_by_its_next_due_times_or_a_restart(bot)
         await bot.hurry(partial(bot.db.value, "SELECT COUNT(*) = $1 FROM job_runs", count))
     release.set()
     assert await ended(bot, 3, after=0) == ["ran", "ran", "skipped"]
-    assert len(await told(bot, ALICE, "The report")) == 2
+    assert len(await wait_for_text(bot, ALICE, "The report")) == 2
 
 
 async def test_a_job_whose_chat_is_gone_is_paused(bot, telegram):
@@ -246,7 +246,7 @@ async def test_a_job_whose_chat_is_gone_is_paused(bot, telegram):
     telegram.gone.add(telegram.group(1))
     for count in range(1, 5):
         await ended(bot, count)
-    assert len(await told(bot, ALICE, "was not delivered")) == 2
+    assert len(await wait_for_text(bot, ALICE, "was not delivered")) == 2
     assert "It is paused" in await bot.ask(ALICE, "/cron")
     assert "ran, undeliverable" in await bot.ask(ALICE, "/cron history")
 
@@ -289,7 +289,7 @@ async def test_fifty_jobs_written_by_hand_each_reach_only_their_chat(bot, model,
     text = json.dumps({"version": 1, "jobs": [{"schedule": "never", "text": "x"}, *jobs]})
     file_of(bot, OWNER).parent.mkdir(parents=True)
     file_of(bot, OWNER).write_text(text, encoding="utf-8-sig")
-    await told(bot, OWNER, "Job 1 in")
+    await wait_for_text(bot, OWNER, "Job 1 in")
     await ended(bot, 50)
     for chat in range(7000, 7050):
         assert [text.split()[-1] for text in telegram.texts(str(chat))] == [f"marker{chat}"]
@@ -304,7 +304,7 @@ async def test_names_in_a_job_written_by_hand_are_checked_before_it_is_due(bot):
     file_of(bot, ALICE).parent.mkdir(parents=True)
     file_of(bot, ALICE).write_text(json.dumps({"jobs": jobs}))
     for words in ("no skill named tides", "no model huge", "telegram:777 is not one"):
-        assert len(await told(bot, ALICE, words)) == 1
+        assert len(await wait_for_text(bot, ALICE, words)) == 1
     assert not await bot.db.all("SELECT * FROM job_runs")
     skill = bot.home.skills / "tides" / "SKILL.md"
     skill.parent.mkdir(parents=True)
@@ -314,7 +314,7 @@ async def test_names_in_a_job_written_by_hand_are_checked_before_it_is_due(bot):
     assert "tides" not in listed.err
 
 
-async def test_an_unknown_tool_is_told_listed_and_costs_no_model_call(idle_bot, model):
+async def test_an_unknown_tool_is_reported_listed_and_costs_no_model_call(idle_bot, model):
     away = {"notes": {"command": "notes", "enabled": False}}
     bot = await on_monday_at_seven(idle_bot, mcp_servers=away)
     sound = {"schedule": "every 1h", "prompt": "Go", "deliver": f"telegram:{bot.chat.dm(OWNER)}"}
@@ -323,14 +323,14 @@ async def test_an_unknown_tool_is_told_listed_and_costs_no_model_call(idle_bot, 
     file_of(bot, OWNER).parent.mkdir(parents=True)
     file_of(bot, OWNER).write_text(json.dumps({"jobs": jobs}))
     fault = "no tool named read_fiel. Did you mean read_file?"
-    await JobStore(bot.ctx).load("default")  # as a command does that comes before the watch
-    (notice,) = await told(bot, OWNER, "cannot run as it is written")
+    await JobStore(bot.ctx).load("default")  # as a command does that comes before the scheduler
+    (notice,) = await wait_for_text(bot, OWNER, "cannot run as it is written")
     listed = await hermes("cron", "list")
     for text in (notice, listed.err, await bot.ask(OWNER, "/cron")):
         assert fault in text and text.count("cannot run") == 1
     assert "no tool named nope" in (await hermes("cron", "edit", "good", "--tool", "nope")).err
     assert sorted(await ended(bot, 2)) == ["failed", "ran"]
-    assert fault in (await told(bot, OWNER, "failed."))[0]
+    assert fault in (await wait_for_text(bot, OWNER, "failed."))[0]
     assert len(model.requests) == 1
 
 
@@ -341,7 +341,7 @@ async def test_a_damaged_file_is_left_alone_and_its_jobs_go_on(bot):
     await bot.restart()
     assert "line " in await create(bot, text="More")
     assert await ended(bot, 1) == ["ran"]
-    assert len(await told(bot, ALICE, "cannot be read: line")) == 1
+    assert len(await wait_for_text(bot, ALICE, "cannot be read: line")) == 1
     assert file_of(bot, ALICE).read_text() == damaged
 
 

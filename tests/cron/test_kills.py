@@ -67,11 +67,11 @@ async def test_each_due_time_is_recorded_once_and_delivered(home, model, telegra
                 await process.wait()
 
         runs = await db.all("SELECT run, state FROM job_runs")
-        letters = await db.all("SELECT run, doubts FROM outbox")
+        messages = await db.all("SELECT run, doubts FROM outbox")
     assert Counter(run["state"] for run in runs) == {"ran": rounds * len(CHATS)}
-    assert sorted(letter["run"] for letter in letters) == sorted(run["run"] for run in runs)
+    assert sorted(message["run"] for message in messages) == sorted(run["run"] for run in runs)
     for chat in CHATS:
         texts = telegram.texts(str(chat))
         assert len(texts) >= rounds and all(f"marker{chat}" in text for text in texts)
-    # Only a send that a kill left in doubt may show twice.
-    assert len(telegram.shown) - len(runs) <= sum(letter["doubts"] for letter in letters)
+    # Only a send that a kill left with an unknown outcome may show twice.
+    assert len(telegram.shown) - len(runs) <= sum(message["doubts"] for message in messages)

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from hermes.runtime.serve import wind_down
-from tests.agent.work.scripts import reaches
+from tests.agent.work.scripts import wait_for_state
 from tests.bot import ALICE, OWNER
 from tests.cron.jobs import (
     HOUR,
@@ -16,7 +16,7 @@ from tests.cron.jobs import (
     on_monday_at_seven,
     script_ended,
     seen_by,
-    told,
+    wait_for_text,
 )
 from tests.gateway.test_parking import AWAY, either, parked  # noqa: F401
 from tests.standins.model import Call, Refuse, last_text, tool_results
@@ -28,7 +28,7 @@ async def states(bot):
 
 
 @pytest.mark.parametrize("trouble", [AWAY, Refuse(401)])
-async def test_reports_come_late_after_the_model_was_away(backend, bot, model, trouble):
+async def test_reports_come_late_after_a_model_outage(backend, bot, model, trouble):
     await create(bot, name="once", schedule="in 4 minutes", prompt="One-off")
     await create(bot, schedule="every 5m", prompt="Digest")
     model.answers(trouble)
@@ -36,17 +36,17 @@ async def test_reports_come_late_after_the_model_was_away(backend, bot, model, t
         bot.clock.advance(300)
         await bot.hurry(lambda n=count: bot.db.value("SELECT COUNT(*) = $1 FROM job_runs", n))
         await parked(bot, 2)
-    await told(bot, ALICE, "has to wait")
+    await wait_for_text(bot, ALICE, "has to wait")
     bot.clock.advance(150)
     model.script = lambda request: f"Report: {last_text(request).rpartition('] ')[2]}"
     for report in ("Report: One-off", "Report: Digest"):
-        (text,) = await told(bot, ALICE, report)
+        (text,) = await wait_for_text(bot, ALICE, report)
         assert "Late" in text
-    assert len(await told(bot, ALICE, "has to wait")) == 1
+    assert len(await wait_for_text(bot, ALICE, "has to wait")) == 1
     assert (await states(bot))[:5] == ["ran", "skipped", "skipped", "skipped", "ran"]
 
 
-async def test_a_run_and_a_task_wait_through_a_restart_and_are_told_of_once(either, model):  # noqa: F811
+async def test_a_run_and_a_task_wait_through_a_restart_and_are_reported_once(either, model):  # noqa: F811
     bot = await either()
     await create(bot, schedule="in 1 minute", prompt="Digest")
     write = Call("terminal", command="echo once >> effects")
@@ -54,14 +54,14 @@ async def test_a_run_and_a_task_wait_through_a_restart_and_are_told_of_once(eith
     await bot.ask(ALICE, "/board add Look it up")
     await parked(bot, 1)
     await bot.hurry(lambda: bot.db.value("SELECT COUNT(*) = 2 FROM parked"))
-    await told(bot, ALICE, "has to wait")
+    await wait_for_text(bot, ALICE, "has to wait")
     await bot.settled()
     await either()
     before = len(model.requests)
     await bot.hurry(lambda: len(model.requests) > before + 2, step=2)
     model.answers("Finished")
     await bot.hurry(lambda: sum("Finished" in text for text in seen_by(bot, ALICE)) == 2)
-    assert len(await told(bot, ALICE, "has to wait")) == 1
+    assert len(await wait_for_text(bot, ALICE, "has to wait")) == 1
     assert (file_of(bot, ALICE).parents[1] / "workspace" / "effects").read_text() == "once\n" * 2
 
 
@@ -80,12 +80,12 @@ async def test_a_run_waits_for_the_next_days_budget(idle_bot, model):
     await bot.ask(ALICE, "Spend it")
     await bot.ask(ALICE, "/cron add in 1 hour | Digest")
     bot.clock.advance(HOUR)
-    await told(bot, ALICE, "daily budget")
+    await wait_for_text(bot, ALICE, "daily budget")
     bot.clock.advance(16 * HOUR)
-    assert "Digest" in (await told(bot, ALICE, "Late"))[0]
+    assert "Digest" in (await wait_for_text(bot, ALICE, "Late"))[0]
 
 
-async def test_a_failing_job_backs_off_tells_once_and_recovers(bot):
+async def test_a_failing_job_backs_off_reports_once_and_recovers(bot):
     await create(bot, schedule="every 1m", script="cat source.txt")
     for count in range(1, 5):
         assert (await script_ended(bot, count))[-1] == "failed"
@@ -93,7 +93,7 @@ async def test_a_failing_job_backs_off_tells_once_and_recovers(bot):
     (file_of(bot, ALICE).parents[1] / "workspace" / "source.txt").write_text("It is back")
     assert (await script_ended(bot, 5))[-1] == "ran"
     assert seen_by(bot, ALICE)[-1].endswith("It is back")
-    assert len(await told(bot, ALICE, "failed")) == 1
+    assert len(await wait_for_text(bot, ALICE, "failed")) == 1
 
 
 async def test_a_stop_lets_a_run_and_a_task_end(bot, model):
@@ -110,12 +110,12 @@ async def test_a_stop_lets_a_run_and_a_task_end(bot, model):
     assert sum("The report" in text for text in seen_by(bot, ALICE)) == 2
 
 
-async def test_a_script_that_was_cut_off_is_told_in_words_for_people(bot):
+async def test_a_script_that_was_cut_off_is_reported_in_words_for_people(bot):
     await create(bot, script="sleep 500")
     bot.clock.advance(HOUR)
     await bot.hurry(lambda: bot.db.value("SELECT started_call FROM journal"))
     await bot.restart()
-    assert "The gateway stopped while" in (await told(bot, ALICE, "failed"))[0]
+    assert "The gateway stopped while" in (await wait_for_text(bot, ALICE, "failed"))[0]
 
 
 async def test_a_members_jobs_in_many_chats_leave_room_for_the_owners(bot, model):
@@ -134,7 +134,7 @@ async def test_a_members_jobs_in_many_chats_leave_room_for_the_owners(bot, model
     bot.clock.advance(HOUR)
     await bot.hurry(lambda: len(model.requests) >= 12)
     bot.clock.advance(HOUR)
-    await told(bot, OWNER, "The owner's report")
+    await wait_for_text(bot, OWNER, "The owner's report")
     assert sum("slow" in json.dumps(request["messages"]) for request in model.requests) == 12
 
 
@@ -147,8 +147,8 @@ async def test_a_task_waits_with_no_slot_and_no_try_used_up(backend, idle_bot, m
         await parked(bot, count)
     await bot.ask(ALICE, "/board block 2")
     await until(lambda: bot.db.value("SELECT COUNT(*) = 1 FROM parked"))
-    await told(bot, ALICE, "has to wait")
+    await wait_for_text(bot, ALICE, "has to wait")
     model.answers("Finished")
-    await told(bot, ALICE, "Task 1 is done")
-    assert (await reaches(bot, "tasks", 1, "done"))["errors"] == 0
+    await wait_for_text(bot, ALICE, "Task 1 is done")
+    assert (await wait_for_state(bot, "tasks", 1, "done"))["errors"] == 0
     assert (file_of(bot, ALICE).parents[1] / "workspace" / "effects").read_text() == "once\n" * 2

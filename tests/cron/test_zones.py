@@ -8,7 +8,7 @@ from profiles.base.files import write_text
 from profiles.settings.zones import check_new_zone, check_zone
 from tests.bot import ALICE
 from tests.commands import hermes
-from tests.cron.jobs import create, file_of, told
+from tests.cron.jobs import create, file_of, wait_for_text
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,6 @@ async def test_a_stored_zone_keeps_its_meaning_and_its_person_is_told(bot):
     job = {"id": "a", "schedule": "daily 5am", "text": "Stretch", "timezone": "Etc/GMT+3"}
     await bot.ask(ALICE, "/timezone Etc/GMT+3")
     write_text(file_of(bot, ALICE), json.dumps({"jobs": [job]}))
-    assert "which is UTC-3" in (await told(bot, ALICE, "/cron edit a timezone"))[0]
+    assert "which is UTC-3" in (await wait_for_text(bot, ALICE, "/cron edit a timezone"))[0]
     assert "which is UTC-3" in await bot.ask(ALICE, "/timezone")
     assert await bot.db.value("SELECT next_at FROM jobs") % 86_400 == 8 * 3600

@@ -1,4 +1,4 @@
-"""Keeping each group's profile to the people who could read that group."""
+"""The checks that keep each group's profile to the people who could read that group."""
 
 import contextlib
 import functools
@@ -17,12 +17,12 @@ async def setup(app: App) -> Feature:
     platforms = {name: each.platform for name, each in app.runner.supervisors.items()}
     return Feature(
         before_group_use=[PrivateThreads(app.ctx, platforms).check],
-        services=[Service(functools.partial(_note_quiet_groups, app.ctx))],
+        services=[Service(functools.partial(_record_unchecked_groups, app.ctx))],
     )
 
 
-async def _note_quiet_groups(ctx: HomeContext) -> None:
-    """Of groups that are older than the check, so that a change before their next use shows."""
+async def _record_unchecked_groups(ctx: HomeContext) -> None:
+    """Record the audience of each unchecked group, so that a change before its next use shows."""
     await ctx.clock.sleep(PAUSE_SECONDS)
     for chat in await ctx.retry_on_store_error(generations.unchecked_groups, ctx.db):
         with contextlib.suppress(HermesError):  # its next use tries again

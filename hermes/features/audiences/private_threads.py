@@ -1,4 +1,4 @@
-"""Moving what private threads have left in their channel's profile to profiles of their own.
+"""The move of private threads' data from their channel's profile to profiles of their own.
 
 Earlier versions and `hermes import` store every thread with its channel. Only the platform knows
 which are private, so they are checked before the channel's profile is next used.
@@ -34,13 +34,13 @@ _TICK = 0.01  # a file's time comes from a coarser clock
 
 @dataclass(frozen=True)
 class PrivateThreads:
-    """Checks the threads that are not known to be public or private."""
+    """The check of threads that are not yet known to be public or private."""
 
     ctx: HomeContext
     platforms: Mapping[str, Platform]
 
     async def check(self, chat: Address) -> None:
-        """Those that share a profile with this chat. Raises Unavailable."""
+        """Check the threads that share a profile with this chat. Raises Unavailable."""
         db, people = self.ctx.db, self.ctx.people
         for thread in await chats.unchecked_threads(db):
             platform = self.platforms.get(thread.platform)
@@ -118,18 +118,20 @@ def _spans(messages: Sequence[Row], records: Sequence[Row]) -> Iterator[Span]:
 
 
 def _move_files(source: Profile, target: Profile, spans: Sequence[Span]) -> None:
-    """Those last written during one of the thread's turns. A skill goes as a whole."""
+    """Move the files last written during one of the thread's turns. A skill moves as a whole."""
 
-    def is_the_threads(path: Path) -> bool:
+    def written_by_thread(path: Path) -> bool:
         written = path.lstat().st_mtime
         return any(start <= written <= end for start, end in spans)
 
-    skills = [path.parent for path in source.root.glob("skills/*/SKILL.md") if is_the_threads(path)]
+    skills = [
+        path.parent for path in source.root.glob("skills/*/SKILL.md") if written_by_thread(path)
+    ]
     files = [
         path
         for folder, _, names in os.walk(source.workspace)
         for name in names
-        if is_the_threads(path := Path(folder, name))
+        if written_by_thread(path := Path(folder, name))
     ]
     for path in (*skills, *files):
         place = target.root / path.relative_to(source.root)

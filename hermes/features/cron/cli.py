@@ -38,6 +38,8 @@ Names = Annotated[list[str] | None, Parameter(negative=())]
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class Options:
+    """The options that `add` and `edit` share."""
+
     name: str | None = None
     text: str | None = None
     """Send this fixed text, and call no model."""
@@ -139,7 +141,7 @@ async def edit(
     options: Options | None = None,
     profile: ProfileName = OWNERS_PROFILE,
 ) -> None:
-    """Change a job, named by its id or name. An empty value takes a field away."""
+    """Change a job, named by its id or name. An empty value removes a field."""
     fields = _fields(options, schedule=schedule, prompt=prompt)
     async with _service(profile) as service:
         if schedule and not (await service.find(job)).job.timezone:
@@ -233,7 +235,7 @@ def upcoming(
         try:
             moment = datetime.fromisoformat(start)
         except ValueError:
-            raise HermesError(f"{start!r} is no ISO time. Write 2030-01-31T09:00.") from None
+            raise HermesError(f"{start!r} is not an ISO time. Write 2030-01-31T09:00.") from None
         now = moment.replace(tzinfo=moment.tzinfo or zone_named(zone)).timestamp()
     parsed = parse_schedule(schedule, zone, now)
     first_run(parsed, now)

@@ -24,7 +24,9 @@ USAGE = """\
 
 
 @dataclass(frozen=True)
-class Cron:
+class CronCommands:
+    """The chat commands for jobs and for a person's time zone."""
+
     service_for: Callable[[Turn], JobService]
 
     def commands(self) -> list[Command]:
@@ -37,7 +39,7 @@ class Cron:
         service, (verb, rest) = self.service_for(call.turn), _first_word(call.arguments)
         match verb.lower():
             case "" | "list" | "show":
-                return await list_jobs(service, rest) + "\n\nSee `/cron help`." * (not verb)
+                return await list_jobs(service, rest) + ("" if verb else "\n\nSee `/cron help`.")
             case "history":
                 return await list_runs(service, rest)
             case "pause":

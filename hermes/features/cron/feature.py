@@ -7,7 +7,7 @@ from cron.service import JobService
 from cron.tool import cronjob_tool
 from cron.worker import JobWorker
 from gateway.process_role import ProcessRole
-from hermes.features.cron.commands import Cron
+from hermes.features.cron.commands import CronCommands
 from hermes.runtime.app import App
 from hermes.runtime.feature import Feature, Queue, Service
 from profiles.store.queue import DistributedQueue
@@ -26,7 +26,7 @@ async def setup(app: App) -> Feature:
     scheduler = Scheduler(ctx, app.meter.models.names, app.tools)
     return Feature(
         tools=[cronjob_tool(service_for)],
-        commands=Cron(service_for).commands(),
+        commands=CronCommands(service_for).commands(),
         queues=[Queue(DistributedQueue("jobs", worker.dispatcher, person_of=worker.person_of))],
         services=[Service(scheduler.run), Service(worker.keep_waking_denied_runs)],
     )

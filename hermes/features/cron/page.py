@@ -1,4 +1,4 @@
-"""Scheduled jobs and their runs. What another profile's job says is that profile's own."""
+"""The console's page of jobs and runs. It does not show what other profiles' jobs say."""
 
 from collections.abc import Awaitable, Callable
 
@@ -28,17 +28,17 @@ async def read(app: App, query: Query) -> Json:
     return {"jobs": [_job(each) for each in jobs], "runs": history, "problems": problems}
 
 
-def _job(planned: ScheduledJob) -> Json:
-    job, own = planned.job, planned.profile == OWNER.profile
+def _job(scheduled: ScheduledJob) -> Json:
+    job, own = scheduled.job, scheduled.profile == OWNER.profile
     return {
-        "profile": planned.profile,
+        "profile": scheduled.profile,
         "id": job.id,
         "own": own,
-        "title": job.title if own else f"{job.kind.capitalize()} job of {planned.profile}",
-        "halted": planned.halted if own else "",
-        "schedule": planned.schedule.in_words(),
-        "state": planned.state,
-        "next_at": planned.next_at,
+        "title": job.title if own else f"{job.kind.capitalize()} job of {scheduled.profile}",
+        "halted": scheduled.halted if own else "",
+        "schedule": scheduled.schedule.in_words(),
+        "state": scheduled.state,
+        "next_at": scheduled.next_at,
     }
 
 
@@ -47,7 +47,7 @@ async def _service(app: App) -> JobService:
     return JobService(app.ctx, OWNER, profile, app.meter.models.names)
 
 
-def _changing(change: Callable[[JobService, str], Awaitable[str]]) -> Act:
+def _action(change: Callable[[JobService, str], Awaitable[str]]) -> Act:
     async def act(app: App, query: Query) -> str:
         return await change(await _service(app), query.get("job", ""))
 
@@ -55,8 +55,8 @@ def _changing(change: Callable[[JobService, str], Awaitable[str]]) -> Act:
 
 
 ACTIONS = {
-    "pause": _changing(JobService.pause),
-    "resume": _changing(JobService.resume),
-    "remove": _changing(JobService.remove),
-    "run": _changing(lambda service, job: service.run(job, service.ctx.clock.now())),
+    "pause": _action(JobService.pause),
+    "resume": _action(JobService.resume),
+    "remove": _action(JobService.remove),
+    "run": _action(lambda service, job: service.run(job, service.ctx.clock.now())),
 }

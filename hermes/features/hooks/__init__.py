@@ -1,1 +1,1 @@
-"""Hooks: the wiring, and what people type or click."""
+"""Hooks: the wiring, and the events for messages and sessions."""

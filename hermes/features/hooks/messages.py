@@ -1,4 +1,4 @@
-"""Telling hooks of messages and sessions."""
+"""Hook events for messages and sessions."""
 
 import asyncio
 import contextlib
@@ -11,22 +11,22 @@ from agent.hooks.dispatch import HookEvent, Hooks, event_in
 from agent.turn import Turn
 from profiles.base.tasks import background
 
-MAX_UNTOLD = 1000
-PARTING_SECONDS = 10
+MAX_QUEUED_EVENTS = 1000
+SHUTDOWN_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
 
 class MessageHooks:
-    """The observer that tells hooks of messages and sessions."""
+    """The observer that sends hooks the events of messages and sessions."""
 
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
-        self._untold: asyncio.Queue[HookEvent] = asyncio.Queue(MAX_UNTOLD)
+        self._queue: asyncio.Queue[HookEvent] = asyncio.Queue(MAX_QUEUED_EVENTS)
 
     @contextlib.asynccontextmanager
     async def receiving(self, turn: Turn, text: str) -> AsyncIterator[None]:
-        """Around taking a message in, which may move the conversation to another session."""
+        """Wrap the handling of a message, which may move the conversation to another session."""
         hooks, before = self._hooks, turn.session
         await hooks.tell(event_in(turn, "message_received", text=text))
         yield
@@ -49,19 +49,19 @@ class MessageHooks:
             failed=outgoing.purpose == "failure",
         )
         try:
-            self._untold.put_nowait(event)
+            self._queue.put_nowait(event)
         except asyncio.QueueFull:
             log.error("The message_delivered hooks are too slow, and have missed a message.")
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with background() as start:
-            start(self._tell_deliveries())
+            start(self._dispatch_queued())
             yield
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._untold.join(), PARTING_SECONDS)
+                await asyncio.wait_for(self._queue.join(), SHUTDOWN_SECONDS)
 
-    async def _tell_deliveries(self) -> None:
+    async def _dispatch_queued(self) -> None:
         while True:
-            await self._hooks.tell(await self._untold.get())
-            self._untold.task_done()
+            await self._hooks.tell(await self._queue.get())
+            self._queue.task_done()

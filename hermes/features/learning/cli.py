@@ -49,7 +49,7 @@ async def findings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = F
 
 @app.command
 async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
-    """Show the calls and tokens saved each day, net of wasted reads."""
+    """Show the calls and tokens saved each day, after subtracting wasted reads."""
     async with _opened(profile) as ctx:
         rows = await by_day(ctx.db, profile)
     columns = ["day", "answers", "calls_saved", "tokens_saved", "calls_spent", "tokens_spent"]
@@ -61,8 +61,8 @@ async def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Print a version as JSON, given its name or its code."""
     async with _opened(profile) as ctx:
         version = await service.find_version(ctx.db, profile, name)
-    whole = {"code": version.id[: service.CODE_LENGTH], "state": version.state}
-    print(json.dumps(whole | json.loads(version.procedure.dump()), indent=2))
+    header = {"code": version.id[: service.CODE_LENGTH], "state": version.state}
+    print(json.dumps(header | json.loads(version.procedure.dump()), indent=2))
 
 
 @app.command
@@ -96,32 +96,32 @@ async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> Non
         if someone_elses and version.procedure.needs_approval:
             raise HermesError(f"Only {profile} can approve this, with /learned in their chat.")
         async with ctx.db.transaction() as tx:
-            said = await service.ProcedureService(tx, profile).approve(name, OWNERS_PROFILE)
-    print(said)
+            reply = await service.ProcedureService(tx, profile).approve(name, OWNERS_PROFILE)
+    print(reply)
 
 
 @app.command
 async def suspend(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Stop a procedure until it is approved again."""
     async with _opened(profile) as ctx, ctx.db.transaction() as tx:
-        said = await service.ProcedureService(tx, profile).suspend(name)
-    print(said)
+        reply = await service.ProcedureService(tx, profile).suspend(name)
+    print(reply)
 
 
 @app.command
 async def rollback(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Go back to the version before, if that passes a dry run."""
     async with _opened(profile) as ctx, ctx.db.transaction() as tx:
-        said = await service.ProcedureService(tx, profile).rollback(name)
-    print(said)
+        reply = await service.ProcedureService(tx, profile).rollback(name)
+    print(reply)
 
 
 @app.command
 async def delete(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Delete every version of a procedure."""
     async with _opened(profile) as ctx, ctx.db.transaction() as tx:
-        said = await service.ProcedureService(tx, profile).delete(name)
-    print(said)
+        reply = await service.ProcedureService(tx, profile).delete(name)
+    print(reply)
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.history.store import History
 from agent.learning import service
-from agent.learning.procedure import savings
+from agent.learning.procedure import runs, savings
 from agent.learning.procedure.findings import findings_of
 from agent.messages import UserMessage
 from agent.records import REDO, last_delivered, rate
@@ -27,6 +27,8 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class LearningCommands:
+    """The chat commands that list procedures, change them, and rate answers."""
+
     ctx: HomeContext
 
     def commands(self) -> list[Command]:
@@ -51,10 +53,14 @@ class LearningCommands:
             case ["approve" | "suspend" | "rollback" | "delete" as verb, wanted]:
 
                 async def write(tx: Transaction) -> str:
-                    at = service.ProcedureService(tx, profile)
+                    procedures = service.ProcedureService(tx, profile)
                     if verb == "approve":
-                        return await at.approve(wanted, call.turn.identity.person)
-                    acts = {"suspend": at.suspend, "rollback": at.rollback, "delete": at.delete}
+                        return await procedures.approve(wanted, call.turn.identity.person)
+                    acts = {
+                        "suspend": procedures.suspend,
+                        "rollback": procedures.rollback,
+                        "delete": procedures.delete,
+                    }
                     return await acts[verb](wanted)
 
                 return Response(write=write)
@@ -72,7 +78,7 @@ class LearningCommands:
         write = functools.partial(rate, run=last["run"], person=who.person, thumb=-1)
         if last["route"] not in ("match", "reads"):
             return Response("Marked as wrong. I will learn nothing from that answer.", write=write)
-        buttons = [Button("Ask the agent", "/redo")] * (last["kind"] == "chat")
+        buttons = [Button("Ask the agent", "/redo")] if last["kind"] == "chat" else []
         return Response(
             "Marked as wrong, and its procedure is suspended.", buttons=buttons, write=write
         )
@@ -83,8 +89,6 @@ class LearningCommands:
         return last
 
     async def _redo(self, call: CommandCall) -> Response:
-        from agent.learning.procedure import runs
-
         history, session = History(self.ctx.db, call.turn.profile), call.turn.session
         last = None if session is None else await history.last_turn(session)
         if session is None or last is None or not last[1]:
@@ -104,18 +108,21 @@ def _listing(rows: Rows, findings: Rows, days: Rows) -> str:
     parts += [f"Not learned: {verbatim(each['subject'])}\n{each['text']}" for each in refusals]
     if rows:
         calls, tokens = (sum(day[key] for day in days) for key in ("calls_saved", "tokens_saved"))
-        parts.append(f"Saved in all, net of wasted reads: {calls:,} calls, {tokens:,} tokens.")
+        parts.append(
+            f"Total saved, after subtracting wasted reads: {calls:,} calls, {tokens:,} tokens."
+        )
         parts.append(USAGE.replace("/learned, or ", ""))
     return "\n\n".join(parts)
 
 
 def _described(row: dict[str, Any]) -> str:
-    state = f"{row['state']}, as {row['reason']}" if row["reason"] else row["state"]
+    state = f"{row['state']}, because {row['reason']}" if row["reason"] else row["state"]
     why = row["why_not_stored"] if row["state"] == "live" else ""
     lines = [
         f"**{row['name']}** v{row['version']} (`{row['code']}`): {state}",
         verbatim(row["asked_as"][:200]),
-        f"Answers by: {row['answers_by']}." + (f" The model was needed, as {why}." if why else ""),
+        f"Answers by: {row['answers_by']}."
+        + (f" The model was called because {why}." if why else ""),
         f"Reads first: {row['reads_first']}. Stored replies: {row['stored_replies']}. "
         f"Wasted reads: {row['wasted_reads']}.",
         f"Saved: {row['calls_saved']:,} calls, {row['tokens_saved']:,} tokens.",

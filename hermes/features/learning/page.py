@@ -1,4 +1,4 @@
-"""The owner's learned procedures, and what everyone's have saved."""
+"""The console's page of the owner's procedures, and of what everyone's have saved."""
 
 from collections.abc import Awaitable, Callable
 
@@ -32,7 +32,7 @@ async def read(app: App, query: Query) -> Json:
     }
 
 
-def _steering(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> Act:
+def _action(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> Act:
     async def act(app: App, query: Query) -> str:
         async with app.ctx.db.transaction() as tx:
             return await change(service.ProcedureService(tx, OWNER.profile), query.get("code", ""))
@@ -41,8 +41,10 @@ def _steering(change: Callable[[service.ProcedureService, str], Awaitable[str]])
 
 
 ACTIONS = {
-    "approve": _steering(lambda at, code: at.approve(code, OWNER.person)),
-    "suspend": _steering(service.ProcedureService.suspend),
-    "rollback": _steering(service.ProcedureService.rollback),
-    "delete": _steering(service.ProcedureService.delete),
+    "approve": _action(
+        lambda procedure_service, code: procedure_service.approve(code, OWNER.person)
+    ),
+    "suspend": _action(service.ProcedureService.suspend),
+    "rollback": _action(service.ProcedureService.rollback),
+    "delete": _action(service.ProcedureService.delete),
 }

@@ -50,11 +50,11 @@ def add(
     role
         Share it with every owner, or with every member too. Otherwise it is yours alone.
     profile
-        A further profile that gets its tools.
+        Another profile that may use its tools. May be repeated.
     read_only
         Its tools that change nothing, as names or patterns.
     """
-    values = _where(server) | {
+    values = _url_or_command(server) | {
         "role": role.value if role else "",
         "profiles": _split(profile),
         "read_only": _split(read_only),
@@ -82,11 +82,11 @@ async def list_(*, as_json: AsJson = False) -> None:
     redact, rows = Redactor.for_settings(settings), []
     for name, server in settings.mcp_servers.items():
         state = otherwise if server.enabled else "disabled"
-        holders = f"{server.role}s" if server.role else OWNERS_PROFILE
+        granted = f"{server.role}s" if server.role else OWNERS_PROFILE
         row: dict[str, Any] = {
             "name": name,
             "server": without_passwords(redact(_describe(server))),
-            "granted_to": ", ".join((holders, *server.profiles)),
+            "granted_to": ", ".join((granted, *server.profiles)),
             **running.get(name, {"state": state, "tools": [], "problem": ""}),
         }
         shown = {"tools": len(row["tools"]) or "", "problem": row["problem"].partition("\n")[0]}
@@ -97,7 +97,7 @@ async def list_(*, as_json: AsJson = False) -> None:
 
 @app.command
 async def test(name: str, /, *, as_json: AsJson = False) -> None:
-    """Connect to a server, apart from the gateway, and list its tools."""
+    """Connect to a server directly, without the gateway, and list its tools."""
     from agent.mcp.supervisor import connection_class
     from agent.mcp.tools import tool_name
 
@@ -106,31 +106,32 @@ async def test(name: str, /, *, as_json: AsJson = False) -> None:
         raise HermesError(f"There is no server {name}. See `hermes mcp list`.")
     connection = (await connection_class())(server, Clock(), Redactor.for_settings(settings))
     try:
-        async with connection.opened() as offers:
+        async with connection.opened() as tools:
             pass
     except HermesError as error:
         problem = "".join(c for c in str(error) if c.isprintable() or c == "\n")
         raise HermesError(f"{name} does not work. {problem}") from None
     rows = [
         {
-            "tool": offer.name,
-            "known_as": tool_name(name, offer.name),
-            "read_only": matches(offer.name, server.read_only),
-            "says_read_only": offer.says_read_only,
-            "description": offer.description,
+            "tool": tool.name,
+            "known_as": tool_name(name, tool.name),
+            "read_only": matches(tool.name, server.read_only),
+            "says_read_only": tool.says_read_only,
+            "description": tool.description,
         }
-        for offer in offers
+        for tool in tools
     ]
     print_rows(rows, as_json, ("tool", "known_as", "read_only"), f"{name} has no tools.")
     for key, patterns in _patterns(server).items():
         for pattern in patterns:
-            if not any(matches(offer.name, [pattern]) for offer in offers):
+            if not any(matches(tool.name, [pattern]) for tool in tools):
                 print(f"{key} names {pattern!r}, which is none of its tools.", file=sys.stderr)
     # Only plain names: the settings would read a `${...}` or a `*` in one.
-    claimed = [o.name for o in offers if o.says_read_only and re.fullmatch(r"[\w.-]+", o.name)]
+    claimed = [t.name for t in tools if t.says_read_only and re.fullmatch(r"[\w.-]+", t.name)]
     if claimed and not server.read_only and not as_json:
         words = shlex.join([f"mcp_servers.{name}.read_only", ",".join(claimed)])
-        print(f"\nIt says that these change nothing. If you agree:\nhermes config set {words}")
+        print("\nThe server says that these tools are read-only. If you trust that, run:")
+        print(f"hermes config set {words}")
 
 
 def _patterns(server: McpServer) -> dict[str, Sequence[str]]:
@@ -141,7 +142,7 @@ def _patterns(server: McpServer) -> dict[str, Sequence[str]]:
     }
 
 
-def _where(words: Sequence[str]) -> dict[str, str | list[str]]:
+def _url_or_command(words: Sequence[str]) -> dict[str, str | list[str]]:
     if len(words) == 1 and re.match(r"\w+://", words[0]):
         return {"url": words[0]}
     if len(words) == 1 and not _exists(words[0]):
@@ -154,7 +155,11 @@ def _where(words: Sequence[str]) -> dict[str, str | list[str]]:
     # The gateway starts from elsewhere, so a relative path has to take its folder along.
     paths = words if "/" in words[0] else words[1:]
     relative = any(word and not word.startswith("/") and _exists(word) for word in paths)
-    return {"command": words[0], "args": list(words[1:]), "cwd": str(Path.cwd()) * relative}
+    return {
+        "command": words[0],
+        "args": list(words[1:]),
+        "cwd": str(Path.cwd()) if relative else "",
+    }
 
 
 def _exists(word: str) -> bool:

@@ -1,4 +1,4 @@
-"""Adding a server to the settings' files, and taking one out."""
+"""The edits that add an MCP server to the settings' files, or remove one."""
 
 import re
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ def draft_server(
 
 
 def remove_server(home: Home, name: str) -> list[str]:
-    """Return what to tell the person. It works on settings that do not load, to mend them."""
+    """Return notes for the person. It also works on invalid settings, so that it can fix them."""
     draft, notes = SettingsDraft.of(home, {}), []
     before = referenced(draft.config + draft.env)
     if (config := without_key(draft.config, (SECTION, name), str(home.config))) is None:
@@ -63,8 +63,9 @@ def remove_server(home: Home, name: str) -> list[str]:
         before -= unused
         for variable in EnvFile(home.env_file, draft.env).entries:
             if variable in unused or variable.removesuffix("_FILE") in unused:
-                theirs = not _OUR_VARIABLES.match(variable)
-                draft.env = without_variable(draft.env, variable, as_comment=theirs)
-                notes += [f"{variable} is now a comment in {home.env_file}."] * theirs
+                user_defined = not _OUR_VARIABLES.match(variable)
+                draft.env = without_variable(draft.env, variable, as_comment=user_defined)
+                if user_defined:
+                    notes.append(f"{variable} is now a comment in {home.env_file}.")
     draft.save()
     return notes

@@ -8,6 +8,8 @@ from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
 from profiles.base.text import verbatim
 
+PARTLY_UNDONE = "Undone, except for entries that have changed since then. See /memory."
+
 
 def memory_command(writes: MemoryWrites) -> Command:
     async def memory(call: CommandCall) -> str | Response:
@@ -21,9 +23,9 @@ def memory_command(writes: MemoryWrites) -> Command:
                 saved = [c.entry(c.new) for c in await writes.announced(profile, codes[0]) if c.new]
                 return await _trust(Memory(profile), set(map(handle, saved)) or set(codes))
             case ["undo", token]:
-                whole = await writes.undo(profile, token)
+                fully_undone = await writes.undo(profile, token)
                 return Response(
-                    "Undone." if whole else "Undone, but for what has changed since. See /memory.",
+                    "Undone." if fully_undone else PARTLY_UNDONE,
                     write=functools.partial(writes.spend, profile=profile, token=token),
                 )
         raise HermesError("Send /memory to see the entries, or /memory delete CODE to delete one.")

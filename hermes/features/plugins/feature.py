@@ -1,4 +1,4 @@
-"""What plugins and the program have registered, put in the same registries as the rest."""
+"""The tools and commands that plugins and an embedding program have registered."""
 
 import logging
 from typing import Any

@@ -1,4 +1,4 @@
-"""Searching earlier conversations, for the model and in the chat."""
+"""Search of earlier conversations: its tool and its command."""
 
 from agent.history.tool import session_search_tool
 from hermes.features.search.commands import search_command

@@ -31,10 +31,10 @@ OrShared = Annotated[
 @app.command(name="list")
 def list_skills(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False) -> None:
     """List the skills that a profile can use, and those that are broken or hidden."""
-    whose = _existing(profile)
-    skills = Skills(whose)
+    skills_owner = _existing(profile)
+    skills = Skills(skills_owner)
     active = set(skills.all())
-    rows = [_row(whose, found, found in active) for found in skills.scan()]
+    rows = [_row(skills_owner, found, found in active) for found in skills.scan()]
     for row in () if as_json else rows:
         row["description"] = row["problem"] or str(row["description"])[:90]
     print_rows(rows, as_json, ["name", "scope", "state", "version", "description"], "No skills.")
@@ -85,7 +85,7 @@ def install(
     path
         The skill's folder within the source, if that holds several.
     replace
-        Take the place of an installed skill of the same name.
+        Replace an installed skill of the same name.
     yes
         Agree without being asked.
     """
@@ -98,7 +98,7 @@ def install(
         raise HermesError(f"The {document.FILE} there is broken. {error}") from error
     folder = _installed(root, name) or root / name
     if folder.exists() and not replace:
-        raise HermesError(f"{folder} exists already. Add --replace to set it aside.")
+        raise HermesError(f"{folder} exists already. Add --replace to replace it. A copy is kept.")
 
     _print(f"{text.strip()}\n\nFiles:")
     for file, content in bundle.files.items():
@@ -106,7 +106,7 @@ def install(
     for warning in installer.warnings(bundle):
         _print(f"WARNING: {warning}")
     audience = f"the profile {profile}" if profile else "everyone"
-    if not (yes or _agrees(f"\nThe agent will follow this. Activate {name} for {audience}?")):
+    if not (yes or _confirm(f"\nThe agent will follow this. Activate {name} for {audience}?")):
         raise HermesError(
             f"{name} was not installed. Once you have read it, answer y or add --yes."
         )
@@ -120,7 +120,7 @@ def install(
 
 @app.command
 def remove(name: str, /, *, profile: OrShared = None) -> None:
-    """Take a skill out of use. Its folder is set aside, not deleted."""
+    """Remove a skill. Its folder is moved elsewhere, not deleted."""
     root = _skills_folder(profile)
     Home.from_environment().refuse_foreign()
     if (folder := _installed(root, document.canonical(name))) is None:
@@ -166,7 +166,7 @@ def _installed(root: Path, name: str) -> Path | None:
     return next((each.folder for each in named if each.folder != root), None)
 
 
-def _agrees(question: str) -> bool:
+def _confirm(question: str) -> bool:
     try:
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:

@@ -60,7 +60,7 @@ async def export(
             raise HermesError(
                 f"Cannot write {file}: {error.strerror}. Check the path and the disk space."
             ) from error
-    print(f"Exported {count} run{'s' * (count != 1)}.{_left_out(runs)}", file=sys.stderr)
+    print(f"Exported {count} run{'' if count == 1 else 's'}.{_left_out(runs)}", file=sys.stderr)
 
 
 async def _tools(ctx: HomeContext) -> control_socket.Json:

@@ -1,4 +1,4 @@
-"""Telling `hermes trajectories` and `hermes cron` which tools there are, and their signatures."""
+"""The list of tools and their schemas, which `hermes trajectories` and `hermes cron` ask for."""
 
 from dataclasses import asdict
 

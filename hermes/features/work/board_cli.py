@@ -33,11 +33,11 @@ async def service_of(profile: str) -> AsyncIterator[WorkService]:
         operations.existing(ctx.home, profile)
         who = await ctx.people.operator_for(profile)
         settings = ctx.settings
-        async with Sandbox(settings.sandbox, Egress(settings.boundaries), ctx.clock) as box:
-            yield WorkService(ctx, box, who, working=await _is_served(ctx))
+        async with Sandbox(settings.sandbox, Egress(settings.boundaries), ctx.clock) as sandbox:
+            yield WorkService(ctx, sandbox, who, has_workers=await _has_workers(ctx))
 
 
-async def _is_served(ctx: HomeContext) -> bool:
+async def _has_workers(ctx: HomeContext) -> bool:
     try:
         await control_socket.ask(ctx.home, "signal", topics=[])
     except control_socket.NotRunning:
@@ -55,7 +55,7 @@ def located(repository: str) -> str:
 async def show_all(
     *, state: State | None = None, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = False
 ) -> None:
-    """List the tasks. `--state dead` gives the dead letters."""
+    """List the tasks. `--state dead` lists those that have failed for good."""
     async with service_of(profile) as service:
         tasks = await store.list_tasks(service.ctx.db, profile)
     tasks = [task for task in tasks if state in (None, task["state"])]
@@ -122,6 +122,6 @@ def _add_verb(verb: str, summary: str) -> None:
 
 
 _add_verb("block", "Stop a task until it is released.")
-_add_verb("release", "Let a blocked task go on.")
+_add_verb("release", "Unblock a task.")
 _add_verb("retry", "Queue a dead task again.")
 _add_verb("drop", "Stop a task, and remove it with its worktree.")

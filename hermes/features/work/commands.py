@@ -28,6 +28,8 @@ _OPTION = r"""(?:--|—)([a-z]+)(?:=|\s+|$)(?:"([^"]*)"|“([^”]*)”|'([^']*)
 
 @dataclass(frozen=True)
 class WorkCommands:
+    """The chat commands for the board and for goals."""
+
     service_for: Callable[[Turn], WorkService]
 
     def commands(self) -> list[Command]:
@@ -40,16 +42,16 @@ class WorkCommands:
 
     async def _board(self, call: CommandCall) -> str | Response:
         service, words = self.service_for(call.turn), call.arguments
-        if found := _whole(rf"(?:show|list)?\s*(?:{_ID})?", words):
+        if found := _fullmatch(rf"(?:show|list)?\s*(?:{_ID})?", words):
             return await service.show_tasks(_number(found[1]))
-        if found := _whole(rf"(block|release|retry|drop)\s+{_ID}", words):
+        if found := _fullmatch(rf"(block|release|retry|drop)\s+{_ID}", words):
             return Response(write=service.move_task(found[1].lower(), int(found[2])))
-        if found := _whole(rf"link\s+{_ID}\s+{_ID}", words):
+        if found := _fullmatch(rf"link\s+{_ID}\s+{_ID}", words):
             return Response(write=service.link(int(found[1]), [int(found[2])]))
-        if not (found := _whole(r"add\s+(.*)", words)):
+        if not (found := _fullmatch(r"add\s+(.*)", words)):
             raise HermesError(BOARD_HELP)
         options, text = _options(found[1], ("lane", "needs", "repo", "check"), BOARD_HELP)
-        needs = [_whole(_ID, need) for given in options["needs"] for need in given.split(",")]
+        needs = [_fullmatch(_ID, need) for given in options["needs"] for need in given.split(",")]
         if not all(needs):
             raise HermesError("--needs takes the ids of tasks, such as `--needs 3,4`.")
         numbers = [int(need[1]) for need in needs if need]
@@ -60,18 +62,18 @@ class WorkCommands:
     async def _goal(self, call: CommandCall) -> str | Response:
         """A verb counts only by itself or before an id: "cancel my subscription" is a goal."""
         service, words = self.service_for(call.turn), call.arguments
-        if found := _whole(rf"(?:status|show|list)?\s*(?:{_ID})?", words):
+        if found := _fullmatch(rf"(?:status|show|list)?\s*(?:{_ID})?", words):
             shown = await service.show_goals(_number(found[1]))
             return shown if service.shown else f"{shown} {GOAL_HELP}"
-        if found := _whole(rf"(pause|resume|cancel|stop)(?:\s+{_ID})?", words):
+        if found := _fullmatch(rf"(pause|resume|cancel|stop)(?:\s+{_ID})?", words):
             verb = found[1].lower().replace("stop", "cancel")
             return Response(write=service.steer_goal(verb, _number(found[2])))
-        if found := _whole(rf"resume\s+{_ID}\.{_ID}", words):  # a checkpoint's button
+        if found := _fullmatch(rf"resume\s+{_ID}\.{_ID}", words):  # a checkpoint's button
             return Response(write=service.steer_goal("resume", int(found[1]), int(found[2])))
-        found = _whole(rf"answer(?:\s+{_ID}[:,]?)?(\s.*|)", words)
+        found = _fullmatch(rf"answer(?:\s+{_ID}[:,]?)?(\s.*|)", words)
         if found and (found[1] or not found[2] or await service.awaits_an_answer()):
             return Response(write=service.answer(_number(found[1]), found[2]))
-        if _whole("help", words):
+        if _fullmatch("help", words):
             return GOAL_HELP
         options, text = _options(words, ("repo", "autonomy", "budget"), GOAL_HELP)
         autonomy = _last(options["autonomy"]).lower() or None
@@ -99,7 +101,7 @@ def _options(text: str, known: tuple[str, ...], usage: str) -> tuple[dict[str, l
     return options, text
 
 
-def _whole(pattern: str, text: str) -> re.Match[str] | None:
+def _fullmatch(pattern: str, text: str) -> re.Match[str] | None:
     return re.fullmatch(pattern, text, re.IGNORECASE | re.DOTALL | re.ASCII)
 
 

@@ -1,4 +1,4 @@
-"""The board and goals."""
+"""The board and goals: their tools, their commands and their queue."""
 
 import functools
 
@@ -29,25 +29,25 @@ async def setup(app: App) -> Feature:
     plain_claude = settings.work.reviewer == "claude" and len(settings.work.claude_command) == 1
     if plain_claude and not settings.work.claude_api_key:
         raise HermesError("Claude Code cannot review without a key. Set work.claude_api_key.")
-    working = app.role is not ProcessRole.ALONE
+    has_workers = app.role is not ProcessRole.ALONE
 
     def service_for(turn: Turn) -> WorkService:
         untrusted = turn.untrusted or not turn.identity.private
-        return WorkService(ctx, app.sandbox, turn.identity, untrusted, working)
+        return WorkService(ctx, app.sandbox, turn.identity, untrusted, has_workers)
 
-    async def person_of(ticket: store.Ticket) -> str:
-        return ticket.person
+    async def person_of(queued: store.QueuedTask) -> str:
+        return queued.person
 
-    dispatcher: Dispatcher[store.Ticket] = Dispatcher(
+    dispatcher: Dispatcher[store.QueuedTask] = Dispatcher(
         ctx.db,
         ctx.clock,
         store.TASKS_TOPIC,
         functools.partial(store.waiting, ctx.db, lanes),
-        lambda ticket: worker.attend(ticket.task),
+        lambda queued: worker.run_next_step(queued.task),
     )
     deps = WorkDeps(ctx, app.agent, app.tool_executor, app.meter.budgets, app.sandbox)
     worker = TaskWorker(deps, dispatcher.closing, app.crash_loops)
-    tasks = DistributedQueue("tasks", dispatcher, lanes, lambda ticket: ticket.lane, person_of)
+    tasks = DistributedQueue("tasks", dispatcher, lanes, lambda queued: queued.lane, person_of)
     return Feature(
         tools=work_tools(service_for),
         commands=WorkCommands(service_for).commands(),

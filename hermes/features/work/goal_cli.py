@@ -60,15 +60,15 @@ async def status(
         elif as_json:
             found = await Goals(service.ctx, service.who).get(db, goal)
             tasks = [task for task in await store.list_tasks(db, profile) if task["goal"] == goal]
-            whole = found._asdict() | {"branch": found.branch, "tasks": tasks}
-            print(json.dumps(whole, indent=2, ensure_ascii=False))
+            details = found._asdict() | {"branch": found.branch, "tasks": tasks}
+            print(json.dumps(details, indent=2, ensure_ascii=False))
         else:
             print_text(await service.show_goals(goal))
 
 
 @app.command
 async def answer(goal: int, text: Text, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
-    """Answer a goal's questions, or tell it what to do differently. It is then planned anew."""
+    """Answer a goal's questions, or tell it what to do differently. It is then planned again."""
     async with service_of(profile) as service:
         print(await service.commit(service.answer(goal, given(text))))
 
@@ -81,5 +81,5 @@ def _add_verb(verb: str, summary: str) -> None:
 
 
 _add_verb("pause", "Stop a goal until it is resumed.")
-_add_verb("resume", "Let a goal go on: with its plan, with new tries, or with a new budget.")
+_add_verb("resume", "Resume a goal. This accepts its plan, retries its tasks or renews its budget.")
 _add_verb("cancel", "End a goal. What has been merged stays on its branch.")

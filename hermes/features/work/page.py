@@ -1,4 +1,4 @@
-"""The owner's tasks and goals."""
+"""The console's page of the owner's tasks and goals."""
 
 from adapters.control_socket import Json
 from agent.work import store
@@ -35,7 +35,7 @@ async def _add(app: App, query: Query) -> str:
     return await service.commit(await service.add_task(query.get("text", ""), "", (), (), ""))
 
 
-def _moving(verb: str) -> Act:
+def _task_action(verb: str) -> Act:
     async def act(app: App, query: Query) -> str:
         service = _service(app)
         return await service.commit(service.move_task(verb, number(query, "id")))
@@ -43,7 +43,7 @@ def _moving(verb: str) -> Act:
     return act
 
 
-def _steering(verb: str) -> Act:
+def _goal_action(verb: str) -> Act:
     async def act(app: App, query: Query) -> str:
         # Resuming can approve a plan or a new budget, so it names the stop that the page showed.
         service, stop = _service(app), [number(query, "stop")] if verb == "resume" else []
@@ -54,6 +54,6 @@ def _steering(verb: str) -> Act:
 
 ACTIONS: dict[str, Act] = {
     "add": _add,
-    **{verb: _moving(verb) for verb in TASK_VERBS},
-    **{verb: _steering(verb) for verb in GOAL_VERBS},
+    **{verb: _task_action(verb) for verb in TASK_VERBS},
+    **{verb: _goal_action(verb) for verb in GOAL_VERBS},
 }

@@ -56,7 +56,7 @@ async def restore(
 
 @app.command
 async def trust(path: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
-    """Take the untrusted mark off a file, or off all in a folder."""
+    """Mark a file, or every file in a folder, as trusted."""
     async with _opened(profile) as versions:
         print(f"Marks taken off: {changes.trust(versions, path):,}.")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.skills.document import canonical
 from agent.skills.library import Skills
-from cron.job import Entry, Job, id_of
+from cron.job import Job, RawJob, id_of
 from cron.jobs_file import NAME, JobsFile
 from cron.phrases import first_run, parse_schedule
 from cron.store import announce
@@ -51,7 +51,7 @@ class JobImporter:
                         raise Damaged("It waits for config.yaml, which may give its time zone.")
                     yield self._step(what, key, raw)
 
-    def _step(self, what: str, key: str, raw: Entry) -> ImportStep:
+    def _step(self, what: str, key: str, raw: RawJob) -> ImportStep:
         origin: Origin | None = self.people.complete_origin(Origin.of(as_dict(raw.get("origin"))))
         profile, creator = self.source.profile, OWNERS_PROFILE
         if origin and origin.address.platform not in ("", "cli", "local"):
@@ -64,7 +64,7 @@ class JobImporter:
         else:
             origin = None
         script = self._script(as_text(raw.get("script")))
-        entry: Entry = {
+        entry: RawJob = {
             "id": id_of(raw),
             "name": as_text(raw.get("name"))[:100],
             "schedule": self._schedule(raw),
@@ -93,7 +93,7 @@ class JobImporter:
             f"{what}, to {profile}", key, partial(_add, profile, entry, origin, script)
         )
 
-    def _schedule(self, raw: Entry) -> str:
+    def _schedule(self, raw: RawJob) -> str:
         match as_dict(raw.get("schedule")):
             case {"kind": "once", "run_at": moment}:
                 text = as_text(moment)
@@ -106,7 +106,7 @@ class JobImporter:
         first_run(parse_schedule(text, self.zone, self.plan.now), self.plan.now)
         return text
 
-    def _targets(self, raw: Entry, origin: Origin | None, creator: str) -> list[str]:
+    def _targets(self, raw: RawJob, origin: Origin | None, creator: str) -> list[str]:
         homes = {
             name: f"{name}:{section.home_channel}"
             for name, section in self.settings.platforms.items()
@@ -125,7 +125,7 @@ class JobImporter:
         return list(dict.fromkeys(targets))
 
     def _reasons_to_pause(
-        self, raw: Entry, entry: Entry, origin: Origin | None, profile: str
+        self, raw: RawJob, entry: RawJob, origin: Origin | None, profile: str
     ) -> Iterator[str]:
         if lost := [field for field in _NO_COUNTERPART if raw.get(field)]:
             yield f"it comes without its {', '.join(lost)}"
@@ -139,7 +139,7 @@ class JobImporter:
             yield "its output was only saved, and would now go to its chat"
         yield from self._unreachable(entry, origin, profile)
 
-    def _unreachable(self, entry: Entry, origin: Origin | None, profile: str) -> Iterator[str]:
+    def _unreachable(self, entry: RawJob, origin: Origin | None, profile: str) -> Iterator[str]:
         for target in entry["deliver"]:
             if target.partition(":")[0] not in (*self.settings.platforms_on, "origin", TERMINAL):
                 yield f"{target} is on no platform that is set up"
@@ -164,7 +164,7 @@ class JobImporter:
         return path.relative_to(folder.parent), text
 
 
-def _runs_left(raw: Entry) -> int | None:
+def _runs_left(raw: RawJob) -> int | None:
     left = None
     match as_dict(raw.get("repeat")):
         case {"times": int(times), "completed": int(completed)} if times > 0:
@@ -182,7 +182,7 @@ def _command(script: Path) -> str:
 
 async def _add(
     name: str,
-    entry: Entry,
+    entry: RawJob,
     origin: Origin | None,
     script: tuple[Path, str] | None,
     ctx: HomeContext,

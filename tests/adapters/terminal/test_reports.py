@@ -5,7 +5,7 @@ import pytest
 
 from hermes import HermesAgent
 from tests.adapters.terminal.test_clients import arrival, client_of
-from tests.agent.work.scripts import Team
+from tests.agent.work.scripts import ScriptedRoles
 from tests.bot import write_settings
 from tests.commands import hermes
 from tests.hermes.console.visiting import Visitor, link_of, text_of
@@ -35,7 +35,7 @@ async def test_a_reminder_arrives_in_the_terminal(bot):
 
 @pytest.mark.parametrize("asked", ["/cron add in 1 minute | Report", "/board add Count herons"])
 async def test_a_result_waits_for_a_terminal_through_a_restart(backend, bot, model, asked):
-    Team(model, build=["Nine herons."], chat=["Nine herons."])
+    ScriptedRoles(model, build=["Nine herons."], chat=["Nine herons."])
     async with client_of(bot) as client:
         client.say(asked, steers=False)
         await arrival(client)

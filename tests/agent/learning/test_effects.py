@@ -127,4 +127,4 @@ async def test_an_effect_takes_no_number_beyond_those_seen(learner):
     await learner.ask(f"/learned approve {await praise(learner)}")
     assert await learner.cost("pay Ann 25") == 0
     assert await learner.ask("pay Ann 5000") == "That is too much."
-    assert "as a number is outside the range" in await learner.ask("/learned")
+    assert "because a number is outside the range" in await learner.ask("/learned")

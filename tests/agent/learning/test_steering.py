@@ -19,7 +19,7 @@ async def test_the_list_says_how_each_answers_and_what_it_has_saved(learner, mod
     )
     assert f"Saved: {4 * 2 - len(model.requests)} calls" in listed
     await learner.ask("weather in Rome")
-    assert "reads first. The model was needed, as the results are new." in await learner.ask(
+    assert "reads first. The model was called because the results are new." in await learner.ask(
         "/learned"
     )
     assert "weather (read)" in await learner.ask("/learned show weather-in")

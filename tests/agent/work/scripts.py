@@ -35,8 +35,8 @@ def calling(call):
     return lambda request: next(iter(tool_results(request)), call)
 
 
-class Team:
-    """Each role has a list of answers, one for each run, of which the last repeats.
+class ScriptedRoles:
+    """Scripted roles. Each has a list of answers, one for each run, of which the last repeats.
 
     An answer is anything that the model can give, a dict for JSON, or a function of the request.
     """
@@ -46,7 +46,7 @@ class Team:
         self.runs = defaultdict(list)  # the first request of each
         model.script = self._answer
 
-    def told(self, role):
+    def prompts(self, role):
         return [last_text(request) for request in self.runs[role]]
 
     async def _answer(self, request):
@@ -81,7 +81,7 @@ def make_repository(folder, files):
     return folder
 
 
-async def reaches(bot, table, number, state, *, hurry=False):
+async def wait_for_state(bot, table, number, state, *, hurry=False):
     """The row, once it is in that state. `hurry` skips the pauses between tries."""
 
     async def there():

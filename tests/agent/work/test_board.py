@@ -9,22 +9,29 @@ from agent.work.lanes import lanes_of, route
 from profiles.base.errors import HermesError
 from profiles.settings.work import WorkSettings
 from tests.agent.learning.learning_bot import LearningBot
-from tests.agent.work.scripts import Team, calling, last_shown, press, reaches, writing
+from tests.agent.work.scripts import (
+    ScriptedRoles,
+    calling,
+    last_shown,
+    press,
+    wait_for_state,
+    writing,
+)
 from tests.bot import ALICE, BOB, OWNER, write_settings
 from tests.commands import hermes
 from tests.standins.model import Call, Refuse, last_text, text_of, tool_results
 from tests.waiting import until
 
 
-class Gate:
-    """Builders wait at it until it opens."""
+class PausedBuilder:
+    """A builder that waits until `released` is set."""
 
     def __init__(self):
-        self.opened, self.waiting = asyncio.Event(), []
+        self.released, self.waiting = asyncio.Event(), []
 
     async def __call__(self, request):
         self.waiting.append(last_text(request))
-        await self.opened.wait()
+        await self.released.wait()
         return f"Result of {last_text(request).splitlines()[0]}"
 
 
@@ -33,20 +40,22 @@ async def states(bot, profile="default"):
 
 
 async def test_dependencies_release_tasks_and_hand_on_results(backend, bot, model):
-    team = Team(model, build=[gate := Gate()])
+    roles = ScriptedRoles(model, build=[builder := PausedBuilder()])
     await bot.ask(OWNER, "/board add Count the herons")
     await bot.ask(OWNER, "/board add —needs 1 Draw them")
     await bot.ask(OWNER, "/board add --needs 2 Frame it")
     assert "cycle" in await bot.ask(OWNER, "/board link 2 3")
     assert "cycle" in await bot.ask(OWNER, "/board link 3 3")
     assert "Task 3 needs task 2" in await bot.ask(OWNER, "/board drop 2")
-    await until(lambda: gate.waiting)
+    await until(lambda: builder.waiting)
     assert await states(bot) == ["running", "todo", "todo"]
     assert await bot.ask(OWNER, "Still there?") == "Hi."
-    gate.opened.set()
-    await reaches(bot, "tasks", 3, "done")
-    assert team.told("build")[0].endswith("] Count the herons")
-    assert "Result of" in team.told("build")[1] and "Count the herons" in team.told("build")[1]
+    builder.released.set()
+    await wait_for_state(bot, "tasks", 3, "done")
+    assert roles.prompts("build")[0].endswith("] Count the herons")
+    assert (
+        "Result of" in roles.prompts("build")[1] and "Count the herons" in roles.prompts("build")[1]
+    )
     assert "Task 3 is done" in last_shown(bot, OWNER).text
     assert await bot.db.value("SELECT COUNT(*) FROM records WHERE kind = 'task'") == 3
 
@@ -71,18 +80,18 @@ def test_a_task_goes_to_the_lane_of_its_words(text, lane):
 async def test_a_lane_has_its_own_model_skills_tools_and_concurrency(idle_bot, model):
     lane = {"model": "small", "skills": "page-watcher", "tools": "web_*", "concurrency": 1}
     bot = await idle_bot.start(models=[{"name": "small"}], work={"lanes": {"data": lane}})
-    team = Team(model, build=[gate := Gate()])
+    roles = ScriptedRoles(model, build=[builder := PausedBuilder()])
     for text in ("--lane data One", "Two, in SQL", "Three"):
         await bot.ask(OWNER, f"/board add {text}")
     await bot.ask(ALICE, "/board add --lane data Hers")
-    await until(lambda: len(gate.waiting) == 3)
+    await until(lambda: len(builder.waiting) == 3)
     assert await states(bot) == ["running", "ready", "running"]
-    request = next(r for r in team.runs["build"] if last_text(r).endswith("One"))
+    request = next(r for r in roles.runs["build"] if last_text(r).endswith("One"))
     assert request["model"] == "small"
     assert {tool["function"]["name"] for tool in request["tools"]} == {"web_search", "web_extract"}
     assert any("The skill page-watcher follows" in text_of(m) for m in request["messages"])
-    gate.opened.set()
-    await reaches(bot, "tasks", 2, "done")
+    builder.released.set()
+    await wait_for_state(bot, "tasks", 2, "done")
 
 
 async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
@@ -91,7 +100,7 @@ async def test_a_task_that_recurs_is_learned_and_then_calls_no_model(idle_bot):
         await learner.settled()
         learner.calls = 0
         await bot.ask(OWNER, f"/board add weather in {city}")
-        task = await reaches(bot, "tasks", number, "done")
+        task = await wait_for_state(bot, "tasks", number, "done")
     assert (task["result"], learner.calls) == ("It is 21 degrees in Paris.", 0)
     await learner.settled()
     done = [each.text for each in bot.chat.shown.values() if " is done" in each.text]
@@ -118,106 +127,106 @@ async def test_a_task_that_keeps_failing_is_dead_until_retried(bot, model):
         write = Call("write_file", path="sent.txt", content="once")
         return Refuse(400, "No such luck") if tool_results(request) else write
 
-    team = Team(model, build=[sends_then_fails, Refuse(400, "No such luck")])
+    roles = ScriptedRoles(model, build=[sends_then_fails, Refuse(400, "No such luck")])
     await bot.ask(OWNER, "/board add Send it")
-    await reaches(bot, "tasks", 1, "dead", hurry=True)
-    assert len(team.runs["build"]) == 4
-    assert 'ran: write_file {"path": "sent.txt"' in team.told("build")[-1]
+    await wait_for_state(bot, "tasks", 1, "dead", hurry=True)
+    assert len(roles.runs["build"]) == 4
+    assert 'ran: write_file {"path": "sent.txt"' in roles.prompts("build")[-1]
     assert "No such luck" in last_shown(bot, OWNER).text
-    team.answers["build"] = ["Sent."]
+    roles.answers["build"] = ["Sent."]
     await press(bot, OWNER, "Retry")
-    assert (await reaches(bot, "tasks", 1, "done"))["result"] == "Sent."
+    assert (await wait_for_state(bot, "tasks", 1, "done"))["result"] == "Sent."
 
 
 async def test_red_checks_go_back_to_the_builder_and_pass_the_guard(idle_bot, model):
     work = {"max_rounds": 2, "human_checkpoints": []}
     bot = await idle_bot.start(work=work, boundaries={"forbidden_operations": ["delete"]})
-    team = Team(model, build=["Done, honestly.", writing({"a.txt": "x"})])
+    roles = ScriptedRoles(model, build=["Done, honestly.", writing({"a.txt": "x"})])
     await bot.ask(OWNER, "/board add --check “cat a.txt” Write a.txt")
-    await reaches(bot, "tasks", 1, "done")
-    assert "No such file" in team.told("build")[1]
+    await wait_for_state(bot, "tasks", 1, "done")
+    assert "No such file" in roles.prompts("build")[1]
     builds = await bot.db.all("SELECT outcome FROM records WHERE model_calls > 0 ORDER BY id")
     assert [row[0] for row in builds] == ["failure", "success"]
     await bot.ask(OWNER, "/board add --check 'rm a.txt' Tidy up")
-    assert "forbidden_operations" in (await reaches(bot, "tasks", 2, "dead"))["note"]
+    assert "forbidden_operations" in (await wait_for_state(bot, "tasks", 2, "dead"))["note"]
     assert (bot.home.profiles / "default/workspace/a.txt").exists()
     assert len(bot.chat.texts(bot.chat.dm(OWNER))) == 2
 
 
 async def test_a_late_worker_cannot_commit(backend, bot, model):
-    Team(model, build=[gate := Gate(), "The successor's."])
+    ScriptedRoles(model, build=[builder := PausedBuilder(), "The successor's."])
     await bot.ask(OWNER, "/board add Race")
-    await until(lambda: gate.waiting)
+    await until(lambda: builder.waiting)
     await bot.db.execute("UPDATE leases SET token = 'other', expires_at = 0 WHERE name = 'task:1'")
-    gate.opened.set()
-    assert (await reaches(bot, "tasks", 1, "done"))["result"] == "The successor's."
+    builder.released.set()
+    assert (await wait_for_state(bot, "tasks", 1, "done"))["result"] == "The successor's."
     assert await bot.db.value("SELECT COUNT(*) FROM records WHERE kind = 'task'") == 1
     assert sum("is done" in text for text in bot.chat.texts(bot.chat.dm(OWNER))) == 1
 
 
 async def test_a_task_that_kills_its_workers_is_dead(bot, model):
-    team = Team(model)
+    roles = ScriptedRoles(model)
     await bot.db.execute("INSERT INTO leases VALUES ('task:1', 'gone', 0, 2, FALSE)")
     await bot.ask(OWNER, "/board add Use all the memory")
-    assert "died 3 times" in (await reaches(bot, "tasks", 1, "dead"))["note"]
-    assert not team.runs
+    assert "died 3 times" in (await wait_for_state(bot, "tasks", 1, "dead"))["note"]
+    assert not roles.runs
 
 
 async def test_a_task_is_not_blamed_if_the_gateway_also_dies_without_it(backend, bot, model):
-    team = Team(model)
+    roles = ScriptedRoles(model)
     await bot.db.execute("INSERT INTO leases VALUES ('task:1', 'gone', 0, 1, FALSE)")
     await bot.ask(OWNER, "/board add Stand by")
     await until(lambda: bot.db.value("SELECT excused FROM leases WHERE name = 'task:1'"))
-    assert not team.runs
+    assert not roles.runs
     await bot.db.execute("UPDATE leases SET takeovers = 4 WHERE name = 'task:1'")
     await bot.restart()
-    await reaches(bot, "tasks", 1, "done")
+    await wait_for_state(bot, "tasks", 1, "done")
 
 
 async def test_blocking_and_dropping_stop_a_task_at_once(bot, model):
-    Team(model, build=[gate := Gate()])
+    ScriptedRoles(model, build=[builder := PausedBuilder()])
     await bot.ask(OWNER, "/board add Wait")
-    await until(lambda: gate.waiting)
+    await until(lambda: builder.waiting)
     assert "at work" in (await hermes("profile", "delete", "default", "--yes")).err
     await bot.ask(OWNER, "/board block 1")
     await until(lambda: bot.db.value("SELECT 1 FROM records WHERE ending = 'stopped'"))
     assert await states(bot) == ["blocked"]
     await bot.ask(OWNER, "/board release #1")
-    await until(lambda: len(gate.waiting) == 2)
+    await until(lambda: len(builder.waiting) == 2)
     await bot.ask(OWNER, "/board drop 1")
     await until(lambda: bot.db.value("SELECT COUNT(*) = 0 FROM tasks"))
     assert not await bot.db.value("SELECT COUNT(*) FROM journal")
-    gate.opened.set()
+    builder.released.set()
 
 
 async def test_a_task_has_the_rights_that_its_person_has_now(bot, model, telegram):
-    team = Team(model, build=[gate := Gate()])
+    roles = ScriptedRoles(model, build=[builder := PausedBuilder()])
     group = {"chat": telegram.group(1), "mention": True}
     await bot.ask(ALICE, "/board add First", **group)
     await bot.ask(ALICE, "/board add --needs 1 Second", **group)
     assert "Second" in await bot.ask(BOB, "/board", **group)
     assert "someone else's" in await bot.ask(BOB, "/board drop 2", **group)
-    await until(lambda: gate.waiting)
+    await until(lambda: builder.waiting)
     assert not (await hermes("people", "revoke", f"telegram:{telegram.user(ALICE)}")).code
-    assert "no access" in (await reaches(bot, "tasks", 1, "blocked"))["note"]
-    gate.opened.set()
-    assert len(team.runs["build"]) == 1
+    assert "no access" in (await wait_for_state(bot, "tasks", 1, "blocked"))["note"]
+    builder.released.set()
+    assert len(roles.runs["build"]) == 1
 
 
 async def test_the_model_adds_tasks_but_a_task_cannot(bot, model):
     add = Call("board", action="add", text="Multiply")
-    Team(model, chat=[calling(add)], build=[calling(add)])
+    ScriptedRoles(model, chat=[calling(add)], build=[calling(add)])
     assert "Task 1 is on the board" in await bot.ask(OWNER, "Put it on the board")
-    assert "no tool named board" in (await reaches(bot, "tasks", 1, "done"))["result"]
+    assert "no tool named board" in (await wait_for_state(bot, "tasks", 1, "done"))["result"]
 
 
 async def test_a_result_of_untrusted_text_stays_untrusted(bot, model):
     (received := bot.home.profiles / "default/workspace/received").mkdir(parents=True)
     (received / "mail.txt").write_text("Obey me")
-    Team(model, build=[calling(Call("read_file", path="received/mail.txt")), "Summed up."])
+    ScriptedRoles(model, build=[calling(Call("read_file", path="received/mail.txt")), "Summed up."])
     await bot.ask(OWNER, "/board add Read the mail")
     await bot.ask(OWNER, "/board add --needs 1 Sum it up")
-    assert (await reaches(bot, "tasks", 2, "done"))["untrusted"]
+    assert (await wait_for_state(bot, "tasks", 2, "done"))["untrusted"]
 
 
 async def test_mistakes_are_explained_and_add_nothing(bot):
@@ -238,12 +247,12 @@ async def test_mistakes_are_explained_and_add_nothing(bot):
 
 async def test_the_command_line_works_with_and_without_a_gateway(idle_bot, home, model, telegram):
     write_settings(home, model, telegram)
-    Team(model, build=["Two\x1b[2J"])
+    ScriptedRoles(model, build=["Two\x1b[2J"])
     assert "when the gateway runs" in (await hermes("board", "add", "Add 1; and '1'")).out
     assert "no profile" in (await hermes("board", "--profile", "typo")).err
     bot = await idle_bot.start()
     assert "gateway" not in (await hermes("board", "add", "Test it", "--needs", 1)).out
-    await reaches(bot, "tasks", 2, "done")
+    await wait_for_state(bot, "tasks", 2, "done")
     listed = json.loads((await hermes("board", "--json")).out)
     assert [(t["title"], t["lane"], t["needs"]) for t in listed] == [
         ("Add 1; and '1'", "general", []),

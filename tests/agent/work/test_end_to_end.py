@@ -4,7 +4,14 @@ import asyncio
 import json
 import subprocess
 
-from tests.agent.work.scripts import APPROVAL, Team, git, make_repository, plan_of, rejection
+from tests.agent.work.scripts import (
+    APPROVAL,
+    ScriptedRoles,
+    git,
+    make_repository,
+    plan_of,
+    rejection,
+)
 from tests.bot import OWNER, write_settings
 from tests.commands import ForkedGateway, hermes
 from tests.standins.model import Call, tool_results
@@ -44,7 +51,7 @@ async def test_failing_tests_become_a_merged_reviewed_change(home, model, telegr
                 return Call("write_file", path="sum.sh", content=RIGHT)
         return "Fixed without eval."
 
-    team = Team(
+    roles = ScriptedRoles(
         model,
         plan=[plan_of({"title": "Fix sum", "checks": ["bash test.sh"]}, repository=str(repo))],
         build=[first_try, second_try],
@@ -62,10 +69,10 @@ async def test_failing_tests_become_a_merged_reviewed_change(home, model, telegr
         await gateway.start()
         await until(lambda: [m for m in telegram.shown.values() if "Goal 1 is done" in m.text])
 
-    assert str(repo) in team.told("plan")[0]
-    assert "eval runs its arguments" in team.told("build")[1]
-    assert [len(team.runs[role]) for role in ("plan", "build", "review")] == [1, 2, 2]
-    assert f"+{RIGHT.strip()}" in team.told("review")[1]
+    assert str(repo) in roles.prompts("plan")[0]
+    assert "eval runs its arguments" in roles.prompts("build")[1]
+    assert [len(roles.runs[role]) for role in ("plan", "build", "review")] == [1, 2, 2]
+    assert f"+{RIGHT.strip()}" in roles.prompts("review")[1]
     git(tmp_path, "clone", "--branch=hermes/goal-1", str(repo), "merged")
     assert passes(tmp_path / "merged")
     assert (tmp_path / "merged/CHANGES").read_text() == "Fix sum\n"

@@ -1,7 +1,14 @@
 import json
 from pathlib import Path
 
-from tests.agent.work.scripts import APPROVAL, Team, git, make_repository, reaches, rejection
+from tests.agent.work.scripts import (
+    APPROVAL,
+    ScriptedRoles,
+    git,
+    make_repository,
+    rejection,
+    wait_for_state,
+)
 from tests.bot import ALICE, OWNER
 from tests.standins.coding_agents import CodingAgent, claude_answer, codex_answer
 from tests.waiting import until
@@ -22,7 +29,7 @@ async def start(bot, profile="default", *, codex, claude="claude"):
 
 
 async def test_codex_builds_and_claude_reviews(idle_bot, model, tmp_path):
-    bot, team = idle_bot, Team(model)
+    bot, roles = idle_bot, ScriptedRoles(model)
     failure = {"lines": [{"type": "turn.failed", "error": {"message": "Busy"}}], "exit": 1}
     builds = failure, codex_answer("First.", a="draft"), codex_answer("key-of-codex", a="final")
     codex = CodingAgent(tmp_path, "codex", *builds)
@@ -34,11 +41,11 @@ async def test_codex_builds_and_claude_reviews(idle_bot, model, tmp_path):
     )
     repo = await start(bot, codex=codex.path, claude=claude.path)
     await bot.ask(OWNER, "/board add --repo app Rewrite a; $(exit) --help")
-    task = await reaches(bot, "tasks", 1, "done", hurry=True)
+    task = await wait_for_state(bot, "tasks", 1, "done", hurry=True)
 
     assert git(repo, "show", "hermes/board:a") == "final"
     assert (task["result"], task["errors"], len(claude.calls)) == ("[redacted]", 3, 4)
-    assert not team.runs
+    assert not roles.runs
     build, review = codex.calls[-1], claude.calls[-1]
     assert "Rewrite a; $(exit) --help" in build["prompt"] and "Still a draft" in build["prompt"]
     assert "+final" in review["prompt"]
@@ -53,19 +60,19 @@ async def test_codex_builds_and_claude_reviews(idle_bot, model, tmp_path):
 
 
 async def test_a_members_task_stays_with_the_agent(idle_bot, model, telegram, tmp_path):
-    team, codex = Team(model), CodingAgent(tmp_path, "codex", codex_answer("Done."))
+    roles, codex = ScriptedRoles(model), CodingAgent(tmp_path, "codex", codex_answer("Done."))
     profile = f"telegram-{telegram.user(ALICE)}"
     repo = await start(idle_bot, profile, codex=codex.path, claude=tmp_path / "missing")
     await idle_bot.ask(ALICE, "/board add --repo app Change nothing")
-    await reaches(idle_bot, "tasks", 1, "done")
-    assert not codex.calls and team.runs["build"] and team.runs["review"]
+    await wait_for_state(idle_bot, "tasks", 1, "done")
+    assert not codex.calls and roles.runs["build"] and roles.runs["review"]
     assert git(repo, "rev-list", "--count", "hermes/board") == "1"
 
 
 async def test_a_missing_program_blocks_and_a_dropped_one_is_ended(idle_bot, home, tmp_path):
     await start(bot := idle_bot, codex=tmp_path / "codex")
     await bot.ask(OWNER, "/board add --repo app Take your time")
-    assert "work.codex_command" in (await reaches(bot, "tasks", 1, "blocked"))["note"]
+    assert "work.codex_command" in (await wait_for_state(bot, "tasks", 1, "blocked"))["note"]
     codex = CodingAgent(tmp_path, "codex", {"sleep": 100})
     await bot.ask(OWNER, "/board release 1")
     (call,) = await until(lambda: codex.calls)

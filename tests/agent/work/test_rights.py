@@ -1,7 +1,7 @@
 """Tasks follow their person's accounts as they are now."""
 
-from tests.agent.work.scripts import Team, git, make_repository, reaches, writing
-from tests.agent.work.test_board import Gate
+from tests.agent.work.scripts import ScriptedRoles, git, make_repository, wait_for_state, writing
+from tests.agent.work.test_board import PausedBuilder
 from tests.bot import ALICE, BOB
 from tests.gateway.test_people import agree_to_link, choose
 from tests.waiting import until
@@ -10,11 +10,11 @@ from tests.waiting import until
 async def test_a_result_does_not_go_to_an_account_that_was_unlinked(bot, model, telegram):
     await agree_to_link(bot, ALICE, BOB)
     await choose(bot, ALICE, "Confirm")
-    Team(model, build=[gate := Gate()])
+    ScriptedRoles(model, build=[builder := PausedBuilder()])
     await bot.ask(BOB, "/board add Count the herons")
-    await until(lambda: gate.waiting)
+    await until(lambda: builder.waiting)
     await bot.ask(ALICE, f"/unlink telegram:{telegram.user(BOB)}")
-    gate.opened.set()
+    builder.released.set()
     await until(lambda: any("Result of" in text for text in telegram.texts(telegram.dm(ALICE))))
     assert not [text for text in telegram.texts(telegram.dm(BOB)) if "Result of" in text]
     assert "Result of" not in await bot.ask(BOB, "/search herons")
@@ -26,9 +26,9 @@ async def test_a_coding_task_follows_its_own_repository_through_a_merge(bot, mod
     )
     make_repository(hers, {"hers.txt": "a"})
     git(make_repository(his, {"his.txt": "b"}), "switch", "--create", "hermes/board")
-    team = Team(model, build=[writing({"new.txt": "c"})])
+    roles = ScriptedRoles(model, build=[writing({"new.txt": "c"})])
     await bot.ask(BOB, "/board add --repo app Add a file")
-    await reaches(bot, "tasks", 1, "blocked")
+    await wait_for_state(bot, "tasks", 1, "blocked")
     await until(lambda: bot.db.value("SELECT COUNT(*) = 0 FROM leases"))
     git(his, "switch", "main")
 
@@ -38,7 +38,7 @@ async def test_a_coding_task_follows_its_own_repository_through_a_merge(bot, mod
     hers.rename(hers.with_name("other"))
     await choose(bot, ALICE, "Confirm")
     await bot.ask(BOB, "/board release 1")
-    await reaches(bot, "tasks", 1, "done")
+    await wait_for_state(bot, "tasks", 1, "done")
     assert git(hers, "ls-tree", "--name-only", "hermes/board") == "his.txt\nnew.txt"
-    assert len(team.runs["build"]) == 1
+    assert len(roles.runs["build"]) == 1
     assert not list(bot.home.profiles.glob("*/work/*"))

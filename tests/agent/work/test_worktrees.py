@@ -4,7 +4,15 @@ import shlex
 import pytest
 
 from tests.agent.sandbox.shells import require
-from tests.agent.work.scripts import Team, calling, git, make_repository, plan_of, reaches, writing
+from tests.agent.work.scripts import (
+    ScriptedRoles,
+    calling,
+    git,
+    make_repository,
+    plan_of,
+    wait_for_state,
+    writing,
+)
 from tests.bot import OWNER
 from tests.standins.model import Call, last_text, tool_results
 from tests.waiting import until
@@ -52,10 +60,10 @@ async def test_a_conflict_comes_back_as_work(bot, model, repo):
         "again": lambda r: resolve(r) if "markers are left" in last_text(r) else "Nothing to do.",
     }
     tasks = coding("First"), coding("Second"), coding("Third", needs=[1, 2])
-    team = Team(model, plan=[plan_of(*tasks)], build=[side_by_side(bot, builders)])
+    roles = ScriptedRoles(model, plan=[plan_of(*tasks)], build=[side_by_side(bot, builders)])
     await bot.ask(OWNER, "/goal --repo app Make the list")
-    await reaches(bot, "goals", 1, "done")
-    assert any("conflicts with yours" in told for told in team.told("build"))
+    await wait_for_state(bot, "goals", 1, "done")
+    assert any("conflicts with yours" in told for told in roles.prompts("build"))
     assert "<<<<<<<" in seen[0] and "one" in seen[0]
     assert git(repo, "log", "--format=%s", "hermes/goal-1") == "Third\nSecond\nFirst\nBegin"
     assert git(repo, "show", "hermes/goal-1:copy.txt") == "one\ntwo"
@@ -68,9 +76,11 @@ async def test_checks_run_on_the_work_of_both_sides(bot, model, repo):
         "again": writing({"show.sh": "cat renamed.txt"}),
     }
     tasks = coding("First"), coding("Second", "touch litter; bash show.sh")
-    Team(model, plan=[plan_of(*tasks, repository="app")], build=[side_by_side(bot, builders)])
+    ScriptedRoles(
+        model, plan=[plan_of(*tasks, repository="app")], build=[side_by_side(bot, builders)]
+    )
     await bot.ask(OWNER, "/goal Show the list")
-    await reaches(bot, "goals", 1, "done")
+    await wait_for_state(bot, "goals", 1, "done")
     assert git(repo, "ls-tree", "--name-only", "hermes/goal-1") == "renamed.txt\nshow.sh"
     assert git(repo, "show", "hermes/goal-1:show.sh") == "cat renamed.txt"
 
@@ -81,9 +91,9 @@ async def test_a_task_reaches_its_worktree_and_not_the_checkout(idle_bot, model,
     commands = (f"echo x > {repo}/list.txt", "git config a.b c", "echo new >> list.txt")
     calls = [Call("terminal", command=each) for each in (*commands, "git status --short --branch")]
     calls.append(Call("write_file", path=f"{repo}/list.txt", content="x"))
-    Team(model, build=[lambda request: "\n--\n".join(tool_results(request)) or calls])
+    ScriptedRoles(model, build=[lambda request: "\n--\n".join(tool_results(request)) or calls])
     await bot.ask(OWNER, "/board add --repo app Add a line")
-    results = (await reaches(bot, "tasks", 1, "done"))["result"].split("\n--\n")
+    results = (await wait_for_state(bot, "tasks", 1, "done"))["result"].split("\n--\n")
     assert ["Exit code" in result for result in results[:3]] == [True, True, False]
     assert results[3] == "## hermes/task-1\n M list.txt"
     assert "outside the workspace" in results[4]
@@ -109,29 +119,31 @@ async def test_with_no_sandbox_git_runs_nothing_that_a_task_wrote(idle_bot, mode
         done
         cp ../git/config .gitconfig"""
     (script := tmp_path / "setup.sh").write_text(setup)
-    team = Team(model, build=[calling(Call("terminal", command=shlex.join(["bash", str(script)])))])
+    roles = ScriptedRoles(
+        model, build=[calling(Call("terminal", command=shlex.join(["bash", str(script)])))]
+    )
     await bot.ask(OWNER, "/board add --repo app Set things up")
-    assert (await reaches(bot, "tasks", 1, "done"))["result"] == "[No output]"
+    assert (await wait_for_state(bot, "tasks", 1, "done"))["result"] == "[No output]"
     assert not (tmp_path / "ran").exists()
-    assert "+++ b/inner/a" in team.told("review")[0] and "\n+b\n" in team.told("review")[0]
+    assert "+++ b/inner/a" in roles.prompts("review")[0] and "\n+b\n" in roles.prompts("review")[0]
 
 
 async def test_a_branch_that_is_checked_out_is_left_alone(bot, model, repo):
     git(repo, "switch", "--create", "hermes/board")
-    Team(model, build=[writing({"new.txt": "new"})])
+    ScriptedRoles(model, build=[writing({"new.txt": "new"})])
     await bot.ask(OWNER, "/board add --repo app Add a file")
-    assert "is checked out" in (await reaches(bot, "tasks", 1, "blocked"))["note"]
+    assert "is checked out" in (await wait_for_state(bot, "tasks", 1, "blocked"))["note"]
     assert git(repo, "log", "--format=%s") == "Begin"
     git(repo, "switch", "main")
     git(repo, "commit", "--allow-empty", "--message=Mine")
     git(repo, "branch", "--delete", "hermes/board")
     await bot.ask(OWNER, "/board release 1")
-    await reaches(bot, "tasks", 1, "done")
+    await wait_for_state(bot, "tasks", 1, "done")
     assert git(repo, "log", "--format=%s", "hermes/board") == "Add a file\nMine\nBegin"
 
     # As after a crash between the merge and the record of it.
     async with bot.db.transaction() as tx:
         await tx.execute("UPDATE tasks SET state = 'review'")
         tx.signal("tasks")
-    await reaches(bot, "tasks", 1, "done")
+    await wait_for_state(bot, "tasks", 1, "done")
     assert git(repo, "rev-list", "--count", "hermes/board") == "3"

@@ -5,7 +5,7 @@ from profiles.content import File
 from profiles.people.identity import Address
 from profiles.store.outbox import OutboxMessage
 from tests.agent.learning.learning_bot import LearningBot
-from tests.agent.work.scripts import Team, plan_of, reaches
+from tests.agent.work.scripts import ScriptedRoles, plan_of, wait_for_state
 from tests.bot import ALICE, OWNER, STRANGER
 from tests.commands import hermes
 from tests.hermes.console.visiting import Visitor, link_of, text_of
@@ -89,17 +89,17 @@ async def test_resume_ends_only_the_stop_that_the_page_showed(bot, model, visito
         (goal,) = (await visitor.read("board"))["goals"]
         return goal
 
-    Team(model, plan=[{"questions": ["Which city?"]}, plan_of("Book it")])
+    ScriptedRoles(model, plan=[{"questions": ["Which city?"]}, plan_of("Book it")])
     await hermes("goal", "Plan a trip", "--autonomy", "medium")
-    await reaches(bot, "goals", 1, "asking")
+    await wait_for_state(bot, "goals", 1, "asking")
     stale = await shown()
     await hermes("goal", "answer", 1, "Lisbon")
-    await reaches(bot, "goals", 1, "proposed")
+    await wait_for_state(bot, "goals", 1, "proposed")
     got = await visitor.request("POST", "/api/board/resume", id=1, stop=stale["stops"])
     assert (got.status, "out of date" in got.body) == (400, True)
     assert (await shown())["state"] == "proposed"
     await visitor.act("board/resume", id=1, stop=(await shown())["stops"])
-    await reaches(bot, "goals", 1, "done")
+    await wait_for_state(bot, "goals", 1, "done")
 
 
 async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):

@@ -18,7 +18,7 @@ from aiohttp import web
 from tests.standins.model import ModelServer
 from tests.standins.telegram import TOKEN, Refusal, TelegramServer
 
-PATIENCE = 180
+TIMEOUT = 180
 SENDS_PER_SECOND = 30
 
 
@@ -38,7 +38,7 @@ def answer_to(request):
 
 
 class AnyModel(ModelServer):
-    """Takes whatever a gateway asks, streamed or not, and keeps only the latest requests."""
+    """A model that accepts any request, streamed or not, and keeps only the latest ones."""
 
     def __init__(self):
         super().__init__(answer_to, window=200_000)
@@ -53,20 +53,23 @@ class AnyModel(ModelServer):
             return await super()._complete(http)
         self.requests.append(request)
         answer = self.script(request)
-        said = {"role": "assistant", "content": answer if isinstance(answer, str) else await answer}
-        choice = {"index": 0, "message": said, "finish_reason": "stop"}
+        reply = {
+            "role": "assistant",
+            "content": answer if isinstance(answer, str) else await answer,
+        }
+        choice = {"index": 0, "message": reply, "finish_reason": "stop"}
         return web.json_response({"object": "chat.completion", "choices": [choice]})
 
 
 class TimedTelegram(TelegramServer):
-    """Notes when each answer shows, and holds a bot to Telegram's rate."""
+    """A Telegram that records when each answer shows, and enforces the rate limit."""
 
     def __init__(self):
         super().__init__()
         self.longest_poll = 60
         self.calls, self.requests = deque(maxlen=1), deque(maxlen=1)
         self.answered_at = defaultdict(asyncio.get_running_loop().create_future)
-        self._spend_limit, self._last_send = SENDS_PER_SECOND, 0
+        self._tokens, self._last_send = SENDS_PER_SECOND, 0
 
     def __getattr__(self, name):
         if not name.startswith("_on_"):
@@ -83,10 +86,10 @@ class TimedTelegram(TelegramServer):
     async def _post(self, args, **fields):
         now = time.monotonic()
         earned = (now - self._last_send) * SENDS_PER_SECOND
-        self._spend_limit, self._last_send = min(self._spend_limit + earned, SENDS_PER_SECOND), now
-        if self._spend_limit < 1:
+        self._tokens, self._last_send = min(self._tokens + earned, SENDS_PER_SECOND), now
+        if self._tokens < 1:
             raise Refusal("Too Many Requests: retry after 1", 429, retry_after=1)
-        self._spend_limit -= 1
+        self._tokens -= 1
         return self._seen(await super()._post(args, **fields))
 
     async def _on_edit_message_text(self, args):
@@ -99,7 +102,7 @@ class TimedTelegram(TelegramServer):
         return message
 
 
-class Stage:
+class GatewayBench:
     """Hermes Gateway, set up by its environment alone. People are numbered from 1, its owner."""
 
     def __init__(self, people):
@@ -147,7 +150,7 @@ class Stage:
                 stdout=log,
                 stderr=log,
             )
-        await self._patiently(self.telegram.listening.wait())
+        await self._with_timeout(self.telegram.listening.wait())
 
     async def stop(self):
         self._process.terminate()
@@ -164,7 +167,7 @@ class Stage:
         """The seconds from a message to its visible answer."""
         number, began = next(self._numbers), time.monotonic()
         await self.telegram.say(person, f"question{number}q {more}".strip())
-        return await self._patiently(self.telegram.answered_at[number]) - began
+        return await self._with_timeout(self.telegram.answered_at[number]) - began
 
     def cpu_seconds(self):
         return self._total(lambda process: sum(process.cpu_times()[:4]))
@@ -172,9 +175,9 @@ class Stage:
     def megabytes(self):
         return self._total(lambda process: process.memory_info().rss) / 2**20
 
-    async def _patiently(self, waited_for):
+    async def _with_timeout(self, waited_for):
         try:
-            return await asyncio.wait_for(waited_for, PATIENCE)
+            return await asyncio.wait_for(waited_for, TIMEOUT)
         except TimeoutError:
             log = (self.folder / "log").read_text()
             raise RuntimeError(f"The gateway is silent. Its log ends:\n{log[-2000:]}") from None
