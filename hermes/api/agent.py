@@ -23,7 +23,7 @@ from hermes.api.registrar import Registrar
 from hermes.models import BaseModelProvider
 from hermes.platforms import BasePlatform
 from hermes.runtime.app import Extensions
-from hermes.runtime.attach import ATTACH_TRIES, attached
+from hermes.runtime.attach import ATTACH_TRIES, open_chat
 from hermes.runtime.logs import log_as_service
 from profiles.base.errors import HermesError
 from profiles.home import Home, HomeInUse
@@ -154,7 +154,7 @@ class HermesAgent(Registrar):
         async def never_open() -> NoReturn:
             raise NotRunning
 
-        join = functools.partial(attached, self._home, never_open, thread=conversation)
+        join = functools.partial(open_chat, self._home, never_open, thread=conversation)
         async with contextlib.AsyncExitStack() as stack:
             client = None
             if self._can_use_gateway and not self._embedded.running:

@@ -13,7 +13,7 @@ from typing import Any, cast
 from adapters import control_socket
 from hermes.cli.common import ProfileName, require_profile
 from hermes.cli.first_run import ensure_model
-from hermes.runtime.attach import reached
+from hermes.runtime.attach import connect_or_run
 from profiles.base.errors import HermesError, needing_extra
 from profiles.base.tasks import Start, background, cancel_on
 from profiles.home import Home
@@ -68,7 +68,7 @@ class _GatewayConnector:
     async def _hold(self, running: asyncio.Future[None]) -> None:
         load = functools.partial(ensure_model, self._home)
         try:
-            async with reached(self._home, load, "signal", topics=[]):
+            async with connect_or_run(self._home, load, "signal", topics=[]):
                 running.set_result(None)
                 await asyncio.Event().wait()
         except HermesError as error:

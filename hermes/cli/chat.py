@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from adapters.terminal.client import Arrival, Client
 from hermes.cli.common import ProfileName, given, require_profile
 from hermes.cli.first_run import ensure_model
-from hermes.runtime.attach import attached
+from hermes.runtime.attach import open_chat
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
@@ -46,7 +46,7 @@ async def run_chat(
     async def load() -> Settings:
         return settings or await ensure_model(home)
 
-    async with attached(home, load, profile) as client:
+    async with open_chat(home, load, profile) as client:
         if query is None:
             from adapters.terminal.screen import Screen
 

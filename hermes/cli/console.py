@@ -12,7 +12,7 @@ from cyclopts import Parameter, validators
 
 from adapters.control_socket import SocketConnection
 from hermes.cli.first_run import ensure_model
-from hermes.runtime.attach import reached
+from hermes.runtime.attach import connect_or_run
 from profiles.base.errors import HermesError
 from profiles.base.tasks import cancel_on
 from profiles.home import Home
@@ -71,7 +71,7 @@ class _Console:
 @contextlib.asynccontextmanager
 async def _open_console(port: int | None) -> AsyncIterator[_Console]:
     home = Home.from_environment()
-    async with reached(home, lambda: ensure_model(home), "console", port=port) as connection:
+    async with connect_or_run(home, lambda: ensure_model(home), "console", port=port) as connection:
         answer = await connection.receive() or {"error": "The console did not start. See the log."}
         if "error" in answer:
             raise HermesError(answer["error"])

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from hermes.cli.common import AsJson, Number, print_text
-from hermes.runtime.log_files import Entry, LogReader
+from hermes.runtime.log_files import LogEntry, LogReader
 from profiles.base.errors import HermesError
 from profiles.home import Home
 
@@ -64,12 +64,12 @@ def _related_runs(home: Home, run: str) -> set[str]:
     return {run, *(entry["into"] for entry in joins.latest(1))}
 
 
-def _belongs(entry: Entry, runs: set[str]) -> bool:
+def _belongs(entry: LogEntry, runs: set[str]) -> bool:
     run = entry.get("run", "")
     return not runs or run in runs or run.partition("/")[0] in runs  # or a child run
 
 
-def _format_entry(entry: Entry) -> str:
+def _format_entry(entry: LogEntry) -> str:
     rest = {name: value for name, value in entry.items() if name not in ("source", "pid")}
     when = f"{datetime.fromisoformat(rest.pop('time')).astimezone():%Y-%m-%d %H:%M:%S}"
     words = [when, rest.pop("level").upper(), rest.pop("run", ""), rest.pop("event")]

@@ -33,5 +33,5 @@ async def worker(
     from hermes.runtime import cluster
 
     log_as_service(home, settings)
-    leadership = functools.partial(cluster.run_worker, home, settings, Clock(), lane)
-    await cluster.serve_cluster(home, settings, shutdown_on_signal(), leadership)
+    run_role = functools.partial(cluster.run_worker, home, settings, Clock(), lane)
+    await cluster.serve_cluster(home, settings, shutdown_on_signal(), run_role)

@@ -1,1 +1,1 @@
-"""The place where the parts are joined and run."""
+"""The runtime, which joins the parts and runs them."""

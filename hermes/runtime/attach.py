@@ -1,4 +1,4 @@
-"""Joining the process that runs a home, and being that process if there is none."""
+"""A connection to the process that runs a home. If there is none, this process runs it."""
 
 import asyncio
 import contextlib
@@ -19,23 +19,23 @@ from profiles.settings.schema import Settings
 
 ATTACH_TRIES = 100
 
-Load = Callable[[], Awaitable[Settings]]  # called only if the home has to be opened
+LoadSettings = Callable[[], Awaitable[Settings]]  # called only if the home has to be opened
 
 
 @contextlib.asynccontextmanager
-async def attached(
-    home: Home, load: Load, profile: str = OWNERS_PROFILE, thread: str = ""
+async def open_chat(
+    home: Home, load: LoadSettings, profile: str = OWNERS_PROFILE, thread: str = ""
 ) -> AsyncIterator[Client]:
     """A client in the conversation `terminal:profile[:thread]`."""
     if not re.fullmatch(r"[\w.-]*", thread):
         raise HermesError(f"{thread!r} cannot name a thread. Use letters, digits and . _ - only.")
-    async with reached(home, load, "chat", chat=profile, thread=thread) as connection:
+    async with connect_or_run(home, load, "chat", chat=profile, thread=thread) as connection:
         yield await join(connection)
 
 
 @contextlib.asynccontextmanager
-async def reached(
-    home: Home, load: Load, op: str, **fields: object
+async def connect_or_run(
+    home: Home, load: LoadSettings, op: str, **fields: object
 ) -> AsyncIterator[control_socket.SocketConnection]:
     """A connection to the home's socket. Whoever opens the home runs it until the block ends."""
     settings = None
@@ -66,5 +66,5 @@ async def _running_alone(home: Home, settings: Settings) -> AsyncIterator[None]:
         try:
             yield
         finally:
-            # Long enough to record the last receipt, or a parting /stop.
+            # Long enough to record the last receipt, or a final /stop.
             await app.runner.drain(turns=1, deliveries=0.2)

@@ -57,7 +57,7 @@ FEATURES: tuple[Setup, ...] = (
     builtin.web,
     work.setup,
     workspace.setup,
-    plugins.setup,  # after the shipped features, so that a name that is taken is the plugin's fault
+    plugins.setup,  # after the shipped features, so that a name clash is the plugin's fault
     hooks.setup,  # outermost, so that all the others see a call as the hooks have changed it
 )
 

@@ -124,7 +124,7 @@ async def operating(app: App) -> Feature:
 
 
 async def people(app: App) -> Feature:
-    """Letting people in, and each person's say over their own profile."""
+    """Pairing and access, and each person's commands for their own profile."""
     ctx, pairing = app.ctx, app.runner.pairing
     await admissions.defer_to_settings(ctx.db, ctx.settings.owners)
     return Feature(

@@ -35,16 +35,17 @@ from profiles.store.retry import StoreRetry
 from profiles.store.schema import open_database
 
 GATEWAY = "the gateway"
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 
 Drain = Callable[[], Awaitable[None]]
-Leadership = Callable[[], contextlib.AbstractAsyncContextManager[Drain]]
+# Runs a gateway or a worker for as long as it holds its lease.
+RunRole = Callable[[], contextlib.AbstractAsyncContextManager[Drain]]
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def _holding(name: str, ctx: HomeContext) -> AsyncIterator[Lease]:
+async def _hold_lease(name: str, ctx: HomeContext) -> AsyncIterator[Lease]:
     """Wait for the lease. From then on, nothing that this process writes commits without it."""
     db, clock = as_postgres(ctx.db), ctx.clock
     leases = Leases(db, clock, ctx.settings.cluster.lease_seconds)
@@ -54,9 +55,9 @@ async def _holding(name: str, ctx: HomeContext) -> AsyncIterator[Lease]:
             return await leases.take(tx, name)
 
     if (lease := await ctx.retry_on_store_error(take)) is None:
-        log.info("Standing by, until the gateway that runs this home stops or falls silent.")
+        log.info("Standing by, until the gateway that runs this home stops or its lease expires.")
     while lease is None:
-        await clock.sleep(LOOK_SECONDS)
+        await clock.sleep(POLL_SECONDS)
         if not await ctx.retry_on_store_error(leases.seconds_left, name):
             lease = await ctx.retry_on_store_error(take)
     log.info("This is now %s.", name)
@@ -70,13 +71,13 @@ async def run_as_leader(app: App) -> AsyncIterator[None]:
     """Stand by, then be the gateway, whose queues go to the workers. Raises LeaseLostError."""
     ctx = app.ctx
 
-    async def offer() -> None:
+    async def produce() -> None:
         async with _streams(ctx) as streams:
             await Producer(ctx, streams, app.distributed_queues).run()
 
     show_relayed = functools.partial(relay.show_relayed, ctx, app.runner.supervisors)
-    app.bind(Feature(services=[Service(offer), Service(show_relayed)]))
-    async with _holding(GATEWAY, ctx):
+    app.bind(Feature(services=[Service(produce), Service(show_relayed)]))
+    async with _hold_lease(GATEWAY, ctx):
         yield
 
 
@@ -97,10 +98,10 @@ async def run_worker(
         app = await stack.enter_async_context(
             build_app(home, settings, clock, platforms, role=ProcessRole.WORKER, features=features)
         )
-        ctx, queues = app.ctx, _chosen(app.distributed_queues, lanes)
+        ctx, queues = app.ctx, _queues_for(app.distributed_queues, lanes)
         await app.meter.models.warm_if_possible()
         streams = await stack.enter_async_context(_streams(ctx))
-        async with _holding(name, ctx) as lease, background() as start:
+        async with _hold_lease(name, ctx) as lease, background() as start:
             start((consumer := Consumer(ctx, streams, lease, queues)).run())
 
             async def drain() -> None:
@@ -112,7 +113,7 @@ async def run_worker(
 
 
 async def serve_cluster(
-    home: Home, settings: Settings, shutdown: asyncio.Event, leadership: Leadership
+    home: Home, settings: Settings, shutdown: asyncio.Event, run_role: RunRole
 ) -> None:
     """Serve until the shutdown. A process that loses its lease drops everything and starts anew."""
     tuning.end_startup()  # one that stands by may not get to its first turn for months
@@ -121,26 +122,26 @@ async def serve_cluster(
     async with supervised(clock := Clock()):
         while not shutdown.is_set():
             try:
-                await StoreRetry(clock).retry_on_store_error(_serve_one, shutdown, leadership)
+                await StoreRetry(clock).retry_on_store_error(_serve_once, shutdown, run_role)
             except LeaseLostError as error:
                 log.warning("%s", error)
 
 
-async def _serve_one(shutdown: asyncio.Event, leadership: Leadership) -> None:
+async def _serve_once(shutdown: asyncio.Event, run_role: RunRole) -> None:
     begun = asyncio.Event()
 
     async def serve() -> None:
-        async with leadership() as drain:
+        async with run_role() as drain:
             begun.set()
             await shutdown.wait()
             await drain()
 
-    async def called_off() -> None:
+    async def stopped_in_standby() -> None:
         await shutdown.wait()
         if begun.is_set():
             await asyncio.Event().wait()
 
-    await cancel_on(called_off(), serve())
+    await cancel_on(stopped_in_standby(), serve())
 
 
 def _streams(ctx: HomeContext) -> contextlib.AbstractAsyncContextManager[Streams]:
@@ -150,13 +151,15 @@ def _streams(ctx: HomeContext) -> contextlib.AbstractAsyncContextManager[Streams
     return open_streams(url.get_secret_value(), home)
 
 
-def _chosen(
+def _queues_for(
     queues: Sequence[DistributedQueue[Any]], lanes: Sequence[str]
 ) -> dict[str, DistributedQueue[Any]]:
     """A lane is a kind of work, or one part of it: `tasks`, `backend` or `tasks:backend`."""
-    every = {stream: queue for queue in queues for stream in queue.streams}
-    names = {stream: {stream, *stream.split(":", 1)} for stream in every}
+    by_stream = {stream: queue for queue in queues for stream in queue.streams}
+    names = {stream: {stream, *stream.split(":", 1)} for stream in by_stream}
     if unknown := set(lanes).difference(*names.values()):
-        kinds = ", ".join(sorted({queue.kind for queue in queues} | every.keys()))
+        kinds = ", ".join(sorted({queue.kind for queue in queues} | by_stream.keys()))
         raise HermesError(f"There is no lane named {min(unknown)!r}. Choose from: {kinds}.")
-    return {stream: every[stream] for stream in every if not lanes or names[stream] & set(lanes)}
+    return {
+        stream: by_stream[stream] for stream in by_stream if not lanes or names[stream] & set(lanes)
+    }

@@ -18,8 +18,8 @@ from typing import Any
 
 from profiles.base.files import make_folder
 
-Entry = dict[str, Any]
-PARTS = 20  # into which the log's room is cut
+LogEntry = dict[str, Any]
+PARTS = 20  # the size limit is divided among this many files
 _DAY = 86_400
 _ALL = 2**62
 
@@ -33,16 +33,18 @@ def _files(folder: Path) -> list[Path]:
 
 
 class LogWriter:
-    def __init__(self, folder: Path, machine: str, days: int, room: int) -> None:
+    """A writer of one machine's log files, which deletes the oldest to keep to its limits."""
+
+    def __init__(self, folder: Path, machine: str, days: int, max_bytes: int) -> None:
         self._folder, self._machine, self._days = folder, machine, days
-        self._room, self._part_bytes = room, room // PARTS
+        self._max_bytes, self._part_bytes = max_bytes, max_bytes // PARTS
         self._file: int | None = None
         self._day = ""
         self._torn = False
 
     def write(self, line: str, now: float) -> None:
         """A line that finds no room on the disk is dropped."""
-        data = b"\n" * self._torn + line.encode() + b"\n"
+        data = (b"\n" if self._torn else b"") + line.encode() + b"\n"
         with contextlib.suppress(OSError):
             self._torn = os.write(self._current(now), data) < len(data)
 
@@ -67,24 +69,28 @@ class LogWriter:
         return self._folder / f"{self._day}.{part:06}.{self._machine}.jsonl"
 
     def _prune(self, now: float) -> None:
-        oldest, left = _day(now - self._days * _DAY), self._room - self._part_bytes
+        oldest, remaining = _day(now - self._days * _DAY), self._max_bytes - self._part_bytes
         for path in reversed(_files(self._folder)):
-            with contextlib.suppress(FileNotFoundError):  # another process is at it
-                left -= path.stat().st_size
-                if left < 0 or path.name < oldest:
+            with contextlib.suppress(FileNotFoundError):  # another process deleted it
+                remaining -= path.stat().st_size
+                if remaining < 0 or path.name < oldest:
                     path.unlink()
 
 
 class LogReader:
-    def __init__(self, folder: Path, keep: Callable[[Entry], bool], hints: Collection[str]) -> None:
+    """A reader of all machines' log files, merged by time, which remembers its position."""
+
+    def __init__(
+        self, folder: Path, keep: Callable[[LogEntry], bool], hints: Collection[str]
+    ) -> None:
         """If there are `hints`, a line that holds none is passed over, without being parsed."""
         self._folder, self._keep = folder, keep
         self._hints = re.compile(b"|".join(re.escape(os.fsencode(hint)) for hint in hints))
         self._read: dict[Path, int] = {}
 
-    def latest(self, limit: int) -> list[Entry]:
+    def latest(self, limit: int) -> list[LogEntry]:
         """Of those that have come since the last call, in order."""
-        found: list[Entry] = []
+        found: list[LogEntry] = []
         for _, paths in itertools.groupby(reversed(_files(self._folder)), lambda p: p.name[:10]):
             if len(found) == limit:
                 self._read |= dict.fromkeys(paths, _ALL)
@@ -93,7 +99,7 @@ class LogReader:
             found[:0] = deque(filter(self._keep, merged), limit - len(found))
         return found
 
-    def _entries_in(self, path: Path) -> Iterator[Entry]:
+    def _entries_in(self, path: Path) -> Iterator[LogEntry]:
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
             file.seek(min(self._read.setdefault(path, 0), path.stat().st_size))
             for line in file:
@@ -104,7 +110,7 @@ class LogReader:
                     yield entry
 
 
-def _parsed(line: bytes) -> Entry | None:
+def _parsed(line: bytes) -> LogEntry | None:
     with contextlib.suppress(ValueError, RecursionError):  # cut off by a full disk
         match entry := json.loads(line):
             case {"time": str(), "level": str(), "event": str()}:

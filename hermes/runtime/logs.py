@@ -18,10 +18,10 @@ from profiles.settings.schema import Settings
 OUR_PACKAGES = ("hermes", "gateway", "adapters", "cron", "agent", "profiles")
 MAX_FIELD_CHARACTERS = 16_000
 # What these say is about the program or the machine. Any other error may quote a message.
-_IMPERSONAL = (HermesError, OSError, ImportError, NameError, AttributeError, TypeError)
+_SAFE_TO_SHOW = (HermesError, OSError, ImportError, NameError, AttributeError, TypeError)
 
 
-class _Sentences(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def __init__(self, redact: Callable[[str], str], with_text: bool) -> None:
         super().__init__()
         self._redact, self._with_text = redact, with_text
@@ -34,23 +34,27 @@ class _Sentences(logging.Formatter):
     def _traceback(self, record: logging.LogRecord) -> str:
         if not (error := record.exc_info and record.exc_info[1]):
             return ""
-        lines = traceback.format_exception(error) if self._with_text else _discreetly(error, set())
+        lines = (
+            traceback.format_exception(error)
+            if self._with_text
+            else _traceback_without_text(error, set())
+        )
         return "".join(lines).rstrip()
 
 
-def _discreetly(error: BaseException, seen: set[int]) -> Iterator[str]:
+def _traceback_without_text(error: BaseException, seen: set[int]) -> Iterator[str]:
     seen.add(id(error))
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     for inner in (cause, *(error.exceptions if isinstance(error, BaseExceptionGroup) else ())):
         if inner and id(inner) not in seen:
-            yield from _discreetly(inner, seen)
+            yield from _traceback_without_text(inner, seen)
     yield "Traceback (most recent call last):\n"
     yield from traceback.format_tb(error.__traceback__)
-    said = error if isinstance(error, _IMPERSONAL) else "(logs.message_text would show more)"
-    yield f"{type(error).__name__}: {said}\n"
+    detail = error if isinstance(error, _SAFE_TO_SHOW) else "(logs.message_text would show more)"
+    yield f"{type(error).__name__}: {detail}\n"
 
 
-class _JsonLines(_Sentences):
+class _JsonFormatter(_TextFormatter):
     def format(self, record: logging.LogRecord) -> str:
         entry: dict[str, Any] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "microseconds"),
@@ -72,7 +76,7 @@ class _JsonLines(_Sentences):
         return self._redact(str(value))[:MAX_FIELD_CHARACTERS]
 
 
-class _ToFiles(logging.Handler):
+class _FileHandler(logging.Handler):
     def __init__(self, writer: LogWriter) -> None:
         super().__init__()
         self._writer = writer
@@ -86,24 +90,24 @@ class _ToFiles(logging.Handler):
 
 
 def log_to_stderr(redact: Callable[[str], str], level: int, *, with_text: bool = True) -> None:
-    """Libraries are heard from warnings up; `level` is for our own packages."""
+    """Libraries log only warnings and above; `level` is for our own packages."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Sentences(redact, with_text))
+    handler.setFormatter(_TextFormatter(redact, with_text))
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING))
     for name in OUR_PACKAGES:
         logging.getLogger(name).setLevel(level)
 
 
 def log_as_service(home: Home, settings: Settings) -> None:
-    """For a gateway or a worker. Only the files get each run's trail."""
+    """For a gateway or a worker. Only the files get each run's trace."""
     home.create()
     redact, with_text = Redactor.for_settings(settings), settings.logs.message_text
     log_to_stderr(redact, logging.INFO, with_text=with_text)
     days, room = settings.retention.log_days, settings.logs.max_mb * 2**20
-    files = _ToFiles(LogWriter(home.logs, socket.gethostname(), days, room))
-    files.setFormatter(_JsonLines(redact, with_text))
+    files = _FileHandler(LogWriter(home.logs, socket.gethostname(), days, room))
+    files.setFormatter(_JsonFormatter(redact, with_text))
     root = logging.getLogger()
     # A program may serve more than once.
-    root.handlers = [*(each for each in root.handlers if not isinstance(each, _ToFiles)), files]
+    root.handlers = [*(each for each in root.handlers if not isinstance(each, _FileHandler)), files]
     trace.log.handlers, trace.log.propagate = [files], False
     trace.log.setLevel(logging.DEBUG)

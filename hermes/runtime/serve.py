@@ -1,4 +1,4 @@
-"""The running of a home: its platforms, its queues, its services and its socket."""
+"""A running home: its platforms, its queues, its services and its socket."""
 
 import asyncio
 import contextlib

@@ -14,7 +14,7 @@ from profiles.settings.models import ModelSettings
 from profiles.settings.presets import PRESETS
 
 
-async def passes(draft: SettingsDraft, subjects: Iterable[str]) -> bool:
+async def checks_pass(draft: SettingsDraft, subjects: Iterable[str]) -> bool:
     """Check and show each subject: `model`, or a platform's name."""
     settings, good = draft.check(), True
     for subject in subjects:
@@ -39,15 +39,15 @@ def address_of(model: ModelSettings) -> str | None:
     return model.base_url or model.provider
 
 
-def moving_to(home: Home, old: ModelSettings, new: Mapping[str, str]) -> dict[str, str]:
+def endpoint_changes(home: Home, old: ModelSettings, new: Mapping[str, str]) -> dict[str, str]:
     """The keys for a model at a `provider` or `base_url`, without what was the old address's."""
     given = {name: value.rstrip("/") for name, value in new.items()}
     changes = {f"model.{name}": value for name, value in given.items()}
     if not given or not address_of(old):
         return changes
     provider = given.get("provider", "").lower()
-    now = given.get("base_url") or (PRESETS[provider].base_url if provider in PRESETS else "")
-    if now == (old.base_url or old.preset.base_url):
+    url = given.get("base_url") or (PRESETS[provider].base_url if provider in PRESETS else "")
+    if url == (old.base_url or old.preset.base_url):
         return changes
     stale = {"provider", "base_url", "api_mode", "api_key"}
     if {"HERMES_API_KEY", "HERMES_API_KEY_FILE"} & SettingsDraft.of(home, {}).environment.keys():
@@ -59,7 +59,7 @@ async def apply_flags(
     home: Home, address: Mapping[str, str], values: Mapping[str, str], owners: Sequence[str]
 ) -> None:
     """Check all that would then be set, and save every change or none."""
-    changes = moving_to(home, load_settings(home).model, address) if address else {}
+    changes = endpoint_changes(home, load_settings(home).model, address) if address else {}
     changes |= values
     if owners:
         added = (each.strip() for flag in owners for each in flag.split(","))
@@ -71,6 +71,6 @@ async def apply_flags(
             "No model is set. Give --model, with --provider or --base-url, "
             "or run `hermes setup` in a terminal with no flags."
         )
-    if not await passes(draft, ["model", *settings.platforms_on]):
-        raise HermesError("Nothing was changed. Mend the faults above, and run this again.")
+    if not await checks_pass(draft, ["model", *settings.platforms_on]):
+        raise HermesError("Nothing was changed. Fix the faults above, and run this again.")
     save(draft)

@@ -15,7 +15,7 @@ from profiles.home import Home
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 async def answer_owner(home: Home, settings: Settings, seconds: float | None) -> None:
@@ -26,7 +26,7 @@ async def answer_owner(home: Home, settings: Settings, seconds: float | None) ->
         for name in settings.platforms_on:
             try:
                 async with asyncio.timeout(seconds):
-                    await _Trial(app, name).run()
+                    await _FirstMessage(app, name).run()
             except TimeoutError:
                 raise HermesError(
                     f"No message of the owner's was answered on {name.capitalize()} in "
@@ -35,7 +35,9 @@ async def answer_owner(home: Home, settings: Settings, seconds: float | None) ->
         await wind_down(app)
 
 
-class _Trial:
+class _FirstMessage:
+    """The wait, on one platform, for a connection, an owner and a first answer."""
+
     def __init__(self, app: App, platform: str) -> None:
         self._app, self._platform = app, platform
         self._supervisor = app.runner.supervisors[platform]
@@ -60,10 +62,10 @@ class _Trial:
 
     async def _until(self, condition: Callable[[], Awaitable[bool]]) -> None:
         while not await condition():
-            await self._tell_of_trouble()
-            await self._app.ctx.clock.sleep(_LOOK_SECONDS)
+            await self._print_problems()
+            await self._app.ctx.clock.sleep(_POLL_SECONDS)
 
-    async def _tell_of_trouble(self) -> None:
+    async def _print_problems(self) -> None:
         if self._supervisor.health is Health.STOPPED:
             raise HermesError(self._supervisor.problem)
         if self._supervisor.problem not in ("", self._problem):

@@ -10,10 +10,10 @@ def in_a_terminal() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
 
 
-def ask(question: str, known: str | None = None) -> str:
-    """Enter gives `known`. With nothing known, it asks until there is an answer."""
-    prompt = f"{question} [{known}]: " if known else f"{question}: "
-    while not (answer := _read_line(input, prompt) or known):
+def ask(question: str, default: str | None = None) -> str:
+    """Enter gives `default`. Without one, it asks until there is an answer."""
+    prompt = f"{question} [{default}]: " if default else f"{question}: "
+    while not (answer := _read_line(input, prompt) or default):
         pass
     return answer
 
@@ -22,7 +22,7 @@ def ask_secret(question: str, enter: str) -> str:
     return _read_line(getpass.getpass, f"{question} (hidden; Enter {enter}): ")
 
 
-def agrees(question: str, *, default: bool) -> bool:
+def confirm(question: str, *, default: bool) -> bool:
     while True:
         answer = _read_line(input, f"{question} [{'Y/n' if default else 'y/N'}]: ").lower()
         if answer in ("", "y", "yes", "n", "no"):

@@ -2,8 +2,8 @@
 
 from adapters.base import PlatformSpec
 from adapters.registry import PLATFORMS
-from hermes.ops.setup.changes import address_of, moving_to, passes, save
-from hermes.ops.setup.prompts import agrees, ask, ask_secret
+from hermes.ops.setup.changes import address_of, checks_pass, endpoint_changes, save
+from hermes.ops.setup.prompts import ask, ask_secret, confirm
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.settings.edit import SettingsDraft
@@ -14,9 +14,9 @@ from profiles.settings.presets import LOCAL_MODEL, PRESETS
 
 async def choose_model(home: Home) -> None:
     saved = load_settings(home).model
-    if saved.name and agrees(f"Keep the model {saved.name}?", default=True):
+    if saved.name and confirm(f"Keep the model {saved.name}?", default=True):
         print("Checking it...")
-        if await passes(SettingsDraft.of(home, {}), ["model"]):
+        if await checks_pass(SettingsDraft.of(home, {}), ["model"]):
             return None
     print(f"Providers: {', '.join(PRESETS)}.")
     print("Any OpenAI-compatible endpoint will do too, such as http://localhost:8000/v1.")
@@ -35,7 +35,7 @@ async def choose_model(home: Home) -> None:
             changes |= {"model.name": name} if name != model.name else {}
             draft = SettingsDraft.of(home, changes | ({"model.api_key": key} if key else {}))
             print("Checking it...")
-            if await passes(draft, ["model"]):
+            if await checks_pass(draft, ["model"]):
                 return save(draft)
         except HermesError as error:
             print(error)
@@ -46,7 +46,7 @@ def _address_keys(home: Home, saved: ModelSettings, address: str) -> dict[str, s
     if address == address_of(saved):
         return {}
     is_url = address.lower() not in PRESETS and any(mark in address for mark in ":/.")
-    return moving_to(home, saved, {"base_url" if is_url else "provider": address})
+    return endpoint_changes(home, saved, {"base_url" if is_url else "provider": address})
 
 
 async def choose_platforms(home: Home) -> None:
@@ -54,11 +54,11 @@ async def choose_platforms(home: Home) -> None:
     for name, spec in PLATFORMS.items():
         print()
         if name in on:
-            if agrees(f"Keep {name.capitalize()} as it is?", default=True) and (
-                await passes(SettingsDraft.of(home, {}), [name]) or not _again()
+            if confirm(f"Keep {name.capitalize()} as it is?", default=True) and (
+                await checks_pass(SettingsDraft.of(home, {}), [name]) or not _wants_retry()
             ):
                 continue
-        elif agrees(f"Set up {name.capitalize()}?", default=False):
+        elif confirm(f"Set up {name.capitalize()}?", default=False):
             print(spec.guide())
         else:
             continue
@@ -77,13 +77,13 @@ async def _ask_for_tokens(home: Home, spec: PlatformSpec, *, saved: bool) -> Non
             elif not known:
                 return None
         try:
-            if await passes(draft := SettingsDraft.of(home, tokens), [name]):
+            if await checks_pass(draft := SettingsDraft.of(home, tokens), [name]):
                 return save(draft)
         except HermesError as error:
             print(error)
-        if not _again():
+        if not _wants_retry():
             return None
 
 
-def _again() -> bool:
-    return agrees("Mend that, and try again?", default=True)
+def _wants_retry() -> bool:
+    return confirm("Fix that, and try again?", default=True)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from adapters.terminal.client import MAX_ATTACHED_BYTES, Arrival, ClientMessage
-from hermes.runtime.attach import attached
+from hermes.runtime.attach import open_chat
 from profiles.base.errors import HermesError
 from profiles.content import Button, File
 from profiles.people.identity import Address
@@ -13,7 +13,7 @@ from tests.waiting import until
 
 
 def client_of(bot, thread=""):
-    return attached(bot.home, None, thread=thread)
+    return open_chat(bot.home, None, thread=thread)
 
 
 async def arrival(client):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from hermes.runtime.log_files import LogReader, LogWriter
-from hermes.runtime.logs import _JsonLines
+from hermes.runtime.logs import _JsonFormatter
 from tests.bot import ALICE, write_settings
 from tests.commands import HERMES, ForkedGateway, hermes
 from tests.standins.model import Call
@@ -86,7 +86,7 @@ def test_an_unexpected_error_may_quote_a_message(with_text):
             raise ExceptionGroup("", [OSError("no room"), KeyError(said)]) from error
     except ExceptionGroup:
         record = logging.LogRecord("agent", logging.ERROR, "", 0, "failed", (), sys.exc_info())
-    shown = json.loads(_JsonLines(str, with_text).format(record))["traceback"]
+    shown = json.loads(_JsonFormatter(str, with_text).format(record))["traceback"]
     assert all(word in shown for word in ("int(said)", "ValueError", "KeyError", "no room"))
     assert (said in shown) == with_text
 

@@ -36,4 +36,4 @@ async def test_a_gateway_says_when_it_is_ready_and_then_keeps_feeding(
 async def test_a_socket_that_is_gone_does_not_stop_the_gateway(monkeypatch, caplog):
     monkeypatch.setenv("NOTIFY_SOCKET", "/absent/notify")
     async with supervised(Clock()):
-        assert "systemd was not told READY=1" in caplog.text
+        assert "Failed to send READY=1 to systemd" in caplog.text
