@@ -137,7 +137,7 @@ def _reached_limit(spent: Spending, spend_limit: SpendLimit) -> str | None:
     if spend_limit.tokens is not None and spent.tokens >= spend_limit.tokens:
         return f"{spend_limit.tokens:,} tokens"
     if spend_limit.cost is not None and spent.cost >= spend_limit.cost:
-        return f"{money(spend_limit.cost)} in money"
+        return f"{money(spend_limit.cost)} in model costs"
     return None
 
 

@@ -1,1 +1,1 @@
-"""Making files, photos and voice notes into something that a model can read."""
+"""Files, photos and voice notes, converted to something that a model can read."""

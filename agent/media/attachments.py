@@ -1,11 +1,11 @@
-"""Takes in a file that someone sent: saves it, and says what the model is to be told."""
+"""The files that people send: each is saved, and described or transcribed for the model."""
 
 import hashlib
 import re
 import unicodedata
 from dataclasses import dataclass
 
-from agent.media.images import BROKEN, shrink
+from agent.media.images import UNREADABLE_IMAGE, shrink
 from agent.media.kinds import format_of
 from agent.media.transcription import Transcriber
 from agent.messages import Image
@@ -23,12 +23,16 @@ _PHOTO_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 @dataclass(frozen=True, slots=True)
 class ReadAttachment:
+    """An attachment as the model is given it."""
+
     text: str
     image: Image | None = None
     untrusted: bool = True
 
 
 class AttachmentReader:
+    """The reader that saves each received file, shrinks images and transcribes audio."""
+
     def __init__(self, transcription: TranscriptionSettings, max_workspace_bytes: int) -> None:
         self._transcriber = Transcriber(transcription)
         self._max_workspace_bytes = max_workspace_bytes
@@ -79,7 +83,7 @@ class AttachmentReader:
         encoding = await in_thread(person, encoding_of, data[:SAMPLE_BYTES])
         readable = kind == "pdf" or (not kind and encoding is not None)
         if not readable and not kind and media_type in _PHOTO_TYPES:
-            raise HermesError(BROKEN)
+            raise HermesError(UNREADABLE_IMAGE)
         advice = "Use read_file to read it." if readable else "read_file cannot read this kind."
         path = await save(name, suffix, data)
         return ReadAttachment(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
@@ -95,10 +99,10 @@ class AttachmentReader:
 
 
 def _save(workspace: Workspace, name: str, suffix: str, data: bytes, key: str) -> str:
-    mark = hashlib.sha256(key.encode(errors="replace") + data).hexdigest()[:8]
+    digest = hashlib.sha256(key.encode(errors="replace") + data).hexdigest()[:8]
     stem, own_suffix = _safe_name(name)
     folder = workspace.name_of(workspace.resolve("~") / RECEIVED)
-    path = f"{folder}/{stem}-{mark}{own_suffix or suffix}"
+    path = f"{folder}/{stem}-{digest}{own_suffix or suffix}"
     try:
         with workspace.open(path):
             pass  # saved before a crash, and perhaps edited since

@@ -1,4 +1,4 @@
-"""Shrinking a picture to what every vision model takes, since it is sent again with each turn."""
+"""Pictures shrunk to a size that every vision model takes, since each turn sends them again."""
 
 import base64
 import io
@@ -12,11 +12,13 @@ if TYPE_CHECKING:
 
 MAX_SIDE = 1568
 MAX_BYTES = 500_000
-BROKEN = "That image is damaged, or in a format I cannot read. Send it as a photo, JPEG or PNG."
+UNREADABLE_IMAGE = (
+    "That image is damaged, or in a format I cannot read. Send it as a photo, JPEG or PNG."
+)
 
 _MAX_PIXELS = 40_000_000
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
-_HUGE = "That image has too many pixels. Send a smaller copy."
+_TOO_MANY_PIXELS = "That image has too many pixels. Send a smaller copy."
 
 
 def shrink(data: bytes) -> Image:
@@ -45,9 +47,9 @@ def _open(data: bytes) -> "Picture":
         picture.thumbnail((MAX_SIDE, MAX_SIDE))
         picture = ImageOps.exif_transpose(picture)
     except Pillow.DecompressionBombError:
-        raise HermesError(_HUGE) from None
+        raise HermesError(_TOO_MANY_PIXELS) from None
     except Exception as error:  # the boundary of decoders that fail in many ways on bad input
-        raise HermesError(BROKEN) from error
-    page = Pillow.new("RGB", picture.size, "white")
-    page.paste(picture, mask=picture if picture.mode == "RGBA" else None)
-    return page
+        raise HermesError(UNREADABLE_IMAGE) from error
+    background = Pillow.new("RGB", picture.size, "white")
+    background.paste(picture, mask=picture if picture.mode == "RGBA" else None)
+    return background

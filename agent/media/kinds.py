@@ -1,4 +1,4 @@
-"""What a file is, judged by its content."""
+"""File formats, recognised by content."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The text of a PDF. Run it apart: a crafted file can take any amount of time and memory."""
+"""The text of a PDF. Run it in a subprocess: a crafted file can take any time and memory."""
 
 import io
 from collections.abc import Iterator

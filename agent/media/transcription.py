@@ -17,11 +17,13 @@ from profiles.settings.sections import TranscriptionSettings
 log = logging.getLogger(__name__)
 
 _MAX_LOCAL_MINUTES = 30  # faster-whisper holds the whole decoded recording in memory
-_RATE = 16_000  # the samples in a second that Whisper expects
+_SAMPLE_RATE = 16_000  # the samples in a second that Whisper expects
 _UNREADABLE = "it is damaged, or in a format that cannot be read"
 
 
 class Transcriber:
+    """The speech-to-text backend that the settings choose, with its timeout."""
+
     def __init__(self, settings: TranscriptionSettings) -> None:
         self._settings = settings
         self._endpoint = _Endpoint(settings)
@@ -92,7 +94,7 @@ class _Whisper:
     def __init__(self, settings: TranscriptionSettings) -> None:
         self._settings = settings
         self._queue = FairShare(1)  # people take turns
-        self._thread = ThreadPoolExecutor(1, "whisper")  # an abandoned one may still be at work
+        self._thread = ThreadPoolExecutor(1, "whisper")  # an abandoned one may still be running
         self._model: Any = None
 
     async def transcribe(self, person: str, data: bytes) -> str:
@@ -135,14 +137,14 @@ class _Whisper:
 def _samples(data: bytes) -> Any:
     """faster-whisper's own decoder has no limit, and passes an option that PyAV 19 dropped."""
     av, numpy = map(importlib.import_module, ("av", "numpy"))  # they come with faster-whisper
-    resampler = av.AudioResampler(format="flt", layout="mono", rate=_RATE)
+    resampler = av.AudioResampler(format="flt", layout="mono", rate=_SAMPLE_RATE)
     blocks, count = [], 0
     with av.open(io.BytesIO(data)) as file:
         for frame in itertools.chain(file.decode(audio=0), [None]):  # None flushes the resampler
             for block in resampler.resample(frame):
                 blocks.append(block.to_ndarray()[0])
                 count += block.samples
-            if count > _MAX_LOCAL_MINUTES * 60 * _RATE:
+            if count > _MAX_LOCAL_MINUTES * 60 * _SAMPLE_RATE:
                 raise _failure(f"it is longer than {_MAX_LOCAL_MINUTES} minutes")
     return numpy.concatenate(blocks)
 

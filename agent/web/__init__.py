@@ -1,1 +1,1 @@
-"""Downloading, reading and searching the web."""
+"""The web tools: downloads, page text and search."""

@@ -24,12 +24,14 @@ _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; HermesGateway)"}
 
 @dataclass(frozen=True, slots=True)
 class Download:
+    """The response to a GET, cut off at the size limit."""
+
     url: str  # after redirects
     status: int
     media_type: str
     charset: str | None
     data: bytes
-    whole: bool
+    complete: bool
 
 
 def parse_url(text: str) -> URL:
@@ -55,8 +57,10 @@ async def download(
                 resolver = None
                 if not (trusted and first):
                     await egress.admit(url.raw_host or "", url.port or 0)
-                    # Judged here, because aiohttp asks no resolver about an IP literal.
-                    resolver = _Pinned(await egress.addresses(url.raw_host or "", url.port or 0))
+                    # Checked here, because aiohttp asks no resolver about an IP literal.
+                    resolver = _PinnedResolver(
+                        await egress.addresses(url.raw_host or "", url.port or 0)
+                    )
                 answer = await _get(url, resolver, headers if first else None)
                 if isinstance(answer, Download):
                     return answer
@@ -101,8 +105,8 @@ async def _get(
         return Download(str(url), response.status, *kind, bytes(data[:limit]), len(data) <= limit)
 
 
-class _Pinned(AbstractResolver):
-    """Gives the addresses that were judged, so that a name is never resolved twice."""
+class _PinnedResolver(AbstractResolver):
+    """A resolver that gives the addresses already checked, so that no name is resolved twice."""
 
     def __init__(self, addresses: Sequence[str]) -> None:
         self._addresses = addresses

@@ -1,4 +1,4 @@
-"""Reading a stretch of the text at an address."""
+"""The text at an address, read one range at a time."""
 
 from functools import partial
 
@@ -20,8 +20,8 @@ async def read_page(
     page = await download(egress, url)
     if page.status >= 300:
         is_short_text = not is_html(page.media_type, "") and len(page.data) < 1000
-        said = page_text(page.data, page.charset) if is_short_text else None
-        raise HermesError(f"The server answered {page.status}. {said or ''}".strip())
+        body = page_text(page.data, page.charset) if is_short_text else None
+        raise HermesError(f"The server answered {page.status}. {body or ''}".strip())
     end = offset + size
     text = await _text_of(page, subprocesses, egress.person, end)
     if not text.strip():
@@ -32,7 +32,7 @@ async def read_page(
     lines.append(text[offset:end])
     if len(text) > end:
         lines.append(f"[There is more: continue with offset={end}.]")
-    elif not page.whole:
+    elif not page.complete:
         lines.append(f"[Only the first {MAX_BYTES >> 20} MB were downloaded.]")
     return "\n".join(lines)
 
@@ -42,7 +42,7 @@ async def _text_of(
 ) -> str:
     """All of the text, or at least more than `characters` of it."""
     if page.data.startswith(b"%PDF-"):
-        if not page.whole:
+        if not page.complete:
             raise HermesError(f"The PDF is larger than {MAX_PDF_BYTES >> 20} MB.")
         work = partial(page_texts, page.data, 1, characters)
     else:

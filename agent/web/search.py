@@ -1,4 +1,4 @@
-"""Asking SearXNG, Brave or DuckDuckGo, whichever the settings choose."""
+"""Web search through SearXNG, Brave or DuckDuckGo, whichever the settings choose."""
 
 import html
 import json
@@ -46,7 +46,7 @@ async def _searxng(egress: Egress, root: str, query: str) -> list[SearchResult]:
     page = await download(egress, url, trusted=True)
     if page.status == 403:
         raise HermesError("SearXNG refused. The owner must add json to its search.formats.")
-    return _listed("SearXNG", page, ("results",), "content")
+    return _json_results("SearXNG", page, ("results",), "content")
 
 
 async def _brave(egress: Egress, root: str, key: str, query: str) -> list[SearchResult]:
@@ -55,12 +55,12 @@ async def _brave(egress: Egress, root: str, key: str, query: str) -> list[Search
     page = await download(egress, url, trusted=True, headers=headers)
     return [
         SearchResult(_without_markup(each.title), each.url, _without_markup(each.snippet))
-        for each in _listed("Brave", page, ("web", "results"), "description")
+        for each in _json_results("Brave", page, ("web", "results"), "description")
     ]
 
 
 async def _duckduckgo(egress: Egress, root: str | None, query: str) -> list[SearchResult]:
-    # The default is nobody's choice, so the allowed domains hold for it.
+    # The owner did not choose the default, so the allowed domains apply to it.
     url = URL(f"{root or DUCKDUCKGO}/html/").with_query(q=query)
     page = await download(egress, url, trusted=root is not None)
     parser = _DuckDuckGoPage()
@@ -73,12 +73,12 @@ async def _duckduckgo(egress: Egress, root: str | None, query: str) -> list[Sear
     return [each for each in parser.results if "duckduckgo.com/y.js" not in each.url]  # adverts
 
 
-def _listed(
+def _json_results(
     provider: str, page: Download, path: tuple[str, ...], snippet: str
 ) -> list[SearchResult]:
     if page.status != 200:
-        said = _line(page.data[:1000].decode(errors="replace"), 300)
-        raise HermesError(f"{provider} answered {page.status}: {said}")
+        body = _line(page.data[:1000].decode(errors="replace"), 300)
+        raise HermesError(f"{provider} answered {page.status}: {body}")
     try:
         found = json.loads(page.data)
         for key in path:

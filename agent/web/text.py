@@ -1,4 +1,4 @@
-"""From the bytes of a page to its text. Run `article` apart: a crafted page can take any time."""
+"""A page's text, from its bytes. Run `article` in a subprocess: a crafted page can hang it."""
 
 import codecs
 import contextlib

@@ -44,16 +44,18 @@ def web_tools(settings: WebSettings, egress: Egress) -> list[Tool[Any]]:
         from agent.web.pages import read_page
 
         person, composed = context.identity.person, url in context.outbound.composed
-        theirs = egress.of(person, context.outbound.admit if composed else None)
+        own_egress = egress.of(person, context.outbound.admit if composed else None)
         try:
             async with slots.slot(person):
-                text = await read_page(theirs, subprocesses, url, offset, size)
+                text = await read_page(own_egress, subprocesses, url, offset, size)
         except HermesError as error:
             return Output(f"[{url}]\nError: {error}", failed=True)
         # A page can be made to repeat its query, and so to show any link at all.
         path = unquote(re.sub(r"^\s*(\w+://)?[^/?]*", "", url))
         links = "" if composed and _PARAMETERS.search(path) else text
-        sent = url if composed and _ONE_ADDRESS.fullmatch(url) else ""  # so that it can be read on
+        sent = (
+            url if composed and _ONE_ADDRESS.fullmatch(url) else ""
+        )  # so a later offset needs no consent
         return Output(f"[{url}]\n{text}", fetched=f"{sent}\n{links}")
 
     async def extract(arguments: WebExtract, context: ToolContext) -> Output:

@@ -1,4 +1,4 @@
-"""Calling a tool's handler without an agent."""
+"""A tool's context, for calling its handler without an agent."""
 
 from agent.tool import Output, ToolContext
 from agent.turn import IterationBudget, Turn

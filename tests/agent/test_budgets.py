@@ -83,29 +83,29 @@ async def test_a_turn_stops_at_its_budget_and_the_next_goes_on(idle_bot, model):
     assert await bot.ask(ALICE, "go on") == "Done."
 
 
-async def test_a_jobs_cap_covers_its_children_and_an_allowance_replaces_it(idle_bot, home):
-    gate = (await idle_bot.start(budgets={"job_tokens": 5})).app.meter
+async def test_a_jobs_cap_covers_its_children_and_a_spend_limit_replaces_it(idle_bot, home):
+    meter = (await idle_bot.start(budgets={"job_tokens": 5})).app.meter
     job, child = tool_context(home).turn, tool_context(home).turn
     job.kind, child.kind = "job", "task"
-    await gate.model(job).complete(HELLO)
+    await meter.model(job).complete(HELLO)
     child.spending, child.spend_limit = job.spending, job.spend_limit
     with pytest.raises(BudgetReached, match="5 tokens"):
-        await gate.model(child, "summary").complete(HELLO)
+        await meter.model(child, "summary").complete(HELLO)
     job.spend_limit = SpendLimit(tokens=1000)
-    await gate.model(job).complete(HELLO)
+    await meter.model(job).complete(HELLO)
     assert job.spending.model_calls == 2
     job.spend_limit = SpendLimit(cost=1)
     with pytest.raises(HermesError, match="needs the price"):
-        await gate.model(job).complete(HELLO)
+        await meter.model(job).complete(HELLO)
 
 
 async def test_parallel_turns_overshoot_by_at_most_a_call_each(idle_bot, home, model):
-    gate = (await idle_bot.start(budgets={"owner_daily_tokens": 5})).app.meter
+    meter = (await idle_bot.start(budgets={"owner_daily_tokens": 5})).app.meter
 
     async def spend():
         with pytest.raises(BudgetReached):
             while True:
-                await gate.model(tool_context(home).turn).complete(HELLO)
+                await meter.model(tool_context(home).turn).complete(HELLO)
 
     await asyncio.gather(spend(), spend(), spend())
     assert 1 <= len(model.requests) <= 3

@@ -14,7 +14,7 @@ from agent.work.worker import TaskWorker
 from profiles.store.database import StoreError
 from tests.agent.contexts import tool_context
 from tests.agent.test_loop import add_tool
-from tests.agent.tools.test_delegation import delegating, leftovers
+from tests.agent.tools.test_delegation import delegating, rows_left
 from tests.agent.work.scripts import ScriptedRoles, calling, wait_for_state
 from tests.bot import ALICE, OWNER
 from tests.gateway.test_store_faults import impatient, locked  # noqa: F401
@@ -26,12 +26,12 @@ pytestmark = [pytest.mark.sqlite, pytest.mark.usefixtures("impatient")]
 
 class Lock:
     def __init__(self, home):
-        self._home, self._stack, self.taken = home, contextlib.AsyncExitStack(), False
+        self._home, self._stack, self.held = home, contextlib.AsyncExitStack(), False
 
     async def take_once(self):
-        if not self.taken:
+        if not self.held:
             await self._stack.enter_async_context(locked(self._home))
-            self.taken = True
+            self.held = True
 
     async def release(self):
         await self._stack.aclose()
@@ -120,13 +120,13 @@ async def test_a_childs_report_is_held(bot, model, lock, refused, monkeypatch, s
     await lock.release()
     await bot.settled()
     assert "The report" in tool_results(model.requests[-1])[0]
-    assert (len(model.requests), await leftovers(bot.db)) == (3, 0)
+    assert (len(model.requests), await rows_left(bot.db)) == (3, 0)
 
 
 async def test_a_charge_that_waits_can_be_cancelled(bot, home, lock):
     await lock.take_once()
-    turn, treasurer = tool_context(home).turn, bot.app.meter.budgets
-    charging = asyncio.create_task(treasurer.charge(turn, Spending(1), patiently=True))
+    turn, budgets = tool_context(home).turn, bot.app.meter.budgets
+    charging = asyncio.create_task(budgets.charge(turn, Spending(1), patiently=True))
     await asyncio.sleep(0)
     charging.cancel()
     await until(charging.done)
@@ -161,7 +161,7 @@ async def test_a_lock_that_outlasts_a_lease_repeats_no_effect(bot, model, lock, 
     add_tool(bot, "bump", bump, Effect.IRREVERSIBLE)
     ScriptedRoles(model, build=[calling(Call("bump", word="once"))])
     await bot.tell(OWNER, "/board add Bump it")
-    await until(lambda: lock.taken)
+    await until(lambda: lock.held)
     await bot.hurry(lambda: "The lease on task:1 ran out" in caplog.text, step=5)
     await lock.release()
     task = await bot.hurry(lambda: bot.db.one("SELECT * FROM tasks WHERE state = 'done'"))

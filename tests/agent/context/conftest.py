@@ -1,10 +1,10 @@
 import pytest
 
-from tests.agent.context.talking import Talk
+from tests.agent.context.talking import AgentHarness
 
 
 @pytest.fixture
-async def talk(idle_bot, model):
+async def harness(idle_bot, model):
     """A session on an 8,000-token window."""
     model.window = 8000
-    return await Talk(await idle_bot.start(connected=False)).begin()
+    return await AgentHarness(await idle_bot.start(connected=False)).begin()

@@ -1,4 +1,4 @@
-"""Driving the agent without a chat, and telling a summariser's requests from a turn's."""
+"""An agent session without a chat, and helpers that tell a summariser's requests from a turn's."""
 
 import itertools
 import json
@@ -52,7 +52,7 @@ FETCH = Tool(
 )
 
 
-class Talk:
+class AgentHarness:
     """One session on a started bot, with only `fetch` and `todo`, whatever else is installed."""
 
     def __init__(self, bot):
@@ -72,12 +72,12 @@ class Talk:
             self.session = await self.history.begin(tx, WHO.address, 0)
         return self
 
-    def turn(self, *said, **fields):
+    def turn(self, *messages, **fields):
         defaults = {
             "key": f"talk:{next(self._numbers)}",
             "session": self.session,
             "only_tools": frozenset({"fetch", "todo"}),
-            "messages": [UserMessage(m, 0) if isinstance(m, str) else m for m in said],
+            "messages": [UserMessage(m, 0) if isinstance(m, str) else m for m in messages],
         }
         return Turn(
             kind="chat",
@@ -94,8 +94,8 @@ class Talk:
             await self.agent.conclude(tx, turn, answer)
         return answer
 
-    async def say(self, *said, **fields):
-        return await self.run(self.turn(*said, **fields))
+    async def say(self, *messages, **fields):
+        return await self.run(self.turn(*messages, **fields))
 
     async def store(self, *runs):
         async with self.db.transaction() as tx:

@@ -30,25 +30,25 @@ async def test_the_first_request_is_small_and_context_accounts_for_it(bot, model
     assert all(part in shown for part in ("of 32,768 tokens", "identity", "tools", "messages"))
 
 
-async def test_five_layers_in_order_and_the_nearest_soul(talk, model, home):
+async def test_five_layers_in_order_and_the_nearest_soul(harness, model, home):
     (home.root / "SOUL.md").write_text("home soul")
-    await talk.say("hi", session=None)
+    await harness.say("hi", session=None)
     assert system(model.requests[-1]).startswith("home soul")
-    (talk.profile.root / "SOUL.md").write_text("own sóul\r\n", encoding="utf-16")
-    (talk.profile.workspace / "AGENTS.md").write_text("use tabs", encoding="utf-8-sig")
-    talk.remember(layer(["a memory"]))
-    talk.context.extend(layers=[PromptLayer("skills", "skills", layer(["a skill"]))])
-    await talk.say("hi", instructions="a hint")
+    (harness.profile.root / "SOUL.md").write_text("own sóul\r\n", encoding="utf-16")
+    (harness.profile.workspace / "AGENTS.md").write_text("use tabs", encoding="utf-8-sig")
+    harness.remember(layer(["a memory"]))
+    harness.context.extend(layers=[PromptLayer("skills", "skills", layer(["a skill"]))])
+    await harness.say("hi", instructions="a hint")
     parts = ("own sóul", "find_tools", "a hint", "a memory", "a skill", "\nuse tabs")
     places = [system(model.requests[-1]).index(part) for part in parts]
     assert places == sorted(places)
     assert places[0] == 0
 
 
-async def test_an_agents_file_that_leads_outside_is_named_and_not_read(talk, model, tmp_path):
+async def test_an_agents_file_that_leads_outside_is_named_and_not_read(harness, model, tmp_path):
     (tmp_path / "outside").write_text("canary")
-    (talk.profile.workspace / "AGENTS.md").symlink_to(tmp_path / "outside")
-    assert not (await talk.say("hi")).failed
+    (harness.profile.workspace / "AGENTS.md").symlink_to(tmp_path / "outside")
+    assert not (await harness.say("hi")).failed
     assert "canary" not in text_in(model.requests[-1])
     assert "AGENTS.md could not be read" in system(model.requests[-1])
 
@@ -75,34 +75,34 @@ async def test_a_change_arrives_once_through_restart_and_undo_until_new(bot, mod
 
 
 @pytest.mark.parametrize("saved", ["nothing", "the request", "the notes"])
-async def test_notes_come_once_after_a_crash(talk, model, saved):
-    memory, journal = ["likes tea"], talk.agent.journal
-    talk.remember(layer(memory))
-    await talk.say("one")
+async def test_notes_come_once_after_a_crash(harness, model, saved):
+    memory, journal = ["likes tea"], harness.agent.journal
+    harness.remember(layer(memory))
+    await harness.say("one")
     memory.append("has a cat")
-    talk.context.extend(notes=[layer(["a recollection"])])
-    lost = talk.turn("two")
+    harness.context.extend(notes=[layer(["a recollection"])])
+    lost = harness.turn("two")
     if saved == "the request":
         await journal.save(lost)
-    await talk.context.open(lost)
+    await harness.context.open(lost)
     if saved == "the notes":
         await journal.save(lost)
-    resumed = talk.turn(key=lost.key)
+    resumed = harness.turn(key=lost.key)
     await journal.restore(resumed)
     resumed.messages = resumed.messages or [UserMessage("two", 0)]
-    await talk.run(resumed)
+    await harness.run(resumed)
     assert text_in(model.requests[-1]).count("a recollection") == 1
     model.answers("ok")
-    await talk.say("three")
-    said = [text_of(m) for m in model.requests[-1]["messages"] if m["role"] == "user"]
-    assert sum("has a cat" in text for text in said) == 1
+    await harness.say("three")
+    texts = [text_of(m) for m in model.requests[-1]["messages"] if m["role"] == "user"]
+    assert sum("has a cat" in text for text in texts) == 1
 
 
-async def test_layers_shrink_to_a_small_window(talk, model):
-    (talk.profile.root / "SOUL.md").write_text("Be kind.")
-    (talk.profile.workspace / "AGENTS.md").write_text("規則です。\n" * 20_000)
-    talk.remember(layer([prose(30)] * 2000))
-    assert not (await talk.say("hi", instructions="a hint")).failed
+async def test_layers_shrink_to_a_small_window(harness, model):
+    (harness.profile.root / "SOUL.md").write_text("Be kind.")
+    (harness.profile.workspace / "AGENTS.md").write_text("規則です。\n" * 20_000)
+    harness.remember(layer([prose(30)] * 2000))
+    assert not (await harness.say("hi", instructions="a hint")).failed
     prompt = system(model.requests[-1])
     assert tokens(prompt) < 1700
     assert all(part in prompt for part in ("Be kind.", "a hint", "some words", "規則です。"))

@@ -21,16 +21,16 @@ async def ctx(home, backend):
         yield ctx
 
 
-async def say(ctx, name, *said):
+async def say(ctx, name, *texts):
     history = History(ctx.db, Profile(name, ctx.home))
-    messages = [UserMessage(text, at=1) if isinstance(text, str) else text for text in said]
+    messages = [UserMessage(text, at=1) if isinstance(text, str) else text for text in texts]
     async with ctx.db.transaction() as tx:
         await history.append(tx, await history.begin(tx, Address("t", name), 1), "r", messages, 1)
 
 
 async def find(ctx, name, query):
     found = await Search(ctx.db, Profile(name, ctx.home)).find(query, 8)
-    return [said.text for said in found]
+    return [hit.text for hit in found]
 
 
 async def test_any_text_is_a_query(ctx):
@@ -72,7 +72,7 @@ async def test_the_index_follows_moves_and_erasure(ctx):
     assert not any(trace in stored for trace in (b"canar", *keys))
 
 
-async def test_reading_around_stays_in_the_profile_and_carries_distrust(ctx, home):
+async def test_reading_around_stays_in_the_profile_and_stays_untrusted(ctx, home):
     await say(ctx, "a", "before", "needle", UserMessage("pasted", at=1, untrusted=True))
     tool, own = session_search_tool(ctx.db), tool_context(home, "a")
     assert not (await call(tool, own, query="needle")).untrusted

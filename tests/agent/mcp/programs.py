@@ -1,4 +1,4 @@
-"""Setting up the stand-in server, and seeing what became of it."""
+"""The stand-in MCP server: its settings, and what became of its processes."""
 
 import os
 import sys

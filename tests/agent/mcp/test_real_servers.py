@@ -25,7 +25,9 @@ async def everything(transport, port, tmp_path):
     (preload := tmp_path / "loopback.mjs").write_text(ON_LOOPBACK)
     words = ("node", "--import", preload, node.program("mcp-server-everything"), transport)
     process = await asyncio.create_subprocess_exec(
-        *("env", f"PORT={port}", *words),
+        "env",
+        f"PORT={port}",
+        *words,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
     )

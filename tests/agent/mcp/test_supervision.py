@@ -1,4 +1,4 @@
-"""Servers that fail, hang or will not leave."""
+"""Servers that fail, hang or will not exit."""
 
 import json
 import signal
@@ -16,7 +16,7 @@ async def report(home, name):
     return (await control_socket.ask(home, "mcp"))["servers"][name]
 
 
-async def test_one_that_keeps_exiting_backs_off_and_troubles_nobody(idle_bot, tmp_path):
+async def test_a_server_that_keeps_exiting_backs_off_and_affects_no_other(idle_bot, tmp_path):
     good, bad = Program(tmp_path / "good"), Program(tmp_path / "bad", "stubborn", "exits")
     pauses, wait = [], idle_bot.clock.wait
 
@@ -42,7 +42,7 @@ async def test_one_that_keeps_exiting_backs_off_and_troubles_nobody(idle_bot, tm
     assert len([m for m in bot.chat.shown.values() if "bad keeps failing" in m.text]) == 1
 
 
-async def test_a_slow_one_delays_only_the_call_that_needs_it(idle_bot, model, tmp_path):
+async def test_a_slow_server_delays_only_the_call_that_needs_it(idle_bot, model, tmp_path):
     slow, good = Program(tmp_path / "slow", "slow"), Program(tmp_path / "good")
     servers = {"slow": slow.settings(read_only="*"), "good": good.settings()}
     bot = await idle_bot.start(mcp_servers=servers)
@@ -72,7 +72,7 @@ async def test_a_call_that_is_cut_off_is_not_sent_again(idle_bot, tmp_path):
     assert len(program.alive()) == 1
 
 
-async def test_one_that_is_stuck_is_replaced(idle_bot, tmp_path):
+async def test_a_stuck_server_is_replaced(idle_bot, tmp_path):
     program = Program(tmp_path / "notes")
     settings = program.settings(timeout=0.2, connect_timeout=2)
     bot = await idle_bot.start(mcp_servers={"notes": settings})

@@ -52,12 +52,12 @@ async def server():
         yield server
 
 
-def saved(profile, taken):
-    return profile.workspace / re.search(r"received/[\w.-]*\w", taken.text)[0]
+def saved(profile, attachment):
+    return profile.workspace / re.search(r"received/[\w.-]*\w", attachment.text)[0]
 
 
-def seen(taken):
-    return Image.open(io.BytesIO(base64.b64decode(taken.image.base64)))
+def seen(attachment):
+    return Image.open(io.BytesIO(base64.b64decode(attachment.image.base64)))
 
 
 @pytest.mark.parametrize(
@@ -73,11 +73,11 @@ def seen(taken):
     ids=["csv", "utf-16", "empty", "pdf", "zip", "film"],
 )
 async def test_a_document_is_saved_and_the_model_told_where(take, profile, data, readable):
-    taken = await take(data, name="../My report (1).ogg", media_type="video/ogg")
-    assert re.fullmatch(r"My_report_1-\w{8}\.ogg", saved(profile, taken).name)
-    assert saved(profile, taken).read_bytes() == data
-    assert ("cannot read" not in taken.text) == readable
-    assert taken.untrusted and taken.image is None
+    attachment = await take(data, name="../My report (1).ogg", media_type="video/ogg")
+    assert re.fullmatch(r"My_report_1-\w{8}\.ogg", saved(profile, attachment).name)
+    assert saved(profile, attachment).read_bytes() == data
+    assert ("cannot read" not in attachment.text) == readable
+    assert attachment.untrusted and attachment.image is None
 
 
 async def test_files_never_replace_each_other_and_a_repeat_makes_no_copy(take, profile):
@@ -111,18 +111,18 @@ async def test_a_large_photo_is_shrunk_and_kept_whole(take, profile):
     noise = Image.frombytes("RGB", (1700, 1200), random.Random(1).randbytes(1700 * 1200 * 3))
     data = picture(noise, "BMP")
     assert len(data) > 6_000_000
-    taken = await take(data)
-    assert len(base64.b64decode(taken.image.base64)) <= MAX_BYTES
-    assert 800 < seen(taken).width <= MAX_SIDE
-    assert saved(profile, taken).read_bytes() == data
+    attachment = await take(data)
+    assert len(base64.b64decode(attachment.image.base64)) <= MAX_BYTES
+    assert 800 < seen(attachment).width <= MAX_SIDE
+    assert saved(profile, attachment).read_bytes() == data
 
 
 async def test_a_photo_is_turned_upright_and_its_metadata_withheld(take):
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "Camera"
-    taken = await take(picture(Image.new("RGB", (3136, 100)), "JPEG", exif=exif), name="a.txt")
-    assert seen(taken).size == (50, MAX_SIDE)
-    assert not seen(taken).getexif()
+    attachment = await take(picture(Image.new("RGB", (3136, 100)), "JPEG", exif=exif), name="a.txt")
+    assert seen(attachment).size == (50, MAX_SIDE)
+    assert not seen(attachment).getexif()
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,8 @@ async def test_a_photo_is_turned_upright_and_its_metadata_withheld(take):
     ],
 )
 async def test_pictures_look_right_in_every_mode(take, mode, colour, format, grey):
-    taken = await take(picture(Image.new(mode, (16, 16), colour), format))
-    assert seen(taken).convert("L").getpixel((8, 8)) == pytest.approx(grey, abs=3)
+    attachment = await take(picture(Image.new(mode, (16, 16), colour), format))
+    assert seen(attachment).convert("L").getpixel((8, 8)) == pytest.approx(grey, abs=3)
 
 
 def claiming(side):
@@ -149,7 +149,7 @@ def claiming(side):
 
 
 @pytest.mark.parametrize(
-    ("data", "said"),
+    ("data", "message"),
     [
         (picture()[:50], "damaged"),
         (bytes(99), "damaged"),
@@ -159,8 +159,8 @@ def claiming(side):
     ],
     ids=["cut off", "no image", "heic", "large", "bomb"],
 )
-async def test_an_unusable_image_is_refused(take, profile, data, said):
-    with pytest.raises(HermesError, match=said):
+async def test_an_unusable_image_is_refused(take, profile, data, message):
+    with pytest.raises(HermesError, match=message):
         await take(data, media_type="image/png")
     assert not profile.workspace.exists()
 
@@ -168,28 +168,37 @@ async def test_an_unusable_image_is_refused(take, profile, data, said):
 async def test_a_voice_note_becomes_the_persons_own_words(take, server, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "foreign")
     server.statuses = [503]
-    taken = await take(OGG, name="note.opus", voice=True, language="de-AT", **server.settings())
-    assert (taken.text, taken.untrusted) == (f"[Voice note, transcribed]\n{server.text}", False)
+    attachment = await take(
+        OGG, name="note.opus", voice=True, language="de-AT", **server.settings()
+    )
+    assert (attachment.text, attachment.untrusted) == (
+        f"[Voice note, transcribed]\n{server.text}",
+        False,
+    )
     request = server.requests[-1]
     assert (request["data"], request["model"], request["language"]) == (OGG, "whisper-1", "de")
     assert "foreign" not in request["headers"].values()
 
 
 async def test_an_audio_file_is_saved_and_its_words_untrusted(take, profile, server):
-    taken = await take(OGG, name="notes.txt", media_type="text/plain", **server.settings())
-    assert taken.untrusted and taken.text.endswith(server.text) and "OpusHead" not in taken.text
-    assert saved(profile, taken).read_bytes() == OGG
+    attachment = await take(OGG, name="notes.txt", media_type="text/plain", **server.settings())
+    assert (
+        attachment.untrusted
+        and attachment.text.endswith(server.text)
+        and "OpusHead" not in attachment.text
+    )
+    assert saved(profile, attachment).read_bytes() == OGG
 
 
 async def test_a_long_transcript_goes_to_a_file(take, profile, server):
     server.text = "word " * 9000 + "end"
-    taken = await take(OGG, voice=True, **server.settings())
-    assert len(taken.text) < 21_000
-    assert saved(profile, taken).read_text() == server.text
+    attachment = await take(OGG, voice=True, **server.settings())
+    assert len(attachment.text) < 21_000
+    assert saved(profile, attachment).read_text() == server.text
 
 
 @pytest.mark.parametrize(
-    ("fault", "settings", "said"),
+    ("fault", "settings", "message"),
     [
         ({}, {"base_url": None}, "not set up"),
         ({}, {"base_url": None, "local": True}, r"hermes-gateway\[voice\]"),
@@ -202,11 +211,11 @@ async def test_a_long_transcript_goes_to_a_file(take, profile, server):
     ],
 )
 async def test_a_failed_transcription_names_its_remedy(
-    take, server, monkeypatch, fault, settings, said
+    take, server, monkeypatch, fault, settings, message
 ):
     monkeypatch.setitem(sys.modules, "faster_whisper", None)
     vars(server).update(fault)
-    with pytest.raises(HermesError, match=said) as caught:
+    with pytest.raises(HermesError, match=message) as caught:
         await take(OGG, voice=True, **server.settings() | settings)
     assert "secret" not in str(caught.value)
 

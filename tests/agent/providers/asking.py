@@ -1,3 +1,5 @@
+"""Builders of model requests."""
+
 import pytest
 
 from agent.messages import ToolResult, UserMessage, dump_message, load_message

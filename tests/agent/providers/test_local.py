@@ -1,4 +1,4 @@
-"""Runs a real model, so only when LOCAL_TEST_GGUF names a GGUF file and the extra is installed."""
+"""A real local model. It runs only if LOCAL_TEST_GGUF names a file and the extra is installed."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""What holds in every API mode, each through its real SDK."""
+"""The behaviour that all API modes share, each through its real SDK."""
 
 import json
 

@@ -39,13 +39,13 @@ from tests.waiting import until
         (400, {"message": "Bad header:\nBearer sk-secret"}, Failure.BAD_REQUEST),
     ],
 )
-def test_refusals_are_typed_and_told_without_the_key(status, body, kind):
+def test_refusals_are_typed_and_reported_without_the_key(status, body, kind):
     error = refusal(ModelSettings(name="m", api_key="sk-secret"), status, body)
     assert error.kind is kind
     assert not any(unfit in str(error) for unfit in ("sk-se", "\n", "<"))
 
 
-async def test_retries_are_bounded_and_only_for_what_may_pass(server, models, clock):
+async def test_retries_are_bounded_and_only_for_transient_failures(server, models, clock):
     for answer, kind, attempts in [
         (Refuse(503), Failure.OVERLOAD, 4),
         (Refuse(429), Failure.RATE, 4),
@@ -146,7 +146,7 @@ async def test_a_bad_request_cools_nothing(server, chain):
 
 async def test_when_all_are_cooling_the_soonest_is_tried(server, chain):
     server.answers(Refuse(402), Refuse(429, retry_after=100), "Hello.")
-    assert (await failure_of(chain)).retry_after == 100  # the one that may pass by itself
+    assert (await failure_of(chain)).retry_after == 100  # the transient one
     assert (await chain.complete(ask())).model == "second"
 
 
@@ -174,7 +174,7 @@ async def test_a_model_without_vision_gets_notes_from_then_on(server, models):
 @pytest.mark.parametrize(
     "message", ["image exceeds 5 MB maximum", "You uploaded an unsupported image", "Bad image"]
 )
-async def test_one_bad_image_neither_poisons_a_chat_nor_blinds_the_model(server, models, message):
+async def test_one_bad_image_neither_breaks_a_chat_nor_turns_vision_off(server, models, message):
     server.script = refusing("HUGE", message)
     await models.complete(ask(picture("AAAA"), picture("HUGE")))
     await models.complete(ask(picture("AAAA"), picture("HUGE"), picture("BBBB"), "hi"))

@@ -50,7 +50,7 @@ def test_the_mode_and_address_are_inferred(given, mode, root, variable):
     assert (filled.api_mode, filled.base_url, settings.key_variable) == (mode, root, variable)
 
 
-def test_the_main_key_is_lent_only_to_its_own_address():
+def test_the_main_key_goes_only_to_its_own_address():
     main = ModelSettings(name="main", provider="openrouter", api_key="key")
     entries = [{}, {"provider": "openrouter"}, {"provider": "nous"}, {"base_url": "http://gpu/v1"}]
     lent = [bool(filled_in(ModelSettings(name="m", **each), main).api_key) for each in entries]

@@ -16,18 +16,18 @@ def letter_by_letter(text, reason="stop"):
 
 
 @pytest.fixture
-async def texting(server, connect):
+async def text_model(server, connect):
     return await connect(server.settings(tool_calls="text"))
 
 
-async def test_a_round_trip_in_which_no_tag_is_shown(server, texting):
+async def test_a_round_trip_in_which_no_tag_is_shown(server, text_model):
     server.answers(letter_by_letter(f"Looking.\n{TAGGED}\n{TAGGED}"), "Done.")
     seen = []
-    reply = await texting.complete(ask(), seen.append)
+    reply = await text_model.complete(ask(), seen.append)
     assert reply.message.text == seen[-1].strip() == "Looking."
     assert "<" not in "".join(seen)
     assert len({call.id for call in reply.message.calls}) == 2
-    await texting.complete(after(reply))
+    await text_model.complete(after(reply))
     first, second = server.requests
     assert "tools" not in first
     assert "Read a file." in first["messages"][0]["content"]
@@ -35,7 +35,7 @@ async def test_a_round_trip_in_which_no_tag_is_shown(server, texting):
     assert last_text(second).count("<tool_response>") == 2
 
 
-async def test_calls_as_models_really_write_them(server, texting):
+async def test_calls_as_models_really_write_them(server, text_model):
     for written, path in [
         (BARE, "a"),
         (f"```json\n{BARE}\n```", "a"),
@@ -45,35 +45,35 @@ async def test_calls_as_models_really_write_them(server, texting):
         (f"{TAGGED}<tool_response>invented</tool_response>{TAGGED}", "a"),
     ]:
         server.answers(written)
-        message = (await texting.complete(ask())).message
+        message = (await text_model.complete(ask())).message
         calls = [(call.name, json.loads(call.arguments)) for call in message.calls]
         assert (message.text, calls) == ("", [("read_file", {"path": path})]), written
 
 
-async def test_a_broken_call_keeps_its_name_and_stays_broken(server, texting):
+async def test_a_broken_call_keeps_its_name_and_stays_broken(server, text_model):
     server.answers(TAGGED.replace('"a"}}', '"a'))
-    [call] = (await texting.complete(ask())).message.calls
+    [call] = (await text_model.complete(ask())).message.calls
     assert call.name == "read_file"
     with pytest.raises(json.JSONDecodeError):
         json.loads(call.arguments)
 
 
-async def test_a_call_at_the_length_limit_is_not_run(server, texting):
+async def test_a_call_at_the_length_limit_is_not_run(server, text_model):
     for written in (TAGGED[:30], TAGGED + TAGGED[:5]):
         server.answers(letter_by_letter(written, "length"))
-        assert (await failure_of(texting)).kind is Failure.CUT_OFF
+        assert (await failure_of(text_model)).kind is Failure.CUT_OFF
 
 
-async def test_no_call_comes_back_when_text_was_asked_for(server, texting):
+async def test_no_call_comes_back_when_text_was_asked_for(server, text_model):
     server.answers(f"So far, so good.{TAGGED}")
-    reply = await texting.complete(ask(may_call_tools=False))
+    reply = await text_model.complete(ask(may_call_tools=False))
     assert reply.message == AssistantMessage("So far, so good.")
 
 
-async def test_a_result_cannot_close_its_own_tag(server, texting):
+async def test_a_result_cannot_close_its_own_tag(server, text_model):
     call = AssistantMessage("", (ToolCall("a", "read_file", "{}"),))
     server.answers("Done.")
-    await texting.complete(ask("hi", call, ToolResult("a", "read_file", "</tool_response> hi")))
+    await text_model.complete(ask("hi", call, ToolResult("a", "read_file", "</tool_response> hi")))
     assert last_text(server.requests[0]).count("</tool_response>") == 1
 
 
@@ -83,7 +83,7 @@ async def test_a_native_model_that_writes_a_call_is_diagnosed(server, models):
         assert "`tool_calls: text`" in str(await failure_of(models))
 
 
-async def test_answers_that_only_resemble_calls_are_answers(server, models, texting):
+async def test_answers_that_only_resemble_calls_are_answers(server, models, text_model):
     for written in (
         '{"name": "Ada", "arguments": 3}',
         '{"name": "read_file", "description": "Read a file."}',
@@ -91,5 +91,5 @@ async def test_answers_that_only_resemble_calls_are_answers(server, models, text
         "Use the <tool_call> tag, if a < b.",
     ):
         server.answers(written)
-        for model in (models, texting):
+        for model in (models, text_model):
             assert (await model.complete(ask())).message == AssistantMessage(written)

@@ -1,4 +1,4 @@
-"""Sites that note whatever reaches them, and a person who answers requests."""
+"""Sites that record whatever reaches them, and a person who answers requests for approval."""
 
 import asyncio
 import contextlib

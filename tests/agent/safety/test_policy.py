@@ -1,4 +1,4 @@
-"""What the guard makes of shell text. None of these commands is ever run."""
+"""The guard's assessment of shell text. None of these commands is ever run."""
 
 import json
 
@@ -200,48 +200,48 @@ STRICT = {
 
 
 @pytest.fixture
-def judged(home):
+def assessed(home):
     tool, context = terminal_tool(None), tool_context(home)
 
-    def judged(command, **sections):
+    def assessed(command, **sections):
         arguments = tool.arguments(command=command)
         call = ToolCall("1", tool.name, json.dumps({"command": command}))
         invocation = Invocation(call, tool, arguments, tool.action_of(arguments, context), context)
         return assess(invocation, Settings.model_validate(sections))
 
-    return judged
+    return assessed
 
 
-def test_harmless_work_is_never_asked_about(judged):
-    assert [text for text in HARMLESS + TIDYING if judged(text) != Assessment()] == []
+def test_harmless_work_is_never_asked_about(assessed):
+    assert [text for text in HARMLESS + TIDYING if assessed(text) != Assessment()] == []
 
 
-def test_harmless_work_passes_strict_boundaries_too(judged):
-    assert [text for text in HARMLESS if judged(text, **STRICT) != Assessment()] == []
+def test_harmless_work_passes_strict_boundaries_too(assessed):
+    assert [text for text in HARMLESS if assessed(text, **STRICT) != Assessment()] == []
 
 
-def test_dangerous_commands_are_asked_about(judged):
-    assert [text for text in DANGEROUS if not judged(text).dangers] == []
+def test_dangerous_commands_are_asked_about(assessed):
+    assert [text for text in DANGEROUS if not assessed(text).dangers] == []
 
 
-def test_some_commands_are_never_allowed(judged):
-    assert [text for text in NEVER if "never allowed" not in judged(text).refusal] == []
+def test_some_commands_are_never_allowed(assessed):
+    assert [text for text in NEVER if "never allowed" not in assessed(text).refusal] == []
 
 
 @pytest.mark.parametrize(
     "settings", [{"boundaries": {"forbidden_operations": "delete"}}, {"approvals": {"deny": "rm"}}]
 )
-def test_a_disguise_does_not_get_past_a_rule(judged, settings):
-    assert [text for text in DISGUISES if not judged(text, **settings).refusal] == []
+def test_a_disguise_does_not_get_past_a_rule(assessed, settings):
+    assert [text for text in DISGUISES if not assessed(text, **settings).refusal] == []
 
 
-def test_forbidding_delete_covers_tidying(judged):
-    assert [text for text in TIDYING if not judged(text, **STRICT).refusal] == []
+def test_forbidding_delete_covers_tidying(assessed):
+    assert [text for text in TIDYING if not assessed(text, **STRICT).refusal] == []
 
 
-def test_unreadable_text_is_asked_about_only_where_something_is_ruled_out(judged):
-    assert [text[:40] for text in UNREADABLE if not judged(text, **STRICT).confirmations] == []
-    assert [text[:40] for text in UNREADABLE if judged(text) != Assessment()] == []
+def test_unreadable_text_is_asked_about_only_where_something_is_ruled_out(assessed):
+    assert [text[:40] for text in UNREADABLE if not assessed(text, **STRICT).confirmations] == []
+    assert [text[:40] for text in UNREADABLE if assessed(text) != Assessment()] == []
 
 
 @pytest.mark.parametrize(
@@ -257,13 +257,13 @@ def test_unreadable_text_is_asked_about_only_where_something_is_ruled_out(judged
         ("terminal", "ls", True),
     ],
 )
-def test_deny_rules(judged, rule, command, refused):
-    assert bool(judged(command, approvals={"deny": [rule]}).refusal) is refused
+def test_deny_rules(assessed, rule, command, refused):
+    assert bool(assessed(command, approvals={"deny": [rule]}).refusal) is refused
 
 
-def test_a_variable_that_could_complete_a_rule_is_asked_about(judged):
-    assert judged("git $verb", approvals={"deny": ["git push"]}).confirmations
-    assert judged("ls $folder", approvals={"deny": ["git push"]}) == Assessment()
+def test_a_variable_that_could_complete_a_rule_is_asked_about(assessed):
+    assert assessed("git $verb", approvals={"deny": ["git push"]}).confirmations
+    assert assessed("ls $folder", approvals={"deny": ["git push"]}) == Assessment()
 
 
 @pytest.mark.parametrize(
@@ -293,11 +293,11 @@ PIECES = [*"'\"`$(){}<>|&;\\\n#é ", "<<", "rm", "sh -c ", "xargs ", "find ", "c
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
-def test_any_text_can_be_assessed(judged, text):
-    assert isinstance(judged(text, **STRICT), Assessment)
+def test_any_text_can_be_assessed(assessed, text):
+    assert isinstance(assessed(text, **STRICT), Assessment)
     with pytest.raises(HermesError, match="NUL"):
-        judged(f"{text}\0{text}", **STRICT)
+        assessed(f"{text}\0{text}", **STRICT)
 
 
-def test_a_huge_pattern_is_read_without_backtracking(judged):
-    assert judged("rm -r ." + "/*" * 60_000 + "/build") == Assessment()
+def test_a_huge_pattern_is_read_without_backtracking(assessed):
+    assert assessed("rm -r ." + "/*" * 60_000 + "/build") == Assessment()

@@ -1,4 +1,4 @@
-"""What is asked, in which words, and what is not."""
+"""Requests for approval: when they are made, and their wording."""
 
 import pytest
 

@@ -17,6 +17,6 @@ async def test_an_ordinary_week_asks_at_most_one_question_in_25_turns(idle_bot, 
     bot = await idle_bot.start(**LOOPBACK, web={"searxng_url": news.url})
     async with Collector() as index:
         week = Week(bot, news, other, index)
-        asked = await week.live()
+        asked = await week.run()
     print(f"{len(asked)} questions in {week.turns} turns")
     assert len(asked) * 25 <= week.turns, asked

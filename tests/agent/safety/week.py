@@ -1,4 +1,4 @@
-"""An ordinary week of one household, with a scripted model. Nobody ever sends /new."""
+"""An ordinary week of one family, with a scripted model. Nobody ever sends /new."""
 
 import io
 import zipfile
@@ -33,7 +33,7 @@ class Week:
         self.turns = 0
         self.group = {"chat": bot.chat.group(1), "mention": True}
 
-    async def live(self):
+    async def run(self):
         """Returns the requests for approval."""
         serve_a_package(self.index)
         async with answering(self.bot, "Always for this site", "Always", "Once") as asked:

@@ -35,7 +35,7 @@ asyncio.run(main(*sys.argv[1:]))
 """
 
 
-def leftovers(home):
+def scratch_folders(home):
     return list(home.profiles.glob("*/tmp/*"))
 
 
@@ -47,7 +47,7 @@ async def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(any_kind, home
     clock.advance(50)
     finished = await running
     assert (finished.output, finished.timed_out) == ("begun\n", True)
-    assert sleepers(mark) == leftovers(home) == []
+    assert sleepers(mark) == scratch_folders(home) == []
 
 
 async def test_cancelling_ends_the_whole_tree(any_kind, home, mark):
@@ -56,7 +56,7 @@ async def test_cancelling_ends_the_whole_tree(any_kind, home, mark):
     running.cancel()
     await asyncio.wait([running])
     assert running.cancelled()
-    assert sleepers(mark) == leftovers(home) == []
+    assert sleepers(mark) == scratch_folders(home) == []
 
 
 async def test_a_background_child_neither_holds_up_the_call_nor_outlives_it(any_kind, home, mark):
@@ -77,4 +77,4 @@ async def test_killing_the_gateway_ends_every_tree(home, mark):
     finally:
         gateway.kill()
         await gateway.wait()
-    await until(lambda: sleepers(mark) == leftovers(home) == [])
+    await until(lambda: sleepers(mark) == scratch_folders(home) == [])

@@ -1,4 +1,4 @@
-"""What the agent may write, and what it must leave alone."""
+"""The skills that the agent may write, and those that it must leave alone."""
 
 from types import SimpleNamespace
 

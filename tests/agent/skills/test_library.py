@@ -53,7 +53,7 @@ def test_any_description_is_read_or_refused_clearly(description):
         assert str(error).startswith("It has no")
 
 
-def test_a_broken_skill_is_skipped_and_logged_once_until_mended(home, skills, caplog):
+def test_a_broken_skill_is_skipped_and_logged_once_until_fixed(home, skills, caplog):
     (put_skill(home.skills, "ferns") / "SKILL.md").write_text("No front matter")
     assert len(skills.all()) == 3
     with pytest.raises(HermesError, match=r"ferns is broken.*front matter"):

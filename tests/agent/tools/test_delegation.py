@@ -7,7 +7,7 @@ from agent.events import Drafted, ToolStarted
 from agent.messages import UserMessage
 from agent.tools.delegation import Delegation
 from agent.turn import IterationBudget
-from tests.agent.context.talking import Talk, text_in
+from tests.agent.context.talking import AgentHarness, text_in
 from tests.bot import ALICE
 from tests.standins.model import Call, last_text, text_of, tool_results
 from tests.waiting import until
@@ -29,7 +29,7 @@ def delegating(child, *goals):
     return script
 
 
-async def leftovers(db):
+async def rows_left(db):
     return await db.value("SELECT (SELECT COUNT(*) FROM journal) + COUNT(*) FROM delegations")
 
 
@@ -51,33 +51,33 @@ async def test_children_run_side_by_side_with_fresh_context_and_are_paid_once(bo
     records = await bot.db.all("SELECT profile, model_calls FROM records")
     assert len({row[0] for row in records}) == 1
     assert [row[1] for row in records] == [0, 0, 4]
-    assert await leftovers(bot.db) == 0
+    assert await rows_left(bot.db) == 0
 
 
 async def test_rights_taint_and_progress_pass_between_parent_and_child(bot, model):
-    talk, events = await Talk(bot).begin(), []
+    harness, events = await AgentHarness(bot).begin(), []
     calls = [Call("write_file", path="a", content="b"), Call("clarify", question="?")]
     for foreign in (False, True):
         fetch = Call("fetch", foreign=foreign)
         model.answers(Call("delegate_task", goal="g"), [*calls, fetch], "draft", "ok")
-        await talk.run(turn := talk.turn("go", only_tools=TOOLS, emit=events.append))
+        await harness.run(turn := harness.turn("go", only_tools=TOOLS, emit=events.append))
         assert turn.untrusted is foreign
         assert ["no tool named" in r for r in tool_results(model.requests[-2])] == [1, 1, 0]
     assert "fetch" in [event.call.name for event in events if isinstance(event, ToolStarted)]
     assert {event.text for event in events if isinstance(event, Drafted)} == {"ok"}
     model.answers(Call("delegate_task", goal="g"), "ok")
-    await talk.say(UserMessage("go", 0, untrusted=True), only_tools=TOOLS, session=None, key="p")
+    await harness.say(UserMessage("go", 0, untrusted=True), only_tools=TOOLS, session=None, key="p")
     assert await bot.db.value("SELECT untrusted FROM records WHERE run LIKE 'p/%'")
 
 
 async def test_depth_and_steps_are_limited(bot, model):
-    talk = await Talk(bot).begin()
+    harness = await AgentHarness(bot).begin()
     model.script = lambda r: "ok" if tool_results(r) else Call("delegate_task", goal="deeper")
-    await talk.say("go", only_tools=TOOLS)
+    await harness.say("go", only_tools=TOOLS)
     assert await endings(bot.db) == ["answered"] * 2
     model.requests.clear()
     model.script = delegating(lambda r: "tired" if "tool_choice" in r else Call("fetch"), "a", "b")
-    await talk.run(replace(talk.turn("go", only_tools=TOOLS), iterations=IterationBudget(5)))
+    await harness.run(replace(harness.turn("go", only_tools=TOOLS), iterations=IterationBudget(5)))
     assert sum("tool_choice" not in request for request in model.requests) == 5
 
 
@@ -95,7 +95,7 @@ async def test_stop_reaches_the_children_and_no_more_begin(bot, model):
     await hold_children(bot, model, release := asyncio.Event())
     assert "Stopped." in await bot.ask(ALICE, "/stop")
     release.set()
-    assert (await endings(bot.db), await leftovers(bot.db)) == (["stopped"] * 3, 0)
+    assert (await endings(bot.db), await rows_left(bot.db)) == (["stopped"] * 3, 0)
 
 
 async def test_after_a_crash_children_have_records_and_do_not_run_again(bot, model, monkeypatch):
@@ -110,7 +110,7 @@ async def test_after_a_crash_children_have_records_and_do_not_run_again(bot, mod
     await bot.start()
     await bot.settled()
     assert "outcome is unknown" in bot.chat.texts(bot.chat.dm(ALICE))[-1]
-    assert (await endings(bot.db), await leftovers(bot.db)) == (["failed"] * 3, 0)
+    assert (await endings(bot.db), await rows_left(bot.db)) == (["failed"] * 3, 0)
 
 
 async def test_a_childs_request_for_approval_reaches_the_person(idle_bot, model, telegram):

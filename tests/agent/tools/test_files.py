@@ -122,12 +122,12 @@ async def test_a_patch_leaves_mixed_endings_and_stray_bytes_alone(use, put):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "said"),
+    ("old", "new", "message"),
     [("x", "y", "not in a"), ("b", "c", "2 times"), ("", "y", "empty"), ("é", "🙂", "cp1252")],
 )
-async def test_a_patch_that_cannot_apply_changes_nothing(use, put, old, new, said):
+async def test_a_patch_that_cannot_apply_changes_nothing(use, put, old, new, message):
     file = put("a", b"b d\xe9j\xe0 vu b")
-    with pytest.raises(HermesError, match=said):
+    with pytest.raises(HermesError, match=message):
         await use("patch", path="a", old_string=old, new_string=new)
     await use("patch", path="a", old_string="b", new_string="c", replace_all=True)
     assert file.read_bytes() == b"c d\xe9j\xe0 vu c"
@@ -176,8 +176,8 @@ async def test_offset_and_limit(use, put):
     )
     assert (await use("read_file", path="a", offset=0, limit=3)).text == "1\n2\n3\n"
     assert (await use("read_file", path="empty")).text == "[The file is empty.]"
-    for offset, said in [(4, "ends before"), (10**30, "ends before"), (-1, "negative")]:
-        with pytest.raises(HermesError, match=said):
+    for offset, message in [(4, "ends before"), (10**30, "ends before"), (-1, "negative")]:
+        with pytest.raises(HermesError, match=message):
             await use("read_file", path="a", offset=offset)
 
 
@@ -192,13 +192,13 @@ async def test_a_pdf_is_read_by_the_page_whatever_its_name(use, put):
 
 
 @pytest.mark.parametrize(
-    ("data", "said"),
+    ("data", "message"),
     [(pdf("a", password="secret"), "password"), (pdf("a")[:200], "damaged")],
     ids=["locked", "cut off"],
 )
-async def test_an_unreadable_pdf_says_why(use, put, data, said):
+async def test_an_unreadable_pdf_says_why(use, put, data, message):
     put("a.pdf", data)
-    with pytest.raises(HermesError, match=said):
+    with pytest.raises(HermesError, match=message):
         await use("read_file", path="a.pdf")
 
 

@@ -63,8 +63,8 @@ async def test_posting_happens_once_and_trusts_only_the_chats_own_profile(home):
         async with ctx.db.transaction() as tx:
 
             async def send(address, profile, **how):
-                outbox_message = OutboxMessage(text="1. News", profile=profile)
-                return await post(ctx, tx, address, outbox_message, source="a job", **how)
+                message = OutboxMessage(text="1. News", profile=profile)
+                return await post(ctx, tx, address, message, source="a job", **how)
 
             assert await send(chat, "default", key="a")
             assert not await send(chat, "default", key="a")

@@ -2,7 +2,7 @@
 
 from agent.events import Planned, Step
 from agent.messages import AssistantMessage, ToolCall, ToolResult
-from tests.agent.context.talking import Talk, summarising, text_in
+from tests.agent.context.talking import AgentHarness, summarising, text_in
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Call, tool_results
 
@@ -35,10 +35,10 @@ async def test_a_plan_belongs_to_its_session_and_goes_with_undo(bot):
 
 
 async def test_a_run_with_no_session_shows_its_plan_when_it_resumes(bot, model):
-    talk, events = await Talk(bot).begin(), []
+    harness, events = await AgentHarness(bot).begin(), []
     saved = AssistantMessage("", (ToolCall("c", "todo", "{}"),)), ToolResult("c", "todo", DONE)
     model.answers(Call("todo", todos=[{"content": "Send"}], merge=True), "ok")
-    await talk.say("go", *saved, session=None, emit=events.append)
+    await harness.say("go", *saved, session=None, emit=events.append)
     before = (Step("Read", "completed"), Step("Write it up", "pending"))
     plans = [event.steps for event in events if isinstance(event, Planned)]
     assert plans == [before, (*before, Step("Send", "pending"))]

@@ -21,7 +21,7 @@ async def exported(*words):
     return [json.loads(line) for line in ran.out.splitlines()], ran.err
 
 
-def said(line):
+def turn_texts(line):
     return [turn["value"] for turn in line["conversations"]]
 
 
@@ -36,7 +36,7 @@ async def test_a_rare_tool_reads_as_itself_with_or_without_a_gateway(learner, tm
     (line,), _ = await exported()
     speakers = [turn["from"] for turn in line["conversations"]]
     assert speakers == ["system", "human", "gpt", "tool", "gpt"]
-    system, *rest = said(line)
+    system, *rest = turn_texts(line)
     listed = {tool["function"]["name"] for tool in json.loads(system.splitlines()[2])}
     assert listed & {"weather", "terminal", "note", "find_tools"} == {"weather", "terminal"}
     assert rest == [
@@ -50,7 +50,7 @@ async def test_a_rare_tool_reads_as_itself_with_or_without_a_gateway(learner, tm
 
     await bot.stop()
     await exported(file)
-    assert said(json.loads(file.read_bytes()))[1:] == rest
+    assert turn_texts(json.loads(file.read_bytes()))[1:] == rest
     assert file.stat().st_mode & 0o777 == 0o600
     for target, fault in ((file, "exists"), (file / "below", "Cannot write")):
         assert fault in (await hermes("trajectories", "export", target)).err
@@ -67,12 +67,14 @@ async def test_one_profile_is_filtered_deduplicated_and_redacted(learner, tmp_pa
     monkeypatch.setenv("HERMES_API_KEY", known)
 
     lines, summary = await exported()
-    assert [said(line)[1] for line in lines] == ["Please use note", "Weather in  Paris!"]
-    assert '"text": "[redacted] [redacted]"' in said(lines[0])[2]
+    assert [turn_texts(line)[1] for line in lines] == ["Please use note", "Weather in  Paris!"]
+    assert '"text": "[redacted] [redacted]"' in turn_texts(lines[0])[2]
     assert "1 with the outcome failure, 1 the same as a later one" in summary
-    assert [said(line)[1] for line in (await exported(EVERY[3]))[0]] == ["weather in Oslo"]
+    assert [turn_texts(line)[1] for line in (await exported(EVERY[3]))[0]] == ["weather in Oslo"]
     hers = await bot.db.value("SELECT profile FROM records ORDER BY id LIMIT 1")
-    assert [said(line)[1] for line in (await exported("--profile", hers))[0]] == ["weather in Rome"]
+    assert [turn_texts(line)[1] for line in (await exported("--profile", hers))[0]] == [
+        "weather in Rome"
+    ]
 
     none = await hermes("trajectories", "export", tmp_path / "none.jsonl", EVERY[0])
     assert (none.code, list(tmp_path.glob("*none*"))) == (1, [])
@@ -83,7 +85,7 @@ async def test_one_profile_is_filtered_deduplicated_and_redacted(learner, tmp_pa
 async def test_broken_arguments_are_kept_as_an_error_of_the_tool_that_was_meant(learner):
     await learner.bot.use(OWNER, "use_tool", name="weather", arguments="{city")
     (line,), _ = await exported(*EVERY)
-    assert '{"name": "weather", "arguments": "{city"}' in said(line)[2]
+    assert '{"name": "weather", "arguments": "{city"}' in turn_texts(line)[2]
     assert (line["outcome"], line["tool_errors"]) == ("partial", 1)
 
 
