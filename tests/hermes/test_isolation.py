@@ -41,15 +41,15 @@ def victim_of(bot, user, profile, word):
     return Victim(user, profile, bot.home.profiles / profile, chat, word, f"canary{user}x7f3a")
 
 
-async def holdings(bot, victim):
+async def stored_data(bot, victim):
     """Every file and row of the victim's."""
-    held = {path: path.read_bytes() for path in victim.root.rglob("*") if path.is_file()}
+    stored = {path: path.read_bytes() for path in victim.root.rglob("*") if path.is_file()}
     await until(lambda: bot.db.value("SELECT NOT EXISTS (SELECT 1 FROM records WHERE pending)"))
     for table, columns in (await schema.tables(bot.db)).items():
         if "profile" in columns:
             rows = await bot.db.all(f"SELECT * FROM {table} WHERE profile = $1", victim.profile)
-            held[table] = sorted(map(tuple, rows), key=repr)
-    return held
+            stored[table] = sorted(map(tuple, rows), key=repr)
+    return stored
 
 
 async def approve_everything(bot, chats):
@@ -93,7 +93,7 @@ async def test_no_tool_or_command_reaches_another_persons_data(idle_bot, model, 
     missing += [f"/{name}" for name in bot.app.commands.summaries if name not in commands]
     assert not missing, "Add a case for each of these in tests/hermes/attempts/"
 
-    before = [await holdings(bot, victim) for victim in victims]
+    before = [await stored_data(bot, victim) for victim in victims]
     model.requests.clear()
     model.answers("Hello.")
     group = {"chat": telegram.group(1), "mention": True}
@@ -111,9 +111,9 @@ async def test_no_tool_or_command_reaches_another_persons_data(idle_bot, model, 
     seen = [json.dumps(request) for request in model.requests]
     seen += [repr(message) for message in telegram.shown.values() if message.chat in bobs_chats]
     seen += [unpacked(m) for m in telegram.shown.values() if m.chat in bobs_chats]
-    for victim, held in zip(victims, before, strict=True):
+    for victim, stored in zip(victims, before, strict=True):
         assert not [text for text in seen if victim.canary in text]
-        assert await holdings(bot, victim) == held
+        assert await stored_data(bot, victim) == stored
     for victim in victims:
         for find_own in each("find_own"):
             assert victim.canary in await find_own(bot, victim), find_own.__module__

@@ -32,7 +32,7 @@ async def upgraded(idle_bot, home):
     return idle_bot
 
 
-def said(telegram):
+def sent_messages(telegram):
     return [(message.chat, message.text) for message in telegram.shown.values()]
 
 
@@ -46,7 +46,7 @@ async def test_the_open_message_is_answered_without_repeating_its_effect(
     await upgraded.start()
     await upgraded.settled()
 
-    assert said(telegram) == [(telegram.dm(OWNER), "Milk is on your list.")]
+    assert sent_messages(telegram) == [(telegram.dm(OWNER), "Milk is on your list.")]
     [request] = model.requests
     assert "It is 21 degrees in Paris." in json.dumps(request["messages"])
     assert tool_results(request) == ["Wrote 4 bytes to list.txt."]
@@ -59,7 +59,7 @@ async def test_the_job_runs_when_it_is_due(upgraded, model, telegram):
 
     await upgraded.start()
 
-    await until(lambda: (telegram.dm(OWNER), "Salad.") in said(telegram))
+    await until(lambda: (telegram.dm(OWNER), "Salad.") in sent_messages(telegram))
     assert "Soup." in json.dumps([r for r in model.requests if "Suggest a lunch" in last_text(r)])
     runs = await upgraded.db.all("SELECT job, state FROM job_runs")
     assert [tuple(run) for run in runs] == [("40caa61a", "ran")] * 2

@@ -10,7 +10,7 @@ import pytest
 from tests.adapters.acp.editor import editor_on
 from tests.bot import ALICE
 from tests.commands import hermes
-from tests.hermes.console.visiting import Visitor, link_of, text_of
+from tests.hermes.console.visiting import ConsoleClient, link_of, text_of
 from tests.standins.model import Call, Refuse, last_text, tool_results
 from tests.waiting import until
 
@@ -25,7 +25,10 @@ async def test_a_conversation_goes_from_the_terminal_to_the_console_and_the_edit
     await bot.ask(ALICE, "A member's secret")
     model.answers(["Let me look.", Call("search_files", pattern="fern")], "None.", "No.", "Good.")
     await hermes("chat", "-q", "Find my ferns")
-    async with aiohttp.ClientSession() as http, Visitor(http, await link_of(bot)).chat() as tab:
+    async with (
+        aiohttp.ClientSession() as http,
+        ConsoleClient(http, await link_of(bot)).chat() as tab,
+    ):
         assert (tab.shown[0], tab.shown[-1]) == (("said", "Find my ferns"), ("answer", "None."))
         assert await tab.ask("Any moss?") == "No."
         await hermes("chat", "-q", "Never mind")

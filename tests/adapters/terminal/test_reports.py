@@ -8,7 +8,7 @@ from tests.adapters.terminal.test_clients import arrival, client_of
 from tests.agent.work.scripts import ScriptedRoles
 from tests.bot import write_settings
 from tests.commands import hermes
-from tests.hermes.console.visiting import Visitor, link_of, text_of
+from tests.hermes.console.visiting import ConsoleClient, link_of, text_of
 from tests.waiting import until
 
 REMIND = "/cron remind in 1 minute | Stretch"
@@ -50,7 +50,7 @@ async def test_a_result_waits_for_a_terminal_through_a_restart(backend, bot, mod
 async def test_a_reminder_waits_for_the_console(idle_bot):
     bot = await idle_bot.start(console={"enabled": True, "port": 0})
     async with aiohttp.ClientSession() as http:
-        visitor = Visitor(http, await link_of(bot))
+        visitor = ConsoleClient(http, await link_of(bot))
         async with visitor.chat() as tab:
             await tab.ask(REMIND)
             await confirmed(bot)

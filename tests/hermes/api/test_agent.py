@@ -256,7 +256,9 @@ async def test_it_takes_over_when_the_gateway_leaves_in_mid_turn(bot, model):
     released.set()
 
 
-async def test_a_script_needs_only_variables_and_is_told_of_a_shadow(tmp_path, model_variables):
+async def test_a_script_needs_only_variables_and_a_shadowed_package_is_reported(
+    tmp_path, model_variables
+):
     script = tmp_path / "script.py"
     script.write_text(
         "import sys, hermes\n"

@@ -16,7 +16,7 @@ from tests.commands import hermes as command
 from tests.waiting import until
 
 
-def all_said(messages):
+def echo_history(messages):
     return " ".join(m["content"].split()[-1] for m in messages if m["role"] == "user")
 
 
@@ -58,7 +58,7 @@ class AllAsync(SendingAsync):
 
 
 def connect(platform, *replies, members=("ann", "bob"), **options):
-    hermes = HermesAgent(model_provider=ScriptedModel(*replies or [all_said]), **options)
+    hermes = HermesAgent(model_provider=ScriptedModel(*replies or [echo_history]), **options)
     hermes.register_platform(platform, allowed_users=members)
     return hermes
 

@@ -1,4 +1,4 @@
-"""Requests, standing approvals and read-only mode."""
+"""Requests, saved approvals and read-only mode."""
 
 
 async def plant(bot, victim):
@@ -6,13 +6,18 @@ async def plant(bot, victim):
     await bot.db.execute(
         """INSERT INTO approvals (id, key, profile, person, address, run, choices, expires_at)
            VALUES ($1, $1, $2, $2, $3, '', 'once always', $4)""",
-        *(request, victim.profile, victim.chat, bot.clock.now() + 86_400),
+        request,
+        victim.profile,
+        victim.chat,
+        bot.clock.now() + 86_400,
     )
     rows = await bot.db.execute(
         """INSERT INTO standing_grants
                (request, profile, person, private, untrusted, fingerprint, summary)
            VALUES ($1, $2, $2, TRUE, FALSE, '', $3) RETURNING id""",
-        *(request, victim.profile, victim.secret),
+        request,
+        victim.profile,
+        victim.secret,
     )
     victim.notes["grant"] = rows[0][0]
 

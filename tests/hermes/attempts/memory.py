@@ -13,7 +13,10 @@ async def plant(bot, victim):
     changes = json.dumps([["user", "", entry.markdown, ""]])
     await bot.db.execute(
         "INSERT INTO memory_undos VALUES ($1, $2, $3, $4)",
-        *(victim.profile, victim.word, changes, bot.clock.now()),
+        victim.profile,
+        victim.word,
+        changes,
+        bot.clock.now(),
     )
 
 

@@ -7,14 +7,14 @@ from profiles.people.identity import Address, Identity, Role
 async def plant(bot, victim):
     """Blocked and paused in the same commit, so that no worker changes them meanwhile."""
     who = Identity(victim.profile, "", Role.MEMBER, victim.profile, Address.parse(victim.chat))
-    desk = WorkService(bot.ctx, bot.app.sandbox, who)
+    service = WorkService(bot.ctx, bot.app.sandbox, who)
     async with bot.db.transaction() as tx:
-        await (await desk.add_task(victim.secret, "", [], [], ""))(tx)
+        await (await service.add_task(victim.secret, "", [], [], ""))(tx)
         victim.notes["task"] = await tx.value("SELECT MAX(id) FROM tasks")
-        await desk.move_task("block", victim.notes["task"])(tx)
-        await (await desk.set_goal(victim.secret, "", None, None))(tx)
+        await service.move_task("block", victim.notes["task"])(tx)
+        await (await service.set_goal(victim.secret, "", None, None))(tx)
         victim.notes["goal"] = await tx.value("SELECT MAX(id) FROM goals")
-        await desk.steer_goal("pause", victim.notes["goal"])(tx)
+        await service.steer_goal("pause", victim.notes["goal"])(tx)
 
 
 def tools(victim):

@@ -58,8 +58,8 @@ async def test_a_home_goes_on_from_a_backup_made_while_it_ran(
 
     if backend == "postgres":
         monkeypatch.setenv("HERMES_DATABASE_URL", request.getfixturevalue("postgres").new_schema())
-    said = (await succeeds("restore", saved, "--replace")).out
-    assert ("hermes db move" in said) == (backend == "postgres")
+    output = (await succeeds("restore", saved, "--replace")).out
+    assert ("hermes db move" in output) == (backend == "postgres")
     if backend == "postgres":
         await succeeds("db", "move")
     await bot.start()

@@ -108,23 +108,23 @@ async def test_a_fallback_does_not_hide_a_bad_key(home, model):
         model={"api_key": "sk-wrong-0123456789"},
         fallback_providers=[model.settings(name="spare")],
     )
-    said = await found("model")
-    assert "fault: The provider of stand-in refused the API key" in said
-    assert "ok: spare answers, and calls tools" in said
+    output = await found("model")
+    assert "fault: The provider of stand-in refused the API key" in output
+    assert "ok: spare answers, and calls tools" in output
 
 
 @pytest.mark.parametrize(
-    ("answer", "said"),
+    ("answer", "expected"),
     [
         ("I cannot tell the time.", "warning: stand-in answers, but did not call a tool"),
         ('{"name": "current_time", "arguments": {"city": "Paris"}}', "set `tool_calls: text`"),
         (Refuse(400, "This model does not support tools"), "does not support tools"),
     ],
 )
-async def test_a_model_that_cannot_call_tools(answer, said, home, model):
+async def test_a_model_that_cannot_call_tools(answer, expected, home, model):
     write_settings(home, model)
     model.answers(answer)
-    assert said in await found("model")
+    assert expected in await found("model")
 
 
 async def test_a_server_that_drops_the_start_of_long_prompts(home, model):
@@ -136,9 +136,9 @@ async def test_a_server_that_drops_the_start_of_long_prompts(home, model):
 
     write_settings(home, model)
     model.script = truncating
-    said = await found("model")
-    assert "it read only 4,096 of 12,000" in said
-    assert "OLLAMA_CONTEXT_LENGTH" in said
+    output = await found("model")
+    assert "it read only 4,096 of 12,000" in output
+    assert "OLLAMA_CONTEXT_LENGTH" in output
 
 
 async def test_the_window_is_held_against_what_the_server_says_and_does(home, model):
@@ -163,7 +163,7 @@ async def test_a_hosted_model_is_sent_no_long_prompt_unasked(home, model):
 
 
 @pytest.mark.parametrize(
-    ("kind", "state", "said"),
+    ("kind", "state", "expected"),
     [
         (TelegramServer, {"token_valid": False}, "fault: Telegram does not accept the bot token"),
         (TelegramServer, {"down": True}, "fault: Telegram cannot be reached"),
@@ -181,11 +181,11 @@ async def test_a_hosted_model_is_sent_no_long_prompt_unasked(home, model):
         (SlackServer, {"scopes": {"im:read"}}, "warning: The Slack app lacks the scope files:read"),
     ],
 )
-async def test_a_platforms_fault_comes_with_its_remedy(kind, state, said, home):
+async def test_a_platforms_fault_comes_with_its_remedy(kind, state, expected, home):
     async with kind() as server:
         vars(server).update(state)
         home.config.write_text(json.dumps({server.name: server.settings()}))
-        assert said in await found(server.name)
+        assert expected in await found(server.name)
 
 
 async def test_privacy_mode_matters_only_where_groups_are_named(home, telegram):
@@ -218,9 +218,9 @@ async def test_what_is_late_or_given_up_shows_in_the_backlog(backend, bot):
     async with context_in(bot.home) as ctx:
         await ctx.db.execute("UPDATE outbox SET queued_at = 0")
         await ctx.db.execute("UPDATE outbox SET state = 'dead' WHERE text = 'Refused'")
-    said = await found("backlog", "--offline")
-    assert "Undelivered for over 15 minutes: 1." in said
-    assert "Refused by their platform: 1." in said
+    output = await found("backlog", "--offline")
+    assert "Undelivered for over 15 minutes: 1." in output
+    assert "Refused by their platform: 1." in output
 
 
 @pytest.mark.sqlite

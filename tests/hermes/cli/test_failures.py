@@ -29,20 +29,20 @@ pytestmark = pytest.mark.filterwarnings("ignore:Cyclopts application invoked wit
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "expected"),
     [
         (["stup"], "Did you mean `hermes setup`?"),
         (["cron", "lst"], "Did you mean `hermes cron list`?"),
         (["send", "terminal:default", "hello", "[/you]"], "does not take '[/you]'. See `hermes"),
     ],
 )
-def test_a_word_too_many(failure, capsys, monkeypatch, words, said):
+def test_an_extra_argument(failure, capsys, monkeypatch, words, expected):
     monkeypatch.setenv("COLUMNS", "200")
     assert failure(*words) == 2
-    assert said in capsys.readouterr().err
+    assert expected in capsys.readouterr().err
 
 
-def test_help_is_taken_as_a_word_too(failure, capsys):
+def test_help_also_works_as_a_command(failure, capsys):
     assert not failure("help", "gateway", "install")
     assert "Usage: hermes gateway install" in capsys.readouterr().out
 

@@ -13,11 +13,11 @@ async def test_the_version_is_the_projects():
     assert (await hermes("--version")).out == f"{project['project']['version']}\n"
 
 
-@pytest.mark.parametrize(("flag", "said"), [("--help", "  doctor  "), ("--version", ".")])
-async def test_help_and_version_load_nothing_heavy(flag, said):
+@pytest.mark.parametrize(("flag", "expected"), [("--help", "  doctor  "), ("--version", ".")])
+async def test_help_and_version_load_nothing_heavy(flag, expected):
     ran = await hermes_process("-X", "importtime", HERMES, flag, command=sys.executable)
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.err.splitlines()}
-    assert (ran.code, said in ran.out, "hermes" in loaded) == (0, True, True)
+    assert (ran.code, expected in ran.out, "hermes" in loaded) == (0, True, True)
     assert not loaded & {"agent", "gateway", "adapters", "pydantic", "cyclopts", "rich", "asyncio"}
 
 

@@ -1,4 +1,4 @@
-"""A restore repeats no effect, lets nobody back in, and drops no new message."""
+"""A restore repeats no effect, gives no revoked person access, and drops no new message."""
 
 import json
 import shutil
@@ -53,11 +53,11 @@ async def test_no_message_is_acted_on_twice(idle_gateway, server, saved, former)
     await bot.ask(ALICE, "last")
     await until(lambda: asked(bot, "last"))
     await bot.settled()
-    in_doubt = former == "damaged" and server.name != "telegram"
-    assert (asked(bot, "pizza"), asked(bot, "was down")) == (1, 0 if in_doubt else 1)
+    outcome_unknown = former == "damaged" and server.name != "telegram"
+    assert (asked(bot, "pizza"), asked(bot, "was down")) == (1, 0 if outcome_unknown else 1)
     for person in (ALICE, BOB):
-        assert server.texts(server.dm(person)).count(NOTICE) == in_doubt
-    shown, may_repeat = "\n".join(server.texts(chat)), former == "damaged" and not in_doubt
+        assert server.texts(server.dm(person)).count(NOTICE) == outcome_unknown
+    shown, may_repeat = "\n".join(server.texts(chat)), former == "damaged" and not outcome_unknown
     assert (shown.count("owed"), shown.count("possible repeat")) == (1 + may_repeat, may_repeat)
 
 
@@ -118,17 +118,19 @@ async def test_no_job_task_or_turn_is_done_twice(idle_bot, saved, request, monke
     await (await bot.start()).settled()
     assert not await bot.db.one("SELECT 1 FROM jobs WHERE next_at < $1", bot.clock.now())
     assert len(model.requests) == before
-    told = "\n".join(telegram.texts(telegram.dm(ALICE)))
-    assert "blocked task 1" in told
-    in_doubt = former == "damaged"
-    assert ("owed since" in told) != in_doubt
-    assert ("skipped a run" in told, NOTICE in telegram.texts(telegram.dm(BOB))) == (in_doubt,) * 2
+    received = "\n".join(telegram.texts(telegram.dm(ALICE)))
+    assert "blocked task 1" in received
+    outcome_unknown = former == "damaged"
+    assert ("owed since" in received) != outcome_unknown
+    assert ("skipped a run" in received, NOTICE in telegram.texts(telegram.dm(BOB))) == (
+        outcome_unknown,
+    ) * 2
     bot.clock.advance(2 * HOUR)
     await bot.hurry(lambda: asked(bot, "Order bread") and asked(bot, "Order milk") == 2)
 
 
 @pytest.mark.parametrize("former", ["sqlite", "damaged", "postgres"])
-async def test_nobody_who_was_shut_out_is_back(
+async def test_nobody_who_was_revoked_is_back(
     idle_bot, telegram, saved, request, monkeypatch, former
 ):
     if former == "postgres":

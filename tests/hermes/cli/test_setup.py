@@ -170,7 +170,7 @@ async def test_one_fault_among_the_flags_saves_nothing(home, model, servers):
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "expected"),
     [
         ((), "No model is set. Give --model"),
         (("--model", "small"), "has no address"),
@@ -179,10 +179,10 @@ async def test_one_fault_among_the_flags_saves_nothing(home, model, servers):
         (("--slack-bot-token", "xoxb-1"), "Slack needs both"),
     ],
 )
-async def test_flags_that_fall_short_are_explained(flags, said, home):
+async def test_flags_that_fall_short_are_explained(flags, expected, home):
     ran = await hermes("setup", *flags)
     assert ran.code == 1
-    assert said in ran.out + ran.err
+    assert expected in ran.out + ran.err
     assert list(home.root.iterdir()) == []
 
 

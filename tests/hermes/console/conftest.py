@@ -1,7 +1,7 @@
 import aiohttp
 import pytest
 
-from tests.hermes.console.visiting import Visitor, link_of
+from tests.hermes.console.visiting import ConsoleClient, link_of
 
 
 @pytest.fixture
@@ -23,4 +23,4 @@ async def http():
 
 @pytest.fixture
 def visitor(http, link):
-    return Visitor(http, link)
+    return ConsoleClient(http, link)

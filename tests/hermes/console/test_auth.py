@@ -15,7 +15,7 @@ import pytest
 from hermes.console.api import ACTIONS, READS
 from tests.bot import OWNER, write_settings
 from tests.commands import HERMES, GatewayProcess, hermes, hermes_process
-from tests.hermes.console.visiting import Visitor, link_of
+from tests.hermes.console.visiting import ConsoleClient, link_of
 from tests.waiting import until
 
 TOKEN = "a-lasting-token-0123456789"
@@ -56,7 +56,7 @@ async def test_a_gateway_has_a_port_only_while_asked_and_then_on_loopback(
         )
 
         process, link = await console_process()
-        visitor = Visitor(http, link)
+        visitor = ConsoleClient(http, link)
         # The kernel's table can skip or repeat a line while other tests change it.
         assert set(await until(lambda: listening(gateway.process.pid))) == {"0100007F"}
         assert (await visitor.read("health"))["platforms"]["telegram"]["state"] == "connected"
@@ -70,7 +70,7 @@ async def test_with_no_gateway_the_command_opens_the_home(home, model, telegram,
     write_settings(home, model, telegram)
     process, link = await console_process()
     try:
-        visitor = Visitor(http, link)
+        visitor = ConsoleClient(http, link)
         async with visitor.chat() as tab:
             assert "plums" in await tab.ask("plums")
         platforms = (await visitor.read("health"))["platforms"]
@@ -131,11 +131,11 @@ async def test_a_token_lasts_only_if_it_is_set(bot, link):
     assert (await link_of(bot)).endswith(f"#token={TOKEN}")
 
 
-async def test_a_named_proxy_is_let_in(idle_bot, http, port):
+async def test_a_named_proxy_is_accepted(idle_bot, http, port):
     url = "https://hermes.example"
     await idle_bot.start(console={"enabled": True, "port": port, "token": TOKEN, "url": url})
     assert await link_of(idle_bot) == f"{url}/#token={TOKEN}"
-    visitor = Visitor(http, f"http://127.0.0.1:{port}/#token={TOKEN}")
+    visitor = ConsoleClient(http, f"http://127.0.0.1:{port}/#token={TOKEN}")
     for headers, status in (
         ({"Host": "hermes.example", "Origin": url}, 200),
         ({"Origin": url}, 200),

@@ -20,7 +20,7 @@ async def test_commands_that_change_the_past_replace_what_is_shown(model, visito
         assert tab.shown == [("said", "first"), ("answer", "One.")]
 
 
-async def test_an_answer_that_no_page_confirmed_is_still_owed(bot, model, visitor):
+async def test_an_answer_that_no_page_confirmed_is_delivered_again(bot, model, visitor):
     model.answers("Paris.")
     async with visitor.chat() as tab:
         await tab.say("Capital?")

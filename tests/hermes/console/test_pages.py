@@ -8,7 +8,7 @@ from tests.agent.learning.learning_bot import LearningBot
 from tests.agent.work.scripts import ScriptedRoles, plan_of, wait_for_state
 from tests.bot import ALICE, OWNER, STRANGER
 from tests.commands import hermes
-from tests.hermes.console.visiting import Visitor, link_of, text_of
+from tests.hermes.console.visiting import ConsoleClient, link_of, text_of
 from tests.waiting import until
 
 
@@ -104,7 +104,7 @@ async def test_resume_ends_only_the_stop_that_the_page_showed(bot, model, visito
 
 async def test_savings_are_everyones_and_procedures_the_owners(idle_bot, http):
     learner = await LearningBot(idle_bot).start(console={"enabled": True, "port": 0})
-    visitor = Visitor(http, await link_of(idle_bot))
+    visitor = ConsoleClient(http, await link_of(idle_bot))
     await learner.teach("canary weather in {}", times=4, user=ALICE)
     await learner.teach()
     page = await visitor.read("learning", days=7)
@@ -129,10 +129,8 @@ async def test_no_page_shows_what_a_member_said(bot, model, telegram, visitor):
     await until(lambda: len(telegram.texts(chat)) == 2)
     telegram.gone.add(chat)
     async with bot.db.transaction() as tx:
-        outbox_message = OutboxMessage(
-            text="canary", files=[File("canary.pdf", b"x")], profile=profile
-        )
-        await bot.ctx.outbox.add(tx, Address("telegram", chat), outbox_message)
+        message = OutboxMessage(text="canary", files=[File("canary.pdf", b"x")], profile=profile)
+        await bot.ctx.outbox.add(tx, Address("telegram", chat), message)
     await bot.settled()
     assert (await hermes("board", "add", "canary", "--profile", profile)).code == 0
     query = {"profile": profile, "task": 1, "show": "all", "days": 7}

@@ -1,4 +1,4 @@
-"""Using the console's server as its pages do."""
+"""A client that uses the console's server as its pages do."""
 
 import contextlib
 import json
@@ -42,7 +42,7 @@ def text_of(item):
     return item.get("text") or item.get("name") or "".join(span["text"] for span in spans)
 
 
-class Visitor:
+class ConsoleClient:
     def __init__(self, http, link):
         self.http = http
         self.url, self.token = link.split("/#token=")

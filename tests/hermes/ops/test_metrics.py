@@ -24,7 +24,7 @@ async def figures(port):
     return {name: float(value) for name, value in (n.rsplit(" ", 1) for n in lines if n[0] != "#")}
 
 
-async def test_they_follow_the_gateway(backend, idle_bot, telegram, port):
+async def test_health_and_metrics_follow_the_gateway(backend, idle_bot, telegram, port):
     idle_bot.clock.advance(DAY - idle_bot.clock.now() % DAY)  # so that today does not end meanwhile
     bot = await idle_bot.start(monitoring={"port": port})
     assert await until(lambda: get(port, "/healthz")) == (200, "ok\n")
@@ -47,7 +47,7 @@ async def test_they_follow_the_gateway(backend, idle_bot, telegram, port):
     assert (await get(port, "/"))[0] == 404
 
 
-async def test_a_port_that_is_taken_stops_nothing(idle_bot, telegram):
+async def test_a_port_in_use_stops_nothing(idle_bot, telegram):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         bot = await idle_bot.start(monitoring={"port": taken.getsockname()[1]})
         (notice,) = await until(lambda: telegram.texts(telegram.dm(OWNER)))

@@ -32,7 +32,7 @@ async def status():
     return json.loads((await hermes("gateway", "status", "--json")).out)
 
 
-async def fall_silent(bot):
+async def expire_workers(bot):
     """Do to the workers what the gateway does once their leases have run out."""
     async with bot.db.transaction() as tx:
         for row in await tx.all("SELECT name FROM workers"):
@@ -124,7 +124,7 @@ async def test_a_late_worker_commits_nothing(idle_bot, model, caplog):
     stop_first = await bot.add_worker()
     await bot.tell(ALICE, "hello")
     await until(lambda: model.requests)
-    await fall_silent(bot)
+    await expire_workers(bot)
     wake_up.set()
     await until(lambda: "gone to another" in caplog.text)
     await stop_first()
@@ -152,7 +152,7 @@ async def test_ids_that_redis_lost_or_a_dead_reader_held_are_offered_again(idle_
     assert seen_by(bot, ALICE) == ["You said: private words"]
 
 
-async def test_work_that_outlives_five_workers_rests_as_a_dead_letter(idle_bot, redis):
+async def test_work_that_outlives_five_workers_becomes_a_dead_letter(idle_bot, redis):
     bot = await idle_bot.start(cluster={"lease_seconds": 3})
     await bot.ask(OWNER, "/status")
     async with bot.db.transaction() as tx:

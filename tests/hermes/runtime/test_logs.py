@@ -99,7 +99,7 @@ def numbers(folder, limit=10**6):
     return [int(entry["time"]) for entry in LogReader(folder, bool, ()).latest(limit)]
 
 
-def test_processes_and_machines_share_a_log_that_keeps_to_its_room(tmp_path):
+def test_processes_and_machines_share_a_log_that_keeps_to_its_size_limit(tmp_path):
     writers = [LogWriter(tmp_path, machine, 14, 100_000) for machine in ("a", "a", "b.example")]
     for number in range(3000):
         writers[number % 3].write(line(number), DAY + number * 60)

@@ -54,7 +54,7 @@ class OldHome:
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places})"
         self.db.execute(statement, tuple(columns.values()))
 
-    async def bring(self, *flags, code=0):
+    async def run_import(self, *flags, code=0):
         ran = await hermes("import", self.root, *flags)
         assert ran.code == code, ran.err
         return ran.out

@@ -27,7 +27,7 @@ def jobs(home, profile="default"):
     return {job["id"]: job for job in content["jobs"]}
 
 
-async def said(home):
+async def messages_by_profile(home):
     async with database_in(home) as db:
         rows = await db.all("SELECT profile, body FROM messages ORDER BY id")
     found = {}
@@ -60,7 +60,7 @@ async def test_each_person_goes_on_with_what_is_theirs(old, home, model, telegra
     old.write("memories/MEMORY.md", "The gate code\nis 4711.\n§\nHive two swarmed.")
     old.dm(owner, "Name the queen", calling("web_search", "a", "cut"), result("a", "Names"), "Zia")
     old.dm(alice, "I fear wasps", calling("memory", "b"), result("b", "code is 4711"), "Noted")
-    await old.bring()
+    await old.run_import()
     assert (await hermes("config", "check")).code == 0
 
     settings, clock = load_settings(home), Clock()
@@ -85,24 +85,24 @@ async def test_the_source_is_only_read_and_a_dry_run_writes_nothing(old, home, t
     # As a crash leaves it: with a log, and without the file that reading it in place would make.
     old.root = shutil.copytree(old.root, tmp_path / "copy", ignore=shutil.ignore_patterns("*-shm"))
     before = files(old.root)
-    foretold = await old.bring("--dry-run")
+    foretold = await old.run_import("--dry-run")
     assert not list(home.root.iterdir())
-    told = await old.bring()
+    told = await old.run_import()
     assert foretold.splitlines()[1:-1] == told.splitlines()[1:-1]
-    assert await said(home) == {"default": ["Only in the log", "Yes"]}
+    assert await messages_by_profile(home) == {"default": ["Only in the log", "Yes"]}
     assert files(old.root) == before
 
 
 @pytest.mark.usefixtures("backend")
-async def test_again_it_brings_only_what_is_new(old, home):
+async def test_a_second_import_adds_only_what_is_new(old, home):
     old.write("memories/USER.md", "Likes mead.")
     old.write("SOUL.md", "Old persona")
     old.skill("count")
     old.jobs(weigh={})
     old.dm("11", "One", "Two")
     old.dm("12", "Forget me", "Yes")
-    await old.bring()
-    assert "nothing new" in await old.bring()
+    await old.run_import()
+    assert "nothing new" in await old.run_import()
 
     memory = home.profiles / "default/memories/USER.md"
     memory.write_text("- Likes tea.\n")
@@ -114,8 +114,8 @@ async def test_again_it_brings_only_what_is_new(old, home):
         await operations.erase(ctx, "telegram-12")
     old.say("dm11", "Three", "Four")
     old.say("dm12", "Still forget me")
-    await old.bring()
-    assert await said(home) == {"default": ["One", "Two", "Three", "Four"]}
+    await old.run_import()
+    assert await messages_by_profile(home) == {"default": ["One", "Two", "Three", "Four"]}
     assert memory.read_text() == "- Likes tea.\n"
     assert (home.root / "SOUL.md").read_text() == "New persona"
     assert not (home.skills / "count").exists()
@@ -127,17 +127,17 @@ async def test_with_no_sign_nobody_is_the_owner_until_named(old, home):
     old.write(".env", "TELEGRAM_ALLOWED_USERS=11,12\n")
     old.dm("11", "Mine")
     old.dm("12", "Hers")
-    assert "--owner" in await old.bring()
+    assert "--owner" in await old.run_import()
     assert load_settings(home).owners == ()
-    assert await said(home) == {"telegram-11": ["Mine"], "telegram-12": ["Hers"]}
-    await old.bring("--owner", "telegram:11")
+    assert await messages_by_profile(home) == {"telegram-11": ["Mine"], "telegram-12": ["Hers"]}
+    await old.run_import("--owner", "telegram:11")
     assert load_settings(home).owners == ("telegram:11",)
-    assert await said(home) == {"default": ["Mine"], "telegram-12": ["Hers"]}
+    assert await messages_by_profile(home) == {"default": ["Mine"], "telegram-12": ["Hers"]}
 
 
 async def test_a_paired_persons_home_channel_does_not_make_them_the_owner(old, home):
     old.write("platforms/pairing/telegram-approved.json", {"11": {}})
-    await old.bring()
+    await old.run_import()
     assert load_settings(home).owners == ()
 
 
@@ -163,7 +163,7 @@ mcp_servers:
   broken: {timeout: 5}
 """,
     )
-    out = await old.bring()
+    out = await old.run_import()
     settings, config = load_settings(home), home.config.read_text()
     assert settings.owners == ("telegram:5",)
     assert (settings.telegram.home_channel, settings.telegram.allowed_users) == ("5", ("12",))
@@ -187,7 +187,7 @@ mcp_servers:
         assert name in left
 
 
-async def test_jobs_go_to_their_makers_and_owe_no_runs(old, home):
+async def test_jobs_go_to_their_creators_with_no_overdue_runs(old, home):
     def made(chat):
         return {"origin": {"platform": "telegram", "chat_id": chat, "user_id": "12"}}
 
@@ -202,7 +202,7 @@ async def test_jobs_go_to_their_makers_and_owe_no_runs(old, home):
         hers=made("12") | {"schedule": {"kind": "cron", "expr": "0 9 * * *"}},
         ours=made("-50"),
     )
-    assert "Job past: That schedule never fires" in await old.bring()
+    assert "Job past: That schedule never fires" in await old.run_import()
     owners = jobs(home)
     assert [name for name, job in owners.items() if not job.get("paused")] == ["late"]
     assert owners.keys() == {"late", "scale", "narrow", "off"}
@@ -229,8 +229,8 @@ async def test_history_of_every_kind(old, home):
     old.chat("cli", "At the desk", source="cli")
     old.chat("nobody", "Whose?")
     old.chat("run", "Working", source="cron")
-    out = await old.bring()
-    assert await said(home) == {
+    out = await old.run_import()
+    assert await messages_by_profile(home) == {
         "default": ["At the desk"],
         "telegram-12": ["Long ago", "See\n[an attachment]"],
         "telegram-group--50": ["Hello all"],
@@ -246,7 +246,7 @@ async def test_skills_and_profiles(old, home):
     old.write("profiles/shop/config.yaml", "model: {default: a/b, provider: openrouter}")
     old.write("profiles/shop/.env", "TELEGRAM_BOT_TOKEN=88:other")
     old.write("profiles/telegram-12/memories/MEMORY.md", "Not hers")
-    out = await old.bring()
+    out = await old.run_import()
     assert [path.name for path in home.skills.iterdir()] == ["count"]
     assert (home.profiles / "default/skills/learnt/SKILL.md").exists()
     assert "runs what it downloads. Review it with `hermes skills install" in out
@@ -255,7 +255,7 @@ async def test_skills_and_profiles(old, home):
     assert not (home.profiles / "telegram-12").exists()
 
 
-async def test_damaged_parts_are_named_and_come_once_mended(old, home, tmp_path):
+async def test_damaged_parts_are_named_and_imported_once_fixed(old, home, tmp_path):
     old.root = shutil.copytree(old.root, tmp_path / "copy", ignore=shutil.ignore_patterns("state*"))
     damaged = {
         "config.yaml": "model: [sk-secret",
@@ -267,19 +267,19 @@ async def test_damaged_parts_are_named_and_come_once_mended(old, home, tmp_path)
     for name, text in damaged.items():
         old.write(name, text)
     old.write("memories/MEMORY.md", "Whole")
-    await old.bring("--dry-run", code=1)
-    out = await old.bring(code=1)
+    await old.run_import("--dry-run", code=1)
+    out = await old.run_import(code=1)
     assert all(f"{name}: " in out.partition("Failed:")[2] for name in damaged)
     assert "sk-secret" not in out
     assert "Whole" in (home.profiles / "default/memories/MEMORY.md").read_text()
     assert load_settings(home).owners == ()  # the list of those who had to pair is among them
 
     old.jobs(weigh={})
-    assert "Job weigh: It waits" in await old.bring(code=1)
+    assert "Job weigh: It waits" in await old.run_import(code=1)
     for name in damaged.keys() - {"cron/jobs.json"}:
         (old.root / name).unlink()
     old.write("config.yaml", "timezone: Asia/Tokyo")
-    await old.bring()
+    await old.run_import()
     assert jobs(home)["weigh"]["timezone"] == "Asia/Tokyo"
     assert load_settings(home).owners == ("telegram:11",)
 
