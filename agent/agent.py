@@ -21,7 +21,9 @@ from profiles.context import HomeContext
 from profiles.store.database import StoreError, Transaction
 
 STOPPED = Answer("Stopped.", Ending.STOPPED)
-BROKEN = Answer("Something went wrong on my side. The gateway's log has the cause.", Ending.FAILED)
+INTERNAL_ERROR = Answer(
+    "Something went wrong on my side. The gateway's log has the cause.", Ending.FAILED
+)
 
 Respond = Callable[[Turn], Awaitable[Answer]]
 TurnMiddleware = Callable[[Respond], Respond]  # such as the router of learned procedures
@@ -121,7 +123,7 @@ class Agent:
 def explain_failure(run: str, error: Exception) -> Answer:
     if not isinstance(error, HermesError):
         log.error("The run failed", exc_info=error, extra={"run": run})
-        return BROKEN
+        return INTERNAL_ERROR
     log.warning("%s", error, extra={"run": run})
     permanent = (Failure.BAD_REQUEST, Failure.OVERFLOW)
     refused = isinstance(error, ModelError) and error.kind in permanent

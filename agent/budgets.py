@@ -49,7 +49,7 @@ class BudgetEnforcer:
         found = await self._ctx.people.get(person)
         return self.daily(person, found.role if found else Role.MEMBER)
 
-    def renewal(self, zone: tzinfo) -> str:
+    def next_reset(self, zone: tzinfo) -> str:
         """When the daily budgets reset, in words."""
         now = self._ctx.clock.now()
         hours, minutes = divmod(int(DAY - now % DAY + 59) // 60, 60)
@@ -73,7 +73,7 @@ class BudgetEnforcer:
                 turn,
                 f"day:{who.person}",
                 f"You have used your daily budget of {limit}. "
-                f"It resets {self.renewal(turn.profile.zone)}.",
+                f"It resets {self.next_reset(turn.profile.zone)}.",
                 f"{name} has used their daily budget of {limit}. "
                 f"To raise it, set budgets.people.{who.person}.",
                 self._midnight(),
@@ -83,7 +83,7 @@ class BudgetEnforcer:
                 turn,
                 "home",
                 "The daily budget that everyone on this bot shares is used up. "
-                f"It resets {self.renewal(turn.profile.zone)}.",
+                f"It resets {self.next_reset(turn.profile.zone)}.",
                 f"Everyone together has used the daily budget of {limit}. "
                 "To raise it, set budgets.home_daily_tokens or budgets.home_daily_cost.",
                 self._midnight(),
@@ -98,14 +98,14 @@ class BudgetEnforcer:
                 f"The default is budgets.{run}_tokens or budgets.{run}_cost.",
             )
 
-    async def charge(self, turn: Turn, spent: Spending, *, patiently: bool = False) -> None:
+    async def charge(self, turn: Turn, spent: Spending, *, retry: bool = False) -> None:
         """Record the spending. With `retry`, a store error is retried so that no reply is lost."""
         turn.spending.add(spent)
         charges = [functools.partial(self.usage_store.add, turn.identity.person, turn.kind, spent)]
         if turn.shared_budget:
             charges.append(functools.partial(turn.shared_budget.charge, spent))
         for charge in charges:
-            await (self._ctx.retry_on_store_error(charge) if patiently else charge())
+            await (self._ctx.retry_on_store_error(charge) if retry else charge())
 
     async def _refuse(
         self, turn: Turn, subject: str, reply: str, notice: str, resets_at: float | None = None

@@ -10,7 +10,7 @@ MAX_ERRORS = 5
 log = logging.getLogger(__name__)
 
 
-def flaw(schema: Mapping[str, Any]) -> str:
+def schema_error(schema: Mapping[str, Any]) -> str:
     """What is wrong with the schema itself, if anything."""
     from jsonschema import Draft202012Validator, SchemaError, validators
 

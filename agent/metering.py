@@ -105,7 +105,7 @@ class _MeteredModel:
             raise
         spent = self._priced(reply.model, reply.usage)
         spent.add(self._estimate(request, attempts.texts[:-1]))
-        await budgets.charge(self.turn, spent, patiently=True)
+        await budgets.charge(self.turn, spent, retry=True)
         message = _redacted(reply.message, redact)
         if message.calls and message.text:
             on_text(message.text)  # with the tail that was held back as a possible secret

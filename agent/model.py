@@ -72,7 +72,7 @@ class ModelError(HermesError):
         self.retry_after = retry_after
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether a later retry may succeed with nothing changed."""
         return self.kind in (Failure.RATE, Failure.OVERLOAD)
 

@@ -121,7 +121,7 @@ class Compactor:
         except ModelError as error:
             log.warning("Summarising failed: %s", error)
             if self._assemble(request)[1] > self._limit:
-                if error.may_pass and self.may_wait:
+                if error.is_transient and self.may_wait:
                     raise
                 raise HermesError(NO_SUMMARY.format(error=error)) from error
         return self._squeeze(request)

@@ -8,7 +8,7 @@ from agent.context.checkpoints import Checkpoint
 from agent.context.plan import latest_plan, read_plan
 from agent.context.prompt import template
 from agent.context.pruning import capped, pruned
-from agent.history.store import Stored
+from agent.history.store import StoredMessage
 from agent.messages import Message, UserMessage
 
 
@@ -17,7 +17,7 @@ class RequestView:
     """A session's history as the model is shown it: summarised, pruned and timestamped."""
 
     checkpoint: Checkpoint
-    earlier: Sequence[Stored]  # the session's messages after the checkpoint's cut
+    earlier: Sequence[StoredMessage]  # the session's messages after the checkpoint's cut
     zone: tzinfo
     # The same cut points within the running turn, as counts of its messages. They end with it.
     live_cut: int = 0

@@ -29,7 +29,7 @@ class Session:
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredMessage:
     """A message, with its row's id and the run that it belongs to."""
 
     id: int
@@ -96,7 +96,7 @@ class History:
         query = "SELECT 1 FROM sessions WHERE profile = $1 AND id = $2"
         return bool(await self._db.value(query, self.profile, session))
 
-    async def extent(self) -> tuple[int, float | None]:
+    async def session_stats(self) -> tuple[int, float | None]:
         """How many sessions there are, and when one was last used."""
         query = "SELECT COUNT(*), MAX(updated_at) FROM sessions WHERE profile = $1"
         (row,) = await self._db.all(query, self.profile)
@@ -105,7 +105,7 @@ class History:
     async def messages(self, session: int) -> list[Message]:
         return [stored.message for stored in await self.after(session, 0)]
 
-    async def after(self, session: int, message_id: int) -> list[Stored]:
+    async def after(self, session: int, message_id: int) -> list[StoredMessage]:
         rows = await self._db.all(
             """SELECT id, run, body FROM messages
                WHERE profile = $1 AND session = $2 AND id > $3 AND hidden IS NULL ORDER BY id""",
@@ -113,7 +113,7 @@ class History:
             session,
             message_id,
         )
-        return [Stored(row["id"], row["run"], load_message(row["body"])) for row in rows]
+        return [StoredMessage(row["id"], row["run"], load_message(row["body"])) for row in rows]
 
     async def latest(self, session: int | None, limit: int) -> list[Row]:
         """The `run` and `body` of a session's last messages, the latest first."""

@@ -71,7 +71,7 @@ class Hooks:
     def wants(self, *names: HookName) -> bool:
         return any(hook.event in names for hook in self.hooks)
 
-    async def tell(self, event: HookEvent) -> None:
+    async def emit(self, event: HookEvent) -> None:
         for hook in self.hooks:
             if hook.matches(event):
                 try:
@@ -102,7 +102,7 @@ class Hooks:
     async def _after(self, invocation: Invocation, output: Output) -> None:
         event = _tool_event(invocation, "post_tool_call")
         text = self.ctx.redact(output.text)
-        await self.tell(replace(event, text=text, failed=output.failed))
+        await self.emit(replace(event, text=text, failed=output.failed))
 
     async def _before(self, hook: Hook, event: HookEvent, invocation: Invocation) -> Invocation:
         """Run a `pre_tool_call` hook, which may change the call, or block it with HermesError."""
@@ -161,14 +161,14 @@ class _HookedModel:
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         latest = request.messages[-1].text if request.messages else ""
-        await self.hooks.tell(event_in(self.turn, "pre_llm_call", model=self.name, text=latest))
+        await self.hooks.emit(event_in(self.turn, "pre_llm_call", model=self.name, text=latest))
         after = event_in(self.turn, "post_llm_call", model=self.name)
         try:
             reply = await self.inner.complete(request, on_text)
         except HermesError as error:
-            await self.hooks.tell(replace(after, text=str(error), failed=True))
+            await self.hooks.emit(replace(after, text=str(error), failed=True))
             raise
         read, written = reply.usage.input_tokens, reply.usage.output_tokens
         after = replace(after, model=reply.model, text=reply.message.text)
-        await self.hooks.tell(replace(after, input_tokens=read, output_tokens=written))
+        await self.hooks.emit(replace(after, input_tokens=read, output_tokens=written))
         return reply

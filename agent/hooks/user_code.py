@@ -69,7 +69,7 @@ class UserCodeRunner:
 
     async def wait(self, loop: Loop, work: Coroutine[Any, Any, T]) -> T:
         """Like `block`, for a caller who can await."""
-        with self.lending():
+        with self.lend_loop():
             done, cancel = _submit(loop, work)
             awaitable = asyncio.wrap_future(done)
             try:
@@ -79,7 +79,7 @@ class UserCodeRunner:
                 await asyncio.gather(awaitable, return_exceptions=True)
                 raise
 
-    def lending(self) -> contextlib.AbstractContextManager[None]:
+    def lend_loop(self) -> contextlib.AbstractContextManager[None]:
         """Let users' coroutines run on the current loop."""
         return _listed(self._lent, asyncio.get_running_loop())
 

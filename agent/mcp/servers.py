@@ -51,7 +51,7 @@ class ServerPool:
         names = ", ".join(server.name for server in self._granted(turn))
         return f"find_tools also has the tools of these services: {names}." if names else ""
 
-    def searching(self, execute: Execute) -> Execute:
+    def around_find_tools(self, execute: Execute) -> Execute:
         """Have find_tools wait a while for servers that are starting, and name those missing."""
 
         async def search(invocation: Invocation) -> Output:

@@ -84,7 +84,7 @@ class ServerTools:
     async def _save(self, blob: Blob, context: ToolContext) -> str:
         """Save it among the received files, which are untrusted when they are read."""
         try:
-            path = await self.attachment_reader.keep(
+            path = await self.attachment_reader.save_file(
                 context.profile, context.identity.person, blob.name, blob.data
             )
         except HermesError as error:

@@ -38,7 +38,7 @@ class AttachmentReader:
         self._max_workspace_bytes = max_workspace_bytes
         self._shrinking = FairShare(2)  # a decoded picture can take hundreds of MB
 
-    async def take(
+    async def read(
         self,
         profile: Profile,
         *,
@@ -88,7 +88,7 @@ class AttachmentReader:
         path = await save(name, suffix, data)
         return ReadAttachment(f"[File of {len(data):,} bytes, saved as {path}. {advice}]")
 
-    async def keep(self, profile: Profile, person: str, name: str, data: bytes) -> str:
+    async def save_file(self, profile: Profile, person: str, name: str, data: bytes) -> str:
         """Only save it among the received files, and return its path."""
         workspace = Workspace(profile, self._max_workspace_bytes, person)
         suffix = found.suffix if (found := format_of(data)) else ""

@@ -210,7 +210,7 @@ def removal(entry: MemoryEntry) -> MemoryChange:
     return MemoryChange(entry.target, entry.topic, entry.markdown)
 
 
-def trusting(entry: MemoryEntry) -> MemoryChange:
+def without_untrusted_mark(entry: MemoryEntry) -> MemoryChange:
     return MemoryChange(
         entry.target, entry.topic, entry.markdown, entry.markdown.replace(UNTRUSTED, "")
     )

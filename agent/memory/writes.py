@@ -34,7 +34,7 @@ class MemoryWrites:
         if not await Memory(turn.profile).apply(changes):
             raise HermesError("That entry has just been changed by someone else. Try again.")
 
-    async def keep(self, turn: Turn, facts: Sequence[str]) -> None:
+    async def save_facts(self, turn: Turn, facts: Sequence[str]) -> None:
         """Save the facts that neither file has yet."""
         entries, changes = await Memory(turn.profile).entries(), []
         for fact in filter(str.strip, facts):
@@ -46,12 +46,12 @@ class MemoryWrites:
             await self.write(turn, changes)
 
     async def undo(self, profile: Profile, token: str) -> bool:
-        """False if some of it has changed again since. Call `spend` with the reply."""
-        if not (changes := await self.announced(profile, token)):
+        """False if some of it has changed again since. Call `discard_undo` with the reply."""
+        if not (changes := await self.undoable_changes(profile, token)):
             raise HermesError("There is no such change to undo. See /memory.")
         return await Memory(profile).apply([change.inverse() for change in reversed(changes)])
 
-    async def announced(self, profile: Profile, token: str) -> list[MemoryChange]:
+    async def undoable_changes(self, profile: Profile, token: str) -> list[MemoryChange]:
         stored = await self.ctx.db.value(
             "SELECT changes FROM memory_undos WHERE profile = $1 AND token = $2 AND at > $3",
             profile.name,
@@ -60,7 +60,7 @@ class MemoryWrites:
         )
         return [MemoryChange(*fields) for fields in json.loads(stored or "[]")]
 
-    async def spend(self, tx: Transaction, profile: Profile, token: str) -> None:
+    async def discard_undo(self, tx: Transaction, profile: Profile, token: str) -> None:
         await tx.execute(
             "DELETE FROM memory_undos WHERE profile = $1 AND token = $2", profile.name, token
         )

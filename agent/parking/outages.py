@@ -225,7 +225,7 @@ class _ParkingModel:
                 if turn.profile.name != OWNERS_PROFILE:
                     await self.outages.ctx.alert(f"model:{self.name}", str(error))
                 raise
-            if not error.may_pass and error.kind not in _NEEDS_A_FIX:
+            if not error.is_transient and error.kind not in _NEEDS_A_FIX:
                 raise
             strikes = await self.outages.note_failure(self.name, turn, error)
             if strikes >= MAX_STRIKES:

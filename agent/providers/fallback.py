@@ -59,7 +59,7 @@ class FallbackChain:
 
 def _error_to_report(errors: Sequence[ModelError]) -> ModelError:
     """The first model's error, unless only a later model's failure is transient."""
-    first, transient = errors[0], [error for error in errors if error.may_pass]
+    first, transient = errors[0], [error for error in errors if error.is_transient]
     if not transient or first.kind not in COOLDOWNS:
         return first
     soonest = min(error.retry_after or 0 for error in transient)

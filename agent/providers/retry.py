@@ -34,7 +34,7 @@ class RetryingModel:
                 if error.kind is Failure.RATE and request.on_limit and not self._has_fallback:
                     request.on_limit(error.retry_after)
                 pauses = PAUSES.get(error.kind, ())[failures[error.kind] :]
-                if not pauses or (error.may_pass and not request.quick_retries):
+                if not pauses or (error.is_transient and not request.quick_retries):
                     raise
                 paused += (pause := error.retry_after or pauses[0])
                 if paused > LONGEST_PAUSE or self._is_late(began, failures.total()):

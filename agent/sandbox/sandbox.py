@@ -135,7 +135,7 @@ class Sandbox:
             await self._on_disk_filled(person, profile.name)
         return finished
 
-    async def run_outside(
+    async def run_unconfined(
         self, profile: Profile, words: Sequence[str], variables: Mapping[str, str], timeout: float
     ) -> Finished:
         """Run shell text and its arguments with no sandbox: for the operator's own programs."""

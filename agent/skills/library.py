@@ -47,7 +47,7 @@ class Skill:
 
 
 @dataclass(frozen=True, slots=True)
-class Broken:
+class BrokenSkill:
     """A skill's folder that cannot be loaded, with the reason."""
 
     name: str
@@ -64,7 +64,7 @@ class Skills:
         self._roots: dict[Path, Scope] = {private: "private", shared: "shared"}
         self._roots |= {**dict.fromkeys(plugins, "plugin"), SHIPPED: "shipped"}
 
-    def scan(self) -> list[Skill | Broken]:
+    def scan(self) -> list[Skill | BrokenSkill]:
         """Every folder with a SKILL.md, nearest first, even if another hides it."""
         return [found for root, scope in self._roots.items() for found in scan(root, scope)]
 
@@ -76,8 +76,8 @@ class Skills:
                 skills.setdefault(found.name, found)
         return list(skills.values())
 
-    def broken(self) -> list[Broken]:
-        return [found for found in self.scan() if isinstance(found, Broken)]
+    def broken(self) -> list[BrokenSkill]:
+        return [found for found in self.scan() if isinstance(found, BrokenSkill)]
 
     def find(self, name: str) -> Skill | None:
         """By its name, or else by its folder's, with or without the category."""
@@ -116,7 +116,7 @@ def stems(text: str) -> set[str]:
     return {word.removesuffix("s")[:5] for word in words if word not in _FILLER}
 
 
-def scan(root: Path | str, scope: Scope, depth: int = MAX_DEPTH) -> Iterator[Skill | Broken]:
+def scan(root: Path | str, scope: Scope, depth: int = MAX_DEPTH) -> Iterator[Skill | BrokenSkill]:
     """This runs on every turn, so an unchanged skill costs one `stat` and no Path."""
     try:
         names = sorted(os.listdir(root))  # noqa: PTH208
@@ -135,7 +135,7 @@ def scan(root: Path | str, scope: Scope, depth: int = MAX_DEPTH) -> Iterator[Ski
             yield from scan(folder, scope, depth - 1)
 
 
-def _skill_in(folder: str, scope: Scope) -> Skill | Broken | None:
+def _skill_in(folder: str, scope: Scope) -> Skill | BrokenSkill | None:
     try:
         file = os.stat(f"{folder}/{FILE}")  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
@@ -148,7 +148,7 @@ def _skill_in(folder: str, scope: Scope) -> Skill | Broken | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _load(folder: str, scope: Scope, _version: tuple[int, ...]) -> Skill | Broken:
+def _load(folder: str, scope: Scope, _version: tuple[int, ...]) -> Skill | BrokenSkill:
     try:
         read = document.read(Path(folder))
     except HermesError as error:
@@ -157,10 +157,10 @@ def _load(folder: str, scope: Scope, _version: tuple[int, ...]) -> Skill | Broke
 
 
 @functools.lru_cache(maxsize=256)
-def _unreadable(folder: str, scope: Scope, reason: str | None) -> Broken:
+def _unreadable(folder: str, scope: Scope, reason: str | None) -> BrokenSkill:
     return _skipped(folder, scope, f"It cannot be read: {reason}. Check the folder.")
 
 
-def _skipped(folder: str, scope: Scope, problem: str) -> Broken:
+def _skipped(folder: str, scope: Scope, problem: str) -> BrokenSkill:
     log.warning("Skipped the skill in %s. %s", folder, problem)
-    return Broken(canonical(Path(folder).name), problem, Path(folder), scope)
+    return BrokenSkill(canonical(Path(folder).name), problem, Path(folder), scope)

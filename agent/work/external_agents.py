@@ -60,7 +60,7 @@ async def codex(step: StepRun, prompt: str) -> str:
                 spent.add(_tokens(rest.get("usage"), "input_tokens"))
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 error = message
-    await step.deps.budgets.charge(step.turn, spent, patiently=True)
+    await step.deps.budgets.charge(step.turn, spent, retry=True)
     if error or failure or not completed:
         raise _failed(step, f"Codex failed: {error or failure or 'it did not finish its turn'}")
     step.answer = Answer(storable(step.ctx, report))
@@ -85,7 +85,7 @@ async def claude(step: StepRun, prompt: str, schema: dict[str, Any]) -> object:
     spent = _tokens(result.get("usage"), "input_tokens", *cached)
     cost = result.get("total_cost_usd")
     spent.add(Spending(1, cost=cost if isinstance(cost, int | float) else 0))
-    await step.deps.budgets.charge(step.turn, spent, patiently=True)
+    await step.deps.budgets.charge(step.turn, spent, retry=True)
     if failure or result.get("is_error") is not False:
         reported = result.get("is_error") and (result.get("result") or result.get("subtype"))
         raise _failed(step, f"Claude Code failed: {reported or failure or 'it gave no result'}")
@@ -106,7 +106,7 @@ async def _run(
     # what the task has written.
     folder = step.worktree.folder
     await asyncio.to_thread((folder / "prompt").write_text, prompt, encoding="utf-8")
-    ran = await step.deps.sandbox.run_outside(
+    ran = await step.deps.sandbox.run_unconfined(
         step.worktree.profile,
         ['cd "$1" && exec "${@:2}" <prompt >output', "bash", str(folder), *argv],
         {"HOME": str(Path.home())} | key,

@@ -20,7 +20,7 @@ def usage_command(budgets: BudgetEnforcer) -> Command:
             for row in month
             if row["person"] == who.person
         ]
-        lines.append(f"The day's budget resets {budgets.renewal(call.turn.profile.zone)}.")
+        lines.append(f"The day's budget resets {budgets.next_reset(call.turn.profile.zone)}.")
         if who.role is Role.OWNER and who.private:
             lines.append(f"\nEveryone today: {_spent_of_limit(home, budgets.home)}")
             lines += [

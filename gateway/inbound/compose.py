@@ -91,7 +91,7 @@ class MessageComposer:
                 "Send a smaller file, or a link to it."
             )
         data = await self._download(platform, file, turn)
-        return await self._attachment_reader.take(
+        return await self._attachment_reader.read(
             turn.profile,
             person=turn.identity.person,
             name=file.name,

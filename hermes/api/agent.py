@@ -103,7 +103,7 @@ class HermesAgent(Registrar):
         self._user_code.block(self._loop, self._embedded.release())
 
     async def __aenter__(self) -> Self:
-        self._loop_loans.enter_context(self._user_code.lending())
+        self._loop_loans.enter_context(self._user_code.lend_loop())
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:

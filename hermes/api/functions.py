@@ -156,7 +156,7 @@ def _complete_schema(schema: Mapping[str, Any], function: _Function) -> Mapping[
 
 
 def _check_schema(schema: Mapping[str, Any]) -> None:
-    if problem := json_schema.flaw(schema):
+    if problem := json_schema.schema_error(schema):
         raise ValueError(problem)
 
 

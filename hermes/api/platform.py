@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from adapters import base
 from adapters.base import REPEAT_MARK, Acknowledged, Outgoing, Part, SendOutcome
-from agent.agent import BROKEN
+from agent.agent import INTERNAL_ERROR
 from agent.hooks.user_code import UserCodeRunner, running_loop
 from gateway.process_role import ProcessRole
 from hermes.api.overrides import AttributeOverride
@@ -192,7 +192,7 @@ class PluginPlatform(base.Platform):
             log.exception("%s failed to handle a message", self.name)
             if not self._closed and await self._has_access(inbound):
                 async with self._app.ctx.db.transaction() as tx:
-                    failure = OutboxMessage(text=BROKEN.text, purpose="failure")
+                    failure = OutboxMessage(text=INTERNAL_ERROR.text, purpose="failure")
                     await self._app.ctx.outbox.add(tx, inbound.address, failure)
 
     async def _has_access(self, message: base.Message) -> bool:

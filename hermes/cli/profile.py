@@ -20,7 +20,7 @@ app = App(name="profile")
 
 
 async def _summary(ctx: HomeContext, name: str) -> dict[str, Any]:
-    sessions, used_at = await History(ctx.db, Profile(name, ctx.home)).extent()
+    sessions, used_at = await History(ctx.db, Profile(name, ctx.home)).session_stats()
     return {
         "name": name,
         "kind": "personal" if ctx.people.is_personal(name) else "shared",

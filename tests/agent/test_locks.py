@@ -126,7 +126,7 @@ async def test_a_childs_report_is_held(bot, model, lock, refused, monkeypatch, s
 async def test_a_charge_that_waits_can_be_cancelled(bot, home, lock):
     await lock.take_once()
     turn, budgets = tool_context(home).turn, bot.app.meter.budgets
-    charging = asyncio.create_task(budgets.charge(turn, Spending(1), patiently=True))
+    charging = asyncio.create_task(budgets.charge(turn, Spending(1), retry=True))
     await asyncio.sleep(0)
     charging.cancel()
     await until(charging.done)

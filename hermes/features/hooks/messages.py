@@ -28,15 +28,15 @@ class MessageHooks:
     async def receiving(self, turn: Turn, text: str) -> AsyncIterator[None]:
         """Wrap the handling of a message, which may move the conversation to another session."""
         hooks, before = self._hooks, turn.session
-        await hooks.tell(event_in(turn, "message_received", text=text))
+        await hooks.emit(event_in(turn, "message_received", text=text))
         yield
         if not hooks.wants("session_start", "session_end"):
             return
         after = await History(hooks.ctx.db, turn.profile).current(turn.identity.address)
         if after != before and before is not None:
-            await hooks.tell(event_in(turn, "session_end", session=before))
+            await hooks.emit(event_in(turn, "session_end", session=before))
         if after != before and after is not None:
-            await hooks.tell(event_in(turn, "session_start", session=after))
+            await hooks.emit(event_in(turn, "session_start", session=after))
 
     def delivered(self, outgoing: Outgoing) -> None:
         """Queued, so that a slow hook does not hold up the chat's next message."""
@@ -63,5 +63,5 @@ class MessageHooks:
 
     async def _dispatch_queued(self) -> None:
         while True:
-            await self._hooks.tell(await self._queue.get())
+            await self._hooks.emit(await self._queue.get())
             self._queue.task_done()

@@ -24,7 +24,7 @@ async def setup(app: App) -> Feature:
     return Feature(
         # Also with no server, so that a conversation is told when the last one has gone.
         prompt_layers=[PromptLayer("services", "list of services", read)],
-        tool_middleware=[pool.searching] if pool else [],
+        tool_middleware=[pool.around_find_tools] if pool else [],
         services=[Service(pool.start_all)] if pool else [],
         socket_handlers={"mcp": report},
     )

@@ -2,7 +2,7 @@
 
 import functools
 
-from agent.memory.store import FILES, Memory, MemoryEntry, handle, removal, trusting
+from agent.memory.store import FILES, Memory, MemoryEntry, handle, removal, without_untrusted_mark
 from agent.memory.writes import MemoryWrites
 from gateway.commands.registry import Command, CommandCall, Response
 from profiles.base.errors import HermesError
@@ -20,13 +20,17 @@ def memory_command(writes: MemoryWrites) -> Command:
             case ["delete" | "remove", *handles] if handles:
                 return await _delete(Memory(profile), set(handles))
             case ["trust", *codes] if codes:
-                saved = [c.entry(c.new) for c in await writes.announced(profile, codes[0]) if c.new]
+                saved = [
+                    c.entry(c.new)
+                    for c in await writes.undoable_changes(profile, codes[0])
+                    if c.new
+                ]
                 return await _trust(Memory(profile), set(map(handle, saved)) or set(codes))
             case ["undo", token]:
                 fully_undone = await writes.undo(profile, token)
                 return Response(
                     "Undone." if fully_undone else PARTLY_UNDONE,
-                    write=functools.partial(writes.spend, profile=profile, token=token),
+                    write=functools.partial(writes.discard_undo, profile=profile, token=token),
                 )
         raise HermesError("Send /memory to see the entries, or /memory delete CODE to delete one.")
 
@@ -53,7 +57,7 @@ def _listed(entry: MemoryEntry) -> str:
 
 async def _trust(memory: Memory, handles: set[str]) -> str:
     found = [entry for entry in await memory.entries() if handle(entry) in handles]
-    if not (found and await memory.apply([trusting(entry) for entry in found])):
+    if not (found and await memory.apply([without_untrusted_mark(entry) for entry in found])):
         raise HermesError("No entry has that code now. See /memory.")
     return "\n\n".join(f"Trusted as your own: {verbatim(entry.line)}" for entry in found)
 

@@ -17,7 +17,7 @@ async def setup(app: App) -> Feature:
 
     async def keep(turn: Turn, facts: Sequence[str]) -> None:
         if "memory" in app.tools.granted(turn):
-            await writes.keep(turn, facts)
+            await writes.save_facts(turn, facts)
 
     async def window_of(turn: Turn) -> int:
         name, models = app.meter.model_name(turn), app.meter.models

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from agent.skills import document, installer, sources
 from agent.skills.authoring import OwnSkill
-from agent.skills.library import Broken, Skill, Skills, scan
+from agent.skills.library import BrokenSkill, Skill, Skills, scan
 from hermes.cli.common import (
     AsJson,
     ProfileName,
@@ -40,9 +40,9 @@ def list_skills(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fals
     print_rows(rows, as_json, ["name", "scope", "state", "version", "description"], "No skills.")
 
 
-def _row(profile: Profile, found: Skill | Broken, active: bool) -> dict[str, object]:
+def _row(profile: Profile, found: Skill | BrokenSkill, active: bool) -> dict[str, object]:
     row: dict[str, object] = {"name": found.name, "scope": found.scope, "folder": str(found.folder)}
-    if isinstance(found, Broken):
+    if isinstance(found, BrokenSkill):
         return row | {
             "state": "broken",
             "version": None,

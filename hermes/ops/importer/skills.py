@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.skills import installer, sources
 from agent.skills.document import canonical
-from agent.skills.library import Broken, scan
+from agent.skills.library import BrokenSkill, scan
 from hermes.ops.importer.editor import ALREADY_SET
 from hermes.ops.importer.plan import ImportPlan, ImportStep
 from hermes.ops.importer.report import Damaged
@@ -29,7 +29,7 @@ def skill_steps(
     for found in scan(source.root / "skills", "shared"):
         what = source.label(f"Skill {found.name}")
         with plan.report.attempt(what):
-            if isinstance(found, Broken):
+            if isinstance(found, BrokenSkill):
                 raise Damaged(found.problem)
             if not plan.is_new(what):
                 continue

@@ -9,7 +9,7 @@ import pytest
 
 from agent.context.checkpoints import Checkpoint
 from agent.context.view import RequestView
-from agent.history.store import Stored
+from agent.history.store import StoredMessage
 from agent.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from agent.model import Request
 from agent.providers.chat import chat_messages
@@ -71,7 +71,7 @@ async def test_500_turns_on_8000_tokens(harness, model):
 def test_a_cut_before_any_step_leaves_a_valid_request(model):
     steps = [*step({}, {}), *step({"body": prose(900)}, {}), *step({}, words=900)]
     run = [UserMessage("the request", 0), *steps, UserMessage("and this", 0), *step({}, {}, {})]
-    earlier = [Stored(n, "run", message) for n, message in enumerate(run, 1)]
+    earlier = [StoredMessage(n, "run", message) for n, message in enumerate(run, 1)]
     cuts = [n for n, message in enumerate(run) if not isinstance(message, ToolResult)]
     for old, cut, live in itertools.product(cuts, repeat=3):
         view = RequestView(Checkpoint({}, pruned=old), earlier, UTC, cut, live, "a summary")

@@ -27,11 +27,11 @@ def profile(home):
 
 
 @pytest.fixture
-def take(profile):
-    async def take(data, name="a", media_type="", voice=False, key="k", room=2**24, **settings):
+def read(profile):
+    async def read(data, name="a", media_type="", voice=False, key="k", room=2**24, **settings):
         attachment_reader = AttachmentReader(TranscriptionSettings(**settings), room)
         try:
-            return await attachment_reader.take(
+            return await attachment_reader.read(
                 profile,
                 person="ann",
                 name=name,
@@ -43,7 +43,7 @@ def take(profile):
         finally:
             await attachment_reader.close()
 
-    return take
+    return read
 
 
 @pytest.fixture
@@ -72,24 +72,24 @@ def seen(attachment):
     ],
     ids=["csv", "utf-16", "empty", "pdf", "zip", "film"],
 )
-async def test_a_document_is_saved_and_the_model_told_where(take, profile, data, readable):
-    attachment = await take(data, name="../My report (1).ogg", media_type="video/ogg")
+async def test_a_document_is_saved_and_the_model_told_where(read, profile, data, readable):
+    attachment = await read(data, name="../My report (1).ogg", media_type="video/ogg")
     assert re.fullmatch(r"My_report_1-\w{8}\.ogg", saved(profile, attachment).name)
     assert saved(profile, attachment).read_bytes() == data
     assert ("cannot read" not in attachment.text) == readable
     assert attachment.untrusted and attachment.image is None
 
 
-async def test_files_never_replace_each_other_and_a_repeat_makes_no_copy(take, profile):
-    first = await take(b"one")
+async def test_files_never_replace_each_other_and_a_repeat_makes_no_copy(read, profile):
+    first = await read(b"one")
     saved(profile, first).write_text("edited")
-    assert await take(b"one", room=1) == first
-    await take(b"two")
-    await take(b"one", key="other")
+    assert await read(b"one", room=1) == first
+    await read(b"two")
+    await read(b"one", key="other")
     contents = sorted(file.read_text() for file in (profile.workspace / "received").iterdir())
     assert contents == ["edited", "one", "two"]
     with pytest.raises(HermesError, match="Delete some"):
-        await take(b"three", room=12)
+        await read(b"three", room=12)
 
 
 @given(st.text(st.characters()))
@@ -107,20 +107,20 @@ def test_ordinary_names_stay_recognisable():
     assert _safe_name("C:\\x\\हिंदी Übung v1.2.tar.gz") == ("हिंदी_Übung_v1.2", ".tar.gz")
 
 
-async def test_a_large_photo_is_shrunk_and_kept_whole(take, profile):
+async def test_a_large_photo_is_shrunk_and_kept_whole(read, profile):
     noise = Image.frombytes("RGB", (1700, 1200), random.Random(1).randbytes(1700 * 1200 * 3))
     data = picture(noise, "BMP")
     assert len(data) > 6_000_000
-    attachment = await take(data)
+    attachment = await read(data)
     assert len(base64.b64decode(attachment.image.base64)) <= MAX_BYTES
     assert 800 < seen(attachment).width <= MAX_SIDE
     assert saved(profile, attachment).read_bytes() == data
 
 
-async def test_a_photo_is_turned_upright_and_its_metadata_withheld(take):
+async def test_a_photo_is_turned_upright_and_its_metadata_withheld(read):
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "Camera"
-    attachment = await take(picture(Image.new("RGB", (3136, 100)), "JPEG", exif=exif), name="a.txt")
+    attachment = await read(picture(Image.new("RGB", (3136, 100)), "JPEG", exif=exif), name="a.txt")
     assert seen(attachment).size == (50, MAX_SIDE)
     assert not seen(attachment).getexif()
 
@@ -137,8 +137,8 @@ async def test_a_photo_is_turned_upright_and_its_metadata_withheld(take):
         ("RGB", (90, 90, 90), "AVIF", 90),
     ],
 )
-async def test_pictures_look_right_in_every_mode(take, mode, colour, format, grey):
-    attachment = await take(picture(Image.new(mode, (16, 16), colour), format))
+async def test_pictures_look_right_in_every_mode(read, mode, colour, format, grey):
+    attachment = await read(picture(Image.new(mode, (16, 16), colour), format))
     assert seen(attachment).convert("L").getpixel((8, 8)) == pytest.approx(grey, abs=3)
 
 
@@ -159,16 +159,16 @@ def claiming(side):
     ],
     ids=["cut off", "no image", "heic", "large", "bomb"],
 )
-async def test_an_unusable_image_is_refused(take, profile, data, message):
+async def test_an_unusable_image_is_refused(read, profile, data, message):
     with pytest.raises(HermesError, match=message):
-        await take(data, media_type="image/png")
+        await read(data, media_type="image/png")
     assert not profile.workspace.exists()
 
 
-async def test_a_voice_note_becomes_the_persons_own_words(take, server, monkeypatch):
+async def test_a_voice_note_becomes_the_persons_own_words(read, server, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "foreign")
     server.statuses = [503]
-    attachment = await take(
+    attachment = await read(
         OGG, name="note.opus", voice=True, language="de-AT", **server.settings()
     )
     assert (attachment.text, attachment.untrusted) == (
@@ -180,8 +180,8 @@ async def test_a_voice_note_becomes_the_persons_own_words(take, server, monkeypa
     assert "foreign" not in request["headers"].values()
 
 
-async def test_an_audio_file_is_saved_and_its_words_untrusted(take, profile, server):
-    attachment = await take(OGG, name="notes.txt", media_type="text/plain", **server.settings())
+async def test_an_audio_file_is_saved_and_its_words_untrusted(read, profile, server):
+    attachment = await read(OGG, name="notes.txt", media_type="text/plain", **server.settings())
     assert (
         attachment.untrusted
         and attachment.text.endswith(server.text)
@@ -190,9 +190,9 @@ async def test_an_audio_file_is_saved_and_its_words_untrusted(take, profile, ser
     assert saved(profile, attachment).read_bytes() == OGG
 
 
-async def test_a_long_transcript_goes_to_a_file(take, profile, server):
+async def test_a_long_transcript_goes_to_a_file(read, profile, server):
     server.text = "word " * 9000 + "end"
-    attachment = await take(OGG, voice=True, **server.settings())
+    attachment = await read(OGG, voice=True, **server.settings())
     assert len(attachment.text) < 21_000
     assert saved(profile, attachment).read_text() == server.text
 
@@ -211,18 +211,18 @@ async def test_a_long_transcript_goes_to_a_file(take, profile, server):
     ],
 )
 async def test_a_failed_transcription_names_its_remedy(
-    take, server, monkeypatch, fault, settings, message
+    read, server, monkeypatch, fault, settings, message
 ):
     monkeypatch.setitem(sys.modules, "faster_whisper", None)
     vars(server).update(fault)
     with pytest.raises(HermesError, match=message) as caught:
-        await take(OGG, voice=True, **server.settings() | settings)
+        await read(OGG, voice=True, **server.settings() | settings)
     assert "secret" not in str(caught.value)
 
 
-async def test_audio_that_cannot_be_transcribed_is_still_kept(take):
+async def test_audio_that_cannot_be_transcribed_is_still_kept(read):
     with pytest.raises(HermesError, match=r"not set up.*saved as received/a-\w+\.ogg"):
-        await take(OGG)
+        await read(OGG)
 
 
 @pytest.mark.parametrize(
