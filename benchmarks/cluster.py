@@ -16,7 +16,7 @@ from pathlib import Path
 from adapters.base import REPEAT_MARK
 from benchmarks.harness import use_only
 from profiles.home import Home
-from tests.cluster import PATIENCE, Cluster, Ordeal
+from tests.cluster import TIMEOUT_SECONDS, Cluster, FaultRun
 from tests.servers import PostgresServer, RedisServer
 from tests.standins.model import ModelServer
 from tests.standins.telegram import TelegramServer
@@ -61,7 +61,7 @@ async def turns_a_second(postgres, redis, workers, options):
         began = time.time()
         for person in cluster.people:
             await cluster.telegram.say(person, "Hello")
-        await until(all_ended, PATIENCE)
+        await until(all_ended, TIMEOUT_SECONDS)
         ended = await cluster.db.value("SELECT MAX(started_at + seconds) FROM records")
         return options.turns / (ended - began)
 
@@ -77,7 +77,7 @@ async def throughput(postgres, redis, options):
 async def ordeal(postgres, redis, options):
     async with new_cluster(postgres, redis, 40, lease_seconds=5) as cluster:
         await cluster.start(gateways=2, workers=3)
-        began, run = time.monotonic(), Ordeal(cluster, postgres, redis, options.seed)
+        began, run = time.monotonic(), FaultRun(cluster, postgres, redis, options.seed)
         try:
             wrong = await run.run(options.count, list(FAULTS.elements()))
         finally:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.harness import use_only
 from profiles.home import Home
-from tests.crashes import Crashes
+from tests.crashes import CrashRun
 from tests.standins.discord import DiscordServer
 from tests.standins.model import ModelServer
 from tests.standins.slack import SlackServer
@@ -28,7 +28,9 @@ async def run(home, options):
         SlackServer() as slack,
     ):
         servers, spell, seed = (telegram, discord, slack), options.spell, options.seed
-        crashes = Crashes(home, model, servers, people=12, topics=40, spell=spell, seed=seed)
+        crashes = CrashRun(
+            home, model, servers, people=12, topics=40, outage_seconds=spell, seed=seed
+        )
         wrong = await crashes.run(options.kills)
     for what, count in (crashes.counts + wrong).items():
         print(f"{count:6,} {what}")

@@ -51,7 +51,7 @@ def write_settings(home, model, /, *servers, **sections):
 
 
 class Bot:
-    """`await bot.start()`, then talk to it. Messages go through the first of `servers`."""
+    """The product under test. `await bot.start()`, then talk to it through `servers[0]`."""
 
     extra_features = ()  # each `async def setup(app)`, bound after the shipped ones
     _new_database = None

@@ -9,7 +9,7 @@ NOON = 2_000_030_400  # UTC, for a test that must not meet the turn of a day
 
 
 class MovableClock(Clock):
-    """Runs like the real one, and jumps ahead when told to."""
+    """A clock that runs like the real one, and that a test can move ahead."""
 
     def __init__(self, start=None):
         self._offset = 0 if start is None else start - super().now()
@@ -46,7 +46,7 @@ class MovableClock(Clock):
 
 
 class StillClock(MovableClock):
-    """Moves only when told to, so whatever a test does in between takes no time."""
+    """A clock that only the test moves, so whatever it does in between takes no time."""
 
     def __init__(self, start=None):
         super().__init__()
@@ -60,7 +60,7 @@ class StillClock(MovableClock):
 
 
 class InstantClock(MovableClock):
-    """Sleeping takes no time, and is noted in `slept`."""
+    """A clock on which sleeping takes no time, and is noted in `slept`."""
 
     def __init__(self, start=None):
         super().__init__(start)

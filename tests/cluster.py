@@ -15,12 +15,12 @@ from tests.commands import GatewayProcess
 from tests.standins.model import Call, last_text
 from tests.waiting import until
 
-PATIENCE = 300
+TIMEOUT_SECONDS = 300
 NAME = re.compile(r"(?:turn|effect|task)-\d+-")
 
 
 class Cluster:
-    """For `async with`. The environment names its home and its servers."""
+    """Real gateways and workers, for `async with`. The environment names the home and servers."""
 
     def __init__(self, home, model, telegram, people, **cluster):
         self.home, self.model, self.telegram, self.people = home, model, telegram, people
@@ -42,7 +42,9 @@ class Cluster:
             process.log = process.log.with_name(f"{number}.log")
             (self.gateways if number < gateways else self.workers).append(process)
             await self.revive(process)
-        await until(lambda: self.db.value("SELECT COUNT(*) = $1 FROM workers", workers), PATIENCE)
+        await until(
+            lambda: self.db.value("SELECT COUNT(*) = $1 FROM workers", workers), TIMEOUT_SECONDS
+        )
         await self.telegram.listening.wait()
 
     async def revive(self, process):
@@ -60,14 +62,14 @@ class Cluster:
                             return worker
             return None
 
-        return await until(find, PATIENCE)
+        return await until(find, TIMEOUT_SECONDS)
 
     def logs(self):
         return "".join(each.log.read_text() for each in (*self.gateways, *self.workers))
 
 
-class Ordeal:
-    """Each person asks for one thing after another, while `faults` come at even intervals."""
+class FaultRun:
+    """A run in which each person asks for one thing after another, while faults are injected."""
 
     def __init__(self, cluster, postgres, redis, seed):
         self.cluster, self.postgres, self.redis = cluster, postgres, redis
@@ -75,7 +77,7 @@ class Ordeal:
         self._answered = defaultdict(asyncio.Event)
         self._asked = defaultdict(list)
         self._delays = {}
-        cluster.model.script, cluster.telegram.fault = self._script, self._notice
+        cluster.model.script, cluster.telegram.fault = self._script, self._note_answer
 
     async def run(self, count, faults):
         """Return what went wrong, and how often."""
@@ -91,11 +93,11 @@ class Ordeal:
                     queue.put_nowait(name)
                 if fault:
                     await getattr(self, fault)()
-                await until(queue.empty, PATIENCE)
-            await asyncio.wait_for(queue.join(), PATIENCE)
+                await until(queue.empty, TIMEOUT_SECONDS)
+            await asyncio.wait_for(queue.join(), TIMEOUT_SECONDS)
             for person in people:
                 person.cancel()
-        await until(self._is_settled, PATIENCE)
+        await until(self._is_settled, TIMEOUT_SECONDS)
         return await self._audit()
 
     async def kill_worker(self, number=signal.SIGKILL):
@@ -111,19 +113,19 @@ class Ordeal:
         process = (await self.cluster.busiest_worker()).process
         process.send_signal(signal.SIGSTOP)
         gone = "SELECT NOT EXISTS (SELECT 1 FROM workers WHERE strpos(name, $1) > 0)"
-        await until(lambda: self.cluster.db.value(gone, f"/{process.pid}/"), PATIENCE)
+        await until(lambda: self.cluster.db.value(gone, f"/{process.pid}/"), TIMEOUT_SECONDS)
         process.send_signal(signal.SIGCONT)
 
     async def kill_gateway(self):
         def leader():
             for gateway in self.cluster.gateways:
-                said = re.findall("This is now|Standing by|killed", gateway.log.read_text())
-                if said[-1:] == ["This is now"]:
+                states = re.findall("This is now|Standing by|killed", gateway.log.read_text())
+                if states[-1:] == ["This is now"]:
                     return gateway
             return None
 
         await self.cluster.busiest_worker()
-        await (gateway := await until(leader, PATIENCE)).kill()
+        await (gateway := await until(leader, TIMEOUT_SECONDS)).kill()
         with gateway.log.open("a") as log:
             log.write("killed\n")
         await self.cluster.revive(gateway)
@@ -139,7 +141,7 @@ class Ordeal:
     async def _ask(self, person, queue):
         while name := await queue.get():
             self._asked[person].append(name)
-            command = "/board add " * name.startswith("task")
+            command = "/board add " if name.startswith("task") else ""
             await self.cluster.telegram.say(person, command + name)
             await self._answered[name].wait()
             queue.task_done()
@@ -151,7 +153,7 @@ class Ordeal:
             return Call("terminal", command=f"echo {name} >> effects")
         return f"Finished {name}"
 
-    async def _notice(self, stage, text):
+    async def _note_answer(self, stage, text):
         if stage == "after" and (found := re.search(f"Finished ({NAME.pattern})", text)):
             self._answered[found[1]].set()
         return False

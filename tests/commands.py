@@ -1,4 +1,4 @@
-"""Running the `hermes` command: in a thread of this process, or as a real one."""
+"""The `hermes` command, run in a thread of this process or as a real process."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,9 @@ HERMES = str(Path(sys.executable).with_name("hermes"))
 
 
 @dataclass
-class Ran:
+class CommandResult:
+    """A command's exit code and output."""
+
     code: int
     out: str
     err: str
@@ -39,7 +41,7 @@ async def hermes(*words):
                 return leaving.code or 0
         return 0
 
-    return Ran(await asyncio.to_thread(run), out.getvalue(), err.getvalue())
+    return CommandResult(await asyncio.to_thread(run), out.getvalue(), err.getvalue())
 
 
 async def hermes_process(*words, stdin="", command=HERMES, **options):
@@ -48,7 +50,7 @@ async def hermes_process(*words, stdin="", command=HERMES, **options):
         command, *words, stdin=pipe, stdout=pipe, stderr=pipe, **options
     )
     out, err = await process.communicate(stdin.encode())
-    return Ran(process.returncode, out.decode(), err.decode())
+    return CommandResult(process.returncode, out.decode(), err.decode())
 
 
 class GatewayProcess:

@@ -18,7 +18,7 @@ from tests.commands import GatewayProcess
 from tests.standins.model import Call, Events, RateLimit, Refuse, chunk, last_text, tool_results
 from tests.waiting import until
 
-PATIENCE = 900
+TIMEOUT_SECONDS = 900
 MEAN_LIFE = 1.5  # seconds, from the first poll
 SECONDS_BETWEEN_JOBS = 2
 CONVERSATIONS = 32  # at once, so that the greedy member can ask for more than there are
@@ -28,20 +28,22 @@ NAME = r"(?:turn|effect|slow|job)\d+x"
 PROGRESS = f"{WORKING}( .?terminal .*)?{CURSOR}"
 
 
-class Crashes:
-    def __init__(self, home, model, servers, *, people, topics, spell, seed):
-        """One member keeps `topics` slow turns going. The model's troubles last `spell` seconds."""
-        self._topics, self._spell = [str(10**6 + n) for n in range(topics)], spell
-        self._trouble = lambda: None  # returns the refusal, if there is one
+class CrashRun:
+    """A seeded run of kills and faults, with an audit of what was lost or repeated."""
+
+    def __init__(self, home, model, servers, *, people, topics, outage_seconds, seed):
+        """One member keeps `topics` slow turns going. Model faults last `outage_seconds`."""
+        self._topics, self._outage_seconds = [str(10**6 + n) for n in range(topics)], outage_seconds
+        self._model_fault = lambda: None  # returns the refusal, if there is one
         self._home, self._model, self._servers = home, model, servers
         self._people = [(server, number) for server in servers for number in range(2, people + 2)]
         # Apart, so that the kills come as the seed has them however the requests interleave.
-        self._kills, self._chance = random.Random(seed), random.Random(seed)
+        self._kills, self._random = random.Random(seed), random.Random(seed)
         self._asked = {}  # a request's name, to its platform and its message's id
         self._latest = {}  # each person's last request
         self._numbers = itertools.count()
         self._jobs = []
-        self._stormy = False
+        self._injecting_faults = False
         self.gateway = GatewayProcess(home)
         self.counts = Counter()
 
@@ -58,20 +60,20 @@ class Crashes:
             server.fault = self._drops_connection
         async with context_in(self._home) as ctx, self.gateway:
             self._db = ctx.db
-            await self._meet_everyone()
+            await self._greet_everyone()
             await self._schedule(ctx, kills * MEAN_LIFE // SECONDS_BETWEEN_JOBS * 2)
             async with asyncio.TaskGroup() as tasks:
-                self._stormy = True
+                self._injecting_faults = True
                 tasks.create_task(self._keep_asking())
-                tasks.create_task(self._keep_failing())
-                tasks.create_task(self._keep_grabbing())
-                troubles = tasks.create_task(self._keep_troubling_the_model())
+                tasks.create_task(self._keep_failing_platforms())
+                tasks.create_task(self._keep_greedy_member_asking())
+                model_faults = tasks.create_task(self._keep_failing_the_model())
                 for _ in range(kills):
-                    await self._live_and_die()
-                self._stormy, self._trouble = False, lambda: None
-                troubles.cancel()
+                    await self._start_and_kill()
+                self._injecting_faults, self._model_fault = False, lambda: None
+                model_faults.cancel()
             await self._start()
-            await until(self._is_settled, PATIENCE)
+            await until(self._is_settled, TIMEOUT_SECONDS)
             return await self._audit()
 
     async def _start(self):
@@ -81,12 +83,12 @@ class Crashes:
             server.listening.clear()
         await self.gateway.start()
 
-    async def _meet_everyone(self):
+    async def _greet_everyone(self):
         await self._start()
-        await until(lambda: all(each.listening.is_set() for each in self._servers), PATIENCE)
+        await until(lambda: all(each.listening.is_set() for each in self._servers), TIMEOUT_SECONDS)
         for person in self._people:
             await self._ask(person, "turn")
-        await until(self._is_settled, PATIENCE)
+        await until(self._is_settled, TIMEOUT_SECONDS)
         await self.gateway.kill()
 
     async def _schedule(self, ctx, count):
@@ -104,10 +106,12 @@ class Crashes:
         file.write_text(json.dumps({"version": 1, "jobs": jobs}))
         await JobStore(ctx).load("default")
 
-    async def _live_and_die(self):
+    async def _start_and_kill(self):
         await self._start()
         if self._kills.random() > 0.1:  # the others die while they start
-            await until(lambda: any(each.listening.is_set() for each in self._servers), PATIENCE)
+            await until(
+                lambda: any(each.listening.is_set() for each in self._servers), TIMEOUT_SECONDS
+            )
         await asyncio.sleep(self._kills.expovariate(1 / MEAN_LIFE))
         assert await self.gateway.kill() == -9, self.gateway.log.read_text()[-3000:]
         self.counts["kills"] += 1
@@ -119,63 +123,63 @@ class Crashes:
 
     async def _keep_asking(self):
         """Each person waits for an answer, since a second message would join the first's turn."""
-        while self._stormy:
+        while self._injecting_faults:
             unanswered = await self._unanswered()
             if free := [each for each in self._people if self._latest[each] not in unanswered]:
-                kind = self._chance.choices(("turn", "effect"), (3, 1))[0]
-                await self._ask(self._chance.choice(free), kind)
+                kind = self._random.choices(("turn", "effect"), (3, 1))[0]
+                await self._ask(self._random.choice(free), kind)
             await asyncio.sleep(0.15)
 
-    async def _keep_grabbing(self):
+    async def _keep_greedy_member_asking(self):
         server = next(each for each in self._servers if each.name == "telegram")
-        while self._stormy:
+        while self._injecting_faults:
             unanswered = await self._unanswered()
             for topic in self._topics:
                 if self._latest.get(place := (server, GREEDY, topic)) not in unanswered:
                     await self._ask(place, "slow", chat=server.group(1), thread=topic, mention=True)
             await asyncio.sleep(1)
 
-    async def _keep_troubling_the_model(self):
+    async def _keep_failing_the_model(self):
         while True:
-            for what, trouble in (
+            for what, fault in (
                 ("model outages", lambda: Refuse(503)),
-                ("long rate limits", RateLimit(30, min(60, self._spell))),
+                ("long rate limits", RateLimit(30, min(60, self._outage_seconds))),
             ):
-                await asyncio.sleep(self._spell * self._chance.uniform(1, 2))
-                self._trouble = trouble
+                await asyncio.sleep(self._outage_seconds * self._random.uniform(1, 2))
+                self._model_fault = fault
                 self.counts[what] += 1
-                await asyncio.sleep(self._spell)
-                self._trouble = lambda: None
+                await asyncio.sleep(self._outage_seconds)
+                self._model_fault = lambda: None
 
-    async def _keep_failing(self):
-        while self._stormy:
-            await asyncio.sleep(self._chance.expovariate(1))
-            server, number = self._chance.choice(self._people)
-            if self._chance.random() < 0.8:
+    async def _keep_failing_platforms(self):
+        while self._injecting_faults:
+            await asyncio.sleep(self._random.expovariate(1))
+            server, number = self._random.choice(self._people)
+            if self._random.random() < 0.8:
                 server.retry_after[server.dm(number)] = 1
                 self.counts["platforms' 429s"] += 1
             else:
                 server.down = True
-                await asyncio.sleep(self._chance.uniform(0.1, 1))
+                await asyncio.sleep(self._random.uniform(0.1, 1))
                 server.down = False
                 self.counts["platforms' spells of 502"] += 1
 
     async def _drops_connection(self, stage, text):
         await asyncio.sleep(0.02)  # long enough for a kill to fall within a send
-        drops = self._stormy and self._chance.random() < 0.02
+        drops = self._injecting_faults and self._random.random() < 0.02
         self.counts["dropped sends"] += drops
         return drops
 
     async def _answer(self, request):
         name = re.findall(NAME, last_text(request))[-1]
-        if refusal := self._trouble():
+        if refusal := self._model_fault():
             return refusal
         slow = name.startswith("slow")
-        await asyncio.sleep(SLOW_SECONDS if slow else self._chance.uniform(0, 0.2))
-        if self._stormy and self._chance.random() < 0.05:
+        await asyncio.sleep(SLOW_SECONDS if slow else self._random.uniform(0, 0.2))
+        if self._injecting_faults and self._random.random() < 0.05:
             self.counts["model failures"] += 1
             cut_off = Events([chunk(content="Fini")])
-            return self._chance.choice((Refuse(429, retry_after=0.5), Refuse(503), cut_off))
+            return self._random.choice((Refuse(429, retry_after=0.5), Refuse(503), cut_off))
         if name.startswith("effect") and not tool_results(request):
             return Call("terminal", command=f"echo {name} >> effects")
         return f"Finished {name}"
@@ -185,17 +189,19 @@ class Crashes:
         kept = " ".join(text for text in texts if marked or not text.endswith(REPEAT_MARK))
         return Counter(re.findall(f"Finished ({NAME})", kept))
 
-    async def _told_of_failure(self):
+    async def _answered_with_failure(self):
         rows = await self._db.all(
             """SELECT platform, reply_to, acknowledgement FROM outbox
                WHERE purpose = 'failure' AND state = 'delivered'"""
         )
         shown = {(server.name, key) for server in self._servers for key in server.shown}
-        told = {(row[0], row[1]) for row in rows if (row[0], row[2]) in shown}
-        return {name for name, message in self._asked.items() if message in told}
+        failed = {(row[0], row[1]) for row in rows if (row[0], row[2]) in shown}
+        return {name for name, message in self._asked.items() if message in failed}
 
     async def _unanswered(self):
-        return self._asked.keys() - self._finished(marked=True) - await self._told_of_failure()
+        return (
+            self._asked.keys() - self._finished(marked=True) - await self._answered_with_failure()
+        )
 
     async def _is_settled(self):
         await asyncio.sleep(0.2)
@@ -217,7 +223,7 @@ class Crashes:
     async def _audit(self):
         db, wrong = self._db, Counter()
         wrong["messages unanswered"] = len(await self._unanswered())
-        wrong["messages told of a failure instead"] = len(await self._told_of_failure())
+        wrong["messages told of a failure instead"] = len(await self._answered_with_failure())
         wrong["unmarked repeats"] = sum(n > 1 for n in self._finished(marked=False).values())
         runs = Counter(row[0] for row in await db.all("SELECT state FROM job_runs"))
         reported = len(self._finished(marked=True).keys() & self._jobs)
@@ -227,10 +233,10 @@ class Crashes:
         effects = Counter(name for file in files for name in file.read_text().split())
         wrong["effects repeated"] = effects.total() - len(effects)
         for server in self._servers:
-            owed = "SELECT COUNT(*) FROM outbox WHERE platform = $1 AND purpose <> 'retraction'"
+            queued = "SELECT COUNT(*) FROM outbox WHERE platform = $1 AND purpose <> 'retraction'"
             strays = sum(bool(re.fullmatch(PROGRESS, each.text)) for each in server.shown.values())
             self.counts["stray progress messages"] += strays
-            extra = len(server.shown) - strays - await db.value(owed, server.name)
+            extra = len(server.shown) - strays - await db.value(queued, server.name)
             if server.name == "telegram":
                 self.counts["marked repeats on Telegram"] = extra
             else:

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the product itself: `uv run python -m tests.reference`."""
+"""The generator of docs/reference.md: `uv run python -m tests.reference`."""
 
 import asyncio
 import inspect
@@ -50,14 +50,14 @@ def usage_of(argument):
         takes_no_value = argument.is_flag() or info.hint == bool | None
         usage = flag if takes_no_value else f"{flag} {value}"
     else:
-        usage = value + "..." * (info.kind is info.VAR_POSITIONAL)
+        usage = f"{value}..." if info.kind is info.VAR_POSITIONAL else value
     return usage if argument.required else f"[{usage}]"
 
 
 def settings(model, *, variables):
     for entry in reference(model):
         default = "" if entry.default in (None, "", [], {}) else f"`{json.dumps(entry.default)}`"
-        variable = [f"`{entry.variable}`" if entry.variable else ""] * variables
+        variable = [f"`{entry.variable}`" if entry.variable else ""] if variables else []
         yield f"`{entry.key}`", *variable, default, entry.description
 
 
@@ -66,7 +66,8 @@ def signature(tool):
 
 
 def who(each):
-    return each.role.value.title() + "s" + ", in private" * getattr(each, "private_only", False)
+    where = ", in private" if getattr(each, "private_only", False) else ""
+    return f"{each.role.value.title()}s{where}"
 
 
 async def page(home):
@@ -90,7 +91,7 @@ async def page(home):
             "Those on demand are left out of a request until the model asks `find_tools`.",
             table(
                 ("Tool", "For", "On demand"),
-                ((signature(each), who(each), "Yes" * each.rare) for each in tools),
+                ((signature(each), who(each), "Yes" if each.rare else "") for each in tools),
             ),
         ),
         "Settings": (

@@ -21,7 +21,7 @@ def find(program: str) -> str | None:
 
 
 class _Server:
-    """Use it in a `with` block. `stop` and `start` keep its address."""
+    """A server process, for a `with` block. `stop` and `start` keep its address."""
 
     stop_signal = signal.SIGKILL
 
@@ -103,7 +103,7 @@ class PostgresServer(_Server):
 
 
 class RedisServer(_Server):
-    """It saves nothing, so a restart empties it."""
+    """A Redis server that saves nothing, so a restart empties it."""
 
     @property
     def url(self) -> str:

@@ -12,6 +12,8 @@ from tests.waiting import until
 
 
 class Terminal:
+    """A running command, whose screen a test reads and whose questions it answers."""
+
     def __init__(self, *words, command=HERMES):
         self._argv = (command, *words)
         self._output, self._seen = b"", 0

@@ -1,4 +1,4 @@
-"""Putting a home's database back to what an earlier version had."""
+"""A home's database as an earlier version had it."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Waiting for something to happen, without guessing how long it takes."""
+"""A wait for a condition, with no guess at how long it takes."""
 
 import asyncio
 import inspect

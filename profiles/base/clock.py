@@ -6,6 +6,8 @@ import time
 
 
 class Clock:
+    """The real clock. Everything that waits is given one, so that tests can replace it."""
+
     def now(self) -> float:
         """Seconds since the epoch."""
         return time.time()

@@ -59,7 +59,7 @@ class FairShare:
 
 
 class DutyCycle:
-    """For what blocks everyone while it lasts, such as a large write to the database.
+    """A limit on work that blocks everyone while it lasts, such as a large database write.
 
     A person does one at a time, and their next waits so that they take `share` of the time at most.
     """
@@ -76,5 +76,5 @@ class DutyCycle:
         try:
             yield
         finally:
-            rest = (loop.time() - began) * (1 / self._share - 1)
-            loop.call_later(min(rest, LONGEST_REST), lock.release)
+            pause = (loop.time() - began) * (1 / self._share - 1)
+            loop.call_later(min(pause, LONGEST_REST), lock.release)

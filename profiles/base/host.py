@@ -1,4 +1,4 @@
-"""What is taken from the host, apart from the settings: its environment and certificates."""
+"""The host's environment variables, service manager and certificates."""
 
 import os
 import ssl
@@ -14,6 +14,8 @@ def harmless_variables() -> dict[str, str]:
 
 @dataclass(frozen=True, slots=True)
 class ServiceManager:
+    """Where systemd listens for this process's notifications, and its watchdog's period."""
+
     address: str  # of a datagram socket
     watchdog_seconds: float  # 0 with no watchdog
 
@@ -30,5 +32,5 @@ def service_manager() -> ServiceManager | None:
 
 
 def tls_verify_for(url: str) -> ssl.SSLContext | bool:
-    """Reading them is nearly all that a client costs, and plain HTTP needs none: it trusts none."""
+    """A client's `verify`. Loading certificates is most of its cost, and plain HTTP needs none."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True

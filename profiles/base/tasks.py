@@ -1,4 +1,4 @@
-"""Ways to run tasks so that each has an owner, and no error comes wrapped in a group."""
+"""Task helpers, by which each task has an owner and no error comes wrapped in a group."""
 
 import asyncio
 import sys

@@ -26,11 +26,11 @@ class PersonalThreads:
     async def run(self, person: str, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         pool = self._pools.setdefault(person, ThreadPoolExecutor(self._each, "person"))
 
-        def keeping(_: ThreadPoolExecutor) -> T:
+        def run_holding_pool(_: ThreadPoolExecutor) -> T:
             return work(*arguments)
 
         # The work holds its pool, whose threads end when nothing does.
-        return await asyncio.get_running_loop().run_in_executor(pool, keeping, pool)
+        return await asyncio.get_running_loop().run_in_executor(pool, run_holding_pool, pool)
 
 
 in_thread = PersonalThreads(THREADS_EACH).run

@@ -13,7 +13,9 @@ from profiles.workspace import RECEIVED
 
 MARKS = "untrusted.json"  # beside the workspace, so out of every tool's reach
 VERSIONS = "versions"
-RUNNING = "running-"  # in VERSIONS, an empty file for each command whose changes are not yet judged
+RUNNING = (
+    "running-"  # in VERSIONS, an empty file for each command whose changes are not yet scanned
+)
 
 
 class UntrustedMarks:

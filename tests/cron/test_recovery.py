@@ -18,7 +18,7 @@ from tests.cron.jobs import (
     seen_by,
     wait_for_text,
 )
-from tests.gateway.test_parking import AWAY, either, parked  # noqa: F401
+from tests.gateway.test_parking import OUTAGE, either, parked  # noqa: F401
 from tests.standins.model import Call, Refuse, last_text, tool_results
 from tests.waiting import until
 
@@ -27,7 +27,7 @@ async def states(bot):
     return [row[0] for row in await bot.db.all("SELECT state FROM job_runs ORDER BY due_at")]
 
 
-@pytest.mark.parametrize("trouble", [AWAY, Refuse(401)])
+@pytest.mark.parametrize("trouble", [OUTAGE, Refuse(401)])
 async def test_reports_come_late_after_a_model_outage(backend, bot, model, trouble):
     await create(bot, name="once", schedule="in 4 minutes", prompt="One-off")
     await create(bot, schedule="every 5m", prompt="Digest")
@@ -50,7 +50,7 @@ async def test_a_run_and_a_task_wait_through_a_restart_and_are_reported_once(eit
     bot = await either()
     await create(bot, schedule="in 1 minute", prompt="Digest")
     write = Call("terminal", command="echo once >> effects")
-    model.script = lambda request: AWAY if tool_results(request) else write
+    model.script = lambda request: OUTAGE if tool_results(request) else write
     await bot.ask(ALICE, "/board add Look it up")
     await parked(bot, 1)
     await bot.hurry(lambda: bot.db.value("SELECT COUNT(*) = 2 FROM parked"))
@@ -141,7 +141,7 @@ async def test_a_members_jobs_in_many_chats_leave_room_for_the_owners(bot, model
 async def test_a_task_waits_with_no_slot_and_no_try_used_up(backend, idle_bot, model):
     bot = await idle_bot.start(work={"workers": 1})
     write = Call("terminal", command="echo once >> effects")
-    model.script = lambda request: AWAY if tool_results(request) else write
+    model.script = lambda request: OUTAGE if tool_results(request) else write
     for count in (1, 2):
         await bot.ask(ALICE, f"/board add Task {count}")
         await parked(bot, count)

@@ -1,4 +1,4 @@
-"""What the tests of the platforms' contract share."""
+"""Helpers for the tests of the platforms' contract."""
 
 from profiles.people.identity import Address
 from profiles.store.outbox import OutboxMessage
@@ -28,20 +28,18 @@ def in_parts(bot, server, count):
     return text, [part.text for part in platform.render(text)]
 
 
-async def standing_still(bot):
+async def start_on_still_clock(bot):
     """Start it on a clock that only the test moves, so that no turn is slow by accident."""
     bot.clock = StillClock()
     return await bot.start()
 
 
-async def queue(bot, server, chat, text="", **outbox_message):
+async def queue(bot, server, chat, text="", **fields):
     async with bot.db.transaction() as tx:
-        await bot.ctx.outbox.add(
-            tx, Address(server.name, chat), OutboxMessage(text=text, **outbox_message)
-        )
+        await bot.ctx.outbox.add(tx, Address(server.name, chat), OutboxMessage(text=text, **fields))
 
 
-async def owed(bot):
+async def count_queued(bot):
     return await bot.db.value("SELECT COUNT(*) FROM outbox WHERE state IN ('pending', 'sending')")
 
 
@@ -49,7 +47,7 @@ async def deliver(bot):
     """Move the clock on until the outbox is empty."""
 
     async def done():
-        return not await owed(bot)
+        return not await count_queued(bot)
 
     await bot.hurry(done, step=0.5)
 

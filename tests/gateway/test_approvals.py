@@ -145,7 +145,7 @@ async def test_stop_cancels_the_request_and_the_rest_of_the_batch(bot, ran):
     assert ran == []
 
 
-async def test_a_grant_for_the_conversation_ends_with_it(bot, ran):
+async def test_an_approval_for_the_conversation_ends_with_it(bot, ran):
     await press(bot, ALICE, await asked(bot), "This conversation")
     assert await bot.use(ALICE, "pretend", text=RISKY) == "ran"
     await bot.ask(ALICE, "/new")
@@ -153,7 +153,7 @@ async def test_a_grant_for_the_conversation_ends_with_it(bot, ran):
     assert ran == [RISKY] * 2
 
 
-async def test_a_standing_grant_serves_one_call_person_and_profile_until_removed(bot, ran):
+async def test_a_saved_approval_serves_one_call_person_and_profile_until_removed(bot, ran):
     group = {"chat": bot.chat.group(1), "mention": True}
     await press(bot, ALICE, await asked(bot, ALICE, **group), "Always")
     assert await bot.use(ALICE, "pretend", text=RISKY, where=group) == "ran"
@@ -168,7 +168,7 @@ async def test_a_standing_grant_serves_one_call_person_and_profile_until_removed
     assert ran == [RISKY] * 3
 
 
-async def test_no_grant_overrides_a_later_rule(bot, ran):
+async def test_no_saved_approval_overrides_a_later_rule(bot, ran):
     await press(bot, ALICE, await asked(bot), "Always")
     await bot.restart(approvals={"deny": ["git push", "post *diary*"]})
     assert "approvals.deny" in await bot.use(ALICE, "pretend", text=RISKY)

@@ -31,7 +31,7 @@ def in_group(server, number=1, thread=""):
     return {"chat": server.group(number), "thread": thread, "mention": True}
 
 
-async def confide(bot, where):
+async def share_secret(bot, where):
     saving = Call("memory", action="add", content=f"The {SECRET} is on Friday")
     bot.model.answers([saving, Call("write_file", path="guests.txt", content=SECRET)], "Noted.")
     await bot.ask(ALICE, f"{SECRET} on Friday", **where)
@@ -77,7 +77,7 @@ async def test_a_private_thread_is_not_read_from_its_channel_or_another_thread(
     chat = server.group(1)
     bot = await idle_gateway.start(discord={"channels": {chat: {"profile": "team"}}})
     threads = [await server.open_thread(chat, "", private=True) for _ in range(2)]
-    await confide(bot, in_group(server, thread=threads[0]))
+    await share_secret(bot, in_group(server, thread=threads[0]))
     assert await traces(bot, in_group(server)) == set()
     assert await traces(bot, in_group(server, thread=threads[1])) == set()
     assert await traces(bot, in_group(server, thread=threads[0])) == EVERYWHERE
@@ -89,7 +89,7 @@ async def test_what_a_private_thread_left_in_its_channels_profile_moves_out(
 ):
     bot, chat = gateway, server.group(1)
     hidden, public = [await server.open_thread(chat, "") for _ in range(2)]
-    await confide(bot, in_group(server, thread=hidden))
+    await share_secret(bot, in_group(server, thread=hidden))
     await make_job(bot, in_group(server, thread=hidden))
     saving = [Call("memory", action="add", content="Lunch is at noon")]
     bot.model.answers([*saving, Call("write_file", path="menu.txt", content="Soup")], "Noted.")
@@ -116,7 +116,7 @@ async def test_a_private_group_that_is_made_public_starts_afresh_until_that_is_t
 ):
     bot, chat, here = gateway, server.group(1), in_group(server)
     server.private.add(chat)
-    await confide(bot, here)
+    await share_secret(bot, here)
     await make_job(bot, here, command="remind")
 
     server.private.clear()
@@ -136,7 +136,7 @@ async def test_a_channel_that_is_shared_outside_loses_its_team_profile_until_reo
 ):
     team = {server.group(n): {"profile": "team"} for n in (1, 2)}
     bot = await idle_gateway.start(slack={"channels": team})
-    await confide(bot, in_group(server, 2))
+    await share_secret(bot, in_group(server, 2))
     await bot.ask(BOB, "hello", **in_group(server))
     server.shared["C1"] = ["T2"]
     bot.clock.advance(CACHE_SECONDS)
@@ -160,7 +160,7 @@ async def test_a_group_dm_keeps_its_profile_when_someone_leaves_and_not_when_som
     server.group_dms.add("C1")
     server.page_size = 50
     remove(bot, 150, "C1")
-    await confide(bot, here)
+    await share_secret(bot, here)
     remove(bot, 5, "C1")
     assert SECRET in await bot.ask(BOB, "!memory", **here)
     server.removed.discard(("C1", "U150"))
@@ -172,7 +172,7 @@ async def test_a_group_dm_keeps_its_profile_when_someone_leaves_and_not_when_som
 async def test_a_turn_that_was_cut_off_does_not_go_on_before_a_wider_audience(gateway, server):
     bot, chat = gateway, server.group(1)
     server.private.add(chat)
-    await confide(bot, in_group(server))
+    await share_secret(bot, in_group(server))
     bot.model.answers(Call("read_file", path="guests.txt"), Call("terminal", command="sleep 60"))
     await bot.tell(BOB, "who comes?", **in_group(server))
     await until(lambda: bot.db.value("SELECT 1 FROM journal WHERE body LIKE '%sleep 60%'"))
@@ -226,8 +226,8 @@ async def test_leaving_a_private_thread_or_the_server_counts_too(gateway, server
         ([], "a", False),
         (["in"], "a", True),
         (["in", "out"], "a", True),
-        (["in"], "barred", False),
-        (["admin"], "barred", True),
+        (["in"], "denied", False),
+        (["admin"], "denied", True),
         ([], "owner", True),
     ],
 )
@@ -236,7 +236,7 @@ def test_discords_overwrites_apply_in_its_order(roles, user, sees):
     guild = {"id": "g", "owner_id": "owner"}
     guild["roles"] = [{"id": role, "permissions": str(bits)} for role, bits in granted.items()]
     overwrites = [{"id": "in", "allow": VIEW_CHANNEL, "deny": 0}]
-    overwrites += [{"id": who, "allow": 0, "deny": VIEW_CHANNEL} for who in ("barred", "out", "g")]
+    overwrites += [{"id": who, "allow": 0, "deny": VIEW_CHANNEL} for who in ("denied", "out", "g")]
     channel = {"permission_overwrites": overwrites}
     assert permissions(guild, channel, user, roles).view_channel == sees
 

@@ -51,7 +51,7 @@ async def test_new_starts_afresh_and_resume_goes_back(bot, model, telegram):
     assert "moss" not in json.dumps(model.requests[-1])
 
 
-async def test_anothers_session_looks_like_one_that_does_not_exist(bot):
+async def test_someone_elses_session_looks_like_one_that_does_not_exist(bot):
     await bot.ask(ALICE, "about ferns")
     missing = await bot.ask(BOB, "/resume 999")
     assert await bot.ask(BOB, "/resume 1") == missing

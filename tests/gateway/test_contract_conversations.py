@@ -11,7 +11,7 @@ import gateway as gateway_package
 from gateway.inbound.receiver import MAX_BOT_HOPS
 from tests.agent.media.samples import OGG, pdf, picture
 from tests.bot import ALICE, BOB, STRANGER
-from tests.gateway.contract import last_word, latest, prompt, standing_still
+from tests.gateway.contract import last_word, latest, prompt, start_on_still_clock
 from tests.standins.chat import Upload
 from tests.standins.discord import DiscordServer
 from tests.standins.model import Call, last_text, tool_results
@@ -104,11 +104,11 @@ async def test_a_thread_on_its_own_message_is_joined_already(gateway, model, ser
 
 
 async def test_a_channel_can_answer_everything_with_its_own_prompt(idle_gateway, model, server):
-    free, plain, barred = map(server.group, (1, 2, 3))
+    free, plain, unlisted = map(server.group, (1, 2, 3))
     channels = {free: {"answer_all": True, "prompt": "Speak like a pirate."}}
     section = {"channels": channels, "allowed_groups": [free, plain]}
     bot = await idle_gateway.start(**{server.name: section})
-    await server.say(ALICE, "barred", chat=barred, mention=True)
+    await server.say(ALICE, "unlisted", chat=unlisted, mention=True)
     await server.say(ALICE, "unaddressed", chat=plain)
     await server.say(ECHO, "a bot", chat=free, bot=True)
     await server.say(ALICE, "an app in her name", chat=free, bot=True)
@@ -167,7 +167,7 @@ async def test_an_album_makes_one_turn(gateway, model, server):
 @pytest.mark.parametrize("server", [TelegramServer, SlackServer], indirect=True)
 async def test_a_paste_that_the_client_split_makes_one_turn(idle_gateway, model, server):
     """Discord's client makes a file of a long paste."""
-    gateway = await standing_still(idle_gateway)
+    gateway = await start_on_still_clock(idle_gateway)
     model.script = lambda request: str(prompt(request).count("§"))
     for pastes, chat in enumerate((server.dm(ALICE), server.group(1)), 1):
         await server.say(ALICE, "§" * 3900, chat=chat, mention=True)
@@ -236,8 +236,8 @@ async def test_a_forwarded_voice_note_is_not_the_senders_word(idle_bot, model, t
     async with TranscriptionServer() as transcription:
         bot = await idle_bot.start(transcription=transcription.settings())
         await bot.settled()
-    said = prompt(model.requests[0])
-    assert (transcription.text in said, "Mallory" in said, "Voice note" in said) == (1, 1, 0)
+    text = prompt(model.requests[0])
+    assert (transcription.text in text, "Mallory" in text, "Voice note" in text) == (1, 1, 0)
     assert await was_untrusted(bot)
 
 

@@ -12,12 +12,12 @@ from profiles.store.database import StoreError
 from tests.bot import ALICE, BOB, OWNER
 from tests.commands import ForkedGateway
 from tests.gateway.contract import (
+    count_queued,
     deliver,
     drop_connection,
     in_parts,
     last_word,
     latest,
-    owed,
     queue,
 )
 from tests.standins.slack import SlackServer
@@ -27,7 +27,7 @@ READS = ("GET ", "conversations.")
 
 
 def resent(server, text, *, landed):
-    """What a send in doubt leaves in the chat. Only Telegram has no history to look in."""
+    """What an unknown outcome leaves in the chat. Only Telegram has no history to look in."""
     return [text] * landed + [text + REPEAT_MARK] if server.name == "telegram" else [text]
 
 
@@ -85,7 +85,7 @@ async def test_a_dropped_connection_neither_loses_nor_silently_doubles(gateway, 
         assert server.texts(chat) == expected
 
 
-async def test_a_file_in_doubt_is_looked_for_too(gateway, server):
+async def test_a_file_with_an_unknown_outcome_is_looked_for_too(gateway, server):
     server.nonce_seconds = 0
     drop_connection(server, "after")
     await queue(gateway, server, server.dm(ALICE), files=[File("a.txt", b"abc")])
@@ -236,8 +236,8 @@ async def test_kill_9_at_every_point_of_a_send(trio, home, model):
         for server in trio.servers:
             third = long[server.name][1][2]
             hang_at(server, {("before", "before"), ("after", "after"), ("before", third)}, stuck)
-            said = {ALICE: "before", BOB: "after", parts_user: server.name}
-            for user, text in (said | {streaming_user: "stream"}).items():
+            texts = {ALICE: "before", BOB: "after", parts_user: server.name}
+            for user, text in (texts | {streaming_user: "stream"}).items():
                 await server.say(user, text)
         await process.start()
         await until(lambda: len(stuck) == 9)
@@ -252,7 +252,7 @@ async def test_kill_9_at_every_point_of_a_send(trio, home, model):
     await deliver(trio)
     await trio.settled()
     await trio.restart()
-    assert (await owed(trio), len(model.requests) - asked) == (0, 6)
+    assert (await count_queued(trio), len(model.requests) - asked) == (0, 6)
     for server in trio.servers:
         *delivered, third = long[server.name][1]
         assert [server.texts(server.dm(user)) for user in range(1, 6)] == [

@@ -1,4 +1,4 @@
-"""A failing platform is mended or reported, and disturbs no other."""
+"""A failing platform is reconnected or reported, and disturbs no other."""
 
 import pytest
 
@@ -24,8 +24,8 @@ async def test_a_stalled_connection_is_rebuilt(gateway, server):
     supervisor = gateway.app.runner.supervisors[server.name]
     server.answers_pings, server.longest_poll = False, 60
     await gateway.ask(ALICE, "before")
-    patience = supervisor.platform.capabilities.stall_seconds
-    await gateway.hurry(lambda: supervisor.health == "down", step=patience)
+    timeout = supervisor.platform.capabilities.stall_seconds
+    await gateway.hurry(lambda: supervisor.health == "down", step=timeout)
     report = health.describe(await health.report(gateway.ctx, {server.name: supervisor}))
     assert "went silent" in report
     await server.say(ALICE, "in the gap")

@@ -7,7 +7,7 @@ from gateway.outbound.progress import CURSOR
 from profiles.content import Button
 from tests.agent.media.samples import picture
 from tests.bot import ALICE, OWNER
-from tests.gateway.contract import SOURCE, latest, queue, standing_still
+from tests.gateway.contract import SOURCE, latest, queue, start_on_still_clock
 from tests.standins.model import Call
 
 TYPING = {"sendChatAction", "POST channels/typing", "assistant.threads.setStatus"}
@@ -132,7 +132,7 @@ async def test_a_silent_model_is_not_met_with_silence(gateway, model, server):
 
 
 async def test_a_fast_turn_is_one_send(idle_gateway, server):
-    gateway = await standing_still(idle_gateway)
+    gateway = await start_on_still_clock(idle_gateway)
     await gateway.ask(ALICE, "hi")
     # A preview would have left a second row, for its deletion.
     assert await gateway.db.value("SELECT COUNT(*) FROM outbox") == 1

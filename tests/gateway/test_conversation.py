@@ -1,4 +1,4 @@
-"""A message's way from the chat, through the agent, and back."""
+"""A message's path from the chat, through the agent, and back."""
 
 import asyncio
 import json
@@ -7,16 +7,16 @@ import pytest
 
 from tests.bot import ALICE, BOB, OWNER, STRANGER
 from tests.clocks import NOON, StillClock
-from tests.gateway.contract import standing_still
+from tests.gateway.contract import start_on_still_clock
 from tests.standins.model import Call, Refuse, last_text, text_of
 from tests.waiting import until
 
 
-def said(request, role="user"):
+def texts_in(request, role="user"):
     return [text_of(message) for message in request["messages"] if message["role"] == role]
 
 
-def held_until(release, answer=lambda request: f"Saw: {' | '.join(said(request))}"):
+def held_until(release, answer=lambda request: f"Saw: {' | '.join(texts_in(request))}"):
     async def script(request):
         await release.wait()
         return answer(request)
@@ -25,7 +25,7 @@ def held_until(release, answer=lambda request: f"Saw: {' | '.join(said(request))
 
 
 async def test_a_fast_turn_is_one_send(idle_bot, model, telegram):
-    bot = await standing_still(idle_bot)
+    bot = await start_on_still_clock(idle_bot)
     model.answers("Hello **there**")
     assert await bot.ask(ALICE, "hi") == "Hello there"
     assert [method for method, _ in telegram.calls].count("sendMessage") == 1
@@ -38,7 +38,7 @@ async def test_history_survives_a_restart_with_the_same_prefix(bot, model):
     await bot.ask(ALICE, "second")
     first, second = model.requests
     assert second["messages"][: len(first["messages"])] == first["messages"]
-    assert said(second, "assistant") == ["first answer"]
+    assert texts_in(second, "assistant") == ["first answer"]
     assert second["tools"] == first["tools"]
 
 
@@ -153,15 +153,15 @@ async def test_a_steering_message_survives_a_restart(bot, model, telegram):
     await bot.tell(ALICE, "two")
     first.set()
     await until(lambda: len(model.requests) == 2)
-    model.script = lambda request: " ".join(text.split()[-1] for text in said(request))
+    model.script = lambda request: " ".join(text.split()[-1] for text in texts_in(request))
     await bot.restart()
     await bot.settled()
     assert telegram.texts(telegram.dm(ALICE)) == ["one two"]
 
 
 async def test_a_split_paste_makes_one_turn(idle_bot, model, telegram):
-    bot = await standing_still(idle_bot)
-    model.script = lambda request: f"{sum(text.count('a') for text in said(request))} of them"
+    bot = await start_on_still_clock(idle_bot)
+    model.script = lambda request: f"{sum(text.count('a') for text in texts_in(request))} of them"
     await bot.tell(ALICE, "a" * 2500)
     bot.clock.advance(1.3)
     await bot.tell(ALICE, "a" * 3900)
@@ -172,7 +172,7 @@ async def test_a_split_paste_makes_one_turn(idle_bot, model, telegram):
 
 
 async def test_stop_does_not_wait_for_the_rest_of_a_paste(idle_bot, model):
-    bot = await standing_still(idle_bot)
+    bot = await start_on_still_clock(idle_bot)
     await bot.tell(ALICE, "a" * 2500)
     assert "Stopped." in await bot.ask(ALICE, "/stop")
     assert not model.requests
@@ -187,7 +187,7 @@ async def test_stop_ends_the_turn_and_starts_no_further_tool(bot, model, telegra
     assert "Stopped." in await bot.ask(OWNER, "/stop")
     assert not (workspace / "next").exists()
     assert await bot.ask(OWNER, "and now?") == "after"
-    unknown, not_run = said(model.requests[-1], "tool")
+    unknown, not_run = texts_in(model.requests[-1], "tool")
     assert "unknown" in unknown
     assert "not run" in not_run
 

@@ -7,7 +7,7 @@ import pytest
 from tests.bot import ALICE
 from tests.gateway.contract import queue
 from tests.gateway.test_approvals import RISKY, asked, ran, reply_to  # noqa: F401
-from tests.gateway.test_parking import AWAY, all_answered, parked
+from tests.gateway.test_parking import OUTAGE, all_answered, parked
 from tests.waiting import until
 
 OLD, NEW = "-4000000001", "-1001000000001"
@@ -76,7 +76,7 @@ async def test_a_parked_message_moves_too(idle_bot, telegram, model, ran, then):
     if then == "approved":
         await asked(bot, ALICE, chat=OLD)
     else:
-        model.answers(AWAY)
+        model.answers(OUTAGE)
         await bot.tell(ALICE, "Before", chat=OLD)
     await parked(bot, 1)
     telegram.upgrade(OLD, NEW)

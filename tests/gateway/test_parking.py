@@ -21,7 +21,7 @@ from tests.waiting import until
 
 PEOPLE = range(1, 6)
 WAITS = "as soon as I can"
-AWAY = Refuse(503, retry_after=30)  # which spares a test the quick retries
+OUTAGE = Refuse(503, retry_after=30)  # which spares a test the quick retries
 
 
 def seen_by(bot, user):
@@ -78,7 +78,7 @@ async def either(request, idle_bot):
     return start
 
 
-async def test_an_outage_is_told_once_outlasts_a_restart_and_loses_nothing(either, model):
+async def test_an_outage_is_reported_once_outlasts_a_restart_and_loses_nothing(either, model):
     bot = await either(limits={"conversations": 2})
     await bot.ask(OWNER, "/start")
     model.answers(Refuse(503))
@@ -147,7 +147,7 @@ async def test_part_of_a_known_rate_is_kept_for_newcomers(either, model, window)
 
 
 async def test_stop_cancels_and_new_leaves_it_in_its_own_conversation(bot, model):
-    model.answers(AWAY)
+    model.answers(OUTAGE)
     await bot.tell(ALICE, "first")
     await bot.tell(BOB, "second")
     await parked(bot, 2)
@@ -164,7 +164,7 @@ async def test_stop_cancels_and_new_leaves_it_in_its_own_conversation(bot, model
 
 async def test_retry_and_undo_leave_the_exchange_before_a_waiting_message(bot, model):
     await bot.ask(ALICE, "Order it")
-    model.answers(AWAY)
+    model.answers(OUTAGE)
     await bot.tell(ALICE, "Thanks")
     await parked(bot, 1)
     for command in ("/undo", "/retry"):
@@ -173,17 +173,17 @@ async def test_retry_and_undo_leave_the_exchange_before_a_waiting_message(bot, m
 
 async def test_another_model_takes_over_at_once(idle_bot, model):
     bot = await idle_bot.start(models=[{"name": "other"}])
-    model.script = lambda request: "Here." if request["model"] == "other" else AWAY
+    model.script = lambda request: "Here." if request["model"] == "other" else OUTAGE
     await bot.tell(ALICE, "hello")
     await parked(bot, 1)
     assert "Here." in await bot.ask(ALICE, "/model other")
 
 
-@pytest.mark.parametrize("trouble", [AWAY, Refuse(401), Refuse(404, "No such model")])
-async def test_after_an_hour_or_an_error_a_button_goes_on_from_there(bot, model, ran, trouble):  # noqa: F811
-    model.answers(Call("post", text="an order"), trouble)
+@pytest.mark.parametrize("failure", [OUTAGE, Refuse(401), Refuse(404, "No such model")])
+async def test_after_an_hour_or_an_error_a_button_goes_on_from_there(bot, model, ran, failure):  # noqa: F811
+    model.answers(Call("post", text="an order"), failure)
     await bot.tell(ALICE, "Order it")
-    if trouble is AWAY:
+    if failure is OUTAGE:
         await parked(bot, 1)
         model.answers("Too late.")
         bot.clock.advance(3601)
@@ -197,7 +197,7 @@ async def test_after_an_hour_or_an_error_a_button_goes_on_from_there(bot, model,
 
 
 async def test_a_message_woken_in_time_is_answered_however_long_crashes_hold_it(bot, model):
-    model.answers(AWAY)
+    model.answers(OUTAGE)
     await bot.tell(ALICE, "hello")
     await parked(bot, 1)
     await bot.stop()
@@ -219,16 +219,16 @@ async def test_a_message_over_the_budget_is_offered_with_a_button(idle_bot, mode
 
 
 async def test_a_request_that_the_model_always_fails_on_holds_up_nobody(bot, model):
-    model.answers(AWAY)
+    model.answers(OUTAGE)
     for count, (user, text) in enumerate(((ALICE, "poison"), (BOB, "fine")), 1):
         await bot.tell(user, text)
         await parked(bot, count)
-    model.script = lambda request: AWAY if "poison" in last_text(request) else "Done."
+    model.script = lambda request: OUTAGE if "poison" in last_text(request) else "Done."
     await bot.hurry(lambda: "Done." in seen_by(bot, BOB), step=3)
 
 
 async def test_a_program_gets_its_error_at_once(bot, model):
-    model.answers(AWAY)
+    model.answers(OUTAGE)
     result = await hermes("chat", "-q", "hello")
     assert result.code == 1 and "not available" in result.err
 
@@ -243,7 +243,7 @@ async def test_subagents_go_on_where_they_were_parked(either, model, ran):  # no
             return "\n".join(results) or Call("delegate_task", tasks=tasks)
         if not results:
             return Call("post", text=goal)
-        return AWAY if goal in away else f"Posted {goal}"
+        return OUTAGE if goal in away else f"Posted {goal}"
 
     model.script = script
     await bot.tell(ALICE, "Both!")
@@ -271,8 +271,8 @@ async def test_a_group_is_answered_while_a_request_for_approval_is_open(either, 
     assert await reply_to(bot, BOB, "/stop", **group) == "Nothing is running."
     await bot.tell(ALICE, "And be brief", **group)
     await press(bot, ALICE, request, "Once")
-    said = json.dumps(model.requests[-1]["messages"])
-    assert said.index("What about me?") < said.index("Go on") < said.index("And be brief")
+    history = json.dumps(model.requests[-1]["messages"])
+    assert history.index("What about me?") < history.index("Go on") < history.index("And be brief")
     assert ran == [RISKY] and len(model.requests) == 3
 
 
@@ -303,7 +303,9 @@ async def test_the_owner_hears_of_a_refused_key(bot, model):
 async def test_a_message_that_an_earlier_schema_holds_can_wait(idle_bot, home, model, telegram):
     folder = Path(schema.__file__).with_name("migrations")
     address, sender = Address("telegram", telegram.dm(ALICE)), Sender(telegram.user(ALICE), "A")
-    said = Message(key="1", id="", address=address, sender=sender, text="old", at=0, private=True)
+    message = Message(
+        key="1", id="", address=address, sender=sender, text="old", at=0, private=True
+    )
     async with connect(home.database) as db:
         await schema.migrate(db, [path for path in folder.glob("*.sql") if path.name < "0016"])
         await db.execute(
@@ -311,10 +313,10 @@ async def test_a_message_that_an_earlier_schema_holds_can_wait(idle_bot, home, m
                    received_at) VALUES ('telegram', '1', $1, FALSE, $2, $3, $4, $4)""",
             str(address),
             sender.id,
-            TypeAdapter(Message).dump_json(said).decode(),
+            TypeAdapter(Message).dump_json(message).decode(),
             idle_bot.clock.now(),
         )
-    model.answers(AWAY, "Done.")
+    model.answers(OUTAGE, "Done.")
     await all_answered(await idle_bot.start())
     assert seen_by(idle_bot, ALICE)[-1] == "Done."
 
@@ -327,7 +329,7 @@ async def crash_in(bot, times):
 
 
 @pytest.mark.parametrize("dies_without_it", [False, True])
-async def test_a_message_is_blamed_only_if_the_gateway_lives_without_it(bot, dies_without_it):
+async def test_a_message_is_quarantined_only_if_the_gateway_lives_without_it(bot, dies_without_it):
     bot.app.runner.conversations.dispatcher.close()
     await bot.tell(ALICE, "suspect")
     await crash_in(bot, crash_loops.MAX_CRASHES - 1)

@@ -1,4 +1,4 @@
-"""Getting in, being shut out, linking accounts, and what members are granted."""
+"""Pairing, revoking, linking accounts, and what members are granted."""
 
 import asyncio
 import json
@@ -78,7 +78,7 @@ async def test_someone_who_is_refused_cannot_ask_again_for_a_week(bot):
     assert "pairing code" in await bot.ask(STRANGER, "please")
 
 
-async def test_a_stranger_is_answered_once_and_let_in_by_a_button(bot, model):
+async def test_a_stranger_is_answered_once_and_approved_by_a_button(bot, model):
     await bot.ask(OWNER, "/start")
     assert "pairing code" in await bot.ask(STRANGER, "hello")
     assert await bot.ask(STRANGER, "hello?") == ""
@@ -148,7 +148,7 @@ async def test_linking_merges_everything_and_unlinking_leaves_it(bot):
     assert "topic2" in await bot.ask(BOB, "/sessions")
 
 
-async def test_linking_tells_of_clashes_and_a_job_reads_its_own_file(backend, bot, model):
+async def test_linking_reports_clashes_and_a_job_reads_its_own_file(backend, bot, model):
     for user in (ALICE, BOB):
         await bot.use(user, "write_file", path="todo.txt", content=f"list{user}")
     await bot.ask(BOB, "/cron add every 1h | Read todo.txt")

@@ -19,7 +19,7 @@ async def test_a_thread_is_reached_only_by_those_who_were_seen_in_it(gateway, se
     for thread in (theirs, server.dm(BOB)):
         target = f"{chat}:{thread}"
         assert OUT_OF_REACH in await gateway.use(ALICE, "send_message", target=target, message="a")
-        said = await gateway.use(ALICE, "cronjob", action="create", deliver=[target], **job)
-        assert "only to chats in which I have seen you" in said
+        result = await gateway.use(ALICE, "cronjob", action="create", deliver=[target], **job)
+        assert "only to chats in which I have seen you" in result
     await gateway.use(ALICE, "send_message", target=f"{chat}:{ours}", message="Lunch")
     assert [m.thread for m in server.shown.values() if "Lunch" in m.text] == [ours]

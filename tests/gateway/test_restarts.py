@@ -47,8 +47,8 @@ async def test_kill_9_in_a_tool_repeats_no_effect(home, gateway, model, telegram
     await until(lambda: answers(telegram, OWNER) and answers(telegram, ALICE))
     assert answers(telegram, OWNER) == ["Not sure it ran."]
     assert counter.read_text() == "bump\n"
-    (told,) = [result for request in model.requests for result in tool_results(request)]
-    assert "outcome is unknown" in told
+    (result_text,) = [result for request in model.requests for result in tool_results(request)]
+    assert "outcome is unknown" in result_text
     assert query(home, "PRAGMA integrity_check") == "ok"
 
 
@@ -80,7 +80,7 @@ async def test_a_message_that_keeps_killing_it_is_set_aside_alone(home, gateway,
     model.script = script
     await telegram.say(ALICE, "poison")
     await telegram.say(BOB, "a bystander's question")
-    for running_turns in (2, 2, 1):  # in the end the suspects run one at a time
+    for running_turns in (2, 2, 1):  # the last attempts run one at a time
         model.requests.clear()
         await gateway.start()
         await until(lambda turns=running_turns: len(model.requests) == turns)

@@ -1,4 +1,4 @@
-"""What is deleted when its time is over, and what is not."""
+"""Retention: what is deleted when it expires, and what is not."""
 
 import pytest
 
@@ -19,8 +19,11 @@ async def counts(bot, *tables):
 
 async def age(bot, days):
     for table, column in (
-        *(("inbox", "received_at"), ("outbox", "queued_at"), ("outbox", "first_tried_at")),
-        *(("records", "started_at"), ("job_runs", "finished_at")),
+        ("inbox", "received_at"),
+        ("outbox", "queued_at"),
+        ("outbox", "first_tried_at"),
+        ("records", "started_at"),
+        ("job_runs", "finished_at"),
     ):
         await bot.db.execute(f"UPDATE {table} SET {column} = {column} - $1", days * DAY)
     await retention.expire(bot.ctx)
@@ -40,13 +43,13 @@ async def test_each_kind_goes_in_its_time_and_history_stays(backend, bot, monkey
     assert "number 1" in await bot.ask(ALICE, "/search number")
 
 
-async def test_a_running_gateway_sees_to_it(bot):
+async def test_a_running_gateway_expires_rows(bot):
     await bot.ask(ALICE, "hello")
     await bot.db.execute("UPDATE inbox SET received_at = 0")
     await bot.hurry(lambda: bot.db.value("SELECT COUNT(*) = 0 FROM inbox"), step=10)
 
 
-async def test_what_is_owed_or_needed_stays(idle_bot, telegram):
+async def test_what_is_queued_or_needed_stays(idle_bot, telegram):
     bot = await idle_bot.start(retention={"outbox_days": 2})
     chat = telegram.dm(ALICE)
     await queue(bot, telegram, chat, "of a run that will resume", run="task:1:0")
@@ -75,7 +78,7 @@ async def test_an_expired_key_still_keeps_its_message_out_and_no_other(gateway, 
     await gateway.ask(ALICE, "answered long ago")
     await age(gateway, 400)
     assert await counts(gateway, "inbox") == [0]
-    # As when Slack's history could not be read for a long time, and its mark stayed put.
+    # As when Slack's history could not be read for a long time, and its cursor did not move.
     floor = "SELECT MIN(value) FROM marks WHERE name LIKE '%floor'"
     await gateway.db.execute(
         f"UPDATE marks SET value = ({floor}) WHERE name LIKE '%' || $1", server.dm(ALICE)

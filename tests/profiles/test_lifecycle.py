@@ -1,4 +1,4 @@
-"""Exporting, importing, copying, merging and erasing profiles."""
+"""Export, import, copy, merge and erasure of profiles."""
 
 import io
 import json
@@ -132,7 +132,7 @@ async def test_a_table_names_its_profile_or_is_known_to_need_none(home):
     assert found == follow_a_row_that_does | erased_by_account | outlast_an_erasure | bookkeeping
 
 
-async def test_a_profile_at_work_is_not_deleted(home):
+async def test_a_busy_profile_is_not_deleted(home):
     await hermes("profile", "create", "team")
     async with context_in(home) as ctx:
         await ctx.db.execute("INSERT INTO journal VALUES ('run', 0, 'team', '{}', NULL)")
@@ -186,13 +186,13 @@ def test_a_job_follows_its_files_in_a_merge_or_is_paused(tmp_path):
         {"id": "skill", "prompt": "Look", "skills": ["tides"]},
     ]
     write_text(tmp_path / "b/cron/jobs.json", json.dumps({"jobs": jobs}))
-    said = "\n".join(folders.merge(tmp_path / "b", tmp_path / "a"))
-    _, followed, *doubtful = json.loads((tmp_path / "a/cron/jobs.json").read_text())["jobs"]
+    remarks = "\n".join(folders.merge(tmp_path / "b", tmp_path / "a"))
+    _, followed, *ambiguous = json.loads((tmp_path / "a/cron/jobs.json").read_text())["jobs"]
     assert followed == {
         "id": "news-b",
         "name": "news",
         "script": "cat ./todo-b.txt ~/notes-b/x old/todo.txt my-todo.txt",
         "timezone": "Asia/Tokyo",
     }
-    assert [job["paused"] and f"`{job['id']}`" in said for job in doubtful] == [True] * 3
+    assert [job["paused"] and f"`{job['id']}`" in remarks for job in ambiguous] == [True] * 3
     assert "in todo-b.txt." in (tmp_path / "a/memories/USER.md").read_text()

@@ -109,7 +109,7 @@ def test_one_process_holds_a_home(home):
         pass
 
 
-async def test_a_home_of_hermes_agents_is_never_written_to(tmp_path):
+async def test_a_hermes_agent_home_is_never_written_to(tmp_path):
     (tmp_path / "state.db").touch()
     with pytest.raises(HermesError, match="hermes-agent"):
         async with open_database(Home(tmp_path)):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cluster import Cluster, Ordeal
+from tests.cluster import Cluster, FaultRun
 from tests.waiting import until
 
 
@@ -14,6 +14,6 @@ async def test_kills_and_restarts_lose_nothing_and_commit_nothing_twice(
     async with Cluster(home, model, telegram, range(2, 14), lease_seconds=4) as cluster:
         await cluster.start(gateways=1, workers=3)
         faults = ["kill_worker", "restart_redis", "restart_postgres"]
-        assert await Ordeal(cluster, postgres, redis, seed=1).run(40, faults) == {}
+        assert await FaultRun(cluster, postgres, redis, seed=1).run(40, faults) == {}
         # If the worker had just finished its work, nothing has had to wait for this.
         await until(lambda: "has gone silent" in cluster.logs())
