@@ -107,7 +107,9 @@ class Registrar:
 
     def _add_to(self, extensions: Extensions) -> None:
         """Add everything but the platforms."""
-        extensions.abilities += [(self._plugin, each) for each in self._tools_and_commands.values()]
+        extensions.tools_and_commands += [
+            (self._plugin, each) for each in self._tools_and_commands.values()
+        ]
         extensions.hooks += self._hooks
         extensions.skills += self._skills
         extensions.providers |= self._providers

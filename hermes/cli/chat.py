@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from adapters.terminal.client import Arrival, Client
-from hermes.cli.common import ProfileName, given, require_profile
+from hermes.cli.common import ProfileName, require_profile, text_or_stdin
 from hermes.cli.first_run import ensure_model
 from hermes.runtime.attach import open_chat
 from profiles.base.errors import HermesError
@@ -39,7 +39,7 @@ async def run_chat(
     home: Home, settings: Settings | None, query: str | None = None, profile: str = OWNERS_PROFILE
 ) -> None:
     if query is None and not sys.stdin.isatty():
-        query = given("-")
+        query = text_or_stdin("-")
     if query is not None and not query.strip():
         raise HermesError("There is nothing to ask. Use a terminal, or `hermes chat -q TEXT`.")
 

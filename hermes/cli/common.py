@@ -56,7 +56,7 @@ def require_profile(home: Home, name: str) -> None:
         raise HermesError(f"There is no profile {name}. See `hermes profile list`.")
 
 
-def given(text: str) -> str:
+def text_or_stdin(text: str) -> str:
     """The argument, or for `-` what is piped in."""
     if text != "-":
         return text

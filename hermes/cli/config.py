@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from hermes.cli.common import RESTART, AsJson, given
+from hermes.cli.common import RESTART, AsJson, text_or_stdin
 from profiles.base.errors import HermesError
 from profiles.home import Home
 from profiles.secrets.redaction import Redactor, without_passwords
@@ -86,7 +86,7 @@ def set_(
             "or `hermes config set --boundaries --allowed-domains LIST`. See --help."
         )
     for key, value in zip(pairs[::2], pairs[1::2], strict=True):
-        values[key] = given(value).strip() if value == "-" else value
+        values[key] = text_or_stdin(value).strip() if value == "-" else value
     try:
         notes = set_settings(Home.from_environment(), values)
     except InvalidSettings as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from gateway.outbound import outbox
-from hermes.cli.common import AsJson, Number, given, opened_home, print_rows
+from hermes.cli.common import AsJson, Number, opened_home, print_rows, text_or_stdin
 from profiles.base.errors import HermesError
 from profiles.people.identity import Address
 from profiles.people.targets import resolve_target
@@ -74,7 +74,7 @@ async def send(target: str, text: Annotated[str, Parameter(allow_leading_hyphen=
     text
         Markdown, or - to read it from standard input.
     """
-    text = given(text)
+    text = text_or_stdin(text)
     if not text.strip():
         raise HermesError("The message is empty. Give some text to send.")
     async with opened_home() as ctx:

@@ -5,13 +5,13 @@ from aiohttp.typedefs import Handler
 
 from hermes.console.markdown import blocks_of
 from hermes.console.pages import health, outbox, people, usage
-from hermes.console.pages.types import Act, Read
+from hermes.console.pages.types import PageAction, PageReader
 from hermes.features.cron import page as jobs_page
 from hermes.features.learning import page as learning_page
 from hermes.features.work import page as board_page
 from hermes.runtime.app import App
 
-READS: dict[str, Read] = {
+READS: dict[str, PageReader] = {
     "health": health.read,
     "people": people.read,
     "jobs": jobs_page.read,
@@ -20,7 +20,7 @@ READS: dict[str, Read] = {
     "learning": learning_page.read,
     "usage": usage.read,
 }
-ACTIONS: dict[str, dict[str, Act]] = {
+ACTIONS: dict[str, dict[str, PageAction]] = {
     "people": people.ACTIONS,
     "jobs": jobs_page.ACTIONS,
     "outbox": outbox.ACTIONS,
@@ -30,13 +30,13 @@ ACTIONS: dict[str, dict[str, Act]] = {
 
 
 def routes(app: App) -> list[web.RouteDef]:
-    def read_handler(read: Read) -> Handler:
+    def read_handler(read: PageReader) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             return web.json_response(await read(app, request.query))
 
         return handle
 
-    def action_handler(act: Act) -> Handler:
+    def action_handler(act: PageAction) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             fields = {name: str(value) for name, value in (await request.post()).items()}
             return web.json_response(blocks_of(await act(app, fields)))

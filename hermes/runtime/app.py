@@ -43,7 +43,7 @@ class Extensions:
 
     user_code: UserCodeRunner | None = None
     # These two come with the name of their plugin, which is empty for the program's own.
-    abilities: list[tuple[str, Tool[Any] | Command]] = field(default_factory=list)
+    tools_and_commands: list[tuple[str, Tool[Any] | Command]] = field(default_factory=list)
     platforms: dict[str, tuple[str, Callable[["App"], Platform]]] = field(default_factory=dict)
     hooks: list[Hook] = field(default_factory=list)
     skills: list[Path] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from adapters.control_socket import Json
 from gateway.outbound import outbox
-from hermes.console.pages.types import Act, Query, number
+from hermes.console.pages.types import PageAction, Query, read_number
 from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 from profiles.people.identity import Address
@@ -23,7 +23,7 @@ async def read(app: App, query: Query) -> Json:
 
 
 async def _retry(app: App, query: Query) -> str:
-    row = None if query.get("id") == "all" else number(query, "id")
+    row = None if query.get("id") == "all" else read_number(query, "id")
     async with app.ctx.db.transaction() as tx:
         count = await outbox.retry(tx, row)
     return f"Queued {count} again."
@@ -31,9 +31,9 @@ async def _retry(app: App, query: Query) -> str:
 
 async def _drop(app: App, query: Query) -> str:
     async with app.ctx.db.transaction() as tx:
-        if not await outbox.drop(tx, number(query, "id")):
+        if not await outbox.drop(tx, read_number(query, "id")):
             raise HermesError("That message is being sent, or has been.")
     return "Dropped."
 
 
-ACTIONS: dict[str, Act] = {"retry": _retry, "drop": _drop}
+ACTIONS: dict[str, PageAction] = {"retry": _retry, "drop": _drop}

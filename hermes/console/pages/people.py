@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from adapters.control_socket import Json
 from gateway.inbound.access import PeopleService
-from hermes.console.pages.types import Act, Query
+from hermes.console.pages.types import PageAction, Query
 from hermes.runtime.app import App
 from profiles.people import roster
 from profiles.store.database import Transaction
@@ -14,7 +14,7 @@ async def read(app: App, _: Query) -> Json:
     return {"people": await roster.listing(app.ctx)}
 
 
-def _action(decision: Callable[[PeopleService, Transaction, str], Awaitable[str]]) -> Act:
+def _action(decision: Callable[[PeopleService, Transaction, str], Awaitable[str]]) -> PageAction:
     async def act(app: App, query: Query) -> str:
         async with app.ctx.db.transaction() as tx:
             return await decision(PeopleService(app.ctx), tx, query.get("who", ""))

@@ -8,11 +8,11 @@ from hermes.runtime.app import App
 from profiles.base.errors import HermesError
 
 Query = Mapping[str, str]
-Read = Callable[[App, Query], Awaitable[Json]]
-Act = Callable[[App, Query], Awaitable[str]]  # says what it did, in Markdown
+PageReader = Callable[[App, Query], Awaitable[Json]]
+PageAction = Callable[[App, Query], Awaitable[str]]  # says what it did, in Markdown
 
 
-def number(query: Query, name: str, maximum: int = 2**63 - 1) -> int:
+def read_number(query: Query, name: str, maximum: int = 2**63 - 1) -> int:
     text = query.get(name, "")
     if not re.fullmatch(r"[0-9]{1,19}", text) or not 1 <= int(text) <= maximum:
         raise HermesError(f"{name} must be a number from 1 to {maximum}.")

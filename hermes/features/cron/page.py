@@ -6,7 +6,7 @@ from adapters.control_socket import Json
 from cron import runs
 from cron.service import JobService
 from cron.store import JobStore, ScheduledJob, profiles_with_jobs
-from hermes.console.pages.types import Act, Query
+from hermes.console.pages.types import PageAction, Query
 from hermes.console.transcript import OWNER
 from hermes.runtime.app import App
 
@@ -47,7 +47,7 @@ async def _service(app: App) -> JobService:
     return JobService(app.ctx, OWNER, profile, app.meter.models.names)
 
 
-def _action(change: Callable[[JobService, str], Awaitable[str]]) -> Act:
+def _action(change: Callable[[JobService, str], Awaitable[str]]) -> PageAction:
     async def act(app: App, query: Query) -> str:
         return await change(await _service(app), query.get("job", ""))
 

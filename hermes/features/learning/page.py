@@ -8,7 +8,7 @@ from agent.learning.procedure import savings
 from agent.learning.procedure.findings import findings_of
 from agent.usage import KEPT_DAYS, UsageStore
 from hermes.console.markdown import blocks_of
-from hermes.console.pages.types import Act, Query, number
+from hermes.console.pages.types import PageAction, Query, read_number
 from hermes.console.transcript import OWNER
 from hermes.runtime.app import App
 
@@ -17,7 +17,7 @@ _NOTHING = {"answers": 0, "calls_saved": 0, "tokens_saved": 0, "calls_spent": 0}
 
 async def read(app: App, query: Query) -> Json:
     db = app.ctx.db
-    days = UsageStore(db, app.ctx.clock).last_days(number(query, "days", KEPT_DAYS))
+    days = UsageStore(db, app.ctx.clock).last_days(read_number(query, "days", KEPT_DAYS))
     saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
     procedures, details = await service.list_procedures(db, OWNER.profile), None
     if query.get("code") in (row["code"] for row in procedures):
@@ -32,7 +32,7 @@ async def read(app: App, query: Query) -> Json:
     }
 
 
-def _action(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> Act:
+def _action(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> PageAction:
     async def act(app: App, query: Query) -> str:
         async with app.ctx.db.transaction() as tx:
             return await change(service.ProcedureService(tx, OWNER.profile), query.get("code", ""))

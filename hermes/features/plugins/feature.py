@@ -16,7 +16,7 @@ async def setup(app: App) -> Feature:
     ctx, extensions = app.ctx, app.extensions
     tools: list[Tool[Any]] = []
     commands: list[Command] = []
-    for plugin, added in extensions.abilities:
+    for plugin, added in extensions.tools_and_commands:
         try:
             if isinstance(added, Command):
                 app.commands.check_names(*commands, added)

@@ -14,7 +14,14 @@ from agent.sandbox import Sandbox
 from agent.work import store
 from agent.work.board import Board
 from agent.work.service import WorkService
-from hermes.cli.common import AsJson, ProfileName, given, opened_home, print_rows, print_text
+from hermes.cli.common import (
+    AsJson,
+    ProfileName,
+    opened_home,
+    print_rows,
+    print_text,
+    text_or_stdin,
+)
 from profiles.context import HomeContext
 from profiles.lifecycle import operations
 from profiles.profile import OWNERS_PROFILE
@@ -103,7 +110,9 @@ async def add(
         A shell command that must pass. May be repeated.
     """
     async with service_of(profile) as service:
-        change = await service.add_task(given(text), lane, needs, check, located(repository))
+        change = await service.add_task(
+            text_or_stdin(text), lane, needs, check, located(repository)
+        )
         print(await service.commit(change))
 
 

@@ -6,7 +6,7 @@ from cyclopts import App
 
 from agent.work import store
 from agent.work.goals import Goals
-from hermes.cli.common import AsJson, ProfileName, given, print_rows, print_text
+from hermes.cli.common import AsJson, ProfileName, print_rows, print_text, text_or_stdin
 from hermes.features.work.board_cli import Repository, Text, located, service_of
 from hermes.features.work.commands import budget_in
 from profiles.profile import OWNERS_PROFILE
@@ -42,7 +42,7 @@ async def set_goal(
         return
     async with service_of(profile) as service:
         change = await service.set_goal(
-            given(text), located(repository), autonomy, budget_in(budget)
+            text_or_stdin(text), located(repository), autonomy, budget_in(budget)
         )
         print(await service.commit(change))
 
@@ -70,7 +70,7 @@ async def status(
 async def answer(goal: int, text: Text, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Answer a goal's questions, or tell it what to do differently. It is then planned again."""
     async with service_of(profile) as service:
-        print(await service.commit(service.answer(goal, given(text))))
+        print(await service.commit(service.answer(goal, text_or_stdin(text))))
 
 
 def _add_verb(verb: str, summary: str) -> None:

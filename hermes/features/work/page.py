@@ -4,7 +4,7 @@ from adapters.control_socket import Json
 from agent.work import store
 from agent.work.service import GOAL_VERBS, TASK_VERBS, WorkService
 from hermes.console.markdown import blocks_of
-from hermes.console.pages.types import Act, Query, number
+from hermes.console.pages.types import PageAction, Query, read_number
 from hermes.console.transcript import OWNER
 from hermes.runtime.app import App
 
@@ -35,24 +35,24 @@ async def _add(app: App, query: Query) -> str:
     return await service.commit(await service.add_task(query.get("text", ""), "", (), (), ""))
 
 
-def _task_action(verb: str) -> Act:
+def _task_action(verb: str) -> PageAction:
     async def act(app: App, query: Query) -> str:
         service = _service(app)
-        return await service.commit(service.move_task(verb, number(query, "id")))
+        return await service.commit(service.move_task(verb, read_number(query, "id")))
 
     return act
 
 
-def _goal_action(verb: str) -> Act:
+def _goal_action(verb: str) -> PageAction:
     async def act(app: App, query: Query) -> str:
         # Resuming can approve a plan or a new budget, so it names the stop that the page showed.
-        service, stop = _service(app), [number(query, "stop")] if verb == "resume" else []
-        return await service.commit(service.steer_goal(verb, number(query, "id"), *stop))
+        service, stop = _service(app), [read_number(query, "stop")] if verb == "resume" else []
+        return await service.commit(service.steer_goal(verb, read_number(query, "id"), *stop))
 
     return act
 
 
-ACTIONS: dict[str, Act] = {
+ACTIONS: dict[str, PageAction] = {
     "add": _add,
     **{verb: _task_action(verb) for verb in TASK_VERBS},
     **{verb: _goal_action(verb) for verb in GOAL_VERBS},
