@@ -105,7 +105,7 @@ GENERIC = [
     "agent/history/search.py",  # each database has its own table for the index
     "hermes/ops/copy_database.py",
     "profiles/lifecycle/profile_rows.py",
-    "profiles/store/copying.py",
+    "profiles/store/row_copies.py",
     "profiles/store/expiry.py",
 ]
 

@@ -11,7 +11,7 @@ from profiles.store.outbox import DAY
 # Chats, jobs and tasks each give up on a piece of work sooner. This is for what kills a worker
 # before it can be counted there.
 MAX_DEATHS = 5
-REST_SECONDS = 600
+COOLDOWN_SECONDS = 600
 
 
 async def register(db: Database, worker: Lease, streams: Collection[str]) -> None:
@@ -71,7 +71,7 @@ async def evict(tx: Transaction, worker: str, now: float) -> list[str]:
            WHERE worker = $1 RETURNING work, deaths""",
         worker,
         MAX_DEATHS,
-        now + REST_SECONDS,
+        now + COOLDOWN_SECONDS,
     )
     await leases.revoke(tx, worker)
     await tx.execute("DELETE FROM claims WHERE worker IS NULL AND since < $1", now - DAY)

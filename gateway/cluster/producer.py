@@ -107,7 +107,7 @@ class Producer:
                         tx,
                         f"dead letter:{work}",
                         f"{claims.MAX_DEATHS} workers in a row died while they had `{work}`, so it "
-                        f"is now tried only every {claims.REST_SECONDS // 60} minutes. "
+                        f"is now tried only every {claims.COOLDOWN_SECONDS // 60} minutes. "
                         "Check their logs and their machines' memory.",
                     )
             for work in dead:

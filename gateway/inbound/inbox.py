@@ -10,8 +10,8 @@ from agent.parking.parked import state_of
 from profiles.data import Restore
 from profiles.people.identity import Address
 from profiles.store import expiry
-from profiles.store.copying import copy_rows
 from profiles.store.database import Database, Queries, Row, Transaction
+from profiles.store.row_copies import copy_rows
 
 INBOX_TOPIC = "inbox"
 

@@ -118,7 +118,7 @@ class Receiver:
         if await self._store(tx, message):
             await inbox.finish_unanswered(tx, message.address.platform, message.key)
             log.info("Skipped %s in %s, sent before the restore", message.key, message.address)
-            await cutoff.tell(self._ctx, tx, message.address)
+            await cutoff.notify_chat(self._ctx, tx, message.address)
 
     def _reset_bot_hops(self, message: Message) -> None:
         command = self._commands.named_in(message.text)

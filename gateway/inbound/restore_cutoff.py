@@ -14,7 +14,7 @@ from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import OutboxMessage
 
-MARK = "restored"
+CURSOR = "restored"
 NOTICE = (
     "I was restored from a backup, and cannot tell whether I had dealt with your latest messages "
     "here. I have skipped them, so that nothing is done twice. Send again what you still need."
@@ -35,18 +35,18 @@ class RestoreCutoff(BaseModel):
 
     @classmethod
     async def load(cls, db: Queries) -> Self | None:
-        stored = (await cursors.read(db, "")).get(MARK)
+        stored = (await cursors.read(db, "")).get(CURSOR)
         return cls.model_validate_json(stored) if stored else None
 
     async def save(self, tx: Transaction) -> None:
-        await cursors.write(tx, "", MARK, self.model_dump_json())
+        await cursors.write(tx, "", CURSOR, self.model_dump_json())
 
     def corrected_time(self, now: float) -> float:
         """A clock that was fast at the restore may have been corrected since."""
         since = time.monotonic() - self.uptime if self.boot and self.boot == _boot_id() else 0
         return min(self.at, now - since)
 
-    async def tell(self, ctx: HomeContext, tx: Transaction, address: Address) -> None:
+    async def notify_chat(self, ctx: HomeContext, tx: Transaction, address: Address) -> None:
         if not self.from_now:
             key = f"restored:{self.at}:{address}"
             await ctx.outbox.add(tx, address, OutboxMessage(text=NOTICE), key)

@@ -15,9 +15,9 @@ from adapters.base import Outgoing, Part
 from profiles.content import Button, File, Purpose
 from profiles.data import Restore
 from profiles.people.identity import Address
-from profiles.store.copying import copy_rows
 from profiles.store.database import Database, Queries, Row, Transaction
 from profiles.store.outbox import QUEUED, attach, outbox_topic
+from profiles.store.row_copies import copy_rows
 
 _POSITION = "COALESCE(cut_from, id)"
 # What is for the terminal, or for whoever comes to own the bot, is never late.

@@ -170,6 +170,6 @@ async def _require_idle(
         or any([await data.is_busy(tx, profile) for data in ctx.data])
     ):
         raise HermesError(
-            f"The profile {profile} is at work, so nothing was changed. "
+            f"The profile {profile} is busy, so nothing was changed. "
             "Try again when it has finished, or first /stop it or pause its job or goal."
         )

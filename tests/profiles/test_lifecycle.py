@@ -136,7 +136,7 @@ async def test_a_busy_profile_is_not_deleted(home):
     await hermes("profile", "create", "team")
     async with context_in(home) as ctx:
         await ctx.db.execute("INSERT INTO journal VALUES ('run', 0, 'team', '{}', NULL)")
-    assert "at work" in (await hermes("profile", "delete", "team", "--yes")).err
+    assert "is busy" in (await hermes("profile", "delete", "team", "--yes")).err
     assert (home.profiles / "team").exists()
 
 

@@ -64,7 +64,7 @@ class AfterRestore:
                 "a history, anyone who has written since is asked to resend what they still need."
             )
         for row in self.former.tables["marks"]:
-            if row["name"] == restore_cutoff.MARK:  # that home's own cutoff still applies
+            if row["name"] == restore_cutoff.CURSOR:  # that home's own cutoff still applies
                 await cursors.write(self.tx, "", row["name"], row["value"])
         return "What the replaced home has answered since the backup is not answered again."
 
@@ -79,7 +79,7 @@ class AfterRestore:
             await journal.delete(tx, inbox.run_of(item["id"]))
             await inbox.finish_unanswered(tx, item["platform"], item["key"])
             if not since or since["state"] == "open":
-                await self.cutoff.tell(self.ctx, tx, Address.parse(item["address"]))
+                await self.cutoff.notify_chat(self.ctx, tx, Address.parse(item["address"]))
                 skipped += 1
         return skipped
 

@@ -187,7 +187,7 @@ async def test_blocking_and_dropping_stop_a_task_at_once(bot, model):
     ScriptedRoles(model, build=[builder := PausedBuilder()])
     await bot.ask(OWNER, "/board add Wait")
     await until(lambda: builder.waiting)
-    assert "at work" in (await hermes("profile", "delete", "default", "--yes")).err
+    assert "is busy" in (await hermes("profile", "delete", "default", "--yes")).err
     await bot.ask(OWNER, "/board block 1")
     await until(lambda: bot.db.value("SELECT 1 FROM records WHERE ending = 'stopped'"))
     assert await states(bot) == ["blocked"]

@@ -164,7 +164,7 @@ async def test_work_that_outlives_five_workers_becomes_a_dead_letter(idle_bot, r
     async with Redis.from_url(redis.url, decode_responses=True) as client:
         dead = f"hermes:{bot.home.postgres_id_file.read_text().strip()}:dead"
         assert (await until(lambda: client.xrange(dead)))[0][1] == {"id": "jobs x"}
-    assert await claims.unavailable(bot.db, bot.clock.now() + claims.REST_SECONDS) == set()
+    assert await claims.unavailable(bot.db, bot.clock.now() + claims.COOLDOWN_SECONDS) == set()
 
 
 async def test_a_second_gateway_takes_over_and_spares_what_workers_run(idle_bot, model, telegram):
