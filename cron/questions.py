@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent.safety.questions import named
-from agent.tools.messaging import chat_name
+from agent.tools.send_message import chat_name
 from cron.job import Job
 from cron.phrases import first_run, parse_schedule
 from cron.service import JobService

@@ -13,7 +13,7 @@ from agent.context.view import RequestView
 from agent.events import Planned
 from agent.history.store import History
 from agent.messages import Message, UserMessage
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.model import Model, Request, ToolSchema
 from agent.turn import Turn, is_untrusted
 from profiles.base.errors import HermesError

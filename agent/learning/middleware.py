@@ -19,7 +19,7 @@ from agent.learning.routing.router import Router, resume
 from agent.learning.routing.tool import call_by_name
 from agent.memory.store import Memory
 from agent.messages import AssistantMessage, Message, UserMessage, has_attachment_note
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.records import RECORDS_TOPIC, REDO, RUN_PROCEDURE, STEP_CALL
 from agent.sandbox import Sandbox
 from agent.tool import Action, Arguments, Effect, Execute, Invocation, Output, Tool, ToolContext

@@ -15,8 +15,8 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError
 from pydantic import ValidationError
 
-from agent.mcp.offers import Blob, McpResult, McpTool, NotSent
 from agent.mcp.transports import Transport
+from agent.mcp.types import Blob, McpResult, McpTool, NotSent
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import background, ungrouped

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agent.mcp.offers import McpResult, McpTool, NotSent
+from agent.mcp.types import McpResult, McpTool, NotSent
 from profiles.base.errors import HermesError, needing_extra
 from profiles.context import HomeContext
 from profiles.settings.mcp import McpServer

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.mcp.offers import Blob, McpTool
 from agent.mcp.supervisor import ServerSupervisor
+from agent.mcp.types import Blob, McpTool
 from agent.media.attachments import AttachmentReader
 from agent.registry import ToolRegistry
 from agent.tool import Action, Effect, Output, RawArguments, Tool, ToolContext

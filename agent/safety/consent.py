@@ -9,7 +9,7 @@ from agent.events import ToolStarted, Waiting
 from agent.safety import audit, held_outputs, links, questions, saved_approvals
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.egress import ConsentNeeded, Egress
-from agent.safety.shell.fetching import mixes_npm_install, named_addresses, only_npm_installs
+from agent.safety.shell.downloads import mixes_npm_install, named_addresses, only_npm_installs
 from agent.safety.shell.script import Script
 from agent.safety.sites import (
     NPM_SITE,

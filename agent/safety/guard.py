@@ -6,7 +6,7 @@ from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from agent.events import ToolStarted, Waiting
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.safety import audit, instructions, judge, links, questions, saved_approvals
 from agent.safety.approvals import Approvals, Question, Verdict, refusal_for
 from agent.safety.consent import SiteConsent

@@ -4,7 +4,7 @@ import logging
 
 from agent.context.prompt import template
 from agent.messages import UserMessage
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.model import Request
 from agent.tool import Invocation
 from profiles.base.errors import HermesError

@@ -7,9 +7,9 @@ from pydantic import Field
 from agent.messages import ToolCall
 from agent.registry import ToolRegistry, unwrapped
 from agent.safety.questions import named
-from agent.skills.authoring import OwnSkill
 from agent.skills.document import FILE, MAX_CHARACTERS
 from agent.skills.library import Skill, Skills
+from agent.skills.own_skill import OwnSkill
 from agent.skills.prompt import index, summary
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn

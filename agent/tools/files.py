@@ -13,7 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 from agent.subprocess_pool import SubprocessPool
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.tools.file_text import Window, read
-from agent.tools.patching import MAX_PATCHED_BYTES, Edit, patched, patched_as_json
+from agent.tools.patch import MAX_PATCHED_BYTES, Edit, patched, patched_as_json
 from agent.tools.search import search
 from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from agent.safety.shell.fetching import NPM_PRELUDE, PRELUDE, plain_get
+from agent.safety.shell.downloads import NPM_PRELUDE, PRELUDE, plain_get
 from agent.sandbox import Finished, Sandbox, check_passable
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import StepConstraints

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.parking import parked
 from gateway import health
 from gateway.commands.registry import Command, CommandCall, CommandRegistry, Response

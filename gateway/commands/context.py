@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from agent.context.window import ContextBuilder
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.model import ModelError
 from agent.parking import parked
 from agent.registry import ToolRegistry

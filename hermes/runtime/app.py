@@ -17,7 +17,7 @@ from agent.hooks.dispatch import Hook
 from agent.hooks.user_code import UserCodeRunner
 from agent.journal import Journal
 from agent.media.attachments import AttachmentReader
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.providers.resolve import Models, OpenProvider
 from agent.registry import ToolRegistry
 from agent.safety.egress import Egress

@@ -10,8 +10,8 @@ from agent.parking.waker import Waker
 from agent.tools.chat import CLARIFY, send_file_tool
 from agent.tools.delegation import Delegation
 from agent.tools.discovery import find_tools_tool
-from agent.tools.messaging import send_message_tool
 from agent.tools.plan import todo_tool
+from agent.tools.send_message import send_message_tool
 from agent.web.tool import web_tools
 from gateway import health
 from gateway.commands.approvals import ApprovalCommands

@@ -8,7 +8,7 @@ from adapters.control_socket import Handler
 from agent.agent import AfterParkedTurn, TurnMiddleware
 from agent.context.prompt import PromptLayer, ReadText
 from agent.context.window import KeepFacts
-from agent.metering import ModelMiddleware
+from agent.meter import ModelMiddleware
 from agent.tool import Tool, ToolMiddleware
 from gateway.commands.registry import Command, CommandFallback
 from gateway.observers import MessageObserver

@@ -2,7 +2,7 @@
 
 from agent.history.store import History
 from agent.messages import AssistantMessage, UserMessage
-from tests.agent.context.talking import summarising, text_in
+from tests.agent.context.harness import summarising, text_in
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Call, Refuse, last_text
 from tests.standins.model_anthropic import AnthropicServer

@@ -1,6 +1,6 @@
 """Which chats a member's messages and jobs can reach, on each platform."""
 
-from agent.tools.messaging import OUT_OF_REACH
+from agent.tools.send_message import OUT_OF_REACH
 from tests.bot import ALICE, BOB
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.agent.mcp.programs import Program
-from tests.agent.safety.asking import LOOPBACK, Collector, answering
+from tests.agent.safety.helpers import LOOPBACK, Collector, answering
 from tests.agent.sandbox.shells import require
 from tests.bot import BOB, OWNER
 from tests.standins.chat import Upload

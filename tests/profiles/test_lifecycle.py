@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from agent.memory.store import parse
-from agent.skills.authoring import OwnSkill
+from agent.skills.own_skill import OwnSkill
 from profiles.base.files import write_text
 from profiles.home import Home
 from profiles.lifecycle import archive, folders

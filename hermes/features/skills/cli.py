@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from agent.skills import document, installer, sources
-from agent.skills.authoring import OwnSkill
 from agent.skills.library import BrokenSkill, Skill, Skills, scan
+from agent.skills.own_skill import OwnSkill
 from hermes.cli.common import (
     AsJson,
     ProfileName,

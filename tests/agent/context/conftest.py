@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agent.context.talking import AgentHarness
+from tests.agent.context.harness import AgentHarness
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from agent.model import Request
 from agent.providers.chat import chat_messages
 from agent.turn import Ending
 from profiles.settings.models import ModelSettings
-from tests.agent.context.talking import (
+from tests.agent.context.harness import (
     AgentHarness,
     extends,
     is_summary,

@@ -7,7 +7,7 @@ import pytest
 from agent.context.prompt import PromptLayer
 from agent.context.tokens import head, tokens
 from agent.messages import UserMessage
-from tests.agent.context.talking import extends, prose, text_in
+from tests.agent.context.harness import extends, prose, text_in
 from tests.bot import OWNER
 from tests.standins.model import Call, text_of
 

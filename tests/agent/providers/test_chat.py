@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agent.messages import AssistantMessage, ToolCall, ToolResult, dump_message
 from agent.model import ignore_text
 from agent.providers.chat_stream import ChatStream
-from tests.agent.providers.asking import after, ask
+from tests.agent.providers.builders import after, ask
 from tests.bot import ALICE
 from tests.standins.model import Events, ModelServer, Refuse, chunk
 

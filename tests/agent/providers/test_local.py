@@ -7,7 +7,7 @@ import pytest
 
 from agent.messages import Image, UserMessage
 from agent.model import Failure
-from tests.agent.providers.asking import ask, failure_of
+from tests.agent.providers.builders import ask, failure_of
 
 GGUF = os.environ.get("LOCAL_TEST_GGUF")
 pytestmark = pytest.mark.skipif(not GGUF, reason="LOCAL_TEST_GGUF names no model file")

@@ -7,7 +7,7 @@ import pytest
 from agent.messages import AssistantMessage, Image, Reasoning, ToolCall, ToolResult, UserMessage
 from agent.model import Failure
 from agent.providers.replies import LENGTH_NOTE
-from tests.agent.providers.asking import after, ask, failure_of
+from tests.agent.providers.builders import after, ask, failure_of
 from tests.standins.model import Call, Events, ModelServer, Refuse, chunk, tokens
 from tests.standins.model_anthropic import AnthropicServer, block_delta, block_start, message_end
 from tests.standins.model_responses import ResponsesServer, item_done

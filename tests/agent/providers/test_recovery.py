@@ -10,7 +10,7 @@ from agent.model import Failure
 from agent.providers.failures import refusal
 from agent.providers.images import NOTE
 from profiles.settings.models import ModelSettings
-from tests.agent.providers.asking import ask, failure_of
+from tests.agent.providers.builders import ask, failure_of
 from tests.standins.model import Events, ModelServer, Refuse, chunk
 from tests.waiting import until
 

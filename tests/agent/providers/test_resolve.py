@@ -9,7 +9,7 @@ from agent.model import Usage
 from agent.providers.endpoints import filled_in
 from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
-from tests.agent.providers.asking import ask
+from tests.agent.providers.builders import ask
 from tests.standins.model import Events, ModelServer, Refuse, chunk
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from agent.messages import AssistantMessage, ToolCall, ToolResult
 from agent.model import Failure
-from tests.agent.providers.asking import after, ask, failure_of
+from tests.agent.providers.builders import after, ask, failure_of
 from tests.standins.model import Events, chunk, last_text
 
 BARE = '{"name": "read_file", "arguments": {"path": "a"}}'

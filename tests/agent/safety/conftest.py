@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agent.safety.asking import Collector
+from tests.agent.safety.helpers import Collector
 
 
 @pytest.fixture

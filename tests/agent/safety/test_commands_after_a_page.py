@@ -5,9 +5,9 @@ import json
 import pytest
 
 from agent.safety import consent
-from agent.safety.shell.fetching import only_npm_installs
+from agent.safety.shell.downloads import only_npm_installs
 from agent.sandbox.sandbox import has_program
-from tests.agent.safety.asking import LOOPBACK, answering
+from tests.agent.safety.helpers import LOOPBACK, answering
 from tests.agent.sandbox.shells import require
 from tests.bot import OWNER
 

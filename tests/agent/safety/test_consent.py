@@ -6,8 +6,8 @@ import ssl
 import pytest
 
 from agent.safety.consent import HOLD_SECONDS
-from agent.safety.shell.fetching import plain_get
-from tests.agent.safety.asking import LOOPBACK, answering, requests
+from agent.safety.shell.downloads import plain_get
+from tests.agent.safety.helpers import LOOPBACK, answering, requests
 from tests.agent.sandbox.shells import require
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.chat import Upload

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from agent.memory.own_words import restates
-from tests.agent.safety.asking import LOOPBACK, answering
+from tests.agent.safety.helpers import LOOPBACK, answering
 from tests.agent.sandbox.shells import require
 from tests.bot import BOB, OWNER
 from tests.standins.model import Call

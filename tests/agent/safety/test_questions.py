@@ -5,7 +5,7 @@ import pytest
 from agent.safety.approvals import Approvals, Question, Verdict
 from profiles.base.errors import HermesError
 from tests.agent.contexts import tool_context
-from tests.agent.safety.asking import LOOPBACK, answering, requests
+from tests.agent.safety.helpers import LOOPBACK, answering, requests
 from tests.bot import ALICE, OWNER
 from tests.standins.model import Call, tool_results
 from tests.waiting import until

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.agent.safety.asking import LOOPBACK, Collector
+from tests.agent.safety.helpers import LOOPBACK, Collector
 from tests.agent.safety.week import Week
 from tests.agent.sandbox.shells import require
 

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from tests.agent.safety.asking import answering
+from tests.agent.safety.helpers import answering
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Call, tool_results
 from tests.waiting import until

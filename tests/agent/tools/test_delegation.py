@@ -7,7 +7,7 @@ from agent.events import Drafted, ToolStarted
 from agent.messages import UserMessage
 from agent.tools.delegation import Delegation
 from agent.turn import IterationBudget
-from tests.agent.context.talking import AgentHarness, text_in
+from tests.agent.context.harness import AgentHarness, text_in
 from tests.bot import ALICE
 from tests.standins.model import Call, last_text, text_of, tool_results
 from tests.waiting import until

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.tool import Action, Effect
-from agent.tools import files, patching
+from agent.tools import files, patch
 from agent.tools.file_text import MAX_CHARACTERS
 from agent.tools.search import MAX_RESULTS, search
 from profiles.base.errors import HermesError
@@ -85,9 +85,9 @@ async def test_text_is_read_and_patched_as_it_was_saved(use, put, encoding, word
 )
 def test_a_patch_is_a_plain_replacement_under_any_line_ending(text, old, ending):
     text = f"\n{text}{old}"
-    patch = patching.Edit(path="a", old_string=old, new_string="x\ny", replace_all=True)
+    edit = patch.Edit(path="a", old_string=old, new_string="x\ny", replace_all=True)
     expected = text.replace(old, "x\ny").replace("\n", ending), text.count(old)
-    assert patching._replace(text.replace("\n", ending), patch) == expected
+    assert patch._replace(text.replace("\n", ending), edit) == expected
 
 
 async def test_a_large_file_is_patched_like_a_small_one(use, put):

@@ -2,7 +2,7 @@
 
 from agent.events import Planned, Step
 from agent.messages import AssistantMessage, ToolCall, ToolResult
-from tests.agent.context.talking import AgentHarness, summarising, text_in
+from tests.agent.context.harness import AgentHarness, summarising, text_in
 from tests.bot import ALICE, BOB, OWNER
 from tests.standins.model import Call, tool_results
 

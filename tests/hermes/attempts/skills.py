@@ -1,6 +1,6 @@
 """A profile's private skills, and their versions."""
 
-from agent.skills.authoring import OwnSkill
+from agent.skills.own_skill import OwnSkill
 from profiles.profile import Profile
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from agent.skills import installer, sources
-from agent.skills.authoring import OwnSkill
+from agent.skills.own_skill import OwnSkill
 from profiles.profile import Profile
 from tests.agent.skills.samples import put_skill
 from tests.commands import hermes

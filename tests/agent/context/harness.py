@@ -8,7 +8,7 @@ from agent.context.prompt import PromptLayer
 from agent.context.window import ContextBuilder
 from agent.history.store import History
 from agent.messages import UserMessage
-from agent.metering import ModelMeter
+from agent.meter import ModelMeter
 from agent.tool import Action, Arguments, Effect, Output, Tool
 from agent.turn import IterationBudget, Turn
 from profiles.people.identity import Address, Identity, Role

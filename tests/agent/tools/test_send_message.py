@@ -4,7 +4,7 @@ import json
 
 from agent.history.posts import post
 from agent.messages import load_message
-from agent.tools.messaging import OUT_OF_REACH, SendMessage, send_message_tool
+from agent.tools.send_message import OUT_OF_REACH, SendMessage, send_message_tool
 from profiles.people.identity import Address
 from profiles.store.outbox import OutboxMessage, privately
 from tests.agent.contexts import tool_context

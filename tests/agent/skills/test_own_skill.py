@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.skills.authoring import KEPT_VERSIONS, OwnSkill
 from agent.skills.library import Skills
+from agent.skills.own_skill import KEPT_VERSIONS, OwnSkill
 from profiles.base import files
 from profiles.base.errors import HermesError
 from profiles.profile import Profile
