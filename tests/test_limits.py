@@ -33,7 +33,7 @@ NOT_LIMITS = re.compile(
     r"""agent\.(learning|context)\. | adapters\.markup\.tables | .*\.render\. | agent\.work\.views
     | agent\.safety\.(audit|instructions) | agent\.tools\.discovery
     | gateway\.cluster\.streams
-    | .*\._?MAX_((UNKNOWN_)?PAUSE|GAP_SECONDS|ERRORS|FOUND|LISTED|DESCRIBED|TITLE|REMARKS|ID
+    | .*\._?MAX_((UNKNOWN_)?PAUSE|GAP_SECONDS|ERRORS|FOUND|LISTED|DESCRIBED|TITLE|ID
         |BUTTONS|BUTTON_BYTES|REASON_BYTES|RANKED_TERMS|RESULT|TOOL_TEXT|QUOTED|PASSED_ON|PATH
         |CALL_CHARACTERS|CHECK_OUTPUT|REPOSITORIES|UNSENT|SOCKET_PATH)$""",
     re.VERBOSE,

@@ -28,7 +28,7 @@ from profiles.store.database import StoreError
 from profiles.store.schema import open_database
 
 PathOrDash = Annotated[Path, Parameter(allow_leading_hyphen=True)]
-_MAX_WARNINGS = 20
+_WARNINGS_SHOWN = 20
 
 
 async def backup(to: PathOrDash = Path(), /) -> None:
@@ -56,10 +56,10 @@ async def backup(to: PathOrDash = Path(), /) -> None:
         raise HermesError(
             f"The backup to {to} failed: {error.strerror}. Check the path and the disk space."
         ) from error
-    for warning in warnings[:_MAX_WARNINGS]:
+    for warning in warnings[:_WARNINGS_SHOWN]:
         print(warning, file=sys.stderr)
-    if len(warnings) > _MAX_WARNINGS:
-        print(f"There are {len(warnings) - _MAX_WARNINGS} more such files.", file=sys.stderr)
+    if len(warnings) > _WARNINGS_SHOWN:
+        print(f"There are {len(warnings) - _WARNINGS_SHOWN} more such files.", file=sys.stderr)
     if not piped:
         print(f"Saved {to} ({to.stat().st_size:,} bytes). It holds the home's secrets.")
 
