@@ -1,3 +1,4 @@
+import pkgutil
 import re
 from pathlib import Path
 
@@ -36,3 +37,17 @@ def test_every_link_leads_somewhere():
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert not [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme]
+
+
+def test_every_source_file_that_is_named_exists():
+    named = re.compile(r"`((?:hermes|gateway|adapters|cron|agent|profiles|tests)/[\w/]+\.py)`")
+    paths = {path for page in PAGES for path in named.findall(page.read_text())}
+    assert not [path for path in paths if not (ROOT / path).exists()]
+
+
+def test_the_steps_of_a_message_are_real_functions():
+    text = (ROOT / "docs/architecture.md").read_text()
+    steps = re.findall(r"(?m)^\| \d+ \| `([\w.]+)` \| `([\w/]+)\.py` ", text)
+    assert len(steps) >= 10
+    for name, path in steps:
+        assert callable(pkgutil.resolve_name(f"{path.replace('/', '.')}:{name}"))
