@@ -11,7 +11,7 @@ from profiles.context import HomeContext
 from profiles.store.leases import Lease
 from profiles.store.queue import DistributedQueue
 
-MAX_BATCH = 8  # so that a burst is spread over the workers
+BATCH_SIZE = 8  # so that a burst is spread over the workers
 
 
 class Consumer:
@@ -56,7 +56,7 @@ class Consumer:
         while True:
             async with self._freed:
                 await self._freed.wait_for(lambda: len(running) < self._slots)
-            count = min(self._slots - len(running), MAX_BATCH)
+            count = min(self._slots - len(running), BATCH_SIZE)
             offered = await retry(self._streams.take, stream, count)
             if offered and (lanes := await retry(self._still_open, stream, offered)):
                 now = self._clock.now()

@@ -15,8 +15,8 @@ from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.store.database import Transaction
 
-MAX_LISTED = 10
-MAX_SEARCHED = 1000
+SESSIONS_LISTED = 10
+SESSIONS_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class SessionCommands:
 
     async def _sessions(self, call: CommandCall) -> Response:
         turn, lines = call.turn, []
-        sessions = await self._history(call).sessions(MAX_LISTED)
+        sessions = await self._history(call).sessions(SESSIONS_LISTED)
         for session in sessions:
             when = datetime.fromtimestamp(session.updated_at, turn.profile.zone)
             here = " (this one)" if session.id == turn.session else ""
@@ -99,7 +99,7 @@ class SessionCommands:
         history, wanted = self._history(call), call.arguments.removeprefix("#").casefold()
         if not wanted:
             return await self._sessions(call)
-        sessions = await history.sessions(MAX_SEARCHED)
+        sessions = await history.sessions(SESSIONS_SEARCHED)
         matches = [session for session in sessions if str(session.id) == wanted]
         if not wanted.isdigit():
             matches = [session for session in sessions if wanted in session.title.casefold()]

@@ -25,7 +25,7 @@ NOT_COPIED = (SCRATCH, VERSIONS)  # to a backup, an export or another profile
 WORKTREES = "work"
 JOBS = PurePath("cron/jobs.json")
 MEMORIES = "memories/*.md"
-MAX_LISTED_CLASHES = 20  # clashes
+CLASHES_LISTED = 20  # clashes
 _HOLE = bytes(2**16)
 _OUT_OF_USE = {
     "SOUL.md": ", and that persona is not in use",
@@ -140,11 +140,11 @@ def _clashes(renamed: dict[Path, str]) -> list[str]:
                 f"- Both had `{path.name}`. The one that was moved here is `{name}`{effect}."
             )
     more = (
-        [f"- The same goes for {len(lines) - MAX_LISTED_CLASHES} more."]
-        if len(lines) > MAX_LISTED_CLASHES
+        [f"- The same goes for {len(lines) - CLASHES_LISTED} more."]
+        if len(lines) > CLASHES_LISTED
         else []
     )
-    return lines[:MAX_LISTED_CLASHES] + more
+    return lines[:CLASHES_LISTED] + more
 
 
 def _joined_memory(ours: str, theirs: str) -> str:

@@ -19,7 +19,7 @@ from profiles.store.retry import StoreRetry
 
 PING_SECONDS = 10
 SIGNALS = "signals"
-MAX_PIECE_BYTES = 7900  # a notification holds less than 8,000 bytes
+PIECE_BYTES = 7900  # a notification holds less than 8,000 bytes
 
 # Signals are numbered and kept, so that a process which was cut off gets those it has missed, and
 # no others: to a turn, a signal can mean "stop".
@@ -89,8 +89,8 @@ class Postgres(Database):
         """Pass the text to whoever is subscribed to the channel just now."""
         whole = json.dumps(text)
         pieces = [
-            f"{at} {len(whole)} {whole[at : at + MAX_PIECE_BYTES]}"
-            for at in range(0, len(whole), MAX_PIECE_BYTES)
+            f"{at} {len(whole)} {whole[at : at + PIECE_BYTES]}"
+            for at in range(0, len(whole), PIECE_BYTES)
         ]
         await self.all("SELECT pg_notify($1, unnest($2::text[]))", self._channel(channel), pieces)
 

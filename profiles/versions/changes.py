@@ -21,7 +21,7 @@ from profiles.versions.tracker import WorkspaceVersions
 from profiles.workspace import INSTRUCTIONS, Workspace
 
 KINDS = ("deleted", "changed", "created")
-_MAX_NAMED = 3
+_PATHS_NAMED = 3
 _AT_OR_UNDER = "(:path = x'' OR path = :path OR (path > :first AND path < :last))"
 
 
@@ -62,9 +62,11 @@ class _Version(NamedTuple):
 
 
 def named(paths: list[str]) -> str:
-    first = sorted(paths, key=lambda path: "/." in f"/{path}")[:_MAX_NAMED]  # before those of .git
+    first = sorted(paths, key=lambda path: "/." in f"/{path}")[
+        :_PATHS_NAMED
+    ]  # before those of .git
     names = ("".join(filter(str.isprintable, path))[-80:] for path in first)
-    more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
+    more = f" and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else ""
     return ", ".join(names) + more
 
 
