@@ -1,14 +1,20 @@
 """The agent's own tables that name a chat, which are updated when the chat moves."""
 
+from dataclasses import dataclass
+
 from agent.parking import parked
 from agent.safety import approvals, audit
+from profiles.context import HomeContext
 from profiles.data import ProfileData
 from profiles.people.identity import Address
 from profiles.store.database import Transaction
 
 
+@dataclass(frozen=True)
 class AgentData(ProfileData):
     """The tables `approvals`, `parked` and `audit`."""
+
+    ctx: HomeContext
 
     async def move_chat(self, tx: Transaction, old: Address, new: Address) -> None:
         await approvals.move_chat(tx, old, new)

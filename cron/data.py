@@ -13,8 +13,11 @@ from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import OutboxMessage, privately
 
 
+@dataclass(frozen=True)
 class JobData(ProfileData):
     """The tables `jobs`, `job_files` and `job_runs`."""
+
+    ctx: HomeContext
 
     shown_runs = runs.EVERY_RUN  # a job's history shows its deliveries
     progress_queries = {"jobs": store.PROGRESS, "job_runs": runs.PROGRESS}  # noqa: RUF012

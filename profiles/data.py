@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from profiles.people.identity import Address
 from profiles.store.database import Queries, Row, Transaction
-
-if TYPE_CHECKING:
-    from profiles.context import HomeContext
 
 MAY_BE_DONE = "I was restored from a backup, and it may have been done since."
 
@@ -36,9 +33,6 @@ class ProfileData:
     shown_runs: ClassVar[str] = ""
     # By table, the query that reads from a home about to be replaced how far its work has got.
     progress_queries: ClassVar[Mapping[str, str]] = {}
-
-    def __init__(self, ctx: "HomeContext") -> None:
-        self.ctx = ctx
 
     async def expire(self, before: float) -> None:
         """Delete what ended before this time. It is called once a day."""

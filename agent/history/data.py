@@ -1,15 +1,21 @@
 """The expiry of sessions and run records, and their moves when profiles are merged or split."""
 
+from dataclasses import dataclass
+
 from agent import records
 from agent.context import checkpoints
 from agent.history import store
+from profiles.context import HomeContext
 from profiles.data import ProfileData
 from profiles.people.identity import Address
 from profiles.store.database import Transaction
 
 
+@dataclass(frozen=True)
 class HistoryData(ProfileData):
     """The tables `sessions`, `conversations` and `records`, and those that follow them."""
+
+    ctx: HomeContext
 
     progress_queries = {"sessions": store.SESSION_IDS}  # noqa: RUF012
 

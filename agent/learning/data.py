@@ -4,15 +4,20 @@ The daily expiry must not load the rest of learning, so that is imported where i
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from agent.learning.procedure import findings, savings
 from agent.records import LEARNED_TOPIC
+from profiles.context import HomeContext
 from profiles.data import ProfileData
 from profiles.store.database import Row, Transaction
 
 
+@dataclass(frozen=True)
 class LearningData(ProfileData):
     """The tables `procedures`, `procedure_approvals`, `findings` and `savings`."""
+
+    ctx: HomeContext
 
     async def expire(self, before: float) -> None:
         async with self.ctx.db.transaction() as tx:

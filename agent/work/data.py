@@ -2,19 +2,24 @@
 
 import asyncio
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent.work import store
 from profiles.base.errors import HermesError
 from profiles.content import Button
+from profiles.context import HomeContext
 from profiles.data import MAY_BE_DONE, ProfileData, Restore
 from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import OutboxMessage
 
 
+@dataclass(frozen=True)
 class WorkData(ProfileData):
     """The tables `goals`, `tasks` and `task_needs`."""
+
+    ctx: HomeContext
 
     outlives_person = ("goals", "tasks")  # a group keeps the work that a member began
     progress_queries = {"tasks": store.PROGRESS}  # noqa: RUF012
