@@ -61,7 +61,7 @@ def about_sites(invocation: Invocation, key: str, sites: Sequence[str]) -> Quest
     if invocation.action.command:
         sentence = f"Let this command send data to {_listed(sites)}"
     elif invocation.action.operation == "web":
-        sentence = f"Open a link to {_listed(sites)} that I put together myself"
+        sentence = f"Open a link that I put together myself, to {_listed(sites)}"
     else:
         sentence = f"Let {named(invocation.tool.name)} contact {_listed(sites)}"
     wider = [Verdict.CONVERSATION] if invocation.context.turn.session is not None else []

@@ -131,7 +131,7 @@ async def test_a_jobs_untrusted_flush_is_redacted_and_shown_privately(home):
     turn = replace(tool_context(home).turn, kind="job", untrusted_history=True)
     secret = "sk-0123456789abcdefghij"
     async with context_in(home, model={"api_key": secret}) as ctx:
-        await MemoryWrites(ctx).keep(turn, [f"Key {secret}", "Likes tea", "likes tea."])
+        await MemoryWrites(ctx).save_facts(turn, [f"Key {secret}", "Likes tea", "likes tea."])
         assert [row[0] for row in await ctx.db.all("SELECT platform FROM outbox")] == ["person"]
     key, tea = await Memory(turn.profile).entries()
     assert secret not in key.line
