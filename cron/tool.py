@@ -88,7 +88,7 @@ def _is_reminder_here(arguments: CronJob, turn: Turn) -> bool:
     return is_new_text and all(each.strip().lower() in here for each in arguments.deliver or ())
 
 
-def _is_steered(arguments: CronJob, turn: Turn) -> bool:
+def _is_tainted(arguments: CronJob, turn: Turn) -> bool:
     """Whether a reminder's words may come from untrusted text, and not from the person."""
     own = (m.text for m in turn.messages if isinstance(m, UserMessage) and m.at and not m.untrusted)
     typed, worded = " ".join(own).casefold(), (arguments.text, arguments.name)
@@ -121,7 +121,7 @@ async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
     if arguments.action in simple:
         return await simple[arguments.action](wanted)
     fields = _fields(arguments)
-    if _is_reminder_here(arguments, turn) and _is_steered(arguments, turn):
+    if _is_reminder_here(arguments, turn) and _is_tainted(arguments, turn):
         fields["untrusted"] = True
     reply = await (
         service.add(fields, turn.key)
