@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from agent.call_repair import repaired
 from agent.events import Drafted
 from agent.executor import ToolExecutor
 from agent.messages import UserMessage
@@ -31,7 +32,7 @@ async def converse(turn: Turn, model: Model, tool_executor: ToolExecutor) -> Ans
         reply = await model.complete(request, show)
         if await turn.steer():
             continue  # the reply did not see what the asker has just added
-        turn.messages.append(reply.message)
+        turn.messages.append(repaired(reply.message, tool_executor.registry))
         if not reply.message.calls:
             return Answer(reply.message.text)
 

@@ -8,6 +8,7 @@ from agent.model import OnText, Reply, Request, Usage, ignore_text
 from agent.providers.connection import Json, ModelConnection
 from agent.providers.history import CALL, TEXT, alternating, in_written_order, portable
 from agent.providers.replies import DraftCall, ReplyDraft, source_of
+from agent.providers.sampling import sampling
 from profiles.settings.models import ModelSettings
 
 MAX_TOKENS = 16_384  # the API has no default
@@ -33,6 +34,7 @@ def _body(settings: ModelSettings, request: Request) -> Json:
         "model": settings.name,
         "max_tokens": request.max_tokens or MAX_TOKENS,
         "messages": _turns(alternating(portable(request.messages, source_of(settings)))),
+        **sampling(settings),
     }
     if request.system.strip():
         body["system"] = [_text(request.system) | _CACHED]

@@ -8,6 +8,7 @@ from agent.providers.chat_stream import ChatStream
 from agent.providers.connection import Json, ModelConnection
 from agent.providers.history import alternating, data_url, portable
 from agent.providers.replies import source_of
+from agent.providers.sampling import sampling
 from profiles.settings.models import ModelSettings
 
 # Gemini wants a signature on each turn's first call, and documents this one for foreign calls.
@@ -32,6 +33,7 @@ def _body(settings: ModelSettings, request: Request) -> Json:
         "model": settings.name,
         "messages": chat_messages(settings, request),
         "stream_options": {"include_usage": True},
+        **sampling(settings),
     }
     if request.tools:
         body["tools"] = [

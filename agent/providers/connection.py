@@ -1,6 +1,7 @@
 """One model's HTTP connection, through its provider's SDK, which is imported on first use."""
 
 import asyncio
+import functools
 import importlib
 import json
 from collections.abc import Callable
@@ -77,15 +78,19 @@ class ModelConnection:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise failure(Failure.CUT_OFF, settings, "its stream could not be read") from error
 
-    async def get(self, path: str) -> object:
-        """The JSON there, or None if there is none. ConnectionError if the server is not up."""
+    async def look_up(
+        self, path: str, body: Json | None = None, seconds: float = LOOKUP_SECONDS
+    ) -> object:
+        """The JSON there, or None if there is none. ConnectionError if the server is not up.
+
+        With a body, the request is a POST.
+        """
         await self.open()
-        sdk = self._sdk
+        sdk, client = self._sdk, self._client
+        send = client.get if body is None else functools.partial(client.post, body=body)
         try:
-            async with asyncio.timeout(LOOKUP_SECONDS):
-                return await self._client.get(
-                    path, options={"headers": self._headers}, cast_to=object
-                )
+            async with asyncio.timeout(seconds):
+                return await send(path, options={"headers": self._headers}, cast_to=object)
         except (sdk.APIConnectionError, sdk.InternalServerError, OSError) as error:
             raise ConnectionError from error
         except (sdk.APIError, ValueError, RecursionError):

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+from agent.providers.sampling import check_sampling
 from profiles.base.errors import HermesError
 from profiles.settings.models import ModelSettings
 from profiles.settings.presets import ApiMode
@@ -31,7 +32,7 @@ def filled_in(given: ModelSettings, main: ModelSettings | None = None) -> ModelS
         _require_extra("anthropic", "anthropic")
     # A key is only ever shared with the address that it was given for.
     shared_key = main.api_key if main and _address(main) == _address(given) else None
-    return given.model_copy(
+    settings = given.model_copy(
         update={
             "provider": given.known_provider,
             "base_url": _api_root(given, mode),
@@ -39,6 +40,8 @@ def filled_in(given: ModelSettings, main: ModelSettings | None = None) -> ModelS
             "api_key": given.api_key or shared_key,
         }
     )
+    check_sampling(settings)
+    return settings
 
 
 def _check(given: ModelSettings) -> None:

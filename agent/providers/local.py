@@ -14,6 +14,7 @@ from agent.model import Failure, ModelError, OnText, Reply, Request, Usage, igno
 from agent.providers.chat import chat_messages
 from agent.providers.chat_stream import ChatStream
 from agent.providers.failures import ImagesRefused, failure, refusal
+from agent.providers.sampling import sampling
 from profiles.settings.models import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 DOWNLOAD_SECONDS = 6 * 3600
+DEFAULT_SAMPLING = {"temperature": 0.7, "top_p": 0.8}
 
 # In a process of its own, because a download in a thread could not be interrupted.
 _DOWNLOAD = """
@@ -68,9 +70,10 @@ class LocalModel:
 
     async def _generate(self, request: Request, on_text: OnText) -> Reply:
         messages = chat_messages(self.settings, request)
+        options = DEFAULT_SAMPLING | sampling(self.settings)
         chunks = await self._in_thread(
             lambda: self._llama.create_chat_completion(
-                messages, max_tokens=request.max_tokens, temperature=0.7, top_p=0.8, stream=True
+                messages, max_tokens=request.max_tokens, stream=True, **options
             )
         )
         stream, prompt_tokens = ChatStream(on_text), 0

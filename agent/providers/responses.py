@@ -8,6 +8,7 @@ from agent.providers.connection import Json, ModelConnection
 from agent.providers.failures import refusal
 from agent.providers.history import CALL, TEXT, data_url, in_written_order, portable
 from agent.providers.replies import DraftCall, ReplyDraft, source_of
+from agent.providers.sampling import sampling
 from profiles.settings.models import ModelSettings
 
 
@@ -30,6 +31,7 @@ def _body(settings: ModelSettings, request: Request) -> Json:
         "model": settings.name,
         "input": [item for message in history for item in _items(message)],
         "store": False,
+        **sampling(settings),
     }
     if not (settings.name or "").startswith(("gpt-3", "gpt-4")):  # these refuse it
         body["include"] = ["reasoning.encrypted_content"]

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from agent.call_repair import name_meant
 from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
-from agent.model import Failure, Model, ModelError, OnText, Reply, Request, ignore_text
+from agent.model import Failure, Model, OnText, Reply, Request, ignore_text
 from agent.providers.failures import failure
 from agent.providers.history import alternating
 from agent.providers.replies import LENGTH_NOTE, clean, clean_arguments, new_call_id, parse_object
@@ -31,6 +32,7 @@ NO_MORE_CALLS = "Answer in plain text now, without calling a tool."
 _TAG = re.compile(r"</?tool_(?:call|response)>")
 _CALL_START = re.compile(rf"{OPEN}\s*(?:```(?:json)?\s*)?(?=[{{<])|<tool_response>")
 _FENCE = re.compile(r"\A```(?:json)?\s*|\s*```\Z")
+_SCHEMA = re.compile(r'^{"name": "([\w-]+)", "description": ', re.MULTILINE)
 _NAME = re.compile(r"""(?:["']name["']\s*:\s*["']|<function=)([\w.-]+)""")
 
 
@@ -42,7 +44,7 @@ class TextCalls:
         self._settings = settings
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
-        reply = await self._model.complete(_as_text(request), _hiding_calls(on_text))
+        reply = await self._model.complete(as_text(request), _hiding_calls(on_text))
         if not request.tools:
             return reply
         text, calls = _read_calls(reply.message.text, request)
@@ -55,7 +57,7 @@ class TextCalls:
 
 
 class NativeCalls:
-    """A model with native tool calls. A call written as text is an error, not an answer."""
+    """A model with native tool calls. One that it writes as text instead is taken as a call."""
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self._model = model
@@ -64,16 +66,32 @@ class NativeCalls:
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         reply = await self._model.complete(request, _hiding_calls(on_text))
         text, calls = _read_calls(reply.message.text, request)
-        offered = {tool.name for tool in request.tools}
-        if text or reply.message.calls or not any(call.name in offered for call in calls):
+        if reply.message.calls or not calls or _is_quotation(reply.message.text, request):
             return reply
         if not request.may_call_tools:
-            raise failure(Failure.EMPTY, self._settings)
-        raise ModelError(
-            Failure.BAD_REQUEST,
-            f"The model {self._settings.name} wrote a tool call as plain text; set "
-            "`tool_calls: text` for it in config.yaml, or turn on tool calls in its server.",
-        )
+            if not text:
+                raise failure(Failure.EMPTY, self._settings)
+            calls = ()
+        elif reply.message.text.endswith(LENGTH_NOTE):
+            raise failure(Failure.CUT_OFF, self._settings, "it reached the length limit")
+        return replace(reply, message=replace(reply.message, text=text, calls=calls))
+
+
+def _is_quotation(text: str, request: Request) -> bool:
+    """Whether the model shows a call without making it: as an example, or from a file or a page."""
+    if not request.tools:
+        return True
+    if start := _CALL_START.search(text):
+        if text[: start.start()].count("`") % 2:
+            return True
+        text = text[start.end() :].partition(CLOSE)[0]
+    written = _letters_and_digits(_FENCE.sub("", text))
+    read = (each.text for each in request.messages if not isinstance(each, AssistantMessage))
+    return any(written in _letters_and_digits(each) for each in read)
+
+
+def _letters_and_digits(text: str) -> str:
+    return re.sub(r"\W", "", re.sub(r"(?m)^\s*\d+\b", "", text))  # without line numbers
 
 
 def _hiding_calls(on_text: OnText) -> OnText:
@@ -94,7 +112,8 @@ def _hiding_calls(on_text: OnText) -> OnText:
     return show
 
 
-def _as_text(request: Request) -> Request:
+def as_text(request: Request) -> Request:
+    """The request with its tools, calls and results written into the text."""
     messages = [_written(message) for message in request.messages]
     system = request.system
     if request.tools:
@@ -132,13 +151,19 @@ def _read_calls(text: str, request: Request) -> tuple[str, tuple[ToolCall, ...]]
     if (bare := parse_object(_FENCE.sub("", text))) is not None:
         call = _call(bare)
         is_call = "arguments" in bare or "parameters" in bare or "function" in bare
-        offered = is_call and any(tool.name == call.name for tool in request.tools)
-        return ("", (call,)) if offered else (text, ())
+        return ("", (call,)) if is_call and _is_tool(call.name, request) else (text, ())
     first = _CALL_START.search(text)
     calls = tuple(_tagged_calls(text))
     if first and calls:
         return text[: first.start()].strip(), calls
     return ("", ()) if text == OPEN else (text, ())
+
+
+def _is_tool(name: str, request: Request) -> bool:
+    """Whether the request lists it, or a result has shown its schema, as for a rare tool."""
+    results = (each.text for each in request.messages if isinstance(each, ToolResult))
+    found = {name for text in results for name in _SCHEMA.findall(text)}
+    return name_meant(name, found | {tool.name for tool in request.tools}) is not None
 
 
 def _tagged_calls(text: str) -> Iterator[ToolCall]:

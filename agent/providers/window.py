@@ -5,6 +5,7 @@ import logging
 
 from agent.model import Model, OnText, Reply, Request, ignore_text
 from agent.providers.connection import ModelConnection
+from agent.providers.ollama import served_window
 from agent.providers.replies import characters_in
 from profiles.base.clock import Clock
 from profiles.settings.models import ModelSettings
@@ -39,7 +40,9 @@ class ReportedWindow:
 
     async def _ask(self) -> int | None:
         settings = self._connection.settings
-        match await self._connection.get("/models"):
+        if settings.provider == "ollama":
+            return await served_window(self._connection)
+        match await self._connection.look_up("/models"):
             case {"data": [*listed]}:
                 models = [model for model in listed if isinstance(model, dict)]
             case _:
@@ -52,7 +55,7 @@ class ReportedWindow:
         ]
         if any(model.get("owned_by") == "llamacpp" for model in models):
             root = (settings.base_url or "").removesuffix("/v1")
-            match await self._connection.get(f"{root}/props"):
+            match await self._connection.look_up(f"{root}/props"):
                 case {"default_generation_settings": {"n_ctx": length}}:
                     lengths.insert(0, length)
         return next((each for each in lengths if isinstance(each, int) and each > 0), None)

@@ -4,10 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    PositiveInt,
     SecretStr,
+    StringConstraints,
     ValidationInfo,
     model_validator,
 )
@@ -23,8 +26,16 @@ def _check_provider(provider: str, info: ValidationInfo) -> str:
     return provider.lower()
 
 
+Penalty = Annotated[float, Field(ge=-2, le=2)]
+# Unlike other lists of text, its commas and white space count.
+StopTexts = Annotated[
+    tuple[Annotated[str, StringConstraints(strip_whitespace=False, min_length=1)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
+
+
 class ModelSettings(Section):
-    """One model: its provider, address, key, limits and prices."""
+    """One model: its provider, address, key, limits, sampling and prices."""
 
     name: Annotated[str | None, Variable("HERMES_MODEL")] = None
     """The model's name at its provider."""
@@ -42,6 +53,20 @@ class ModelSettings(Section):
     """`text` is for a model that writes its calls in `<tool_call>` tags."""
     timeout: PositiveFloat = 300
     """The seconds that the model may stay silent."""
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """How much chance goes into each token, from 0 to 2. The default is the server's."""
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Choose among the likeliest tokens that together have this probability."""
+    top_k: PositiveInt | None = None
+    """Choose among this many of the likeliest tokens."""
+    seed: int | None = None
+    """Makes sampling repeatable, as far as the server can."""
+    frequency_penalty: Penalty | None = None
+    """From -2 to 2. Above 0, a token gets less likely each time that it is used."""
+    presence_penalty: Penalty | None = None
+    """From -2 to 2. Above 0, a token gets less likely once it has been used."""
+    stop: StopTexts = ()
+    """Texts at which the model stops writing."""
     input_price: NonNegativeFloat | None = None
     """The price of a million input tokens, for budgets in money."""
     output_price: NonNegativeFloat | None = None

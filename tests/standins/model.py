@@ -181,7 +181,11 @@ class ModelServer(Server):
         return headers.getall("Authorization", None) == [f"Bearer {self.key}"]
 
     def check(self, request):
-        require_fields(request, "model messages stream stream_options tools tool_choice max_tokens")
+        require_fields(
+            request,
+            "model messages stream stream_options tools tool_choice max_tokens "
+            "temperature top_p top_k seed frequency_penalty presence_penalty stop",
+        )
         require(request["messages"], "There are no messages")
         require(request.get("tools") != [], "The list of tools is empty")
         patterns = re.findall(r'"pattern": "(.*?)"', json.dumps(request.get("tools")))

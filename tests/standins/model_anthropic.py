@@ -31,7 +31,11 @@ class AnthropicServer(ModelServer):
         return headers.getall("X-Api-Key", None) == [self.key] and "anthropic-version" in headers
 
     def check(self, request):
-        require_fields(request, "model max_tokens messages system stream tools tool_choice")
+        require_fields(
+            request,
+            "model max_tokens messages system stream tools tool_choice "
+            "temperature top_p top_k stop_sequences",
+        )
         require(request.get("max_tokens"), "max_tokens is required")
         require(json.dumps(request).count('"cache_control"') <= 4, "Too many cache markers")
         for tool in request.get("tools", ()):

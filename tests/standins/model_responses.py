@@ -27,7 +27,8 @@ class ResponsesServer(ModelServer):
     def check(self, request):
         require_fields(
             request,
-            "model input instructions store include stream tools tool_choice max_output_tokens",
+            "model input instructions store include stream tools tool_choice max_output_tokens "
+            "temperature top_p",
         )
         require(request["store"] is False, "This organisation stores nothing")
         require(request.get("max_output_tokens", 16) >= 16, "max_output_tokens is below 16")

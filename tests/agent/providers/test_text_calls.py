@@ -77,10 +77,25 @@ async def test_a_result_cannot_close_its_own_tag(server, text_model):
     assert last_text(server.requests[0]).count("</tool_response>") == 1
 
 
-async def test_a_native_model_that_writes_a_call_is_diagnosed(server, models):
-    for written in (BARE, TAGGED, f"```json\n{BARE}\n```"):
+async def test_a_native_model_may_write_its_call_as_text(server, models):
+    prefixed = BARE.replace("read_file", "functions.read_file")
+    for written in (BARE, TAGGED, f"```json\n{BARE}\n```", f"Looking.\n{TAGGED}", prefixed):
         server.answers(written)
-        assert "`tool_calls: text`" in str(await failure_of(models))
+        message = (await models.complete(ask())).message
+        assert [json.loads(call.arguments) for call in message.calls] == [{"path": "a"}], written
+        assert "{" not in message.text
+
+
+async def test_a_call_that_a_native_model_only_shows_is_not_made(server, models):
+    server.answers(example := f"Like this:\n```\n{TAGGED}\n```")
+    assert (await models.complete(ask())).message == AssistantMessage(example)
+    call = AssistantMessage("", (ToolCall("a", "read_file", "{}"),))
+    lines = json.dumps(json.loads(BARE), indent=2).splitlines()
+    file = "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, 1))
+    for written in (BARE, TAGGED):
+        server.answers(written)
+        reply = await models.complete(ask("Show it", call, ToolResult("a", "read_file", file)))
+        assert reply.message == AssistantMessage(written)
 
 
 async def test_answers_that_only_resemble_calls_are_answers(server, models, text_model):

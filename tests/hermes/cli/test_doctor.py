@@ -117,7 +117,7 @@ async def test_a_fallback_does_not_hide_a_bad_key(home, model):
     ("answer", "expected"),
     [
         ("I cannot tell the time.", "warning: stand-in answers, but did not call a tool"),
-        ('{"name": "current_time", "arguments": {"city": "Paris"}}', "set `tool_calls: text`"),
+        ('{"name": "current_time", "arguments": {"city": "Paris"}}', "and calls tools"),
         (Refuse(400, "This model does not support tools"), "does not support tools"),
     ],
 )
