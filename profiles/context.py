@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 from profiles.base.clock import Clock
@@ -10,6 +10,7 @@ from profiles.data import ProfileData
 from profiles.home import Home
 from profiles.people.audiences import Audiences
 from profiles.people.directory import People
+from profiles.people.group_chats import GroupChats
 from profiles.registry import Profiles
 from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
@@ -31,7 +32,7 @@ class HomeContext:
         clock: Clock,
         db: Database,
         data: MakeData,
-        platforms: Iterable[object] = (),
+        platforms: Sequence[object] = (),
         plugin_skills: Sequence[Path] = (),
     ) -> None:
         self.home, self.settings, self.clock, self.db = home, settings, clock, db
@@ -40,6 +41,7 @@ class HomeContext:
         self.retry_on_store_error = StoreRetry(clock).retry_on_store_error
         self.people = People(db, settings)
         self.audiences = Audiences(db, clock, self.people, self.outbox, platforms)
+        self.group_chats = GroupChats(db, clock, settings, self.people, self.audiences, platforms)
         self.profiles = Profiles(home, settings.boundaries, plugin_skills)
         self._make_data = data
 
@@ -65,7 +67,7 @@ async def open_home(
     clock: Clock,
     data: MakeData,
     *,
-    platforms: Iterable[object] = (),
+    platforms: Sequence[object] = (),
     plugin_skills: Sequence[Path] = (),
 ) -> AsyncIterator[HomeContext]:
     """Those of the `platforms` that know who is in a group are asked before each use of one."""

@@ -6,7 +6,10 @@ from adapters.discord.api import Api
 from adapters.discord.decode import PRIVATE_THREAD, THREADS, Json, channel_of
 from adapters.discord.errors import Refused
 from profiles.people.audiences import EVERYONE, ChatGone
+from profiles.people.chats import KnownChat
 from profiles.people.identity import Address
+
+TEXT_CHANNELS = (0, 5)  # plain ones, and announcements
 
 
 async def is_member(api: Api, address: Address, user: str) -> bool:
@@ -31,6 +34,28 @@ async def readers(api: Api, chat: str) -> set[str]:
     channel = await _channel(api, chat)
     seen = _overwritten(Permissions.all().value, channel, {channel.get("guild_id", "")})
     return {EVERYONE} if Permissions(seen).view_channel else set()
+
+
+async def group_chats(api: Api, user: str) -> list[KnownChat]:
+    users = [*filter(None, [user]), await api.bot_id()]
+    servers = await api.call("GET", "/users/@me/guilds")
+    return [chat for each in servers for chat in await _seen_by_all(api, each["id"], users)]
+
+
+async def _seen_by_all(api: Api, server: str, users: list[str]) -> list[KnownChat]:
+    roles = {}
+    for user in users:
+        member = await _found(api, "/guilds/{guild_id}/members/{id}", guild_id=server, id=user)
+        if member is None:
+            return []
+        roles[user] = member["roles"]
+    guild = await api.call("GET", "/guilds/{guild_id}", guild_id=server)
+    return [
+        KnownChat(Address("discord", channel["id"]), False, channel["name"], guild["name"])
+        for channel in await api.call("GET", "/guilds/{guild_id}/channels", guild_id=server)
+        if channel["type"] in TEXT_CHANNELS
+        and all(permissions(guild, channel, user, roles[user]).view_channel for user in users)
+    ]
 
 
 async def is_private_thread(api: Api, address: Address) -> bool:

@@ -32,6 +32,7 @@ from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import ungrouped
 from profiles.content import File
+from profiles.people.chats import KnownChat
 from profiles.people.identity import Address
 from profiles.settings.platforms import DiscordSettings
 
@@ -167,6 +168,9 @@ class Discord(Platform):
 
     async def is_member(self, address: Address, user: str) -> bool:
         return await members.is_member(self._api, address, user)
+
+    async def group_chats(self, user: str = "") -> Sequence[KnownChat]:
+        return await members.group_chats(self._api, user)
 
     async def readers(self, chat: str) -> set[str]:
         return await members.readers(self._api, chat)

@@ -11,16 +11,11 @@ from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people import chats
 from profiles.people.identity import Address, Identity, Role
-from profiles.people.targets import by_title, resolve_target
+from profiles.people.targets import HERE, resolve_target
 from profiles.store.outbox import OutboxMessage
 
 MAX_LISTED = 100
 _PLAIN_TITLE = re.compile(r"(?=.{0,24}$)#?([^\W_]+([ _-][^\W_]+){0,2})?")  # too short to instruct
-# The same for a chat that exists and one that does not.
-OUT_OF_REACH = (
-    "This person can message only chats where the bot has seen them, and that they are still in. "
-    "Call send_message with no target to list those."
-)
 
 
 class SendMessage(Arguments):
@@ -32,7 +27,7 @@ def send_message_tool(ctx: HomeContext) -> Tool[SendMessage]:
     return Tool(
         name="send_message",
         description="Send a message to another chat, in the person's name. target is "
-        "#name, platform:chat[:thread], or a platform for its home channel. "
+        "its name, such as #eng or Family, or home, or platform:chat[:thread]. "
         "No target lists the chats.",
         arguments=SendMessage,
         handler=partial(_send_message, ctx),
@@ -45,7 +40,8 @@ def send_message_tool(ctx: HomeContext) -> Tool[SendMessage]:
 def _action(arguments: SendMessage, context: ToolContext) -> Action:
     if not (target := arguments.target.strip()):
         return Action(Effect.READ)
-    return Action(Effect.IRREVERSIBLE, "message", lasting=target != str(context.identity.address))
+    is_here = target in (*HERE, str(context.identity.address))
+    return Action(Effect.IRREVERSIBLE, "message", lasting=not is_here)
 
 
 async def _describe(ctx: HomeContext, arguments: SendMessage, context: ToolContext) -> str:
@@ -71,12 +67,7 @@ async def _checked_target(ctx: HomeContext, arguments: SendMessage, turn: Turn) 
     who = turn.identity
     if not arguments.message.strip():
         raise HermesError("The message is empty. Give some text to send.")
-    if (target := arguments.target.strip()).startswith("#"):
-        address = await by_title(ctx, who, target, None)
-    else:
-        address = await resolve_target(ctx, who.person, target)
-    if not await ctx.audiences.may_reach(who, address):
-        raise HermesError(OUT_OF_REACH)
+    address = await resolve_target(ctx, who, arguments.target)
     if turn.kind != "chat" and not who.private:
         await _check_still_in_group(ctx, who, address)
     return address
@@ -123,8 +114,13 @@ async def _listing(ctx: HomeContext, who: Identity) -> Output:
     if not who.private:
         return Output(here)
     others, untrusted = [], False
-    for address, _, title in await chats.listing(ctx.db):
-        if address != who.address and await ctx.audiences.may_reach(who, address):
+    direct = [
+        chat
+        for chat in await chats.listing(ctx.db)
+        if chat.private and await ctx.audiences.may_reach(who, chat.address)
+    ]
+    for address, _, title, _ in [*await ctx.group_chats.find(who, lambda _: True), *direct]:
+        if address != who.address:
             others.append(f"{address} {' '.join(title.split())[:80]}")
             untrusted = untrusted or not _PLAIN_TITLE.fullmatch(title)
     more = [f"[And {len(others) - MAX_LISTED} more.]"] if len(others) > MAX_LISTED else []

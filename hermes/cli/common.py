@@ -11,11 +11,13 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from adapters import control_socket
+from adapters.registry import chat_platforms
 from hermes.runtime.data import profile_data
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext, open_home
 from profiles.home import Home
+from profiles.people.targets import is_name
 from profiles.profile import OWNERS_PROFILE
 from profiles.registry import check_name
 from profiles.settings.load import load_extensions, load_settings
@@ -29,11 +31,24 @@ RESTART = "A gateway that is running needs a restart."
 
 
 @contextlib.asynccontextmanager
-async def opened_home(*, with_plugin_skills: bool = False) -> AsyncIterator[HomeContext]:
-    """Whatever is signalled inside reaches the running gateway, if there is one."""
+async def opened_home(
+    *, with_plugin_skills: bool = False, targets: Sequence[str] = ()
+) -> AsyncIterator[HomeContext]:
+    """Whatever is signalled inside reaches the running gateway, if there is one.
+
+    The platforms can be asked only if one of the `targets` is a name, since their SDKs load slowly.
+    """
     home = Home.from_environment()
     settings, skills = load_settings(home), plugin_skills(home) if with_plugin_skills else ()
-    async with open_home(home, settings, Clock(), profile_data, plugin_skills=skills) as ctx:
+    async with contextlib.AsyncExitStack() as stack:
+        clock, has_name = Clock(), any(is_name(settings, each) for each in targets)
+        for platform in (platforms := chat_platforms(settings, clock) if has_name else []):
+            stack.push_async_callback(platform.close)
+        ctx = await stack.enter_async_context(
+            open_home(
+                home, settings, clock, profile_data, platforms=platforms, plugin_skills=skills
+            )
+        )
         with ctx.db.signals.recording() as topics:
             try:
                 yield ctx

@@ -7,8 +7,9 @@ from cyclopts import App, Parameter
 from gateway.outbound import outbox
 from hermes.cli.common import AsJson, Number, opened_home, print_rows, text_or_stdin
 from profiles.base.errors import HermesError
+from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address
-from profiles.people.targets import resolve_target
+from profiles.people.targets import reachable_targets
 from profiles.profile import OWNERS_PROFILE
 from profiles.store.outbox import OutboxMessage
 
@@ -70,15 +71,17 @@ async def send(target: str, text: Annotated[str, Parameter(allow_leading_hyphen=
     Parameters
     ----------
     target
-        platform:chat, platform:chat:thread, or a platform's name for its home channel.
+        A chat's name such as '#eng', home, platform:chat[:thread], or a platform for its home.
     text
         Markdown, or - to read it from standard input.
     """
     text = text_or_stdin(text)
     if not text.strip():
         raise HermesError("The message is empty. Give some text to send.")
-    async with opened_home() as ctx:
-        address = await resolve_target(ctx, OWNERS_PROFILE, target)
+    async with opened_home(targets=[target]) as ctx:
+        owner = await ctx.people.operator_for(OWNERS_PROFILE, Address(TERMINAL, OWNERS_PROFILE))
+        addresses = await reachable_targets(ctx, owner, [target])
         async with ctx.db.transaction() as tx:
-            await ctx.outbox.add(tx, address, OutboxMessage(text=text))
-    print(f"Queued for {address}.")
+            for address in addresses:
+                await ctx.outbox.add(tx, address, OutboxMessage(text=text))
+    print(f"Queued for {', '.join(map(str, addresses))}.")

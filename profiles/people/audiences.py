@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import weakref
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
+from profiles.base.cache import BriefCache
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError, Unreachable
 from profiles.base.retry import backoff, retrying
@@ -68,8 +68,7 @@ class Audiences:
         self._db, self._clock, self._people, self._outbox = db, clock, people, outbox
         self._platforms = {each.name: each for each in platforms if isinstance(each, KnowsAudience)}
         self._preparations: list[Callable[[Address], Awaitable[None]]] = []
-        self._answers: dict[Hashable, tuple[float, Any]] = {}
-        self._locks = weakref.WeakValueDictionary[Hashable, asyncio.Lock]()
+        self._cache = BriefCache(clock, CACHE_SECONDS)  # a no is not kept: a new member gets in
 
     def before_group_use(self, *preparations: Callable[[Address], Awaitable[None]]) -> None:
         """Each is awaited with a group chat before its profile is used."""
@@ -97,12 +96,17 @@ class Audiences:
         except ChatGone:
             return None
 
+    async def confirms(self, person: str, address: Address) -> bool:
+        """Whether the platform itself says that the person is in that group. Raises Unreachable."""
+        can_ask = await self._can_ask_about(self._people.current(address))
+        return can_ask and bool(await self.is_in(person, address))
+
     async def _is_in(self, person: str, address: Address) -> bool | None:
         address = self._people.current(address)
         if not await self._can_ask_about(address):
             return True
         answers = [
-            await self._cached((address, each.user), partial(self._ask, address, each.user))
+            await self._cache.get((address, each.user), partial(self._ask, address, each.user))
             for each in await self._people.accounts(person)
             if each.platform == address.platform
         ]
@@ -136,7 +140,7 @@ class Audiences:
         """Call this before a group's profile is used for that chat. Raises Unreachable."""
         chat = replace(self._people.current(address), thread="")
         if chat.platform in self._platforms:
-            await self._cached(chat, partial(self._refresh, chat))
+            await self._cache.get(chat, partial(self._refresh, chat))
 
     async def is_former_profile(self, address: Address, profile: str) -> bool:
         """Whether the profile was the chat's while it had other readers than it has now."""
@@ -217,15 +221,3 @@ class Audiences:
     async def _warn(self, address: Address, text: str) -> None:
         async with self._db.transaction() as tx:
             await self._outbox.notify_owner(tx, f"audience:{address.platform}:{address.chat}", text)
-
-    async def _cached(self, key: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
-        """One question at a time for each key. A no is not kept, so that a new member gets in."""
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            now = self._clock.now()
-            if key in self._answers and 0 <= now - self._answers[key][0] < CACHE_SECONDS:
-                kept: T = self._answers[key][1]
-                return kept
-            if (answer := await ask()) is not False:
-                fresh = {k: v for k, v in self._answers.items() if now - v[0] < CACHE_SECONDS}
-                self._answers = fresh | {key: (now, answer)}
-            return answer

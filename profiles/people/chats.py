@@ -13,11 +13,12 @@ _CHATS = """SELECT c.platform, c.chat, c.private, COALESCE(a.name, c.title) AS t
 
 
 class KnownChat(NamedTuple):
-    """A chat that the bot has seen."""
+    """A chat that the bot has seen, or that its platform lists."""
 
     address: Address
     private: bool
     title: str  # a private chat goes by its user's name
+    server: str = ""  # its name, where one bot can be in several with chats of the same title
 
 
 async def note_sighting(
@@ -49,6 +50,29 @@ async def note_sighting(
         user,
         chat,
         address.thread,
+        at,
+    )
+
+
+async def note_group(tx: Transaction, address: Address, title: str) -> None:
+    await tx.execute(
+        """INSERT INTO chats (platform, chat, private, title) VALUES ($1, $2, FALSE, $3)
+           ON CONFLICT (platform, chat) DO UPDATE SET title = $3
+           WHERE $3 <> '' AND chats.title <> $3""",
+        address.platform,
+        address.chat,
+        title,
+    )
+
+
+async def note_member(tx: Transaction, chat: Address, user: str, at: float) -> None:
+    """The platform's word that the user is in a group counts as a sighting there."""
+    await tx.execute(
+        """INSERT INTO sightings (platform, user_id, chat, thread, seen_at)
+           VALUES ($1, $2, $3, '', $4) ON CONFLICT DO NOTHING""",
+        chat.platform,
+        user,
+        chat.chat,
         at,
     )
 
@@ -102,7 +126,7 @@ def _chat(row: Row) -> KnownChat:
 
 
 async def was_seen(db: Queries, user: str, address: Address, *, exactly: bool = False) -> bool:
-    """Whether the user has written there. A chat includes its threads, unless `exactly`."""
+    """Whether the user was seen there. A chat includes its threads, unless `exactly`."""
     row = await db.one(
         """SELECT 1 FROM sightings WHERE platform = $1 AND user_id = $2 AND chat = $3
            AND (thread = $4 OR $5)""",

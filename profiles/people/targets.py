@@ -1,18 +1,35 @@
-"""Delivery targets, and the home channels that are their default."""
+"""Targets: the one way to name a chat, in every tool and command, and the home channels.
+
+A target is `here`, `home`, a chat's name (`#eng`, `eng`, `slack:eng`), a clicked channel
+(`<#C2|eng>`, `#eng (slack:C2)`), `platform:chat[:thread]`, or a platform for its home channel.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
-from profiles.people import chats
+from profiles.people.chats import KnownChat
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address, Identity
 from profiles.profile import OWNERS_PROFILE
+from profiles.settings.schema import Settings
 from profiles.store.database import Transaction
 
 HERE = ("origin", "here")
 _CHAT_ID = re.compile(r"-?\d+|[A-Z][A-Z0-9]*\d[A-Z0-9]*|[CDGU][A-Z]{8,}|@\w+")
+_CLICKED = re.compile(r"<#(\w+)(?:\|[^<>]*)?>")
+_SPELLED = re.compile(r"#.* \((\w+:[\w.:-]+)\)")  # as the adapters decode a clicked channel
+_FILLERS = {"the", "our", "my", "channel", "group", "chat"}
+# The same for a chat that exists and one that does not.
+OUT_OF_REACH = (
+    "I can reach only chats that you and I are both still in, and threads in which you have "
+    "written to me."
+)
+
+
+class UnknownTarget(HermesError):
+    """A name that fits no chat within the person's reach."""
 
 
 async def set_home_channel(tx: Transaction, person: str, address: Address) -> None:
@@ -44,18 +61,80 @@ async def home_channels(ctx: HomeContext, person: str) -> dict[str, Address]:
     return {name: ctx.people.current(address) for name, address in homes.items()}
 
 
-async def resolve_target(ctx: HomeContext, person: str, target: str) -> Address:
-    """`platform:chat[:thread]`, or a platform's name for the person's home channel there."""
-    platform = target.partition(":")[0].strip().lower()
-    sections = ctx.settings.platforms
-    if platform not in (*sections, TERMINAL):
+async def resolve_target(ctx: HomeContext, identity: Identity, target: str) -> Address:
+    """The one chat that a target names, if it is within the person's reach."""
+    found = await reachable_targets(ctx, identity, [target])
+    if len(found) > 1:
+        raise HermesError(f"Which {target}: {' or '.join(map(str, found))}?")
+    return found[0]
+
+
+async def reachable_targets(
+    ctx: HomeContext, identity: Identity, targets: Sequence[str], *, offline: bool = False
+) -> list[Address]:
+    """The chats that the targets name. Raises if one is out of the person's reach.
+
+    `offline` leaves out asking the platforms whether someone who was seen in a chat is still there.
+    """
+    addresses: list[Address] = []
+    for target in targets:
+        for address in await _addresses(ctx, identity, target):
+            if not await _may_reach(ctx, identity, address, offline):
+                raise HermesError(f"{address} is out of reach. {OUT_OF_REACH}")
+            addresses.append(address)
+    return list(dict.fromkeys(addresses))
+
+
+def is_name(settings: Settings, target: str) -> bool:
+    """Whether it takes a search of the chats to tell which one a target means."""
+    platform, colon, rest = (piece.strip() for piece in _bare(target).partition(":"))
+    if platform.lower() in settings.platforms:
+        return bool(colon and rest) and not _CHAT_ID.fullmatch(rest.partition(":")[0].strip())
+    return platform.lower() != TERMINAL and _bare(target).lower() not in (*HERE, "home")
+
+
+def _bare(target: str) -> str:
+    target = target.strip().strip("`'\"“”")
+    return spelled[1] if (spelled := _SPELLED.fullmatch(target)) else target
+
+
+async def _may_reach(ctx: HomeContext, who: Identity, address: Address, offline: bool) -> bool:
+    if await ctx.people.was_seen(who, address):
+        return offline or await ctx.audiences.may_reach(who, address)
+    found = await ctx.group_chats.find(who, lambda chat: chat.address == address, address.platform)
+    for chat in found:
+        await ctx.group_chats.remember(who, chat)
+    return bool(found)
+
+
+async def _addresses(ctx: HomeContext, identity: Identity, target: str) -> list[Address]:
+    target = _bare(target)
+    if target.lower() in HERE:
+        return [identity.address]
+    if target.lower() == "home":
+        if homes := await home_channels(ctx, identity.person):
+            return list(homes.values())
         raise HermesError(
-            f"{target!r} is not a target. Write platform:chat, with one of {', '.join(sections)}."
+            "There is no home channel to deliver to. Name a chat, such as #eng, "
+            "or send /sethome in one."
         )
+    await ctx.people.catch_up_on_moved_chats()
+    if not is_name(ctx.settings, target):
+        return [await _by_address(ctx, identity.person, target)]
+    try:
+        return [await _by_name(ctx, identity, target)]
+    except UnknownTarget:
+        if target.partition(":")[0].lower() not in ctx.settings.extensions.platforms:
+            raise
+        return [await _by_address(ctx, identity.person, target)]  # a plugin's ids can be words
+
+
+async def _by_address(ctx: HomeContext, person: str, target: str) -> Address:
+    """`platform:chat[:thread]`, or a platform's name for the person's home channel there."""
+    platform, sections = target.partition(":")[0].strip().lower(), ctx.settings.platforms
     ours = sections.keys() - ctx.settings.extensions.platforms.keys()
     if platform in ours and not sections[platform].bot_token:
         raise HermesError(f"{platform} is not set up. Set {platform.upper()}_BOT_TOKEN first.")
-    await ctx.people.catch_up_on_moved_chats()
     if ":" in target:
         return ctx.people.current(Address.parse(target))
     if home := (await home_channels(ctx, person)).get(platform):
@@ -66,64 +145,40 @@ async def resolve_target(ctx: HomeContext, person: str, target: str) -> Address:
     )
 
 
-async def reachable_targets(
-    ctx: HomeContext, identity: Identity, targets: Sequence[str], *, offline: bool = False
-) -> list[Address]:
-    """Also takes `origin`, `home` and names such as `#eng`, and refuses what is out of reach.
-
-    `offline` leaves out asking the platforms whether the person is still there.
-    """
-    addresses: list[Address] = []
-    for target in map(str.strip, targets):
-        for address in await _addresses(ctx, identity, target):
-            if not await ctx.people.was_seen(identity, address):
-                raise HermesError(
-                    f"You can deliver only to chats in which I have seen you, and {address} is "
-                    "not one. Write to me there first."
-                )
-            if not (offline or await ctx.audiences.may_reach(identity, address)):
-                raise HermesError(
-                    f"You can deliver only to chats that you are in, and {address.platform} does "
-                    f"not list you in {address}."
-                )
-            addresses.append(address)
-    return list(dict.fromkeys(addresses))
+async def _by_name(ctx: HomeContext, identity: Identity, target: str) -> Address:
+    platform, _, name = (piece.strip() for piece in target.partition(":"))
+    if (platform := platform.lower()) not in ctx.settings.platforms:
+        platform, name = "", target
+    found = await ctx.group_chats.find(identity, _fits(name), platform)
+    exact = [chat for chat in found if chat.title.lstrip("#").lower() == name.lstrip("#").lower()]
+    match exact or found:
+        case []:
+            raise UnknownTarget(
+                f"{target!r} is not a target: you and I share no chat of that name. Check the "
+                "name, or add me to that chat. A target can also be here, home, or platform:chat "
+                f"with one of {', '.join(ctx.settings.platforms)}."
+            )
+        case [chat]:
+            await ctx.group_chats.remember(identity, chat)
+            return chat.address
+        case several:
+            raise HermesError(f"Which {name}: {' or '.join(map(_candidate, several))}?")
 
 
-async def _addresses(ctx: HomeContext, identity: Identity, target: str) -> list[Address]:
-    if target.lower() in HERE:
-        return [identity.address]
-    if target.lower() == "home":
-        if homes := await home_channels(ctx, identity.person):
-            return list(homes.values())
-        raise HermesError(
-            "There is no home channel to deliver to. Name a target as platform:chat, "
-            "or send /sethome in a chat."
-        )
-    platform, colon, rest = (piece.strip() for piece in target.partition(":"))
-    platform = platform.lower()
-    if platform not in (*ctx.settings.platforms, TERMINAL):
-        return [await by_title(ctx, identity, target, None)]
-    if colon and platform != TERMINAL and not _CHAT_ID.fullmatch(rest.partition(":")[0].strip()):
-        return [await by_title(ctx, identity, rest, platform)]
-    return [await resolve_target(ctx, identity.person, target)]
+def _fits(name: str) -> Callable[[KnownChat], bool]:
+    """Loosely, so that "the family group" fits the title "Family 🏠"."""
+    if clicked := _CLICKED.fullmatch(name):
+        return lambda chat: chat.address.chat == clicked[1]
+    wanted = _words(name)
+    return lambda chat: bool(wanted) and _words(chat.title) == wanted
 
 
-async def by_title(
-    ctx: HomeContext, identity: Identity, title: str, platform: str | None
-) -> Address:
-    named = (
-        chat.address
-        for chat in await chats.groups(ctx.db, platform)
-        if chat.title and chat.title.lstrip("#").casefold() == title.lstrip("#").casefold()
-    )
-    # A chat out of reach gets the same answer as none, so that its name is not given away.
-    found = [each for each in named if await ctx.people.was_seen(identity, each)]
-    if len(found) > 1:
-        raise HermesError(f"Which {title}: {' or '.join(map(str, found))}?")
-    if not found:
-        raise HermesError(
-            f"{title!r} is not a target: I have seen you in no chat of that name. "
-            "Write to me there first, or give it as platform:chat."
-        )
-    return found[0]
+def _words(title: str) -> list[str]:
+    words = re.findall(r"[^\W_]+", title.casefold()) or title.lstrip("#").split()
+    return [word for word in words if word not in _FILLERS] or words
+
+
+def _candidate(chat: KnownChat) -> str:
+    """Others chose the names, so only their first words are shown."""
+    title, server = (" ".join(re.findall(r"[\w-]+", n)[:3])[:30] for n in (chat.title, chat.server))
+    return f"`{chat.address}` ({', in '.join(filter(None, (title, server)))})"

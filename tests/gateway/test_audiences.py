@@ -200,7 +200,7 @@ async def test_a_removed_member_gets_no_digest_and_cannot_post(gateway, server):
     assert "still in" in await send(bot, f"{server.name}:{chat}")
     assert chat not in await send(bot, "")
     creating = {"schedule": "every 1h", "text": "Boo", "deliver": [f"{server.name}:{chat}"]}
-    assert "does not list you" in await bot.use(ALICE, "cronjob", action="create", **creating)
+    assert "still in" in await bot.use(ALICE, "cronjob", action="create", **creating)
     assert sum("Boo" in text for text in server.texts(chat)) == 1
 
     server.removed.clear()

@@ -1,6 +1,6 @@
 """Which chats a member's messages and jobs can reach, on each platform."""
 
-from agent.tools.send_message import OUT_OF_REACH
+from profiles.people.targets import OUT_OF_REACH
 from tests.bot import ALICE, BOB
 
 
@@ -20,6 +20,6 @@ async def test_a_thread_is_reached_only_by_those_who_were_seen_in_it(gateway, se
         target = f"{chat}:{thread}"
         assert OUT_OF_REACH in await gateway.use(ALICE, "send_message", target=target, message="a")
         result = await gateway.use(ALICE, "cronjob", action="create", deliver=[target], **job)
-        assert "only to chats in which I have seen you" in result
+        assert OUT_OF_REACH in result
     await gateway.use(ALICE, "send_message", target=f"{chat}:{ours}", message="Lunch")
     assert [m.thread for m in server.shown.values() if "Lunch" in m.text] == [ours]

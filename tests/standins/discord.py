@@ -388,7 +388,10 @@ class DiscordServer(ChatServer):
         match [request.method, *path]:
             case ["GET", "guilds", guild] if guild == GUILD:
                 everyone = {"id": GUILD, "name": "@everyone", "permissions": str(VIEW_CHANNEL)}
-                return {"id": GUILD, "owner_id": self.user(99), "roles": [everyone]}
+                return {"id": GUILD, "name": "Home", "owner_id": self.user(99), "roles": [everyone]}
+            case ["GET", "guilds", guild, "channels"] if guild == GUILD:
+                listed = (c for c in self.channels.values() if c["type"] == 0)  # hidden ones too
+                return [c | self._overwrites(c["id"]) for c in listed if c["id"] not in self.gone]
             case ["GET", "guilds", guild, "members", user] if guild == GUILD:
                 if (GUILD, user) in self.removed:
                     raise Refusal(404, 10007, "Unknown Member")
@@ -428,6 +431,8 @@ class DiscordServer(ChatServer):
         if self.channels[channel]["type"] != 0:
             return {}
         rules = [(user, 1, 0, VIEW_CHANNEL) for chat, user in self.removed if chat == channel]
+        if channel in self.hidden:
+            rules.append((BOT, 1, 0, VIEW_CHANNEL))
         if channel in self.private:
             rules += [(GUILD, 0, 0, VIEW_CHANNEL), (MEMBERS_ROLE, 0, VIEW_CHANNEL, 0)]
         return {

@@ -106,6 +106,7 @@ class SlackServer(ChatServer):
         self.held = {}  # a method's calls wait for this event
         self.locked_threads = set()
         self.joined = {"C1", "C2", "C3"}
+        self.names = {}  # of channels that are not called Group<number>
         self.group_dms = set()
         self.shared = {}  # a channel, and the other workspaces in it
         self.history = defaultdict(dict)  # by chat, then by ts
@@ -326,7 +327,14 @@ class SlackServer(ChatServer):
         for kind in kinds:
             self._need(f"{kind}:read")
         chats = sorted((self.joined | {c for c in self.history if c[0] == "D"}) - self.gone)
-        return self._page("channels", [{"id": c} for c in chats if kind_of(c) in kinds], args)
+        if user := args.get("user"):  # with their public channels, whether or not the bot is there
+            public = self.names.keys() - self.private
+            chats = [c for c in sorted({*chats, *public}) if (c, user) not in self.removed]
+        listed = [{"id": c, "name": self._name(c)} for c in chats if kind_of(c) in kinds]
+        return self._page("channels", listed, args)
+
+    def _name(self, chat):
+        return self.names.get(chat, f"Group{chat[1:]}")
 
     async def _conversations_open(self, args):
         return {"channel": {"id": "D" + args["users"][1:]}}
@@ -336,7 +344,7 @@ class SlackServer(ChatServer):
         self._need(f"{kind_of(chat)}:read")
         if kind_of(chat) == "im":
             return {"channel": {"id": chat, "is_im": True}}
-        channel = {"id": chat, "name": f"Group{chat[1:]}", "is_member": chat in self.joined}
+        channel = {"id": chat, "name": self._name(chat), "is_member": chat in self.joined}
         channel["is_mpim"] = chat in self.group_dms
         channel["is_private"] = chat in self.private | self.group_dms
         channel |= {"is_ext_shared": chat in self.shared, "shared_team_ids": [TEAM]}

@@ -4,8 +4,9 @@ import json
 
 from agent.history.posts import post
 from agent.messages import load_message
-from agent.tools.send_message import OUT_OF_REACH, SendMessage, send_message_tool
+from agent.tools.send_message import SendMessage, send_message_tool
 from profiles.people.identity import Address
+from profiles.people.targets import OUT_OF_REACH
 from profiles.store.outbox import OutboxMessage, privately
 from tests.agent.contexts import tool_context
 from tests.bot import ALICE, BOB, OWNER, context_in
@@ -32,7 +33,7 @@ async def test_a_member_learns_nothing_of_chats_out_of_reach(bot, model, telegra
     await bot.ask(ALICE, "hello", chat=group, mention=True)
     for target in (bobs, "telegram:404", "terminal:default", f"telegram:{group}:77"):
         refusal = await bot.use(ALICE, "send_message", target=target, message="psst")
-        assert refusal == f"Error: {OUT_OF_REACH}"
+        assert refusal == f"Error: {target} is out of reach. {OUT_OF_REACH}"
     assert not await bot.db.value("SELECT COUNT(*) FROM outbox WHERE text LIKE '%psst%'")
     listing = await bot.use(ALICE, "send_message")
     assert f"telegram:{group}" in listing
