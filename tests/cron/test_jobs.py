@@ -34,7 +34,9 @@ async def test_a_job_asked_for_once_reaches_the_channel_and_its_history(bot, mod
     await bot.ask(ALICE, "hello", **group)
     job = {"schedule": "every weekday at 8", "prompt": "Digest", "deliver": ["#group1"]}
     assert "Ask the person where" in await create(bot, **job)
+    telegram.removed.add((group["chat"], telegram.user(BOB)))
     assert "not a target" in await create(bot, BOB, **job, timezone="UTC")
+    telegram.removed.clear()
     said = await create(bot, **job, timezone="london")
     assert "Monday through Friday" in said and said.count("08:00 GMT") == 3
     assert "Europe/London" in await bot.ask(ALICE, "/timezone")
@@ -51,7 +53,7 @@ async def test_what_would_fail_later_is_refused_now(bot, telegram):
     for job, reply in [
         ({"skills": ["nope"]}, "no skill named nope"),
         ({"timezone": "Mars/Olympus"}, "name a time zone"),
-        ({"deliver": [f"telegram:{telegram.dm(BOB)}"]}, "only to chats"),
+        ({"deliver": [f"telegram:{telegram.dm(BOB)}"]}, "out of reach"),
         ({"schedule": "0 0 30 2 *"}, "never fires"),
         ({"model": "other"}, "no model other"),
     ]:
@@ -303,7 +305,7 @@ async def test_names_in_a_job_written_by_hand_are_checked_before_it_is_due(bot):
     jobs = [sound, *(sound | {"name": key, key: value} for key, value in faults.items())]
     file_of(bot, ALICE).parent.mkdir(parents=True)
     file_of(bot, ALICE).write_text(json.dumps({"jobs": jobs}))
-    for words in ("no skill named tides", "no model huge", "telegram:777 is not one"):
+    for words in ("no skill named tides", "no model huge", "telegram:777 is out of reach"):
         assert len(await wait_for_text(bot, ALICE, words)) == 1
     assert not await bot.db.all("SELECT * FROM job_runs")
     skill = bot.home.skills / "tides" / "SKILL.md"
