@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,6 +38,22 @@ class PathPolicy:
         # The operator's own links, as /tmp is on macOS, are trusted.
         self.aliases = {path: _real(path) for path in (profile.workspace, *readable, *outermost)}
         self._allowed = [self.aliases[path] for path in outermost]
+        self._named, self._users_home = outermost, Path("~").expanduser() if named else None
+
+    def tilde_in(self, names: Sequence[str]) -> Path:
+        """What `~` means before these names: the workspace, unless they name an allowed folder.
+
+        With `~/projects` allowed, `~/projects/a.txt` is in it. With all of `~` allowed, a name
+        that is there and not in the workspace is meant.
+        """
+        if (home := self._users_home) is None or not names:
+            return self.workspace
+        for folder in (each for each in self._named if lies_in(home.joinpath(*names), each)):
+            if not lies_in(home, folder) or (
+                os.path.lexists(home / names[0]) and not os.path.lexists(self.workspace / names[0])
+            ):
+                return home
+        return self.workspace
 
     def root_of(self, path: Path) -> Path | None:
         """The folder through which `path` is reached, if any."""

@@ -9,6 +9,7 @@ from profiles.settings.profile import ProfileSettings
 from profiles.settings.zones import zone_named
 
 OWNERS_PROFILE = "default"
+PYTHON_ENVIRONMENT = ".local/venv"  # in a workspace: what `pip install` has installed
 PROFILES_TOPIC = "profiles"  # signalled when profiles, or people's rights, have changed
 
 

@@ -44,7 +44,8 @@ class FolderEntry:
 class Workspace:
     """A profile's workspace, its skills (read only) and the folders allowed to it.
 
-    `~` is the workspace. Relative paths start there too, unless an editor has a folder open.
+    `~` is the workspace, except in an allowed folder's own name. Relative paths start in the
+    workspace, unless an editor has a folder open.
     Every method blocks, and fails with HermesError.
     """
 
@@ -75,6 +76,8 @@ class Workspace:
             real = self._start
             if names[:1] == ["~"]:
                 real, names = self._path_policy.workspace, names[1:]
+                if (home := self._path_policy.tilde_in(names)) != real:
+                    names = [*home.parts, *names]
             for _ in range(_MAX_STEPS):
                 if not names:
                     if self._path_policy.root_of(real) is None:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.sandbox import python
 from profiles.base.files import lies_in
 from profiles.paths import PathPolicy
 from profiles.profile import Profile
@@ -48,4 +49,5 @@ def mounts_for(profile: Profile, read_only: bool) -> Mounts:
 
 def _system() -> list[str]:
     paths = [*map(Path, _PROGRAMS), *(path for name in _IN_ETC for path in Path("/etc").glob(name))]
+    paths += [python.SCRIPTS, python.pip_folder()]
     return [str(path) for path in paths if path.exists()]

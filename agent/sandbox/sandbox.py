@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from agent.safety.egress import Egress
+from agent.sandbox import python
 from agent.sandbox.launcher.spec import LaunchSpec
 from agent.sandbox.mounts import mounts_for
 from agent.sandbox.process import Finished as Finished
@@ -27,7 +28,7 @@ from profiles.base.host import harmless_variables
 from profiles.disk import BYTES_PER_INODE, Disk
 from profiles.home import Home
 from profiles.people.identity import Role
-from profiles.profile import OWNERS_PROFILE, Profile
+from profiles.profile import OWNERS_PROFILE, PYTHON_ENVIRONMENT, Profile
 from profiles.settings.sections import SandboxSettings
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,10 @@ class Sandbox:
     async def __aexit__(self, *_: object) -> None:
         for stop in self._stops:
             stop.set()
+
+    @property
+    def max_seconds(self) -> float:
+        return self._settings.max_seconds
 
     async def kind(self) -> Kind:
         """What confines commands on this machine. The first call finds out, by running one."""
@@ -218,7 +223,10 @@ class Sandbox:
         bubblewrap = shutil.which("bwrap", path=environment["PATH"])
         if kind is not Kind.NONE:
             # The host's PATH and locale name files that the sandbox does not show.
-            environment |= {"PATH": f"{_SYSTEM_PATH}:{workspace}/.local/bin", "LANG": "C.UTF-8"}
+            # The workspace's programs come last, so that none can stand in for the system's.
+            own = f"{workspace}/{PYTHON_ENVIRONMENT}/bin:{workspace}/.local/bin"
+            environment |= {"PATH": f"{python.SCRIPTS}:{_SYSTEM_PATH}:{own}", "LANG": "C.UTF-8"}
+            environment["HERMES_PIP"] = str(python.pip_folder())
             environment.pop("LC_ALL", None)
         return LaunchSpec(
             kind=kind.value,

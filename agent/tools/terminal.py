@@ -18,7 +18,7 @@ _NO_SCRIPTS = (
     "\n[No install scripts were run: if a package needs its own, run `npm rebuild`. "
     "A dependency from git needs --git=git.]"
 )
-
+_CAPPED = "\n[The timeout was lowered to {:g} s, the most allowed. Split longer work into steps.]"
 _NO_OUTPUT = "[No output]"
 
 
@@ -48,8 +48,11 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
             admit=context.outbound.admit,
         )
         skipped_scripts = outbound.without_scripts and _INSTALLS.search(command)
+        notes = _NO_SCRIPTS if skipped_scripts else ""
+        if "timeout" in arguments.model_fields_set and arguments.timeout > sandbox.max_seconds:
+            notes += _CAPPED.format(sandbox.max_seconds)
         return Output(
-            _report(finished) + (_NO_SCRIPTS if skipped_scripts else ""),
+            _report(finished) + notes,
             failed=finished.timed_out or finished.exit_code != 0,
             untrusted=finished.used_network or bool(_RECEIVED_FILES.search(arguments.command)),
             fetched=finished.output
@@ -77,8 +80,9 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     return Tool(
         name="terminal",
         description=(
-            "Run a bash command in the workspace. Only its files last between calls: "
-            "not cd, variables, /tmp or background processes."
+            f"Run bash in the workspace, for up to {sandbox.max_seconds:g} s. Only files last: "
+            "not cd, variables, /tmp or background processes. Allowed folders need full paths. "
+            "The network is an HTTP proxy. pip install works."
         ),
         arguments=TerminalArguments,
         handler=terminal,

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from profiles.base.errors import HermesError
 from profiles.base.files import make_folder, read_text, write_text
 from profiles.lifecycle.renames import Renames
+from profiles.profile import PYTHON_ENVIRONMENT
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
 from profiles.versions import marks, store
@@ -34,6 +35,11 @@ _OUT_OF_USE = {
 }
 
 
+def is_copied(path: PurePath) -> bool:
+    """Whether a backup or an export takes this path of a profile. Packages can be had again."""
+    return str(path) not in (*NOT_COPIED, f"workspace/{PYTHON_ENVIRONMENT}")
+
+
 def each_file(root: Path) -> Iterator[tuple[PurePath, BinaryIO]]:
     """The ordinary files, opened. No link is followed, even one that a shell swaps in."""
     root = root.resolve()
@@ -44,8 +50,7 @@ def each_file(root: Path) -> Iterator[tuple[PurePath, BinaryIO]]:
                 f"The folder {PurePath(*place.parts[:3])} is nested over {MAX_DEPTH} deep. "
                 "Remove it, and try again."
             )
-        if not place.parts:
-            folders[:] = [name for name in folders if name not in NOT_COPIED]
+        folders[:] = [name for name in folders if is_copied(place / name)]
         for name in sorted(names):
             try:
                 if not stat.S_ISREG(os.lstat(name, dir_fd=descriptor).st_mode):

@@ -71,6 +71,8 @@ async def test_an_installed_copy_answers(source, repository, tmp_path, home, mod
     assert "hello" in await installed(stdin="hello")
     if source == "wheel":
         assert "socket_mode_enabled" in await installed("setup", "--slack-manifest")
+        assert (target / "hermes-manual/people.md").exists()
+        assert os.access(target / "agent/sandbox/bin/pip", os.X_OK)
         assert (target / "hermes/service/hermes.service").read_text().count("WatchdogSec") == 1
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from agent.safety.shell.operations import DOWNLOADERS
 from agent.safety.shell.script import UNKNOWN, Script
 
+_SYSTEM_PROGRAMS_ONLY = 'PATH=${PATH%%:"$HOME"/.local/*}; '
 # Goes before a plain GET, so that no file in the workspace can add to the request.
 PRELUDE = (
-    'set -f; PATH=${PATH%:"$HOME"/.local/bin}; curl() { command curl -q "$@"; }; '
+    _SYSTEM_PROGRAMS_ONLY + 'set -f; curl() { command curl -q "$@"; }; '
     'wget() { command wget --no-config "$@"; }; '
 )
 _MAX_CHARACTERS = 4000
@@ -35,9 +36,7 @@ _OPTIONS = {
 }
 # Goes before an install, so that neither a package nor a file in the workspace runs code in it.
 # Git would, as its settings name programs.
-NPM_PRELUDE = (
-    'PATH=${PATH%:"$HOME"/.local/bin}; export npm_config_ignore_scripts=true npm_config_git=false; '
-)
+NPM_PRELUDE = _SYSTEM_PROGRAMS_ONLY + "export npm_config_ignore_scripts=true npm_config_git=false; "
 _NPM_OPTION = (
     r"-[DEgOPSy]|--(save(-dev|-exact|-optional|-prod)?|global|yes|silent|quiet|json|force"
     r"|no-(audit|fund|save|progress)|legacy-peer-deps|production"

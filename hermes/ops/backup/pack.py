@@ -111,9 +111,12 @@ class Packer:
         self, folder: PurePosixPath, names: list[str]
     ) -> Iterator[tuple[str, PurePosixPath]]:
         profiles = self._home.profiles.name
+        in_profile = len(folder.parts) > 1 and folder.parts[0] == profiles
         for name in names:
             draft_or_erased = str(folder) == profiles and name.startswith(".")
-            not_copied = str(folder.parent) == profiles and name in folders.NOT_COPIED
+            not_copied = in_profile and not folders.is_copied(
+                PurePosixPath(*folder.parts[2:], name)
+            )
             if not (draft_or_erased or not_copied):
                 yield name, folder / name
 
