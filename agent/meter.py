@@ -14,6 +14,7 @@ from agent.providers.replies import characters_in
 from agent.providers.resolve import Models, Task
 from agent.turn import Spending, Turn
 from profiles.context import HomeContext
+from profiles.people.identity import Role
 from profiles.secrets.redaction import Redactor
 from profiles.store.database import StoreError
 
@@ -34,6 +35,12 @@ class ModelMeter:
 
     def model_name(self, turn: Turn) -> str | None:
         return turn.model or turn.profile.settings.model
+
+    async def may_use(self, turn: Turn, name: str) -> bool:
+        """Anyone may use a configured model, and an owner any that the provider lists."""
+        if name in self.models.names:
+            return True
+        return turn.identity.role is Role.OWNER and await self.models.add_if_listed(name)
 
     def first_model_name(self, turn: Turn, task: Task | None = None) -> str:
         """The name of the model at the head of the chain."""

@@ -95,7 +95,7 @@ class ContextBuilder:
 
     async def _load(self, turn: Turn, layers: Texts) -> Compactor:
         name, models = self._meter.model_name(turn), self._meter.models
-        if name and name not in models.names:
+        if name and not await self._meter.may_use(turn, name):
             raise HermesError(f"The model {name} is no longer set up. Choose another with /model.")
         window, view = await models.context_length(name), await self._view(turn, layers)
         window = _window_of(self._auxiliary.review if turn.reviews else None, window)

@@ -93,12 +93,39 @@ class Models:
         main = settings.model
         self._chain = [self._add(each, main) for each in (main, *settings.fallback_providers)]
         self._choices = self._chain + [self._add(each, main) for each in settings.models]
+        self._main, self._unconfigured = main, list[_ModelEntry]()
         self._tasks = {task: self._add(each, main) for task, each in settings.auxiliary if each}
 
     @property
     def names(self) -> tuple[str, ...]:
         """The models that a conversation may choose, the main one first."""
         return tuple(dict.fromkeys(entry.settings.name or "" for entry in self._choices))
+
+    async def listed(self) -> list[str]:
+        """The models that the main one's provider lists. ConnectionError if it is not up."""
+        backend = self._chain[0].backend
+        match isinstance(backend, ModelConnection) and await backend.look_up("/models"):
+            case {"data": [*models]}:
+                ids = (str(each.get("id")) for each in models if isinstance(each, dict))
+                return [each.removeprefix("models/") for each in ids]  # as Gemini lists them
+        return []
+
+    async def add_if_listed(self, name: str) -> bool:
+        """Make a model usable that is not configured, if the main one's provider has it."""
+        if any(entry.settings.name == name for entry in self._unconfigured):
+            return True
+        with suppress(ConnectionError):  # the call then meets the outage, and waits for its end
+            if name not in await self.listed():
+                return False
+        main = self._main
+        settings = ModelSettings(name=name, timeout=main.timeout, tool_calls=main.tool_calls)
+        self._unconfigured.append(self._add(settings, main))
+        return True
+
+    def prices(self, name: str) -> tuple[float | None, float | None]:
+        """Of a million tokens in, and of a million out."""
+        settings = self._find(name).settings
+        return settings.input_price, settings.output_price
 
     async def complete(self, request: Request, on_text: OnText = ignore_text) -> Reply:
         return await self.named(None).complete(request, on_text)
@@ -145,7 +172,7 @@ class Models:
                 stack.push_async_callback(entry.backend.close)
 
     def _find(self, name: str | None) -> _ModelEntry:
-        for entry in self._choices:
+        for entry in (*self._choices, *self._unconfigured):
             if name in (None, entry.settings.name):
                 return entry
         raise HermesError(f"There is no model {name}; choose one of {', '.join(self.names)}.")

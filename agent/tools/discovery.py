@@ -2,10 +2,13 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import asdict
 
+from agent.context.prompt import PromptLayer
 from agent.registry import ToolRegistry
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
+from agent.turn import Turn
 
 MAX_FOUND = 3
 MAX_NAMED = 100
@@ -25,6 +28,8 @@ def find_tools_tool(registry: ToolRegistry) -> Tool[FindTools]:
         }
         found = sorted(filter(scores.__getitem__, rare), key=lambda name: -scores[name])[:MAX_FOUND]
         lines = [json.dumps(asdict(registry.schema(name)), ensure_ascii=False) for name in found]
+        if rare and arguments.query.strip() and not found:
+            lines.append("Nothing matched. The tools that you already have are not searched.")
         if others := [name for name in rare if name not in found][:MAX_NAMED]:
             lines.append(f"Other tools, which you can find by name: {', '.join(others)}")
         return "\n".join(lines) or "There are no further tools."
@@ -36,6 +41,20 @@ def find_tools_tool(registry: ToolRegistry) -> Tool[FindTools]:
         handler=find_tools,
         action=Action(Effect.READ),
     )
+
+
+def find_tools_layer(registry: ToolRegistry, topics: Mapping[str, str]) -> PromptLayer:
+    """The line on find_tools. `topics` has a few words for the tools that are worth naming."""
+
+    async def read(turn: Turn) -> str:
+        granted = registry.granted(turn)
+        if "find_tools" not in granted or turn.only_tools:  # such a turn lists all that it has
+            return ""
+        named = ", ".join(topic for name, topic in topics.items() if name in granted)
+        such_as = f", such as {named}" if named else ""
+        return f"More tools are behind find_tools{such_as}. Look before you say that you cannot."
+
+    return PromptLayer("more tools", "list of further tools", read)
 
 
 def _stems(text: str) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.safety import saved_approvals
 from agent.safety.approvals import Approvals, Verdict, as_code
-from gateway.commands.registry import Command, CommandCall, Response
+from gateway.commands.registry import Command, CommandCall, ModelUse, Response
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.settings.edit import set_in_section
@@ -34,9 +34,19 @@ class ApprovalCommands:
         return [
             Command("approve", "Allow what the bot has asked about", self._approve, urgent=True),
             Command("deny", "Refuse what the bot has asked about", self._deny, urgent=True),
-            Command("approvals", "List or remove saved approvals", self._approvals, urgent=True),
             Command(
-                "readonly", "Refuse every tool with effects: on or off", _readonly, urgent=True
+                "approvals",
+                "List or remove saved approvals",
+                self._approvals,
+                urgent=True,
+                model_use={"": ModelUse.READ_UNTRUSTED},
+            ),
+            Command(
+                "readonly",
+                "Refuse every tool with effects: on or off",
+                _readonly,
+                urgent=True,
+                model_use={"on": ModelUse.CHANGE},
             ),
         ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from agent.meter import ModelMeter
 from agent.parking import parked
 from gateway import health
-from gateway.commands.registry import Command, CommandCall, CommandRegistry, Response
+from gateway.commands.registry import Command, CommandCall, CommandRegistry, ModelUse, Response
 from gateway.inbound import inbox
 from gateway.inbound.access import account_of
 from gateway.inbound.inbox import ConversationKey
@@ -32,11 +32,27 @@ class BasicCommands:
     def commands(self) -> list[Command]:
         return [
             Command("start", "Say hello", self._start),
-            Command("help", "List the commands", self._help),
+            Command("help", "List the commands", self._help, model_use={"*": ModelUse.READ}),
             Command("stop", "Stop the running turn", self._stop, urgent=True),
-            Command("status", "Show what the bot is doing", self._status, urgent=True),
-            Command("whoami", "Show your account, role and profile", self._whoami),
-            Command("sethome", "Make this chat the default place for your reports", self._sethome),
+            Command(
+                "status",
+                "Show what the bot is doing",
+                self._status,
+                urgent=True,
+                model_use={"*": ModelUse.READ},
+            ),
+            Command(
+                "whoami",
+                "Show your account, role and profile",
+                self._whoami,
+                model_use={"*": ModelUse.READ_PERSONAL},
+            ),
+            Command(
+                "sethome",
+                "Make this chat the default place for your reports",
+                self._sethome,
+                model_use={"": ModelUse.CHANGE},
+            ),
         ]
 
     async def _start(self, call: CommandCall) -> str:

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from gateway.commands.registry import Command, CommandCall, Response
+from gateway.commands.registry import Command, CommandCall, ModelUse, Response
 from gateway.inbound.access import CLAIMED, Pairing, PeopleService, account_of, describe
 from profiles.base.errors import HermesError
 from profiles.content import Button
@@ -34,7 +34,13 @@ class PeopleCommands:
     def commands(self) -> list[Command]:
         private = functools.partial(Command, private_only=True)
         return [
-            private("people", "List, approve and revoke people", self._people, role=Role.OWNER),
+            private(
+                "people",
+                "List, approve and revoke people",
+                self._people,
+                role=Role.OWNER,
+                model_use=dict.fromkeys(("", "list"), ModelUse.READ_UNTRUSTED),
+            ),
             # Urgent, so that the gateway answers it: a cluster's workers do not know the code.
             private(
                 "claim",

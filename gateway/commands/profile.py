@@ -6,7 +6,7 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gateway.commands.registry import Command, CommandCall, Response
+from gateway.commands.registry import Command, CommandCall, ModelUse, Response
 from gateway.inbound.access import account_of
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text, write_text
@@ -29,16 +29,28 @@ class ProfileCommands:
 
     def commands(self) -> list[Command]:
         return [
-            Command("persona", "Show, set or clear how I behave here", self._persona),
-            Command("export", "Get all your data as a zip", self._export, private_only=True),
+            Command(
+                "persona",
+                "Show, set or clear how I behave here",
+                self._persona,
+                model_use={"": ModelUse.READ, "*": ModelUse.CONFIRM},
+            ),
+            Command(
+                "export",
+                "Get all your data as a zip",
+                self._export,
+                private_only=True,
+                model_use={"": ModelUse.CHANGE},
+            ),
             Command("forget", "Erase all your data", self._forget, private_only=True),
         ]
 
-    async def _persona(self, call: CommandCall) -> str:
+    async def _persona(self, call: CommandCall) -> str | Response:
         path, text = call.turn.profile.persona, call.arguments
         if not text:
-            persona = (await asyncio.to_thread(read_text, path) or "").strip()
-            return persona or "No persona is set here. Write /persona and then describe one."
+            if persona := (await asyncio.to_thread(read_text, path) or "").strip():
+                return Response(persona, as_written=True)
+            return "No persona is set here. Write /persona and then describe one."
         if text.lower() == "clear":
             await asyncio.to_thread(path.unlink, missing_ok=True)
             return "The persona is cleared."

@@ -2,8 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum, auto
 
 from agent.messages import Message, UserMessage
 from agent.turn import Turn
@@ -26,11 +27,11 @@ class CommandCall:
 
     @property
     def name(self) -> str:
-        return _split(self.item.message.text)[0]
+        return split_command(self.item.message.text)[0]
 
     @property
     def arguments(self) -> str:
-        return _split(self.item.message.text)[1]
+        return split_command(self.item.message.text)[1]
 
     def as_user_message(self, text: str) -> UserMessage:
         """A message to the agent, as if the caller had typed it."""
@@ -48,6 +49,7 @@ class Response:
     buttons: Sequence[Button] = ()
     files: Sequence[File] = ()
     failed: bool = False
+    as_written: bool = False  # the text is a person's or the model's, and names no command of ours
     # Commits together with the reply, so a crash cannot make it happen twice. If it returns a
     # text, that text is the reply.
     write: Callable[[Transaction], Awaitable[str | None]] | None = None
@@ -56,6 +58,16 @@ class Response:
 
 # Raising HermesError replies with its text.
 Handler = Callable[[CommandCall], Awaitable[str | Response]]
+
+
+class ModelUse(Enum):
+    """What it means for the model to send a command in a person's place."""
+
+    READ = auto()
+    READ_PERSONAL = auto()  # asked about in a group, which would see the result
+    READ_UNTRUSTED = auto()  # the result may quote someone else's text
+    CHANGE = auto()  # asked about after untrusted text
+    CONFIRM = auto()  # asked about every time
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,14 @@ class Command:
     role: Role = Role.MEMBER
     private_only: bool = False
     urgent: bool = False  # does not wait for the conversation's running turn
+    # By the first argument: "" is none, and "*" any other. The model cannot send what is left out,
+    # so leave out whatever answers an approval, admits or links people, erases, or lifts a limit.
+    model_use: Mapping[str, ModelUse] = field(default_factory=dict)
+    tool: str = ""  # does this for the model, under that tool's own rules
+
+    def model_use_of(self, arguments: str) -> ModelUse | None:
+        first = "".join(arguments.lower().split()[:1])
+        return self.model_use.get(first, self.model_use.get("*"))
 
     def is_granted(self, identity: Identity) -> bool:
         return identity.role.covers(self.role) and (identity.private or not self.private_only)
@@ -114,11 +134,23 @@ class CommandRegistry:
     def _grants_allow(self, identity: Identity, name: str) -> bool:
         return identity.role is Role.OWNER or self._grants.gives_command(name)
 
+    def refusal(self, command: Command, identity: Identity) -> str:
+        """Why the person may not use it here, or nothing if they may."""
+        if not command.is_granted(identity):
+            who = "for owners" if command.role is Role.OWNER else "personal"
+            return f"/{command.name} is {who}, and works in a private chat."
+        if not self._grants_allow(identity, command.name):
+            return f"The owner has not granted /{command.name} here."
+        return ""
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._commands
+
     def looks_like_command(self, text: str) -> bool:
-        return bool(_split(text)[0])
+        return bool(split_command(text)[0])
 
     def named_in(self, text: str) -> Command | None:
-        return self._commands.get(_split(text)[0])
+        return self._commands.get(split_command(text)[0])
 
     async def run(self, call: CommandCall) -> Response | None:
         """None if the message is not a command, and so is for the agent."""
@@ -126,11 +158,8 @@ class CommandRegistry:
             return None
         if (command := self._commands.get(call.name)) is None:
             return await self._unregistered(call)
-        if not command.is_granted(call.turn.identity):
-            who = "for owners" if command.role is Role.OWNER else "personal"
-            return Response(f"/{call.name} is {who}, and works in a private chat.", failed=True)
-        if not self._grants_allow(call.turn.identity, call.name):
-            return Response(f"The owner has not granted /{call.name} here.", failed=True)
+        if refusal := self.refusal(command, call.turn.identity):
+            return Response(refusal, failed=True)
         response = await command.handler(call)
         return Response(response) if isinstance(response, str) else response
 
@@ -147,6 +176,6 @@ class CommandRegistry:
         return Response(f"There is no command /{call.name}. {hint}", failed=True)
 
 
-def _split(text: str) -> tuple[str, str]:
+def split_command(text: str) -> tuple[str, str]:
     found = _COMMAND.fullmatch(text)
     return (found[1].lower(), (found[2] or "").strip()) if found else ("", "")

@@ -8,7 +8,7 @@ from datetime import datetime
 from agent import records
 from agent.history.erasure import forget
 from agent.history.store import History
-from gateway.commands.registry import Command, CommandCall, Response
+from gateway.commands.registry import Command, CommandCall, ModelUse, Response
 from gateway.inbound import inbox, waits
 from profiles.base.errors import HermesError
 from profiles.content import Button
@@ -30,7 +30,12 @@ class SessionCommands:
             Command("new", "Start a fresh conversation", self._new),
             Command("retry", "Answer the last message again", self._retry),
             Command("undo", "Take back the last message and its answer", self._undo),
-            Command("sessions", "List earlier conversations", self._sessions),
+            Command(
+                "sessions",
+                "List earlier conversations",
+                self._sessions,
+                model_use={"": ModelUse.READ_UNTRUSTED},
+            ),
             Command("resume", "Go back to a conversation, by number or title", self._resume),
         ]
 
@@ -93,7 +98,9 @@ class SessionCommands:
             lines.append(f"#{session.id} · {when:%Y-%m-%d %H:%M} · {session.title}{here}")
         others = [session for session in sessions if session.id != turn.session][:5]
         buttons = [Button(f"Resume #{session.id}", f"/resume {session.id}") for session in others]
-        return Response("\n".join(lines) or "There are no conversations yet.", buttons=buttons)
+        return Response(
+            "\n".join(lines) or "There are no conversations yet.", buttons=buttons, as_written=True
+        )
 
     async def _resume(self, call: CommandCall) -> Response:
         history, wanted = self._history(call), call.arguments.removeprefix("#").casefold()
@@ -108,5 +115,6 @@ class SessionCommands:
         address, session = call.turn.identity.address, matches[0]
         return Response(
             f"Resumed: {session.title}",
+            as_written=True,
             write=functools.partial(history.enter, address=address, session=session.id),
         )

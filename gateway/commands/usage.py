@@ -2,7 +2,7 @@
 
 from agent.budgets import BudgetEnforcer, money
 from agent.turn import Spending, SpendLimit
-from gateway.commands.registry import Command, CommandCall
+from gateway.commands.registry import Command, CommandCall, ModelUse
 from profiles.people.identity import Role
 from profiles.settings.budgets import UNLIMITED
 
@@ -29,7 +29,12 @@ def usage_command(budgets: BudgetEnforcer) -> Command:
             ]
         return "\n".join(lines)
 
-    return Command("usage", "Show what you have spent, and your budget", usage)
+    return Command(
+        "usage",
+        "Show what you have spent, and your budget",
+        usage,
+        model_use={"*": ModelUse.READ_PERSONAL},
+    )
 
 
 def _amount(tokens: int, cost: float) -> str:

@@ -5,11 +5,12 @@ from functools import partial
 
 from adapters.acp.history import EditorHistory
 from adapters.control_socket import Json, SocketConnection
+from agent.context.layers import FOLDERS, USER
 from agent.history.erasure import keep_flushing
 from agent.parking.waker import Waker
 from agent.tools.chat import CLARIFY, send_file_tool
 from agent.tools.delegation import Delegation
-from agent.tools.discovery import find_tools_tool
+from agent.tools.discovery import find_tools_layer, find_tools_tool
 from agent.tools.plan import todo_tool
 from agent.tools.send_message import send_message_tool
 from agent.web.tool import web_tools
@@ -28,6 +29,8 @@ from hermes.runtime.feature import Feature, Service
 from profiles.lifecycle import operations
 from profiles.people import admissions
 from profiles.store.database import StoreError
+
+_RARE_TOOL_TOPICS = {"delegate_task": "delegating", "skill_manage": "writing skills"}
 
 
 async def usage(app: App) -> Feature:
@@ -51,11 +54,16 @@ async def chat(app: App) -> Feature:
         connection.send(platforms=list(supervisors))
 
     return Feature(
-        tools=[CLARIFY, send_file_tool(ctx, app.runner.upload_limits), find_tools_tool(app.tools)],
+        tools=[
+            CLARIFY,
+            send_file_tool(ctx, app.runner.upload_limits),
+            find_tools_tool(app.tools),
+        ],
         commands=[
             *BasicCommands(ctx, app.commands, app.meter, supervisors).commands(),
             *SessionCommands(ctx).commands(),
         ],
+        prompt_layers=[USER, FOLDERS, find_tools_layer(app.tools, _RARE_TOOL_TOPICS)],
         services=[
             Service(Waker(ctx).run, runs_alone=True),
             Service(partial(keep_flushing, ctx.db), runs_alone=True),

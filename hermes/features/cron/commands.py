@@ -7,7 +7,7 @@ from agent.turn import Turn
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
 from cron.service import JobService
-from gateway.commands.registry import Command, CommandCall
+from gateway.commands.registry import Command, CommandCall, ModelUse
 from profiles.base.errors import HermesError
 from profiles.settings.zones import describe_zone
 
@@ -31,8 +31,13 @@ class CronCommands:
 
     def commands(self) -> list[Command]:
         return [
-            Command("cron", "List, add and change scheduled jobs", self._cron),
-            Command("timezone", "Show or set your time zone", self._timezone),
+            Command("cron", "List, add and change scheduled jobs", self._cron, tool="cronjob"),
+            Command(
+                "timezone",
+                "Show or set your time zone",
+                self._timezone,
+                model_use={"": ModelUse.READ_PERSONAL, "*": ModelUse.CHANGE},
+            ),
         ]
 
     async def _cron(self, call: CommandCall) -> str:

@@ -10,7 +10,7 @@ from agent.learning.procedure import runs, savings
 from agent.learning.procedure.findings import findings_of
 from agent.messages import UserMessage
 from agent.records import REDO, last_delivered, rate
-from gateway.commands.registry import Command, CommandCall, Response
+from gateway.commands.registry import Command, CommandCall, ModelUse, Response
 from profiles.base.errors import HermesError
 from profiles.base.text import verbatim
 from profiles.content import Button
@@ -33,7 +33,13 @@ class LearningCommands:
 
     def commands(self) -> list[Command]:
         return [
-            Command("learned", "List the learned procedures, or change one", self._learned),
+            Command(
+                "learned",
+                "List the learned procedures, or change one",
+                self._learned,
+                model_use=dict.fromkeys(("", "list", "show"), ModelUse.READ_UNTRUSTED)
+                | {"suspend": ModelUse.CHANGE},
+            ),
             Command("right", "Mark the last answer as right", self._right),
             Command("wrong", "Mark the last answer as wrong", self._wrong),
             Command("redo", "Have the agent answer, in place of a procedure", self._redo),

@@ -34,7 +34,7 @@ def memory_command(writes: MemoryWrites) -> Command:
                 )
         raise HermesError("Send /memory to see the entries, or /memory delete CODE to delete one.")
 
-    return Command("memory", "Show what I remember, or delete an entry", memory)
+    return Command("memory", "Show what I remember, or delete an entry", memory, tool="memory")
 
 
 async def _show(memory: Memory) -> str:

@@ -24,4 +24,4 @@ def search_command(db: Database) -> Command:
         buttons = [Button(f"Resume #{session}", f"/resume {session}") for session in others]
         return Response("\n\n".join(lines) or "Nothing was found.", buttons=buttons[:5])
 
-    return Command("search", "Search earlier conversations", search)
+    return Command("search", "Search earlier conversations", search, tool="session_search")

@@ -11,8 +11,8 @@ MAX_DESCRIBED = 30
 
 def skill_commands() -> list[Command]:
     return [
-        Command("skills", "List the skills, or search them", _list),
-        Command("skill", "Use a skill: /skill NAME [request]", _use),
+        Command("skills", "List the skills, or search them", _list, tool="skill_view"),
+        Command("skill", "Use a skill: /skill NAME [request]", _use, tool="skill_view"),
     ]
 
 

@@ -34,16 +34,26 @@ class WorkCommands:
 
     def commands(self) -> list[Command]:
         return [
-            Command("board", "Show the board of tasks, or change it", self._board, urgent=True),
             Command(
-                "goal", "Set a goal that works by itself, or steer one", self._goal, urgent=True
+                "board",
+                "Show the board of tasks, or change it",
+                self._board,
+                urgent=True,
+                tool="board",
+            ),
+            Command(
+                "goal",
+                "Set a goal that works by itself, or steer one",
+                self._goal,
+                urgent=True,
+                tool="goal",
             ),
         ]
 
     async def _board(self, call: CommandCall) -> str | Response:
         service, words = self.service_for(call.turn), call.arguments
         if found := _fullmatch(rf"(?:show|list)?\s*(?:{_ID})?", words):
-            return await service.show_tasks(_number(found[1]))
+            return Response(await service.show_tasks(_number(found[1])), as_written=True)
         if found := _fullmatch(rf"(block|release|retry|drop)\s+{_ID}", words):
             return Response(write=service.move_task(found[1].lower(), int(found[2])))
         if found := _fullmatch(rf"link\s+{_ID}\s+{_ID}", words):

@@ -42,7 +42,7 @@ def files_command(max_workspace_bytes: int, clock: Clock) -> Command:
                 return "The earlier versions are deleted."
         return await _list(versions, _unquoted(call.arguments), who.person)
 
-    return Command("files", "List changes to files, or take one back", files)
+    return Command("files", "List changes to files, or take one back", files, tool="file_versions")
 
 
 async def _list(versions: WorkspaceVersions, path: str, person: str) -> str | Response:

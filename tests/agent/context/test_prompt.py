@@ -39,7 +39,7 @@ async def test_five_layers_in_order_and_the_nearest_soul(harness, model, home):
     harness.remember(layer(["a memory"]))
     harness.context.extend(layers=[PromptLayer("skills", "skills", layer(["a skill"]))])
     await harness.say("hi", instructions="a hint")
-    parts = ("own sóul", "find_tools", "a hint", "a memory", "a skill", "\nuse tabs")
+    parts = ("own sóul", "Use your tools", "a hint", "a memory", "a skill", "\nuse tabs")
     places = [system(model.requests[-1]).index(part) for part in parts]
     assert places == sorted(places)
     assert places[0] == 0
