@@ -1,9 +1,11 @@
 """Scheduled jobs: the tool, the commands, and the services that fire and run them."""
 
 from agent.turn import Turn
+from cron.claims import ClaimCheck
 from cron.executor import JobExecutor
 from cron.scheduler import Scheduler
 from cron.service import JobService
+from cron.store import ScheduledJob
 from cron.tool import cronjob_tool
 from cron.worker import JobWorker
 from gateway.process_role import ProcessRole
@@ -21,12 +23,16 @@ async def setup(app: App) -> Feature:
         will_run = app.role is not ProcessRole.ALONE
         return JobService(ctx, turn.identity, turn.profile, models, tools, will_run=will_run)
 
+    async def jobs_of(turn: Turn) -> list[ScheduledJob]:
+        return (await service_for(turn).jobs())[0]
+
     executor = JobExecutor(ctx, app.agent, app.tool_executor, app.tools)
     worker = JobWorker(ctx, app.agent, executor, app.crash_loops)
     scheduler = Scheduler(ctx, app.meter.models.names, app.tools)
     return Feature(
         tools=[cronjob_tool(service_for)],
         commands=CronCommands(service_for).commands(),
+        turn_middleware=[ClaimCheck(app.tools, jobs_of)],
         queues=[Queue(DistributedQueue("jobs", worker.dispatcher, person_of=worker.person_of))],
         services=[Service(scheduler.run), Service(worker.keep_waking_denied_runs)],
     )
