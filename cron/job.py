@@ -19,7 +19,7 @@ class Job(Section):
 
     id: str = Field(pattern=r"^[\w.-]{1,40}$")
     name: str = Field("", max_length=100)
-    schedule: str = Field(max_length=200)
+    schedule: str = Field(max_length=400)
     timezone: Annotated[str, AfterValidator(check_zone)] | None = None
     prompt: str = ""
     text: str = ""

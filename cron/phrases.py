@@ -1,108 +1,270 @@
-"""The parser of schedules as people write them. An ambiguous one gets a question."""
+"""The parser of schedules as people write them. An ambiguous one gets a question.
+
+It puts a schedule together from the parts that `cron.grammar` reads.
+"""
 
 import math
 import re
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
-from cron.schedule import UNITS, Schedule
+from cron.day_rule import DayRule, cron_list
+from cron.grammar.bounds import Bounds, split_off_bounds
+from cron.grammar.dates import later_by, one_day
+from cron.grammar.days import completed, recurring, with_numeric_intervals
+from cron.grammar.durations import SHORT_INTERVAL, duration, interval
+from cron.grammar.icalendar import is_rrule, read_rrule
+from cron.grammar.times import (
+    example_time,
+    split_off_repeats,
+    split_off_times,
+    split_off_window,
+    with_digits,
+)
+from cron.grammar.words import plain
+from cron.schedule import FEW_TIMES, UNITS, Schedule
 from profiles.base.errors import HermesError
 from profiles.settings.zones import zone_named
 
 EXAMPLES = (
-    "`weekdays at 08:00`, `every monday 9am`, `every 2h`, `in 20 minutes`, `tomorrow 9am`, "
+    "`weekdays at 08:00`, `every other monday 9am`, `last friday of the month at 5pm`, "
+    "`daily at 8am until 3 May`, `every 2h`, `in 20 minutes`, `tomorrow 9am`, "
     "`2030-01-31T09:00` or `0 8 * * 1-5`"
 )
-SHORTEST_INTERVAL = 60
-LONGEST_SPAN = 100 * 365 * UNITS["day"]
 
-_WHICH_MIDNIGHT = "Midnight at the start or the end of that day? Write 00:00 or 23:59."
-_DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-_DAY_SETS = {"day": "*", "weekday": "1-5", "workday": "1-5", "weekend": "0,6"}
-_SECONDS_IN = {"hr": 3600, "hrs": 3600, "min": 60, "mins": 60, "sec": 1, "secs": 1} | {
-    spelling: length for unit, length in UNITS.items() for spelling in (unit[0], unit, f"{unit}s")
-}
-_AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]+) ?(?:and )?"
+_HOW_OFTEN = "How often? Write, for example, `daily at 9am for 10 days` or `every 2h until friday`."
 _CRON = r"[\d*][\d*,/-]* [\d*][\d*,/-]*( \S+){3,5}"
-_TIME = re.compile(
-    r"(?<![\w:./-])(\d\d?)(?:[:.](\d\d))? ?(am|pm)?(?![\w:./-]| (?:day|week|month|year)s?\b)"
-)
 _ZONE = re.compile(
     r"\b(?:utc|gmt|bst|ist|jst|[ecmp][sd]?t|[cew]es?t|a[ecw][sd]t|[a-z]{4,}/[a-z_]{4,})"
     r"(?: ?[+−-] ?[\d:]+)?$"
 )
-_NTH = {"first": "#1", "second": "#2", "third": "#3", "fourth": "#4", "last": "L"}
-_PART_OF_DAY = re.compile(r"\b(?:in the )?(morning|afternoon|evening|night)s?\b")
-_FILLER = re.compile(r"\b(?:at|on|the|of|and|o'clock)\b|[,&]")
-_COUNTING = "one two three four five six seven eight nine ten eleven twelve"
-_NUMBERS = {word: number for number, word in enumerate(_COUNTING.split(), 1)}
-_NUMBERS |= {"fifteen": 15, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "ninety": 90}
-_SYNONYMS = {
-    r"^@?hourly$|^(?:every hour|hourly) on the hour$": "0 * * * *",
-    r"^(?:every hour|hourly) at :(\d\d)$": r"\1 * * * *",
-    r"^@(?:daily|midnight)$": "0 0 * * *",
-    r"^@weekly$": "0 0 * * 0",
-    r"^@monthly$": "0 0 1 * *",
-    r"^@(?:yearly|annually)$": "0 0 1 1 *",
-    r"^@every ": "every ",
-    r"^after ": "in ",
-    r"\ban hour and a half\b": "90m",
-    r"\bhalf (?:an )?hour\b": "30m",
-    r"\b(?:once|twice) (?:a day|daily)\b": "daily",
-    r"\bonce a (week|month|year)\b": r"every \1",
-    r"\b(?:yearly|annually)\b": "every year",
-    r"\bnightly\b": "every night",
-    r"\b(?:business|working) day": "weekday",
-    r"\btmrw\b": "tomorrow",
-    r"\b(?:the )?day after tomorrow\b": "in 2 days",
-}
 
 
 class ZoneNeeded(HermesError):
     """The schedule names a time of day, and nobody has said where."""
 
 
-def parse_schedule(text: str, zone: str | None, now: float) -> Schedule:
-    """Phrases such as `tomorrow` and `every 2h` count from `now`."""
-    try:
-        schedule, needs_zone = _read(plain(text), zone or "UTC", now)
-        schedule.local(schedule.first)  # the calendar's ends are out of range in some zones
-    except (ValueError, OverflowError):
-        raise HermesError(f"{text!r} is not a schedule. Write one like {EXAMPLES}.") from None
-    if needs_zone and not zone:
-        raise ZoneNeeded(f"{text!r} depends on a time zone, and none is set.")
-    return schedule
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """A schedule, with the text that will mean the same on any later day."""
+
+    schedule: Schedule
+    text: str = ""  # empty if the text that was read will
+    needs_zone: bool = True
+
+
+def parse_schedule(
+    text: str, zone: str | None, now: float, previous: Schedule | None = None
+) -> Schedule:
+    """Phrases such as `tomorrow` and `every 2h` count from `now`.
+
+    `Every other week` keeps to the weeks of the `previous` schedule, unless it names a start.
+    """
+    return _parse(text, zone, now, previous).schedule
+
+
+def written_down(text: str, zone: str | None, now: float, previous: Schedule | None = None) -> str:
+    """The text to store, in which `tomorrow`, `until friday` and `every other` have their dates."""
+    return _parse(text, zone, now, previous).text or text
 
 
 def first_run(schedule: Schedule, now: float) -> float:
     if (due := schedule.after(now)) is None:
-        why = f"{schedule.show(schedule.first)} has passed" if schedule.once else "no date fits"
+        why = "no date fits before its end" if schedule.end else "no date fits"
+        why = f"{schedule.show(schedule.first)} has passed" if schedule.once else why
         raise HermesError(f"That schedule never fires: {why}. Give a time that is still to come.")
     return due
 
 
-def _read(words: str, zone: str, now: float) -> tuple[Schedule, bool]:
-    """The schedule, and whether it depends on the zone."""
-    if re.fullmatch(_CRON, words) and not re.search(r"\b[ap]m\b|\bat\b|:", words):
-        return _cron(words, zone), not words.endswith(" * * * *")
-    if re.match(r"\d{4}-\d\d-\d\d[t ]\d\d:", words):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(words.upper())
-            placed = moment if moment.tzinfo else moment.replace(tzinfo=zone_named(zone))
-            return Schedule(zone, first=placed.timestamp()), moment.tzinfo is None
-    if (seconds := _duration(re.sub(r"^in | from now$", "", words))) is not None:
-        return Schedule(zone, first=math.ceil(now) + seconds), False
-    if words.startswith("every ") and words != "every day":
-        span = words.removeprefix("every ")
-        if (seconds := _duration(span if span[0].isdigit() else f"1 {span}")) is not None:
-            if seconds < SHORTEST_INTERVAL:
-                raise HermesError("A job runs at most once a minute. Give a longer interval.")
-            return Schedule(zone, first=math.ceil(now) + seconds, every=seconds), False
-    return _on_the_calendar(words, zone, now), True
+def _parse(text: str, zone: str | None, now: float, previous: Schedule | None) -> _Reading:
+    try:
+        reading = _Reader(zone or "UTC", now, previous).read(plain(text))
+        # The calendar's ends are out of range in some zones.
+        reading.schedule.local(reading.schedule.after(now) or reading.schedule.first)
+        reading.schedule.in_words()
+    except (ValueError, OverflowError):
+        raise HermesError(f"{text!r} is not a schedule. Write one like {EXAMPLES}.") from None
+    if reading.needs_zone and not zone:
+        raise ZoneNeeded(f"{text!r} depends on a time zone, and none is set.")
+    return reading
+
+
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    """The reader of one schedule, at one moment and in one zone."""
+
+    zone: str
+    now: float
+    previous: Schedule | None
+
+    @property
+    def _local(self) -> datetime:
+        return datetime.fromtimestamp(self.now, zone_named(self.zone))
+
+    def read(self, words: str) -> _Reading:
+        if re.match(r"\d{4}-\d\d-\d\d[t ]\d\d:", words):
+            with suppress(ValueError):
+                return self._once(datetime.fromisoformat(words.upper()))
+        if (seconds := duration(re.sub(r"^in | from now$", "", words))) is not None:
+            return self._once(Schedule(self.zone).local(math.ceil(self.now) + seconds))
+        words, window = split_off_window(with_digits(words))
+        if not _is_cron(words) and not is_rrule(words):
+            _refuse_unclear_notation(words)
+        words, bounds = split_off_bounds(words, self._local)
+        if is_rrule(words):
+            return self._rrule(words, bounds)
+        if _is_cron(words):
+            reading = self._bounded(words, _cron(words, self.zone), bounds)
+            return replace(reading, needs_zone=_is_local(bounds) or not words.endswith(" * * * *"))
+        if not window and (found := re.fullmatch(r"every hour at :([0-5]?\d)", words)):
+            reading = self._bounded(words, _cron(f"{found[1]} * * * *", self.zone), bounds)
+            return replace(reading, needs_zone=_is_local(bounds))
+        # With bounds, "every 3 days" is on the calendar, and needs a time of day.
+        elapsed = SHORT_INTERVAL.fullmatch(words) if bounds else words.startswith("every ")
+        elapsed = elapsed and not window and words != "every day"
+        if elapsed and (seconds := interval(words.removeprefix("every "))):
+            return self._interval(words, seconds, bounds)
+        return self._on_the_calendar(words, window, bounds)
+
+    def _once(self, moment: datetime) -> _Reading:
+        """A time on the wall is written without an offset, so that it moves with the job's zone."""
+        placed = moment.replace(tzinfo=moment.tzinfo or zone_named(self.zone))
+        schedule = Schedule(self.zone, first=placed.timestamp())
+        return _Reading(schedule, moment.isoformat(), needs_zone=moment.tzinfo is None)
+
+    def _interval(self, words: str, seconds: int, bounds: Bounds) -> _Reading:
+        needs_zone, now = _is_local(bounds), math.ceil(self.now)
+        schedule = Schedule(self.zone, first=now + seconds, every=seconds)
+        if bounds.start and "T" not in bounds.start:
+            raise HermesError(f"From what time? Write `{words} starting {bounds.start} at 9am`.")
+        if bounds.length and not bounds.start:
+            begun = replace(schedule, start=schedule.local(now).isoformat())
+            end = _end_of(begun, bounds.length, now, included=True)
+            bounds = Bounds(schedule.local(schedule.first).isoformat(), end, count=bounds.count)
+        return replace(self._bounded(words, schedule, bounds), needs_zone=needs_zone)
+
+    def _rrule(self, words: str, bounds: Bounds) -> _Reading:
+        rule, times, own = read_rrule(words, self.zone)
+        if not times:
+            raise HermesError("At what time of day? Add it to the rule, as in `;BYHOUR=9`.")
+        if (own.start and bounds.start) or (own.end and (bounds.end or bounds.length)):
+            raise ValueError(words)
+        schedule = self._series(rule, times)
+        schedule = replace(schedule, start=own.start, end=own.end, count=own.count)
+        return self._bounded(words.upper(), schedule, bounds)
+
+    def _on_the_calendar(self, words: str, window: str, bounds: Bounds) -> _Reading:
+        if SHORT_INTERVAL.search(words):
+            days, times = split_off_repeats(words, window)
+        else:
+            days, times = split_off_times(with_numeric_intervals(words))
+        if (rule := recurring(days)) is None:
+            if SHORT_INTERVAL.search(words):
+                raise ValueError(words)
+            if bounds:
+                raise HermesError(_HOW_OFTEN)
+            return self._on_one_day(words, days, times)
+        rule = completed(rule, date.fromisoformat(bounds.start[:10]) if bounds.start else None)
+        if not times:
+            raise _which_time(words, example_time(words), bounds)
+        return self._bounded(f"{words} {window}".strip(), self._series(rule, times), bounds)
+
+    def _on_one_day(self, words: str, days: str, times: list[int]) -> _Reading:
+        now = self._local
+        day = one_day(days, now.date()) if days else now.date()
+        if not times:
+            if not days and example_time(words) == example_time(""):
+                raise ValueError(words)
+            passed = now.hour * 60 + now.minute if day == now.date() else -1
+            raise _which_time(words, example_time(words, passed), Bounds())
+        if len(times) > 1:
+            raise HermesError(
+                "Once or every day? Write `daily at 9am and 5pm`, or make a job for each time."
+            )
+        moment = datetime.combine(day, time(*divmod(times[0], 60)))
+        if not days and moment.replace(tzinfo=now.tzinfo).timestamp() <= self.now:
+            moment += timedelta(days=1)
+        return self._once(moment)
+
+    def _series(self, rule: DayRule, times: list[int]) -> Schedule:
+        """As cron, if cron can say it."""
+        hours, minutes = {each // 60 for each in times}, {each % 60 for each in times}
+        if (fields := rule.cron_fields()) and len(hours) * len(minutes) == len(times):
+            schedule = _cron(f"{cron_list(minutes)} {cron_list(hours)} {fields}", self.zone)
+            if len(times) <= FEW_TIMES:
+                return schedule
+            return replace(schedule, rule=rule, times=tuple(times))  # which say it more plainly
+        return Schedule(self.zone, rule=rule, times=tuple(times))
+
+    def _bounded(self, words: str, own: Schedule, bounds: Bounds) -> _Reading:
+        """`own` has the bounds that `words` hold themselves, as an RRULE can."""
+        schedule = replace(own, start=own.start or bounds.start)
+        if schedule.rule and schedule.rule.interval > 1 and not own.start:
+            schedule = replace(schedule, start=self._anchor(schedule, schedule.rule))
+        end = own.end or bounds.end
+        if bounds.length:
+            # A start that has passed still counts: "for 10 days starting yesterday".
+            first = first_run(schedule, -math.inf if bounds.start else self.now)
+            end = _end_of(schedule, bounds.length, first, included=False)
+        schedule = replace(schedule, end=end, count=bounds.count or own.count)
+        clauses = [
+            f"starting {schedule.start}" if schedule.start != own.start else "",
+            f"until {schedule.end}" if schedule.end != own.end else "",
+            f"for {bounds.count} times" if bounds.count else "",
+        ]
+        text = " ".join(filter(None, [words, *clauses])) if any(clauses[:2]) else ""
+        return _Reading(schedule, text)
+
+    def _anchor(self, schedule: Schedule, rule: DayRule) -> str:
+        """The day of the first run, from which the rule's interval counts."""
+        old, since = self.previous, -math.inf if schedule.start else self.now
+        unspaced = replace(schedule, rule=replace(rule, interval=1))
+        same = old and old.rule and (old.rule.unit, old.rule.interval) == (rule.unit, rule.interval)
+        if old and same and not schedule.start:
+            began = date.fromisoformat(old.start[:10])
+            into_period = {"week": began.weekday(), "month": began.day - 1}.get(rule.unit, 0)
+            began = date(began.year, 1, 1) if rule.unit == "year" else began
+            unspaced = replace(schedule, start=str(began - timedelta(days=into_period)))
+        day = schedule.local(first_run(unspaced, since)).date().isoformat()
+        return max(day, schedule.start)  # a start on that day may have a time
+
+
+def _end_of(schedule: Schedule, length: tuple[int, str], first: float, *, included: bool) -> str:
+    """The end of a series that lasts `length` from `first`."""
+    count, unit = length
+    if schedule.every or unit in ("minute", "hour"):
+        began = schedule.local(first).date()
+        seconds = count * UNITS[unit] if unit in UNITS else 0
+        seconds = seconds or (later_by(began, count, unit) - began).days * UNITS["day"]
+        return schedule.local(first + seconds - (not included)).isoformat()
+    began_at = schedule.local(first).replace(tzinfo=None)
+    ends_at = datetime.combine(later_by(began_at.date(), count, unit), began_at.time())
+    midnight = datetime.combine(began_at, time(), zone_named(schedule.zone)).timestamp()
+    if replace(schedule, start=schedule.start[:10]).after(midnight - 1) == first:  # a whole day
+        return (ends_at.date() - timedelta(days=1)).isoformat()
+    return (ends_at - timedelta(minutes=1)).isoformat(timespec="minutes")
+
+
+def _is_local(bounds: Bounds) -> bool:
+    given = filter(None, (bounds.start, bounds.end))
+    return any(datetime.fromisoformat(each).tzinfo is None for each in given)
+
+
+def _which_time(words: str, example: str, bounds: Bounds) -> HermesError:
+    more = ", followed by when it starts or ends" if bounds else ""
+    return HermesError(f"At what time of day? Write, for example, `{words} at {example}`{more}.")
+
+
+def _refuse_unclear_notation(words: str) -> None:
+    if found := re.search(r"(?<![*,-])\b\d+/\d\d?\b(?:/\d+)?|\b\d\d?\.\d\d?\.\d+", words):
+        raise HermesError(f"Which is the month in {found[0]}? Write the date as YYYY-MM-DD.")
+    if _ZONE.search(words):
+        raise HermesError("Give the time zone apart from the schedule, by a name like Asia/Tokyo.")
+
+
+def _is_cron(words: str) -> bool:
+    return bool(re.fullmatch(_CRON, words)) and not re.search(r"\b[ap]m\b|\bat\b|:", words)
 
 
 def _cron(expression: str, zone: str) -> Schedule:
@@ -120,171 +282,3 @@ def _cron(expression: str, zone: str) -> Schedule:
             "month and weekday. Names have three letters, and a range runs upwards."
         ) from None
     return Schedule(zone, cron=expression)
-
-
-def _duration(words: str) -> int | None:
-    words = re.sub(r"^an? ", "1 ", words)
-    if not re.fullmatch(f"(?:{_AMOUNT})+", words):
-        return None
-    amounts = re.findall(_AMOUNT, words)
-    if any(unit not in _SECONDS_IN for _, unit in amounts):
-        return None
-    seconds = round(sum(float(count) * _SECONDS_IN[unit] for count, unit in amounts))
-    if seconds > LONGEST_SPAN:
-        raise OverflowError
-    return seconds
-
-
-def _on_the_calendar(words: str, zone: str, now: float) -> Schedule:
-    if found := re.search(r"\b\d+/\d\d?\b(?:/\d+)?|\b\d\d?\.\d\d?\.\d+", words):
-        raise HermesError(f"Which is the month in {found[0]}? Write the date as YYYY-MM-DD.")
-    if _ZONE.search(words):
-        raise HermesError("Give the time zone apart from the schedule, by a name like Asia/Tokyo.")
-    today = datetime.fromtimestamp(now, zone_named(zone)).date()
-    days, times = _split_off_times(words)
-    fields, day = _recurring(days), None
-    if fields is None and days:
-        day = _date(days, today)
-    if not (times or days):
-        raise ValueError(words)
-    if not times:
-        raise HermesError(f"At what time of day? Write, for example, `{words} at 9am`.")
-    if fields:
-        if len({each.minute for each in times}) > 1:
-            raise HermesError("One job's times must share their minutes. Make a job for each.")
-        hours = ",".join(map(str, sorted({each.hour for each in times})))
-        return _cron(f"{times[0].minute} {hours} {fields}", zone)
-    (at,) = times
-    moment = datetime.combine(day or today, at, zone_named(zone))
-    if day is None and moment.timestamp() <= now:
-        moment += timedelta(days=1)
-    return Schedule(zone, first=moment.timestamp())
-
-
-def _split_off_times(words: str) -> tuple[str, list[time]]:
-    """The words that name days, and the times of day."""
-    if "midnight" in words and not re.match(r"(at )?midnight$|every|daily|week", words):
-        raise HermesError(_WHICH_MIDNIGHT)
-    words = re.sub(r"\b([ap])\.m\b\.?|(?<=\d)([ap])\.m\b\.?", r"\1\2m", words)
-    words = re.sub(r"\b(?:12 )?noon\b", "12:00", words).replace("midnight", "00:00")
-    words = re.sub(r"\b(?:tonight|this(?= morning| afternoon| evening))", r"today \g<0>", words)
-    words = words.replace("today tonight", "today night").replace("today this", "today")
-    part = _PART_OF_DAY.search(words)
-    if part:
-        words = re.sub(r"^(?:every|each) +(?=at\b|\d|$)", "daily ", _PART_OF_DAY.sub("", words))
-    # The 3 of "march 3" or "3 march" is no time.
-    month = "|".join(f"{name[:3]}[a-z]*" for name in _MONTHS)
-    words = re.sub(rf"(?<![:.-])\b(\d\d?) ({month})\b", r"\1th \2", words)
-    words = re.sub(rf"(?<!th )\b({month}) (\d\d?)\b(?![:.]| ?[ap]m)", r"\1 \2th", words)
-    days = " ".join(_FILLER.sub(" ", _TIME.sub(" ", words)).split())
-    if re.search(r"^every (\d+\b|other)|\d(st|nd|rd|th)? month\b", words):
-        raise ValueError(words)
-    # "Weekdays at 8" is the morning, but "at 8" and "tomorrow at 5" could be either.
-    ambiguous = range(1, 7 if days and not part else 12)
-    return days, [
-        _time(found, part[1] if part else "", ambiguous) for found in _TIME.finditer(words)
-    ]
-
-
-def _time(found: re.Match[str], part: str, ambiguous: range) -> time:
-    hours, minutes, half = found.groups("")
-    hour, written = int(hours), f"{hours}:{minutes}" if minutes else hours
-    if half and not 1 <= hour <= 12:
-        raise ValueError(written)
-    if not half and part == "night" and hour == 12:
-        raise HermesError(_WHICH_MIDNIGHT)
-    # 11 at night is after noon, and 2 at night is not.
-    if not half and part and (6 if part == "night" else 1) <= hour < 12:
-        half = "am" if part == "morning" else "pm"
-    if half:
-        hour = hour % 12 + 12 * (half == "pm")
-    elif hour in ambiguous and not hours.startswith("0") and not (minutes and hour > 9):
-        raise HermesError(f"Is that {written}am or {written}pm?")
-    return time(hour, int(minutes or 0))
-
-
-def _recurring(days: str) -> str | None:
-    """Cron's day, month and weekday fields, or None if the words name at most one day."""
-    if days in ("daily", "everyday"):
-        return "* * *"
-    if days in ("weekly", "monthly", "every month", "every week"):
-        raise HermesError("On which day? Write `every monday 9am` or `monthly on the 1st at 9am`.")
-    monthly = r"(?:every month|monthly) (.+)|(?:every )?(.+?) (?:every |each )?month"
-    if found := re.fullmatch(monthly, days):
-        return _in_each_month(found[1] or found[2])
-    if found := re.fullmatch(r"every (?:year )?(\S+) (\S+)", days):
-        with suppress(ValueError):
-            month, day = _month_and_day(found[1], found[2])
-            return f"{day} {month} *"
-    named = re.sub(r"^(?:every week|every|each|weekly) ", "", days)
-    names = re.sub(r" ?(?:-|–|\bto\b|\bthrough\b) ?", "-", named).split()
-    try:
-        weekdays = [_DAY_SETS.get(name.removesuffix("s")) or _weekdays(name) for name in names]
-    except ValueError:
-        return None
-    single = len(names) == 1 and weekdays[0].isdigit() and not days.endswith("days")
-    if not names or (single and named == days):
-        return None
-    return f"* * {','.join(weekdays)}"
-
-
-def _in_each_month(days: str) -> str:
-    """`1st 15th`, `last day` or `first monday`, as cron's fields."""
-    match days.replace("last day", "L").removesuffix(" day").split():
-        case [nth, name] if nth in _NTH and name.isalpha() and name != "L":
-            return f"* * {_index(name, _DAYS)}{_NTH[nth]}"
-        case dates:
-            return f"{','.join(each if each == 'L' else str(_ordinal(each)) for each in dates)} * *"
-
-
-def _weekdays(name: str) -> str:
-    """`mon`, or a range such as `fri-mon`, as cron's numbers."""
-    start, _, end = name.partition("-")
-    first, last = _index(start, _DAYS), _index(end or start, _DAYS)
-    return ",".join(str((first + step) % 7) for step in range((last - first) % 7 + 1))
-
-
-def _date(days: str, today: date) -> date:
-    if days in ("today", "tomorrow"):
-        return today + timedelta(days=days == "tomorrow")
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", days):
-        return date.fromisoformat(days)
-    match days.split():
-        case ["in", count, "day" | "days" | "week" | "weeks" as unit]:
-            return today + timedelta(days=int(count) * (7 if unit.startswith("week") else 1))
-        case ["next" | "this" as which, name]:
-            ahead = (_index(name, _DAYS) - today.isoweekday()) % 7
-            return today + timedelta(days=ahead or 7 * (which == "next"))
-        case [name]:
-            name = _DAYS[_index(name, _DAYS)]
-            raise HermesError(f"Once or every week? Write `next {name}` or `every {name}`.")
-        case [one, other, *year] if len(year) < 2:
-            named = _month_and_day(one, other)
-            coming = today.year + (named < (today.month, today.day))
-            return date(int(year[0]) if year else coming, *named)
-    raise ValueError(days)
-
-
-def _month_and_day(one: str, other: str) -> tuple[int, int]:
-    day, month = (one, other) if one[0].isdigit() else (other, one)
-    return _index(month, _MONTHS) + 1, _ordinal(day)
-
-
-def _index(word: str, names: tuple[str, ...]) -> int:
-    for number, name in enumerate(names):
-        if len(word) >= 3 and f"{name}s".startswith(word):
-            return number
-    raise ValueError(word)
-
-
-def _ordinal(word: str) -> int:
-    return 1 if word == "first" else int(re.sub(r"(?:st|nd|rd|th)$", "", word))
-
-
-def plain(text: str) -> str:
-    words = " ".join(text.lower().split()).strip("`\"'“”.")
-    for pattern, usual in _SYNONYMS.items():
-        words = re.sub(pattern, usual, words)
-    # Only where a number begins, and never as a part of one such as forty-five.
-    number = rf"(?:(?<=^in )|(?<=^every )|(?<=\bat )|^)({'|'.join(_NUMBERS)})\b(?!-)"
-    return re.sub(number, lambda found: str(_NUMBERS[found[1]]), words)

@@ -75,6 +75,8 @@ class ResultRecorder:
                 )
             else:
                 await store.update(tx, scheduled, "failures = 0")
+        if not (run.manual or result.revoked):
+            await runs.announce_end(self._ctx, tx, scheduled)
 
     async def _deliver(self, tx: Transaction, scheduled: ScheduledJob, result: RunResult) -> None:
         run, outcome, job = result.run, result.outcome, scheduled.job

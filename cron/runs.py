@@ -102,6 +102,17 @@ async def _fire(ctx: HomeContext, tx: Transaction, row: Row, now: float) -> None
         following = scheduled.due_after(now if missed else due)
     changes = "next_at = $4, last_at = $5, fired = $6"
     await store.update_if_unchanged(tx, row, changes, following, now, scheduled.fired)
+    if is_new and following is None:  # the last run may have been skipped
+        await announce_end(ctx, tx, replace(scheduled, next_at=None))
+
+
+async def announce_end(ctx: HomeContext, tx: Transaction, scheduled: ScheduledJob) -> None:
+    """Tell the creator of a series that it is over, once its last run has ended."""
+    if not scheduled.end_notice or await count_open(tx, scheduled):
+        return
+    if not await store.is_due_again(tx, scheduled):  # it may have been extended during the run
+        message = OutboxMessage(text=scheduled.end_notice, profile=scheduled.profile)
+        await ctx.outbox.add(tx, privately(scheduled.creator), message)
 
 
 async def supersede(tx: Transaction, scheduled: ScheduledJob) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cron import runs
 from cron.job import Job, RawJob, short_id
-from cron.phrases import ZoneNeeded, first_run, parse_schedule
+from cron.phrases import first_run, parse_schedule, written_down
 from cron.store import JobStore, ScheduledJob
 from cron.validate import check_names, problems_of
 from profiles.base.errors import HermesError
@@ -164,7 +164,7 @@ class JobService:
         if changes.get("timezone"):
             known_zone(changes["timezone"])
         if changes.keys() & {"schedule", "timezone"}:
-            entry |= await self._timing(job)
+            entry |= await self._timing(job, is_new="schedule" in changes)
         named = job.deliver or ("origin",)
         if "deliver" not in changes:
             named = job.deliver or (job.origin or "home",)
@@ -173,20 +173,17 @@ class JobService:
         await self._check_names(job)
         return Job.of(entry).model_dump(mode="json", exclude_defaults=True)
 
-    async def _timing(self, job: Job) -> RawJob:
+    async def _timing(self, job: Job, *, is_new: bool) -> RawJob:
+        """Its zone, and its schedule with words such as "tomorrow" written down as dates."""
         now = self.ctx.clock.now()
         zone = job.timezone or self.default_zone or await self.own_zone()
-        schedule = parse_schedule(job.schedule, zone, now)
-        first_run(schedule, now)
-        if not schedule.once:
+        zone = zone or self.profile.settings.timezone  # a group's
+        old = (await self._store.several([key := (self.profile.name, job.id)])).get(key)
+        if old and zone and not is_new and not old.schedule.once:
             return {"timezone": zone}
-        # "Tomorrow" is written down as the day that it meant.
-        moment = schedule.local(schedule.first)
-        try:
-            parse_schedule(job.schedule, None, now)
-        except ZoneNeeded:
-            moment = moment.replace(tzinfo=None)  # a time on the wall moves with the job's zone
-        return {"timezone": zone, "schedule": moment.isoformat()}
+        text = written_down(job.schedule, zone, now, old.schedule if old else None)
+        first_run(parse_schedule(text, zone, now), now)
+        return {"timezone": zone, "schedule": text}
 
     async def _check_names(self, job: Job) -> None:
         await check_names(job, self.profile, self.models)
@@ -201,7 +198,7 @@ class JobService:
         if scheduled.next_at is None:
             lines.append(f"It is {scheduled.state}.")
         elif not schedule.once:
-            count = min(3, job.repeat - scheduled.fired) if job.repeat else 3
+            count = min(3, scheduled.runs_left or 3)
             later = itertools.islice(schedule.upcoming(scheduled.next_at), count - 1)
             lines += [
                 "Next runs:",

@@ -86,8 +86,21 @@ class ScheduledJob:
             return "paused"
         return "finished" if self.next_at is None else "active"
 
+    @property
+    def runs_left(self) -> int | None:
+        """None unless the job or its schedule limits their number."""
+        limits = [limit for limit in (self.job.repeat, self.schedule.count) if limit]
+        return max(min(limits) - self.fired, 0) if limits else None
+
+    @property
+    def end_notice(self) -> str:
+        """What its creator is told once a series is over."""
+        if self.state != "finished" or self.schedule.once or self.job.repeat == 1:
+            return ""
+        return f"{self.job.label} has reached its end, and will not run again."
+
     def due_after(self, moment: float) -> float | None:
-        spent = self.job.repeat is not None and self.fired >= self.job.repeat
+        spent = self.runs_left == 0
         return None if spent or self.state == "paused" else self.schedule.after(moment)
 
 
@@ -259,6 +272,11 @@ async def due_later(db: Queries, now: float) -> list[Row]:
     return await db.all(query, now)
 
 
+async def is_due_again(db: Queries, scheduled: ScheduledJob) -> bool:
+    query = "SELECT 1 FROM jobs WHERE profile = $1 AND job = $2 AND next_at IS NOT NULL"
+    return bool(await db.one(query, scheduled.profile, scheduled.job.id))
+
+
 async def targets_of(db: Queries, creator: str) -> list[str]:
     """Where this person's jobs were made and where they deliver, in any profile."""
     rows = await db.all("SELECT definition FROM jobs WHERE definition LIKE $1", f'%"{creator}"%')
@@ -327,17 +345,24 @@ def _plan(
 ) -> ScheduledJob:
     """A schedule that is new, changed or resumed counts from now, and makes up no earlier runs."""
     zone = job.timezone or zone
-    if old and old.job == job and (not old.schedule.cron or old.schedule.zone == (zone or "UTC")):
+    moved = old and old.schedule.follows_zone and old.schedule.zone != (zone or "UTC")
+    if old and old.job == job and not moved:
         return old
-    schedule = parse_schedule(job.schedule, zone, now)
     if old is None:
-        new = ScheduledJob(profile, job, schedule)
+        new = ScheduledJob(profile, job, parse_schedule(job.schedule, zone, now))
     else:
         new = replace(old, job=job, failures=0, halted="")
         if job.schedule != old.job.schedule:
+            schedule = parse_schedule(job.schedule, zone, now, old.schedule)
             new = replace(new, schedule=schedule, fired=0)
-        elif schedule.cron or (schedule.once and job.timezone != old.job.timezone):
-            new = replace(new, schedule=schedule)
+        elif old.schedule.once and job.timezone != old.job.timezone:
+            new = replace(new, schedule=parse_schedule(job.schedule, zone, now))
+        elif moved:
+            if not zone:
+                parse_schedule(job.schedule, zone, now)  # raises if it needs one
+            # Not read again, or `every other week` and `for 10 days` would count from today.
+            new = replace(new, schedule=replace(old.schedule, zone=zone or "UTC"))
+            return replace(new, next_at=new.due_after(now))
         if new.schedule == old.schedule and old.next_at is not None:
             return replace(new, next_at=new.due_after(old.next_at - 0.001))
     if not job.paused and (old is None or new.schedule != old.schedule):

@@ -63,7 +63,8 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
     return Tool(
         name="cronjob",
         description=(
-            "Schedule jobs. schedule: 'weekdays 8am', 'in 20m', 'every 2h', cron or ISO. "
+            "Schedule jobs. schedule, in these forms: 'in 20m', 'tomorrow 9am', 'weekdays 8am', "
+            "'every 2h', 'every other tue 7pm', 'daily 9am until 3 May', cron or ISO. "
             "Give text (a reminder), prompt (a task for you) or script (bash; its output is sent, "
             "or wakes prompt). deliver: default here; #name, platform:chat. budget: tokens."
         ),

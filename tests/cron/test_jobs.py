@@ -60,7 +60,7 @@ async def test_what_would_fail_later_is_refused_now(bot, telegram):
         assert reply in await create(bot, prompt="Digest", **job)
     assert not file_of(bot, ALICE).exists()
     (tool,) = (t for t in bot.model.requests[-1]["tools"] if t["function"]["name"] == "cronjob")
-    assert len(json.dumps(tool, separators=",:")) < 1000
+    assert len(json.dumps(tool, separators=",:")) < 1350
 
 
 async def test_a_reminder_fires_by_its_timer_with_no_model(idle_bot, model):

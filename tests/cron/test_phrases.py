@@ -1,13 +1,18 @@
 """Schedules as people write them."""
 
 import itertools
+import subprocess
+import sys
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cron.phrases import ZoneNeeded, first_run, parse_schedule
+from cron.day_rule import DayRule
+from cron.phrases import ZoneNeeded, first_run, parse_schedule, written_down
+from cron.schedule import Schedule
 from profiles.base.errors import HermesError
 
 WEDNESDAY = "2027-01-06T12:00+01:00"
@@ -45,6 +50,8 @@ def runs(text, start=WEDNESDAY, count=2):
         ("every march 3 at 9am|yearly on 3 March at 9am", "03-03 09:00, 03-03 09:00"),
         ("in two hours|after 2 hours", "01-06 14:00"),
         ("in an hour and a half|in ninety minutes", "01-06 13:30"),
+        ("in forty-five minutes|in forty five minutes", "01-06 12:45"),
+        ("tonight at seven thirty|today at seven thirty pm", "01-06 19:30"),
         ("every half hour|@every 30m", "01-06 12:30, 01-06 13:00"),
         ("hourly|@hourly|every hour on the hour", "01-06 13:00, 01-06 14:00"),
         ("in 2 days at 9am|the day after tomorrow at nine am", "01-08 09:00"),
@@ -55,6 +62,85 @@ def test_phrases(texts, expected):
     assert {text: runs(text) for text in texts.split("|")} == dict.fromkeys(
         texts.split("|"), expected
     )
+
+
+def answer_to(text, now):
+    """In the notation of phrasings.txt."""
+    try:
+        schedule = Schedule.load(parse_schedule(text, "Europe/Paris", now).dump())
+        first_run(schedule, now)
+    except HermesError as error:
+        return f"? {error}"
+    due = itertools.islice(schedule.upcoming(now), 100 if schedule.end or schedule.count else 3)
+    shown = [f"{schedule.local(at):%Y-%m-%d %H:%M}".removeprefix("2027-") for at in due]
+    return "= " + ", ".join(shown[:3] + [f"last {each}" for each in shown[3:][-1:]])
+
+
+def test_what_people_type():
+    now, wrong = datetime.fromisoformat(WEDNESDAY).timestamp(), {}
+    _, *groups = Path(__file__).with_name("phrasings.txt").read_text().strip().split("\n\n")
+    for expected, *texts in map(str.splitlines, groups):
+        for text in texts:
+            answer = answer_to(text, now)
+            asked = expected[0] == answer[0] == "?" and expected[2:] in answer
+            if not asked and answer != expected:
+                wrong[text] = answer
+            elif not asked:
+                # What is stored means the same when it is read again, 40 days later.
+                stored = written_down(text, "Europe/Paris", now)
+                once, again = (parse_schedule(stored, "Europe/Paris", now + s) for s in (0, 3456e3))
+                assert answer_to(stored, now) == expected, stored
+                assert once == again or (once.every and once.start == again.start), stored
+    assert wrong == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("every other tue 7pm", "every other week on Tuesday at 19:00, from Tue 2027-01-12"),
+        ("hourly from 9 to 17 on weekdays", "every weekday, every hour from 09:00 to 17:00"),
+        ("first weekday at 9am", "every month on the 1st weekday at 09:00"),
+        ("daily 8am until friday", "at 08:00 every day, through Fri 2027-01-08"),
+        ("daily 8am and 8:30pm, 5 times", "every day at 08:00 and 20:30, 5 times"),
+    ],
+)
+def test_a_schedule_is_said_back(text, words):
+    schedule = parse_schedule(text, "Europe/Paris", datetime.fromisoformat(WEDNESDAY).timestamp())
+    assert schedule.in_words() == f"{words} (Europe/Paris)"
+
+
+def test_a_season_that_has_begun_is_this_years():
+    assert runs("mondays 9am from March until June", "2027-04-01T12:00Z", 1) == "04-05 09:00"
+    assert runs("mondays 9am from September until June", "2027-10-01T12:00Z", 1) == "10-04 09:00"
+
+
+def test_a_rule_meets_clock_changes_as_cron_does():
+    for zone in ("Europe/Paris", "America/Santiago", "Australia/Lord_Howe"):
+        for hour in (0, 2, 23):
+            cron = parse_schedule(f"15 {hour} * * *", zone, 0)
+            rule = Schedule(zone, rule=DayRule("day"), times=(hour * 60 + 15,))
+            start = datetime.fromisoformat(WEDNESDAY).timestamp()
+            by_cron, by_rule = (itertools.islice(s.upcoming(start), 300) for s in (cron, rule))
+            assert list(by_rule) == list(by_cron)
+    text = "every other sunday at 02:30 starting 2027-10-17"
+    assert runs(text, "2027-10-31T02:10+01:00") == "11-14 02:30, 11-28 02:30"
+
+
+def test_only_a_rule_imports_dateutil():
+    program = (
+        "import sys; from cron.phrases import parse_schedule as parse;"
+        "parse('hourly from 9 to 17 on weekdays until june', 'UTC', 0).after(0);"
+        "assert 'dateutil' not in sys.modules;"
+        "parse('every other day at 9am', 'UTC', 0).after(0);"
+        "assert 'dateutil' in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_schedule_is_stored_as_earlier_versions_stored_it():
+    stored = '["Europe/Paris", "0 8 * * 1-5", 0, 0]'
+    assert Schedule.load(stored).dump() == parse_schedule("weekdays 8am", "Europe/Paris", 0).dump()
+    assert Schedule.load(stored).dump() == stored
 
 
 def test_weekdays_are_monday_to_friday():
@@ -87,10 +173,6 @@ def test_clock_changes(text, start, expected):
             "9am EST|daily 9am Europe/Paris|daily 09:00 GMT+3|9am UTC-05:00|9am AEST",
             "time zone apart",
         ),
-        (
-            "in 1 month|every 2nd month at 9am|next month at 9am|in forty-five minutes",
-            "not a schedule",
-        ),
         ("monday 9am", "Once or every week"),
         ("every monday|tomorrow|every day|2027-03-01", "At what time"),
         ("03/04 9am", "Which is the month"),
@@ -98,7 +180,7 @@ def test_clock_changes(text, start, expected):
         ("0001-01-01T00:00|9999-12-31T23:59-12:00", "not a schedule"),
         ("0 0 9 * * *", "Write five"),
         ("every 5s", "once a minute"),
-        ("|soon|@reboot|every other monday 9am|every 2 days at 9am|daily 25:00", "not a schedule"),
+        ("|soon|@reboot|daily 25:00", "not a schedule"),
     ],
 )
 def test_what_is_unclear_or_impossible_is_not_guessed(texts, reply):
@@ -108,7 +190,13 @@ def test_what_is_unclear_or_impossible_is_not_guessed(texts, reply):
 
 
 def test_only_times_of_day_need_a_zone():
-    for text in ("in 5m", "every 2h", "*/5 * * * *", "2030-01-01T09:00+01:00"):
+    for text in (
+        "in 5m",
+        "every 2h",
+        "*/5 * * * *",
+        "every 10m for 2 hours",
+        "2030-01-01T09:00+01:00",
+    ):
         assert parse_schedule(text, None, 0).after(0)
     for text in ("@daily", "tomorrow 9am", "2030-01-01T09:00"):
         with pytest.raises(ZoneNeeded):
@@ -116,6 +204,7 @@ def test_only_times_of_day_need_a_zone():
 
 
 PIECES = "every in at next mon - day month march 0 9 31st 9am 5:30 * */5 L 1h and tonight ,"
+PIECES += " other until from for times between 2 week year last except FREQ=DAILY;BYHOUR=9"
 
 
 @given(st.lists(st.sampled_from(PIECES.split(" ")) | st.text(max_size=3), max_size=6))
