@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from agent.events import Event
 from profiles.base.errors import HermesError, Unreachable
-from profiles.content import Button, File, Purpose
+from profiles.content import Button, File, Mention, Purpose
 from profiles.people.identity import Address
 
 REPEAT_MARK = "\n\n(possible repeat)"
@@ -94,6 +94,8 @@ class Message:
     private_thread: bool = False  # a thread that not all of its channel can read
     chat_title: str = ""
     quote: Quote | None = None
+    replies_to: str = field(default="", compare=False)  # the id of the quoted message
+    mentions: tuple[Mention, ...] = field(default=(), compare=False)  # of users, not of the bot
     attachments: tuple[Attachment, ...] = ()
     album: str = ""  # shared by messages that were sent as one
     steers: bool = True  # false when the sender waits for an answer to this very message
@@ -144,6 +146,7 @@ class Outgoing:
     reply_to: str = ""  # the message that this answers; worth showing only in a group
     buttons: tuple[Button, ...] = ()
     file: File | None = None
+    ping: Mention | None = None  # the adapter puts it before the text, and pings nobody else
     possible_repeat: bool = False  # then the adapter appends REPEAT_MARK
 
 

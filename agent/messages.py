@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
+from profiles.content import Mention
+
 
 @dataclass(frozen=True, slots=True)
 class Image:
@@ -20,6 +22,8 @@ class UserMessage:
     images: tuple[Image, ...] = ()
     untrusted: bool = False  # holds a file, a quotation or someone else's text
     role: Literal["user"] = "user"
+    # The users whom its author mentioned. Few messages have any, so the rest store nothing.
+    mentions: Annotated[tuple[Mention, ...], Field(exclude_if=lambda found: not found)] = ()
 
 
 def has_attachment_note(message: UserMessage) -> bool:

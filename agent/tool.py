@@ -55,6 +55,7 @@ class Action:
     command: str = ""  # shell text, which the guard parses
     lasting: bool = False  # shapes later prompts, or reaches another chat
     danger: str = ""  # why a person is asked first, continuing "it ..."
+    risk: str = ""  # the same, for a reason that the judging model cannot see in the call
     urls: tuple[str, ...] = ()  # it sends nothing out but GETs of these
     external: bool = False  # code that is not ours runs it, and may contact any address it is given
     reads_untrusted: bool = False  # so it is tainted, whatever is in the context
@@ -95,6 +96,7 @@ class ToolContext:
 
     turn: Turn
     outbound: Outbound = field(default_factory=Outbound)
+    group: Profile | None = None  # the group whose file the call names, from a private chat
 
     @property
     def identity(self) -> Identity:
@@ -103,6 +105,11 @@ class ToolContext:
     @property
     def profile(self) -> Profile:
         return self.turn.profile
+
+    @property
+    def files(self) -> Profile:
+        """The profile in whose workspace the call's path lies."""
+        return self.group or self.turn.profile
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The content of a chat message besides text: buttons and files."""
+"""The content of a chat message besides text: buttons, files and mentions."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,6 +13,15 @@ class Button:
 
     label: str
     command: str  # at most 64 bytes, the least that any platform carries
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """One user, as a message mentions them. It is never a role, or everyone."""
+
+    platform: str
+    user: str  # their id, or `@username` where the platform gives no more
+    name: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,10 @@ from profiles.base.clock import Clock
 from profiles.data import ProfileData
 from profiles.home import Home
 from profiles.people.audiences import Audiences
+from profiles.people.contacts import Contacts
 from profiles.people.directory import People
 from profiles.people.group_chats import GroupChats
+from profiles.people.memberships import Memberships
 from profiles.registry import Profiles
 from profiles.secrets.redaction import Redactor
 from profiles.settings.schema import Settings
@@ -42,6 +44,8 @@ class HomeContext:
         self.people = People(db, settings)
         self.audiences = Audiences(db, clock, self.people, self.outbox, platforms)
         self.group_chats = GroupChats(db, clock, settings, self.people, self.audiences, platforms)
+        self.memberships = Memberships(db, self.people, self.audiences, self.group_chats)
+        self.contacts = Contacts(db, clock, settings, self.people, self.memberships, platforms)
         self.profiles = Profiles(home, settings.boundaries, plugin_skills)
         self._make_data = data
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from adapters.base import Attachment, Message, Quote, Reaction, Sender
+from profiles.content import Mention
 from profiles.people.identity import Address
 
 Json = dict[str, Any]
@@ -118,6 +119,8 @@ class Decoder:
             private_thread=where.private_thread,
             chat_title=where.chat_title,
             quote=self._quoted(data),
+            replies_to=(data.get("referenced_message") or {}).get("id", ""),
+            mentions=self._mentions(data),
             attachments=tuple(_attachment(data, file) for file in files(data)),
         )
 
@@ -167,6 +170,15 @@ class Decoder:
         people = [*data.get("mentions", ()), *([replied_to] if replied_to else [])]
         by_role = self.own_roles.intersection(data.get("mention_roles", ()))
         return bool(by_role) or any(person["id"] == self.bot_id for person in people)
+
+    def _mentions(self, data: Json) -> tuple[Mention, ...]:
+        """Those in the text, since `mentions` also lists the author of a message replied to."""
+        written = {found[2] for found in _MENTION.finditer(data.get("content") or "")}
+        return tuple(
+            Mention("discord", user["id"], sender(user, user.get("member")).name)
+            for user in data.get("mentions", ())
+            if user["id"] in written and user["id"] != self.bot_id
+        )
 
     def _quoted(self, data: Json) -> Quote | None:
         if forwarded := _forwarded(data):  # Discord does not say who wrote it

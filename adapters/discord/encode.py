@@ -21,7 +21,9 @@ def text(content: str, flags: int = 0) -> Json:
 
 
 def message(outgoing: Outgoing) -> Json:
-    body = text(outgoing.part.text + (REPEAT_MARK if outgoing.possible_repeat else ""))
+    body = text(_content(outgoing) + (REPEAT_MARK if outgoing.possible_repeat else ""))
+    if user := _pinged(outgoing):
+        body["allowed_mentions"]["users"] = [user]
     body["nonce"] = hashlib.sha256(outgoing.key.encode()).hexdigest()[:NONCE_LENGTH]
     body["enforce_nonce"] = True
     if outgoing.reply_to and not outgoing.private:
@@ -40,10 +42,20 @@ def matches(outgoing: Outgoing, sent: Json) -> bool:
     sizes = [file["size"] for file in sent.get("attachments", ())]
     replied_to = (sent.get("message_reference") or {}).get("message_id")
     return (
-        shown == outgoing.part.text.strip()
+        shown == _content(outgoing).strip()
         and sizes == ([len(outgoing.file.data)] if outgoing.file else [])
         and replied_to in (None, outgoing.reply_to)
     )
+
+
+def _pinged(outgoing: Outgoing) -> str:
+    return outgoing.ping.user if outgoing.ping and outgoing.ping.user.isdecimal() else ""
+
+
+def _content(outgoing: Outgoing) -> str:
+    user, written = _pinged(outgoing), outgoing.part.text
+    gap = " " if written[:1].isalpha() else "\n"  # a heading, a list or a fence starts its line
+    return f"<@{user}>{gap}{written}" if user else written
 
 
 def _rows(buttons: Sequence[Button]) -> list[Json]:

@@ -48,6 +48,7 @@ class Discord(Platform):
     """The adapter for one Discord bot: events come on its socket, and sends go over HTTP."""
 
     name = "discord"
+    starts_chats = True
     capabilities = Capabilities(
         hint="You are on Discord: Markdown works, but keep tables narrow, as they show as code.",
         sends_per_second=50,
@@ -177,6 +178,10 @@ class Discord(Platform):
 
     async def is_private(self, thread: Address) -> bool:
         return await members.is_private_thread(self._api, thread)
+
+    async def user_names(self, user: str, groups: Sequence[str]) -> list[str]:
+        found = await self._api.call("GET", "/users/{user_id}", user_id=user)
+        return [decode.sender(found).name, found["username"]]
 
     async def direct_chat(self, user: str) -> str:
         return await self._api.open_dm(user)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from adapters.base import Attachment, Message, Quote, Reaction, Sender
 from adapters.slack.api import Bot, Json
+from profiles.content import Mention
 from profiles.people.identity import Address
 
 Names = Mapping[str, str]  # of people and channels, by id
@@ -87,6 +88,11 @@ def message(
         in_thread=bool(thread),
         chat_title=names.get(channel, ""),
         quote=_shared(raw, names),
+        mentions=tuple(
+            Mention("slack", target[1:], label or names.get(target[1:], target[1:]))
+            for target, label in TOKEN.findall(mrkdwn)
+            if target[0] == "@"
+        ),
         attachments=tuple(_attachment(file, author(raw)) for file in raw.get("files") or ()),
     )
 

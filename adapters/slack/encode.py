@@ -35,6 +35,24 @@ def forms(part: Part, buttons: Sequence[Button] = (), possible_repeat: bool = Fa
     ]
 
 
+def message_forms(outgoing: Outgoing) -> list[Json]:
+    """The same for a message from the outbox, whose ping gets a block of its own."""
+    plain = forms(outgoing.part, outgoing.buttons, outgoing.possible_repeat)
+    if not (outgoing.ping and re.fullmatch(r"[UW][A-Z0-9]+", outgoing.ping.user)):
+        return plain
+    ping, last = f"<@{outgoing.ping.user}>", plain[-1]
+    first = {"type": "section", "text": {"type": "mrkdwn", "text": ping}}
+    summary = {"text": f"{ping} {last['text']}"[:SECTION_LENGTH]}
+    layouts = [
+        form.get("blocks") or [{"type": "markdown", "text": form["markdown_text"]}]
+        for form in plain[:-1]
+    ]
+    return [
+        *(summary | {"blocks": [first, *blocks]} for blocks in layouts),
+        last | {"text": f"{ping} {last['text']}"},
+    ]
+
+
 def update_forms(part: Part) -> list[Json]:
     *rich, plain = forms(part)
     text = plain["text"][:UPDATE_LENGTH]

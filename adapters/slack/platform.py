@@ -42,6 +42,7 @@ class Slack(Platform):
     """The adapter for one Slack app: events come by Socket Mode, and sends go by the Web API."""
 
     name = "slack"
+    starts_chats = True
     capabilities = Capabilities(
         hint="You are on Slack, which shows Markdown, including tables and code blocks.",
         sends_per_second=20,
@@ -72,7 +73,7 @@ class Slack(Platform):
     async def send(self, outgoing: Outgoing) -> SendOutcome:
         if outgoing.file:
             return await _attempt(self._share(outgoing, outgoing.file))
-        forms = encode.forms(outgoing.part, outgoing.buttons, outgoing.possible_repeat)
+        forms = encode.message_forms(outgoing)
         return await _attempt(self._post(outgoing.address, forms, encode.metadata(outgoing.key)))
 
     async def post_preview(self, address: Address, part: Part) -> SendOutcome:
@@ -155,6 +156,11 @@ class Slack(Platform):
 
     async def readers(self, chat: str) -> set[str]:
         return await members.readers(self._api, chat)
+
+    async def user_names(self, user: str, groups: Sequence[str]) -> list[str]:
+        found = (await self._api.call("users.info", user=user))["user"]
+        names = found.get("profile", {}) | {"name": found.get("name")}
+        return [names.get(key) or "" for key in ("display_name", "real_name", "name")]
 
     async def direct_chat(self, user: str) -> str:
         return await self._api.channel(user)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adapters.base import Attachment, Sender
+from profiles.content import Mention
 
 Json = Mapping[str, Any]
 
@@ -57,6 +58,19 @@ def words(message: Json, me: Me | None = None) -> Words:
             units = units[:start] + units[end:].removeprefix(" ".encode("utf-16-le"))
     text = units.decode("utf-16-le", "replace")
     return Words(text.strip() if mentions_me else text, mentions_me)
+
+
+def mentions(message: Json, me: Me) -> tuple[Mention, ...]:
+    """The users whom a message mentions. Telegram gives an id only for one with no username."""
+    units = (message.get("text") or message.get("caption") or "").encode("utf-16-le", "replace")
+    found = []
+    for entity in message.get("entities") or message.get("caption_entities") or ():
+        start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
+        covered = units[start:end].decode("utf-16-le", "replace")
+        if entity["type"] in ("mention", "text_mention") and not _is_mention(entity, covered, me):
+            user = str(entity["user"]["id"]) if entity["type"] == "text_mention" else covered
+            found.append(Mention("telegram", user, covered.removeprefix("@")))
+    return tuple(found)
 
 
 def attachment(message: Json) -> Attachment | None:

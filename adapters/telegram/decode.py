@@ -64,6 +64,8 @@ def _message(message: Json, me: Me, commands: Container[str]) -> Message | None:
         addressed=addressed,
         chat_title=chat.get("title", ""),
         quote=quote,
+        replies_to="" if origin else str(_replied_to(message).get("message_id", "")),
+        mentions=() if origin else content.mentions(message, me),
         attachments=(file,) if file else (),
         album=message.get("media_group_id", ""),
     )

@@ -8,10 +8,11 @@ from telegram import InputFile
 from telegram.error import BadRequest, ChatMigrated, TelegramError
 
 from adapters.base import REPEAT_MARK, Outgoing, Part
+from adapters.markup.blocks import units
 from adapters.telegram.decode import GENERAL_TOPIC
 from adapters.telegram.errors import says
 from adapters.telegram.render import without_entities
-from profiles.content import Button, File
+from profiles.content import Button, File, Mention
 from profiles.people.identity import Address
 
 _MAX_PHOTO_BYTES = 10_000_000
@@ -47,7 +48,8 @@ def message(outgoing: Outgoing) -> Call:
     if outgoing.buttons:
         arguments["reply_markup"] = _keyboard(outgoing.buttons)
     if outgoing.file is None:
-        return Call("sendMessage", arguments | _text(outgoing.part, suffix))
+        part = _with_ping(outgoing.part, outgoing.ping) if outgoing.ping else outgoing.part
+        return Call("sendMessage", arguments | _text(part, suffix))
     if suffix:
         arguments["caption"] = suffix.strip()
     upload = InputFile(outgoing.file.data, _without_surrogates(outgoing.file.name))
@@ -89,6 +91,19 @@ def fallback(call: Call, error: TelegramError) -> Call | None:
     if arguments.keys() & {"entities", "reply_parameters"} and not says(error, "not found"):
         return _plain(call).without("reply_parameters")
     return None
+
+
+def _with_ping(part: Part, ping: Mention) -> Part:
+    entities = part.rich.get("entities", [])
+    if ping.user.isdecimal():
+        name = ping.name.replace("@", "") or ping.user  # or a name could mention someone else
+        user = {"id": int(ping.user), "is_bot": False, "first_name": name}
+        first = [{"type": "text_mention", "offset": 0, "length": units(name), "user": user}]
+    else:  # a username, which Telegram finds in the text by itself
+        name, first = ping.user, []
+    prefix = name + ("\n" if entities and not entities[0]["offset"] else " ")
+    moved = [entity | {"offset": entity["offset"] + units(prefix)} for entity in entities]
+    return Part(prefix + part.text, {"entities": [*first, *moved]})
 
 
 def _plain(call: Call) -> Call:

@@ -1,10 +1,13 @@
 """The readers of a group, which are the same in all its topics."""
 
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from telegram.error import ChatMigrated, TelegramError
 
 from adapters.base import Rejected, RetryLater, Unavailable
+from adapters.telegram import content
 from adapters.telegram.api import Api
 from adapters.telegram.errors import says, send_failure
 from profiles.base.errors import HermesError
@@ -17,6 +20,15 @@ async def is_member(api: Api, chat: str, user: str) -> bool:
     member = await _ask(api, "getChatMember", chat, user_id=user)
     present = member.get("status") in ("creator", "administrator", "member")
     return present or bool(member.get("is_member"))  # which only a restricted one has
+
+
+async def names(api: Api, user: str, groups: Sequence[str]) -> list[str]:
+    """Telegram names a user who has not written only as a member of some group."""
+    for chat in groups:
+        with contextlib.suppress(ChatGone):
+            if who := (await _ask(api, "getChatMember", chat, user_id=user)).get("user"):
+                return [content.name(who), who.get("username", "")]
+    return []
 
 
 async def readers(api: Api, chat: str) -> set[str]:

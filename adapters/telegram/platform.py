@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from telegram.error import ChatMigrated, TelegramError
 
@@ -40,6 +40,7 @@ class Telegram(Platform):
     """The adapter for one Telegram bot, which polls for its updates."""
 
     name = "telegram"
+    starts_chats = False
     capabilities = Capabilities(
         hint="This is Telegram, often read on a phone: keep paragraphs short and tables narrow.",
         sends_per_second=30,
@@ -110,6 +111,9 @@ class Telegram(Platform):
 
     async def readers(self, chat: str) -> set[str]:
         return await members.readers(self._api, chat)
+
+    async def user_names(self, user: str, groups: Sequence[str]) -> list[str]:
+        return await members.names(self._api, user, groups)
 
     async def direct_chat(self, user: str) -> str:
         return user

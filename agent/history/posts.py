@@ -6,8 +6,9 @@ from dataclasses import replace
 from agent.history.store import NOTE_RUN, History, delete_note
 from agent.messages import UserMessage
 from profiles.base.text import valid_unicode
+from profiles.content import Button
 from profiles.context import HomeContext
-from profiles.people.identity import Address
+from profiles.people.identity import Address, Role
 from profiles.profile import Profile
 from profiles.store.database import Transaction
 from profiles.store.outbox import OutboxMessage
@@ -25,14 +26,20 @@ async def post(
     key: str = "",
     untrusted: bool = False,
     sender: str = "",
+    kind: str = "Message",
 ) -> bool:
     """Queue a message and note it in that chat's history, unless its `key` was used before.
 
     `source` names the sender to the model, such as "the job Morning news". The note is untrusted
     if `untrusted` says so, or if `message.profile` is not the profile that answers in that chat.
-    A message to a group is sent only if the person `sender` is then still in it.
+    A message to a group is sent only if the person `sender` is then still in it. One to
+    another person is headed by its `kind` and its sender's name.
     """
     name = await ctx.people.profile_at(address)
+    if sender and name != sender and await ctx.contacts.recipient_at(sender, address):
+        message = await attributed(ctx, sender, address, message, kind)
+        source, key = await ctx.contacts.name_of(sender, address.platform), key or uuid.uuid4().hex
+        untrusted = True
     if sender and name and not ctx.people.is_personal(name):
         message, key = replace(message, sender=sender), key or uuid.uuid4().hex
     if not await ctx.outbox.add(tx, address, message, key):
@@ -45,6 +52,17 @@ async def post(
         note = UserMessage(text, untrusted=untrusted or message.profile != name)
         await history.append(tx, session, NOTE_RUN + (key or uuid.uuid4().hex), [note], now)
     return True
+
+
+async def attributed(
+    ctx: HomeContext, sender: str, address: Address, message: OutboxMessage, kind: str
+) -> OutboxMessage:
+    """The message as another person gets it: under its sender's name, and with a way to decline."""
+    name, who = await ctx.contacts.name_of(sender, address.platform), await ctx.people.get(sender)
+    label = f"{name} (owner)" if who and who.role is Role.OWNER else name
+    text = f"{kind} from {label}:\n\n{message.text}\n\n(A reply to this goes to {name}.)"
+    decline = Button(f"Decline messages from {name}", f"/decline {sender}")
+    return replace(message, text=text, buttons=[decline], sender=sender)
 
 
 async def withdraw_note(ctx: HomeContext, address: Address, key: str) -> None:

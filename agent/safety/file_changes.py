@@ -46,15 +46,16 @@ class FileChanges:
     def __call__(self, execute: Execute) -> Execute:
         async def tracked(invocation: Invocation) -> Output:
             ctx, turn = self._ctx, invocation.context.turn
+            files = invocation.context.files
             # A coding task's worktree is a copy, whose versions git keeps.
-            if (
-                invocation.tool.name not in (SHELL, WRITE, PATCH, RESTORE)
-                or turn.profile.task_folder
-            ):
+            if invocation.tool.name not in (SHELL, WRITE, PATCH, RESTORE) or files.task_folder:
                 return await execute(invocation)
-            versions = WorkspaceVersions(turn.profile, self._max_workspace_bytes, ctx.clock)
-            tainted = await ctx.retry_on_store_error(installs.is_tainted, ctx.db, turn)
-            call = _TrackedCall(invocation, versions, self._writing[turn.profile.name], tainted)
+            versions = WorkspaceVersions(files, self._max_workspace_bytes, ctx.clock)
+            # To the rest of a group, what one member writes is someone else's text.
+            tainted = invocation.context.group is not None or await ctx.retry_on_store_error(
+                installs.is_tainted, ctx.db, turn
+            )
+            call = _TrackedCall(invocation, versions, self._writing[files.name], tainted)
             return await call.run(execute)
 
         return tracked

@@ -106,6 +106,8 @@ class Guard:
         """Reasons to ask that lie in the call's circumstances, which the judge does not see."""
         action, turn = invocation.action, invocation.context.turn
         found = [questions.UNTRUSTED] if action.lasting and turn.untrusted else []
+        if action.risk:
+            found.append(action.risk)
         if turn.step_constraints and action.effect is Effect.IRREVERSIBLE:
             found.append(LEARNED)
         shell = action.operation == "shell"

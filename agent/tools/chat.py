@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 from pydantic import Field
 
+from agent.history.posts import attributed
 from agent.tool import Action, Arguments, Effect, Tool, ToolContext
 from agent.turn import Answer, Turn
 from profiles.base.errors import HermesError
@@ -71,8 +72,10 @@ def send_file_tool(ctx: HomeContext, upload_limits: dict[str, int]) -> Tool[Send
             raise HermesError(f"{path} is empty, and chats refuse empty files.")
         ctx.home.disk.take(turn.identity.person, len(data))  # the outbox holds a copy
         file = File(PurePath(path).name, data)
+        message = OutboxMessage(files=[file], profile=turn.profile.name, run=turn.key)
+        if turn.file_targets and await ctx.contacts.recipient_at(turn.identity.person, address):
+            message = await attributed(ctx, turn.identity.person, address, message, "File")
         async with ctx.db.transaction() as tx:
-            message = OutboxMessage(files=[file], profile=turn.profile.name, run=turn.key)
             await ctx.outbox.add(tx, address, message)
 
     return Tool(

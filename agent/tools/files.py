@@ -59,21 +59,22 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
     subprocesses = SubprocessPool()
 
     async def write_file(arguments: WriteFile, context: ToolContext) -> str:
-        workspace = Workspace(context.profile, max_workspace_bytes, context.identity.person)
+        workspace = Workspace(context.files, max_workspace_bytes, context.identity.person)
         data = arguments.content.encode(errors="replace")
-        async with changing[context.profile.name]:
+        async with changing[context.files.name]:
             await in_thread(context.identity.person, workspace.write_bytes, arguments.path, data)
         return f"Wrote {len(data):,} bytes to {arguments.path}."
 
     async def patch(arguments: Patch, context: ToolContext) -> str:
-        workspace = Workspace(context.profile, max_workspace_bytes, context.identity.person)
-        async with changing[context.profile.name]:
+        workspace = Workspace(context.files, max_workspace_bytes, context.identity.person)
+        async with changing[context.files.name]:
             return await _patch(workspace, arguments, subprocesses, context.identity.person)
 
     return [
         Tool(
             name="read_file",
-            description="Read a text or PDF file. Relative paths start in your workspace.",
+            description="Read a text or PDF file. Relative paths start in your workspace. "
+            "In every file tool, a group chat's files are like #Family/list.md.",
             arguments=ReadFile,
             handler=partial(_read_file, subprocesses),
             action=Action(Effect.READ),
@@ -103,7 +104,7 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
 
 
 def _writing(arguments: WriteFile | Patch, context: ToolContext) -> Action:
-    workspace, places = Workspace(context.profile), (INSTRUCTIONS, f"~/{INSTRUCTIONS}")
+    workspace, places = Workspace(context.files), (INSTRUCTIONS, f"~/{INSTRUCTIONS}")
     lasting = any(workspace.is_within(arguments.path, place) for place in places)
     return Action(Effect.WRITE, "write", lasting=lasting)
 
@@ -114,12 +115,12 @@ async def _read_file(
     offset, limit, column = arguments.offset or 1, arguments.limit or None, arguments.column or 1
     if min(offset, limit or 1, column) < 1:
         raise HermesError("offset, limit and column count from 1, and cannot be negative.")
-    workspace, person = Workspace(context.profile), context.identity.person
+    workspace, person = Workspace(context.files), context.identity.person
     real = await in_thread(person, workspace.resolve, arguments.path)
     text = await read(
         workspace, arguments.path, Window(offset, limit, column), subprocesses, person
     )
-    untrusted = await in_thread(person, any_untrusted, context.profile.root, [real])
+    untrusted = await in_thread(person, any_untrusted, context.files.root, [real])
     return Output(text, untrusted=untrusted)
 
 
@@ -127,7 +128,7 @@ async def _search_files(
     subprocesses: SubprocessPool, arguments: SearchFiles, context: ToolContext
 ) -> Output:
     names, glob = arguments.target == "files", arguments.file_glob or ""
-    workspace = Workspace(context.profile)
+    workspace = Workspace(context.files)
     work = partial(search, workspace, arguments.pattern, arguments.path, names, glob)
     found, finished = await subprocesses.run(context.identity.person, work, SEARCH_SECONDS)
     lines, files = [line for line, _ in found], [Path(file) for _, file in found if file]
@@ -137,7 +138,7 @@ async def _search_files(
         "\n".join(lines) or "Nothing matches.",
         failed=not (finished or found),
         untrusted=await in_thread(
-            context.identity.person, any_untrusted, context.profile.root, files
+            context.identity.person, any_untrusted, context.files.root, files
         ),
     )
 

@@ -1,15 +1,18 @@
 """`send_message`: a message to another chat in the asker's name."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 from agent.history.posts import post
+from agent.safety import pings
 from agent.safety.questions import named
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people import chats
+from profiles.people.contacts import plain_name
 from profiles.people.identity import Address, Identity, Role
 from profiles.people.targets import HERE, resolve_target
 from profiles.store.outbox import OutboxMessage
@@ -26,8 +29,9 @@ class SendMessage(Arguments):
 def send_message_tool(ctx: HomeContext) -> Tool[SendMessage]:
     return Tool(
         name="send_message",
-        description="Send a message to another chat, in the person's name. target is "
-        "its name, such as #eng or Family, or home, or platform:chat[:thread]. "
+        description="Send a message now to another chat or person (tell, ask, ping), in the "
+        "asker's name. target is a name, such as #eng, Family or @Sam, "
+        "or here, home, or platform:chat[:thread]. "
         "No target lists the chats.",
         arguments=SendMessage,
         handler=partial(_send_message, ctx),
@@ -67,7 +71,7 @@ async def _checked_target(ctx: HomeContext, arguments: SendMessage, turn: Turn) 
     who = turn.identity
     if not arguments.message.strip():
         raise HermesError("The message is empty. Give some text to send.")
-    address = await resolve_target(ctx, who, arguments.target)
+    address = await resolve_target(ctx, who, pings.exact_target(turn, arguments.target))
     if turn.kind != "chat" and not who.private:
         await _check_still_in_group(ctx, who, address)
     return address
@@ -81,14 +85,17 @@ async def _send_message(
         return await _listing(ctx, who)
     address = await _checked_target(ctx, arguments, turn)
     sender = _sender(who)
-    text = f"Message from {sender}:\n\n{arguments.message}"
-    message = OutboxMessage(text=text, profile=turn.profile.name, run=turn.key)
+    message = OutboxMessage(text=arguments.message, profile=turn.profile.name, run=turn.key)
+    if not await ctx.contacts.recipient_at(who.person, address):  # or else `post` names the sender
+        ping = await pings.named_in_request(ctx, turn, arguments.message)
+        message = await pings.with_ping(ctx, who.person, address, message, ping)
+        message = replace(message, text=f"Message from {sender}:\n\n{message.text}")
     async with ctx.db.transaction() as tx:
         if address == who.address and turn.session is not None:
             await ctx.outbox.add(tx, address, message)  # this call is in that history already
         else:
             await post(ctx, tx, address, message, source=sender, untrusted=True, sender=who.person)
-    return "The message is on its way."
+    return f"The message is on its way.{pings.in_words(message.ping)}"
 
 
 async def _check_still_in_group(ctx: HomeContext, who: Identity, target: Address) -> None:
@@ -103,9 +110,12 @@ async def _check_still_in_group(ctx: HomeContext, who: Identity, target: Address
 
 
 def _sender(who: Identity) -> str:
-    """People choose their own names, so a name can hold neither markup nor the owner's label."""
-    name = " ".join(re.sub(r"[][(){}<>*_`~|\\@:#]", " ", who.name).split())[:64] or who.person
+    name = plain_name(who.name) or who.person
     return f"{name} (owner)" if who.role is Role.OWNER else name
+
+
+def is_plain_title(title: str) -> bool:
+    return bool(_PLAIN_TITLE.fullmatch(title))
 
 
 async def _listing(ctx: HomeContext, who: Identity) -> Output:
@@ -122,6 +132,6 @@ async def _listing(ctx: HomeContext, who: Identity) -> Output:
     for address, _, title, _ in [*await ctx.group_chats.find(who, lambda _: True), *direct]:
         if address != who.address:
             others.append(f"{address} {' '.join(title.split())[:80]}")
-            untrusted = untrusted or not _PLAIN_TITLE.fullmatch(title)
+            untrusted = untrusted or not is_plain_title(title)
     more = [f"[And {len(others) - MAX_LISTED} more.]"] if len(others) > MAX_LISTED else []
     return Output("\n".join([here, *others[:MAX_LISTED], *more]), untrusted=untrusted)

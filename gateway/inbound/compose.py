@@ -78,6 +78,7 @@ class MessageComposer:
             images=tuple(each.image for each in files if each.image),
             # To everyone else in a group, this is someone else's text.
             untrusted=foreign or not message.private or any(each.untrusted for each in files),
+            mentions=message.mentions,
         )
         return ComposedMessage(composed, "\n".join(problems))
 

@@ -13,7 +13,7 @@ from agent.executor import close_open_calls
 from agent.history.store import History
 from agent.turn import Answer, Ending, Turn, TurnParked
 from gateway.commands.registry import CommandCall, CommandRegistry, Response
-from gateway.inbound import inbox, waits
+from gateway.inbound import inbox, replies, waits
 from gateway.inbound.access import Pairing
 from gateway.inbound.compose import MessageComposer
 from gateway.inbound.inbox import InboxItem
@@ -144,6 +144,7 @@ class MessageHandler:
         """Give the turn its first messages, or else answer without one and return False."""
         item, turn = exchange.item, exchange.turn
         response = await self.commands.run(CommandCall(turn, item))
+        response = response or await replies.pass_on(self.ctx, turn, item.message)
         if response is None:
             composed = await self.composer.compose(
                 exchange.supervisor.platform, item.message, turn, with_thread=turn.session is None
@@ -220,6 +221,8 @@ class MessageHandler:
     async def _is_follow_up(self, exchange: _Exchange, later: InboxItem) -> bool:
         message, turn = later.message, exchange.turn
         if not message.steers or self.commands.looks_like_command(message.text):
+            return False
+        if await replies.original_sender(self.ctx, message):
             return False
         if turn.stop.is_set():
             return await inbox.is_stopping(self.ctx.db, later)

@@ -25,10 +25,12 @@ from gateway.outbound.outbox import Delivery
 from gateway.outbound.parts import split
 from gateway.outbound.rate_limit import SendLimiter, refused_topic
 from profiles.base import trace
+from profiles.base.errors import HermesError, Unreachable
 from profiles.base.retry import backoff
 from profiles.context import HomeContext
 from profiles.people.identity import Role
-from profiles.store.outbox import outbox_topic
+from profiles.store.database import Transaction
+from profiles.store.outbox import OutboxMessage, outbox_topic, privately
 from profiles.store.queue import Dispatcher
 
 # The wait doubles after each unknown outcome. That lets the earlier request arrive first, and keeps
@@ -72,8 +74,10 @@ class Courier:
                     await self._limiter.pause(next(pauses))
 
     async def _check_sender(self, delivery: Delivery) -> RetryLater | Rejected | None:
-        """Why a member's message to a group cannot be sent: they may have left the group since."""
+        """Why a message cannot be sent: its sender may have left, or been declined, since."""
         ctx, sender, outgoing = self._ctx, delivery.sender, delivery.outgoing
+        if sender and (recipient := await ctx.contacts.recipient_at(sender, outgoing.address)):
+            return await self._check_recipient(delivery, recipient)
         if not sender or ((who := await ctx.people.get(sender)) and who.role is Role.OWNER):
             return None
         try:
@@ -83,6 +87,29 @@ class Courier:
             return RetryLater(str(error), error.after)
         await withdraw_note(ctx, outgoing.address, outgoing.key)
         return Rejected(f"its sender, {sender}, is no longer in that chat")
+
+    async def _check_recipient(
+        self, delivery: Delivery, recipient: str
+    ) -> RetryLater | Rejected | None:
+        ctx, outgoing = self._ctx, delivery.outgoing
+        try:
+            # Only an answer to an owner is queued for someone who shares no group.
+            whose = await ctx.people.get(recipient)
+            needs_group = not (whose and whose.role is Role.OWNER)
+            await ctx.contacts.check(delivery.sender, recipient, needs_group=needs_group)
+        except Unreachable as error:
+            return RetryLater(str(error), error.after)
+        except HermesError as error:
+            await withdraw_note(ctx, outgoing.address, outgoing.key)
+            return Rejected(str(error))
+        return None
+
+    async def _tell_sender(self, tx: Transaction, delivery: Delivery, why: str) -> None:
+        """Unlike in a group, they cannot see that nothing came."""
+        contacts, sender = self._ctx.contacts, delivery.sender
+        if sender and (recipient := await contacts.recipient_at(sender, delivery.outgoing.address)):
+            text = f"Your message to {await contacts.name_of(recipient)} was not delivered. {why}"
+            await self._ctx.outbox.add(tx, privately(sender), OutboxMessage(text=text))
 
     async def _send(self, delivery: Delivery) -> SendOutcome | None:
         ready = await self._as_one_part(delivery)
@@ -175,6 +202,7 @@ class Courier:
                     await outbox.requeue(tx, delivery, why, unknown_outcome=True)
                 case Rejected(chat_gone=chat_gone):
                     await outbox.dead_letter(tx, delivery, why, whole_chat=chat_gone)
+                    await self._tell_sender(tx, delivery, why)
                     await self._ctx.outbox.notify_owner(
                         tx,
                         f"dead:{address.platform}:{address.chat}",

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adapters.base import Outgoing, Part
-from profiles.content import Button, File, Purpose
+from profiles.content import Button, File, Mention, Purpose
 from profiles.data import Restore
 from profiles.people.identity import Address
 from profiles.store.database import Database, Queries, Row, Transaction
@@ -42,7 +42,7 @@ class Delivery:
     unknown_outcomes: int
     first_tried_at: float
     profile: str
-    sender: str  # who must still be in the chat
+    sender: str  # who must still be able to reach the chat
 
 
 async def chats_with_queued(db: Queries, platform: str) -> list[str]:
@@ -75,6 +75,7 @@ def _delivery(row: Row) -> Delivery:
         reply_to=row["reply_to"],
         buttons=tuple(Button(*button) for button in json.loads(row["buttons"])),
         file=File(row["file_name"], row["data"]) if row["file_name"] else None,
+        ping=Mention(*json.loads(row["ping"])) if row["ping"] else None,
     )
     return Delivery(
         id=row["id"],

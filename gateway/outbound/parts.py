@@ -11,6 +11,7 @@ EXCERPT_LENGTH = 1200
 RENDER_IN_THREAD_ABOVE = 2000
 MAX_COMMAND_BYTES = 64  # the least that any platform carries
 MAX_LABEL_UNITS = 64
+FULL_PART_BYTES = 1900  # a longer part may leave no room, so the ping goes first, alone
 ATTACHED = "… (the whole text is attached)"
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,9 @@ async def split(
         # Nobody should approve on the strength of an excerpt.
         is_request = any(button.command.startswith("/deny ") for button in buttons)
         if not limit or len(text) <= limit or is_request:
-            return [*await render(platform, text, chat)], buttons
+            parts = await render(platform, text, chat)
+            is_full = outgoing.ping and len(parts[0].text.encode()) > FULL_PART_BYTES
+            return [*([Part("…")] if is_full else []), *parts], buttons
         # A question stands at the end, and its buttons must not come before it or the file.
         ending = await render(platform, _ending(text), chat) if buttons else []
         return [*await render(platform, _opening(text), chat), file, *ending], buttons

@@ -18,6 +18,7 @@ from gateway import health
 from gateway.commands.approvals import ApprovalCommands
 from gateway.commands.basics import BasicCommands
 from gateway.commands.context import ContextCommands
+from gateway.commands.declines import decline_commands
 from gateway.commands.people import PeopleCommands
 from gateway.commands.profile import ProfileCommands
 from gateway.commands.sessions import SessionCommands
@@ -139,6 +140,7 @@ async def people(app: App) -> Feature:
         commands=[
             *PeopleCommands(ctx, pairing).commands(),
             *ProfileCommands(ctx, app.runner.upload_limits).commands(),
+            *decline_commands(ctx),
         ],
         services=[
             *([Service(pairing.offer_ownership)] if app.has_chat_platform else []),

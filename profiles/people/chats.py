@@ -77,6 +77,24 @@ async def note_member(tx: Transaction, chat: Address, user: str, at: float) -> N
     )
 
 
+async def note_direct_chat(tx: Transaction, chat: Address, user: str, name: str) -> None:
+    """A private chat that the bot has opened, with someone who has not written there."""
+    await tx.execute(
+        """INSERT INTO accounts (platform, user_id, name, direct_chat) VALUES ($1, $2, $3, $4)
+           ON CONFLICT (platform, user_id) DO UPDATE SET direct_chat = $4""",
+        chat.platform,
+        user,
+        name,
+        chat.chat,
+    )
+    await tx.execute(
+        """INSERT INTO chats (platform, chat, private, title) VALUES ($1, $2, TRUE, '')
+           ON CONFLICT DO NOTHING""",
+        chat.platform,
+        chat.chat,
+    )
+
+
 async def account_name(db: Queries, platform: str, user: str) -> str | None:
     query = "SELECT name FROM accounts WHERE platform = $1 AND user_id = $2"
     name: str | None = await db.value(query, platform, user)

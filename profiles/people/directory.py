@@ -175,7 +175,7 @@ class People:
         current = self.current(address)
         if address.platform == TERMINAL:
             return current.chat
-        if (holder := await self._holder_at(address)) is not None:
+        if (holder := await self.holder_at(address)) is not None:
             return holder or None
         known = await chats.is_known_group(self._db, current)
         return await self.group_profile(address) if known else None
@@ -195,13 +195,13 @@ class People:
 
     async def is_someone_elses_chat(self, person: str, address: Address) -> bool:
         """Whether this is the private chat of an account that is not, or no longer, theirs."""
-        return await self._holder_at(address) not in (None, person)
+        return await self.holder_at(address) not in (None, person)
 
     async def reply_address(self, person: str, address: Address) -> Address:
         """Where the person asked for something, unless they have since given that account up."""
         return privately(person) if await self.is_someone_elses_chat(person, address) else address
 
-    async def _holder_at(self, address: Address) -> str | None:
+    async def holder_at(self, address: Address) -> str | None:
         """Whose private chat this is: empty for a stranger's, and None if it is no such chat."""
         if address.platform == TERMINAL:  # it belongs to no account, so nobody can give it up
             return None

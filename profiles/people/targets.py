@@ -2,16 +2,21 @@
 
 A target is `here`, `home`, a chat's name (`#eng`, `eng`, `slack:eng`), a clicked channel
 (`<#C2|eng>`, `#eng (slack:C2)`), `platform:chat[:thread]`, or a platform for its home channel.
+A person's name (`Sam`, `@Sam`, `<@U3>`, `@slack:U3`) or `me` stands for their private chat.
 """
 
+import asyncio
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 
-from profiles.base.errors import HermesError
+from profiles.base.errors import HermesError, Unreachable
 from profiles.context import HomeContext
+from profiles.people.audiences import QUICK_SECONDS
 from profiles.people.chats import KnownChat
+from profiles.people.contacts import Contact
 from profiles.people.directory import TERMINAL
-from profiles.people.identity import Address, Identity
+from profiles.people.identity import Address, Identity, Role
 from profiles.profile import OWNERS_PROFILE
 from profiles.settings.schema import Settings
 from profiles.store.database import Transaction
@@ -26,6 +31,7 @@ OUT_OF_REACH = (
     "I can reach only chats that you and I are both still in, and threads in which you have "
     "written to me."
 )
+WHO = "I can write to a person only if they have access to me and share a group with you."
 
 
 class UnknownTarget(HermesError):
@@ -99,6 +105,13 @@ def _bare(target: str) -> str:
 
 
 async def _may_reach(ctx: HomeContext, who: Identity, address: Address, offline: bool) -> bool:
+    if recipient := await ctx.contacts.recipient_at(who.person, address):
+        if who.role is not Role.OWNER and not await ctx.contacts.has_named(who.person, address):
+            return False
+        with contextlib.suppress(Unreachable, TimeoutError):  # the courier checks again
+            async with asyncio.timeout(QUICK_SECONDS):
+                await ctx.contacts.check(who.person, recipient, needs_group=not offline)
+        return True
     if await ctx.people.was_seen(who, address):
         return offline or await ctx.audiences.may_reach(who, address)
     found = await ctx.group_chats.find(who, lambda chat: chat.address == address, address.platform)
@@ -149,27 +162,53 @@ async def _by_name(ctx: HomeContext, identity: Identity, target: str) -> Address
     platform, _, name = (piece.strip() for piece in target.partition(":"))
     if (platform := platform.lower()) not in ctx.settings.platforms:
         platform, name = "", target
-    found = await ctx.group_chats.find(identity, _fits(name), platform)
+    is_person = name.startswith(("@", "<@"))
+    contacts = [] if name.startswith(("#", "<#")) else await _people(ctx, identity, name, platform)
+    try:
+        groups = [] if is_person else await ctx.group_chats.find(identity, titled(name), platform)
+    except HermesError:
+        if not contacts:
+            raise
+        groups = []
+    if len(contacts) > 1 or (contacts and groups):
+        choices = [*(each.choice for each in contacts), *map(_candidate, groups)]
+        raise HermesError(f"Which {name}: {' or '.join(choices)}?")
+    if contacts:
+        return await ctx.contacts.private_chat(identity.person, contacts[0])
+    if chat := the_one(groups, name):
+        await ctx.group_chats.remember(identity, chat)
+        return chat.address
+    if is_person:
+        raise UnknownTarget(f"{target!r} is not a target: I know nobody of that name. {WHO}")
+    raise UnknownTarget(
+        f"{target!r} is not a target: you and I share no chat of that name. Check the "
+        "name, or add me to that chat. A target can also be here, home, or platform:chat "
+        f"with one of {', '.join(ctx.settings.platforms)}. {WHO}"
+    )
+
+
+async def _people(ctx: HomeContext, who: Identity, name: str, platform: str) -> list[Contact]:
+    if name.lower() != "me":
+        return await ctx.contacts.find(who, name, platform)
+    own = await ctx.contacts.as_contact(who.person, platform or who.address.platform)
+    return [own] if own else []
+
+
+def the_one(found: Sequence[KnownChat], name: str) -> KnownChat | None:
+    """Of the chats that fit a name, the one that is meant. Raises if that cannot be told."""
     exact = [chat for chat in found if chat.title.lstrip("#").lower() == name.lstrip("#").lower()]
-    match exact or found:
-        case []:
-            raise UnknownTarget(
-                f"{target!r} is not a target: you and I share no chat of that name. Check the "
-                "name, or add me to that chat. A target can also be here, home, or platform:chat "
-                f"with one of {', '.join(ctx.settings.platforms)}."
-            )
-        case [chat]:
-            await ctx.group_chats.remember(identity, chat)
-            return chat.address
-        case several:
-            raise HermesError(f"Which {name}: {' or '.join(map(_candidate, several))}?")
+    if len(meant := exact or found) > 1:
+        raise HermesError(f"Which {name}: {' or '.join(map(_candidate, meant))}?")
+    return meant[0] if meant else None
 
 
-def _fits(name: str) -> Callable[[KnownChat], bool]:
+def titled(name: str) -> Callable[[KnownChat], bool]:
     """Loosely, so that "the family group" fits the title "Family 🏠"."""
     if clicked := _CLICKED.fullmatch(name):
         return lambda chat: chat.address.chat == clicked[1]
-    wanted = _words(name)
+    wanted, address = _words(name), _bare(name).removeprefix("#")
+    if re.fullmatch(r"\w+:[\w-]*\d[\w-]*", address):
+        return lambda chat: address in (str(chat.address), chat.title)
     return lambda chat: bool(wanted) and _words(chat.title) == wanted
 
 

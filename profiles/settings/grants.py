@@ -9,7 +9,7 @@ from profiles.base.errors import HermesError
 from profiles.settings.fields import CommaList, Section
 
 # Without these, a member could not end or answer what they have begun.
-ESSENTIAL_COMMANDS = ("start", "help", "stop", "approve", "deny", "claim")
+ESSENTIAL_COMMANDS = ("start", "help", "stop", "approve", "deny", "claim", "decline", "accept")
 
 
 class Grants(Section):

@@ -6,11 +6,11 @@ Any layer may do these. The states of delivery are the courier's, in gateway/out
 import json
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from profiles.base.clock import Clock
 from profiles.base.text import valid_unicode
-from profiles.content import Button, File, Purpose
+from profiles.content import Button, File, Mention, Purpose
 from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE
 from profiles.store import expiry
@@ -22,8 +22,8 @@ QUEUED = "state IN ('pending', 'sending')"
 _QUEUED_FOR = f"platform = $1 AND chat = $2 AND thread = $3 AND {QUEUED}"
 _OF_RUN = "profile = $1 AND (run = $2 OR run LIKE $2 || '/%')"  # with the runs that it delegated
 _INSERT = """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
-                                 file_name, profile, run, sender, queued_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                                 file_name, profile, run, sender, queued_at, ping)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
              ON CONFLICT (key) DO NOTHING RETURNING id"""
 
 
@@ -47,7 +47,8 @@ class OutboxMessage:
     reply_to: str = ""
     profile: str = ""  # whose data it holds
     run: str = ""  # what produced it
-    sender: str = ""  # the person who must still be in that chat when it is sent
+    sender: str = ""  # the person who must still be able to reach that chat when it is sent
+    ping: Mention | None = None
 
 
 class Outbox:
@@ -110,6 +111,7 @@ class Outbox:
             message.run,
             message.sender,
             self._clock.now(),
+            json.dumps(astuple(message.ping)) if message.ping and not file_name else "",
         )
 
 
@@ -146,6 +148,31 @@ async def parts(db: Queries, key: str) -> list[Row]:
            WHERE id >= $1 AND $1 IN (id, cut_from)""",
         first,
     )
+
+
+async def sender_of(db: Queries, chat: Address, message_id: str) -> str:
+    """The person in whose name the bot sent that message, if any."""
+    sender = await db.value(
+        """SELECT first.sender FROM outbox AS part
+           JOIN outbox AS first ON first.id = COALESCE(part.cut_from, part.id)
+           WHERE part.platform = $1 AND part.chat = $2 AND part.acknowledgement = $3
+             AND part.state = 'delivered'""",
+        chat.platform,
+        chat.chat,
+        message_id,
+    )
+    return sender or ""
+
+
+async def senders_to(db: Queries, chat: Address) -> list[str]:
+    """The people in whose names the bot has sent messages to the chat."""
+    rows = await db.all(
+        """SELECT DISTINCT sender FROM outbox
+           WHERE platform = $1 AND chat = $2 AND state = 'delivered' AND sender <> ''""",
+        chat.platform,
+        chat.chat,
+    )
+    return [row["sender"] for row in rows]
 
 
 async def has_queued(db: Queries, address: Address) -> bool:

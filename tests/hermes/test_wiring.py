@@ -26,10 +26,11 @@ TOOLS_IN_A_REQUEST = """
 COMMANDS = """
     usage start help stop status whoami sethome new retry undo sessions resume context compress
     model cron timezone approve deny approvals readonly learned right wrong redo memory people
-    claim link unlink persona export forget search skills skill board goal files
+    claim link unlink persona export forget decline accept search skills skill board goal files
 """.split()  # noqa: SIM905
 TOOL_CHAIN = [
     "agent.hooks.dispatch",
+    "agent.safety.group_files",
     "agent.safety.file_changes",
     "agent.mcp.servers",
     "agent.learning.middleware",

@@ -24,6 +24,7 @@ class Shown:
     formatted: bool = False
     pings: bool = False  # would notify someone by a mention
     edits: int = 0
+    pinged: list[str] = field(default_factory=list)  # the users whom it mentions by id
 
 
 @dataclass

@@ -355,8 +355,8 @@ class DiscordServer(ChatServer):
 
     async def _elsewhere(self, request, path):
         match [request.method, *path]:
-            case ["GET", "users", "@me"]:
-                return self._account(BOT)
+            case ["GET", "users", user]:
+                return self._account(BOT if user == "@me" else user)
             case ["GET", "gateway", "bot"]:
                 limit = {"total": 1000, "remaining": self.logins_left, "reset_after": 3_600_000}
                 return {"url": self._socket_url(), "shards": 1, "session_start_limit": limit}
@@ -514,7 +514,9 @@ class DiscordServer(ChatServer):
         self.bodies.append(body)
         shown.text = body.get("content", "").strip()
         shown.formatted = bool(MARKUP.search(shown.text)) and not self.refuses_formatting
-        shown.pings = _pings(body)
+        allowed = body.get("allowed_mentions", {}).get("users", ())
+        shown.pinged = [user for user in allowed if f"<@{user}>" in shown.text]
+        shown.pings = _pings(body) or bool(shown.pinged)
 
     async def _create(self, request, channel):
         if request.content_type == "application/json":

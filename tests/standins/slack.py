@@ -54,8 +54,9 @@ def nested(args, name, default=None):
 
 
 def as_mrkdwn(text):
-    """What Slack's client makes of typed text."""
-    return re.sub(r"https?://\S+", r"<\g<0>>", html.escape(text, quote=False))
+    """What Slack's client makes of typed text, in which `<@U1>` stands for a picked mention."""
+    text = re.sub(r"&lt;(@U\w+)&gt;", r"<\1>", html.escape(text, quote=False))
+    return re.sub(r"https?://\S+", r"<\g<0>>", text)
 
 
 def as_seen(text):
@@ -452,6 +453,7 @@ class SlackServer(ChatServer):
             "formatted": bool(markdown) or (not blocks and is_true(args.get("mrkdwn", True))),
             "pings": bool(re.search(r"<(@[UW]|!(here|channel|everyone|subteam))", text + markdown))
             or is_true(args.get("link_names")),
+            "pinged": list(dict.fromkeys(re.findall(r"<@([UW]\w+)>", text + markdown))),
         }
 
     async def _land(self, chat, thread, fields, view):

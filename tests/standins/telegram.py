@@ -367,7 +367,8 @@ class TelegramServer(ChatServer):
             found["type"] == "mention" and not any(found["offset"] in span for span in code)
             for found in _entities(text)
         ) or any("user" in e or e.get("url", "").startswith("tg:") for e in entities)
-        return {"text": text, "formatted": bool(entities), "pings": pings}
+        pinged = [str(e["user"]["id"]) for e in entities if e["type"] == "text_mention"]
+        return {"text": text, "formatted": bool(entities), "pings": pings, "pinged": pinged}
 
     def _read_file(self, args, field, limit):
         data, caption = args[field].file.read(), args.get("caption", "")

@@ -5,6 +5,7 @@ import logging
 from functools import partial
 
 from agent.safety.file_changes import FileChanges
+from agent.safety.group_files import GroupFiles
 from agent.tools.files import file_tools
 from agent.tools.terminal import terminal_tool
 from agent.tools.versions import version_tools
@@ -28,7 +29,7 @@ async def setup(app: App) -> Feature:
     return Feature(
         tools=[terminal_tool(app.sandbox), *file_tools(limit), *version_tools(limit, clock)],
         commands=[files_command(limit, clock)],
-        tool_middleware=[FileChanges(app.ctx, limit)],
+        tool_middleware=[FileChanges(app.ctx, limit), GroupFiles(app.ctx)],
         services=[Service(partial(_expire_versions_daily, app), runs_alone=True)],
     )
 

@@ -44,7 +44,7 @@ async def test_an_owner_reaches_any_chat_but_not_from_a_group(bot, telegram):
     where, bobs = {"chat": telegram.group(1), "mention": True}, f"telegram:{telegram.dm(BOB)}"
     await bot.ask(BOB, "hello")
     await bot.use(OWNER, "send_message", target=bobs, message="Hi")
-    assert telegram.texts(telegram.dm(BOB))[-1] == "Message from User1 (owner):\n\nHi"
+    assert telegram.texts(telegram.dm(BOB))[-1].startswith("Message from User1 (owner):\n\nHi\n")
     assert f"{bobs} User3" in await bot.use(OWNER, "send_message")
     listing = await bot.use(OWNER, "send_message", where=where)
     assert f"telegram:{where['chat']} (this chat)" in listing

