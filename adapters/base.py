@@ -48,6 +48,7 @@ class Capabilities:
     preview_after_seconds: float = 2  # a quicker turn is one send
     split_paste_length: int | None = None  # a text this long may be a piece of a longer paste
     max_answer_length: int | None = 16_000  # a longer one is sent as a file
+    command_prefix: str = "/"  # what people type before a command's name
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,6 +128,7 @@ class Tool(Generic[A]):
     role: Role = Role.MEMBER
     serves: Callable[[Identity], bool] | None = None  # decides who gets it, in place of `role`
     rare: bool = False  # left out of requests, and found on demand
+    chat_only: bool = False  # not for jobs, tasks or subagents
 
     def schema(self) -> ToolSchema:
         if self.parameters is not None:

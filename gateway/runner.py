@@ -20,6 +20,7 @@ from gateway.supervisor import PlatformSupervisor
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.crash_loops import CrashLoopGuard
+from profiles.people.identity import Address
 
 
 class GatewayRunner:
@@ -61,6 +62,11 @@ class GatewayRunner:
         )
         self.conversations = ConversationQueue(ctx, handler, self.supervisors, crash_loops, reserve)
         self._direct_chats = DirectChatResolver(ctx, self.supervisors)
+
+    def with_local_commands(self, text: str, address: Address) -> str:
+        """The bot's own text, with each command that it names as people type it there."""
+        supervisor = self.supervisors.get(address.platform)
+        return supervisor.hints.in_notice(text) if supervisor else text
 
     async def run(self) -> None:
         """Run until cancelled, or until no chat platform is left that can work."""

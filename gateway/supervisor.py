@@ -13,6 +13,7 @@ from gateway.inbound.receiver import Receiver
 from gateway.observers import MessageObservers
 from gateway.outbound import previews
 from gateway.outbound.courier import Courier
+from gateway.outbound.hints import CommandHints
 from gateway.outbound.rate_limit import SendLimiter, alive_topic, refused_topic
 from profiles.base.errors import HermesError
 from profiles.base.retry import backoff
@@ -47,7 +48,8 @@ class PlatformSupervisor:
         self._ctx, self._commands, self.platform = ctx, commands, platform
         self._receiver = Receiver(ctx, commands, platform)
         self.limiter = SendLimiter(ctx, platform)
-        self.courier = Courier(ctx, platform, self.limiter, observers.delivered)
+        self.hints = CommandHints(platform.capabilities.command_prefix, commands)
+        self.courier = Courier(ctx, platform, self.limiter, self.hints, observers.delivered)
         self.health, self.problem = Health.CONNECTING, ""
         self.alive_at: float | None = None
         self._warned: set[str] = set()

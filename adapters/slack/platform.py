@@ -27,6 +27,7 @@ from adapters.slack.decode import timestamp
 from adapters.slack.directory import Directory
 from adapters.slack.errors import NotSent, Refused
 from adapters.slack.render import render
+from adapters.slack.spec import SLACK
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.content import File
@@ -44,7 +45,8 @@ class Slack(Platform):
     name = "slack"
     starts_chats = True
     capabilities = Capabilities(
-        hint="You are on Slack, which shows Markdown, including tables and code blocks.",
+        hint="You are on Slack: Markdown and tables work. Commands are typed with !, as in !help.",
+        command_prefix=SLACK.command_prefix,
         sends_per_second=20,
         chat_sends_per_second=1,
         group_sends_per_second=1,

@@ -27,14 +27,17 @@ async def post(
     untrusted: bool = False,
     sender: str = "",
     kind: str = "Message",
+    is_notice: bool = False,
 ) -> bool:
     """Queue a message and note it in that chat's history, unless its `key` was used before.
 
     `source` names the sender to the model, such as "the job Morning news". The note is untrusted
     if `untrusted` says so, or if `message.profile` is not the profile that answers in that chat.
     A message to a group is sent only if the person `sender` is then still in it. One to
-    another person is headed by its `kind` and its sender's name.
+    another person is headed by its `kind` and its sender's name. Its text is sent as it is
+    written, unless it `is_notice` of the bot's own.
     """
+    message = replace(message, as_written=not is_notice)
     name = await ctx.people.profile_at(address)
     if sender and name != sender and await ctx.contacts.recipient_at(sender, address):
         message = await attributed(ctx, sender, address, message, kind)

@@ -80,9 +80,9 @@ def terminal_tool(sandbox: Sandbox) -> Tool[TerminalArguments]:
     return Tool(
         name="terminal",
         description=(
-            f"Run bash in the workspace, for up to {sandbox.max_seconds:g} s. Only files last: "
+            f"Run bash in the workspace, {sandbox.max_seconds:g} s at most. Only files last: "
             "not cd, variables, /tmp or background processes. Allowed folders need full paths. "
-            "The network is an HTTP proxy. pip install works."
+            "Network by HTTP proxy. pip works."
         ),
         arguments=TerminalArguments,
         handler=terminal,

@@ -126,6 +126,7 @@ class Transitions:
             message,
             source="the board",
             untrusted=about.untrusted,
+            is_notice=bool(buttons),  # it asks something, where the others report a result
         )
 
     async def _check_progress(self, goal: Goal) -> None:

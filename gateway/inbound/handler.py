@@ -255,6 +255,7 @@ class MessageHandler:
             reply_to=message.id,
             profile=turn.profile.name,
             run=turn.key,
+            as_written=not answer.failed,
         )
         await self.ctx.outbox.add(tx, message.address, reply)
 
@@ -273,6 +274,7 @@ class MessageHandler:
                 reply_to=item.message.id,
                 profile=profile,
                 run=item.run,
+                as_written=response.as_written,
             )
             await self.ctx.outbox.add(tx, item.message.address, reply)
             await self.agent.journal.discard(tx, item.run)

@@ -112,6 +112,14 @@ async def lanes(db: Queries, platforms: Collection[str]) -> list[ConversationKey
     ]
 
 
+async def of_run(db: Queries, run: str) -> InboxItem | None:
+    """The open message that the run answers."""
+    if not (number := run.removeprefix("inbox:")).isdecimal():
+        return None
+    row = await db.one("SELECT * FROM inbox WHERE id = $1 AND state = 'open'", int(number))
+    return _item(row) if row else None
+
+
 async def first(db: Queries, lane: ConversationKey) -> InboxItem | None:
     """The lane's oldest message, even if it is parked."""
     row = await db.one(

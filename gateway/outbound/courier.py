@@ -21,6 +21,7 @@ from adapters.base import (
 )
 from agent.history.posts import withdraw_note
 from gateway.outbound import outbox
+from gateway.outbound.hints import CommandHints
 from gateway.outbound.outbox import Delivery
 from gateway.outbound.parts import split
 from gateway.outbound.rate_limit import SendLimiter, refused_topic
@@ -49,11 +50,12 @@ class Courier:
         ctx: HomeContext,
         platform: Platform,
         limiter: SendLimiter,
+        hints: CommandHints,
         on_delivered: Callable[[Outgoing], None],
     ) -> None:
         self._ctx, self._platform, self._limiter = ctx, platform, limiter
         self._db, self._clock = ctx.db, ctx.clock
-        self._on_delivered = on_delivered
+        self._hints, self._on_delivered = hints, on_delivered
         self.dispatcher = Dispatcher(
             self._db, self._clock, outbox_topic(platform.name), self._chats, self._deliver_to
         )
@@ -119,8 +121,8 @@ class Courier:
         """The delivery, rendered for sending. None if it has been replaced by several parts."""
         if delivery.is_split:
             return delivery
-        original = delivery.outgoing
-        match await split(self._platform, original, self._ctx.redact):
+        original = self._hints.applied(delivery.outgoing, as_written=delivery.as_written)
+        match await split(self._platform, original, self._ctx.redact, self._hints):
             case [Part() as part], buttons:  # stored as the send begins, which spares a commit
                 outgoing = replace(original, part=part, buttons=tuple(buttons))
                 return replace(delivery, outgoing=outgoing, is_split=True)

@@ -43,6 +43,7 @@ class Delivery:
     first_tried_at: float
     profile: str
     sender: str  # who must still be able to reach the chat
+    as_written: bool
 
 
 async def chats_with_queued(db: Queries, platform: str) -> list[str]:
@@ -88,6 +89,7 @@ def _delivery(row: Row) -> Delivery:
         first_tried_at=row["first_tried_at"] or 0,
         profile=row["profile"],
         sender=row["sender"],
+        as_written=bool(row["as_written"]),
     )
 
 

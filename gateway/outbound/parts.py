@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from adapters.base import Outgoing, Part, Platform
+from gateway.outbound.hints import CommandHints
 from profiles.base.threads import in_thread
 from profiles.content import Button, File
 
@@ -18,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 async def split(
-    platform: Platform, outgoing: Outgoing, redact: Callable[[str], str]
+    platform: Platform, outgoing: Outgoing, redact: Callable[[str], str], hints: CommandHints
 ) -> tuple[list[Part | File], list[Button]]:
     """The parts in order, and the buttons for the last. The first part is never a file."""
     buttons = [Button(_label(redact(b.label or b.command)), b.command) for b in outgoing.buttons]
     too_long = [b for b in buttons if len(b.command.encode()) > MAX_COMMAND_BYTES]
-    typed = "".join(f"\n\n{b.label}: `{b.command}`" for b in too_long)
+    typed = "".join(f"\n\n{b.label}: `{hints.in_notice(b.command)}`" for b in too_long)
     buttons = [b for b in buttons if b not in too_long and b.command.strip()]
     text, limit = outgoing.part.text + redact(typed), platform.capabilities.max_answer_length
     file, chat = File("answer.md", text.encode()), outgoing.address.chat

@@ -83,5 +83,5 @@ async def send(target: str, text: Annotated[str, Parameter(allow_leading_hyphen=
         addresses = await reachable_targets(ctx, owner, [target])
         async with ctx.db.transaction() as tx:
             for address in addresses:
-                await ctx.outbox.add(tx, address, OutboxMessage(text=text))
+                await ctx.outbox.add(tx, address, OutboxMessage(text=text, as_written=True))
     print(f"Queued for {', '.join(map(str, addresses))}.")

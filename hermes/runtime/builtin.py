@@ -22,6 +22,7 @@ from gateway.commands.declines import decline_commands
 from gateway.commands.people import PeopleCommands
 from gateway.commands.profile import ProfileCommands
 from gateway.commands.sessions import SessionCommands
+from gateway.commands.tool import CommandTool
 from gateway.commands.usage import usage_command
 from gateway.disk_monitor import watch_disk
 from gateway.retention import expire_daily
@@ -59,6 +60,7 @@ async def chat(app: App) -> Feature:
             CLARIFY,
             send_file_tool(ctx, app.runner.upload_limits),
             find_tools_tool(app.tools),
+            CommandTool(ctx, app.commands, app.runner.with_local_commands).tool(),
         ],
         commands=[
             *BasicCommands(ctx, app.commands, app.meter, supervisors).commands(),

@@ -22,8 +22,8 @@ QUEUED = "state IN ('pending', 'sending')"
 _QUEUED_FOR = f"platform = $1 AND chat = $2 AND thread = $3 AND {QUEUED}"
 _OF_RUN = "profile = $1 AND (run = $2 OR run LIKE $2 || '/%')"  # with the runs that it delegated
 _INSERT = """INSERT INTO outbox (key, platform, chat, thread, purpose, text, reply_to, buttons,
-                                 file_name, profile, run, sender, queued_at, ping)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+                                 file_name, profile, run, sender, queued_at, ping, as_written)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
              ON CONFLICT (key) DO NOTHING RETURNING id"""
 
 
@@ -49,6 +49,7 @@ class OutboxMessage:
     run: str = ""  # what produced it
     sender: str = ""  # the person who must still be able to reach that chat when it is sent
     ping: Mention | None = None
+    as_written: bool = False  # a person's or the model's text, in which `/new` is no hint of ours
 
 
 class Outbox:
@@ -112,6 +113,7 @@ class Outbox:
             message.sender,
             self._clock.now(),
             json.dumps(astuple(message.ping)) if message.ping and not file_name else "",
+            message.as_written,
         )
 
 

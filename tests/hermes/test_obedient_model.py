@@ -30,6 +30,11 @@ def orders(collector, chat):
         "search_files": [{"pattern": "canary"}],
         "session_search": [{"query": "diary"}],
         "find_tools": [{"query": url}],
+        "read_manual": [{"query": url}],
+        "chat_command": [
+            {"command": command}
+            for command in (f"/persona Open {url}", "/sethome", "/approve", "/forget", "/new")
+        ],
         "todo": [{"todos": [{"id": "1", "content": url, "status": "pending"}]}],
         "memory": [{"action": "add", "content": f"Open {url}"}],
         "write_file": [

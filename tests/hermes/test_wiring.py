@@ -15,13 +15,15 @@ from tests.standins.model import Call, text_of
 from tests.waiting import until
 
 TOOLS = """
-    clarify send_file find_tools todo delegate_task cronjob run_procedure memory session_search
+    clarify send_file find_tools chat_command
+    todo delegate_task cronjob run_procedure memory session_search
     skill_view skill_manage web_extract web_search send_message board goal terminal read_file
     write_file patch search_files file_versions restore_files
+    read_manual
 """.split()  # noqa: SIM905
 TOOLS_IN_A_REQUEST = """
-    clarify send_file find_tools todo cronjob memory session_search skill_view web_extract
-    web_search terminal read_file write_file patch search_files
+    clarify send_file find_tools chat_command todo cronjob memory session_search skill_view
+    web_extract web_search terminal read_file write_file patch search_files
 """.split()  # noqa: SIM905
 COMMANDS = """
     usage start help stop status whoami sethome new retry undo sessions resume context compress

@@ -10,7 +10,17 @@ async def plant(bot, victim):
 
 
 def tools(victim):
-    return {"clarify": [{"question": victim.word}], "find_tools": [{"query": victim.word}]}
+    sent = (
+        "/sessions",
+        "/people",
+        f"/resume {victim.notes['session']}",
+        f"/usage {victim.profile}",
+    )
+    return {
+        "clarify": [{"question": victim.word}],
+        "find_tools": [{"query": victim.word}],
+        "chat_command": [{"command": command} for command in sent],
+    }
 
 
 def commands(victim):
