@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _COMMANDS = {
     "setup": ("hermes.cli.setup:setup", "Set up the model and the platforms, and try them."),
     "doctor": ("hermes.cli.doctor:doctor", "Check everything, and say what to fix."),
+    "eval": ("hermes.cli.evaluate:evaluate", "Try a model on everyday tasks."),
     "import": ("hermes.cli.importer:import_home", "Import the settings and data of hermes-agent."),
     "completion": ("hermes.cli.completion:completion", "Print a script for tab completion."),
     "chat": ("hermes.cli.chat:chat", "Chat in the terminal."),

@@ -1,0 +1,1 @@
+"""`hermes eval`: everyday tasks, run on a model in throwaway homes, and judged by code."""
