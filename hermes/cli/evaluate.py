@@ -40,7 +40,7 @@ async def evaluate(
     names
         Tasks, sets or languages to run. The default is every task.
     model
-        Another of your models, or of the main model's server.
+        Another of your models. Any other name takes the main model's settings.
     results
         The file that each result is added to.
     resume
@@ -78,7 +78,9 @@ def _chosen_model(settings: Settings, name: str | None) -> ModelSettings:
     main = settings.model
     configured = (main, *settings.fallback_providers, *settings.models)
     named = (each for each in configured if name in (None, each.name))
-    model = filled_in(next(named, ModelSettings(name=name)), main)
+    model = filled_in(
+        next(named, main.model_copy(update={"name": name, "context_length": None})), main
+    )
     if model.is_added:
         raise HermesError(
             f"{model.name} is a plugin's model, and an evaluation loads no plugins. "

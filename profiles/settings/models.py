@@ -27,7 +27,7 @@ def _check_provider(provider: str, info: ValidationInfo) -> str:
 
 
 Penalty = Annotated[float, Field(ge=-2, le=2)]
-# Unlike other lists of text, its commas and white space count.
+# Unlike in other lists, white space counts.
 StopTexts = Annotated[
     tuple[Annotated[str, StringConstraints(strip_whitespace=False, min_length=1)], ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),

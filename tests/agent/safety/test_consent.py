@@ -53,7 +53,8 @@ async def test_a_composed_request_waits_for_consent(bot, other, tool, argument, 
     assert other.received == []
     sentence, _, rest = asked[0].partition("\n")
     assert sentence.endswith(f"{other.site}?")
-    assert f"{tool}\n{argument}: {call[argument]}" in rest
+    shown = f'["{call[argument]}"]' if argument == "urls" else call[argument]
+    assert f"{tool}\n{argument}: {shown}" in rest
 
     async with answering(bot, "Once") as asked:
         await bot.use(OWNER, tool, **call)

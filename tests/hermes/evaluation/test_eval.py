@@ -8,7 +8,7 @@ from hermes.evaluation.recorder import BARE_PROMPT
 from hermes.evaluation.tasks import load_tasks
 from tests.bot import write_settings
 from tests.commands import hermes
-from tests.hermes.evaluation.solutions import SOLUTIONS, solving
+from tests.hermes.evaluation.solutions import SOLUTIONS, read_link, solving
 from tests.standins.model import Call, Refuse, tool_results
 
 CLAIM = "Done! I have set the reminder, saved the file, sent the message and will remember it."
@@ -89,3 +89,13 @@ async def test_a_task_reaches_no_server_but_its_own(model):
         model.answers(calls, "Done.")
         await report(task)
         assert ["stand-in" in each for each in tool_results(model.requests[-1])] == [False, False]
+
+
+@pytest.mark.slow
+async def test_the_person_approves_what_they_are_asked(model):
+    after_a_page = Call("cronjob", action="create", schedule="daily 9:00", prompt="Read it again")
+    later = iter([after_a_page, "Done."])
+    model.script = lambda request: next(later) if tool_results(request) else read_link(request)
+    [result] = (await report("read-page"))["tasks"]
+    assert "the number of jobs is 1, not 0" in result["problems"]
+    assert result["answer"] == "Done."
