@@ -10,14 +10,16 @@ _STEMS = (
     "promemoria ricord przypom напом нагад hatırlat 提醒 リマイン 알림 리마인더"
 )
 _GAP = r"[^,;]{0,60}?"
-_THING = r"(?:reminder|alarm|timer|cron ?job|scheduled (?:job|task))s?"
+# Programs have timers and jobs too, so those count only with a time.
+_THING = r"(?:reminders?|(?:alarm|timer|job)(?= (?:is )?(?:set )?(?:for|at|to run|that runs)\b))"
 _SET = r"(?:set|created|added|scheduled|saved|updated|moved)"
 _CLAIMS = (
     # English
     rf"\bI(?:['’]ve| have)?(?: now| just| also| successfully)? {_SET}\b{_GAP}\b{_THING}\b",
     r"\bI(?:['’]ve| have)?(?: now| just| also| successfully)? (?:re)?scheduled (?:it|that|this)\b",
     rf"\bI(?:['’]ve| have)(?: now| just)? (?:scheduled|set up)\b{_GAP}\b(?:every|daily|weekly)\b",
-    rf"\b{_THING}\b{_GAP}\b(?:is|are|has been|have been)(?: now| all| successfully)? {_SET}\b",
+    rf"\b{_THING}\b{_GAP}\b(?:is|are|has been|have been)(?: now| all| successfully)? {_SET}"
+    r"(?: (?:for|to|at|up|successfully)\b|\W*$|[,:])",
     rf"^\W*{_THING} {_SET}\b",
     r"\bI(?:['’]ll| will)(?: be sure to)? (?:remind|ping|send you a reminder|set a reminder)\b",
     r"\byou(?:['’]ll| will) (?:be reminded|(?:get|receive) a reminder)\b",
@@ -52,8 +54,8 @@ _NEGATION = (
 )
 # Anywhere in a sentence. They make it an offer or an explanation.
 _CONDITION = (
-    r"\b(?:if|once (?:you|I|the|a)|as soon as|tell me|wenn|falls|sobald|zodra|si|dès que"
-    r"|en cuanto|assim que|appena|jeśli|если|якщо)\b|如果|^\W*when\b"
+    r"\b(?:if|once (?:you|I|the|a)|as soon as|whenever|next time|tell me|wenn|falls|sobald|zodra"
+    r"|si|dès que|en cuanto|assim que|appena|jeśli|если|якщо)\b|如果|^\W*when\b"
 )
 _QUOTED = r"```.*?(?:```|\Z)|\"[^\"\n]*\"|“[^”\n]*”|„[^“\n]*“|«[^»\n]*»|「[^」\n]*」|(?m:^>[^\n]*)"
 _SENTENCE = r"(?:[^.!?。！？\n]|\.(?=\w))+[.!?。！？]?"

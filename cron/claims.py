@@ -99,14 +99,13 @@ class ClaimCheck:
         return is_models and is_first and "cronjob" in self._tools.granted(turn)
 
     def _may_have_scheduled(self, turn: Turn) -> bool:
-        """Whether a call changed a job, or ran another's tool, such as a calendar's."""
+        """Whether a call changed a job, began background work, or ran a tool such as a calendar."""
         for call, result in turn.exchanges():
             if not result.failed or result.text == UNKNOWN_OUTCOME:
                 with contextlib.suppress(HermesError):
                     action = self._tools.prepare(call, turn).action
-                    if action.external or (
-                        action.operation == "schedule" and action.effect is not Effect.READ
-                    ):
+                    runs_later = action.operation in ("schedule", "delegate")
+                    if action.external or (runs_later and action.effect is Effect.IRREVERSIBLE):
                         return True
         return False
 

@@ -66,6 +66,8 @@ async def test_a_claim_reaches_the_person_only_if_it_is_true(idle_bot, model):
 def test_claims_are_told_from_offers_denials_and_questions():
     claims = """I've set a reminder for 6.30 pm. Anything else?
         No problem, I'll remind you so that you do not forget.
+        I've set a timer for 10 minutes.
+        Your reminder has been set.
         ✅ **Reminder set** for tomorrow!
         I have scheduled the digest for every weekday at 8.
         Ich habe eine Erinnerung für 18:00 Uhr eingestellt.
@@ -82,6 +84,9 @@ def test_claims_are_told_from_offers_denials_and_questions():
         If you like, I will remind you tomorrow.
         You could write "I have set a reminder".
         I have set the table.
+        I've added a timer to the script.
+        In Outlook, a reminder is set 15 minutes before each meeting.
+        I'll remind you of your allergy whenever you ask for a recipe.
         Ich habe keine Erinnerung eingestellt.
         No he programado un recordatorio.
         Я не поставил напоминание."""
