@@ -58,6 +58,7 @@ class Sender:
     id: str
     name: str
     is_bot: bool = False
+    timezone: str = ""  # an IANA name, on a platform that knows where its users are
 
 
 @dataclass(frozen=True, slots=True)

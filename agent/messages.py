@@ -24,6 +24,8 @@ class UserMessage:
     role: Literal["user"] = "user"
     # The users whom its author mentioned. Few messages have any, so the rest store nothing.
     mentions: Annotated[tuple[Mention, ...], Field(exclude_if=lambda found: not found)] = ()
+    # Its author's time zone, if that is known and the profile has none, as in a group.
+    zone: Annotated[str | None, Field(exclude_if=lambda name: not name)] = None
 
 
 def has_attachment_note(message: UserMessage) -> bool:

@@ -41,6 +41,8 @@ async def write_record(
         _call_record(*each, n) for each, n in zip(turn.exchanges(), _rounds(turn), strict=True)
     ]
     path = [c["tool"] for c in calls if not c["failed"] and c["tool"] not in SCAFFOLDING]
+    # Learning reads "today" in the run's zone, which it cannot look up if that was the asker's.
+    borrowed = {} if turn.profile.settings.timezone else {"zone": turn.profile.asker_zone}
     pending = bool(route.how and (calls or route.procedure))
     if turn.session is not None and CORRECTION.match(turn.request):
         await _mark_previous_run_wrong(tx, turn)
@@ -74,7 +76,7 @@ async def write_record(
         route.how or "agent",
         route.procedure,
         route.fault,
-        json.dumps(route.detail),
+        json.dumps(route.detail | borrowed),
         route.request == turn.request != "",
         pending,
     )

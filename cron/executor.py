@@ -69,7 +69,9 @@ class JobExecutor:
         if job.text:
             return RunOutcome("ran", job.text, job.untrusted)
         check_tools(self._ctx, job, self._tools.names)
-        profile = await self._ctx.profiles.open(assignment.run.profile)
+        creator = assignment.identity.person
+        profile = await self._ctx.profiles.open_for(creator, assignment.run.profile)
+        profile = replace(profile, asker_zone=job.timezone or profile.asker_zone)
         if not job.script:
             return await self._ask_agent(assignment, profile, None)
         result = await self._run_script(assignment, profile)

@@ -136,6 +136,8 @@ class _Reader:
     def _interval(self, words: str, seconds: int, bounds: Bounds) -> _Reading:
         needs_zone, now = _is_local(bounds), math.ceil(self.now)
         schedule = Schedule(self.zone, first=now + seconds, every=seconds)
+        if bounds.start == self._local.date().isoformat():  # "every 2 hours today"
+            bounds = replace(bounds, start="")
         if bounds.start and "T" not in bounds.start:
             raise HermesError(f"From what time? Write `{words} starting {bounds.start} at 9am`.")
         if bounds.length and not bounds.start:

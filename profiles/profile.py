@@ -30,6 +30,7 @@ class Profile:
     open_folder: Path | None = None
     folders_read_only: bool = False  # for one command: it writes only to the workspace
     plugin_skills: tuple[Path, ...] = ()
+    asker_zone: str | None = None  # for one turn: the time zone of the person who asked
 
     @property
     def root(self) -> Path:
@@ -44,8 +45,17 @@ class Profile:
         return self.root / "SOUL.md"
 
     @property
+    def borrowed_zone(self) -> str | None:
+        """The asker's zone, where it stands in for one of the profile's own."""
+        return None if self.settings.timezone else self.asker_zone
+
+    @property
+    def zone_name(self) -> str | None:
+        return self.settings.timezone or self.asker_zone
+
+    @property
     def zone(self) -> tzinfo:
-        return zone_named(self.settings.timezone) if self.settings.timezone else UTC
+        return zone_named(self.zone_name) if self.zone_name else UTC
 
     @property
     def workspace(self) -> Path:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
 from profiles.settings.sections import Boundaries
+from profiles.settings.zones import check_zone
 
 
 def is_name(name: str) -> bool:
@@ -39,6 +41,24 @@ class Profiles:
         """The profile with its settings as they are on disk now, and an editor's `folder` open."""
         return await asyncio.to_thread(self._open, check_name(name), folder)
 
+    async def open_for(self, person: str, name: str, folder: str = "", zone: str = "") -> Profile:
+        """The same, with the person's time zone: their own, or else `zone`, the platform's."""
+        return await asyncio.to_thread(self._open_for, person, check_name(name), folder, zone)
+
+    def _open_for(self, person: str, name: str, folder: str, zone: str) -> Profile:
+        profile = self._open(name, folder)
+        own = profile.settings.timezone if name == person else None
+        if name != person:
+            with suppress(HermesError):  # a mistake in their file must not stop the group
+                own = load_section(Profile(person, self._home).config, ProfileSettings).timezone
+        if own or not zone:
+            return replace(profile, asker_zone=own)
+        try:
+            profile = replace(profile, asker_zone=check_zone(zone))
+        except ValueError:
+            return profile
+        return _remember_zone(profile) if name == person else profile
+
     def _open(self, name: str, folder: str) -> Profile:
         paths = self._boundaries.profile_file_paths.get(name, ())
         if name == OWNERS_PROFILE:
@@ -47,3 +67,15 @@ class Profiles:
         make_folder(profile.workspace)
         profile = with_open_folder(profile, Path(folder)) if folder else profile
         return replace(profile, settings=load_section(profile.config, ProfileSettings))
+
+
+def _remember_zone(profile: Profile) -> Profile:
+    """So that it also holds for the person's jobs, and on platforms that report none."""
+    from profiles.settings.edit import set_in_section
+
+    if profile.asker_zone and not profile.settings.readonly:
+        with suppress(HermesError, OSError):  # the next message brings it again
+            values = {"timezone": profile.asker_zone}
+            settings = set_in_section(profile.config, ProfileSettings, values)
+            return replace(profile, settings=settings)
+    return profile

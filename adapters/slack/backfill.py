@@ -263,6 +263,7 @@ class Backfill:
             with _unless_unreadable(raw):
                 event = decode.message(channel.id, raw, self._bot, names, self._host.commands)
             if event:
+                event = self._directory.with_zone(event)
                 events.append(replace(event, live=raw["ts"] in channel.live))
             takes_part = self._bot.wrote(raw) or (event and (event.addressed or event.private))
             if takes_part and (thread := decode.thread_of(raw)):

@@ -1,9 +1,11 @@
-"""The names of people and channels. A name is a nicety, so no message waits long for one."""
+"""People's and channels' names, and people's time zones. No message waits long for these."""
 
 import asyncio
 import contextlib
 from collections.abc import Iterable
+from dataclasses import replace
 
+from adapters.base import Message
 from adapters.slack.api import Api
 from adapters.slack.decode import Names, is_direct
 from profiles.base.clock import Clock
@@ -23,6 +25,7 @@ class Directory:
         self._api = api
         self._clock = clock
         self._known: dict[str, tuple[str, float]] = {}  # a name, and when to ask again
+        self._zones: dict[str, str] = {}  # of the people in `_known`
 
     async def names(self, ids: Iterable[str]) -> Names:
         """Those that cannot be found in time are left out."""
@@ -39,6 +42,11 @@ class Directory:
                     tasks.create_task(look_up())
         return {key: name for key in wanted if (name := self._known.get(key, ("", 0))[0])}
 
+    def with_zone(self, message: Message) -> Message:
+        """With the time zone in its sender's profile, which came with their name."""
+        zone = self._zones.get(message.sender.id, "")
+        return replace(message, sender=replace(message.sender, timezone=zone))
+
     async def _refresh(self, key: str) -> None:
         name, keep = self._known.get(key, ("", 0))[0], RETRY_SECONDS
         with contextlib.suppress(HermesError):
@@ -46,12 +54,14 @@ class Directory:
         self._known.pop(key, None)
         self._known[key] = name, self._clock.now() + keep
         if len(self._known) > CAPACITY:
-            del self._known[next(iter(self._known))]
+            del self._known[oldest := next(iter(self._known))]
+            self._zones.pop(oldest, None)
 
     async def _fetch(self, key: str) -> str:
         if key.startswith(("C", "G")):
             channel = (await self._api.call("conversations.info", channel=key))["channel"]
             return str(channel.get("name", ""))
         user = (await self._api.call("users.info", user=key))["user"]
+        self._zones[key] = str(user.get("tz") or "")
         profile = user.get("profile", {})
         return str(profile.get("display_name") or profile.get("real_name") or user.get("name", ""))

@@ -83,14 +83,16 @@ class EventRouter:
                 return
             names = await self._directory.names({user, channel, *decode.named_ids(body)})
             now, commands = self._clock.now(), self._host.commands
-            await self._host.receive([decode.slash_command(body, channel, names, commands, now)])
+            message = decode.slash_command(body, channel, names, commands, now)
+            await self._host.receive([self._directory.with_zone(message)])
         await ack()
 
     async def _on_press(self, body: Json, ack: AsyncAck) -> None:
         channel = body["channel"]["id"]
         async with self._backfill.in_order(channel):
             names = await self._directory.names({body["user"]["id"], channel})
-            await self._host.receive([decode.press(body, names, self._clock.now())])
+            message = decode.press(body, names, self._clock.now())
+            await self._host.receive([self._directory.with_zone(message)])
         await ack()
 
     async def _answerable(self, channel: str, user: str) -> str | None:

@@ -3,8 +3,9 @@
 import asyncio
 import base64
 import math
+import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from adapters.base import (
     REPEAT_MARK,
@@ -28,6 +29,7 @@ from agent.events import Event
 from profiles.base.clock import Clock
 from profiles.people.directory import TERMINAL
 from profiles.people.identity import Address
+from profiles.settings.zones import machine_zone
 from profiles.store.database import Database
 
 RECEIPT_SECONDS = 10
@@ -179,7 +181,7 @@ class Terminal(Platform):
             key=line["id"],
             id=line["id"],
             address=address,
-            sender=OWNER,
+            sender=replace(OWNER, timezone=_owners_zone()),
             text=line["text"],
             at=self._clock.now(),
             private=True,
@@ -187,3 +189,8 @@ class Terminal(Platform):
             steers=line["steers"],
             folder=line.get("folder", ""),
         )
+
+
+def _owners_zone() -> str:
+    """The machine's, unless that is UTC, which servers keep wherever their owners live."""
+    return machine_zone() if time.timezone or time.daylight else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from agent.context.checkpoints import Checkpoint
 from agent.context.plan import latest_plan, read_plan
@@ -10,6 +10,7 @@ from agent.context.prompt import template
 from agent.context.pruning import capped, pruned
 from agent.history.store import StoredMessage
 from agent.messages import Message, UserMessage
+from profiles.settings.zones import zone_named
 
 
 @dataclass
@@ -18,7 +19,7 @@ class RequestView:
 
     checkpoint: Checkpoint
     earlier: Sequence[StoredMessage]  # the session's messages after the checkpoint's cut
-    zone: tzinfo
+    zone: tzinfo | None  # None leaves each message in its author's zone
     # The same cut points within the running turn, as counts of its messages. They end with it.
     live_cut: int = 0
     live_pruned: int = 0
@@ -61,9 +62,11 @@ def _summary_note(kind: str, summary: str, plan: str, *, untrusted: bool = False
     return [UserMessage(f"{template(kind)}\n{summary}{plan}", untrusted=untrusted)]
 
 
-def _stamped(message: Message, zone: tzinfo) -> Message:
+def _stamped(message: Message, zone: tzinfo | None) -> Message:
     if not isinstance(message, UserMessage) or message.at is None:
         return message
-    stamp = f"[{datetime.fromtimestamp(message.at, zone):%a %Y-%m-%d %H:%M %Z}]"
+    zone = zone or (zone_named(message.zone) if message.zone else None)
+    when = f"{datetime.fromtimestamp(message.at, zone or UTC):%a %Y-%m-%d %H:%M %Z}"
+    stamp = f"[{when}]" if zone else f"[{when}; their zone unknown]"
     speaker = f" {message.author}:" if message.author else ""
     return replace(message, text=f"{stamp}{speaker} {message.text}")

@@ -114,11 +114,13 @@ class ContextBuilder:
         )
 
     async def _view(self, turn: Turn, layers: Texts) -> RequestView:
+        profile = turn.profile
         if turn.session is None:
-            return RequestView(Checkpoint(layers), (), turn.profile.zone)
+            return RequestView(Checkpoint(layers), (), profile.zone if profile.zone_name else None)
         checkpoint = await Checkpoints(self._db, turn).latest() or Checkpoint(layers)
         earlier = await History(self._db, turn.profile).after(turn.session, checkpoint.cut)
-        return RequestView(checkpoint, earlier, turn.profile.zone)
+        # Not the asker's zone, or each speaker in a group would rewrite the cached history.
+        return RequestView(checkpoint, earlier, profile.zone if profile.settings.timezone else None)
 
     async def read_layers(self, turn: Turn) -> Texts:
         # Redacted here, since they are stored, and their changes travel as messages.

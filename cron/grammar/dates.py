@@ -78,6 +78,8 @@ def _day(words: str, today: date, since: date) -> date:
         return later_by(today, int(found[1]) if found[1].isdigit() else 1, found[2])
     if found := re.fullmatch(r"(?:(\S+) )?((?:this|next) (week|month))(?: (\S+))?", words):
         return _within(found[2], found[3], f"{found[1] or ''}{found[4] or ''}", today)
+    if found := re.fullmatch(rf"(\S+) (day|{WEEKDAY}) ((?:this|next) month|{MONTH})", words):
+        return _nth_in_month(ordinal(found[1]), found[2], *period(found[3], today, since))
     return _named_day(words, today, since)
 
 
@@ -111,6 +113,14 @@ def _within(week_or_month: str, unit: str, name: str, today: date) -> date:
     if unit == "week":
         return first + timedelta(days=weekday(name))
     return first.replace(day=ordinal(name))
+
+
+def _nth_in_month(nth: int, name: str, first: date, last: date) -> date:
+    days = [first.replace(day=number) for number in range(1, last.day + 1)]
+    days = [day for day in days if name == "day" or day.weekday() == weekday(name)]
+    if nth > len(days):
+        raise ValueError(name)
+    return days[nth - (nth > 0)]
 
 
 def _whole_month(day: date) -> tuple[date, date]:

@@ -81,6 +81,8 @@ def split_off_window(words: str) -> tuple[str, str]:
         return words, ""
     if re.search(r"\b(?:business|work|working|office|waking) hours|during the day\b", words):
         raise HermesError("Between which hours? Write, for example, `between 9 and 17`.")
+    words = re.sub(r"\b(between|from) midnight\b", r"\1 00:00", words)
+    words = re.sub(rf"\b((?:between|from) {_CLOCK} ?(?:and|to|until)) midnight\b", r"\1 24", words)
     found = _WINDOW.search(words)
     return (words.replace(found[0], " ", 1), found[0].strip()) if found else (words, "")
 
@@ -98,9 +100,10 @@ def split_off_repeats(words: str, window: str) -> tuple[str, list[int]]:
         first += (int(past[1]) - first) % 60
         words = words.replace(past[0], " ")
     days = without_filler(words)
-    if last > DAY and days not in ("", "daily", "every day"):
-        raise HermesError("Which days do the hours after midnight belong to? Make a job for each.")
-    last = min(last, DAY - 1) if last == DAY and days not in ("", "daily", "every day") else last
+    if days not in ("", "daily", "every day"):
+        if last > DAY:
+            raise HermesError("Which days are the hours after midnight on? Make a job for each.")
+        last = min(last, DAY - 1)
     return days or "daily", sorted({minutes % DAY for minutes in range(first, last + 1, step)})
 
 

@@ -29,6 +29,7 @@ _SYNONYMS = {
     r"^@monthly$": "0 0 1 * *",
     r"^@(?:yearly|annually)$": "0 0 1 1 *",
     r"^@every |\beach |\bonce every ": "every ",
+    r",? please\b|\b(?:around|about) (?=\d)": "",
     r"^after ": "in ",
     r"\ban hour and a half\b": "90m",
     r"\bhalf (?:an )?hour\b": "30m",
@@ -66,7 +67,7 @@ _FILLER = re.compile(r"\b(?:at|on|the|of|and|o'clock)\b|[,&]")
 
 
 def plain(text: str) -> str:
-    words = " ".join(text.lower().split()).strip("`\"'“”.")
+    words = " ".join(text.lower().split()).strip("`\"'“”.!")
     words = _NUMBER.sub(lambda found: str(_number(found[0])), words)
     for pattern, usual in _SYNONYMS.items():
         words = re.sub(pattern, usual, words)

@@ -37,7 +37,8 @@ class CommandCall:
         """A message to the agent, as if the caller had typed it."""
         who = self.turn.identity
         author = "" if who.private else who.name
-        return UserMessage(text, self.item.message.at, author, untrusted=not who.private)
+        at, zone = self.item.message.at, self.turn.profile.borrowed_zone
+        return UserMessage(text, at, author, untrusted=not who.private, zone=zone)
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,7 @@ class MessageComposer:
             # To everyone else in a group, this is someone else's text.
             untrusted=foreign or not message.private or any(each.untrusted for each in files),
             mentions=message.mentions,
+            zone=turn.profile.borrowed_zone,
         )
         return ComposedMessage(composed, "\n".join(problems))
 

@@ -121,7 +121,9 @@ class MessageHandler:
         if stops:  # even if the profile broke while the turn ran
             profile = Profile(identity.profile, ctx.home)
         else:
-            profile = await ctx.profiles.open(identity.profile, message.folder)
+            profile = await ctx.profiles.open_for(
+                identity.person, identity.profile, message.folder, message.sender.timezone
+            )
         instructions = (
             supervisor.platform.capabilities.hint,
             "" if message.private else "This is a group chat: each message names its speaker.",

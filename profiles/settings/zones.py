@@ -70,6 +70,16 @@ def check_new_zone(name: str) -> str:
     return zone
 
 
+def machine_zone() -> str:
+    """Empty if it has no name."""
+    import tzlocal
+
+    try:
+        return check_zone(tzlocal.get_localzone_name() or "UTC")
+    except (LookupError, ValueError):
+        return ""
+
+
 def hidden_meaning(name: str) -> str:
     """What a zone means, if its name suggests something else."""
     if found := _POSIX_OFFSET.fullmatch(name):

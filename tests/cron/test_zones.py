@@ -1,14 +1,21 @@
 """A zone means what the person who named it meant, wherever it is named."""
 
 import json
+import re
+import time
+from datetime import UTC
 
 import pytest
+import tzlocal
 
+from agent.learning.procedure.runs import RecordedRun
 from profiles.base.files import write_text
 from profiles.settings.zones import check_new_zone, check_zone
-from tests.bot import ALICE
+from tests.adapters.terminal.test_clients import arrival, client_of
+from tests.bot import ALICE, BOB, OWNER, Bot
 from tests.commands import hermes
-from tests.cron.jobs import create, file_of, wait_for_text
+from tests.cron.jobs import create, ended, file_of, on_monday_at_seven, wait_for_text
+from tests.standins.slack import SlackServer
 
 
 @pytest.mark.parametrize(
@@ -62,3 +69,65 @@ async def test_a_stored_zone_keeps_its_meaning_and_its_person_is_told(bot):
     assert "which is UTC-3" in (await wait_for_text(bot, ALICE, "/cron edit a timezone"))[0]
     assert "which is UTC-3" in await bot.ask(ALICE, "/timezone")
     assert await bot.db.value("SELECT next_at FROM jobs") % 86_400 == 8 * 3600
+
+
+def stamps(model):
+    """The zones in the stamps of the last request's messages."""
+    said = (str(each["content"]) for each in model.requests[-1]["messages"][1:])
+    return re.findall(r"\[\w{3} [\d-]+ \d\d:\d\d ([^]]+)\]", "\n".join(said))
+
+
+async def test_an_unknown_zone_is_asked_for_once_and_follows_its_person(bot, model):
+    await bot.ask(ALICE, "Remind me at 7pm")
+    assert stamps(model) == ["UTC; their zone unknown"]
+    await create(bot, schedule="daily 7pm", text="Bins", timezone="Tokyo")
+    await bot.ask(BOB, "/timezone New York")
+
+    group = {"chat": bot.chat.group(1), "mention": True}
+    for user in (ALICE, BOB, OWNER):
+        await bot.ask(user, "What time is it?", **group)
+    assert stamps(model) == ["JST", "EST", "UTC; their zone unknown"]
+    job = {"schedule": "daily 4:30pm", "text": "Tea"}
+    assert "16:30 JST" in await bot.use(ALICE, "cronjob", where=group, action="create", **job)
+    record = await bot.db.one("SELECT * FROM records ORDER BY id DESC LIMIT 1")
+    assert str(RecordedRun.of(record, UTC).context.zone) == "Asia/Tokyo"
+
+    model.answers("The news.")
+    await bot.ask(BOB, "/cron add in 5 minutes | Find today's news", **group)
+    await ended(bot, 1, after=300)
+    assert stamps(model) == ["EST"]
+
+
+async def test_slack_says_where_someone_is(home, model):
+    async with SlackServer() as slack:
+        slack.zones = {slack.user(ALICE): "Asia/Kolkata", slack.user(BOB): "Mars/Olympus"}
+        bot = await on_monday_at_seven(Bot(home, model, slack))
+        try:
+            await bot.ask(ALICE, "hello", chat=slack.group(1), mention=True)
+            assert stamps(model) == ["IST"]
+            assert "19:00 IST" in await create(bot, schedule="every other tuesday 7pm", text="Bins")
+            profile = await bot.ctx.profiles.open(f"slack-{slack.user(ALICE).lower()}")
+            assert profile.settings.timezone == "Asia/Kolkata"
+            await bot.ask(ALICE, "!timezone Tokyo")
+            await bot.ask(ALICE, "hello")
+            assert set(stamps(model)) == {"JST"}
+            await bot.ask(BOB, "hello")
+            assert stamps(model) == ["UTC; their zone unknown"]
+        finally:
+            await bot.stop()
+
+
+async def test_a_terminal_is_in_the_machines_zone(bot, model, monkeypatch):
+    async with client_of(bot) as client:
+        for zone, stamp in (("UTC", "UTC; their zone unknown"), ("Asia/Tokyo", "JST")):
+            try:
+                with monkeypatch.context() as patch:
+                    patch.setenv("TZ", zone)
+                    time.tzset()
+                    tzlocal.reload_localzone()
+                    client.say("hello", steers=False)
+                    await arrival(client)
+            finally:
+                time.tzset()
+                tzlocal.reload_localzone()
+            assert stamps(model)[-1] == stamp

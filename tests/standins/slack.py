@@ -107,6 +107,7 @@ class SlackServer(ChatServer):
         self.held = {}  # a method's calls wait for this event
         self.locked_threads = set()
         self.joined = {"C1", "C2", "C3"}
+        self.zones = {}  # the time zone in a user's profile
         self.names = {}  # of channels that are not called Group<number>
         self.group_dms = set()
         self.shared = {}  # a channel, and the other workspaces in it
@@ -321,7 +322,8 @@ class SlackServer(ChatServer):
         user = args["user"]
         name = "Hermes" if user == BOT_USER else f"User{user[1:]}"
         profile = {"display_name": "", "real_name": name}
-        return {"user": {"id": user, "name": name.lower(), "profile": profile}}
+        zone = {"tz": self.zones[user]} if user in self.zones else {}
+        return {"user": {"id": user, "name": name.lower(), "profile": profile, **zone}}
 
     async def _users_conversations(self, args):
         kinds = [KINDS[kind] for kind in args.get("types", "public_channel").split(",")]

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from agent.learning.procedure.interpreter import RunContext
 from agent.records import SCAFFOLDING
+from profiles.settings.zones import zone_named
 from profiles.store.database import Database, Queries, Row, Transaction
 
 
@@ -53,6 +54,8 @@ class RecordedRun:
         """Without the reads that a procedure made for it, if the agent had no use for them."""
         detail, calls = json.loads(record["detail"]), json.loads(record["calls"])
         first = detail.get("steps", 0) if detail.get("wasted") else 0
+        if "zone" in detail:
+            zone = zone_named(detail["zone"] or "UTC")
         return cls(
             request=record["input"],
             calls=tuple(RecordedCall.of(call, n) for n, call in enumerate(calls) if n >= first),
