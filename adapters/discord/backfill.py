@@ -88,7 +88,7 @@ def pause_after(error: Unavailable) -> float:
 
 
 class Backfill:
-    """The intake of one login's messages, which fills a channel's gap before its next live one."""
+    """The reader of one login's messages, which fills a channel's gap before its next live one."""
 
     def __init__(
         self, api: Api, host: Host, clock: Clock, cursors: ChannelCursors, decoder: Decoder

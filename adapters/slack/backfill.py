@@ -138,7 +138,7 @@ class Channel:
 
 
 class Backfill:
-    """The intake of one connection's messages, which fills a channel's gap before its live ones.
+    """The reader of one connection's messages, which fills a channel's gap before its live ones.
 
     The next connection starts again from the committed watermarks.
     """

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from agent.media.images import UNREADABLE_IMAGE, shrink
 from agent.media.kinds import format_of
+from agent.media.text import text_encoding
 from agent.media.transcription import Transcriber
 from agent.messages import Image
 from profiles.base.errors import HermesError
 from profiles.base.fair_share import FairShare
-from profiles.base.text import SAMPLE_BYTES, encoding_of
+from profiles.base.text import SAMPLE_BYTES
 from profiles.base.threads import in_thread
 from profiles.profile import Profile
 from profiles.settings.sections import TranscriptionSettings
@@ -80,7 +81,7 @@ class AttachmentReader:
             except HermesError as error:
                 raise HermesError(f"{error} The file is saved as {path}.") from error
             return ReadAttachment(f"[Audio, saved as {path} and transcribed]\n{words}")
-        encoding = await in_thread(person, encoding_of, data[:SAMPLE_BYTES])
+        encoding = await in_thread(person, text_encoding, data[:SAMPLE_BYTES])
         readable = kind == "pdf" or (not kind and encoding is not None)
         if not readable and not kind and media_type in _PHOTO_TYPES:
             raise HermesError(UNREADABLE_IMAGE)

@@ -1,23 +1,14 @@
-"""Stray bytes in damaged text."""
+"""Text files, told apart from the other files that people send."""
 
-import re
-
+from agent.media.kinds import format_of
 from profiles.base.errors import HermesError
+from profiles.base.text import encoding_of
 
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+
+def text_encoding(data: bytes) -> str | None:
+    """None for binary data, and for a format such as PDF even if its bytes read as text."""
+    return None if format_of(data) else encoding_of(data)
 
 
 def not_text(path: str) -> HermesError:
     return HermesError(f"{path} is binary, not text. Convert it to text first, or ask for that.")
-
-
-def errors_for(encoding: str) -> str:
-    """The error handler that lets a damaged file be read, and kept as it is where possible."""
-    return "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-
-
-def presentable(text: str) -> str:
-    """Show stray bytes as Windows-1252, which they most often are."""
-    return _STRAY_BYTE.sub(
-        lambda stray: bytes([ord(stray[0]) - 0xDC00]).decode("cp1252", "replace"), text
-    )

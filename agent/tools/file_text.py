@@ -8,10 +8,10 @@ from typing import TextIO
 
 from agent.media.kinds import format_of
 from agent.media.pdf import page_texts
-from agent.media.text import errors_for, not_text, presentable
+from agent.media.text import not_text, text_encoding
 from agent.subprocess_pool import SubprocessPool
 from profiles.base.errors import HermesError
-from profiles.base.text import SAMPLE_BYTES, encoding_of, is_binary
+from profiles.base.text import SAMPLE_BYTES, errors_for, is_binary, presentable
 from profiles.base.threads import in_thread
 from profiles.workspace import Workspace
 
@@ -51,7 +51,7 @@ def _read_text(workspace: Workspace, path: str, window: Window) -> str | None:
         start = file.read(SAMPLE_BYTES)
         if (found := format_of(start)) and found.kind == "pdf":
             return None
-        if (encoding := encoding_of(start)) is None:
+        if (encoding := text_encoding(start)) is None:
             raise not_text(path)
         mark = "\ufeff".encode(encoding, "ignore")
         file.seek(len(mark) if start.startswith(mark) else 0)

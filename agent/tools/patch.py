@@ -8,9 +8,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agent.media.text import errors_for, not_text
+from agent.media.text import not_text, text_encoding
 from profiles.base.errors import HermesError
-from profiles.base.text import encoding_of
+from profiles.base.text import errors_for
 
 MAX_PATCHED_BYTES = 5 * 2**20
 _NEWLINE = re.compile(r"\r\n?|\n")
@@ -28,7 +28,7 @@ class Edit:
 
 def patched(data: bytes, patch: Edit) -> tuple[bytes, int]:
     """The new bytes, and how many places changed."""
-    if (encoding := encoding_of(data)) is None:
+    if (encoding := text_encoding(data)) is None:
         raise not_text(patch.path)
     errors = errors_for(encoding)
     text = data.decode(encoding, errors)

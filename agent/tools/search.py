@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.media.kinds import format_of
-from agent.media.text import errors_for, presentable
+from agent.media.text import text_encoding
 from profiles.base.errors import HermesError
-from profiles.base.text import SAMPLE_BYTES, encoding_of, is_binary
+from profiles.base.text import SAMPLE_BYTES, errors_for, is_binary, presentable
 from profiles.workspace import Workspace
 
 MAX_RESULTS = 100
@@ -69,7 +69,7 @@ def _lines(workspace: Workspace, path: Path, regex: re.Pattern[str]) -> Iterator
     try:
         with workspace.open(str(path)) as file:
             start = file.read(SAMPLE_BYTES)
-            if (encoding := encoding_of(start)) is None:
+            if (encoding := text_encoding(start)) is None:
                 if (found := format_of(start)) and found.kind == "pdf":
                     yield ": [A PDF, not searched. Use read_file.]"
                 return

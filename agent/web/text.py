@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+from agent.media.kinds import format_of
 from profiles.base.text import NotText, decode
 
 _DECLARATION = re.compile(rb"<(?:meta|\?xml)[^>]{0,200}?(?:charset|encoding)=[\"']?([\w-]+)", re.I)
@@ -15,11 +16,11 @@ _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shi
 
 def page_text(data: bytes, charset: str | None) -> str | None:
     """None if it is not text. The header's charset, or else the page's own, is the hint."""
+    if format_of(data):
+        return None
     declared = _DECLARATION.search(data[:4096])
     try:
-        return decode(
-            data, _codec(charset) or _codec(declared[1].decode() if declared else None), "replace"
-        )
+        return decode(data, _codec(charset) or _codec(declared[1].decode() if declared else None))
     except NotText:
         return None
 

@@ -9,7 +9,7 @@ from profiles.base.errors import HermesError
 from profiles.content import Button
 from profiles.context import HomeContext
 from profiles.lifecycle import operations
-from profiles.people import admissions, codes, roster
+from profiles.people import admissions, codes, overview
 from profiles.people.directory import TERMINAL, Person
 from profiles.people.identity import Role
 from profiles.profile import OWNERS_PROFILE
@@ -62,7 +62,7 @@ class PeopleCommands:
         ctx = self.ctx
         lines = [
             f"- `{row['person']}`, {row['role']}: {describe(row['account'], row['name'])}"
-            for row in await roster.everyone(ctx)
+            for row in await overview.everyone(ctx)
         ]
         for code in await codes.current(ctx.db, "pair", ctx.clock.now()):
             if not code.spent:

@@ -6,7 +6,7 @@ from cyclopts import App
 
 from gateway.inbound.access import PeopleService
 from hermes.cli.common import AsJson, opened_home, print_rows
-from profiles.people import roster
+from profiles.people import overview
 from profiles.store.database import Transaction
 
 app = App(name="people")
@@ -17,7 +17,7 @@ app = App(name="people")
 async def show(*, as_json: AsJson = False) -> None:
     """List the accounts that have access, are revoked, or wait with a pairing code."""
     async with opened_home() as ctx:
-        rows = await roster.listing(ctx)
+        rows = await overview.listing(ctx)
     columns = ["person", "account", "role", "code", "name"]
     print_rows(rows, as_json, columns, "Nobody has access yet.")
 

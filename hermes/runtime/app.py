@@ -99,7 +99,7 @@ class App:
     def bind(self, feature: Feature) -> None:
         """Hand each contribution to the part that uses it.
 
-        This is the only late binding. Jobs, tasks and subagents call the agent that they extend,
+        Features are bound late, because jobs, tasks and subagents call the agent that they extend,
         so it has to exist before them.
         """
         self.tools.add(*feature.tools)

@@ -166,7 +166,7 @@ async def move_queued(tx: Transaction, address: Address, chat: str) -> None:
 
 
 async def move_to_person(tx: Transaction, source: str, target: str) -> None:
-    """Readdress what waits to be given the source's private chat."""
+    """Reroute what waits to be given the source's private chat."""
     await tx.execute(
         "UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2", PERSON, source, target
     )

@@ -34,7 +34,7 @@ async def test_each_due_time_is_recorded_once_and_delivered(home, model, telegra
     file = home.profiles / "default" / "cron" / "jobs.json"
     file.parent.mkdir(parents=True)
     file.write_text(json.dumps({"version": 1, "jobs": jobs}))
-    owed = """SELECT EXISTS (SELECT 1 FROM job_runs WHERE state = 'open')
+    queued = """SELECT EXISTS (SELECT 1 FROM job_runs WHERE state = 'open')
               OR EXISTS (SELECT 1 FROM outbox WHERE state <> 'delivered')"""
 
     async with context_in(home, MovableClock(START)) as ctx:
@@ -54,7 +54,7 @@ async def test_each_due_time_is_recorded_once_and_delivered(home, model, telegra
                 await until(lambda: db.value(ended, goal))
                 await asyncio.sleep(chance.uniform(0, 0.3))
             else:
-                await until(lambda: db.value(f"SELECT NOT ({owed})"), 100)
+                await until(lambda: db.value(f"SELECT NOT ({queued})"), 100)
 
         for day in range(1, rounds + 1):
             process = await asyncio.create_subprocess_exec(

@@ -85,8 +85,8 @@ class CandidateValidator:
         if step.tool == SHELL and shell.evaluates_a_placeholder(step.arguments["command"]):
             raise NotLearnable("a command could run a value as code")
         sources = [picks[name].step - 1 for name in names_in(written) & picks.keys()]
-        steered = any(each.calls[n].untrusted for each in pattern.examples for n in sources)
-        if steered and not step.online and (step.tool == SHELL or step.effect is not Effect.READ):
+        tainted = any(each.calls[n].untrusted for each in pattern.examples for n in sources)
+        if tainted and not step.online and (step.tool == SHELL or step.effect is not Effect.READ):
             raise NotLearnable("untrusted text would steer a command or an effect")
         calls = [(each.run, each.calls[place]) for each in pattern.examples]
         constant = len({call.result for _, call in calls}) == 1

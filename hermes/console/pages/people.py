@@ -6,12 +6,12 @@ from adapters.control_socket import Json
 from gateway.inbound.access import PeopleService
 from hermes.console.pages.types import PageAction, Query
 from hermes.runtime.app import App
-from profiles.people import roster
+from profiles.people import overview
 from profiles.store.database import Transaction
 
 
 async def read(app: App, _: Query) -> Json:
-    return {"people": await roster.listing(app.ctx)}
+    return {"people": await overview.listing(app.ctx)}
 
 
 def _action(decision: Callable[[PeopleService, Transaction, str], Awaitable[str]]) -> PageAction:

@@ -7,7 +7,7 @@ from hermes.ops.backup.former_home import FormerHome
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.lifecycle import operations, removals
-from profiles.people import admissions, roster
+from profiles.people import admissions, overview
 from profiles.people.directory import People
 from profiles.people.profile_names import own_profile
 from profiles.profile import OWNERS_PROFILE
@@ -42,7 +42,7 @@ async def apply(restored: HomeContext, former: FormerHome) -> list[str]:
 
 
 async def _rights(ctx: HomeContext) -> set[tuple[str, str, str]]:
-    rows = await roster.everyone(ctx)
+    rows = await overview.everyone(ctx)
     return {(row["account"], row["person"], row["role"]) for row in rows}
 
 

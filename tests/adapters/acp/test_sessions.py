@@ -201,8 +201,8 @@ async def test_closing_the_editor_stops_its_turn_and_shows_the_end_once(bot, mod
 
     async with editor_on(home) as editor:
         await editor.open(project, session)
-        owed = "SELECT NOT EXISTS (SELECT 1 FROM outbox WHERE state IN ('pending', 'sending'))"
-        await until(lambda: bot.db.value(owed))
+        queued = "SELECT NOT EXISTS (SELECT 1 FROM outbox WHERE state IN ('pending', 'sending'))"
+        await until(lambda: bot.db.value(queued))
         assert editor.text.count("Stopped.") == 1
 
 

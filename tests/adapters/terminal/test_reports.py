@@ -40,8 +40,8 @@ async def test_a_result_waits_for_a_terminal_through_a_restart(backend, bot, mod
         client.say(asked, steers=False)
         await arrival(client)
         await confirmed(bot)
-    owed = "SELECT platform FROM outbox WHERE text LIKE '%Nine herons.%'"
-    assert await bot.hurry(lambda: bot.db.value(owed), step=5) == "terminal"
+    queued = "SELECT platform FROM outbox WHERE text LIKE '%Nine herons.%'"
+    assert await bot.hurry(lambda: bot.db.value(queued), step=5) == "terminal"
     await bot.restart()
     async with client_of(bot) as client:
         assert "Nine herons." in (await arrival(client)).text

@@ -181,6 +181,13 @@ async def test_offset_and_limit(use, put):
             await use("read_file", path="a", offset=offset)
 
 
+async def test_a_pdf_in_ascii_is_neither_patched_nor_searched_as_text(use, put):
+    put("a.pdf", b"%PDF-1.4\n1 0 obj\n<< /Type /Catalog >>\nendobj\n")
+    with pytest.raises(HermesError, match="binary"):
+        await use("patch", path="a.pdf", old_string="Catalog", new_string="Page")
+    assert "/Type" not in (await use("search_files", pattern="Catalog")).text
+
+
 async def test_a_pdf_is_read_by_the_page_whatever_its_name(use, put):
     put("received/a.txt", pdf("First", "Second", "", "x" * MAX_CHARACTERS))
     output = await use("read_file", path="received/a.txt", offset=2)

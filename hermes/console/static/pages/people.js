@@ -11,7 +11,7 @@ export function draw({ people }) {
     action("Refuse", "people/refuse", { who: code }),
     action("Approve", "people/approve", { who: code }, { kind: "primary" }),
   ];
-  const roster = table(
+  const peopleTable = table(
     known,
     who,
     ["Profile", (row) => h("code", row.person)],
@@ -35,7 +35,7 @@ export function draw({ people }) {
     card(
       "With access, or revoked",
       known.length
-        ? roster
+        ? peopleTable
         : empty(
             "people",
             "Nobody yet",
