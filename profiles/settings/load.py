@@ -12,7 +12,6 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 from profiles.base.errors import HermesError
 from profiles.base.files import read_text
 from profiles.home import Home
-from profiles.plugins import secret_source
 from profiles.secrets.env_file import EnvFile
 from profiles.secrets.sources import SecretSource
 from profiles.secrets.variables import Variables, referenced
@@ -66,6 +65,8 @@ def settings_from(
     reading_extensions = False
 
     def plugin_source(scheme: str) -> SecretSource | None:
+        from profiles.plugins import secret_source  # finding installed plugins slows the start
+
         nonlocal reading_extensions
         if reading_extensions:  # the list of plugins is a setting, which is read without their help
             return None

@@ -3,7 +3,8 @@ import pytest
 from tests.agent.learning.simulation import differences, simulate
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3, 4])
 async def test_learning_changes_the_cost_and_no_fact(seed):
     answers = 100 if seed == 1 else 300
     on, off = (
