@@ -71,7 +71,7 @@ async def test_an_installed_copy_answers(source, repository, tmp_path, home, mod
     assert "hello" in await installed(stdin="hello")
     if source == "wheel":
         assert "socket_mode_enabled" in await installed("setup", "--slack-manifest")
-        assert (target / "hermes/service/hermes.service").read_text().count("WatchdogSec") == 1
+        assert (target / "hermes/ops/hermes.service").read_text().count("WatchdogSec") == 1
 
 
 def is_library(folder):
