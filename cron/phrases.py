@@ -33,6 +33,7 @@ EXAMPLES = (
     "`2030-01-31T09:00` or `0 8 * * 1-5`"
 )
 
+_YEARS = range(1900, 3000)  # of a start or an end
 _HOW_OFTEN = "How often? Write, for example, `daily at 9am for 10 days` or `every 2h until friday`."
 _CRON = r"[\d*][\d*,/-]* [\d*][\d*,/-]*( \S+){3,5}"
 _ZONE = re.compile(
@@ -80,9 +81,8 @@ def first_run(schedule: Schedule, now: float) -> float:
 def _parse(text: str, zone: str | None, now: float, previous: Schedule | None) -> _Reading:
     try:
         reading = _Reader(zone or "UTC", now, previous).read(plain(text))
-        # The calendar's ends are out of range in some zones.
-        reading.schedule.local(reading.schedule.after(now) or reading.schedule.first)
-        reading.schedule.in_words()
+        schedule = reading.schedule
+        schedule.local(schedule.first)  # the calendar's ends are out of range in some zones
     except (ValueError, OverflowError):
         raise HermesError(f"{text!r} is not a schedule. Write one like {EXAMPLES}.") from None
     if reading.needs_zone and not zone:
@@ -210,6 +210,8 @@ class _Reader:
             first = first_run(schedule, -math.inf if bounds.start else self.now)
             end = _end_of(schedule, bounds.length, first, included=False)
         schedule = replace(schedule, end=end, count=bounds.count or own.count)
+        if any(int(each[:4]) not in _YEARS for each in (schedule.start, end) if each):
+            raise ValueError(words)
         clauses = [
             f"starting {schedule.start}" if schedule.start != own.start else "",
             f"until {schedule.end}" if schedule.end != own.end else "",
