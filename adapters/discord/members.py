@@ -13,20 +13,35 @@ TEXT_CHANNELS = (0, 5)  # plain ones, and announcements
 
 
 async def is_member(api: Api, address: Address, user: str) -> bool:
+    return (await _rights(api, address, user)).view_channel
+
+
+async def may_read_history(api: Api, address: Address, user: str) -> bool:
+    """A thread's id could name any channel, so the chat is checked by itself too."""
+    for place in {address, Address(address.platform, address.chat)}:
+        rights = await _rights(api, place, user)
+        if not (rights.view_channel and rights.read_message_history):
+            return False
+    return True
+
+
+async def _rights(api: Api, address: Address, user: str) -> Permissions:
     place = channel = await _channel(api, channel_of(address))
     if place["type"] in THREADS:
         channel = await _channel(api, place["parent_id"])
     if not (server := channel.get("guild_id")):
-        return any(each["id"] == user for each in channel.get("recipients", ()))
+        is_theirs = any(each["id"] == user for each in channel.get("recipients", ()))
+        return Permissions(view_channel=is_theirs)
     member = await _found(api, "/guilds/{guild_id}/members/{id}", guild_id=server, id=user)
     if member is None:
-        return False
+        return Permissions.none()
     guild = await api.call("GET", "/guilds/{guild_id}", guild_id=server)
     rights = permissions(guild, channel, user, member["roles"])
     if not rights.view_channel or place["type"] != PRIVATE_THREAD or rights.manage_threads:
-        return rights.view_channel
+        return rights
     path = "/channels/{channel_id}/thread-members/{id}"
-    return await _found(api, path, channel_id=place["id"], id=user) is not None
+    is_in = await _found(api, path, channel_id=place["id"], id=user) is not None
+    return rights if is_in else Permissions.none()
 
 
 async def readers(api: Api, chat: str) -> set[str]:

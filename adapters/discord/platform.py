@@ -20,7 +20,7 @@ from adapters.base import (
     SendOutcome,
     Unavailable,
 )
-from adapters.discord import decode, doctor, encode, errors, members
+from adapters.discord import decode, doctor, encode, errors, history, members
 from adapters.discord.api import PAGE, Api
 from adapters.discord.backfill import ChannelCursors
 from adapters.discord.connection import Connection, LoginBudget
@@ -28,6 +28,7 @@ from adapters.discord.decode import Decoder, Json, channel_of
 from adapters.discord.errors import NotSent, Refused
 from adapters.discord.events import EventRouter
 from adapters.discord.render import render
+from agent.history.channel import ChannelHistory
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.base.tasks import ungrouped
@@ -172,6 +173,14 @@ class Discord(Platform):
 
     async def group_chats(self, user: str = "") -> Sequence[KnownChat]:
         return await members.group_chats(self._api, user)
+
+    async def may_read(self, address: Address, user: str) -> bool:
+        return await members.may_read_history(self._api, address, user)
+
+    async def history(
+        self, address: Address, since: float, until: float, limit: int
+    ) -> ChannelHistory:
+        return await history.read(self._api, address, since, until, limit)
 
     async def readers(self, chat: str) -> set[str]:
         return await members.readers(self._api, chat)

@@ -20,7 +20,7 @@ from adapters.base import (
     RetryLater,
     SendOutcome,
 )
-from adapters.slack import decode, doctor, encode, errors, files, members
+from adapters.slack import decode, doctor, encode, errors, files, history, members
 from adapters.slack.api import Api, Json
 from adapters.slack.connection import Connection
 from adapters.slack.decode import timestamp
@@ -28,6 +28,7 @@ from adapters.slack.directory import Directory
 from adapters.slack.errors import NotSent, Refused
 from adapters.slack.render import render
 from adapters.slack.spec import SLACK
+from agent.history.channel import ChannelHistory
 from profiles.base.clock import Clock
 from profiles.base.errors import HermesError
 from profiles.content import File
@@ -155,6 +156,14 @@ class Slack(Platform):
 
     async def group_chats(self, user: str = "") -> Sequence[KnownChat]:
         return await members.group_chats(self._api, user)
+
+    async def may_read(self, address: Address, user: str) -> bool:
+        return await members.is_member(self._api, address.chat, user)
+
+    async def history(
+        self, address: Address, since: float, until: float, limit: int
+    ) -> ChannelHistory:
+        return await history.read(self._api, self._directory, address, since, until, limit)
 
     async def readers(self, chat: str) -> set[str]:
         return await members.readers(self._api, chat)

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from agent.context.prompt import ReadText
 from agent.history.search import Search
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from profiles.base.errors import HermesError
@@ -18,7 +19,9 @@ class SessionSearch(Arguments):
     around: int = Field(default=0, description="A hit's id, to read what surrounds it")
 
 
-def session_search_tool(db: Database) -> Tool[SessionSearch]:
+def session_search_tool(db: Database, hint: ReadText) -> Tool[SessionSearch]:
+    """`hint` ends each result, and says where else to look."""
+
     async def session_search(arguments: SessionSearch, context: ToolContext) -> Output:
         search = Search(db, context.profile)
         if 0 < arguments.around < 2**63:
@@ -34,7 +37,8 @@ def session_search_tool(db: Database) -> Tool[SessionSearch]:
             place = f"id {hit.id}, lineage_id {hit.lineage_id}, {hit.when(context.profile.zone)}"
             lines.append(f"[{place}] {hit.speaker}: {text}")
         untrusted = any(hit.untrusted for hit in found)
-        return Output("\n".join(lines) or "Nothing was found.", untrusted=untrusted)
+        text = "\n".join(lines) or "Nothing was found."
+        return Output(f"{text}\n{await hint(context.turn)}".rstrip(), untrusted=untrusted)
 
     return Tool(
         name="session_search",

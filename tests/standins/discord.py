@@ -18,7 +18,7 @@ USERS, DMS, GROUPS = 10**9, 2 * 10**9, 3 * 10**9
 EPOCH_MS = 1_420_070_400_000
 GUILDS, MESSAGE_CONTENT = 1, 1 << 15
 INTENT_FOR = {"MESSAGE_CREATE": (1 << 9, 1 << 12), "MESSAGE_REACTION": (1 << 10, 1 << 13)}
-VIEW_CHANNEL = 1 << 10
+VIEW_CHANNEL, READ_HISTORY = 1 << 10, 1 << 16
 MAX_UPLOAD = 10 * 1024 * 1024
 MENTION = re.compile(r"@everyone|@here|<@[!&]?\d+>")
 MARKUP = re.compile(r"\*\S|__|`|~~|\]\(|^(#{1,3}|>|-) ", re.MULTILINE)
@@ -84,6 +84,7 @@ class DiscordServer(ChatServer):
         self.logins_left = 1000
         self.link_age = 0  # raise it, and the links to attachments given out so far expire
         self.hidden = set()  # channels that the bot may not see
+        self.no_history = set()  # a channel, and a user who may not read its history
         self.broken = set()  # channels that answer 500
         self.refusals = []  # the status and code that each of the next sends gets
         self.identifies = self.resumes = 0
@@ -240,6 +241,8 @@ class DiscordServer(ChatServer):
             for file in message["attachments"]
         ]
         view = message | {"attachments": files}
+        if message["id"] in self.channels:
+            view["thread"] = self.channels[message["id"]]
         if message["type"] == 19 and not nested:
             original = self.history.get(message["message_reference"]["message_id"])
             view["referenced_message"] = original and self._view(original, nested=True)
@@ -387,8 +390,11 @@ class DiscordServer(ChatServer):
     async def _in_guild(self, request, path):
         match [request.method, *path]:
             case ["GET", "guilds", guild] if guild == GUILD:
-                everyone = {"id": GUILD, "name": "@everyone", "permissions": str(VIEW_CHANNEL)}
+                granted = str(VIEW_CHANNEL | READ_HISTORY)
+                everyone = {"id": GUILD, "name": "@everyone", "permissions": granted}
                 return {"id": GUILD, "name": "Home", "owner_id": self.user(99), "roles": [everyone]}
+            case ["GET", "guilds", guild, "threads", "active"] if guild == GUILD:
+                return {"threads": self._threads(archived=False), "members": []}
             case ["GET", "guilds", guild, "channels"] if guild == GUILD:
                 listed = (c for c in self.channels.values() if c["type"] == 0)  # hidden ones too
                 return [c | self._overwrites(c["id"]) for c in listed if c["id"] not in self.gone]
@@ -431,6 +437,7 @@ class DiscordServer(ChatServer):
         if self.channels[channel]["type"] != 0:
             return {}
         rules = [(user, 1, 0, VIEW_CHANNEL) for chat, user in self.removed if chat == channel]
+        rules += [(user, 1, 0, READ_HISTORY) for chat, user in self.no_history if chat == channel]
         if channel in self.hidden:
             rules.append((BOT, 1, 0, VIEW_CHANNEL))
         if channel in self.private:
