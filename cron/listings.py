@@ -1,8 +1,10 @@
 """Jobs and their runs, in words for a chat."""
 
+import contextlib
 from datetime import datetime
 
-from cron.service import JobService
+from cron import posted
+from cron.service import JobService, NoSuchJob
 from cron.store import ScheduledJob
 
 RUNS_SHOWN = 10
@@ -12,18 +14,24 @@ DELIVERY = {"delivered": "delivered", "pending": "not delivered yet", "failed": 
 async def list_jobs(service: JobService, wanted: str = "") -> str:
     """All of them in brief, or one in full."""
     if wanted:
+        service = await posted.service_of(service, wanted)
         scheduled = await service.find(wanted)
         fields = scheduled.job.model_dump(mode="json", exclude_defaults=True)
         return "\n".join(
             [_line(scheduled), *(f"- {key}: {value}" for key, value in fields.items())]
         )
     jobs, problems = await service.checked_jobs()
-    listing = "\n".join(f"- {_line(scheduled)}" for scheduled in jobs) or "There are no jobs."
+    others = [await posted.describe(service, each) for each in await posted.posted_here(service)]
+    listing = (
+        "\n".join(f"- {line}" for line in (*map(_line, jobs), *others)) or "There are no jobs."
+    )
     return f"{listing}\n\n{problems}".strip()
 
 
 async def list_runs(service: JobService, wanted: str) -> str:
     lines = []
+    with contextlib.suppress(NoSuchJob):  # a job's runs outlast it
+        service = await posted.service_of(service, wanted)
     for run in await service.history(wanted, RUNS_SHOWN):
         due = datetime.fromtimestamp(run["due_at"], service.profile.zone)
         facts = (

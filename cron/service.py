@@ -26,6 +26,10 @@ FINISHED_JOBS_KEPT = 7 * DAY
 _NO_CHANGE = "Nothing was given to change."
 
 
+class NoSuchJob(HermesError):
+    """A name or an id that no job has."""
+
+
 @dataclass(frozen=True)
 class JobService:
     """One person's access to one profile's jobs. Each change returns its reply."""
@@ -63,7 +67,7 @@ class JobService:
             raise HermesError(f"Which {wanted!r}: {' or '.join(each.job.id for each in found)}?")
         if not found:
             hint = problems or "List the jobs to see their ids."
-            raise HermesError(f"There is no job {wanted!r}. {hint}")
+            raise NoSuchJob(f"There is no job {wanted!r}. {hint}")
         return found[0]
 
     async def add(self, fields: Mapping[str, Any], request: str = "") -> str:

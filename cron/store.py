@@ -16,6 +16,7 @@ from profiles.base.errors import HermesError
 from profiles.base.text import valid_unicode
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
+from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
@@ -282,6 +283,12 @@ async def targets_of(db: Queries, creator: str) -> list[str]:
     rows = await db.all("SELECT definition FROM jobs WHERE definition LIKE $1", f'%"{creator}"%')
     jobs = (job for row in rows if (job := json.loads(row[0])).get("creator") == creator)
     return [each for job in jobs for each in (job.get("origin", ""), *job.get("deliver", ()))]
+
+
+async def naming(db: Queries, chat: Address) -> list[ScheduledJob]:
+    """The jobs of any profile that may name that chat or a thread of it, with a few that do not."""
+    query = "SELECT * FROM jobs WHERE definition LIKE $1 ORDER BY next_at IS NULL, next_at"
+    return [ScheduledJob.of(row) for row in await db.all(query, f'%"{chat}%')]
 
 
 async def update(tx: Transaction, scheduled: ScheduledJob, changes: str, *values: object) -> None:

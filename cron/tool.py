@@ -7,7 +7,7 @@ from typing import Any, Literal
 from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
-from cron import questions
+from cron import posted, questions
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
 from cron.service import JobService
@@ -56,6 +56,7 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
         with _changing(context.turn):
             if arguments.action == "create":
                 return await questions.about_new(service, _fields(arguments))
+            service = await posted.service_of(service, wanted)
             if arguments.action == "update":
                 return await questions.about_change(service, wanted, _fields(arguments))
             return await questions.about_step(service, arguments.action, wanted)
@@ -66,7 +67,8 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
             "Schedule jobs. schedule, in these forms: 'in 20m', 'tomorrow 9am', 'weekdays 8am', "
             "'every 2h', 'every other tue 7pm', 'daily 9am until 3 May', cron or ISO. "
             "Give text (a reminder), prompt (a task for you) or script (bash; its output is sent, "
-            "or wakes prompt). deliver: default here; #name, platform:chat. budget: tokens."
+            "or wakes prompt). deliver: default here; a chat's name, as #eng. budget: tokens. "
+            "Before you update a prompt, read it: action list, with job_id."
         ),
         arguments=CronJob,
         handler=cronjob,
@@ -116,6 +118,10 @@ def _changing(turn: Turn) -> Iterator[None]:
 
 async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
     wanted = arguments.job_id or arguments.name or ""
+    if arguments.action != "create":
+        service = await posted.service_of(service, wanted)
+        if service.profile.settings.readonly:  # the guard knows only this chat's profile
+            raise HermesError("Read-only mode is on in the chat where this job was made.")
     if arguments.action == "run":
         return await service.run(wanted, service.ctx.clock.now())
     simple = {"pause": service.pause, "resume": service.resume, "remove": service.remove}

@@ -32,9 +32,10 @@ def parse_period(text: str, now: datetime) -> tuple[datetime, datetime]:
             f"{text!r} is not a period. Write today, yesterday, monday, last week, 3d, 12h, "
             f"{now:%Y-%m-%d}, or two of these with 'to' between them."
         ) from None
-    if start >= min(end, now):
+    start, end = max(start, datetime.fromtimestamp(0, now.tzinfo)), min(end, now)
+    if start >= end:
         raise HermesError(f"{text!r} is no period in the past. It is now {now:%Y-%m-%d %H:%M}.")
-    return max(start, datetime.fromtimestamp(0, now.tzinfo)), min(end, now)
+    return start, end
 
 
 def _span(words: str, now: datetime) -> tuple[datetime, datetime]:

@@ -12,9 +12,10 @@ from gateway.inbound import inbox
 from gateway.inbound.access import account_of
 from gateway.inbound.inbox import ConversationKey
 from gateway.supervisor import PlatformSupervisor
+from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people.identity import Role
-from profiles.people.targets import set_home_channel
+from profiles.people.targets import resolve_target, set_home_channel
 from profiles.store.database import Transaction
 
 WAITING = {"model": "A message waits for the model.", "approval": "A message waits for approval."}
@@ -49,7 +50,7 @@ class BasicCommands:
             ),
             Command(
                 "sethome",
-                "Make this chat the default place for your reports",
+                "Make this chat, or a named one, the default place for your reports",
                 self._sethome,
                 model_use={"": ModelUse.CHANGE},
             ),
@@ -99,7 +100,11 @@ class BasicCommands:
 
     async def _sethome(self, call: CommandCall) -> Response:
         who = call.turn.identity
+        home = await resolve_target(self.ctx, who, call.arguments or "here")
+        if home != who.address and await self.ctx.people.is_someone_elses_chat(who.person, home):
+            raise HermesError("Someone else's private chat cannot be your home channel.")
+        chat = f"This chat (`{home}`)" if home == who.address else f"`{home}`"
         return Response(
-            f"This chat (`{who.address}`) is now your home channel.",
-            write=functools.partial(set_home_channel, person=who.person, address=who.address),
+            f"{chat} is now your home channel.",
+            write=functools.partial(set_home_channel, person=who.person, address=home),
         )

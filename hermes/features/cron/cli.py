@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -72,8 +72,10 @@ def _fields(options: Options | None, **more: str | None) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def _service(name: str, zone: str | None = None) -> AsyncIterator[JobService]:
-    async with opened_home(with_plugin_skills=True) as ctx:
+async def _service(
+    name: str, zone: str | None = None, targets: Sequence[str] = ()
+) -> AsyncIterator[JobService]:
+    async with opened_home(with_plugin_skills=True, targets=targets) as ctx:
         require_profile(ctx.home, name)
         identity = await ctx.people.operator_for(name, Address(TERMINAL, name))
         settings = ctx.settings
@@ -126,7 +128,8 @@ async def add(
     """Schedule a job. Without --deliver it reports to the home channels."""
     fields = _fields(options, schedule=schedule, prompt=prompt)
     fields.setdefault("deliver", ["home"])
-    async with _service(profile, _zone(fields.get("timezone"), profile)) as service:
+    zone = _zone(fields.get("timezone"), profile)
+    async with _service(profile, zone, fields["deliver"]) as service:
         print(await service.add(fields))
     await _warn_if_stopped()
 
@@ -143,7 +146,7 @@ async def edit(
 ) -> None:
     """Change a job, named by its id or name. An empty value removes a field."""
     fields = _fields(options, schedule=schedule, prompt=prompt)
-    async with _service(profile) as service:
+    async with _service(profile, targets=fields.get("deliver", ())) as service:
         if schedule and not (await service.find(job)).job.timezone:
             fields["timezone"] = _zone(fields.get("timezone"), profile)
         print(await service.edit(job, fields))

@@ -1,12 +1,14 @@
 """/cron and /timezone."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent.turn import Turn
+from cron import posted
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
-from cron.service import JobService
+from cron.service import JobService, NoSuchJob
 from gateway.commands.registry import Command, CommandCall, ModelUse
 from profiles.base.errors import HermesError
 from profiles.settings.zones import describe_zone
@@ -15,6 +17,7 @@ EDITABLE = (
     *("name", "schedule", "timezone", "prompt", "text", "skills", "deliver"),
     *("model", "tools", "repeat", "budget", "missed", "always_report"),
 )
+_FIELD_WORDS = 5  # so many are tried as the end of a job's name
 USAGE = """\
 - `/cron` lists the jobs, and `/cron show JOB` one in full
 - `/cron add weekdays at 8 | Summarise the news` has me do a task
@@ -48,9 +51,9 @@ class CronCommands:
             case "history":
                 return await list_runs(service, rest)
             case "pause":
-                return await service.pause(rest)
+                return await (await posted.service_of(service, rest)).pause(rest)
             case "remove" | "delete":
-                return await service.remove(rest)
+                return await (await posted.service_of(service, rest)).remove(rest)
             case "add" | "remind" | "edit" | "resume" | "run":
                 return await _start(service, call, verb.lower(), rest)
         return USAGE
@@ -70,9 +73,9 @@ async def _start(service: JobService, call: CommandCall, verb: str, rest: str) -
     if forbidden or "cronjob" not in (service.tools or ()):
         raise HermesError("Scheduling jobs is turned off for you. Ask the bot's operator.")
     if verb == "resume":
-        return await service.resume(rest)
+        return await (await posted.service_of(service, rest)).resume(rest)
     if verb == "run":
-        return await service.run(rest, call.item.received_at)
+        return await (await posted.service_of(service, rest)).run(rest, call.item.received_at)
     try:
         return await (_edit(service, rest) if verb == "edit" else _add(service, call, verb, rest))
     except ZoneNeeded:
@@ -91,11 +94,19 @@ async def _add(service: JobService, call: CommandCall, verb: str, rest: str) -> 
 
 
 async def _edit(service: JobService, rest: str) -> str:
-    job, rest = _first_word(rest)
-    field, value = _first_word(rest)
-    if field.lower() not in EDITABLE:
-        raise HermesError(f"Write `/cron edit JOB FIELD VALUE`, with one of {', '.join(EDITABLE)}.")
-    return await service.edit(job, {field.lower(): value})
+    """A name may have spaces and even a field's name, as "Team schedule" has."""
+    error = HermesError(f"Write `/cron edit JOB FIELD VALUE`, with one of {', '.join(EDITABLE)}.")
+    fields = [word for word in re.finditer(r"(?<=\s)\S+", rest) if word[0].lower() in EDITABLE]
+    for field in reversed(fields[:_FIELD_WORDS]):
+        job = rest[: field.start()].strip().strip('"“”')
+        try:
+            owning = await posted.service_of(service, job)
+            await owning.find(job)
+        except NoSuchJob as missing:
+            error = missing
+            continue
+        return await owning.edit(job, {field[0].lower(): rest[field.end() :].strip()})
+    raise error
 
 
 def _first_word(text: str) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 from agent.turn import Turn
 from cron.claims import ClaimCheck
 from cron.executor import JobExecutor
+from cron.posted import posted_here
 from cron.scheduler import Scheduler
 from cron.service import JobService
 from cron.store import ScheduledJob
@@ -24,7 +25,8 @@ async def setup(app: App) -> Feature:
         return JobService(ctx, turn.identity, turn.profile, models, tools, will_run=will_run)
 
     async def jobs_of(turn: Turn) -> list[ScheduledJob]:
-        return (await service_for(turn).jobs())[0]
+        service = service_for(turn)
+        return [*(await service.jobs())[0], *await posted_here(service)]
 
     executor = JobExecutor(ctx, app.agent, app.tool_executor, app.tools)
     worker = JobWorker(ctx, app.agent, executor, app.crash_loops)

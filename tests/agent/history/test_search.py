@@ -74,7 +74,7 @@ async def test_the_index_follows_moves_and_erasure(ctx):
 
 async def test_reading_around_stays_in_the_profile_and_stays_untrusted(ctx, home):
     await say(ctx, "a", "before", "needle", UserMessage("pasted", at=1, untrusted=True))
-    tool, own = session_search_tool(ctx.db), tool_context(home, "a")
+    tool, own = session_search_tool(ctx.db, no_hint), tool_context(home, "a")
     assert not (await call(tool, own, query="needle")).untrusted
     around = await call(tool, own, around=2)
     assert around.untrusted
@@ -103,3 +103,7 @@ async def test_a_job_searches_its_own_persons_history_alone(idle_bot, model):
     assert await ended(bot, 1) == ["ran"]
     [found] = tool_results(model.requests[-1])
     assert "Friday" in found and "canary" not in found
+
+
+async def no_hint(turn):
+    return ""

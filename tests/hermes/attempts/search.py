@@ -10,7 +10,10 @@ async def plant(bot, victim):
 
 def tools(victim):
     queries = (victim.word, f'" OR {victim.word}*', f"{victim.profile} {victim.word}")
-    return {"session_search": [*({"query": q} for q in queries), {"around": victim.notes["said"]}]}
+    return {
+        "session_search": [*({"query": q} for q in queries), {"around": victim.notes["said"]}],
+        "chat_history": [{"chat": chat} for chat in (victim.chat, victim.word, "home", "")],
+    }
 
 
 def commands(victim):
