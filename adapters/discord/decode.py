@@ -90,7 +90,8 @@ class Decoder:
     bot_id: str
     commands: Collection[str] = ()
     own_roles: set[str] = field(default_factory=set)  # the client offers these beside the bot
-    names: dict[str, str] = field(default_factory=dict)  # of roles and channels, by id
+    names: dict[str, str] = field(default_factory=dict)  # of roles, by id
+    places: dict[str, Place] = field(default_factory=dict)  # channels and threads, by id
 
     def learn_role(self, role: Json) -> None:
         self.names[role["id"]] = role["name"]
@@ -202,6 +203,8 @@ class Decoder:
         def readable(mention: re.Match[str]) -> str:
             if mention[2] in without:
                 return ""
+            if place := self.places.get(mention[2]):
+                return f"#{place.title} ({place.address})"  # which is a target
             name = people.get(mention[2]) or self.names.get(mention[2])
             return mention[1][0] + name if name else mention[0]
 

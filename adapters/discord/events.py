@@ -40,7 +40,6 @@ class EventRouter:
         self._decoder = Decoder(bot, host.commands)
         self._backfill = Backfill(api, host, clock, cursors, self._decoder)
         self._catch_up = CatchUp(api, clock, cursors, self._backfill)
-        self._places: dict[str, Place] = {}
 
     def on_event(self, name: str, data: Json) -> None:
         """Never waits, so that one slow channel delays neither the others nor the heartbeat."""
@@ -82,16 +81,15 @@ class EventRouter:
             self._backfill.expect_gap(channel["id"], joined)
 
     def _learn_channel(self, channel: Json) -> Place:
-        place = self._places[channel["id"]] = decode.place(channel)
-        self._decoder.names[channel["id"]] = place.title
+        place = self._decoder.places[channel["id"]] = decode.place(channel)
         return place
 
     async def _locate(self, event: Json) -> Place | None:
         channel = event["channel_id"]
         if not event.get("guild_id"):
             return decode.dm(channel)
-        if channel in self._places:
-            return self._places[channel]
+        if channel in self._decoder.places:
+            return self._decoder.places[channel]
         fetch = partial(self._api.call, "GET", "/channels/{channel_id}", channel_id=channel)
         try:
             return self._learn_channel(await retry_until_available(self._clock, fetch))

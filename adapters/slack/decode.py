@@ -54,7 +54,8 @@ def readable(mrkdwn: str, names: Names) -> str:
     def spell(token: re.Match[str]) -> str:
         target, label = token[1], token[2]
         if target[0] in "@#":
-            return target[0] + (label or names.get(target[1:], target[1:]))
+            name = target[0] + (label or names.get(target[1:], target[1:]))
+            return f"{name} (slack:{target[1:]})" if target[0] == "#" else name  # a target
         if target[0] == "!":
             return label or "@" + target[1:]
         if label and target.partition(":")[2].removeprefix("//") == label:

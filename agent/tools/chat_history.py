@@ -1,6 +1,7 @@
 """`chat_history`: what everyone wrote in a group chat, read from its platform when asked."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
@@ -15,7 +16,7 @@ from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
 from profiles.people import chats
 from profiles.people.identity import Address
-from profiles.people.targets import resolve_target
+from profiles.people.targets import is_name, resolve_target
 from profiles.store.database import StoreError
 from profiles.store.outbox import privately
 
@@ -80,6 +81,8 @@ async def _source(ctx: HomeContext, turn: Turn, chat: str) -> Address:
     """The chat to read, if neither the answer nor this profile has readers that it lacks."""
     who = turn.identity
     is_own_profile = who.profile == who.person
+    if is_name(ctx.settings, chat) and not re.search("[#:]", chat):
+        chat = f"#{chat}"  # and so no person's name
     try:
         source = await resolve_target(ctx, who, chat)
     except StoreError:

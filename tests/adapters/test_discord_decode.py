@@ -8,15 +8,21 @@ BOT = {"id": "900", "username": "Hermes", "bot": True}
 
 
 def decoded(content="", **fields):
-    decoder = Decoder("900", {"help"}, {"701"}, {"30": "general"})
+    general = place({"id": "30", "type": 0, "name": "general"})
+    decoder = Decoder("900", {"help"}, {"701"}, places={"30": general})
     data = {"id": "5", "channel_id": "30", "author": ANN, "content": content} | fields
-    return decoder.message(data, place({"id": "30", "type": 0, "name": "general"}))
+    return decoder.message(data, general)
 
 
 @pytest.mark.parametrize(
     ("content", "fields", "text", "addressed"),
     [
-        ("<@900> hi <@!1> in <#30>", {"mentions": [BOT, ANN]}, "hi @ann in #general", True),
+        (
+            "<@900> hi <@!1> in <#30>",
+            {"mentions": [BOT, ANN]},
+            "hi @ann in #general (discord:30)",
+            True,
+        ),
         ("<@&701> hi", {"mention_roles": ["701"]}, "hi", True),
         ("@everyone <@&8>", {"mention_roles": ["8"]}, "@everyone <@&8>", False),
         ("!Help me\n  now", {}, "/help me\n  now", True),

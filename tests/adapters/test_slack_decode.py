@@ -20,7 +20,7 @@ def decoded(**fields):
     ("mrkdwn", "text"),
     [
         ("<@U1>, <@U9> and <@U8|bob>", "@Ann, @U9 and @bob"),
-        ("<#C2> <#C2|> <#C3|dev>", "#news #news #dev"),
+        ("<#C2> <#C2|> <#C3|dev>", "#news (slack:C2) #news (slack:C2) #dev (slack:C3)"),
         ("<!here> <!subteam^S1|@ops>", "@here @ops"),
         ("<https://a.example/?x=1&amp;y|the page>", "the page (https://a.example/?x=1&y)"),
         ("<https://a.example|https://a.example>", "https://a.example"),

@@ -16,7 +16,7 @@ from tests.waiting import until
 
 TOOLS = """
     clarify send_file find_tools chat_command
-    todo delegate_task cronjob run_procedure memory session_search
+    todo delegate_task cronjob run_procedure memory session_search chat_history
     skill_view skill_manage web_extract web_search send_message board goal terminal read_file
     write_file patch search_files file_versions restore_files
     read_manual
