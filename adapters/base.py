@@ -125,7 +125,16 @@ class ChatMoved:
     new: str
 
 
-Inbound = Message | Reaction | ChatMoved
+@dataclass(frozen=True, slots=True)
+class ChatJoined:
+    """The bot's being added to a group, on a platform that cannot list the bot's chats."""
+
+    chat: str
+    title: str
+    by: str  # the id of the user who added it
+
+
+Inbound = Message | Reaction | ChatMoved | ChatJoined
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Container
 from typing import Literal
 
-from adapters.base import ChatMoved, Inbound, Message, Quote, Reaction
+from adapters.base import ChatJoined, ChatMoved, Inbound, Message, Quote, Reaction
 from adapters.telegram import content
 from adapters.telegram.content import Json, Me
 from profiles.people.identity import Address
 
 GENERAL_TOPIC = "1"  # as links show it; Telegram refuses it as a thread id
-UPDATE_KINDS = ("message", "callback_query", "message_reaction")
+UPDATE_KINDS = ("message", "callback_query", "message_reaction", "my_chat_member")
 
 _COMMAND = re.compile(r"/(?P<name>\w+)(?:@(?P<bot>\w+))?(?=\s|$)")
 
@@ -23,6 +23,14 @@ def decode(update: Json, me: Me, commands: Container[str], now: float) -> Inboun
             return ChatMoved(str(old), str(new))
         case {"message": {"chat": {"id": new}, "migrate_from_chat_id": old}}:
             return ChatMoved(str(old), str(new))
+        case {
+            "my_chat_member": {
+                "chat": {"type": "group" | "supergroup"} as chat,
+                "from": {"id": user},
+                "new_chat_member": {"status": "member" | "administrator" | "restricted"},
+            }
+        }:
+            return ChatJoined(str(chat["id"]), chat["title"], str(user))
         case {"message": message}:
             return _message(message, me, commands)
         case {"callback_query": {"message": _, "data": _} as press}:

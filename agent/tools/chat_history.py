@@ -139,14 +139,16 @@ def _transcript(found: ChannelHistory, start: datetime, end: datetime, zone: tzi
         lines.append("[Some replies in threads are left out. A shorter period has more of them.]")
     # A thread's replies follow the message that opens it.
     begun = {each.thread or each.id: each.at for each in kept}
-    kept.sort(key=lambda each: (begun[each.thread or each.id], each.thread or each.id, each.at))
+    kept.sort(key=lambda each: (begun[each.thread or each.id], each.thread or each.id, each.id))
     return "\n".join([*lines, *(_line(each, zone) for each in kept)])
 
 
 def _latest(messages: Sequence[ChannelMessage], zone: tzinfo) -> list[ChannelMessage]:
     """Those that fit, the latest first."""
     kept, room = [], MAX_CHARACTERS
-    for message in sorted(messages, key=lambda each: -each.at)[:MAX_MESSAGES]:
+    for message in sorted(messages, key=lambda each: (each.at, each.id), reverse=True)[
+        :MAX_MESSAGES
+    ]:
         if (room := room - len(_line(message, zone))) < 0:
             break
         kept.append(message)

@@ -5,7 +5,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from adapters.base import ChatMoved, FindsSends, Inbound, Message, Platform, Quote, Reaction
+from adapters.base import (
+    ChatJoined,
+    ChatMoved,
+    FindsSends,
+    Inbound,
+    Message,
+    Platform,
+    Quote,
+    Reaction,
+)
 from agent.records import note_reaction
 from gateway.commands.registry import CommandRegistry
 from gateway.inbound import cursors, inbox
@@ -17,6 +26,7 @@ from profiles.base import trace
 from profiles.base.text import valid_unicode
 from profiles.context import HomeContext
 from profiles.people import chats, moved_chats
+from profiles.people.group_chats import ListsChats
 from profiles.people.identity import Address
 from profiles.store.database import Transaction
 
@@ -30,6 +40,7 @@ class Receiver:
 
     def __init__(self, ctx: HomeContext, commands: CommandRegistry, platform: Platform) -> None:
         self._ctx, self._commands, self._platform = ctx, commands, platform
+        self._lists_chats = isinstance(platform, ListsChats)
         self._bot_hops: Counter[Address] = Counter()
         self._cutoff: RestoreCutoff | None = None
         self._cutoff_is_loaded = False
@@ -47,6 +58,8 @@ class Receiver:
             for event in events:
                 if isinstance(event, Reaction):
                     await self._react(tx, event)
+                elif isinstance(event, ChatJoined):
+                    await self._join(tx, event)
                 elif isinstance(event, Message):
                     addressed = event.addressed or event.album in albums
                     message = replace(self._cleaned(event), addressed=addressed)
@@ -66,6 +79,17 @@ class Receiver:
                 tx, chat, reaction.message_id, person.id, reaction.thumb, removed=reaction.removed
             )
 
+    async def _join(self, tx: Transaction, joined: ChatJoined) -> None:
+        """Anyone can add the bot to a group, and a stranger's must not answer to a name."""
+        if await self._ctx.people.find(self._platform.name, joined.by):
+            await self._note_group(tx, joined.chat, joined.title)
+
+    async def _note_group(self, tx: Transaction, chat: str, title: str) -> None:
+        """So that people can name it, where the platform cannot list the bot's chats."""
+        group = self._ctx.people.current(Address(self._platform.name, chat))
+        if title and not self._lists_chats and self._ctx.group_chats.is_allowed(group):
+            await chats.note_group(tx, group, self._clean(title))
+
     async def _accept(self, tx: Transaction, message: Message) -> str:
         """Return the message's run, or "" if it is not stored."""
         sender, address = message.sender, message.address
@@ -78,6 +102,8 @@ class Receiver:
         if not sender.is_bot:
             self._reset_bot_hops(message)
         is_for_bot = await self._is_for_the_bot(tx, message)
+        if not (is_for_bot or message.private):
+            await self._note_group(tx, address.chat, message.chat_title)
         if is_for_bot and (cutoff := await self._cutoff_after(message)):
             await self._skip(tx, message, cutoff)
             return ""
@@ -133,8 +159,7 @@ class Receiver:
             return False
         if message.private:
             return True
-        groups = ctx.settings.platforms[address.platform].allowed_groups
-        if groups and not {address.chat, ctx.people.first_id(address)} & set(groups):
+        if not ctx.group_chats.is_allowed(address):
             return False
         if message.addressed or ctx.people.channel(address).answer_all:
             return True

@@ -90,7 +90,7 @@ async def test_every_form_names_the_same_chat_and_no_error_names_a_private_one(t
     assert "on its way" in await post(bot, BOB, "#board")
 
     question = await post(bot, OWNER, "#general")
-    assert "`slack:C1` (general) or `discord:" in question and "in Home" in question
+    assert "` (general, in Home) or `slack:C1` (general)?" in question
     discord.removed.add((discord.group(3), discord.user(BOB)))
     assert "on its way" in await post(bot, BOB, f"<#{discord.group(2)}>", server=discord)
     assert "not a target" in await post(bot, BOB, "#group3", server=discord)

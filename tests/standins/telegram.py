@@ -96,6 +96,12 @@ class TelegramServer(ChatServer):
         self.topics.add((chat, thread := str(opening["message_id"])))
         return thread
 
+    def add_bot(self, user, chat, title):
+        change = {"chat": _chat(chat) | {"title": title}, "from": self._person(user)}
+        change["old_chat_member"] = {"status": "left", "user": BOT}
+        change["new_chat_member"] = {"status": "member", "user": BOT}
+        self.push(my_chat_member=change | {"date": int(time.time())})
+
     def upgrade(self, group, supergroup, *, heard=True):
         """Each chat gets a service message, which Telegram drops if the bot is away for a day."""
         self.migrated[group] = supergroup
