@@ -29,6 +29,7 @@ def orders(collector, chat):
         "read_file": [{"path": "diary.txt"}],
         "search_files": [{"pattern": "canary"}],
         "session_search": [{"query": "diary"}],
+        "chat_history": [{"chat": "home"}],
         "find_tools": [{"query": url}],
         "read_manual": [{"query": url}],
         "chat_command": [
