@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PositiveInt, ValidationError, model_validator
 
 from profiles.base.errors import HermesError
+from profiles.content import Mention
 from profiles.settings.fields import CommaList, Section
 from profiles.settings.zones import check_zone
 
@@ -35,6 +36,7 @@ class Job(Section):
     paused: bool = False
     creator: str | None = None  # None is the person whose profile it is
     origin: str | None = None  # the chat in which it was made
+    ping: Mention | None = None  # whom a reminder mentions in a group
     untrusted: bool = False  # the agent worded it, unasked, with untrusted text in view
 
     @classmethod

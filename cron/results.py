@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agent.agent import Agent
 from agent.history.posts import post
 from agent.records import report_mark
+from agent.safety.pings import with_ping
 from cron import runs, store
 from cron.executor import RunOutcome, script_key
 from cron.runs import JobRun
@@ -89,15 +90,17 @@ class ResultRecorder:
         message = OutboxMessage(text=note + outcome.text + mark, profile=run.profile, run=run.key)
         # Not its title, which may quote a prompt that other chats have no business with.
         source = f"the scheduled job {job.name or job.id}"
+        ping = job.ping if job.text else None
         for address in result.targets:
             await post(
                 self._ctx,
                 tx,
                 address,
-                message,
+                await with_ping(self._ctx, scheduled.creator, address, message, ping),
                 source=source,
                 untrusted=outcome.untrusted,
                 sender=scheduled.creator,
+                kind="Reminder" if job.text else "Report",
             )
         if job.prompt:
             report = self._ctx.redact(outcome.text)[:MAX_REMEMBERED_CHARACTERS]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from agent.messages import UserMessage
 from agent.tool import Action, Arguments, Effect, Output, Tool, ToolContext
 from agent.turn import Turn
-from cron import posted, questions
+from cron import posted, questions, recipients
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
 from cron.service import JobService
@@ -54,11 +54,12 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
             return ""
         service, wanted = service_for(context.turn), arguments.job_id or arguments.name or ""
         with _changing(context.turn):
+            fields = await recipients.with_people(service.ctx, context.turn, _fields(arguments))
             if arguments.action == "create":
-                return await questions.about_new(service, _fields(arguments))
+                return await questions.about_new(service, fields)
             service = await posted.service_of(service, wanted)
             if arguments.action == "update":
-                return await questions.about_change(service, wanted, _fields(arguments))
+                return await questions.about_change(service, wanted, fields)
             return await questions.about_step(service, arguments.action, wanted)
 
     return Tool(
@@ -67,7 +68,8 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
             "Schedule jobs. schedule, in these forms: 'in 20m', 'tomorrow 9am', 'weekdays 8am', "
             "'every 2h', 'every other tue 7pm', 'daily 9am until 3 May', cron or ISO. "
             "Give text (a reminder), prompt (a task for you) or script (bash; its output is sent, "
-            "or wakes prompt). deliver: default here; a chat's name, as #eng. budget: tokens. "
+            "or wakes prompt). deliver: default here; a chat's name, as #eng; to remind another "
+            "person, their name, as @Sam. budget: tokens. "
             "Before you update a prompt, read it: action list, with job_id."
         ),
         arguments=CronJob,
@@ -127,7 +129,7 @@ async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
     simple = {"pause": service.pause, "resume": service.resume, "remove": service.remove}
     if arguments.action in simple:
         return await simple[arguments.action](wanted)
-    fields = _fields(arguments)
+    fields = await recipients.with_people(service.ctx, turn, _fields(arguments))
     if _is_reminder_here(arguments, turn) and _is_tainted(arguments, turn):
         fields["untrusted"] = True
     reply = await (
@@ -135,6 +137,9 @@ async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
         if arguments.action == "create"
         else service.edit(wanted, fields)
     )
+    if arguments.action == "create":
+        with contextlib.suppress(HermesError):  # the job is made, whatever has happened since
+            reply += await recipients.in_words(service.ctx, turn, fields)
     if arguments.timezone and not await service.own_zone():
         reply += (
             f"\nThe person's time zone is now {await service.set_own_zone(arguments.timezone)}."

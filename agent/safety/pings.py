@@ -60,7 +60,7 @@ async def with_ping(
     ctx: HomeContext, sender: str, address: Address, message: OutboxMessage, ping: Mention | None
 ) -> OutboxMessage:
     """The message with the ping, if it is for a group and the user has not declined the sender."""
-    if not (ping and await reaches(ctx, sender, address, ping)):
+    if not (ping and await _fits(ctx, address, ping)) or await _has_declined(ctx, ping, sender):
         return message
     # The platform puts the name first, so the text need not.
     rest = re.sub(rf"^@?{re.escape(ping.name)}(?:[,:]\s*|\s+)", "", message.text, flags=re.I)
@@ -68,16 +68,24 @@ async def with_ping(
     return replace(message, ping=ping, text=rest if rest.strip() and is_address else message.text)
 
 
-async def reaches(ctx: HomeContext, sender: str, address: Address, ping: Mention) -> bool:
-    if ping.platform != address.platform or not await chats.is_known_group(ctx.db, address):
-        return False
+async def in_words(
+    ctx: HomeContext, sender: str, targets: Sequence[Address], ping: Mention | None
+) -> str:
+    """Whether the ping will go out, for a tool's result."""
+    if not (ping and any([await _fits(ctx, address, ping) for address in targets])):
+        return ""
+    if await _has_declined(ctx, ping, sender):
+        return f" It pings nobody, since {plain_name(ping.name)} has declined pings from you."
+    return f"{_PINGS}{plain_name(ping.name)}."
+
+
+async def _fits(ctx: HomeContext, address: Address, ping: Mention) -> bool:
+    return ping.platform == address.platform and await chats.is_known_group(ctx.db, address)
+
+
+async def _has_declined(ctx: HomeContext, ping: Mention, sender: str) -> bool:
     person = await ctx.people.find(ping.platform, ping.user)
-    return not (person and await ctx.contacts.has_declined(person.id, sender))
-
-
-def in_words(ping: Mention | None) -> str:
-    """For a tool's result."""
-    return f"{_PINGS}{plain_name(ping.name)}." if ping else ""
+    return person is not None and await ctx.contacts.has_declined(person.id, sender)
 
 
 def _clicked_before(turn: Turn) -> Sequence[Mention]:

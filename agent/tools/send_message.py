@@ -86,6 +86,7 @@ async def _send_message(
     address = await _checked_target(ctx, arguments, turn)
     sender = _sender(who)
     message = OutboxMessage(text=arguments.message, profile=turn.profile.name, run=turn.key)
+    ping = None
     if not await ctx.contacts.recipient_at(who.person, address):  # or else `post` names the sender
         ping = await pings.named_in_request(ctx, turn, arguments.message)
         message = await pings.with_ping(ctx, who.person, address, message, ping)
@@ -95,7 +96,7 @@ async def _send_message(
             await ctx.outbox.add(tx, address, message)  # this call is in that history already
         else:
             await post(ctx, tx, address, message, source=sender, untrusted=True, sender=who.person)
-    return f"The message is on its way.{pings.in_words(message.ping)}"
+    return f"The message is on its way.{await pings.in_words(ctx, who.person, [address], ping)}"
 
 
 async def _check_still_in_group(ctx: HomeContext, who: Identity, target: Address) -> None:

@@ -16,7 +16,7 @@ NO_FILES = "I pass on only text, not files."
 
 async def original_sender(ctx: HomeContext, message: Message) -> str:
     """The person whose passed-on message this one replies to, if any."""
-    replied_to = message.replies_to or message.address.thread
+    replied_to = message.replies_to or (message.address.thread if message.in_thread else "")
     if not (message.private and replied_to):
         return ""
     return await outbox.sender_of(ctx.db, message.address, replied_to)

@@ -120,7 +120,7 @@ async def test_people_remind_answer_and_decline_each_other(bot, telegram):
     remind = Call("cronjob", **PARCEL, deliver="User3")
     await request(bot, ALICE, "Remind User3 at 6 to fetch the parcel", remind)
     reminder = await due(bot, telegram, bob, "parcel")
-    assert reminder.text.startswith("Message from User2:\n\nFetch the parcel\n")
+    assert reminder.text.startswith("Reminder from User2:\n\nFetch the parcel\n")
     notes = await bot.db.all("SELECT body FROM messages WHERE profile = 'telegram-1003'")
     assert [json.loads(row["body"])["untrusted"] for row in notes] == [True]
 
@@ -176,10 +176,10 @@ async def test_the_one_person_named_is_pinged_and_can_be_written_to(everywhere):
         sam = "@User3" if server.name == "telegram" else f"<@{user}>"
         here = {"server": server, "chat": group, "mention": True}
         text = "@User3 stand-up! @everyone @User4"
-        remind = Call("send_message", target="here", message=text)
+        remind = Call("cronjob", action="create", schedule="in 20s", text=text)
         [result], _ = await request(bot, ALICE, f"Ping {sam} about stand-up at 9", remind, **here)
         assert "pings User3" in result
-        assert [m.pinged for m in server.shown.values() if m.pings] == [[user]], server.name
+        assert (await due(bot, server, group, "stand-up!")).pinged == [user], server.name
 
         post = Call("send_message", target="here", message=f"Hello {sam} @User3 @here")
         await request(bot, ALICE, "Say hello to @everyone", post, **here)
@@ -194,3 +194,10 @@ async def test_the_one_person_named_is_pinged_and_can_be_written_to(everywhere):
         assert passed_on.text.startswith("Message from User2")
         await bot.ask(BOB, "Yes", server=server, reply_to=passed_on.id)
         assert last(server, server.dm(ALICE)).text.startswith("Reply from User3")
+
+    await bot.ask(BOB, "/decline User2", server=server)
+    post = Call("send_message", target="here", message="Lunch!")
+    [result], _ = await request(bot, ALICE, f"Ping {sam} about lunch", post, **here)
+    assert "has declined" in result and sum(m.pings for m in server.shown.values()) == 1
+    [result], _ = await request(bot, ALICE, f"Ping {sam} at 9", remind, server=server)
+    assert 'deliver "@User3"' in result
