@@ -46,7 +46,10 @@ async def _decline(ctx: HomeContext, call: CommandCall) -> str | Response:
         "/decline",
         "Nobody of that name has written to you, or shares a group with you.",
     )
-    accounts, shown = await ctx.contacts.accounts_of(sender), await ctx.contacts.name_of(sender)
+    accounts, shown = (
+        await ctx.contacts.accounts_of(sender),
+        await ctx.contacts.look_up_name(sender),
+    )
 
     async def write(tx: Transaction) -> None:
         await declines.add(tx, who.person, accounts)
@@ -69,12 +72,14 @@ async def _accept(ctx: HomeContext, call: CommandCall) -> str | Response:
     async def write(tx: Transaction) -> None:
         await declines.remove(tx, person, accounts)
 
-    shown = await ctx.contacts.name_of(sender)
+    shown = await ctx.contacts.look_up_name(sender)
     return Response(f"I will pass on messages and reminders from {shown} again.", write=write)
 
 
 async def _listing(ctx: HomeContext, person: str) -> str:
-    if not (names := [await ctx.contacts.name_of(each) for each in await _declined(ctx, person)]):
+    if not (
+        names := [await ctx.contacts.look_up_name(each) for each in await _declined(ctx, person)]
+    ):
         return "You have declined nobody. To stop someone's messages, send `/decline NAME`."
     return f"You have declined: {', '.join(names)}. To take one back, send `/accept NAME`."
 
@@ -90,13 +95,15 @@ async def _among(ctx: HomeContext, people: list[str], name: str) -> list[str]:
     if name in people:
         return [name]
     wanted = name.removeprefix("@")
-    return [each for each in people if is_called(await ctx.contacts.name_of(each), wanted)]
+    return [each for each in people if is_called(await ctx.contacts.look_up_name(each), wanted)]
 
 
 async def _the_one(ctx: HomeContext, found: list[str], command: str, nobody: str) -> str:
     if not found:
         raise HermesError(nobody)
     if len(found) > 1:
-        choices = [f"`{command} {each}` for {await ctx.contacts.name_of(each)}" for each in found]
+        choices = [
+            f"`{command} {each}` for {await ctx.contacts.look_up_name(each)}" for each in found
+        ]
         raise HermesError(f"Which one? Send {' or '.join(choices)}.")
     return found[0]

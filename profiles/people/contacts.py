@@ -158,11 +158,22 @@ class Contacts:
         return Contact(person, accounts[0], name) if accounts else None
 
     async def name_of(self, person: str, platform: str = "") -> str:
+        """The stored name. It asks no platform, so a transaction can wait for it."""
         accounts = await self._people.accounts(person)
         for each in sorted(accounts, key=lambda each: each.platform != platform):
             stored = await chats.account_name(self._db, each.platform, each.user)
             if name := plain_name(stored or ""):
                 return name
+        return person
+
+    async def look_up_name(self, person: str) -> str:
+        """The same, and it asks the platform about someone who has not written to the bot."""
+        if (name := await self.name_of(person)) != person:
+            return name
+        for each in await self._people.accounts(person):
+            for found in await self._names_on_platform(each.platform, each.user):
+                if name := plain_name(found):
+                    return name
         return person
 
     def can_ping(self, platform: str) -> bool:

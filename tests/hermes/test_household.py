@@ -133,6 +133,9 @@ async def test_people_remind_answer_and_decline_each_other(bot, telegram):
     assert "out of reach" in await send(f"telegram:{telegram.dm(DAVE)}")
     assert "User4 has to send me /start" in await send("@User4")
 
+    assert "from User4" in await bot.ask(ALICE, "/decline User4")
+    assert "from User4 again" in await bot.ask(ALICE, "/accept User4")
+
     await bot.ask(ALICE, "/new")
     await request(bot, ALICE, "Remind User3 again", remind)
     await telegram.press(BOB, reminder, "Decline messages from User2")
@@ -192,6 +195,8 @@ async def test_the_one_person_named_is_pinged_and_can_be_written_to(everywhere):
         await request(bot, ALICE, f"Ask {sam} about lunch", tell, server=server)
         passed_on = last(server, server.dm(BOB))
         assert passed_on.text.startswith("Message from User2")
+        history = await bot.use(ALICE, "chat_history", where={"server": server}, chat=sam)
+        assert history.startswith("Error") and "Lunch" not in history
         await bot.ask(BOB, "Yes", server=server, reply_to=passed_on.id)
         assert last(server, server.dm(ALICE)).text.startswith("Reply from User3")
 
