@@ -12,6 +12,7 @@ _NAME_AT_START = re.compile(_NAME)
 _CODE_OR_NAME = re.compile(
     r"^(?P<fence>`{3,}).*?(?:^(?P=fence)$|\Z)"
     r"|(?<!`)(?P<ticks>`++)(?P<span>[^\n]+?)(?<!`)(?P=ticks)(?!`)"
+    r"|“[^“”\n]*”"
     rf"|(?<![^\s(]){_NAME}",
     re.DOTALL | re.MULTILINE,
 )
@@ -33,7 +34,7 @@ class CommandHints:
         return replace(outgoing, part=Part(rewrite(outgoing.part.text)), buttons=buttons)
 
     def in_notice(self, text: str) -> str:
-        """Code stays as it is, but for a span that begins with a command."""
+        """Code and “quotations” stay as they are, but for a span that begins with a command."""
         return text if self.prefix == "/" else _CODE_OR_NAME.sub(self._rewritten, text)
 
     def in_written_text(self, text: str) -> str:

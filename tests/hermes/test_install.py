@@ -11,6 +11,7 @@ import pytest
 
 from tests.bot import write_settings
 from tests.commands import hermes_process
+from tests.standins.model import Call, tool_results
 
 ROOT = Path(__file__).parents[2]
 
@@ -71,7 +72,9 @@ async def test_an_installed_copy_answers(source, repository, tmp_path, home, mod
     assert "hello" in await installed(stdin="hello")
     if source == "wheel":
         assert "socket_mode_enabled" in await installed("setup", "--slack-manifest")
-        assert (target / "hermes-manual/people.md").exists()
+        model.answers(Call("read_manual", query="How do I let my son in?"), "Done.")
+        await installed(stdin="How do I let my son in?")
+        assert "pairing code" in tool_results(model.requests[-1])[-1]
         assert os.access(target / "agent/sandbox/bin/pip", os.X_OK)
         assert (target / "hermes/ops/hermes.service").read_text().count("WatchdogSec") == 1
 

@@ -168,6 +168,10 @@ async def test_on_slack_the_bots_own_hints_use_its_form_and_nothing_else_changes
             await bot.ask(OWNER, f"!persona {words}")
             assert await bot.ask(OWNER, "!persona") == words
 
+            await bot.ask(OWNER, f"!cron remind in 5 minutes | {words}")
+            job = await bot.db.value("SELECT job FROM jobs")
+            assert "!status" not in await bot.ask(OWNER, f"!cron show {job}")
+
             model.answers(Refuse(400, "No"))
             assert "!new" in await bot.ask(OWNER, "hello")
         finally:
@@ -178,6 +182,7 @@ def test_code_paths_and_quoted_text_are_no_hints():
     hints = CommandHints("!", {"new", "files", "redo"})
     kept = "/files/a /files.txt a/new /tmp https://a.org/new `cd /new` ` /new `\n```\n/new\n```"
     assert hints.in_notice(kept) == kept
+    assert hints.in_notice("“Check /files”: see /files") == "“Check /files”: see !files"
     assert hints.in_notice("Try /new, (/files) or `/files trust /new`.") == (
         "Try !new, (!files) or `!files trust /new`."
     )

@@ -9,7 +9,7 @@ from cron import posted
 from cron.listings import list_jobs, list_runs
 from cron.phrases import ZoneNeeded
 from cron.service import JobService, NoSuchJob
-from gateway.commands.registry import Command, CommandCall, ModelUse
+from gateway.commands.registry import Command, CommandCall, ModelUse, Response
 from profiles.base.errors import HermesError
 from profiles.settings.zones import describe_zone
 
@@ -43,11 +43,13 @@ class CronCommands:
             ),
         ]
 
-    async def _cron(self, call: CommandCall) -> str:
+    async def _cron(self, call: CommandCall) -> str | Response:
         service, (verb, rest) = self.service_for(call.turn), _first_word(call.arguments)
         match verb.lower():
+            case "list" | "show" if rest:
+                return Response(await list_jobs(service, rest), as_written=True)
             case "" | "list" | "show":
-                return await list_jobs(service, rest) + ("" if verb else "\n\nSee `/cron help`.")
+                return await list_jobs(service) + ("" if verb else "\n\nSee `/cron help`.")
             case "history":
                 return await list_runs(service, rest)
             case "pause":
