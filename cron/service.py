@@ -133,7 +133,8 @@ class JobService:
         return await runs.history(db, profile, (await self.find(wanted)).job.id, limit)
 
     async def own_zone(self) -> str | None:
-        return (await self.ctx.profiles.open(self.identity.person)).settings.timezone
+        own = await self.ctx.profiles.open(self.identity.person)
+        return own.settings.timezone or self.profile.asker_zone
 
     async def set_own_zone(self, name: str) -> str:
         from profiles.settings.edit import set_in_section

@@ -67,6 +67,7 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
         description=(
             "Schedule jobs. schedule, in these forms: 'in 20m', 'tomorrow 9am', 'weekdays 8am', "
             "'every 2h', 'every other tue 7pm', 'daily 9am until 3 May', cron or ISO. "
+            "Clock time and zone unknown? Ask their city. "
             "Give text (a reminder), prompt (a task for you) or script (bash; its output is sent, "
             "or wakes prompt). deliver: default here; a chat's name, as #eng; to remind another "
             "person, their name, as @Sam. budget: tokens. "
@@ -114,7 +115,7 @@ def _changing(turn: Turn) -> Iterator[None]:
         yield
     except ZoneNeeded as error:
         raise HermesError(
-            f"{error} Ask the person where they are, then call again with timezone."
+            f"{error} Ask the person where they are, then call again with their city as timezone."
         ) from None
 
 
@@ -140,7 +141,9 @@ async def _change(service: JobService, arguments: CronJob, turn: Turn) -> str:
     if arguments.action == "create":
         with contextlib.suppress(HermesError):  # the job is made, whatever has happened since
             reply += await recipients.in_words(service.ctx, turn, fields)
-    if arguments.timezone and not await service.own_zone():
+    # A model that copies UTC from a message's timestamp has not learned where the person is.
+    copied = (arguments.timezone or "").upper() == "UTC" and "UTC" not in turn.request.upper()
+    if arguments.timezone and not copied and not await service.own_zone():
         reply += (
             f"\nThe person's time zone is now {await service.set_own_zone(arguments.timezone)}."
         )

@@ -80,6 +80,8 @@ def stamps(model):
 async def test_an_unknown_zone_is_asked_for_once_and_follows_its_person(bot, model):
     await bot.ask(ALICE, "Remind me at 7pm")
     assert stamps(model) == ["UTC; their zone unknown"]
+    await create(bot, schedule="daily 7pm", text="Copied from the stamp", timezone="UTC")
+    assert "not set" in await bot.ask(ALICE, "/timezone")
     await create(bot, schedule="daily 7pm", text="Bins", timezone="Tokyo")
     await bot.ask(BOB, "/timezone New York")
 
@@ -103,7 +105,10 @@ async def test_slack_says_where_someone_is(home, model):
         slack.zones = {slack.user(ALICE): "Asia/Kolkata", slack.user(BOB): "Mars/Olympus"}
         bot = await on_monday_at_seven(Bot(home, model, slack))
         try:
-            await bot.ask(ALICE, "hello", chat=slack.group(1), mention=True)
+            group = {"chat": slack.group(1), "mention": True}
+            said = await bot.ask(ALICE, "!cron remind daily 4pm | Tea", **group)
+            assert "16:00 IST" in said
+            await bot.ask(ALICE, "hello", **group)
             assert stamps(model) == ["IST"]
             assert "19:00 IST" in await create(bot, schedule="every other tuesday 7pm", text="Bins")
             profile = await bot.ctx.profiles.open(f"slack-{slack.user(ALICE).lower()}")
