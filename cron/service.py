@@ -98,7 +98,12 @@ class JobService:
         """An empty value takes a field away."""
         if not changes:
             raise HermesError(_NO_CHANGE)
-        return await self._confirm("Changed", await self._change(wanted, changes))
+        old = (await self.find(wanted)).schedule
+        reply = await self._confirm("Changed", name := await self._change(wanted, changes))
+        new = (await self.find(name)).schedule
+        if (old.end or old.count) and not (new.end or new.count or new.once):
+            reply += f"\n\nIt no longer has an end. It was: {old.in_words()}."
+        return reply
 
     async def pause(self, wanted: str) -> str:
         job = (await self.find(wanted)).job

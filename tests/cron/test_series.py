@@ -61,3 +61,4 @@ async def test_a_job_that_has_reached_its_end_says_so_once(bot):
     assert ends() == ["“missed”", "“pills”", "“plants”"]
     assert (await bot.ask(ALICE, "/cron")).count("It is finished") == 4
     assert "never fires" in await bot.ask(ALICE, "/cron resume plants")
+    assert "no longer has an end" in await change(bot, "plants", schedule="daily at 9am")

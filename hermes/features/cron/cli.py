@@ -29,7 +29,7 @@ from profiles.people.identity import Address
 from profiles.profile import OWNERS_PROFILE, Profile
 from profiles.settings.load import load_section
 from profiles.settings.profile import ProfileSettings
-from profiles.settings.zones import check_zone, zone_named
+from profiles.settings.zones import machine_zone, zone_named
 
 app = App(name="cron")
 Names = Annotated[list[str] | None, Parameter(negative=())]
@@ -99,12 +99,9 @@ def _zone(given: str | None, profile: str) -> str:
     config = Profile(profile, home).config
     zone, whose = load_section(config, ProfileSettings).timezone, "the profile's"
     if not zone:
-        import tzlocal
-
-        try:
-            zone, whose = check_zone(tzlocal.get_localzone_name() or "UTC"), "this machine's"
-        except (LookupError, ValueError):
-            raise HermesError("This machine's time zone has no name. Give --tz.") from None
+        zone, whose = machine_zone(), "this machine's"
+    if not zone:
+        raise HermesError("This machine's time zone has no name. Give --tz.")
     print(f"Using {whose} time zone, {zone}. --tz names another.", file=sys.stderr)
     return zone
 

@@ -5,8 +5,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import tzlocal
-
 from hermes.ops.importer import profile_files
 from hermes.ops.importer.editor import SettingsEditor
 from hermes.ops.importer.history import HistoryImporter
@@ -31,7 +29,7 @@ from profiles.registry import check_name
 from profiles.settings.load import load_settings
 from profiles.settings.platforms import USER_ID_CHECKS
 from profiles.settings.schema import Settings
-from profiles.settings.zones import check_zone
+from profiles.settings.zones import check_zone, machine_zone
 from profiles.store.database import Row
 from profiles.store.schema import open_unmigrated
 
@@ -143,7 +141,8 @@ def _steps(
         yield from profile_files.memory_steps(plan, source)
         yield from profile_files.model_steps(plan, source, settings)
         yield from skill_steps(plan, source, planned_skills)
-        jobs = JobImporter(plan, source, people, settings, zone or _machine_zone(), planned_skills)
+        jobs_zone = zone or machine_zone() or "UTC"
+        jobs = JobImporter(plan, source, people, settings, jobs_zone, planned_skills)
         yield from jobs.steps()
         yield from HistoryImporter(plan, source, state, people).steps()
         if zone:
@@ -159,10 +158,3 @@ def _zone(source: SourceHome, report: ImportReport) -> str:
     except ValueError as error:
         report.skip(source.label("Time zone"), f"{named} is unknown: {error}.")
         return ""
-
-
-def _machine_zone() -> str:
-    try:
-        return tzlocal.get_localzone_name() or "UTC"
-    except (LookupError, ValueError):
-        return "UTC"
