@@ -15,7 +15,7 @@ from cron.validate import check_names, problems_of
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people.identity import Address, Identity
-from profiles.people.targets import reachable_targets
+from profiles.people.targets import in_words, reachable_targets
 from profiles.profile import Profile
 from profiles.settings.profile import ProfileSettings
 from profiles.settings.zones import check_new_zone
@@ -204,7 +204,8 @@ class JobService:
     async def _confirm(self, verb: str, name: str) -> str:
         scheduled = await self.find(name)
         job, schedule = scheduled.job, scheduled.schedule
-        lines = [f"{verb} {job.label}: {schedule.in_words()}, to {', '.join(job.deliver)}."]
+        where = await in_words(self.ctx, self.identity, job.deliver)
+        lines = [f"{verb} {job.label}: {schedule.in_words()}, to {where}."]
         if scheduled.next_at is None:
             lines.append(f"It is {scheduled.state}.")
         elif not schedule.once:

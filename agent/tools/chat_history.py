@@ -17,6 +17,7 @@ from profiles.context import HomeContext
 from profiles.people import chats
 from profiles.people.identity import Address
 from profiles.people.targets import is_name, resolve_target
+from profiles.settings.zones import zone_named
 from profiles.store.database import StoreError
 from profiles.store.outbox import privately
 
@@ -62,8 +63,8 @@ async def _chat_history(
             f"{source.platform.capitalize()} gives bots no history of a chat. Tell the person so. "
             "You have only what was said to you there, which session_search finds in that chat."
         )
-    own = await ctx.profiles.open(turn.identity.person)
-    zone = own.zone if own.settings.timezone else turn.profile.zone
+    profile = turn.profile
+    zone = zone_named(profile.asker_zone) if profile.asker_zone else profile.zone
     start, end = parse_period(arguments.period, datetime.fromtimestamp(ctx.clock.now(), zone))
     try:
         async with asyncio.timeout(READ_SECONDS):

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 
 from profiles.base.errors import HermesError, Unreachable
 from profiles.context import HomeContext
+from profiles.people import chats
 from profiles.people.audiences import QUICK_SECONDS
 from profiles.people.chats import KnownChat
 from profiles.people.contacts import Contact
@@ -89,6 +90,13 @@ async def reachable_targets(
                 raise HermesError(f"{address} is out of reach. {OUT_OF_REACH}")
             addresses.append(address)
     return list(dict.fromkeys(addresses))
+
+
+async def in_words(ctx: HomeContext, who: Identity, targets: Sequence[str]) -> str:
+    """Stored targets with their groups' names, which another group is not told."""
+    groups = await chats.groups(ctx.db) if who.private else []
+    named = {str(chat.address): _candidate(chat) for chat in groups if chat.title}
+    return ", ".join(named.get(target, target) for target in targets)
 
 
 def is_name(settings: Settings, target: str) -> bool:
