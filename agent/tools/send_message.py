@@ -85,7 +85,9 @@ async def _send_message(
         return await _listing(ctx, who)
     address = await _checked_target(ctx, arguments, turn)
     sender = _sender(who)
-    message = OutboxMessage(text=arguments.message, profile=turn.profile.name, run=turn.key)
+    message = OutboxMessage(
+        text=arguments.message, profile=turn.profile.name, run=turn.key, as_written=True
+    )
     ping = None
     if not await ctx.contacts.recipient_at(who.person, address):  # or else `post` names the sender
         ping = await pings.named_in_request(ctx, turn, arguments.message)

@@ -163,8 +163,9 @@ async def test_on_slack_the_bots_own_hints_use_its_form_and_nothing_else_changes
             assert "`!people approve CODE`" in manual and "`!people approve K7M2`" in typed
 
             words = "GET /status answers 200"
-            model.answers(words)
-            assert await bot.ask(OWNER, "Say it") == words
+            here = f"slack:{slack.dm(OWNER)}"
+            model.answers(Call("send_message", target=here, message=words), words)
+            assert (await bot.ask(OWNER, "Say it twice")).count(words) == 2
             await bot.ask(OWNER, f"!persona {words}")
             assert await bot.ask(OWNER, "!persona") == words
 

@@ -16,6 +16,7 @@ from agent.tools.terminal import terminal_tool
 from profiles.base.errors import HermesError
 from profiles.settings.schema import Settings
 from tests.agent.contexts import tool_context
+from tests.agent.sandbox.shells import sandbox_with
 
 HARMLESS = [
     *r"""
@@ -201,7 +202,7 @@ STRICT = {
 
 @pytest.fixture
 def assessed(home):
-    tool, context = terminal_tool(None), tool_context(home)
+    tool, context = terminal_tool(sandbox_with()), tool_context(home)
 
     def assessed(command, **sections):
         arguments = tool.arguments(command=command)
