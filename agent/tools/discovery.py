@@ -51,8 +51,8 @@ def find_tools_layer(registry: ToolRegistry, topics: Mapping[str, str]) -> Promp
         if "find_tools" not in granted or turn.only_tools:  # such a turn lists all that it has
             return ""
         named = ", ".join(topic for name, topic in topics.items() if name in granted)
-        such_as = f", such as {named}" if named else ""
-        return f"More tools are behind find_tools{such_as}. Look before you say that you cannot."
+        examples = f": {named}, etc" if named else ""
+        return f"More tools are behind find_tools{examples}. Look before you say that you cannot."
 
     return PromptLayer("more tools", "list of further tools", read)
 

@@ -36,8 +36,8 @@ class CommandTool:
     def tool(self) -> Tool[ChatCommand]:
         return Tool(
             name="chat_command",
-            description='Change a setting: "/timezone Asia/Tokyo". "/model" lists models, '
-            '"/help" all commands.',
+            description="Change a setting, as in /timezone Asia/Tokyo. /model lists models, "
+            "/help commands.",
             arguments=ChatCommand,
             handler=self._run,
             action=self._action,

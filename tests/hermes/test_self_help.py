@@ -122,7 +122,7 @@ async def test_what_the_model_is_told_of_its_tools_and_folders(
     assert f"besides the workspace: {tmp_path}/projects" in prompt(model)
     assert missed.startswith("Nothing matched.")
     assert "lowered to 600 s" in slow
-    assert "behind find_tools, such as delegating" in prompt(model)
+    assert "behind find_tools: delegating" in prompt(model)
     tools = {each["function"]["name"]: each["function"] for each in model.requests[-1]["tools"]}
     assert all(w in tools["terminal"]["description"] for w in ("600 s", "proxy", "Allowed folders"))
     assert "does not exist" in (await results(bot, ALICE, "Read it", reads[0]))[0]
