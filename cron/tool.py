@@ -69,9 +69,8 @@ def cronjob_tool(service_for: Callable[[Turn], JobService]) -> Tool[CronJob]:
             "'every 2h', 'every other tue 7pm', 'daily 9am until 3 May', cron or ISO. "
             "Clock time and zone unknown? Ask their city. "
             "Give text (a reminder), prompt (a task for you) or script (bash; its output is sent, "
-            "or wakes prompt). deliver: default here; a chat's name, as #eng; to remind another "
-            "person, their name, as @Sam. budget: tokens. "
-            "Before you update a prompt, read it: action list, with job_id."
+            "or wakes prompt). deliver: default here; or a chat, as #eng, or a person, as @Sam. "
+            "budget: tokens. list with job_id shows a prompt: read it before you update it."
         ),
         arguments=CronJob,
         handler=cronjob,

@@ -15,6 +15,9 @@ from profiles.settings.models import ModelSettings
 LENGTH_NOTE = "\n\n[The reply was cut off at the model's length limit.]"
 
 _UNSAFE_ESCAPE = re.compile(r"\\u(0000|d[89a-f])", re.IGNORECASE)
+# People's messages are stamped with their time, and a small model copies that with a wrong one.
+_COPIED_STAMP = re.compile(r"\A\s*\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^]\n]{0,40}\]\s*")
+_MAY_BECOME_STAMP = re.compile(r"\s*\[[^]\n]{0,60}")
 
 
 def clean(value: Any) -> Any:
@@ -86,11 +89,12 @@ class ReplyDraft:
     filtered: bool = False  # by the provider's content policy
 
     def show(self, on_text: OnText) -> None:
-        if self.text.strip():
-            on_text(clean(self.text))
+        text = _COPIED_STAMP.sub("", self.text)
+        if text.strip() and not _MAY_BECOME_STAMP.fullmatch(text):
+            on_text(clean(text))
 
     def reply(self, settings: ModelSettings, request: Request) -> Reply:
-        text = clean(self.text).strip()
+        text = _COPIED_STAMP.sub("", clean(self.text)).strip()
         if not self.finished:
             raise failure(Failure.CUT_OFF, settings, "the stream ended early")
         if self.filtered and (self.calls or not text):

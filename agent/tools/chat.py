@@ -45,8 +45,7 @@ async def _clarify(arguments: Clarify, context: ToolContext) -> str:
 
 CLARIFY = Tool(
     name="clarify",
-    description="Ask the person a question that you need answered, with choices as buttons. "
-    "Ends your turn.",
+    description="Ask the person a question, with choices as buttons. Ends your turn.",
     arguments=Clarify,
     handler=_clarify,
     action=Action(Effect.READ),

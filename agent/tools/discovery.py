@@ -36,7 +36,7 @@ def find_tools_tool(registry: ToolRegistry) -> Tool[FindTools]:
 
     return Tool(
         name="find_tools",
-        description="Find more tools by keyword, for anything that the listed ones cannot do.",
+        description="Find more tools by keyword.",
         arguments=FindTools,
         handler=find_tools,
         action=Action(Effect.READ),

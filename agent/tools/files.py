@@ -74,7 +74,7 @@ def file_tools(max_workspace_bytes: int) -> list[Tool[Any]]:
         Tool(
             name="read_file",
             description="Read a text or PDF file. Relative paths start in your workspace. "
-            "In every file tool, a group chat's files are like #Family/list.md.",
+            "A group's file: #Family/list.md.",
             arguments=ReadFile,
             handler=partial(_read_file, subprocesses),
             action=Action(Effect.READ),

@@ -189,3 +189,9 @@ async def test_required_reasoning_outlasts_a_restart_and_stays_from_a_fallback(i
         model.answers(Refuse(402))
         assert await bot.ask(ALICE, "three") == "From the spare."
         assert "private" not in json.dumps(spare.requests[0]["messages"][1:])
+
+
+async def test_a_time_stamp_that_the_model_copies_is_dropped(server, models):
+    server.answers("[Mon 2027-03-08 10:15 CEST] Done.", "[1] Done on [Mon 2027-03-08 10:15 CEST].")
+    assert (await models.complete(ask())).message.text == "Done."
+    assert (await models.complete(ask())).message.text == "[1] Done on [Mon 2027-03-08 10:15 CEST]."
