@@ -91,7 +91,9 @@ def _split_off_clause(words: str, keyword: re.Pattern[str], now: datetime) -> tu
     if not (found := keyword.search(words)):
         return words, ""
     following = words[found.end() :].split()
-    for length in range(min(len(following), _LONGEST_CLAUSE), 0, -1):
+    # Cut anywhere else, "1 May until 3 June" would end in a time, "until 3".
+    own = _END.split(words[found.end() :])[0].split()
+    for length in range(min(len(own), _LONGEST_CLAUSE), 0, -1):
         clause, after = " ".join(following[:length]), " ".join(following[length:])
         rest = f"{words[: found.start()]} {after}"
         if re.search(r"(?:\bat|\band|&)$", clause):
