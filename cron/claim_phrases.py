@@ -11,7 +11,10 @@ _STEMS = (
 )
 _GAP = r"[^,;]{0,60}?"
 # Programs have timers and jobs too, so those count only with a time.
-_THING = r"(?:reminders?|(?:alarm|timer|job)(?= (?:is )?(?:set )?(?:for|at|to run|that runs)\b))"
+_THING = (
+    r"(?:reminders?(?! (?:e-?mail|letter|template|draft)s?\b)"
+    r"|(?:alarm|timer|job)(?= (?:is )?(?:set )?(?:for|at|to run|that runs)\b))"
+)
 _SET = r"(?:set|created|added|scheduled|saved|updated|moved)"
 _CLAIMS = (
     # English
@@ -21,7 +24,8 @@ _CLAIMS = (
     rf"\b{_THING}\b{_GAP}\b(?:is|are|has been|have been)(?: now| all| successfully)? {_SET}"
     r"(?: (?:for|to|at|up|successfully)\b|\W*$|[,:])",
     rf"^\W*{_THING} {_SET}\b",
-    r"\bI(?:['’]ll| will)(?: be sure to)? (?:remind|ping|send you a reminder|set a reminder)\b",
+    r"\bI(?:['’]ll| will)(?: be sure to)? (?:remind|send you a reminder|set a reminder)\b",
+    r"\bI(?:['’]ll| will)(?: be sure to)? ping\b(?! (?:the (?:server|host)|it\b|[\w-]+\.\w))",
     r"\byou(?:['’]ll| will) (?:be reminded|(?:get|receive) a reminder)\b",
     # German, Dutch
     rf"\b(?:erinnerung|wecker)\w*{_GAP}\b(?:(?:ein|er)?gestellt|erstellt|gesetzt|eingerichtet)\b",
@@ -40,7 +44,7 @@ _CLAIMS = (
     rf"\bustawił[ae]m\b{_GAP}przypomnienie|\bprzypomnienie{_GAP}ustawione|\bprzypomnę (?:ci|o)\b",
     rf"\b(?:установи|постави|созда|встанови|створи)(?:л|ла|в)\b{_GAP}(?:напоминани|нагадуванн)",
     rf"(?:напоминани|нагадуванн){_GAP}(?:[ув]становлен|создан|створен)",
-    r"\b(?:напомню|нагадаю) (?:тебе|вам|тобі|завтра|через)\b",
+    r"\b(?:напомню|нагадаю) (?:тебе|вам|тобі|завтра|через)\b(?!, (?:что|що)\b)",
     rf"hatırlatıcı{_GAP}\b(?:kurdum|ayarladım|kuruldu|ayarlandı)\b|\bhatırlatacağım\b",
     # Chinese, Japanese, Korean
     rf"已{_GAP}(?:设置|設置|設定|设定|创建|建立){_GAP}提醒|提醒已|我[会會]{_GAP}提醒[你您]",
@@ -56,6 +60,11 @@ _NEGATION = (
 _CONDITION = (
     r"\b(?:if|once (?:you|I|the|a)|as soon as|whenever|next time|tell me|wenn|falls|sobald|zodra"
     r"|si|dès que|en cuanto|assim que|appena|jeśli|если|якщо)\b|如果|^\W*when\b"
+)
+# An edit to a text or a program. In "a reminder to reply to the letter", that is only the subject.
+_EDIT = (
+    r"\badded\b(?!.*\breminder (?:to|for) (?!the |your |\S+\.[a-z]))"
+    r".*\b(?:to|in) (?:(?:the|your) (?:letter|draft|template|script|workflow)\b|\S+\.[a-z]{2,4}\b)"
 )
 _QUOTED = r"```.*?(?:```|\Z)|\"[^\"\n]*\"|“[^”\n]*”|„[^“\n]*“|«[^»\n]*»|「[^」\n]*」|(?m:^>[^\n]*)"
 _SENTENCE = r"(?:[^.!?。！？\n]|\.(?=\w))+[.!?。！？]?"
@@ -84,4 +93,5 @@ def _is_claim(sentence: str) -> bool:
     return not (
         re.search(_NEGATION, clause, re.IGNORECASE)
         or re.search(_CONDITION, sentence, re.IGNORECASE)
+        or re.search(_EDIT, sentence, re.IGNORECASE)
     )

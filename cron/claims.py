@@ -26,7 +26,15 @@ SECOND_CHANCE = UserMessage(
 NOTHING_SCHEDULED = "⚠️ No reminder or job was set or changed just now."
 ASK_AGAIN = "If you want one, tell me again what and when."
 DRAFT_TAIL = 300  # the characters of a growing draft that are searched each time
-_CLOCK_TIME = r"(?i)\b(\d{1,2})(?:[:h](\d\d)|\s*(?:[ap]\.?m\b|uhr\b|h\b|[点點時시]))"
+_AFTER_HOUR = r"\s*(?:[ap]\.?m\b|uhr\b|h\b|[点點時시])"
+_CLOCK_TIME = rf"(?i)\b(\d{{1,2}})(?:(?:[:h]|\.(?=\d\d{_AFTER_HOUR}))(\d\d)|{_AFTER_HOUR})"
+# A whole message that asks for nothing new, so that its answer is about the one before.
+_FOLLOW_UP = (
+    r"(?i)\W*(?:(?:ok|okay|great|perfect|super)\W+)?"
+    r"(?:thanks(?: a lot)?|thank you(?: (?:so|very) much)?|thx|are you sure|did you set it"
+    r"|danke|bedankt|merci|gracias|obrigad[oa]|grazie|dzięki|спасибо|дякую|teşekkürler"
+    r"|谢谢|ありがとう|고마워|👍)\W*"
+)
 
 ReadJobs = Callable[[Turn], Awaitable[Sequence[ScheduledJob]]]
 
@@ -90,8 +98,10 @@ class ClaimCheck:
         # Words that the person gave, to translate or to correct, are not the model's claim.
         if self._may_have_scheduled(turn) or has_claim(re.sub('["“”„«»]', "", turn.request)):
             return False
-        jobs = await self._read_jobs(turn)
-        return not any(_is_about(job, answer.text, turn.request) for job in jobs)
+        if "crontab" in turn.request.lower() and "remind" not in answer.text.lower():
+            return False  # the machine's jobs, and not the gateway's
+        jobs, request = await self._read_jobs(turn), _request_in_context(turn)
+        return not any(_is_about(job, answer.text, request) for job in jobs)
 
     def _may_try_again(self, answer: Answer, turn: Turn) -> bool:
         is_models = answer.ending is Ending.ANSWERED and not turn.conclusion
@@ -117,6 +127,18 @@ def _failed_to_create(turn: Turn) -> bool:
                 case "cronjob", {"action": "create"} if result.failed:
                     return True
     return False
+
+
+def _request_in_context(turn: Turn) -> str:
+    """After "Thanks", the exchange that it follows."""
+    if not re.fullmatch(_FOLLOW_UP, turn.request):
+        return turn.request
+    texts = []
+    for message in reversed(turn.earlier):
+        texts.append(message.text)
+        if isinstance(message, UserMessage) and message.at is not None:
+            break
+    return " ".join([turn.request, *texts])
 
 
 def _is_about(scheduled: ScheduledJob, reply: str, request: str) -> bool:

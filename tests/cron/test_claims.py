@@ -46,7 +46,10 @@ async def test_a_claim_reaches_the_person_only_if_it_is_true(idle_bot, model):
     assert CLAIM not in str(model.requests[-1])
 
     for question, true in [
+        ("Thanks!", "You're welcome! I'll remind you then."),
         ("Did you set it?", CLAIM),
+        ("When was that?", "Your reminder is set for 6.00 pm."),
+        ("What does my crontab do: */5 * * * * sync", "The job is set to run every 5 minutes."),
         ("When is my reminder?", "Your reminder is set for 6 pm."),
         ('Put "I have set a reminder" in German', "Ich habe eine Erinnerung eingestellt."),
     ]:
@@ -67,6 +70,8 @@ def test_claims_are_told_from_offers_denials_and_questions():
     claims = """I've set a reminder for 6.30 pm. Anything else?
         No problem, I'll remind you so that you do not forget.
         I've set a timer for 10 minutes.
+        I've added a reminder to reply to the letter.
+        I'll ping you at 5.
         Your reminder has been set.
         ✅ **Reminder set** for tomorrow!
         I have scheduled the digest for every weekday at 8.
@@ -84,6 +89,11 @@ def test_claims_are_told_from_offers_denials_and_questions():
         If you like, I will remind you tomorrow.
         You could write "I have set a reminder".
         I have set the table.
+        I've created a reminder email for your client:
+        I've added a gentle reminder about the deadline to the letter.
+        I've added a job that runs the tests to ci.yml.
+        I'll ping the server and report.
+        Напомню вам, что лимит 5 МБ.
         I've added a timer to the script.
         In Outlook, a reminder is set 15 minutes before each meeting.
         I'll remind you of your allergy whenever you ask for a recipe.
