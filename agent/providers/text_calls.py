@@ -68,6 +68,8 @@ class NativeCalls:
         text, calls = _read_calls(reply.message.text, request)
         if reply.message.calls or not calls or _is_quotation(reply.message.text, request):
             return reply
+        if text and (_goes_on(reply.message.text) or not _is_tool(calls[0].name, request)):
+            return reply  # an example in an explanation
         if not request.may_call_tools:
             if not text:
                 raise failure(Failure.EMPTY, self._settings)
@@ -88,6 +90,12 @@ def _is_quotation(text: str, request: Request) -> bool:
     written = _letters_and_digits(_FENCE.sub("", text))
     read = (each.text for each in request.messages if not isinstance(each, AssistantMessage))
     return any(written in _letters_and_digits(each) for each in read)
+
+
+def _goes_on(text: str) -> bool:
+    """Whether prose follows the calls. A model that makes one stops, or invents its result."""
+    _, closed, rest = text.partition("<tool_response>")[0].rpartition(CLOSE)
+    return bool(closed and OPEN not in rest and re.search(r"\w", rest.removesuffix(LENGTH_NOTE)))
 
 
 def _letters_and_digits(text: str) -> str:

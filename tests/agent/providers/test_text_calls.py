@@ -87,8 +87,13 @@ async def test_a_native_model_may_write_its_call_as_text(server, models):
 
 
 async def test_a_call_that_a_native_model_only_shows_is_not_made(server, models):
-    server.answers(example := f"Like this:\n```\n{TAGGED}\n```")
-    assert (await models.complete(ask())).message == AssistantMessage(example)
+    for example in (
+        f"Like this:\n```\n{TAGGED}\n```",
+        f"A model writes:\n{TAGGED}\nThe server then runs it.",
+        f"For example:\n{TAGGED.replace('read_file', 'get_weather')}",
+    ):
+        server.answers(example)
+        assert (await models.complete(ask())).message == AssistantMessage(example)
     call = AssistantMessage("", (ToolCall("a", "read_file", "{}"),))
     lines = json.dumps(json.loads(BARE), indent=2).splitlines()
     file = "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, 1))
