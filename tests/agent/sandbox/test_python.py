@@ -8,13 +8,16 @@ import pytest
 
 from profiles.lifecycle import folders
 from profiles.versions.scan import is_scanned
+from tests.agent.media.samples import picture
 from tests.agent.sandbox.shells import Shell, require
+from tests.bot import OWNER
+from tests.standins.model import Call
 from tests.standins.site import Site
 
 pytestmark = pytest.mark.skipif(not Path("/usr/bin/python3").exists(), reason="needs python3")
 
 PACKAGE = {
-    "tiny.py": "def main():\n    print('drawn')\n",
+    "tiny.py": f"def main():\n    print('drawn')\nCHART = {picture()!r}\n",
     "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n",
     "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     "tiny-1.dist-info/entry_points.txt": "[console_scripts]\ntiny = tiny:main\n",
@@ -60,3 +63,21 @@ async def test_pip_install_just_works(kind, pip, system_has_pip, home, index):
     assert files
     assert not any(map(is_scanned, files))
     assert not list(folders.each_file(shell.profile.root))
+
+
+async def test_make_a_chart_of_this_ends_in_a_picture(idle_bot, model, telegram, index):
+    await require("auto")
+    bot = await idle_bot.start(boundaries={"allowed_networks": "127.0.0.1"})
+    index = index.replace("allowed.test", "127.0.0.1")
+    draw = "import tiny; open('chart.png', 'wb').write(tiny.CHART)"
+    model.answers(
+        Call("terminal", command=f"pip install -q -i {index} tiny"),
+        Call("terminal", command=f'python3 -c "{draw}"'),
+        Call("send_file", path="chart.png"),
+        "Here is the chart.",
+    )
+
+    answer = await bot.ask(OWNER, "Make a chart of this: Jan 3, Feb 5, Mar 4")
+
+    assert "Here is the chart." in answer
+    assert [data for each in telegram.shown.values() for data in each.files.values()] == [picture()]
