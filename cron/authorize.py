@@ -10,7 +10,7 @@ from cron.store import JobStore, ScheduledJob, profile_topic
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 from profiles.people.directory import TERMINAL, Person
-from profiles.people.identity import Address, Identity, Role
+from profiles.people.identity import Address, Identity
 from profiles.people.targets import HERE, reachable_targets
 from profiles.profile import PROFILES_TOPIC
 from profiles.store.database import StoreError
@@ -134,7 +134,7 @@ async def targets_of(
     for target in job.deliver or HERE[:1]:
         named = job.origin or "home" if target in HERE else target
         try:
-            if named == job.origin and person.role is Role.OWNER:
+            if named == job.origin:
                 await _check_still_theirs(ctx, person, Address.parse(named))
             targets += await reachable_targets(ctx, identity, [named], offline=offline)
         except StoreError:
@@ -147,6 +147,6 @@ async def targets_of(
 
 
 async def _check_still_theirs(ctx: HomeContext, person: Person, origin: Address) -> None:
-    """An owner reaches every chat, even that of an account which they have since given up."""
+    """An account that they have since given up can still be in reach, as anyone else's can."""
     if await ctx.people.is_someone_elses_chat(person.id, origin):
         raise HermesError(f"{origin} is no longer one of your accounts. Give it another target.")

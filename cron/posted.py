@@ -85,7 +85,10 @@ async def posted_here(service: JobService) -> list[ScheduledJob]:
         each
         for chat in ids
         for each in await store.naming(ctx.db, Address(here.platform, chat))
-        if each.profile != service.profile.name and _as_seen_here(service, each)
+        if each.profile != service.profile.name
+        and _as_seen_here(service, each)
+        # What the chat had before more people could read it neither posts nor shows here.
+        and not await ctx.audiences.is_former_profile(here, each.profile)
     ]
 
 

@@ -15,8 +15,9 @@ from profiles.base.errors import HermesError
 from profiles.base.threads import in_thread
 from profiles.context import HomeContext
 from profiles.people.chats import KnownChat
-from profiles.people.targets import the_one, titled
+from profiles.people.targets import the_one, title_words, titled
 from profiles.profile import Profile
+from profiles.store.outbox import privately
 from profiles.workspace import INSTRUCTIONS, NoSuchFile, Workspace
 
 READ, SEARCH = "read_file", "search_files"
@@ -100,6 +101,7 @@ class GroupFiles:
             return await execute(replace(invocation, action=tool.action_of(arguments, context)))
         writes = tool.name in (WRITE, PATCH)
         files = await self._open(context, place, writes=writes)
+        await self._check_readers(context, place)
         invocation = replace(invocation, context=replace(context, group=files))
 
         async def checked_again(_arguments: Arguments, _context: ToolContext) -> Output:
@@ -129,6 +131,19 @@ class GroupFiles:
         elif tool.name == SEARCH:
             text += f"\n[To use one of the group's files, start its path with {place.name}/]"
         return replace(output, text=text, untrusted=output.untrusted or not writes)
+
+    async def _check_readers(self, context: ToolContext, place: GroupPath) -> None:
+        """A job's report goes out unseen, so all who get it must be in the group."""
+        ctx, group = self.ctx, place.group.address
+        for target in map(ctx.people.current, context.turn.file_targets):
+            if replace(target, thread="") == group or target == privately(context.identity.person):
+                continue
+            reader = await ctx.people.profile_at(target) or ""
+            if not (ctx.people.is_personal(reader) and await ctx.audiences.is_in(reader, group)):
+                raise HermesError(
+                    f"A job can use the files of {place.name} only if it reports to that group, "
+                    "or in private to people who are in it."
+                )
 
     async def _open(self, context: ToolContext, place: GroupPath, *, writes: bool) -> Profile:
         """The group's profile, without the other folders that the operator has opened to it."""
@@ -168,8 +183,8 @@ def _risk(invocation: Invocation, place: GroupPath) -> str:
         suffix = "" if path.suffix in (".md", ".txt", ".csv") else path.suffix
         shown = own_words.words(f"{values['content']} {path.parent} {path.stem} {suffix}")
     typed = own_words.words_typed(context.turn) if context.turn.kind == "chat" else set()
-    is_named = not typed.isdisjoint(own_words.words(place.group.title))
-    return "" if is_named and shown <= typed else UNASKED
+    name = set(title_words(place.group.title))
+    return "" if name and name | shown <= typed else UNASKED
 
 
 async def _describe(place: GroupPath, _arguments: Arguments, _context: ToolContext) -> str:

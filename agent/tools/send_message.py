@@ -60,6 +60,9 @@ async def chat_name(ctx: HomeContext, who: Identity, address: Address) -> str:
     """The chat's name for a question, with its kind, since anyone can choose a title."""
     if address == who.address:
         return "this chat"
+    if holder := await ctx.people.holder_at(address):
+        name = await ctx.contacts.name_of(holder, address.platform)
+        return f"the {address.platform.capitalize()} private chat with {named(name)}"
     chat = await chats.find(ctx.db, address)
     if not (chat and chat.title):
         return f"the chat {named(str(address))}"

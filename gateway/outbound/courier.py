@@ -29,7 +29,7 @@ from profiles.base import trace
 from profiles.base.errors import HermesError, Unreachable
 from profiles.base.retry import backoff
 from profiles.context import HomeContext
-from profiles.people.identity import Role
+from profiles.people.identity import Address, Role
 from profiles.store.database import Transaction
 from profiles.store.outbox import OutboxMessage, outbox_topic, privately
 from profiles.store.queue import Dispatcher
@@ -106,10 +106,10 @@ class Courier:
             return Rejected(str(error))
         return None
 
-    async def _tell_sender(self, tx: Transaction, delivery: Delivery, why: str) -> None:
+    async def _tell_sender(self, tx: Transaction, sender: str, chat: Address, why: str) -> None:
         """Unlike in a group, they cannot see that nothing came."""
-        contacts, sender = self._ctx.contacts, delivery.sender
-        if sender and (recipient := await contacts.recipient_at(sender, delivery.outgoing.address)):
+        contacts = self._ctx.contacts
+        if recipient := await contacts.recipient_at(sender, chat):
             text = f"Your message to {await contacts.name_of(recipient)} was not delivered. {why}"
             await self._ctx.outbox.add(tx, privately(sender), OutboxMessage(text=text))
 
@@ -203,8 +203,8 @@ class Courier:
                     self._limiter.may_be_down = True
                     await outbox.requeue(tx, delivery, why, unknown_outcome=True)
                 case Rejected(chat_gone=chat_gone):
-                    await outbox.dead_letter(tx, delivery, why, whole_chat=chat_gone)
-                    await self._tell_sender(tx, delivery, why)
+                    for sender in await outbox.dead_letter(tx, delivery, why, whole_chat=chat_gone):
+                        await self._tell_sender(tx, sender, address, why)
                     await self._ctx.outbox.notify_owner(
                         tx,
                         f"dead:{address.platform}:{address.chat}",

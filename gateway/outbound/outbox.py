@@ -170,17 +170,22 @@ async def requeue(tx: Transaction, delivery: Delivery, why: str, *, unknown_outc
     )
 
 
-async def dead_letter(tx: Transaction, delivery: Delivery, why: str, *, whole_chat: bool) -> None:
+async def dead_letter(
+    tx: Transaction, delivery: Delivery, why: str, *, whole_chat: bool
+) -> set[str]:
+    """Return the people in whose names those messages were to be sent."""
     address = delivery.outgoing.address
-    await tx.execute(
+    rows = await tx.all(
         f"""UPDATE outbox SET state = 'dead', error = $1
-            WHERE platform = $2 AND chat = $3 AND {QUEUED} AND (id = $4 OR $5)""",
+            WHERE platform = $2 AND chat = $3 AND {QUEUED} AND (id = $4 OR $5)
+            RETURNING sender""",
         why,
         address.platform,
         address.chat,
         delivery.id,
         whole_chat,
     )
+    return {row["sender"] for row in rows if row["sender"]}
 
 
 async def last_acknowledgement(db: Queries, address: Address) -> str:

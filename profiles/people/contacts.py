@@ -116,9 +116,9 @@ class Contacts:
         async with self._db.transaction() as tx:
             if not account.direct_chat:
                 await chats.note_direct_chat(tx, address, account.user, contact.name)
-            await tx.execute(
-                "INSERT INTO contacts VALUES ($1, $2) ON CONFLICT DO NOTHING", sender, str(address)
-            )
+            if contact.person != sender:  # or it would stay in reach after an /unlink
+                statement = "INSERT INTO contacts VALUES ($1, $2) ON CONFLICT DO NOTHING"
+                await tx.execute(statement, sender, str(address))
         return address
 
     async def has_named(self, sender: str, address: Address) -> bool:

@@ -91,7 +91,8 @@ class GroupChats:
                     found |= {each.address: each for each in groups if wanted(each)}
                 listed.add(name)
             except HermesError as error:
-                failure = HermesError(f"I cannot list the chats on {name}. {error}")
+                kind = Unreachable if isinstance(error, Unreachable) else HermesError
+                failure = kind(f"I cannot list the chats on {name}. {error}")
         for chat in filter(wanted, await chats.groups(self._db, only or None)):
             if chat.address.platform not in listed and await self._is_in(who, chat.address):
                 found[chat.address] = chat

@@ -113,7 +113,10 @@ def _bare(target: str) -> str:
 
 
 async def _may_reach(ctx: HomeContext, who: Identity, address: Address, offline: bool) -> bool:
-    if recipient := await ctx.contacts.recipient_at(who.person, address):
+    recipient = await ctx.people.holder_at(address)
+    if recipient == who.person and not address.thread:  # even if they have never written there
+        return True
+    if recipient and recipient != who.person:
         if who.role is not Role.OWNER and not await ctx.contacts.has_named(who.person, address):
             return False
         with contextlib.suppress(Unreachable, TimeoutError):  # the courier checks again
@@ -214,13 +217,14 @@ def titled(name: str) -> Callable[[KnownChat], bool]:
     """Loosely, so that "the family group" fits the title "Family 🏠"."""
     if clicked := _CLICKED.fullmatch(name):
         return lambda chat: chat.address.chat == clicked[1]
-    wanted, address = _words(name), _bare(name).removeprefix("#")
+    wanted, address = title_words(name), _bare(name).removeprefix("#")
     if re.fullmatch(r"\w+:[\w-]*\d[\w-]*", address):
         return lambda chat: address in (str(chat.address), chat.title)
-    return lambda chat: bool(wanted) and _words(chat.title) == wanted
+    return lambda chat: bool(wanted) and title_words(chat.title) == wanted
 
 
-def _words(title: str) -> list[str]:
+def title_words(title: str) -> list[str]:
+    """Those that tell one chat from another."""
     words = re.findall(r"[^\W_]+", title.casefold()) or title.lstrip("#").split()
     return [word for word in words if word not in _FILLERS] or words
 

@@ -195,7 +195,8 @@ async def move_queued(tx: Transaction, address: Address, chat: str) -> None:
 
 
 async def move_to_person(tx: Transaction, source: str, target: str) -> None:
-    """Reroute what waits to be given the source's private chat."""
+    """Reroute what waits to be given the source's private chat, and replies to what they sent."""
+    await tx.execute("UPDATE outbox SET sender = $2 WHERE sender = $1", source, target)
     await tx.execute(
         "UPDATE outbox SET chat = $3 WHERE platform = $1 AND chat = $2", PERSON, source, target
     )

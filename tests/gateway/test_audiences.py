@@ -124,6 +124,7 @@ async def test_a_private_group_that_is_made_public_starts_afresh_until_that_is_t
     assert "I have started afresh" in server.texts(chat)[-1]
     assert "More people can read" in server.texts(server.dm(ALICE))[-1]
     assert await traces(bot, here) == set()
+    assert "no jobs" in await bot.ask(ALICE, "/cron", **here)
 
     server.private.add(chat)
     bot.clock.advance(CACHE_SECONDS)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from profiles.base.errors import Unreachable
 from tests.bot import ALICE, BOB, OWNER, Bot
 from tests.commands import hermes
 from tests.cron.jobs import ended, on_monday_at_seven
@@ -102,6 +103,18 @@ async def test_every_form_names_the_same_chat_and_no_error_names_a_private_one(t
     assert "slack:C2" in made.out
     slack.errors["users.conversations"] = "service_unavailable"
     assert "cannot list the chats on slack" in await post(bot, ALICE, "#nowhere")
+    slack.errors["conversations.members"] = "service_unavailable"
+    with pytest.raises(Unreachable):  # so the courier waits, and does not give the message up
+        await bot.ctx.memberships.share_a_group("slack-u4", "slack-u5")
+
+
+async def test_me_is_a_target_before_any_private_message(team):
+    bot, slack = team, team.chat
+    await bot.ask(ALICE, "!cron remind in 20m | Stretch", chat="C2")
+    job = await bot.db.value("SELECT job FROM jobs")
+    assert "Changed" in await bot.ask(ALICE, f"!cron edit {job} deliver me", chat="C2")
+    assert await ended(bot, 1) == ["ran"]
+    assert "Stretch" in slack.texts(slack.dm(ALICE))[-1]
 
 
 async def test_a_telegram_group_is_known_once_a_member_adds_the_bot(bot, telegram):

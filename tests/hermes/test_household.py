@@ -4,7 +4,12 @@ import json
 
 import pytest
 
+from agent.history import posts
+from profiles.people.identity import Address
+from profiles.store.outbox import OutboxMessage
 from tests.bot import ALICE, BOB, OWNER, Bot
+from tests.cron.jobs import create, ended
+from tests.gateway.test_people import agree_to_link, choose
 from tests.standins.discord import DiscordServer
 from tests.standins.model import Call, tool_results
 from tests.standins.slack import SlackServer
@@ -162,6 +167,67 @@ async def test_people_remind_answer_and_decline_each_other(bot, telegram):
     telegram.removed.add((family, telegram.user(BOB)))
     bot.clock.advance(31)
     assert "share no group" in await send(f"telegram:{bob}")
+
+
+async def test_a_groups_files_get_and_give_nothing_unasked(bot, telegram, model):
+    family, work = telegram.group(1), telegram.group(2)
+    telegram.add_bot(ALICE, family, "Trip to Rome")
+    telegram.add_bot(ALICE, work, "Work")
+    telegram.removed.add((family, telegram.user(DAVE)))
+    await greet(bot, BOB, DAVE)
+    path = "#Trip to Rome/notes.md"
+    write = Call("write_file", path=path, content="PIN 1234")
+    assert len((await request(bot, ALICE, "Add PIN 1234 to notes", write))[1]) == 1
+
+    readers = {"Work": False, "User5": False, "User3": True, "Trip to Rome": True, "here": True}
+    await bot.ask(ALICE, "/new")
+    for target in readers:
+        await create(bot, name=target, prompt="Send the notes", deliver=target, schedule="in 9h")
+    for count, (target, may_read) in enumerate(readers.items(), 1):
+        model.answers(Call("read_file", path=path), "A report")
+        await bot.ask(ALICE, f"/cron run {target}")
+        await ended(bot, count, after=0)
+        assert ("1234" in tool_results(model.requests[-1])[-1]) == may_read, target
+
+
+async def test_replies_follow_a_link_and_reminders_stop_at_an_unlink(bot, telegram):
+    here = {"chat": telegram.group(1), "mention": True}
+    await greet(bot, ALICE, BOB, CAROL)
+    tell = Call("send_message", target="User4", message="Dinner")
+    _, [question] = await request(bot, BOB, "Tell User4", tell, **here)
+    assert "private chat with User4" in question
+    passed_on = last(telegram, telegram.dm(CAROL))
+    await bot.ask(BOB, "/cron remind every 1h | Water")
+    await agree_to_link(bot, ALICE, BOB)
+    await choose(bot, ALICE, "Confirm")
+    assert "passed that on" in await bot.ask(CAROL, "Coming", reply_to=passed_on.id)
+
+    await bot.ask(ALICE, "/new")
+    await create(bot, text="Water", deliver=f"@telegram:{telegram.user(BOB)}")
+    await bot.ask(BOB, "/unlink")
+    await bot.ask(ALICE, "/whoami", **here)
+    before = len(telegram.texts(telegram.dm(BOB)))
+    assert await ended(bot, 2) == ["failed", "failed"]
+    # To write to that account is not to ask for what was once set up in its chat.
+    await bot.ask(ALICE, "/cron remove news")
+    await bot.use(ALICE, "send_message", target="User3", message="Hello")
+    assert await ended(bot, 3) == ["failed"] * 3
+    assert "Water" not in str(telegram.texts(telegram.dm(BOB))[before:])
+
+
+async def test_everyone_whose_reminder_cannot_be_delivered_is_told(bot, telegram):
+    await bot.ask(ALICE, "/whoami", chat=telegram.group(1))
+    await greet(bot, ALICE, BOB, CAROL)
+    telegram.gone.add(carol := telegram.dm(CAROL))
+    async with bot.db.transaction() as tx:
+        for user in (ALICE, BOB):
+            message, sender = OutboxMessage(text="Parcel"), f"telegram-{telegram.user(user)}"
+            await posts.post(
+                bot.ctx, tx, Address("telegram", carol), message, source="", sender=sender
+            )
+    await bot.settled()
+    for user in (ALICE, BOB):
+        assert "to User4 was not delivered" in last(telegram, telegram.dm(user)).text
 
 
 @pytest.fixture
