@@ -24,6 +24,7 @@ _CLAIMS = (
     rf"\b{_THING}\b{_GAP}\b(?:is|are|has been|have been)(?: now| all| successfully)? {_SET}"
     r"(?: (?:for|to|at|up|successfully)\b|\W*$|[,:])",
     rf"^\W*{_THING} {_SET}\b",
+    rf"\byou (?:now )?have an? {_THING} {_SET}\b",
     r"\bI(?:['’]ll| will)(?: be sure to)? (?:remind|send you a reminder|set a reminder)\b",
     r"\bI(?:['’]ll| will)(?: be sure to)? ping\b(?! (?:the (?:server|host)|it\b|[\w-]+\.\w))",
     r"\byou(?:['’]ll| will) (?:be reminded|(?:get|receive) a reminder)\b",

@@ -14,18 +14,20 @@ from agent.providers.replies import LENGTH_NOTE, clean, clean_arguments, new_cal
 from profiles.settings.models import ModelSettings
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
+# In the terms on which such models were trained. With others, a small one leaves out the tags.
 INSTRUCTIONS = """\
-# Tools
+### Tools
 
-These functions are yours to call:
+Call functions to do what the user asks. Their signatures are in the <tools></tools> XML tags:
+
 <tools>
 {tools}
 </tools>
 
-To call one, write its name and arguments as JSON between these tags, then stop and wait. \
-The result comes back in <tool_response> tags.
+Return each function call as a json object, with its name and arguments, inside \
+<tool_call></tool_call> XML tags:
 <tool_call>
-{{"name": "the function's name", "arguments": {{"an argument": "its value"}}}}
+{{"name": <function-name>, "arguments": <args-json-object>}}
 </tool_call>"""
 NO_MORE_CALLS = "Answer in plain text now, without calling a tool."
 
