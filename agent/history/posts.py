@@ -63,9 +63,16 @@ async def attributed(
     """The message as another person gets it: under its sender's name, and with a way to decline."""
     name, who = await ctx.contacts.name_of(sender, address.platform), await ctx.people.get(sender)
     label = f"{name} (owner)" if who and who.role is Role.OWNER else name
-    text = f"{kind} from {label}:\n\n{message.text}\n\n(A reply to this goes to {name}.)"
+    text = f"{kind} from {label}:\n\n{message.text}"
+    if takes_replies(text):
+        text += f"\n\n(A reply to this goes to {name}.)"
     decline = Button(f"Decline messages from {name}", f"/decline {sender}")
     return replace(message, text=text, buttons=[decline], sender=sender)
+
+
+def takes_replies(text: str) -> bool:
+    """Whether a reply goes to the sender. One to a report is a question for the bot."""
+    return text.startswith(("Message from ", "Reminder from ", "Reply from "))
 
 
 async def withdraw_note(ctx: HomeContext, address: Address, key: str) -> None:

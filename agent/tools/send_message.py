@@ -91,8 +91,10 @@ async def _send_message(
     message = OutboxMessage(
         text=arguments.message, profile=turn.profile.name, run=turn.key, as_written=True
     )
-    ping = None
-    if not await ctx.contacts.recipient_at(who.person, address):  # or else `post` names the sender
+    ping, to = None, ""
+    if recipient := await ctx.contacts.recipient_at(who.person, address):  # `post` names the sender
+        to = f" to {await ctx.contacts.name_of(recipient, address.platform)}"
+    else:
         ping = await pings.named_in_request(ctx, turn, arguments.message)
         message = await pings.with_ping(ctx, who.person, address, message, ping)
         message = replace(message, text=f"Message from {sender}:\n\n{message.text}")
@@ -101,7 +103,7 @@ async def _send_message(
             await ctx.outbox.add(tx, address, message)  # this call is in that history already
         else:
             await post(ctx, tx, address, message, source=sender, untrusted=True, sender=who.person)
-    return f"The message is on its way.{await pings.in_words(ctx, who.person, [address], ping)}"
+    return f"The message is on its way{to}.{await pings.in_words(ctx, who.person, [address], ping)}"
 
 
 async def _check_still_in_group(ctx: HomeContext, who: Identity, target: Address) -> None:

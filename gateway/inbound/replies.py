@@ -1,7 +1,7 @@
 """Replies to messages that the bot has passed on, which go to their sender with no model call."""
 
 from adapters.base import Message
-from agent.history.posts import post
+from agent.history.posts import post, takes_replies
 from agent.turn import Turn
 from gateway.commands.registry import Response
 from profiles.base.errors import HermesError
@@ -19,7 +19,8 @@ async def original_sender(ctx: HomeContext, message: Message) -> str:
     replied_to = message.replies_to or (message.address.thread if message.in_thread else "")
     if not (message.private and replied_to):
         return ""
-    return await outbox.sender_of(ctx.db, message.address, replied_to)
+    row = await outbox.first_part(ctx.db, message.address, replied_to)
+    return str(row["sender"]) if row and takes_replies(row["text"]) else ""
 
 
 async def pass_on(ctx: HomeContext, turn: Turn, message: Message) -> Response | None:

@@ -152,10 +152,10 @@ async def parts(db: Queries, key: str) -> list[Row]:
     )
 
 
-async def sender_of(db: Queries, chat: Address, message_id: str) -> str:
-    """The person in whose name the bot sent that message, if any."""
-    sender = await db.value(
-        """SELECT first.sender FROM outbox AS part
+async def first_part(db: Queries, chat: Address, message_id: str) -> Row | None:
+    """The `sender` and the `text` of the first part of a message that the bot has delivered."""
+    return await db.one(
+        """SELECT first.sender, first.text FROM outbox AS part
            JOIN outbox AS first ON first.id = COALESCE(part.cut_from, part.id)
            WHERE part.platform = $1 AND part.chat = $2 AND part.acknowledgement = $3
              AND part.state = 'delivered'""",
@@ -163,7 +163,6 @@ async def sender_of(db: Queries, chat: Address, message_id: str) -> str:
         chat.chat,
         message_id,
     )
-    return sender or ""
 
 
 async def senders_to(db: Queries, chat: Address) -> list[str]:

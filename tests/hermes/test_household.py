@@ -169,6 +169,24 @@ async def test_people_remind_answer_and_decline_each_other(bot, telegram):
     assert "share no group" in await send(f"telegram:{bob}")
 
 
+async def test_a_reply_to_a_report_is_for_the_bot(bot, telegram, model):
+    await greet(bot, OWNER, ALICE)
+    chat = telegram.dm(ALICE)
+    job = {
+        "action": "create",
+        "schedule": "in 20s",
+        "prompt": "News",
+        "deliver": f"telegram:{chat}",
+    }
+    await request(bot, OWNER, "Send User2 the news", Call("cronjob", **job))
+    model.answers("Two items.", "Item 2 is private.")
+    report = await due(bot, telegram, chat, "Two items.")
+    assert report.text.startswith("Report from User1") and "A reply" not in report.text
+
+    assert await bot.ask(ALICE, "More on item 2?", reply_to=report.id) == "Item 2 is private."
+    assert "item 2" not in "".join(telegram.texts(telegram.dm(OWNER)))
+
+
 async def test_a_groups_files_get_and_give_nothing_unasked(bot, telegram, model):
     family, work = telegram.group(1), telegram.group(2)
     telegram.add_bot(ALICE, family, "Trip to Rome")
