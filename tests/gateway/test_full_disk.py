@@ -68,6 +68,7 @@ async def fills_it_from_outside(bot):
 
 
 @pytest.mark.parametrize("scenario", [fills_it_with_commands, fills_it_from_outside])
+@pytest.mark.slow
 async def test_everyone_is_still_heard(scenario, idle_bot, tmp_path, request):
     if is_small(tmp_path):
         await scenario(await idle_bot.start())

@@ -39,6 +39,7 @@ async def everything(transport, port, tmp_path):
         await process.wait()
 
 
+@pytest.mark.slow
 async def test_the_reference_server_on_stdio(idle_bot, home):
     settings = {"command": node.program("mcp-server-everything"), "unasked": "*"}
     bot = await idle_bot.start(mcp_servers={"all": settings})

@@ -4,6 +4,8 @@ import json
 import signal
 import sys
 
+import pytest
+
 from adapters import control_socket
 from tests.agent.mcp.programs import Program
 from tests.bot import OWNER
@@ -72,6 +74,7 @@ async def test_a_call_that_is_cut_off_is_not_sent_again(idle_bot, tmp_path):
     assert len(program.alive()) == 1
 
 
+@pytest.mark.slow
 async def test_a_stuck_server_is_replaced(idle_bot, tmp_path):
     program = Program(tmp_path / "notes")
     settings = program.settings(timeout=0.2, connect_timeout=2)
@@ -82,6 +85,7 @@ async def test_a_stuck_server_is_replaced(idle_bot, tmp_path):
     await until(lambda: program.alive() and first not in program.alive())
 
 
+@pytest.mark.slow
 async def test_no_child_outlives_a_stop_or_a_kill(idle_bot, home, tmp_path):
     program = Program(tmp_path / "notes", "stubborn")
     bot = await idle_bot.start(mcp_servers={"notes": program.settings()})

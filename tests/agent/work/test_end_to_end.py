@@ -4,6 +4,8 @@ import asyncio
 import json
 import subprocess
 
+import pytest
+
 from tests.agent.work.scripts import (
     APPROVAL,
     ScriptedRoles,
@@ -27,6 +29,7 @@ def passes(folder):
     return subprocess.run(["bash", "test.sh"], cwd=folder).returncode == 0
 
 
+@pytest.mark.slow
 async def test_failing_tests_become_a_merged_reviewed_change(home, model, telegram, tmp_path):
     repo = make_repository(tmp_path / "my project", {"sum.sh": BROKEN, "test.sh": TEST})
     (repo / "sum.sh").write_text(BROKEN + "# half a thought\n")

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.agent.work.scripts import (
     APPROVAL,
     ScriptedRoles,
@@ -28,6 +30,7 @@ async def start(bot, profile="default", *, codex, claude="claude"):
     return repo
 
 
+@pytest.mark.slow
 async def test_codex_builds_and_claude_reviews(idle_bot, model, tmp_path):
     bot, roles = idle_bot, ScriptedRoles(model)
     failure = {"lines": [{"type": "turn.failed", "error": {"message": "Busy"}}], "exit": 1}

@@ -44,6 +44,7 @@ def side_by_side(bot, builders):
     return build
 
 
+@pytest.mark.slow
 async def test_a_conflict_comes_back_as_work(bot, model, repo):
     seen = []
 
@@ -69,6 +70,7 @@ async def test_a_conflict_comes_back_as_work(bot, model, repo):
     assert git(repo, "show", "hermes/goal-1:copy.txt") == "one\ntwo"
 
 
+@pytest.mark.slow
 async def test_checks_run_on_the_work_of_both_sides(bot, model, repo):
     builders = {
         "First": calling(Call("terminal", command="mv list.txt renamed.txt")),

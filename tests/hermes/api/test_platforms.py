@@ -125,6 +125,7 @@ async def test_an_approval_passes_a_waiting_on_message():
     assert ("ann", "It is paid.") in platform.sent
 
 
+@pytest.mark.slow
 async def test_an_answer_outlasts_an_outage_and_a_restart(monkeypatch):
     monkeypatch.setattr("hermes.api.agent.log_as_service", lambda *_: None)  # or it would stay
 
