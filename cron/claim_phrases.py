@@ -15,14 +15,14 @@ _THING = (
     r"(?:reminders?(?! (?:e-?mail|letter|template|draft)s?\b)"
     r"|(?:alarm|timer|job)(?= (?:is )?(?:set )?(?:for|at|to run|that runs)\b))"
 )
-_SET = r"(?:set|created|added|scheduled|saved|updated|moved)"
+_SET = r"(?:set|created|added|scheduled|saved|noted|updated|moved)"
 _CLAIMS = (
     # English
     rf"\bI(?:['’]ve| have)?(?: now| just| also| successfully)? {_SET}\b{_GAP}\b{_THING}\b",
     r"\bI(?:['’]ve| have)?(?: now| just| also| successfully)? (?:re)?scheduled (?:it|that|this)\b",
     rf"\bI(?:['’]ve| have)(?: now| just)? (?:scheduled|set up)\b{_GAP}\b(?:every|daily|weekly)\b",
     rf"\b{_THING}\b{_GAP}\b(?:is|are|has been|have been)(?: now| all| successfully)? {_SET}"
-    r"(?: (?:for|to|at|up|successfully)\b|\W*$|[,:])",
+    r"(?: (?:for|from|to|at|up|successfully)\b|\W*$|[,:])",
     rf"^\W*{_THING} {_SET}\b",
     rf"\byou (?:now )?have an? {_THING} {_SET}\b",
     r"\bI(?:['’]ll| will)(?: be sure to)? (?:remind|send you a reminder|set a reminder)\b",
@@ -33,7 +33,7 @@ _CLAIMS = (
     rf"\bich erinnere (?:dich|euch|sie)\b|\bich werde (?:dich|euch|sie)\b{_GAP}\berinnern\b",
     rf"\bherinnering{_GAP}\b(?:ingesteld|gezet|aangemaakt)\b|\bik herinner (?:je|u)\b",
     # French, Spanish, Portuguese, Italian
-    rf"\bj['’]ai (?:bien )?(?:programmé|créé|défini|ajouté|mis|planifié)\b{_GAP}\brappel\b",
+    rf"\bj['’]ai (?:bien )?(?:programmé|créé|défini|ajouté|mis|noté|planifié)\b{_GAP}\brappel\b",
     rf"\brappel\b{_GAP}\b(?:programmé|créé|défini|planifié|enregistré)\b",
     r"\bje (?:te|vous) (?:le )?rappellerai\b",
     r"\b(?:he (?:programado|creado|puesto|configurado|establecido)|criei|agendei|configurei|defini"

@@ -73,6 +73,10 @@ def test_claims_are_told_from_offers_denials_and_questions():
         I've added a reminder to reply to the letter.
         I'll ping you at 5.
         Your reminder has been set.
+        You have a reminder set for you to take the bread out of the oven.
+        Sure, I've noted your reminder for tomorrow at 3 PM.
+        Your daily stretching reminder has been moved from 9 am to 5:30 pm.
+        J'ai bien noté votre rappel pour sortir les poubelles.
         ✅ **Reminder set** for tomorrow!
         I have scheduled the digest for every weekday at 8.
         Ich habe eine Erinnerung für 18:00 Uhr eingestellt.
