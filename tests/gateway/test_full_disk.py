@@ -75,7 +75,7 @@ async def test_everyone_is_still_heard(scenario, idle_bot, tmp_path, request):
         return
     if not can_mount(tmp_path):
         pytest.skip("a small disk needs `unshare`, and the right to mount a tmpfs in a namespace")
-    again = [sys.executable, "-m", "pytest", "-n0", "-q", "-p", "no:cacheprovider"]
+    again = [sys.executable, "-m", "pytest", "-n0", "-q", "-mslow", "-p", "no:cacheprovider"]
     again += [f"--basetemp={tmp_path}/tests", request.node.nodeid]
     ran = await asyncio.to_thread(
         subprocess.run,
