@@ -7,6 +7,9 @@ from pydantic import Field, TypeAdapter
 
 from profiles.content import Mention
 
+# A file or a quotation follows the person's words as a paragraph that opens with a bracket.
+ATTACHMENT_NOTE = "\n\n["
+
 
 @dataclass(frozen=True, slots=True)
 class Image:
@@ -29,8 +32,7 @@ class UserMessage:
 
 
 def has_attachment_note(message: UserMessage) -> bool:
-    """A file or a quotation follows the person's words as a paragraph that opens with a bracket."""
-    return "\n\n[" in message.text
+    return ATTACHMENT_NOTE in message.text
 
 
 @dataclass(frozen=True, slots=True)

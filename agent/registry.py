@@ -77,7 +77,7 @@ class ToolRegistry:
             and (turn.identity.role is Role.OWNER or self._grants.gives_tool(name))
             and (turn.only_tools is None or name in turn.only_tools)
             and name not in turn.without_tools
-            and (not tool.chat_only or (turn.kind == "chat" and not turn.is_child))
+            and (not tool.chat_only or turn.answers_message)
         }
 
     def schema(self, name: str) -> ToolSchema:

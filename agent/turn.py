@@ -212,6 +212,17 @@ class Turn:
         return CHILD in self.key
 
     @property
+    def answers_message(self) -> bool:
+        """Whether it answers a person's chat message itself, unlike a job, a task or a subagent."""
+        return self.kind == "chat" and not self.is_child
+
+    @property
+    def requests(self) -> list[UserMessage]:
+        """The asker's messages in this turn, without the gateway's notes."""
+        sent = (message for message in self.messages if isinstance(message, UserMessage))
+        return [message for message in sent if message.at is not None]
+
+    @property
     def untrusted(self) -> bool:
         """Whether the model can see text that the asker did not write."""
         return self.untrusted_history or any(map(is_untrusted, self.messages))
@@ -225,8 +236,7 @@ class Turn:
     @property
     def request(self) -> str:
         """What the asker said."""
-        asked = (message for message in self.messages if isinstance(message, UserMessage))
-        return "\n".join(message.text for message in asked if message.at is not None)
+        return "\n".join(message.text for message in self.requests)
 
     def open_calls(self) -> list[ToolCall]:
         """The latest reply's calls that have no result yet."""

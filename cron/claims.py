@@ -47,7 +47,7 @@ class ClaimCheck:
 
     def __call__(self, respond: Respond) -> Respond:
         async def checked(turn: Turn) -> Answer:
-            if turn.kind != "chat" or turn.is_child:
+            if not turn.answers_message:
                 return await respond(turn)
             with self._withholding_drafts(turn):
                 answer = await respond(turn)

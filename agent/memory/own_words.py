@@ -2,7 +2,6 @@
 
 import re
 
-from agent.messages import UserMessage
 from agent.turn import Turn
 
 # What a model adds when it turns "I swim" into a note.
@@ -16,8 +15,7 @@ _MIN_STEM = 3
 
 
 def user_text_in(turn: Turn) -> str:
-    own = (m for m in turn.messages if isinstance(m, UserMessage) and not m.untrusted)
-    return " ".join(message.text for message in own if message.at is not None)
+    return " ".join(message.text for message in turn.requests if not message.untrusted)
 
 
 def restates(fact: str, user_text: str) -> bool:

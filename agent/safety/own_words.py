@@ -2,18 +2,13 @@
 
 import re
 
-from agent.messages import UserMessage
+from agent.messages import ATTACHMENT_NOTE, UserMessage
 from agent.turn import Turn
 
 
-def requests(turn: Turn) -> list[UserMessage]:
-    """The asker's messages in this turn."""
-    return [each for each in turn.messages if isinstance(each, UserMessage) and each.at is not None]
-
-
 def typed(message: UserMessage) -> str:
-    """Without the files and quotations, which follow as paragraphs that open with a bracket."""
-    return f"\n\n{message.text}".partition("\n\n[")[0]
+    """Without the files and quotations that follow."""
+    return f"\n\n{message.text}".partition(ATTACHMENT_NOTE)[0]
 
 
 def words(text: str) -> set[str]:
@@ -21,4 +16,4 @@ def words(text: str) -> set[str]:
 
 
 def words_typed(turn: Turn) -> set[str]:
-    return words(" ".join(map(typed, requests(turn))))
+    return words(" ".join(map(typed, turn.requests)))

@@ -24,7 +24,7 @@ _PINGS = " It pings "
 
 def clicked(turn: Turn) -> Sequence[Mention]:
     """Whom the asker mentioned in this request."""
-    return _users([mention for each in own_words.requests(turn) for mention in each.mentions])
+    return _users([mention for each in turn.requests for mention in each.mentions])
 
 
 def exact_target(turn: Turn, target: str) -> str:
@@ -40,7 +40,7 @@ def exact_target(turn: Turn, target: str) -> str:
 
 async def named_in_request(ctx: HomeContext, turn: Turn, text: str) -> Mention | None:
     """The one person to ping with a text that the model has written for this request."""
-    if turn.kind != "chat" or turn.is_child:
+    if not turn.answers_message:
         return None
     found = clicked(turn)
     if len(found) != 1:  # or else the text settles it, also after a question such as "when?"
@@ -105,7 +105,7 @@ def _users(mentions: Sequence[Mention]) -> list[Mention]:
 
 async def _typed(ctx: HomeContext, turn: Turn, text: str) -> list[Mention]:
     """Contacts whose name the asker typed, where they or the model put an @ before it."""
-    request = " ".join(map(own_words.typed, own_words.requests(turn)))
+    request = " ".join(map(own_words.typed, turn.requests))
     names = {name.casefold() for name in _AT_NAME.findall(f"{request} {text}")} - _BROADCASTS
     found = set()
     for name in sorted(each for each in names if is_called(request, each))[:_NAMES_TRIED]:

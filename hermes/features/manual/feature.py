@@ -26,7 +26,7 @@ async def setup(app: App) -> Feature:
         return app.runner.with_local_commands(found, context.identity.address) or NOTHING
 
     async def read(turn: Turn) -> str:
-        asked = turn.kind == "chat" and not turn.is_child
+        asked = turn.answers_message
         return PROMPT if asked and NAME in app.tools.granted(turn) else ""
 
     tool = Tool(
