@@ -6,7 +6,7 @@ It is read from the records at each use, so a correction or a new remark counts 
 import itertools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,7 +16,7 @@ from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import replay
 from agent.learning.procedure.results import body
 from agent.learning.procedure.runs import RecordedRun
-from agent.learning.procedure.templates import NUMBER, numbers, placeholders, render, to_template
+from agent.learning.procedure.templates import NUMBER, numbers, render, to_template
 from agent.learning.routing import timing
 from agent.turn import Turn
 from profiles.store.database import Queries, Row
@@ -26,9 +26,8 @@ MAX_OBSERVATIONS = 40
 MAX_MESSAGES = 400
 FIRST_AUDIT = 10
 LAST_AUDIT = 50
-MAX_QUOTED = 20
+REPLIES_DIFFER = "the agent's replies differ"
 _OWN_TIME = "Infinity"  # keeps JSON valid, as a number or in a string
-_FIGURE = re.compile(rf"(?<![\w.])({NUMBER})")
 
 
 class InsufficientEvidence(Exception):
@@ -59,18 +58,11 @@ class Observation:
         return [to_template(result, self.values) for result in self.results[:count]]
 
     @property
-    def figures(self) -> list[str]:
-        """The results split at their numbers, with a number at each odd index."""
-        return _FIGURE.split("\0".join(self.results))
-
-    @property
-    def template(self) -> str:
-        """The reply, with a placeholder for each value and each number that it quotes."""
-        in_reply, quoted = set(_FIGURE.findall(self.reply)), dict[str, str]()
-        for place, figure in enumerate(self.figures[1::2]):
-            if figure in in_reply and figure not in quoted and len(quoted) < MAX_QUOTED:
-                quoted[figure] = str(place)
-        return to_template(self.reply, {**self.values, **{name: n for n, name in quoted.items()}})
+    def phrasing(self) -> str:
+        """The reply, without the values and the numbers that it quotes."""
+        read = numbers("\n".join(self.results))
+        template = to_template(self.reply, self.values)
+        return re.sub(NUMBER, lambda n: "{}" if float(n[0]) in read else n[0], template)
 
 
 @dataclass(frozen=True)
@@ -83,12 +75,15 @@ class Evidence:
     background: str  # what else the agent is told
     in_chat: bool
 
+    @property
+    def audit_due(self) -> bool:
+        further = len(self.observations) - AGREEMENTS
+        return self.unaudited + 1 >= min(FIRST_AUDIT * (1 + further // 2), LAST_AUDIT)
+
     def check_effects(self, now: Observation) -> None:
         """Raises InsufficientEvidence unless the agent ran the effects after the same reads."""
-        reads = len(now.results)
-        ours = now.results_for_any_values(reads)
-        alike = [each for each in self.observations if each.results_for_any_values(reads) == ours]
-        self._require(alike, "the agent has yet to do just this twice in a row")
+        alike = self._alike(now)
+        _require(alike, "the agent has yet to do just this twice in a row")
         for name, value in now.values.items():
             seen = [n for each in alike for n in numbers(each.values[name])]
             if re.fullmatch(NUMBER, value) and not (
@@ -98,72 +93,35 @@ class Evidence:
         self._check_time(now, alike)
 
     def reply(self, now: Observation, *, only_confirms: bool) -> str:
-        """The stored reply. One that `only_confirms` an effect may repeat a new value.
+        """What the agent replied to these very results. Raises InsufficientEvidence.
 
-        Raises InsufficientEvidence.
+        Even a number between two that were seen is new: 50% may be fine if 20% and 80% were not.
+        A reply that `only_confirms` an effect may repeat a new value.
         """
-        self._require(self.observations, "the agent has yet to answer twice with nothing changed")
-        same = [o for o in self.observations if (o.values, o.results) == (now.values, now.results)]
-        support: Sequence[Observation]
-        if same:
-            reply, support = self._repeated(same), same
-        elif only_confirms:
-            reply, support = self._confirmation(now)
+        _require(self.observations, "the agent has yet to answer twice with nothing changed")
+        support = [o for o in self.observations if o.values == now.values]
+        if support := [each for each in support if each.results == now.results]:
+            replies, phrasing = {each.reply for each in support}, support[0].phrasing
+            _require([o for o in self.observations if o.phrasing == phrasing], REPLIES_DIFFER)
         else:
-            reply, support = self._interpolated(now)
-        if timing.holds_a_time(reply):
+            support = self._alike(now) if only_confirms else []
+            _require(support, "the results are new")
+            for name in now.values:  # or the reply might name the value by chance
+                _require({each.values[name] for each in support}, REPLIES_DIFFER)
+            templates = (to_template(each.reply, each.values) for each in support)
+            replies = {render(template, now.values.__getitem__) for template in templates}
+        if len(replies) > 1:
+            raise InsufficientEvidence(REPLIES_DIFFER)
+        if timing.holds_a_time(reply := replies.pop()):
             raise InsufficientEvidence("the reply holds a time or a date")
         self._check_time(now, support)
         return reply
 
-    @property
-    def audit_due(self) -> bool:
-        further = len(self.observations) - AGREEMENTS
-        return self.unaudited + 1 >= min(FIRST_AUDIT * (1 + further // 2), LAST_AUDIT)
-
-    def _repeated(self, same: Sequence[Observation]) -> str:
-        template = same[0].template if len(same) < AGREEMENTS else None
-        agreeing = (
-            same if template is None else [o for o in self.observations if o.template == template]
-        )
-        if len({each.reply for each in same}) > 1 or len(agreeing) < AGREEMENTS:
-            raise InsufficientEvidence("the agent's replies differ")
-        return same[0].reply
-
-    def _confirmation(self, now: Observation) -> tuple[str, Sequence[Observation]]:
-        steps = len(now.results)
-        ours = now.results_for_any_values(steps)
-        alike = [each for each in self.observations if each.results_for_any_values(steps) == ours]
-        self._require(alike, "the results are new")
-        templates = {to_template(each.reply, each.values) for each in alike}
-        if len(templates) > 1 or any(len({o.values[n] for o in alike}) < 2 for n in now.values):
-            raise InsufficientEvidence("the agent's replies differ")
-        return render(templates.pop(), now.values.__getitem__), alike
-
-    def _interpolated(self, now: Observation) -> tuple[str, Sequence[Observation]]:
-        """Only one number may be new: two that each lie in their range may not fit together."""
-        ours, along = now.figures, dict[int, list[tuple[str, Observation]]]()
-        for each in self.observations:
-            if each.values == now.values and len(theirs := each.figures) == len(ours):
-                differing = [n for n, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b]
-                if len(differing) == 1 and differing[0] % 2:
-                    along.setdefault(differing[0], []).append((theirs[differing[0]], each))
-        for place, points in along.items():
-            below = [float(n) for n, _ in points if float(n) < float(ours[place])]
-            above = [float(n) for n, _ in points if float(n) > float(ours[place])]
-            templates = {to_template(each.reply, {"n": n}) for n, each in points}
-            if (
-                below
-                and above
-                and len(templates) == 1
-                and placeholders(template := templates.pop())
-            ):
-                # The answer may be another at just such a number, as in "tell me when it is 15".
-                others = ours[1:place:2] + ours[place + 2 :: 2]
-                limits = {0, 1, *numbers(f"{self.wording}\n{self.background}"), *map(float, others)}
-                if not any(max(below) < limit < min(above) for limit in limits):
-                    return render(template, {"n": ours[place]}.__getitem__), [o for _, o in points]
-        raise InsufficientEvidence("the results are new")
+    def _alike(self, now: Observation) -> list[Observation]:
+        """Those that had the results that there are so far, each with its own values."""
+        count = len(now.results)
+        ours = now.results_for_any_values(count)
+        return [each for each in self.observations if each.results_for_any_values(count) == ours]
 
     def _check_time(self, now: Observation, support: Sequence[Observation]) -> None:
         read = "\n".join([self.wording, *now.values.values(), *now.results])
@@ -176,10 +134,10 @@ class Evidence:
         if why := timing.why_not_now(local, seen, prose, self.background, in_chat=self.in_chat):
             raise InsufficientEvidence(why)
 
-    @staticmethod
-    def _require(observations: Sequence[Observation], otherwise: str) -> None:
-        if len(observations) < AGREEMENTS:
-            raise InsufficientEvidence(otherwise)
+
+def _require(agreeing: Sized, otherwise: str) -> None:
+    if len(agreeing) < AGREEMENTS:
+        raise InsufficientEvidence(otherwise)
 
 
 async def latest_records(db: Queries, turn: Turn, version: str) -> list[Row | None]:

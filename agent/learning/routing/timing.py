@@ -1,4 +1,4 @@
-"""Checks of whether time alone could change an answer. They go by digits, in any language."""
+"""Checks of whether time alone could change an answer. When in doubt, it could."""
 
 import bisect
 import contextlib
@@ -18,6 +18,14 @@ _MOMENT = re.compile(
 )
 _CLOCK = re.compile(
     r"(?<![\d.])(\d\d?)(?:[:h](\d\d)(?!\d)|(?:\.(\d\d))? ?(?:[ap]\.?m\b|uhr\b|[時时点시]))",
+    re.IGNORECASE,
+)
+_CLOCK_IN_WORDS = re.compile(
+    r"\b(at|past|half|to|by|until|till|before|after) (one|two|three|four|five|six|seven|eight|nine"
+    r"|ten|eleven|twelve|noon|midnight)\b|\bo['’]clock"
+    r"|\b(um|halb|nach|vor|bis|ab) (eins|zwei|drei|vier|fünf|sechs|sieben|acht|neun|zehn|elf"
+    r"|zwölf)\b|\blas? (una|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez|once|doce)\b"
+    r"|\w (uhr|heures?)\b|[一二两兩三四五六七八九十][点點時]",
     re.IGNORECASE,
 )
 _DATE = re.compile(  # but not a version, such as 3.12.10
@@ -49,7 +57,8 @@ def _is_now(stamp: str, context: RunContext) -> bool:
 
 
 def holds_a_time(text: str) -> bool:
-    return any(pattern.search(_URL.sub("", text)) for pattern in (_MOMENT, _CLOCK, _DATE))
+    text = _URL.sub("", text)
+    return any(pattern.search(text) for pattern in (_MOMENT, _CLOCK, _CLOCK_IN_WORDS, _DATE))
 
 
 def prose_of(results: Iterable[str]) -> str:

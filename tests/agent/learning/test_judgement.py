@@ -37,9 +37,20 @@ async def test_a_number_outside_the_range_is_judged_anew(learner):
     learner.agent = reading(DATA, lambda t: f"{'Yes' if int(t) < 0 else 'No'}, it is {t} degrees")
     for degrees in (11, 18, 12, 17, 11, 13, 18, 14):
         await ask(degrees)
-    assert await ask(15) == ("No, it is 15 degrees", 0)
+    assert await ask(17) == ("No, it is 17 degrees", 0)
     assert await ask(-6) == ("Yes, it is -6 degrees", 1)
     assert await ask(-2) == ("Yes, it is -2 degrees", 1)
+
+
+async def test_a_number_between_two_that_were_seen_is_judged_anew(learner):
+    async def ask(humidity):
+        learner.file("workspace/data.txt", str(humidity))
+        return await learner.ask("Is the cellar's humidity all right?")
+
+    learner.agent = reading(DATA, lambda h: f"{'Yes' if 40 < int(h) < 60 else 'No'}, it is {h}%")
+    for humidity in (20, 80, 25, 85):
+        await ask(humidity)
+    assert await ask(50) == "Yes, it is 50%"
 
 
 async def test_each_run_over_a_threshold_warns(learner):
@@ -61,6 +72,11 @@ async def test_each_run_over_a_threshold_warns(learner):
         ("dentist 8:30", "05 08:30", 600),
         ("Zahnarzt um 9", "05 09:00", 900),
         ("dentist at noon", "05 12:00", 3600),
+        ("dentist at half past nine", "05 09:30", 1800),
+        ("Zahnarzt um halb zehn", "05 09:30", 1800),
+        ("dentista a las diez", "05 10:00", 1800),
+        ("dentiste à dix heures", "05 10:00", 1800),
+        ("十点看牙医", "05 10:00", 1800),
         ("bins on Saturday", "10 00:00", DAY),
         ("rent on the 16th", "16 00:00", DAY),
     ],

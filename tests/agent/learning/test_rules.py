@@ -73,23 +73,21 @@ def test_a_template_gives_its_text_back(text, value):
     )
 
 
-def reply(seen, result, request="status"):
+def reply(seen, result):
     observations = [Observation.of({}, [text], NOW, answer) for text, answer in seen.items()]
     try:
-        evidence = Evidence(observations, 0, request, "", in_chat=True)
+        evidence = Evidence(observations, 0, "status", "", in_chat=True)
         return evidence.reply(Observation.of({}, [result], NOW), only_confirms=False)
     except InsufficientEvidence:
         return None
 
 
-def test_only_one_quoted_number_may_be_new_and_only_between_those_seen():
+def test_a_reply_is_repeated_only_for_its_own_results_and_if_the_phrasing_is_steady():
     levels = {"level 10, ok": "It is 10.", "level 20, ok": "It is 20."}
-    assert reply(levels, "level 15, ok") == "It is 15."
-    assert reply(levels, "level 21, ok") is reply(levels, "level 15, bad") is None
-    assert reply(levels, "level 15, ok", "tell me when it is 15") is None
-    assert reply({"level 10": "Fine.", "level 20": "Fine."}, "level 15") is None
-    assert reply({"level 10": "It is 10.", "level 20": "It is 20 now."}, "level 15") is None
-    assert reply({"18 of 18": "All 18 ran.", "25 of 25": "All 25 ran."}, "19 of 24") is None
+    assert reply(levels, "level 10, ok") == "It is 10."
+    assert reply(levels, "level 15, ok") is reply(levels, "level 10, bad") is None
+    assert reply({"level 10": "It is 10.", "level 20": "It is 20 now."}, "level 10") is None
+    assert reply({"6 sides": "I rolled 2.", "8 sides": "I rolled 5."}, "6 sides") is None
 
 
 @pytest.mark.parametrize(
