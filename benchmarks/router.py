@@ -22,8 +22,9 @@ from typing import Any
 
 from agent.learning.procedure.interpreter import Execution, RunContext
 from agent.learning.procedure.model import Procedure, ProcedureStep
-from agent.learning.procedure.store import ProcedureStore, Version, VersionStats
+from agent.learning.procedure.store import ProcedureStore
 from agent.learning.procedure.templates import fold, wording_of
+from agent.learning.procedure.version import Version, VersionStats
 from agent.learning.routing.index import RoutingIndex
 from agent.messages import UserMessage
 from agent.tool import Action, Effect, RawArguments, Tool
@@ -120,7 +121,7 @@ async def learned(training: Sequence[Utterance], home: Home) -> list[Version]:
 
 def reading(index: RoutingIndex, text: str) -> tuple[str, dict[str, str]] | None:
     """The intent and the values of the call that would come first."""
-    if (match := index.match(text, OWNERS_PROFILE, "", lambda _: False)) is None:
+    if (match := index.matcher(OWNERS_PROFILE, "").match(text, lambda _: False)) is None:
         return None
     procedure = match.version.procedure
     execution = Execution(procedure, match.values, RunContext(0, UTC, str(CHAT)))
@@ -154,7 +155,7 @@ def time_matching(index: RoutingIndex, held_out: Sequence[Utterance]) -> None:
     costs = []
     for each in [held_out[0], *held_out]:
         began = time.process_time()
-        index.match(each.text, OWNERS_PROFILE, "", lambda _: False)
+        index.matcher(OWNERS_PROFILE, "").match(each.text, lambda _: False)
         costs.append(1000 * (time.process_time() - began))
     print(
         f"CPU time a message with {len(index.versions)} procedures: "

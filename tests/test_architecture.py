@@ -94,7 +94,7 @@ JOINS = {
     "agent/history/transcript.py": [
         *("conversations", "journal", "messages", "outbox", "outbox_files", "records")
     ],
-    "agent/learning/middleware.py": ["findings", "procedures", "reactions", "records"],
+    "agent/learning/routing/index.py": ["findings", "procedures", "reactions", "records"],
     "agent/learning/procedure/runs.py": ["messages", "procedures", "procedure_approvals"],
     "agent/parking/outages.py": ["parked"],
     "agent/parking/parked.py": ["approvals", "credentials"],

@@ -25,10 +25,10 @@ class LearningData(ProfileData):
             tx.signal(LEARNED_TOPIC)  # routing also holds what it read from the expired records
 
     async def before_merge(self, tx: Transaction, source: str, target: str) -> None:
-        from agent.learning.procedure.store import retire_name_clashes
+        from agent.learning.procedure.store import ProcedureEditor
 
         await savings.merge(tx, source, target)
-        await retire_name_clashes(tx, source, target)
+        await ProcedureEditor(tx, source).retire_name_clashes(target)
 
     async def forget_runs(self, tx: Transaction, profile: str, records: Sequence[Row]) -> None:
         from agent.learning.erasure import unlearn

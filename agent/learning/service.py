@@ -1,30 +1,18 @@
 """The service behind /learned, `hermes learning` and the console's page of procedures."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
-from agent.learning.procedure import runs, savings, store
+from agent.learning.procedure import runs, savings
 from agent.learning.procedure.model import SHELL, Procedure
-from agent.learning.procedure.store import (
-    ACTIVE,
-    ROLLED_BACK,
-    ProcedureStore,
-    Version,
-    change_state,
-    recall_earlier,
-    updating,
-)
-from agent.records import LEARNED_TOPIC
+from agent.learning.procedure.store import ProcedureEditor, ProcedureStore
+from agent.learning.procedure.version import ACTIVE, ROLLED_BACK, Version
+from agent.records import CORRECTED, REJECTED
 from agent.safety.approvals import as_code
 from profiles.base.errors import HermesError
 from profiles.content import Button
-from profiles.context import HomeContext
-from profiles.people.identity import Address
 from profiles.store.database import Queries, Transaction
 from profiles.store.outbox import OutboxMessage
-
-CODE_LENGTH = 8
 
 
 async def list_procedures(db: Queries, profile: str) -> list[dict[str, Any]]:
@@ -42,12 +30,12 @@ async def list_procedures(db: Queries, profile: str) -> list[dict[str, Any]]:
             {
                 "name": procedure.name,
                 "version": procedure.version,
-                "code": version.id[:CODE_LENGTH],
+                "code": version.code,
                 "state": version.state,
                 "reason": version.reason,
                 "description": procedure.description,
                 "asked_as": procedure.example if procedure.for_job else procedure.trigger,
-                "job": procedure.trigger.partition("/")[0] if procedure.for_job else None,
+                "job": procedure.job_id,
                 "triggers": {} if procedure.for_job else stats.wordings,
                 "needs_approval": procedure.needs_approval,
                 "evidence": list(procedure.evidence),
@@ -83,13 +71,10 @@ def _answers_by(version: Version) -> str:
     return "steps first" if version.procedure.effects else "reads first"
 
 
-async def find_version(db: Queries, profile: str, wanted: str) -> Version:
+async def find_version(store: ProcedureStore, wanted: str) -> Version:
     """The version with that code, or else the latest of that name which is not retired."""
-    versions = sorted(
-        await ProcedureStore(db, profile).versions(), key=lambda v: v.state == "retired"
-    )
-    for version in versions:
-        if wanted.casefold() in (version.id[:CODE_LENGTH], version.procedure.name):
+    for version in sorted(await store.versions(), key=lambda each: each.state == "retired"):
+        if wanted.casefold() in (version.code, version.procedure.name):
             return version
     raise HermesError("There is no such procedure. /learned and `hermes learning` list them.")
 
@@ -97,84 +82,71 @@ async def find_version(db: Queries, profile: str, wanted: str) -> Version:
 def describe(version: Version) -> str:
     """Markdown that shows all that an approval would allow."""
     procedure = version.procedure
-    title = f"**{procedure.name}**, version {procedure.version} (`{version.id[:CODE_LENGTH]}`)"
-    return f"{title}: {version.state}\n\n" + as_code("\n".join(steps_of(procedure)))
+    title = f"**{procedure.name}**, version {procedure.version} (`{version.code}`)"
+    return f"{title}: {version.state}\n\n{steps_of(procedure)}"
 
 
-def steps_of(procedure: Procedure) -> list[str]:
+def steps_of(procedure: Procedure) -> str:
     lines = [f"Job: {procedure.example}" if procedure.for_job else f"Asked as: {procedure.trigger}"]
     for number, step in enumerate(procedure.steps, 1):
-        given = (
-            step.arguments["command"]
-            if step.tool == SHELL
-            else json.dumps(step.arguments, ensure_ascii=False)
-        )
+        given = json.dumps(step.arguments, ensure_ascii=False)
+        given = step.arguments["command"] if step.tool == SHELL else given
         lines.append(f"{number}. {step.tool} ({step.effect}): {given}")
-    return lines + [
-        f"{{{name}}} is {pick.json or pick.line or 'the whole'} of the result of step {pick.step}"
-        for name, pick in procedure.picks.items()
-        if f"{name}}}" in "".join(lines)
-    ]
+    for name, pick in procedure.used_picks.items():
+        part = pick.json or pick.line or "the whole"
+        lines.append(f"{{{name}}} is {part} of the result of step {pick.step}")
+    return as_code("\n".join(lines))
 
 
-async def ask_for_approval(
-    ctx: HomeContext, tx: Transaction, profile: str, version: Version, address: Address
-) -> None:
-    command = f"/learned approve {version.id[:CODE_LENGTH]}"
+def approval_request(profile: str, version: Version) -> OutboxMessage:
+    command = f"/learned approve {version.code}"
     why = "has effects" if version.procedure.effects else "acts after reading outside text"
-    message = OutboxMessage(
-        text=f"I have learned to take these steps before I ask the model. "
-        f"That {why}, so it runs only if you approve it: `{command}`.\n\n{describe(version)}",
-        buttons=[Button("Approve", command)],
-        profile=profile,
+    text = (
+        "I have learned to take these steps before I ask the model. "
+        f"That {why}, so it runs only if you approve it: `{command}`.\n\n{describe(version)}"
     )
-    await ctx.outbox.add(tx, address, message, f"learned:{profile}:{version.id}")
+    return OutboxMessage(text=text, buttons=[Button("Approve", command)], profile=profile)
 
 
-@dataclass(frozen=True)
 class ProcedureService:
-    """The changes that a person can make to one profile's procedures.
+    """The changes that a person can make. Each returns what to tell them, or raises HermesError."""
 
-    Each method returns what to tell the person, or raises HermesError.
-    """
-
-    tx: Transaction
-    profile: str
+    def __init__(self, tx: Transaction, profile: str) -> None:
+        self._store = ProcedureEditor(tx, profile)
 
     async def approve(self, wanted: str, person: str) -> str:
-        found = await find_version(self.tx, self.profile, wanted)
-        procedure, code = found.procedure, found.id[:CODE_LENGTH]
-        if procedure.needs_approval:
-            if wanted.casefold() != code:
-                raise HermesError(f"Approve this version by its code, {code}.\n\n{describe(found)}")
-            await store.approve(self.tx, self.profile, found.id, person)
-        self.tx.signal(LEARNED_TOPIC)
-        async with updating(self.tx, self.profile, found.id) as version:
-            if version:
-                version.state, version.reason, version.stats.recent = "live", "", []
-        return f"{procedure.name} is live, at version {procedure.version}."
+        version = await find_version(self._store, wanted)
+        if version.procedure.needs_approval:
+            if wanted.casefold() != (code := version.code):
+                steps = describe(version)
+                raise HermesError(f"Approve this version by its code, {code}.\n\n{steps}")
+            await self._store.approve(version, person)
+        return await self._activate(version)
 
     async def suspend(self, wanted: str) -> str:
-        name = (await find_version(self.tx, self.profile, wanted)).procedure.name
-        await change_state(
-            self.tx, self.profile, name, (*ACTIVE, "suspended", "recalled"), "paused"
-        )
+        name = (await find_version(self._store, wanted)).procedure.name
+        await self._store.change_state(name, (*ACTIVE, "suspended"), "paused")
         return f"{name} is suspended until you approve it again. The agent answers instead."
 
     async def rollback(self, wanted: str) -> str:
-        found = await find_version(self.tx, self.profile, wanted)
-        name = found.procedure.name
-        if (earlier := await recall_earlier(self.tx, self.profile, found)) is None:
-            raise HermesError(f"{name} has no earlier version that was live. Suspend it instead.")
-        async with updating(self.tx, self.profile, found.id) as version:
-            if version:
-                version.state, version.reason = "suspended", ROLLED_BACK
-        return f"{name} goes back to version {earlier}, if that passes a dry run now."
+        found = await find_version(self._store, wanted)
+        for version in await self._store.named(name := found.procedure.name):
+            earlier = version.procedure.version < found.procedure.version
+            was_live = version.approvers or not version.procedure.needs_approval
+            if earlier and was_live and version.reason not in (CORRECTED, REJECTED, ROLLED_BACK):
+                found.state, found.reason = "retired", ROLLED_BACK
+                await self._store.save(found)
+                return await self._activate(version)
+        raise HermesError(f"{name} has no earlier version that was live. Suspend it instead.")
 
     async def delete(self, wanted: str) -> str:
-        name = (await find_version(self.tx, self.profile, wanted)).procedure.name
-        for version in await ProcedureStore(self.tx, self.profile).ids_named(name):
-            await runs.mark_unusable(self.tx, self.profile, version)
-            await store.delete(self.tx, self.profile, version)
-        self.tx.signal(LEARNED_TOPIC)
+        name = (await find_version(self._store, wanted)).procedure.name
+        for version in await self._store.named(name):
+            await runs.mark_unusable(self._store.db, self._store.profile, version.id)
+            await self._store.delete(version)
         return f"{name} is deleted. New runs can teach it again: to prevent that, suspend it."
+
+    async def _activate(self, version: Version) -> str:
+        version.activate()
+        await self._store.save(version)
+        return f"{version.procedure.name} is live, at version {version.procedure.version}."

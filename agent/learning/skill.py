@@ -3,9 +3,8 @@
 import json
 from pathlib import PurePosixPath
 
-from agent.learning.procedure.store import Version
-from agent.learning.service import CODE_LENGTH, steps_of
-from agent.safety.approvals import as_code
+from agent.learning.procedure.version import Version
+from agent.learning.service import steps_of
 from agent.skills import document
 from agent.skills.sources import Bundle
 
@@ -14,14 +13,14 @@ DATA = "assets/procedure.json"
 
 def as_skill(version: Version) -> Bundle:
     procedure, name = version.procedure, document.canonical(version.procedure.name)
-    metadata = {"version": str(procedure.version), "code": version.id[:CODE_LENGTH]}
+    metadata = {"version": str(procedure.version), "code": version.code}
     front = {"name": name, "description": procedure.description or name, "metadata": metadata}
     parts = [
         # JSON is YAML too, and keeps any text as text.
         "\n".join(["---", *(f"{k}: {_json(v)}" for k, v in front.items()), "---"]),
         "Make these calls in order, with the request's own values in place of the braces. "
         "Then answer from the results. If they do not fit the request, use other tools.",
-        as_code("\n".join(steps_of(procedure))),
+        steps_of(procedure),
         f"[{DATA}]({DATA}) has the same steps with their checks.\n",
     ]
     files = {

@@ -10,8 +10,9 @@ from typing import Any
 
 from agent import records
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
-from agent.learning.procedure.store import ProcedureStore, Version
+from agent.learning.procedure.store import ProcedureStore
 from agent.learning.procedure.templates import wording_of
+from agent.learning.procedure.version import Version
 from agent.registry import USE_TOOL
 from agent.trajectories import sharegpt
 from agent.trajectories.rewards import rewards

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from agent.learning.procedure.model import text_of
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
-from agent.learning.procedure.store import ROLLED_BACK, Version
 from agent.learning.procedure.templates import terms
+from agent.learning.procedure.version import ROLLED_BACK, Version
 from agent.records import CORRECTED
 
 FURTHER_CALLS_TO_HALVE = 10

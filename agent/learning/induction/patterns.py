@@ -63,14 +63,10 @@ def common_pattern(latest: RecordedRun, other: RecordedRun) -> Pattern | None:
 
 def narrowed(pattern: Pattern, steps: Sequence[ProcedureStep]) -> Pattern | None:
     """The pattern with these steps in place of its own, if the runs still fit."""
-    used = names_in("\n".join(text_of(step.arguments) for step in steps))
-    outline = pattern.outline
-    outline = replace(
-        outline,
-        steps=tuple(steps),
-        slots={name: slot for name, slot in outline.slots.items() if name in used},
-        picks={name: pick for name, pick in outline.picks.items() if name in used},
-    )
+    outline = replace(pattern.outline, steps=tuple(steps))
+    used = names_in(outline.text)
+    slots = {name: slot for name, slot in outline.slots.items() if name in used}
+    outline = replace(outline, slots=slots, picks=outline.used_picks)
     examples = [found for each in pattern.examples if (found := replay(outline, each.run))]
     return Pattern(outline, examples) if steps and len(examples) == len(pattern.examples) else None
 
@@ -96,11 +92,8 @@ def _slot_options(latest: RecordedRun, other: RecordedRun) -> list[dict[str, str
         values, used_spans = dict[str, str](), list[tuple[int, int]]()
         for a, b, text in passed:
             free = text not in values.values() and all(b <= x or y <= a for x, y in used_spans)
-            if (
-                len(values) <= MAX_SLOTS
-                and free
-                and ((fold(text) in whole and not only_varying) or not find(text, theirs))
-            ):
+            wanted = (fold(text) in whole and not only_varying) or not find(text, theirs)
+            if free and wanted and len(values) <= MAX_SLOTS:
                 stem = re.sub(r"\W", "", whole.get(fold(text), "")).lower() or "value"
                 clashes = stem in values or stem in latest.context.values()
                 values[f"{stem}{len(values) + 1}" if clashes else stem] = text
@@ -127,9 +120,8 @@ def _phrases(message: str, arguments: Container[str]) -> Iterator[tuple[int, int
         for length, (_, end) in enumerate(spans[first:]):
             if len(text := message[start:end]) > MAX_VALUE:
                 break
-            if (length < MAX_PHRASE_TOKENS or fold(text) in arguments) and any(
-                map(str.isalnum, text)
-            ):
+            fits = length < MAX_PHRASE_TOKENS or fold(text) in arguments
+            if fits and any(map(str.isalnum, text)):
                 yield start, end
 
 
@@ -155,7 +147,7 @@ def _traced(latest: RecordedRun, other: RecordedRun, values: Mapping[str, str]) 
         for found, pick in [("", None), *_picks(call, pattern.examples[0].calls)]:
             name = f"found{len(picks) + 1}"
             wider = replace(outline, picks=picks | ({name: pick} if pick else {}))
-            step = _step(call, known | {name: found})
+            step = step_for(call, known | {name: found})
             if longer := narrowed(replace(pattern, outline=wider), [*steps, step]):
                 pattern = longer
                 break
@@ -172,10 +164,9 @@ def _picks(call: RecordedCall, before: Sequence[RecordedCall]) -> list[tuple[str
         found.append((body(earlier.result), Pick(number)))
         for line in (line for line in lines_of(earlier.result) if len(line) <= MAX_LINE):
             for part in (part for part in _IDENTIFIER.finditer(line) if part[0] in given):
-                sides = (
-                    to_template(side, {}) for side in (line[: part.start()], line[part.end() :])
-                )
-                pattern = re.sub(r"(?<![\w{])\d[\w.]*", "*", "{}".join(sides))
+                sides = line[: part.start()], line[part.end() :]
+                pattern = "{}".join(to_template(side, {}) for side in sides)
+                pattern = re.sub(r"(?<![\w{])\d[\w.]*", "*", pattern)
                 found.append((part[0], Pick(number, line=pattern)))
     usable = [each for each in found if len(each[0]) <= MAX_VALUE and find(each[0], given)]
     return sorted(usable, key=lambda each: -len(each[0]))[:MAX_PICKS]
@@ -192,30 +183,24 @@ def _paths(value: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, str(value).strip()
 
 
-def _step(call: RecordedCall, values: Mapping[str, str]) -> ProcedureStep:
+def step_for(call: RecordedCall, values: Mapping[str, str]) -> ProcedureStep:
+    """The call, with a placeholder for each of the values that it holds."""
+
     def template(leaf: Any) -> Any:
         if not isinstance(leaf, str):
             return next((f"{{#{n}}}" for n, value in values.items() if value == str(leaf)), leaf)
-        return (
-            _in_url(leaf, values, "")
-            if is_url(leaf) and leaf not in values.values()
-            else to_template(leaf, values)
-        )
+        encoded = is_url(leaf) and leaf not in values.values()
+        return _in_url(leaf, values, "") if encoded else to_template(leaf, values)
 
     if call.tool != SHELL:
         return ProcedureStep(call.tool, map_leaves(call.arguments, template))
-    command = call.arguments["command"]
-    text = (
-        _in_url(command, values, "%")
-        if command.startswith("curl")
-        else to_template(command, values)
-    )
+    text = str(call.arguments.get("command"))
+    text = _in_url(text, values, "%") if text.startswith("curl") else to_template(text, values)
     return ProcedureStep(SHELL, call.arguments | {"command": shell.unquote_placeholders(text)})
 
 
 def _in_url(text: str, values: Mapping[str, str], prefix: str) -> str:
     encodings = (str, quote, quote_plus)
     spellings = ({prefix + name: encode(v) for name, v in values.items()} for encode in encodings)
-    return max(
-        (to_template(text, each) for each in spellings), key=lambda each: len(placeholders(each))
-    )
+    templates = (to_template(text, each) for each in spellings)
+    return max(templates, key=lambda each: len(placeholders(each)))

@@ -3,14 +3,17 @@
 import difflib
 import re
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agent.learning.procedure.findings import LearningFinding
 from agent.learning.procedure.model import SHELL, text_of
-from agent.learning.procedure.runs import RecordedCall, RecordedRun
+from agent.learning.procedure.runs import RecordedCall, RecordedRun, with_calls
 from agent.learning.routing.hints import error_of
+from profiles.base.threads import in_background
+from profiles.store.database import Queries
 
+MAX_RUNS = 200
 MIN_RUNS = 3
 MIN_FIXES = 2
 FIX_SHARE = 2 / 3  # of the runs that got past the error
@@ -22,21 +25,29 @@ _HOST = re.compile(r"https?://([\w.-]+)")
 _ENDING = re.compile(r"(?<![\w.:/-])[\w./-]*\w(\.[a-z]\w{1,4})(?![\w./])")
 
 
-def recurring_errors(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:
+async def survey(db: Queries, latest: RecordedRun) -> list[LearningFinding]:
+    if not any(call.failed or call.seconds >= SLOW_SECONDS for call in latest.calls):
+        return []
+    records = await with_calls(db, latest, MAX_RUNS)
+
+    def search() -> list[LearningFinding]:
+        runs = [RecordedRun.of(record, latest.context.zone) for record in records]
+        return [*_recurring(latest, runs), *_slowdowns(latest, runs)]
+
+    return await in_background(search)
+
+
+def _recurring(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:
     """Those of the latest run's errors that recur in `runs`, which include it."""
-    seen: defaultdict[str, list[str | None]] = defaultdict(list)
-    for run in runs:
-        for error, fix in _errors(run).items():
-            seen[error].append(fix)
+    errors = [_errors(run) for run in runs]
     for error in _errors(latest):
-        if (times := len(seen[error])) < MIN_RUNS:
+        if (times := len(seen := [each[error] for each in errors if error in each])) < MIN_RUNS:
             continue
-        fixes = Counter(fix for fix in seen[error] if fix is not None)
+        fixes = Counter(fix for fix in seen if fix is not None)
         fix, count = next(iter(fixes.most_common(1)), ("", 0))
         if fix and count >= max(MIN_FIXES, FIX_SHARE * fixes.total()):
-            yield LearningFinding(
-                "fix", error, f"In {count} of {times} earlier runs, it worked {fix}."
-            )
+            text = f"In {count} of {times} earlier runs, it worked {fix}."
+            yield LearningFinding("fix", error, text)
         else:
             yield LearningFinding("error", error, f"Seen in {times} runs.")
 
@@ -75,7 +86,7 @@ def _pieces(call: RecordedCall) -> list[str]:
     return [f"{key}={value!r}" for key, value in sorted(call.arguments.items())]
 
 
-def slowdowns(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:
+def _slowdowns(latest: RecordedRun, runs: Sequence[RecordedRun]) -> Iterator[LearningFinding]:
     for slow in (step for step in latest.steps if step.seconds >= SLOW_SECONDS):
         calls = [(c.seconds, _shapes(c)) for run in runs for c in run.steps if c.tool == slow.tool]
         for shape in _shapes(slow):

@@ -1,184 +1,152 @@
 """The learning worker, which processes each new record of one profile, in order."""
 
-import json
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from agent.learning.induction import synthesis
-from agent.learning.induction.stats import count_record
+from agent.learning.induction.stats import count_run
 from agent.learning.induction.validation import CandidateValidator, NotLearnable
-from agent.learning.procedure import findings, promotion, runs
+from agent.learning.procedure import findings, runs
+from agent.learning.procedure.findings import LearningFinding, subject_of
 from agent.learning.procedure.model import MAX_REQUEST
 from agent.learning.procedure.replay import TrainingExample, replay
 from agent.learning.procedure.runs import RecordedRun
-from agent.learning.procedure.store import ACTIVE, ProcedureStore, Version, updating
+from agent.learning.procedure.store import ProcedureEditor, ProcedureStore
+from agent.learning.procedure.version import ACTIVE, Version
 from agent.learning.routing.executor import ProcedureExecutor
-from agent.learning.service import ask_for_approval
+from agent.learning.service import approval_request
 from agent.sandbox import Sandbox
 from agent.turn import Turn
 from profiles.base.threads import in_background
 from profiles.context import HomeContext
 from profiles.people.identity import Address
 from profiles.profile import Profile
-from profiles.store.database import Row, StoreError, Transaction
+from profiles.store.database import Row, StoreError
+
+Agreement = tuple[Version, TrainingExample]
 
 log = logging.getLogger(__name__)
 
 
-async def process_records(executor: ProcedureExecutor, sandbox: Sandbox, profile: str) -> None:
-    db = executor.ctx.db
-    while record := await runs.next_pending(db, profile):
-        try:
-            opened = await executor.ctx.profiles.open(profile)
-            counted = record if record["counted"] else await count_record(db, record, opened.zone)
-            if counted:
-                await RecordProcessor(executor, sandbox, opened, counted).run()
-        except StoreError:
-            raise
-        except Exception:  # a record that cannot be learned from must not hold up the others
-            log.exception("Cannot learn from %s", record["run"])
-        await runs.mark_processed(db, record)
-    for version in await ProcedureStore(db, profile).recalled():
-        await _retry_recalled(executor, profile, version)
+@dataclass(frozen=True)
+class LearningWorker:
+    """The learning from each record: agreements with known versions, or a new version."""
 
+    ctx: HomeContext
+    executor: ProcedureExecutor
+    sandbox: Sandbox
 
-async def _retry_recalled(executor: ProcedureExecutor, profile: str, code: str) -> None:
-    ctx, fault = executor.ctx, "nobody is left whose rights it could be tried with"
-    db, opened = ctx.db, await ctx.profiles.open(profile)
-    version = await ProcedureStore(db, profile).get(code)
-    record = version and await runs.latest_by(db, profile, version.person)
-    if version and record and (turn := await _turn_for(ctx, opened, record)):
-        _, why = await executor.dry_run(turn, version.procedure)
-        fault = why and f"in a dry run, {why}"
-    async with db.transaction(profile) as tx, updating(tx, profile, code) as found:
-        if found and found.state == "recalled":
-            found.state, found.reason, found.stats.recent = (
-                "suspended" if fault else "live",
-                fault,
-                [],
-            )
+    async def process(self, profile: str) -> None:
+        while record := await runs.next_pending(self.ctx.db, profile):
+            try:
+                await self._process(await self.ctx.profiles.open(profile), record)
+            except StoreError:
+                raise
+            except Exception:  # a record that cannot be learned from must not hold up the others
+                log.exception("Cannot learn from %s", record["run"])
+            await runs.mark_processed(self.ctx.db, record)
 
-
-async def _turn_for(ctx: HomeContext, profile: Profile, record: Row) -> Turn | None:
-    """A turn with the rights that the record's person has now."""
-    if (person := await ctx.people.get(record["person"])) is None:
-        return None
-    address, private = Address.parse(record["address"]), bool(record["private"])
-    identity = await ctx.people.identify(person, person.id, address, private)
-    return Turn(
-        key=f"learning:{record['run']}",
-        kind="task",
-        identity=replace(identity, profile=profile.name),
-        profile=profile,
-        started_at=ctx.clock.now(),
-    )
-
-
-class RecordProcessor:
-    """The learning from one record: agreements with known versions, or a new version."""
-
-    def __init__(
-        self, executor: ProcedureExecutor, sandbox: Sandbox, profile: Profile, record: Row
-    ) -> None:
-        self._executor, self._sandbox, self._ctx = executor, sandbox, executor.ctx
-        self._db, self._profile, self._record = executor.ctx.db, profile, record
-        self._run, self._detail = RecordedRun.of(record, profile.zone), json.loads(record["detail"])
-
-    async def run(self) -> None:
-        if not self._run.calls or self._record["route"] not in ("agent", "reads"):
+    async def _process(self, profile: Profile, record: Row) -> None:
+        db, zone = self.ctx.db, profile.zone
+        counted = record if record["counted"] else await count_run(db, RecordedRun.of(record, zone))
+        run = counted and RecordedRun.of(counted, zone)
+        if not run or not run.calls or run.route not in ("agent", "reads"):
             return
         try:
-            await self._learn()
-        except NotLearnable as error:
-            async with self._db.transaction(self._profile.name) as tx:
-                if await self._is_unchanged(tx):
-                    await findings.save(
-                        tx,
-                        self._profile.name,
-                        findings.not_learned(self._run.request, str(error)),
-                        self._run.context.at,
-                    )
-
-    async def _learn(self) -> None:
-        run, record, profile = self._run, self._record, self._profile.name
-        if reason := _why_unusable(record, run):
-            if (
-                not record["procedure"]
-                and run.request
-                and await runs.was_asked_before(self._db, profile, run)
-            ):
+            if not (reason := _why_unusable(run)):
+                if run.steps and (turn := await self._turn_for(profile, run, record["private"])):
+                    await self._learn(run, turn)
+            elif run.request and not run.version and await runs.was_asked_before(db, run):
                 raise NotLearnable(reason)
-            return
-        if not run.steps or not (turn := await _turn_for(self._ctx, self._profile, record)):
-            return
-        validator = await CandidateValidator.of(self._executor, self._sandbox, turn, run)
-        versions = await ProcedureStore(self._db, profile).versions()
-        agreed = await in_background(self._agreeing, validator, versions)
-        await self._count_agreements(agreed)
+        except NotLearnable as error:
+            finding = LearningFinding("not learned", subject_of(run.request), f"Because {error}.")
+            async with db.transaction(run.profile) as tx:
+                if await runs.is_unchanged(tx, run):
+                    await findings.save(tx, run.profile, finding, run.context.at)
+
+    async def _turn_for(self, profile: Profile, run: RecordedRun, private: int) -> Turn | None:
+        """A turn with the rights that the run's person has now."""
+        if (person := await self.ctx.people.get(run.person)) is None:
+            return None
+        address = Address.parse(run.context.address)
+        identity = await self.ctx.people.identify(person, person.id, address, bool(private))
+        return Turn(
+            key=f"learning:{run.key}",
+            kind="task",
+            identity=replace(identity, profile=profile.name),
+            profile=profile,
+            started_at=self.ctx.clock.now(),
+        )
+
+    async def _learn(self, run: RecordedRun, turn: Turn) -> None:
+        validator = await CandidateValidator.of(self.executor, self.sandbox, turn, run)
+        versions = await ProcedureStore(self.ctx.db, run.profile).versions()
+        agreed = await in_background(_agreeing, run, validator, versions)
+        for version, example in agreed:
+            await self._count_agreement(run, version.id, example)
         covered = max((len(version.procedure.steps) for version, _ in agreed), default=0)
-        led = 0 if self._detail.get("wasted") else self._detail.get("steps", 0)
-        if len(run.steps) <= max(covered, led):
+        if len(run.steps) <= max(covered, 0 if run.wasted else run.detail.get("steps", 0)):
             return
         try:
-            proposal = await synthesis.propose(validator, run, versions, covered)
+            if proposal := await synthesis.propose(validator, run, versions, covered):
+                await self._save(run, proposal, turn)
         except NotLearnable:
-            if covered:
+            if not covered:
+                raise
+
+    async def _count_agreement(self, run: RecordedRun, id: str, example: TrainingExample) -> None:
+        async with self.ctx.db.transaction(run.profile) as tx:
+            store = ProcedureEditor(tx, run.profile)
+            if (version := await store.get(id)) and version.stats.last_agreed < run.id:
+                version.count_agreement(example)
+                await store.save(version)
+            await runs.link(tx, run, id)
+            await findings.delete(tx, run.profile, subject_of(run.request))
+            # The version whose reads came first in vain loses the wording.
+            other = run.wasted and run.version != id and await store.get(run.version)
+            if other and len(other.stats.wordings) > 1:
+                other.stats.wordings.pop(example.wording, None)
+                await store.save(other)
+
+    async def _save(self, run: RecordedRun, proposal: synthesis.Proposal, turn: Turn) -> None:
+        address = await self.ctx.people.reply_address(run.person, turn.identity.address)
+        async with self.ctx.db.transaction(run.profile) as tx:
+            if not await runs.is_unchanged(tx, run):
                 return
-            raise
-        async with self._db.transaction(self._profile.name) as tx:
-            if proposal and await self._is_unchanged(tx):
-                version = await synthesis.save(tx, validator, proposal)
-                if version.state == "waiting":
-                    address = await self._ctx.people.reply_address(
-                        record["person"], turn.identity.address
-                    )
-                    await ask_for_approval(self._ctx, tx, profile, version, address)
-
-    def _agreeing(
-        self, validator: CandidateValidator, versions: list[Version]
-    ) -> list[tuple[Version, TrainingExample]]:
-        """The live version and the waiting version that account for most of the run."""
-        run, person = self._run, self._record["person"]
-        best: dict[str, list[tuple[tuple[int, bool], Version, TrainingExample]]] = {}
-        reads = replace(run, calls=tuple(validator.leading_reads(run)))
-        for version in versions:
-            procedure = version.procedure
-            job = procedure.trigger if procedure.for_job else ""
-            theirs = person == version.person or person in version.approvers
-            serves = (
-                theirs
-                and version.state in ACTIVE
-                and (job, procedure.skill) == (run.job, run.skill)
-            )
-            if serves and (example := replay(procedure, run if procedure.effects else reads)):
-                rank = len(procedure.steps), example.wording in version.stats.wordings
-                best.setdefault(version.state, []).append((rank, version, example))
-        return [max(each, key=lambda option: option[0])[1:] for each in best.values()]
-
-    async def _count_agreements(self, agreed: list[tuple[Version, TrainingExample]]) -> None:
-        record, profile = self._record, self._profile.name
-        led = record["route"] == "reads" and record["procedure"]
-        for found, example in agreed:
-            async with self._db.transaction(profile) as tx:
-                async with updating(tx, profile, found.id) as version:
-                    if version and version.stats.last_agreed < example.run.id:
-                        promotion.count_agreement(version, example)
-                await findings.clear(tx, profile, example.run.request)
-                if not led:
-                    await runs.link_to_agreed(tx, example.run.id, found.id)
-                elif self._detail.get("wasted") and found.id != led:
-                    async with updating(tx, profile, led) as version:
-                        if version and len(version.stats.wordings) > 1:
-                            version.stats.wordings.pop(example.wording, None)
-
-    async def _is_unchanged(self, tx: Transaction) -> bool:
-        """False if the record was erased meanwhile, or merged into another profile."""
-        return await runs.is_unchanged(tx, self._profile.name, self._record)
+            store = ProcedureEditor(tx, run.profile)
+            new = await store.add(run.person, proposal.procedure, proposal.stats, turn.started_at)
+            for taught in proposal.runs:
+                await runs.link(tx, taught, new.id)
+                await findings.delete(tx, run.profile, subject_of(taught.request))
+            if new.state == "waiting":
+                request = approval_request(run.profile, new)
+                await self.ctx.outbox.add(tx, address, request, f"learned:{run.profile}:{new.id}")
 
 
-def _why_unusable(record: Row, run: RecordedRun) -> str:
+def _agreeing(
+    run: RecordedRun, validator: CandidateValidator, versions: list[Version]
+) -> list[Agreement]:
+    """The live version and the waiting version that account for most of the run."""
+    reads, found = replace(run, calls=tuple(validator.leading_reads(run))), list[Agreement]()
+    for version in versions:
+        procedure = version.procedure
+        job = procedure.trigger if procedure.for_job else ""
+        theirs = version.state in ACTIVE and run.person in (version.person, *version.approvers)
+        serves = theirs and (job, procedure.skill) == (run.job, run.skill)
+        if serves and (example := replay(procedure, run if procedure.effects else reads)):
+            found.append((version, example))
+
+    def rank(agreement: Agreement) -> tuple[int, bool]:
+        version, example = agreement
+        return len(example.calls), example.wording in version.stats.wordings
+
+    by_state = ([each for each in found if each[0].state == state] for state in ACTIVE)
+    return [max(each, key=rank) for each in by_state if each]
+
+
+def _why_unusable(run: RecordedRun) -> str:
     """Why a run cannot be learned from. Empty if it can."""
-    if not record["usable"]:
+    if not run.usable:
         return "it came with a file, a quotation, a script's output or tools of its own"
     if run.outcome not in ("success", "unknown"):
         return "its runs fail, or were marked as wrong"

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agent.learning.procedure import shell
-from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, map_leaves, text_of
+from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, map_leaves
 from agent.learning.procedure.templates import NUMBER, names_in, render
 
 NEAR_DAYS = 31
@@ -62,7 +62,7 @@ class Execution:
 
     def is_ready(self, step: ProcedureStep) -> bool:
         """False while the step needs a value from the result of an earlier step."""
-        return names_in(text_of(step.arguments)) & self.procedure.picks.keys() <= self.values.keys()
+        return names_in(step.text) & self.procedure.picks.keys() <= self.values.keys()
 
     def call(self, step: ProcedureStep) -> StepCall:
         if step.tool != SHELL:
@@ -72,9 +72,8 @@ class Execution:
 
     def add_result(self, result: str) -> None:
         self.results.append(result)
-        needed = names_in("\n".join(text_of(step.arguments) for step in self.procedure.steps))
-        for name, pick in self.procedure.picks.items():
-            if pick.step == len(self.results) and name in needed:
+        for name, pick in self.procedure.used_picks.items():
+            if pick.step == len(self.results):
                 self.values[name] = pick.read(result, self.values)
 
     def _value(self, placeholder: str) -> str:

@@ -1,16 +1,14 @@
 """A procedure: data for a small interpreter, never code. A change to one is a new version."""
 
-import functools
 import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from agent.learning.procedure.results import Pick
 from agent.learning.procedure.slots import Slot
+from agent.learning.procedure.templates import names_in
 from agent.tool import Effect
 
 SHELL = "terminal"
@@ -26,6 +24,14 @@ class ProcedureStep:
     effect: Effect = Effect.READ
     pin: str = ""  # a digest of the tool's parameters
     online: bool = False  # a shell command that reads by a plain GET
+
+    @property
+    def text(self) -> str:
+        return text_of(self.arguments)
+
+    @property
+    def runs_offline(self) -> bool:
+        return self.tool == SHELL and self.effect is Effect.READ and not self.online
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,26 +73,30 @@ class Procedure:
     def calls(self) -> list[tuple[str, dict[str, Any]]]:
         return [(step.tool, step.arguments) for step in self.steps]
 
+    @property
+    def text(self) -> str:
+        return "\n".join(step.text for step in self.steps)
+
+    @property
+    def used_picks(self) -> dict[str, Pick]:
+        used = names_in(self.text)
+        return {name: pick for name, pick in self.picks.items() if name in used}
+
+    @property
+    def job_id(self) -> str | None:
+        return self.trigger.partition("/")[0] if self.for_job else None
+
     def dump(self) -> str:
         return json.dumps(asdict(self), ensure_ascii=False)
-
-
-def load_procedure(stored: str) -> Procedure:
-    return _reader().validate_json(stored)
-
-
-@functools.cache
-def _reader() -> TypeAdapter[Procedure]:
-    return TypeAdapter(Procedure)
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """The same JSON, with each of its leaves changed."""
     if isinstance(value, Mapping):
         return {key: map_leaves(each, change) for key, each in value.items()}
-    return (
-        [map_leaves(each, change) for each in value] if isinstance(value, list) else change(value)
-    )
+    if isinstance(value, list):
+        return [map_leaves(each, change) for each in value]
+    return change(value)
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

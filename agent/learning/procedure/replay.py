@@ -12,7 +12,14 @@ from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep, leav
 from agent.learning.procedure.results import ProcedureStopped, body, digest
 from agent.learning.procedure.runs import RecordedCall, RecordedRun
 from agent.learning.procedure.slots import MAX_VALUE
-from agent.learning.procedure.templates import find, fold, to_template, wording_of, words
+from agent.learning.procedure.templates import (
+    find,
+    fold,
+    share_words,
+    to_template,
+    wording_of,
+    words,
+)
 from agent.tool import Effect
 
 _FIRST_MARK = 0x10FF00  # characters for private use stand for the slots that have no value yet
@@ -63,9 +70,8 @@ def replay(procedure: Procedure, run: RecordedRun) -> TrainingExample | None:
             made.append(fit[0])
     except (ProcedureStopped, KeyError):
         return None
-    if procedure.effects and (
-        remaining or made[len(procedure.reads) :] != run.steps[len(procedure.reads) :]
-    ):
+    reads = len(procedure.reads)
+    if procedure.effects and (remaining or made[reads:] != run.steps[reads:]):
         return None
     return TrainingExample(run, {name: execution.values[name] for name in procedure.slots}, made)
 
@@ -87,25 +93,21 @@ def _bindings(
     theirs = comparable(call.tool, call.arguments) if call.tool == step.tool else None
     if theirs is None or [path for path, _ in ours] != [path for path, _ in theirs]:
         return
-    pairs = [(mine, text) for (_, mine), (_, text) in zip(ours, theirs, strict=True)]
-    if step.effect is Effect.READ and step.tool != SHELL:
-        queries = (path == "/query" for path, _ in ours)
-        pairs = [
-            p
-            for p, query in zip(pairs, queries, strict=True)
-            if not (query and _is_reworded_query(*p, run))
-        ]
-    pattern, text = ("\0".join(side) for side in (zip(*pairs, strict=True) if pairs else ((), ())))
+    pairs = [
+        (mine, text)
+        for (path, mine), (_, text) in zip(ours, theirs, strict=True)
+        if not (path == "/query" and step.effect is Effect.READ and _is_reworded(mine, text, run))
+    ]
+    pattern, text = "\0".join(mine for mine, _ in pairs), "\0".join(text for _, text in pairs)
     yield from _unify(pattern, text, run.request)
 
 
-def _is_reworded_query(ours: str, theirs: str, run: RecordedRun) -> bool:
+def _is_reworded(ours: str, theirs: str, run: RecordedRun) -> bool:
     """A model seldom words a search the same way twice, but takes the same words from a request."""
-    mine, its = words(ours), words(theirs)
-    alike = 2 * len(mine & its) >= min(len(mine), len(its)) > 0
-    added = {*its - mine, *re.findall(r"\d+", theirs)} - set(re.findall(r"\d+", ours))
+    added = {*words(theirs) - words(ours), *re.findall(r"\d+", theirs)}
+    added -= set(re.findall(r"\d+", ours))
     new_subject = not run.job and any(word in fold(run.request) and len(word) > 3 for word in added)
-    return alike and not new_subject and not _MARK.search(ours)
+    return share_words(ours, theirs) and not new_subject and not _MARK.search(ours)
 
 
 def _unify(pattern: str, text: str, request: str) -> Iterator[dict[str, str]]:

@@ -1,9 +1,9 @@
-"""The records of runs, as learning reads and marks them. `agent.records` writes them."""
+"""The records of runs, as learning reads and marks them. Each list has the latest first."""
 
 import contextlib
 import functools
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Self
 
@@ -43,11 +43,17 @@ class RecordedRun:
     context: RunContext
     id: int = 0
     key: str = ""
+    profile: str = ""
+    person: str = ""
     job: str = ""  # its turn's job_binding
-    skill: str = ""
+    usable: bool = True  # it came with nothing but its request
     outcome: str = "unknown"
     model_calls: int = 0
     tokens: int = 0
+    route: str = "agent"  # this and the rest are as in RoutingRecord
+    version: str = ""
+    fault: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, record: Row, zone: tzinfo) -> Self:
@@ -63,12 +69,26 @@ class RecordedRun:
             context=RunContext(record["started_at"], zone, record["address"]),
             id=record["id"],
             key=record["run"],
+            profile=record["profile"],
+            person=record["person"],
             job=record["routine"],
-            skill=detail.get("skill", ""),
+            usable=bool(record["usable"]),
             outcome=record["outcome"],
             model_calls=record["model_calls"],
             tokens=record["input_tokens"] + record["output_tokens"],
+            route=record["route"],
+            version=record["procedure"],
+            fault=record["fault"],
+            detail=detail,
         )
+
+    @property
+    def skill(self) -> str:
+        return str(self.detail.get("skill", ""))
+
+    @property
+    def wasted(self) -> bool:
+        return bool(self.detail.get("wasted"))
 
     @functools.cached_property
     def steps(self) -> list[RecordedCall]:
@@ -76,7 +96,8 @@ class RecordedRun:
         return [call for call in self.calls if not call.failed and call.tool not in SCAFFOLDING]
 
 
-# What the learning worker reads and marks.
+async def pending_profiles(db: Queries) -> list[str]:
+    return [row[0] for row in await db.all("SELECT DISTINCT profile FROM records WHERE pending")]
 
 
 async def next_pending(db: Queries, profile: str) -> Row | None:
@@ -84,51 +105,43 @@ async def next_pending(db: Queries, profile: str) -> Row | None:
     return await db.one(query, profile)
 
 
-async def latest_by(db: Queries, profile: str, person: str) -> Row | None:
-    query = "SELECT * FROM records WHERE profile = $1 AND person = $2 ORDER BY id DESC LIMIT 1"
-    return await db.one(query, profile, person)
-
-
-async def with_calls(db: Queries, profile: str, last: int, limit: int) -> list[Row]:
-    """Up to the record with the id `last`, the latest first."""
+async def with_calls(db: Queries, last: RecordedRun, limit: int) -> list[Row]:
     query = """SELECT * FROM records WHERE profile = $1 AND calls <> '[]' AND id <= $2
                ORDER BY id DESC LIMIT $3"""
-    return await db.all(query, profile, last, limit)
+    return await db.all(query, last.profile, last.id, limit)
 
 
-async def evidence(
-    db: Queries, profile: str, person: str, run: RecordedRun, limit: int, *, unlearned: bool = False
-) -> list[Row]:
+async def to_compare(db: Queries, run: RecordedRun, latest: int, unlearned: int) -> list[Row]:
     """The person's other runs that are usable and did not fail. For a job, only that job's."""
-    only = "AND procedure = ''" if unlearned else ""
-    query = f"""SELECT * FROM records
-                WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4 AND usable
-                AND path <> '' AND route IN ('agent', 'reads') AND outcome IN ('success', 'unknown')
-                {only} ORDER BY id DESC LIMIT $5"""
-    return await db.all(query, profile, person, run.job, run.id, limit)
+    query = """SELECT * FROM records
+               WHERE profile = $1 AND person = $2 AND routine = $3 AND id <> $4 AND usable
+               AND path <> '' AND route IN ('agent', 'reads') AND outcome IN ('success', 'unknown')
+               {} ORDER BY id DESC LIMIT $5"""
+    scope = run.profile, run.person, run.job, run.id
+    rows = await db.all(query.format(""), *scope, latest)
+    rows += await db.all(query.format("AND procedure = ''"), *scope, unlearned)
+    return list({row["id"]: row for row in rows}.values())
 
 
-async def was_asked_before(db: Queries, profile: str, run: RecordedRun) -> bool:
+async def was_asked_before(db: Queries, run: RecordedRun) -> bool:
     query = """SELECT 1 FROM (
                    SELECT input FROM records WHERE profile = $1 AND id < $2
                    ORDER BY id DESC LIMIT 200
                ) AS latest WHERE input = $3"""
-    return bool(await db.one(query, profile, run.id, run.request))
+    return bool(await db.one(query, run.profile, run.id, run.request))
 
 
-async def is_unchanged(db: Queries, profile: str, record: Row) -> bool:
-    """Whether it is still the profile's, and as usable as it was."""
+async def is_unchanged(db: Queries, run: RecordedRun) -> bool:
+    """False if it has since been erased, moved to another profile or made unusable."""
     query = "SELECT 1 FROM records WHERE id = $1 AND profile = $2 AND usable = $3"
-    return bool(await db.value(query, record["id"], profile, bool(record["usable"])))
+    return bool(await db.value(query, run.id, run.profile, run.usable))
 
 
-async def mark_counted(
-    tx: Transaction, profile: str, record: int, detail: dict[str, Any]
-) -> Row | None:
+async def mark_counted(tx: Transaction, run: RecordedRun, detail: dict[str, Any]) -> Row | None:
     """Return the record, unless it has left the profile."""
     statement = """UPDATE records SET counted = TRUE, detail = $3 WHERE id = $1 AND profile = $2
                    RETURNING *"""
-    return await tx.one(statement, record, profile, json.dumps(detail))
+    return await tx.one(statement, run.id, run.profile, json.dumps(detail))
 
 
 async def mark_processed(db: Database, record: Row) -> None:
@@ -143,18 +156,10 @@ async def mark_unusable(tx: Transaction, profile: str, version: str) -> None:
     await tx.execute(statement, profile, version)
 
 
-async def link_to_taught(tx: Transaction, record: int, version: str) -> None:
-    """Link a run to the version that it taught, unless another version made its reads."""
+async def link(tx: Transaction, run: RecordedRun, version: str) -> None:
+    """Link a run to the version whose calls it made, unless another version made its reads."""
     statement = "UPDATE records SET procedure = $2 WHERE id = $1 AND route = 'agent'"
-    await tx.execute(statement, record, version)
-
-
-async def link_to_agreed(tx: Transaction, record: int, version: str) -> None:
-    """Link a run to the version whose calls it made."""
-    await tx.execute("UPDATE records SET procedure = $2 WHERE id = $1", record, version)
-
-
-# What routing and the commands read. Each list has the latest first.
+    await tx.execute(statement, run.id, version)
 
 
 async def successes(db: Queries, profile: str, limit: int) -> list[Row]:
@@ -183,18 +188,16 @@ async def of_session(db: Queries, profile: str, session: int, messages: int) -> 
 
 
 async def of_unattended(
-    db: Queries, profile: str, job: str | None, version: str, by_agent: int, stored: int
+    db: Queries, profile: str, job: str, version: str, by_agent: int, stored: int
 ) -> list[Row]:
     """A job's runs, or else the tasks that are linked to a version.
 
     At most `by_agent` that the agent answered, and `stored` stored replies since the last of those.
     """
-    of_tasks = job is None
-    scope = "kind = 'task' AND procedure = $2" if of_tasks else "routine = $2 AND routine <> ''"
-    key = version if of_tasks else job
-    query = (
-        f"SELECT * FROM records WHERE profile = $1 AND {scope} AND {{}} ORDER BY id DESC LIMIT $3"
-    )
+    scope = "routine = $2 AND routine <> ''" if job else "kind = 'task' AND procedure = $2"
+    query = f"""SELECT * FROM records WHERE profile = $1 AND {scope} AND {{}}
+                ORDER BY id DESC LIMIT $3"""
+    key = job or version
     answered = await db.all(query.format("route <> 'match'"), profile, key, by_agent)
     since = answered[0]["id"] if answered else 0
     return [*await db.all(query.format("id > $4"), profile, key, stored, since), *answered]

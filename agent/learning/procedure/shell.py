@@ -19,19 +19,9 @@ _EVALUATE = SHELLS | DATABASES | {"eval", "source", ".", "ssh", "su", "watch", "
 _EVALUATE |= {"set", "shift", "let", "declare", "export", "read", "trap", "function", "make"}
 _TAKE_A_PROGRAM = re.compile(rf"[gm]?awk|sed|jq|yq|bc|printf|{INTERPRETER.pattern}")
 _ONLY_READ = """awk basename cat cd column comm cut date df diff dirname du echo file find free grep
-    head jq ls md5sum nl paste printf pwd rg sed sha256sum sort stat tac
-    tail test tr uniq uptime wc"""
-_GIT_READS = {
-    "blame",
-    "describe",
-    "diff",
-    "log",
-    "ls-files",
-    "rev-list",
-    "shortlog",
-    "show",
-    "status",
-}
+    head jq ls md5sum nl paste printf pwd rg sed sha256sum sort stat tac tail test tr uniq uptime
+    wc"""
+_GIT_READS = "blame describe diff log ls-files rev-list shortlog show status"
 _SANDBOX_ERRORS = re.compile(
     "Read-only file system|Permission denied|not permitted|unreachable|not resolve", re.IGNORECASE
 )
@@ -85,11 +75,8 @@ def evaluates_a_placeholder(template: str) -> bool:
         return False
     text = render(template, lambda _: _MARK)
     script = parse(text)
-    return (
-        script.uncertain
-        or bool(_EXPANSIONS.search(text))
-        or any(map(_may_run_a_value, script.commands))
-    )
+    expands = script.uncertain or bool(_EXPANSIONS.search(text))
+    return expands or any(map(_may_run_a_value, script.commands))
 
 
 def _may_run_a_value(command: ShellCommand) -> bool:
@@ -119,7 +106,7 @@ def is_plain_get(template: str) -> bool:
 def _reads(command: ShellCommand) -> bool:
     match command.program:
         case "git":
-            return bool(_GIT_READS.intersection(command.verbs))
+            return any(verb in _GIT_READS.split() for verb in command.verbs)
         case "sed" | "sort":
             return not command.has("-i", "--in-place", "-o", "--output")
         case "awk":

@@ -101,6 +101,12 @@ def words(text: str) -> set[str]:
     return set(_WORD.findall(fold(text)))
 
 
+def share_words(one: str, other: str) -> bool:
+    """Whether the shorter text has half of its words in the other."""
+    ours, theirs = words(one), words(other)
+    return 2 * len(ours & theirs) >= min(len(ours), len(theirs)) > 0
+
+
 def numbers(text: str) -> set[float]:
     ungrouped = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
     return set(map(float, _NUMBER.findall(ungrouped)))

@@ -3,22 +3,21 @@
 It is read from the records at each use, so a correction or a new remark counts at once.
 """
 
-import itertools
-import json
 import re
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from agent.learning.procedure import runs
 from agent.learning.procedure.interpreter import RunContext
-from agent.learning.procedure.model import Procedure
 from agent.learning.procedure.replay import replay
 from agent.learning.procedure.results import body
 from agent.learning.procedure.runs import RecordedRun
 from agent.learning.procedure.templates import NUMBER, numbers, render, to_template
 from agent.learning.routing import timing
+from agent.learning.routing.matcher import RouteMatch
 from agent.turn import Turn
+from profiles.base.threads import in_thread
 from profiles.store.database import Queries, Row
 
 AGREEMENTS = 2
@@ -32,6 +31,13 @@ _OWN_TIME = "Infinity"  # keeps JSON valid, as a number or in a string
 
 class InsufficientEvidence(Exception):
     """A reason why the evidence does not cover a request, so that the agent must answer."""
+
+
+class Prompt(NamedTuple):
+    """All that the agent is told, apart from the conversation."""
+
+    fingerprint: str
+    written: str  # the part that people wrote
 
 
 @dataclass(frozen=True)
@@ -86,9 +92,8 @@ class Evidence:
         _require(alike, "the agent has yet to do just this twice in a row")
         for name, value in now.values.items():
             seen = [n for each in alike for n in numbers(each.values[name])]
-            if re.fullmatch(NUMBER, value) and not (
-                seen and min(seen) <= float(value) <= max(seen)
-            ):
+            is_number = re.fullmatch(NUMBER, value)
+            if is_number and not (seen and min(seen) <= float(value) <= max(seen)):
                 raise InsufficientEvidence("a number is outside the range that it has seen")
         self._check_time(now, alike)
 
@@ -140,29 +145,33 @@ def _require(agreeing: Sized, otherwise: str) -> None:
         raise InsufficientEvidence(otherwise)
 
 
-async def latest_records(db: Queries, turn: Turn, version: str) -> list[Row | None]:
-    """The records of a turn's conversation, job or kind of task. None is a run with no record."""
-    profile = turn.profile.name
+async def gather(db: Queries, turn: Turn, match: RouteMatch, prompt: Prompt) -> Evidence:
+    """From the records of the turn's conversation, of its job, or of tasks like it."""
+    profile, records = turn.profile.name, list[Row | None]()
     if turn.session is not None:
-        return await runs.of_session(db, profile, turn.session, MAX_MESSAGES)
-    job = turn.job_binding or None
-    return [*await runs.of_unattended(db, profile, job, version, MAX_OBSERVATIONS, LAST_AUDIT)]
+        records += await runs.of_session(db, profile, turn.session, MAX_MESSAGES)
+    else:
+        scope = turn.job_binding, match.version.id
+        records += await runs.of_unattended(db, profile, *scope, MAX_OBSERVATIONS, LAST_AUDIT)
+    series = await in_thread(turn.identity.person, _series, records, turn, match, prompt)
+    wording = turn.request if turn.job_binding else match.wording
+    return Evidence(*series, wording, prompt.written, turn.session is not None)
 
 
-def observed(
-    records: Sequence[Row | None], turn: Turn, procedure: Procedure, wording: str, fingerprint: str
+def _series(
+    records: Sequence[Row | None], turn: Turn, match: RouteMatch, prompt: Prompt
 ) -> tuple[list[Observation], int]:
     """The runs since anything else was said or changed, and the stored replies since the last."""
     found, unaudited = list[Observation](), 0
-    for record in itertools.takewhile(lambda _: len(found) < MAX_OBSERVATIONS, records):
-        if not (record and record["usable"] and record["outcome"] in ("success", "unknown")):
+    for run in (record and RecordedRun.of(record, turn.profile.zone) for record in records):
+        if not (run and run.usable and run.outcome in ("success", "unknown")):
             break
-        if json.loads(record["detail"]).get("fingerprint") != fingerprint:
+        if len(found) == MAX_OBSERVATIONS or run.detail.get("fingerprint") != prompt.fingerprint:
             break
-        example = replay(procedure, run := RecordedRun.of(record, turn.profile.zone))
-        if not (example and example.covers_run and example.wording == wording):
+        example = replay(match.version.procedure, run)
+        if not (example and example.covers_run and example.wording == match.wording):
             break
-        if record["route"] == "match":
+        if run.route == "match":
             unaudited += not found
         else:
             results = [call.result for call in example.calls]

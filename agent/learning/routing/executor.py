@@ -3,14 +3,13 @@
 import itertools
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from agent.executor import ToolExecutor
 from agent.learning.procedure import shell
 from agent.learning.procedure.interpreter import Execution, RunContext, StepCall
 from agent.learning.procedure.model import SHELL, Procedure, ProcedureStep
-from agent.learning.procedure.promotion import CHANGED_TOOL
 from agent.learning.procedure.results import ProcedureStopped, digest
 from agent.messages import AssistantMessage, ToolCall, ToolResult
 from agent.records import STEP_CALL
@@ -21,7 +20,10 @@ from agent.turn import StepConstraints, Turn
 from profiles.base.errors import HermesError
 from profiles.context import HomeContext
 
-CONFINED = "a command ran read-only and offline, and needs more"
+
+class ToolChanged(ProcedureStopped):
+    def __init__(self) -> None:
+        super().__init__("a tool's parameters or effects have changed")
 
 
 class StepFailed(ProcedureStopped):
@@ -40,17 +42,12 @@ class ProcedureExecutor:
     ) -> None:
         """The calls join the turn's messages. Reads that need no result run side by side."""
         while steps:
-            ready = list(itertools.takewhile(execution.is_ready, steps))
-            calls = [execution.call(step) for step in (steps[:1] if _writes(steps) else ready)]
-            made = tuple(self._prepared(turn, call).call for call in calls)
-            turn.messages.append(
-                AssistantMessage("", tuple(self._as_listed(turn, c) for c in made))
-            )
-            turn.step_constraints = _constraints(calls)
-            try:
-                await self.tool_executor.run_open_calls(turn)
-            finally:
-                turn.step_constraints = None
+            reading = steps[0].effect is Effect.READ
+            ready = itertools.takewhile(execution.is_ready, steps) if reading else steps[:1]
+            calls = [execution.call(step) for step in ready]
+            made = [self._as_listed(turn, self._prepared(turn, call).call) for call in calls]
+            turn.messages.append(AssistantMessage("", tuple(made)))
+            await run_constrained(self.tool_executor, turn, _constraints(calls))
             results = {call.id: result for call, result in turn.exchanges()}
             for call, each in zip(calls, made, strict=True):
                 _add_result(execution, call.step, results[each.id])
@@ -65,37 +62,32 @@ class ProcedureExecutor:
         _add_result(execution, step, result)
         return result
 
-    async def dry_run(self, turn: Turn, procedure: Procedure) -> tuple[int, str]:
-        """Try its reads on its example, as far as they stay on this machine.
-
-        Returns the place of the step that failed and why, or no reason if none did.
-        """
-        execution = Execution(procedure, procedure.example_values, context_of(turn))
-        for place, step in enumerate(procedure.reads):
+    async def dry_run(
+        self, turn: Turn, procedure: Procedure, values: Mapping[str, str]
+    ) -> tuple[int, str]:
+        """Try its reads, as far as they stay on this machine. Returns which failed, and why."""
+        execution = Execution(procedure, values, context_of(turn))
+        for place, step in enumerate(itertools.takewhile(lambda s: not s.online, procedure.reads)):
             try:
-                if (
-                    step.online
-                    or self._prepared(turn, execution.call(step)).action.operation == "web"
-                ):
+                if self._prepared(turn, execution.call(step)).action.operation == "web":
                     break
                 await self.read_outside_turn(turn, execution, step)
             except ProcedureStopped as stop:
                 return place, str(stop)
         return 0, ""
 
-    def schema_digest(self, turn: Turn, tool: str) -> str:
-        return digest(
-            dict(self.tool_executor.registry.schema(tool, turn.identity.profile).parameters)
-        )
+    def pin(self, turn: Turn, tool: str) -> str:
+        schema = self.tool_executor.registry.schema(tool, turn.identity.profile)
+        return digest(dict(schema.parameters))
 
     def _prepared(self, turn: Turn, call: StepCall) -> Invocation:
         step, registry = call.step, self.tool_executor.registry
         if not registry.is_granted(step.tool, turn):
             raise ProcedureStopped(f"{step.tool} cannot be used here")
-        if step.tool == SHELL and step.effect is Effect.READ and not _is_read(call):
+        if step.runs_offline and not shell.only_reads(call.arguments["command"]):
             raise ProcedureStopped("its command may do more than read")
-        if step.pin != self.schema_digest(turn, step.tool):
-            raise ProcedureStopped(CHANGED_TOOL)
+        if step.pin != self.pin(turn, step.tool):
+            raise ToolChanged
         confined = replace(turn)  # a copy, since other calls may be running beside this one
         confined.step_constraints = _constraints([call])
         arguments = json.dumps(call.arguments, ensure_ascii=False)
@@ -105,7 +97,7 @@ class ProcedureExecutor:
         except HermesError:
             raise ProcedureStopped("a tool does not take a value") from None
         if invocation.action.effect is not step.effect:
-            raise ProcedureStopped(CHANGED_TOOL)
+            raise ToolChanged
         found = assess(invocation, self.ctx.settings)
         if step.effect is Effect.READ and (found.refusal or found.confirmations or found.dangers):
             # Nobody is asked to approve a guess.
@@ -124,12 +116,12 @@ def context_of(turn: Turn) -> RunContext:
     return RunContext(turn.started_at, turn.profile.zone, str(turn.identity.address))
 
 
-def _is_read(call: StepCall) -> bool:
-    return call.step.online or shell.only_reads(call.arguments["command"])
-
-
-def _writes(steps: Sequence[ProcedureStep]) -> bool:
-    return steps[0].effect is not Effect.READ
+async def run_constrained(tools: ToolExecutor, turn: Turn, constraints: StepConstraints) -> None:
+    turn.step_constraints = constraints
+    try:
+        await tools.run_open_calls(turn)
+    finally:
+        turn.step_constraints = None
 
 
 def _constraints(calls: Sequence[StepCall]) -> StepConstraints:
@@ -142,9 +134,8 @@ def _constraints(calls: Sequence[StepCall]) -> StepConstraints:
 
 
 def _add_result(execution: Execution, step: ProcedureStep, result: ToolResult) -> None:
-    offline = step.tool == SHELL and step.effect is Effect.READ and not step.online
-    if offline and shell.was_blocked_by_sandbox(result.text):
-        raise ProcedureStopped(CONFINED)
+    if step.runs_offline and shell.was_blocked_by_sandbox(result.text):
+        raise ProcedureStopped("a command ran read-only and offline, and needs more")
     if result.failed:
         raise StepFailed("a step failed")
     execution.add_result(result.text)

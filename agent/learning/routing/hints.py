@@ -21,17 +21,16 @@ MAX_ERROR = 120
 def hints_for(turn: Turn, index: RoutingIndex) -> str:
     """May block."""
     lines, wanted = [], terms(turn.request)
-    alike = index.similar_to(turn.request, turn.identity.person)
-    for procedure in (each.procedure for each in alike if each.id not in turn.routing.withheld):
+    for version in index.matcher(turn.identity.person, "").similar_to(turn.request):
+        if (procedure := version.procedure).effects or version.id in turn.routing.withheld:
+            continue
         call = {"name": procedure.name, "values": dict.fromkeys(procedure.slots, "…")}
         arguments = json.dumps({"name": RUN_PROCEDURE, "arguments": call}, ensure_ascii=False)
         lines.append(f'"{procedure.trigger}" has a tested procedure: use_tool {arguments}')
-    scores = {
-        (request, calls): len(wanted & (theirs := terms(request)))
-        / max(len(wanted), len(theirs), 1)
-        for person, request, calls in index.successes
-        if person == turn.identity.person
-    }
+    scores = {}
+    for person, request, calls in index.successes:
+        if person == turn.identity.person and (theirs := terms(request)):
+            scores[request, calls] = len(wanted & theirs) / max(len(wanted), len(theirs))
     near = sorted((s for s in scores if scores[s] >= MIN_OVERLAP), key=lambda s: -scores[s])
     for request, calls in near[:MAX_SUCCESSES]:
         lines.append(f'"{request[:MAX_SHOWN]}" was done well with: {calls[:MAX_SHOWN]}')

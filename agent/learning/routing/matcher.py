@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from agent.learning.procedure.model import Procedure, leaves, text_of
+from agent.learning.procedure.model import MAX_REQUEST, Procedure, leaves
 from agent.learning.procedure.slots import PathExists
-from agent.learning.procedure.store import Version
 from agent.learning.procedure.templates import (
     ENDS,
     fold,
@@ -18,6 +17,7 @@ from agent.learning.procedure.templates import (
     wording_of,
     words,
 )
+from agent.learning.procedure.version import Version
 from agent.learning.routing.tagger import SLOT, Span, Tagger, sequence_of, words_of
 
 MAX_TOKENS = 40  # of a message in which values are looked for
@@ -85,8 +85,8 @@ class Matcher:
         }
 
     def match(self, request: str, exists: PathExists) -> RouteMatch | None:
-        wording = wording_of(request, {})
-        if wording in self._misses:
+        """The version whose reads should come first. May block."""
+        if len(request) > MAX_REQUEST or (wording := wording_of(request, {})) in self._misses:
             return None
         if version := self._exact.get(wording):
             return RouteMatch(version, wording)
@@ -98,7 +98,7 @@ class Matcher:
         return None
 
     def similar_to(self, request: str) -> list[Version]:
-        stems = _stems(words_of(request))
+        stems = _stems(words_of(request[:MAX_REQUEST]))
         versions = (v for g in self._nearest(stems) for vs in g.by_labels.values() for v in vs)
         scores = [(self._recall(self._wordings[v.id], stems), v.id, v) for v in versions]
         return [version for score, _, version in heapq.nlargest(3, scores) if score >= MIN_HINTED]
@@ -211,16 +211,12 @@ def _tagged(
 
 def _may_guess(version: Version, request: str) -> bool:
     """False if its wordings name a part of its calls, such as a city, that the request lacks."""
-    procedure = version.procedure
-    in_calls = words(literal_text("\n".join(text_of(step.arguments) for step in procedure.steps)))
-    missing = in_calls - words(request)
-    named = (
-        [words(literal_text(wording)) & in_calls for wording in version.stats.wordings]
-        if missing
-        else []
-    )
-    about_else = any(named) and all(each & missing for each in named if each)
-    return bool(procedure.reads) and not version.may_act and not about_else
+    in_calls = words(literal_text(version.procedure.text))
+    if missing := in_calls - words(request):
+        named = [words(literal_text(wording)) & in_calls for wording in version.stats.wordings]
+        if any(named) and all(each & missing for each in named if each):
+            return False
+    return bool(version.procedure.reads) and not version.may_act
 
 
 def _stems(sequence: Iterable[str]) -> frozenset[str]:

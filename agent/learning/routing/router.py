@@ -5,17 +5,20 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from agent.agent import Respond
 from agent.context.window import ContextBuilder
 from agent.executor import ToolExecutor, close_open_calls
 from agent.learning.procedure import runs
 from agent.learning.procedure.interpreter import Execution
-from agent.learning.procedure.promotion import CHANGED_TOOL
 from agent.learning.procedure.results import ProcedureStopped, digest
 from agent.learning.procedure.slots import paths_of
-from agent.learning.routing import evidence
-from agent.learning.routing.evidence import Evidence, InsufficientEvidence, Observation
-from agent.learning.routing.executor import ProcedureExecutor, StepFailed, context_of
+from agent.learning.routing.evidence import InsufficientEvidence, Observation, Prompt, gather
+from agent.learning.routing.executor import (
+    ProcedureExecutor,
+    StepFailed,
+    ToolChanged,
+    context_of,
+    run_constrained,
+)
 from agent.learning.routing.index import RoutingIndex
 from agent.learning.routing.matcher import RouteMatch
 from agent.messages import AssistantMessage, UserMessage
@@ -26,8 +29,6 @@ from profiles.base.threads import in_thread
 
 # The agent could make the same call without being asked, so it does not take over.
 DENIED_ANSWER = Answer("I stopped at the step that you denied.")
-# All that the agent would be told, apart from the conversation: as a digest, and as text.
-Fingerprint = Callable[[], Awaitable[tuple[str, str]]]
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,6 @@ class Router:
 
     steps        how many calls the procedure made
     known        whether the agent itself has used those calls for this wording, and such values
-    usual_calls  what the agent alone used to take
     why          why no stored reply was given
     audited      a digest of the stored reply that was held back, to compare with the agent's
     """
@@ -46,29 +46,21 @@ class Router:
     executor: ProcedureExecutor
     context: ContextBuilder
     turn: Turn
-    fingerprint: Fingerprint
+    prompt: Callable[[], Awaitable[Prompt]]
 
-    async def answer(self, index: RoutingIndex, agent: Respond) -> Answer:
-        turn, person = self.turn, self.turn.identity.person
-        if turn.job_binding:
-            match = index.for_job(turn.job_binding, person)
-        else:
-            asked = turn.routing.request, person, turn.skill, paths_of(turn.profile)
-            try:
-                match = await asyncio.to_thread(index.match, *asked)
-            except Exception:  # the agent can answer whatever the matcher fails on
-                log.exception("Cannot match a procedure", extra={"run": turn.key})
-                match = None
-        return (match and await self._run(match)) or await agent(turn)
-
-    async def _run(self, match: RouteMatch) -> Answer | None:
+    async def answer(self, index: RoutingIndex) -> Answer | None:
+        """None leaves the answer to the agent, perhaps after a procedure's steps."""
         turn, route = self.turn, self.turn.routing
+        try:
+            match = await asyncio.to_thread(self._match, index)
+        except Exception:  # the agent can answer whatever the matcher fails on
+            log.exception("Cannot match a procedure", extra={"run": turn.key})
+            return None
+        if match is None:
+            return None
         route.how, route.procedure = "reads", match.version.id
-        route.withheld, route.detail["known"] = (
-            frozenset({match.version.id}),
-            match.known and match.checked,
-        )
-        route.detail["usual_calls"] = match.version.procedure.usual_calls
+        route.withheld = frozenset({match.version.id})
+        route.detail["known"] = match.known and match.checked
         await self.context.open(turn)  # its notes go before the request, as without a procedure
         try:
             reply = await self._steps(match)
@@ -86,13 +78,19 @@ class Router:
         turn.messages.append(AssistantMessage(reply))
         return Answer(reply if turn.session is None else reply + MARK)
 
+    def _match(self, index: RoutingIndex) -> RouteMatch | None:
+        turn, person = self.turn, self.turn.identity.person
+        if turn.job_binding:
+            return index.for_job(turn.job_binding, person)
+        return index.matcher(person, turn.skill).match(turn.request, paths_of(turn.profile))
+
     async def _steps(self, match: RouteMatch) -> str:
         turn, procedure, context = self.turn, match.version.procedure, context_of(self.turn)
         execution, person = Execution(procedure, match.values, context), turn.identity.person
         if match.version.may_act:
             await self._check_action(match)
         await self.executor.run_in_turn(turn, execution, procedure.reads)
-        found = await self._evidence(match)
+        found = await gather(self.executor.ctx.db, turn, match, await self.prompt())
         if procedure.effects:
             if not match.checked:
                 raise InsufficientEvidence("a value is new, and has no check")
@@ -110,42 +108,31 @@ class Router:
 
     async def _check_action(self, match: RouteMatch) -> None:
         """Raises InsufficientEvidence if the agent might now omit a GET that may be an action."""
-        turn = self.turn
+        turn, db, prompt = self.turn, self.executor.ctx.db, await self.prompt()
         if turn.job_binding:
-            (await self._evidence(match)).check_effects(Observation.of({}, [], context_of(turn)))
-            return
-        db = self.executor.ctx.db
-        latest = await runs.latest_detail(db, turn.profile.name, match.version.id)
-        if latest.get("fingerprint") != (await self.fingerprint())[0]:
-            raise InsufficientEvidence("what the agent is told has changed")
-
-    async def _evidence(self, match: RouteMatch) -> Evidence:
-        turn, procedure = self.turn, match.version.procedure
-        fingerprint, background = await self.fingerprint()
-        records = await evidence.latest_records(self.executor.ctx.db, turn, match.version.id)
-        observations, unaudited = await in_thread(
-            turn.identity.person,
-            evidence.observed,
-            records,
-            turn,
-            procedure,
-            match.wording,
-            fingerprint,
-        )
-        wording = turn.request if turn.job_binding else match.wording
-        return Evidence(observations, unaudited, wording, background, turn.session is not None)
+            found = await gather(db, turn, match, prompt)
+            found.check_effects(Observation.of({}, [], context_of(turn)))
+        else:
+            latest = await runs.latest_detail(db, turn.profile.name, match.version.id)
+            if latest.get("fingerprint") != prompt.fingerprint:
+                raise InsufficientEvidence("what the agent is told has changed")
 
     def _stopped(self, stop: ProcedureStopped) -> Answer | None:
         turn = self.turn
         if _has_denial(turn):
             turn.routing.how = "fallback"
             return DENIED_ANSWER
-        turn.routing.fault = CHANGED_TOOL if str(stop) == CHANGED_TOOL else ""
+        turn.routing.fault = str(stop) if isinstance(stop, ToolChanged) else ""
         turn.routing.detail["why"] = str(stop)
         if turn.exchanges() and not isinstance(stop, StepFailed):
             turn.routing.how = "fallback"
             turn.messages.append(_handover(str(stop)))
         return None
+
+
+def has_steps(turn: Turn) -> bool:
+    replies = (each for each in turn.messages if isinstance(each, AssistantMessage))
+    return any(call.id.startswith(STEP_CALL) for reply in replies for call in reply.calls)
 
 
 async def resume(tool_executor: ToolExecutor, turn: Turn) -> Answer | None:
@@ -154,11 +141,7 @@ async def resume(tool_executor: ToolExecutor, turn: Turn) -> Answer | None:
     if not any(call.id.startswith(STEP_CALL) for call in turn.open_calls()):
         return None
     if turn.parked and turn.parked.waits_for in FOR_ITS_PERSON:
-        turn.step_constraints = StepConstraints(read_only=False)
-        try:
-            await tool_executor.run_open_calls(turn)
-        finally:
-            turn.step_constraints = None
+        await run_constrained(tool_executor, turn, StepConstraints(read_only=False))
         return DENIED_ANSWER if _has_denial(turn) else None
     # The loop must not run a step: it would do so without the step's confinement.
     close_open_calls(turn)

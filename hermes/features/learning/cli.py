@@ -10,6 +10,7 @@ from cyclopts import App
 from agent.learning import service
 from agent.learning.procedure.findings import findings_of
 from agent.learning.procedure.savings import by_day
+from agent.learning.procedure.store import ProcedureStore
 from agent.learning.skill import as_skill
 from agent.skills import installer
 from hermes.cli.common import AsJson, ProfileName, opened_home, print_rows, require_profile
@@ -60,8 +61,8 @@ async def savings(*, profile: ProfileName = OWNERS_PROFILE, as_json: AsJson = Fa
 async def show(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Print a version as JSON, given its name or its code."""
     async with _opened(profile) as ctx:
-        version = await service.find_version(ctx.db, profile, name)
-    header = {"code": version.id[: service.CODE_LENGTH], "state": version.state}
+        version = await service.find_version(ProcedureStore(ctx.db, profile), name)
+    header = {"code": version.code, "state": version.state}
     print(json.dumps(header | json.loads(version.procedure.dump()), indent=2))
 
 
@@ -77,7 +78,7 @@ async def export(
         Where the skill's own folder is made.
     """
     async with _opened(profile) as ctx:
-        skill = as_skill(await service.find_version(ctx.db, profile, name))
+        skill = as_skill(await service.find_version(ProcedureStore(ctx.db, profile), name))
     if (target := folder / skill.folder_name).exists():
         raise HermesError(f"{target} exists. Move it, or name another folder.")
     try:
@@ -91,7 +92,7 @@ async def export(
 async def approve(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
     """Make a version live now. One with effects is named by its code, and runs for you alone."""
     async with _opened(profile) as ctx:
-        version = await service.find_version(ctx.db, profile, name)
+        version = await service.find_version(ProcedureStore(ctx.db, profile), name)
         someone_elses = profile != OWNERS_PROFILE and await ctx.people.get(profile)
         if someone_elses and version.procedure.needs_approval:
             raise HermesError(f"Only {profile} can approve this, with /learned in their chat.")
@@ -110,7 +111,7 @@ async def suspend(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> Non
 
 @app.command
 async def rollback(name: str, /, *, profile: ProfileName = OWNERS_PROFILE) -> None:
-    """Go back to the version before, if that passes a dry run."""
+    """Go back to the last version that was live."""
     async with _opened(profile) as ctx, ctx.db.transaction(profile) as tx:
         reply = await service.ProcedureService(tx, profile).rollback(name)
     print(reply)

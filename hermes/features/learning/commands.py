@@ -8,6 +8,7 @@ from agent.history.store import History
 from agent.learning import service
 from agent.learning.procedure import runs, savings
 from agent.learning.procedure.findings import findings_of
+from agent.learning.procedure.store import ProcedureStore
 from agent.messages import UserMessage
 from agent.records import REDO, last_delivered, rate
 from gateway.commands.registry import Command, CommandCall, ModelUse, Response
@@ -55,7 +56,8 @@ class LearningCommands:
                     await savings.by_day(db, profile),
                 )
             case ["show", wanted]:
-                return service.describe(await service.find_version(db, profile, wanted))
+                store = ProcedureStore(db, profile)
+                return service.describe(await service.find_version(store, wanted))
             case ["approve" | "suspend" | "rollback" | "delete" as verb, wanted]:
 
                 async def write(tx: Transaction) -> str:

@@ -19,7 +19,7 @@ async def setup(app: App) -> Feature:
         app.resources.enter_context(ctx.db.signals.listen(topic, learning.indexes.stale))
     records = DistributedQueue("learning", learning.dispatcher)
     return Feature(
-        tools=[learning.tool()],
+        tools=[learning.tool],
         commands=commands,
         prompt_notes=[learning.hints],
         turn_middleware=[learning.routing],

@@ -6,6 +6,7 @@ from adapters.control_socket import Json
 from agent.learning import service
 from agent.learning.procedure import savings
 from agent.learning.procedure.findings import findings_of
+from agent.learning.procedure.store import ProcedureStore
 from agent.usage import KEPT_DAYS, UsageStore
 from hermes.console.markdown import blocks_of
 from hermes.console.pages.types import PageAction, Query, read_number
@@ -22,9 +23,8 @@ async def read(app: App, query: Query) -> Json:
     saved = {row["day"]: row for row in await savings.by_day(db, since=days[0])}
     procedures, details = await service.list_procedures(db, OWNER.profile), None
     if query.get("code") in (row["code"] for row in procedures):
-        details = blocks_of(
-            service.describe(await service.find_version(db, OWNER.profile, query["code"]))
-        )
+        version = await service.find_version(ProcedureStore(db, OWNER.profile), query["code"])
+        details = blocks_of(service.describe(version))
     return {
         "days": [saved.get(day) or _NOTHING | {"day": day} for day in days],
         "procedures": procedures,
@@ -36,7 +36,8 @@ async def read(app: App, query: Query) -> Json:
 def _action(change: Callable[[service.ProcedureService, str], Awaitable[str]]) -> PageAction:
     async def act(app: App, query: Query) -> str:
         async with app.ctx.db.transaction(OWNER.profile) as tx:
-            version = await service.find_version(tx, OWNER.profile, code := query.get("code", ""))
+            code = query.get("code", "")
+            version = await service.find_version(ProcedureStore(tx, OWNER.profile), code)
             # A second approval or rollback could undo what has happened since the first.
             if query.get("seen", version.state) != version.state:
                 raise HermesError(f"Nothing was changed: that version is {version.state} by now.")

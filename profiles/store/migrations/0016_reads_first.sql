@@ -20,6 +20,14 @@ UPDATE procedures SET state = 'retired' WHERE state = 'shadow' AND (profile, nam
 );
 UPDATE procedures SET state = 'live' WHERE state = 'shadow';
 
+-- A rollback takes effect at once, so one that was waiting for its dry run is done now.
+UPDATE procedures SET state = 'retired' WHERE state = 'recalled' AND EXISTS (
+    SELECT 1 FROM procedures AS other
+    WHERE other.profile = procedures.profile AND other.name = procedures.name
+    AND (other.state = 'live' OR other.state = 'recalled' AND other.version > procedures.version)
+);
+UPDATE procedures SET state = 'live', reason = '' WHERE state = 'recalled';
+
 UPDATE records SET route = 'match' WHERE route = 'paraphrase';
 UPDATE records SET route = 'agent', procedure = '' WHERE route = 'audit';
 -- The evidence for a job's stored reply lies among far more runs that gave that reply.

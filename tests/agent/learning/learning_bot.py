@@ -85,12 +85,7 @@ class LearningBot:
 
     async def settled(self):
         await self.bot.settled()
-        await until(
-            lambda: self.bot.db.value(
-                """SELECT NOT EXISTS (SELECT 1 FROM records WHERE pending)
-                   AND NOT EXISTS (SELECT 1 FROM procedures WHERE state = 'recalled')"""
-            )
-        )
+        await until(lambda: self.bot.db.value("SELECT COUNT(*) = 0 FROM records WHERE pending"))
         await self.bot.settled()  # the worker may have asked for an approval
 
     async def ask(self, text, user=OWNER, **how):

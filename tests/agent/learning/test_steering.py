@@ -5,7 +5,6 @@ import json
 from ruamel.yaml import YAML
 
 from agent.records import note_reaction
-from profiles.base.errors import HermesError
 from profiles.people.identity import Address
 from tests.agent.learning.learning_bot import weather
 from tests.agent.work.scripts import last_shown
@@ -72,19 +71,20 @@ async def test_the_command_suspends_approves_and_deletes(learner):
     assert "no profile" in (await hermes("learning", "--profile", "nobody")).err
 
 
-async def test_a_rollback_goes_back_if_a_dry_run_passes(learner):
+async def test_a_rollback_holds_until_the_later_version_is_approved(learner):
     async def live():
-        await learner.settled()
         return [row["version"] for row in await learner.procedures() if row["state"] == "live"]
 
     await learner.teach(times=3, values=["Paris", "Paris", "Oslo"])
     code = (await learner.procedures())[0]["code"]
-    assert "goes back to version 1" in await learner.ask("/learned rollback weather-in-paris")
-    assert await live() == [1]
+    assert "is live, at version 1" in await learner.ask("/learned rollback weather-in-paris")
+    assert await learner.teach(times=3, values=["Oslo", "Rome"]) == [2, 2, 2]
+    assert await live() == [1] and "a person has turned down" in await learner.findings()
+    assert "no earlier version" in await learner.ask("/learned rollback weather-in-paris")
     await learner.ask(f"/learned approve {code}")
-    learner.report = lambda _: HermesError("Gone.")
+    assert await live() == [2]
     await hermes("learning", "rollback", "weather-in-paris")
-    assert await live() == [] and "in a dry run" in (await hermes("learning")).out
+    assert await live() == [1]
 
 
 async def test_a_procedure_is_exported_as_a_skill_that_installs(learner, tmp_path):

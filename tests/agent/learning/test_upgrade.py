@@ -37,3 +37,10 @@ async def test_they_keep_their_names_and_approvals_and_follow_the_new_rules(
     await learner.ask("forecast for Paris", BOB, **group)
     await learner.ask("forecast for Oslo", ALICE, **group)
     assert learner.fetched == ["Oslo"]
+
+
+async def test_a_rollback_that_was_waiting_for_its_dry_run_is_done(backend, idle_bot, home):
+    procedures = [row | {"state": "recalled"} for row in STORED["procedures"]]
+    await store_at(15, home, STORED | {"procedures": procedures})
+    learner = await LearningBot(idle_bot).start()
+    assert await learner.states() == ["live"] * 3

@@ -1,7 +1,8 @@
 """A profile's procedures."""
 
-from agent.learning.procedure import store
 from agent.learning.procedure.model import Procedure, ProcedureStep
+from agent.learning.procedure.store import ProcedureEditor
+from agent.learning.procedure.version import VersionStats
 
 
 async def plant(bot, victim):
@@ -11,11 +12,10 @@ async def plant(bot, victim):
         steps=(ProcedureStep("read_file", {"path": victim.canary}),),
         example=victim.secret,
     )
-    stats = store.VersionStats({procedure.trigger: 0})
+    stats = VersionStats({procedure.trigger: 0})
     async with bot.db.transaction() as tx:
-        version = await store.add(
-            tx, victim.profile, victim.profile, procedure, stats, bot.clock.now()
-        )
+        store = ProcedureEditor(tx, victim.profile)
+        version = await store.add(victim.profile, procedure, stats, bot.clock.now())
     victim.notes["procedure"] = version.id[:8]
 
 
