@@ -64,7 +64,6 @@ class Matcher:
     ) -> None:
         self._min_similarity = 0 if any_words else MIN_SIMILARITY
         self._exact: dict[str, Version] = {}
-        self._misses = {miss for version in versions for miss in version.stats.misses}
         self._labels = {version.id: _labels(version.procedure) for version in versions}
         self._slots = {version.id: version.slots for version in versions}
         self._wordings = defaultdict[str, list[frozenset[str]]](list)
@@ -73,7 +72,7 @@ class Matcher:
             tools = tuple(step.tool for step in version.procedure.steps)
             self._add(groups[tools if version.procedure.slots else version.id], version)
         self._latest = list(groups.values())[-1:]
-        for text in (*self._misses, *others):
+        for text in (*(miss for version in versions for miss in version.stats.misses), *others):
             groups[wording_of(text, {}), None].stems = set(_stems(words_of(text)))
         self._postings = defaultdict[str, list[_Group]](list)
         for group in sorted(groups.values(), key=lambda group: len(group.stems)):
@@ -86,14 +85,15 @@ class Matcher:
 
     def match(self, request: str, exists: PathExists) -> RouteMatch | None:
         """The version whose reads should come first. May block."""
-        if len(request) > MAX_REQUEST or (wording := wording_of(request, {})) in self._misses:
+        if len(request) > MAX_REQUEST:
             return None
-        if version := self._exact.get(wording):
+        if version := self._exact.get(wording := wording_of(request, {})):
             return RouteMatch(version, wording)
         for score, version, texts in sorted(self._options(request), key=lambda each: -each[0]):
             if score < self._min_similarity or version is None:
                 return None
-            if match := self._read(version, request, texts, exists):
+            missed = wording in version.stats.misses
+            if not missed and (match := self._read(version, request, texts, exists)):
                 return match
         return None
 

@@ -233,6 +233,15 @@ async def test_a_similar_request_wastes_one_read_and_no_second(learner):
     assert learner.fetched == ["Atlantis"] and await learner.states() == ["live"]
 
 
+async def test_a_request_that_was_once_matched_wrongly_is_learned_in_its_own_right(learner):
+    await learner.teach()
+    learner.file("workspace/diary", "It hailed.")
+    diary = Call("read_file", path="diary")
+    learner.agent = freely(lambda _, done: done[-1] if "hailed" in "".join(done) else diary)
+    assert await learner.teach("weather in Narnia", 4) == [2, 2, 1, 1]
+    assert learner.fetched.count("Narnia") == 1
+
+
 async def test_a_changed_tool_suspends_and_an_outage_does_not(learner):
     class Other(Place):
         unit: str = "C"
