@@ -33,6 +33,8 @@ from profiles.store.queue import Dispatcher
 
 
 class LearningLoop:
+    """The router in front of the agent, and the worker that learns behind it."""
+
     def __init__(
         self,
         ctx: HomeContext,

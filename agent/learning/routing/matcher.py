@@ -79,9 +79,7 @@ class Matcher:
             for stem in group.stems:
                 self._postings[stem].append(group)
         self._count = len(groups)
-        self._weights = {
-            stem: self._weigh(stem, len(each)) for stem, each in self._postings.items()
-        }
+        self._weights = {stem: self._weigh(stem, len(g)) for stem, g in self._postings.items()}
 
     def match(self, request: str, exists: PathExists) -> RouteMatch | None:
         """The version whose reads should come first. May block."""
@@ -129,10 +127,8 @@ class Matcher:
         folded = [fold(word) for word in written]
         stems = _stems(folded)
         nearest = self._nearest(stems)
-        for group, tagged in [
-            *_tagged(nearest, written),
-            *((g, ()) for g in nearest if not g.tagger),
-        ]:
+        without_slots = [(group, ()) for group in nearest if not group.tagger]
+        for group, tagged in [*_tagged(nearest, written), *without_slots]:
             inside = {n for _, first, last in tagged for n in range(first, last + 1)}
             rest = _stems(word for n, word in enumerate(folded) if n not in inside)
             texts = {label: request[spans[a][0] : spans[b][1]] for label, a, b in tagged}
@@ -152,13 +148,9 @@ class Matcher:
             for group in self._postings[stem]:
                 shared[group] += weight
         ranked = sorted(shared, key=shared.__getitem__, reverse=True)[:NEAREST]
-        candidates = [group for group in ranked if group.tagger]
-        candidates = [
-            g
-            for g in candidates[:TAGGED_GROUPS]
-            if shared[g] >= TAGGED_SHARE * shared[candidates[0]]
-        ]
-        nearest = [group for group in ranked if not group.tagger or group in candidates]
+        tagging = [group for group in ranked if group.tagger][:TAGGED_GROUPS]
+        tagging = [group for group in tagging if shared[group] >= TAGGED_SHARE * shared[tagging[0]]]
+        nearest = [group for group in ranked if not group.tagger or group in tagging]
         return nearest or ([] if self._min_similarity else self._latest)
 
     def _read(
@@ -180,9 +172,8 @@ class Matcher:
 
     def _recall(self, wordings: Iterable[Set[str]], stems: frozenset[str]) -> float:
         """The share of the nearest wording's words that the message has, by weight."""
-        shares = (
-            self._weight(stems & each) / self._weight(each) for each in wordings if stems & each
-        )
+        sharing = (each for each in wordings if stems & each)
+        shares = (self._weight(stems & each) / self._weight(each) for each in sharing)
         return max(shares, default=0)
 
     def _weight(self, stems: Iterable[str]) -> float:

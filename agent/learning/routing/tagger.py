@@ -46,9 +46,9 @@ class _Counts:
     def __init__(self) -> None:
         self.seen, self.total = Counter[object](), 0
 
-    def add(self, event: object, times: int = 1) -> None:
-        self.seen[event] += times
-        self.total += times
+    def add(self, event: object) -> None:
+        self.seen[event] += 1
+        self.total += 1
 
     def chance(self, event: object, otherwise: float) -> float:
         spare = SMOOTHING * len(self.seen) or 1
@@ -143,14 +143,10 @@ class Tagger:
         slot = self._slots[label]
         uses, seen = max(self._all.seen[label], slot.whole.total), slot.whole.seen
         novelty = min(len(seen) / (uses + 1), 0.9) or 0.9
-        spelled = [
-            0.0,
-            *itertools.accumulate(map(self._word, itertools.repeat(label), words, shapes)),
-        ]
-        lengths = [
-            math.log(novelty * slot.lengths.chance(n, 0.5 ** min(n, 9)))
-            for n in range(len(words) + 1)
-        ]
+        each_word = map(self._word, itertools.repeat(label), words, shapes)
+        spelled = list(itertools.accumulate(each_word, initial=0.0))
+        chances = (slot.lengths.chance(n, 0.5 ** min(n, 9)) for n in range(len(words) + 1))
+        lengths = [math.log(novelty * chance) for chance in chances]
         return [
             math.log((1 - novelty) * seen[value] / slot.whole.total)
             if value in seen
@@ -159,10 +155,8 @@ class Tagger:
         ]
 
     def _log_word(self, label: str, word: str, shape: str) -> float:
-        slot, elsewhere = (
-            self._slots[label],
-            self._all.chance(word, 0) + self._in_values.chance(word, 0),
-        )
+        slot = self._slots[label]
+        elsewhere = self._all.chance(word, 0) + self._in_values.chance(word, 0)
         chance = slot.words.chance(word, SHARED_WORDS * elsewhere + NEW_WORD)
         return math.log(chance * slot.shapes.chance(shape, 0.2))
 
