@@ -65,10 +65,11 @@ class Observation:
 
     @property
     def phrasing(self) -> str:
-        """The reply, without the values and the numbers that it quotes."""
-        read = numbers("\n".join(self.results))
+        """The reply, with its source in the place of each value and number that it quotes."""
+        read = reversed(list(enumerate(re.findall(NUMBER, "\n".join(self.results)))))
+        first_places = {number: f"{{{place}}}" for place, number in read}
         template = to_template(self.reply, self.values)
-        return re.sub(NUMBER, lambda n: "{}" if float(n[0]) in read else n[0], template)
+        return re.sub(NUMBER, lambda number: first_places.get(number[0], number[0]), template)
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,18 @@ _CLOCK = re.compile(
     r"(?<![\d.])(\d\d?)(?:[:h](\d\d)(?!\d)|(?:\.(\d\d))? ?(?:[ap]\.?m\b|uhr\b|[時时点시]))",
     re.IGNORECASE,
 )
-_CLOCK_IN_WORDS = re.compile(
-    r"\b(at|past|half|to|by|until|till|before|after) (one|two|three|four|five|six|seven|eight|nine"
-    r"|ten|eleven|twelve|noon|midnight)\b|\bo['’]clock"
-    r"|\b(um|halb|nach|vor|bis|ab) (eins|zwei|drei|vier|fünf|sechs|sieben|acht|neun|zehn|elf"
-    r"|zwölf)\b|\blas? (una|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez|once|doce)\b"
-    r"|\w (uhr|heures?)\b|[一二两兩三四五六七八九十][点點時]",
-    re.IGNORECASE,
+_HOUR_WORDS = (
+    "one two three four five six seven eight nine ten eleven twelve/noon/midnight",
+    "eins zwei drei vier fünf sechs sieben acht neun zehn elf zwölf/mittag",
+    "una dos tres cuatro cinco seis siete ocho nueve diez once doce/mediodía",
+    "une deux trois quatre cinq six sept huit neuf dix onze douze/midi",
+    "一 二/两 三 四 五 六 七 八 九 十 十一 十二",
+)
+_HOURS = {w: n for row in _HOUR_WORDS for n, ws in enumerate(row.split(), 1) for w in ws.split("/")}
+_WORD = re.compile(r"[a-zà-ü]+|[一二两三四五六七八九十]+(?=[点點時])")
+_MINUTES_IN_WORDS = re.compile(
+    r"\b(half|quarter|past|fifteen|twenty|thirty|forty|fifty|halb|viertel|media|cuarto|menos"
+    r"|demie?|quart|moins)\b|[点點時][半一二三四五]"
 )
 _DATE = re.compile(  # but not a version, such as 3.12.10
     r"\d{4}[-/]\d\d?[-/]\d\d?|\d[月日]"
@@ -57,8 +62,7 @@ def _is_now(stamp: str, context: RunContext) -> bool:
 
 
 def holds_a_time(text: str) -> bool:
-    text = _URL.sub("", text)
-    return any(pattern.search(text) for pattern in (_MOMENT, _CLOCK, _CLOCK_IN_WORDS, _DATE))
+    return any(pattern.search(_URL.sub("", text)) for pattern in (_MOMENT, _CLOCK, _DATE))
 
 
 def prose_of(results: Iterable[str]) -> str:
@@ -81,7 +85,7 @@ def why_not_now(
             return "it is a new day, and a number that it reads could be a date"
         if not _is_like_other_days(now, seen):
             return "it has not been checked on such a day"
-    named = [*_clock_times(background), *map(_bare_hour, _BARE_HOUR.findall(prose))]
+    named = [*_hours_in(prose), *_hours_in(background)]
     cuts = sorted({(hour + half) % 24 for hour in named if hour <= 24 for half in (0, 12)})
     alike = (at for at in seen if at.weekday() == now.weekday())
     near = any(bisect.bisect(cuts, _hour(at)) == bisect.bisect(cuts, _hour(now)) for at in alike)
@@ -93,19 +97,21 @@ def why_not_now(
 
 
 def _is_like_other_days(now: datetime, seen: Sequence[datetime]) -> bool:
-    """Words can name a weekday, or a month's first or last day, and nothing here reads words."""
+    """Words can name a weekday, or a month's first or last day, and those are not looked for."""
     same_month = f"{max(seen):%Y%m}" == f"{now:%Y%m}" == f"{now + timedelta(1):%Y%m}"
     same_weekday = any(at.weekday() == now.weekday() for at in seen)
     return same_month and same_weekday and len({at.date() for at in seen}) >= SEVERAL_DAYS
 
 
-def _clock_times(text: str) -> list[float]:
-    return [int(hour) + int(a or b or 0) / 60 for hour, a, b in _CLOCK.findall(text)]
-
-
-def _bare_hour(text: str) -> float:
-    hour, _, minutes = text.partition(".")
-    return int(hour) + int(minutes or 0) / 60
+def _hours_in(text: str) -> set[float]:
+    """Each time of day that the text might name. A false one costs only a model call."""
+    text = text.casefold()
+    hours = {int(hour) + int(a or b or 0) / 60 for hour, a, b in _CLOCK.findall(text)}
+    bare = (each.partition(".") for each in _BARE_HOUR.findall(text))
+    hours |= {int(hour) + int(minutes or 0) / 60 for hour, _, minutes in bare}
+    hours |= {_HOURS[word] for word in _WORD.findall(text) if word in _HOURS}
+    quarters = range(-3, 4) if _MINUTES_IN_WORDS.search(text) else [0]
+    return {hour + quarter / 4 for hour in hours for quarter in quarters}
 
 
 def _hour(at: datetime) -> float:

@@ -73,6 +73,9 @@ async def test_each_run_over_a_threshold_warns(learner):
         ("Zahnarzt um 9", "05 09:00", 900),
         ("dentist at noon", "05 12:00", 3600),
         ("dentist at half past nine", "05 09:30", 1800),
+        ("Dentist, nine thirty", "05 09:30", 1800),
+        ("Dentist around ten", "05 10:00", 1800),
+        ("Zahnarzt um halb 10", "05 09:30", 1800),
         ("Zahnarzt um halb zehn", "05 09:30", 1800),
         ("dentista a las diez", "05 10:00", 1800),
         ("dentiste à dix heures", "05 10:00", 1800),
@@ -91,6 +94,20 @@ async def test_an_unchanged_file_comes_due(learner, agenda, due, step):
     while not (report := await learner.run_job(step)):
         assert not is_due()
     assert report == "It is due."
+
+
+@pytest.mark.parametrize("hour", ["9:00", "9", "nine"])
+async def test_an_hour_in_memory_comes_due(learner, hour):
+    def remind(_):
+        due = datetime.fromtimestamp(learner.bot.clock.now(), UTC).hour == 9
+        return "Take your pills." if due else "[SILENT]"
+
+    learner.file("memories/USER.md", f"- Takes pills at {hour}\n")
+    learner.file("workspace/data.txt", "pills: one box")
+    learner.agent = reading(DATA, remind)
+    await learner.schedule("Tell me if my pills are due")
+    assert await learner.job_costs(4) == [2, 2, 0, 0]
+    assert await learner.run_job(2 * 3600) == "Take your pills."
 
 
 async def test_memory_bears_on_a_choice(learner):

@@ -88,6 +88,7 @@ def test_a_reply_is_repeated_only_for_its_own_results_and_if_the_phrasing_is_ste
     assert reply(levels, "level 15, ok") is reply(levels, "level 10, bad") is None
     assert reply({"level 10": "It is 10.", "level 20": "It is 20 now."}, "level 10") is None
     assert reply({"6 sides": "I rolled 2.", "8 sides": "I rolled 5."}, "6 sides") is None
+    assert reply({"3 or 7": "Take bus 3.", "4 or 8": "Take bus 8."}, "4 or 8") is None
 
 
 @pytest.mark.parametrize(
