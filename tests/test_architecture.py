@@ -95,7 +95,7 @@ JOINS = {
         *("conversations", "journal", "messages", "outbox", "outbox_files", "records")
     ],
     "agent/learning/routing/index.py": ["findings", "procedures", "reactions", "records"],
-    "agent/learning/procedure/runs.py": ["messages", "procedures", "procedure_approvals"],
+    "agent/learning/procedure/runs.py": ["messages"],
     "agent/parking/outages.py": ["parked"],
     "agent/parking/parked.py": ["approvals", "credentials"],
     "agent/records.py": ["outbox"],

@@ -79,6 +79,14 @@ async def find_version(store: ProcedureStore, wanted: str) -> Version:
     raise HermesError("There is no such procedure. /learned and `hermes learning` list them.")
 
 
+async def only_read(db: Queries, run: str) -> bool:
+    """Whether the run is known to have changed nothing, so that it can simply be made again."""
+    if (record := await runs.by_key(db, run)) is None or record["route"] != "match":
+        return bool(record and record["calls"] == "[]")
+    version = await ProcedureStore(db, record["profile"]).get(record["procedure"])
+    return bool(version and not version.procedure.needs_approval and not version.may_act)
+
+
 def describe(version: Version) -> str:
     """Markdown that shows all that an approval would allow."""
     procedure = version.procedure
@@ -131,13 +139,15 @@ class ProcedureService:
     async def rollback(self, wanted: str) -> str:
         found = await find_version(self._store, wanted)
         for version in await self._store.named(name := found.procedure.name):
-            earlier = version.procedure.version < found.procedure.version
-            was_live = version.approvers or not version.procedure.needs_approval
-            if earlier and was_live and version.reason not in (CORRECTED, REJECTED, ROLLED_BACK):
+            old, new = version.procedure, found.procedure
+            was_live = version.approvers or not old.needs_approval
+            fit = was_live and version.reason not in (CORRECTED, REJECTED, ROLLED_BACK)
+            if fit and old.version < new.version and old.job_binding == new.job_binding:
                 found.state, found.reason = "retired", ROLLED_BACK
                 await self._store.save(found)
-                return await self._activate(version)
-        raise HermesError(f"{name} has no earlier version that was live. Suspend it instead.")
+                undo = f"To undo this, send `/learned approve {found.code}`."
+                return f"{await self._activate(version)} {undo}"
+        raise HermesError(f"{name} has no earlier version to go back to. Suspend it instead.")
 
     async def delete(self, wanted: str) -> str:
         name = (await find_version(self._store, wanted)).procedure.name

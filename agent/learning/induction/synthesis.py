@@ -156,7 +156,7 @@ def _check_history(new: Procedure, earlier: Sequence[Version], now: float) -> No
     if any(version.state == "paused" for version in earlier):
         raise NotLearnable("its procedure is suspended until you approve it")
     same = [each for each in earlier if each.procedure.calls[: len(new.calls)] == new.calls]
-    in_use = any(version.state == "live" for version in earlier)
+    in_use = any(v.state == "live" and v.procedure.job_binding == new.job_binding for v in earlier)
     if any(each.stopped_by_person or (each.reason == ROLLED_BACK and in_use) for each in same):
         raise NotLearnable("it would be the same as a version that a person has turned down")
     if sum(v.reason == DISCARDED and v.created_at > now - COOLDOWN_DAYS * DAY for v in same) > 1:

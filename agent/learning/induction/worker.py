@@ -130,9 +130,8 @@ def _agreeing(
     reads, found = replace(run, calls=tuple(validator.leading_reads(run))), list[Agreement]()
     for version in versions:
         procedure = version.procedure
-        job = procedure.trigger if procedure.for_job else ""
         theirs = version.state in ACTIVE and run.person in (version.person, *version.approvers)
-        serves = theirs and (job, procedure.skill) == (run.job, run.skill)
+        serves = theirs and (procedure.job_binding, procedure.skill) == (run.job, run.skill)
         if serves and (example := replay(procedure, run if procedure.effects else reads)):
             found.append((version, example))
 

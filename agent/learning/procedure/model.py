@@ -83,6 +83,11 @@ class Procedure:
         return {name: pick for name, pick in self.picks.items() if name in used}
 
     @property
+    def job_binding(self) -> str:
+        """Its job's id, then what changes with that job's prompt and skills. Empty for a chat."""
+        return self.trigger if self.for_job else ""
+
+    @property
     def job_id(self) -> str | None:
         return self.trigger.partition("/")[0] if self.for_job else None
 

@@ -217,11 +217,5 @@ async def outcomes(db: Queries, profile: str) -> dict[tuple[str, str], int]:
     return {(row[0], row[1]): row[2] for row in await db.all(query, profile)}
 
 
-async def only_read(db: Queries, run: str) -> bool:
-    """Whether it made no call, or was answered by a procedure that needed nobody's approval."""
-    query = """SELECT 1 FROM records r WHERE run = $1 AND (calls = '[]' OR route = 'match'
-        AND EXISTS (SELECT 1 FROM procedures WHERE profile = r.profile AND id = r.procedure)
-        AND NOT EXISTS (
-            SELECT 1 FROM procedure_approvals WHERE profile = r.profile AND procedure = r.procedure
-        ))"""
-    return bool(await db.value(query, run))
+async def by_key(db: Queries, run: str) -> Row | None:
+    return await db.one("SELECT * FROM records WHERE run = $1", run)

@@ -38,8 +38,8 @@ class RoutingIndex:
         return [version for version in self.versions.values() if version.serves(person)]
 
     def for_job(self, key: str, person: str) -> RouteMatch | None:
-        bound = (version for version in self.serving(person) if version.procedure.for_job)
-        return next((RouteMatch(v, key) for v in bound if v.procedure.trigger == key), None)
+        bound = (each for each in self.serving(person) if each.procedure.job_binding == key)
+        return next((RouteMatch(version, key) for version in bound), None)
 
     def _new_matcher(self, person: str, skill: str) -> Matcher:
         asked = (version for version in self.serving(person) if not version.procedure.for_job)

@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.history.store import History
 from agent.learning import service
-from agent.learning.procedure import runs, savings
+from agent.learning.procedure import savings
 from agent.learning.procedure.findings import findings_of
 from agent.learning.procedure.store import ProcedureStore
 from agent.messages import UserMessage
@@ -105,7 +105,7 @@ class LearningCommands:
         run, ask = last[0], [UserMessage(REDO), *last[1]]
         if call.arguments.startswith("inbox:") and call.arguments != run:  # a button names its turn
             raise HermesError("That is no longer the last answer. `/redo` asks about the last one.")
-        if not await runs.only_read(self.ctx.db, run):
+        if not await service.only_read(self.ctx.db, run):
             # The agent must see what has been done already.
             return Response(ask=[UserMessage(REDO), UserMessage(ALREADY_DONE), *last[1]])
         return Response(ask=ask, write=functools.partial(history.undo, session=session, run=run))

@@ -103,6 +103,15 @@ async def test_a_get_that_may_be_an_action_is_not_guessed(idle_bot, site):
     assert len(site.requests) == 7
 
 
+async def test_redo_shows_the_agent_a_get_that_may_have_acted(idle_bot, site):
+    learner = await LearningBot(idle_bot).start(boundaries={"allowed_networks": "127.0.0.1"})
+    call = Call("terminal", command=f"curl -s {site.serve('/feeder', 'OK')}")
+    learner.agent = lambda _, done: "Fed." if done or "a second time" in learner.prompt else call
+    assert await learner.teach("feed the cat", 3) == [2, 2, 0]
+    await learner.ask("/redo")
+    assert len(site.requests) == 3
+
+
 async def test_a_get_is_a_plain_read_once_its_answer_has_changed(idle_bot, site):
     learner = await LearningBot(idle_bot).start(boundaries={"allowed_networks": "127.0.0.1"})
     call = Call("terminal", command=f"curl -s {site.serve('/sky')}")

@@ -1,6 +1,7 @@
 """How people see procedures, and steer them."""
 
 import json
+import re
 
 from ruamel.yaml import YAML
 
@@ -76,15 +77,26 @@ async def test_a_rollback_holds_until_the_later_version_is_approved(learner):
         return [row["version"] for row in await learner.procedures() if row["state"] == "live"]
 
     await learner.teach(times=3, values=["Paris", "Paris", "Oslo"])
-    code = (await learner.procedures())[0]["code"]
-    assert "is live, at version 1" in await learner.ask("/learned rollback weather-in-paris")
+    reply = await learner.ask("/learned rollback weather-in-paris")
+    assert "is live, at version 1" in reply
     assert await learner.teach(times=3, values=["Oslo", "Rome"]) == [2, 2, 2]
     assert await live() == [1] and "a person has turned down" in await learner.findings()
     assert "no earlier version" in await learner.ask("/learned rollback weather-in-paris")
-    await learner.ask(f"/learned approve {code}")
+    await learner.ask(re.search(r"/learned approve \w+", reply)[0])
     assert await live() == [2]
     await hermes("learning", "rollback", "weather-in-paris")
     assert await live() == [1]
+
+
+async def test_a_job_does_not_go_back_to_a_version_for_another_prompt(learner):
+    await learner.schedule("Report the weather in Oslo")
+    await learner.job_costs(2)
+    await learner.ask(f"/cron edit {learner.job} prompt Tell me the weather in Oslo")
+    await learner.job_costs(2)
+    (row,) = await learner.procedures()
+    assert row["version"] == 2
+    assert "no earlier version" in await learner.ask(f"/learned rollback {row['name']}")
+    assert await learner.job_costs(1) != [2]
 
 
 async def test_a_procedure_is_exported_as_a_skill_that_installs(learner, tmp_path):
