@@ -4,7 +4,7 @@ import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from pydantic import TypeAdapter
 
@@ -115,10 +115,13 @@ class ProcedureEditor(ProcedureStore):
         """Rename and retire each procedure whose name `target` has too, so that one answers."""
         statement = """UPDATE procedures SET name = $3, body = $4, state = 'retired'
                        WHERE profile = $1 AND id = $2"""
-        clashes = "AND name IN (SELECT name FROM procedures WHERE profile = $2)"
-        for version in await self._read(clashes, target):
-            renamed = replace(version.procedure, name=f"{version.procedure.name}-{self.profile}")
-            await self._write(statement, version.id, renamed.name, renamed.dump())
+        query = """SELECT id, name, body FROM procedures WHERE profile = $1
+                   AND name IN (SELECT name FROM procedures WHERE profile = $2)"""
+        for row in await self.db.all(query, self.profile, target):
+            name = f"{row['name']}-{self.profile}"
+            # Edited as JSON, since an older version has fields that Procedure would drop.
+            body = json.dumps(json.loads(row["body"]) | {"name": name}, ensure_ascii=False)
+            await self._write(statement, row["id"], name, body)
 
     async def _read(self, condition: str, *values: object) -> list[Version]:
         await self.db.lock(self.profile)

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from agent.learning.procedure.store import ProcedureEditor
 from tests.agent.learning.learning_bot import LearningBot
 from tests.agent.learning.test_effects import noting
 from tests.bot import ALICE, BOB
@@ -44,3 +45,13 @@ async def test_a_rollback_that_was_waiting_for_its_dry_run_is_done(backend, idle
     await store_at(15, home, STORED | {"procedures": procedures})
     learner = await LearningBot(idle_bot).start()
     assert await learner.states() == ["live"] * 3
+
+
+async def test_a_name_clash_in_a_merge_changes_only_the_name(backend, idle_bot, home):
+    old = STORED["procedures"][0]
+    await store_at(15, home, STORED | {"procedures": [old, old | {"profile": "other"}]})
+    db = (await idle_bot.start()).db
+    async with db.transaction() as tx:
+        await ProcedureEditor(tx, "other").retire_name_clashes("default")
+    body = await db.value("SELECT body FROM procedures WHERE profile = 'other'")
+    assert json.loads(body) == json.loads(old["body"]) | {"name": f"{old['name']}-other"}
