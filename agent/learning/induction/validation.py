@@ -60,10 +60,14 @@ class CandidateValidator:
     def _checked_steps(self, pattern: Pattern) -> tuple[tuple[ProcedureStep, ...], str]:
         """The steps with their effects and pins, up to the first that is unfit, and why it is."""
         steps: tuple[ProcedureStep, ...] = ()
+        leading = [(each.calls, self.leading_reads(each.run)) for each in pattern.examples]
         try:
             for place, step in enumerate(pattern.outline.steps):
                 step = self._with_effect(step, pattern.examples[0].calls[place])
                 self._check(pattern, place, step)
+                comes_first = all(calls[place] in reads for calls, reads in leading)
+                if step.effect is Effect.READ and not comes_first:
+                    raise NotLearnable("it reads after it has had an effect")
                 steps += (step,)
         except NotLearnable as error:
             return steps, str(error)
@@ -83,8 +87,6 @@ class CandidateValidator:
         dependent = place and all(call.round for call in calls)
         if dependent and len({c.result for c in calls}) == 1 and _may_act(pattern, place, step):
             raise NotLearnable("a request may be an action that hangs on an earlier result")
-        if reads and any(e.calls[place] not in self.leading_reads(e.run) for e in pattern.examples):
-            raise NotLearnable("it reads after it has had an effect")
 
     def _is_read(self, call: RecordedCall) -> bool:
         try:

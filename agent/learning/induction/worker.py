@@ -53,11 +53,11 @@ class LearningWorker:
         if not run or not run.calls or run.route not in ("agent", "reads"):
             return
         try:
-            if not (reason := _why_unusable(run)):
-                if run.steps and (turn := await self._turn_for(profile, run, record["private"])):
-                    await self._learn(run, turn)
-            elif run.request and not run.version and await runs.was_asked_before(db, run):
-                raise NotLearnable(reason)
+            if reason := _why_unusable(run):
+                if run.request and not run.version and await runs.was_asked_before(db, run):
+                    raise NotLearnable(reason)
+            elif run.steps and (turn := await self._turn_for(profile, run, record["private"])):
+                await self._learn(run, turn)
         except NotLearnable as error:
             finding = LearningFinding("not learned", subject_of(run.request), f"Because {error}.")
             async with db.transaction(run.profile) as tx:
@@ -109,7 +109,9 @@ class LearningWorker:
                 await store.save(other)
 
     async def _save(self, run: RecordedRun, proposal: synthesis.Proposal, turn: Turn) -> None:
-        address = await self.ctx.people.reply_address(run.person, turn.identity.address)
+        address = turn.identity.address
+        if proposal.procedure.needs_approval:
+            address = await self.ctx.people.reply_address(run.person, address)
         async with self.ctx.db.transaction(run.profile) as tx:
             if not await runs.is_unchanged(tx, run):
                 return

@@ -119,7 +119,8 @@ async def to_compare(db: Queries, run: RecordedRun, latest: int, unlearned: int)
                {} ORDER BY id DESC LIMIT $5"""
     scope = run.profile, run.person, run.job, run.id
     rows = await db.all(query.format(""), *scope, latest)
-    rows += await db.all(query.format("AND procedure = ''"), *scope, unlearned)
+    if unlearned:
+        rows += await db.all(query.format("AND procedure = ''"), *scope, unlearned)
     return list({row["id"]: row for row in rows}.values())
 
 

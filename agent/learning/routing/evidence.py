@@ -105,10 +105,12 @@ class Evidence:
         A reply that `only_confirms` an effect may repeat a new value.
         """
         _require(self.observations, "the agent has yet to answer twice with nothing changed")
-        support = [o for o in self.observations if o.values == now.values]
-        if support := [each for each in support if each.results == now.results]:
-            replies, phrasing = {each.reply for each in support}, support[0].phrasing
-            _require([o for o in self.observations if o.phrasing == phrasing], REPLIES_DIFFER)
+        inputs = now.values, now.results
+        if support := [each for each in self.observations if (each.values, each.results) == inputs]:
+            replies = {each.reply for each in support}
+            if len(support) < AGREEMENTS:  # then its reply to other results must be worded alike
+                phrasing = support[0].phrasing
+                _require([o for o in self.observations if o.phrasing == phrasing], REPLIES_DIFFER)
         else:
             support = self._alike(now) if only_confirms else []
             _require(support, "the results are new")
