@@ -82,6 +82,14 @@ def reply(seen, result):
         return None
 
 
+def test_a_new_number_never_gets_a_stored_reply():
+    levels = {"level 10, ok": "It is 10.", "level 20, ok": "It is 20."}
+    assert reply(levels, "level 21, ok") is reply(levels, "level 15, bad") is None
+    assert reply({"level 10": "Fine.", "level 20": "Fine."}, "level 15") is None
+    assert reply({"level 10": "It is 10.", "level 20": "It is 20 now."}, "level 15") is None
+    assert reply({"18 of 18": "All 18 ran.", "25 of 25": "All 25 ran."}, "19 of 24") is None
+
+
 def test_a_reply_is_repeated_only_for_its_own_results_and_if_the_phrasing_is_steady():
     levels = {"level 10, ok": "It is 10.", "level 20, ok": "It is 20."}
     assert reply(levels, "level 10, ok") == "It is 10."

@@ -96,7 +96,7 @@ async def test_a_job_does_not_go_back_to_a_version_for_another_prompt(learner):
     (row,) = await learner.procedures()
     assert row["version"] == 2
     assert "no earlier version" in await learner.ask(f"/learned rollback {row['name']}")
-    assert await learner.job_costs(1) != [2]
+    assert await learner.job_costs(1) == [0]
 
 
 async def test_a_procedure_is_exported_as_a_skill_that_installs(learner, tmp_path):

@@ -16,7 +16,7 @@ async def plant(bot, victim):
     async with bot.db.transaction() as tx:
         store = ProcedureEditor(tx, victim.profile)
         version = await store.add(victim.profile, procedure, stats, bot.clock.now())
-    victim.notes["procedure"] = version.id[:8]
+    victim.notes["procedure"] = version.code
 
 
 def tools(victim):
